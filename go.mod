@@ -1,0 +1,3 @@
+module github.com/pi-dsh/pi-dsh
+
+go 1.26.8

@@ -1,0 +1,115 @@
+package llm
+
+import (
+	"encoding/json"
+	"strings"
+)
+
+// The kinds of content block.
+const (
+	BlockText     = "text"
+	BlockImage    = "image"
+	BlockThinking = "thinking"
+	BlockToolCall = "toolCall"
+)
+
+// Block is one piece of a message. Type says which fields apply.
+type Block struct {
+	Type string `json:"type"`
+
+	Text          string `json:"text,omitempty"`
+	TextSignature string `json:"textSignature,omitempty"`
+
+	Data     string `json:"data,omitempty"` // base64
+	MimeType string `json:"mimeType,omitempty"`
+
+	Thinking          string `json:"thinking,omitempty"`
+	ThinkingSignature string `json:"thinkingSignature,omitempty"`
+	Redacted          bool   `json:"redacted,omitempty"`
+
+	ID               string          `json:"id,omitempty"`
+	Name             string          `json:"name,omitempty"`
+	Arguments        json.RawMessage `json:"arguments,omitempty"` // always a valid JSON object
+	ThoughtSignature string          `json:"thoughtSignature,omitempty"`
+	Namespace        string          `json:"namespace,omitempty"`
+	// BadArguments holds what the model sent when that was not a JSON object.
+	// Arguments is then {}, so that the call can be replayed but is never run.
+	BadArguments string `json:"-"`
+}
+
+// MarshalJSON keeps the fields that Pi requires even when they are empty.
+func (b Block) MarshalJSON() ([]byte, error) {
+	type plain Block
+	out := struct {
+		plain
+		Text     *string `json:"text,omitempty"`
+		Thinking *string `json:"thinking,omitempty"`
+	}{plain: plain(b)}
+	switch b.Type {
+	case BlockText:
+		out.Text = &b.Text
+	case BlockThinking:
+		out.Thinking = &b.Thinking
+	case BlockToolCall:
+		if len(b.Arguments) == 0 {
+			out.Arguments = json.RawMessage("{}")
+		}
+	}
+	return Marshal(out)
+}
+
+// Content is the body of a message.
+type Content []Block
+
+// Text makes content of one text block.
+func Text(text string) Content { return Content{{Type: BlockText, Text: text}} }
+
+// UnmarshalJSON also accepts a bare string, Pi's short form of one text block.
+func (c *Content) UnmarshalJSON(data []byte) error {
+	if len(data) > 0 && data[0] == '"' {
+		*c = Text("")
+		return json.Unmarshal(data, &(*c)[0].Text)
+	}
+	return json.Unmarshal(data, (*[]Block)(c))
+}
+
+// Text joins the text blocks with newlines.
+func (c Content) Text() string {
+	var parts []string
+	for i := range c {
+		if c[i].Type == BlockText {
+			parts = append(parts, c[i].Text)
+		}
+	}
+	return strings.Join(parts, "\n")
+}
+
+// Only returns the blocks of one kind, in order.
+func (c Content) Only(kind string) Content {
+	var found Content
+	for i := range c {
+		if c[i].Type == kind {
+			found = append(found, c[i])
+		}
+	}
+	return found
+}
+
+// The rough prices in tokens that stand in until a provider reports usage.
+const (
+	CharsPerToken  = 4
+	TokensPerImage = 1500
+)
+
+// EstimateTokens guesses what the content costs in a request.
+func (c Content) EstimateTokens() int {
+	chars, images := 0, 0
+	for i := range c {
+		b := &c[i]
+		chars += len(b.Text) + len(b.Thinking) + len(b.Name) + len(b.Arguments)
+		if b.Type == BlockImage {
+			images++
+		}
+	}
+	return (chars+CharsPerToken-1)/CharsPerToken + images*TokensPerImage
+}
