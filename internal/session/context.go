@@ -1,0 +1,161 @@
+package session
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+)
+
+// Item is a message in the model's context, after any context edit, with the entry that holds it.
+type Item struct {
+	Entry   *Entry
+	Message *llm.Message
+}
+
+// view is the decoded context. It is the only part of a session kept in memory.
+type view struct {
+	items []Item
+	// reshaped is the last entry that changed earlier context: a compaction or an edit.
+	reshaped *Entry
+}
+
+// Context returns the branch's messages since the last compaction, its summary
+// first. Callers must not change the slice or the messages.
+func (l *Log) Context() []Item {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clip(l.currentView().items)
+}
+
+// Reshaped returns the last compaction or context edit that bears on the
+// context, or nil. Usage reported before it no longer measures the context.
+func (l *Log) Reshaped() *Entry {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.currentView().reshaped
+}
+
+func (l *Log) currentView() *view {
+	if l.view != nil {
+		return l.view
+	}
+	v := &view{}
+	kept := l.branch
+	for i, e := range slices.Backward(l.branch) {
+		if e.Type != TypeCompaction {
+			continue
+		}
+		r := l.usableRecord(e)
+		if r == nil {
+			continue
+		}
+		v.items, v.reshaped = []Item{{e, r.asMessage()}}, e
+		first := slices.IndexFunc(l.branch[:i], func(e *Entry) bool { return e.ID == r.FirstKeptEntryID })
+		if first < 0 {
+			first = i
+		}
+		kept = l.branch[first:]
+		break
+	}
+	var edits []*Record
+	for _, e := range kept {
+		if e.Type == TypeCompaction || !e.HasMessage() && e.Type != TypeContextEdit {
+			continue
+		}
+		switch r := l.usableRecord(e); {
+		case r == nil:
+		case e.Type == TypeContextEdit:
+			edits = append(edits, r)
+			if v.reshaped == nil || v.reshaped.Seq < e.Seq {
+				v.reshaped = e
+			}
+		default:
+			v.add(e, r)
+		}
+	}
+	v.applyEdits(edits)
+	l.view = v
+	return v
+}
+
+func (l *Log) usableRecord(e *Entry) *Record {
+	r, err := l.record(e)
+	if err != nil {
+		l.report("%v; the model will not see it", err)
+	}
+	return r
+}
+
+func (l *Log) extendView(e *Entry, r *Record) {
+	switch {
+	case l.view == nil:
+	case e.Type == TypeCompaction || e.Type == TypeContextEdit:
+		l.view = nil
+	case e.HasMessage():
+		l.view.add(e, r)
+	}
+}
+
+func (v *view) add(e *Entry, r *Record) {
+	if m := r.asMessage(); m != nil {
+		v.items = append(v.items, Item{e, m})
+	}
+}
+
+// applyEdits gives each target its latest edit.
+func (v *view) applyEdits(edits []*Record) {
+	latest := make(map[string]json.RawMessage, len(edits))
+	for _, r := range edits {
+		latest[r.TargetID] = r.Replacement
+	}
+	v.items = slices.DeleteFunc(v.items, func(item Item) bool {
+		var with *replacement
+		if raw, edited := latest[item.Entry.ID]; !edited || json.Unmarshal(raw, &with) != nil {
+			return false
+		}
+		if with != nil {
+			item.Message.Content = with.Content // freshly decoded, so not shared yet
+		}
+		return with == nil
+	})
+}
+
+// InterruptedResult answers a call whose own result was never stored.
+const InterruptedResult = "Error: this call was interrupted, and its result is unknown. It may or may not have taken effect; check before repeating it."
+
+// Conversation turns a context into messages that every provider accepts: no
+// failed reply, no result without its call, and one result for each call
+// directly after it, in the order of the calls.
+func Conversation(items []Item) []*llm.Message {
+	out := make([]*llm.Message, 0, len(items))
+	for i, item := range items {
+		switch m := item.Message; {
+		case m.Role == llm.RoleToolResult, m.Failed(), m.Execution != nil && m.ExcludeFromContext:
+		case m.Role == llm.RoleAssistant:
+			out = append(out, m)
+			for j := range m.Content {
+				if call := &m.Content[j]; call.Type == llm.BlockToolCall {
+					out = append(out, resultOf(call, items[i+1:]))
+				}
+			}
+		default:
+			out = append(out, m)
+		}
+	}
+	return out
+}
+
+// resultOf looks no further than the next reply, since some servers reuse call ids.
+func resultOf(call *llm.Block, later []Item) *llm.Message {
+	for _, item := range later {
+		m := item.Message
+		if m.Role == llm.RoleAssistant {
+			break
+		}
+		if m.Role == llm.RoleToolResult && m.ToolCallID == call.ID {
+			return m
+		}
+	}
+	return &llm.Message{Role: llm.RoleToolResult, ToolCallID: call.ID, ToolName: call.Name, IsError: true, Content: llm.Text(InterruptedResult)}
+}

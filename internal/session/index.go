@@ -1,0 +1,153 @@
+package session
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unique"
+	"unsafe"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+)
+
+// MaxEntryBytes bounds one line of a session file.
+const MaxEntryBytes = 512 << 20
+
+// ErrOldVersion marks a version 1 file, whose entries have no ids yet.
+var ErrOldVersion = errors.New("the session is in Pi's version 1 format")
+
+// ErrEmpty marks a file with no lines, as a crash at its creation leaves it.
+var ErrEmpty = errors.New("the session file is empty")
+
+// index reads where each entry is and how they link, and decodes nothing else.
+func (l *Log) index(r io.Reader) error {
+	lines := bufio.NewScanner(r)
+	lines.Buffer(make([]byte, 256<<10), MaxEntryBytes)
+	lines.Split(splitKeepingNewline)
+	var lineOf []int
+	for number := 1; lines.Scan(); number++ {
+		whole := lines.Bytes()
+		line := bytes.TrimLeft(whole, "\uFEFF\x00 \t")
+		offset := l.store.size + int64(len(whole)-len(line))
+		line = bytes.TrimRight(line, " \t\r\n")
+		l.store.size += int64(len(whole))
+		l.store.torn = whole[len(whole)-1] != '\n'
+		switch {
+		case len(line) == 0:
+		case l.header.ID == "":
+			if err := l.readHeader(line); err != nil {
+				return err
+			}
+		default:
+			l.indexLine(line, offset, number)
+			for len(lineOf) < len(l.entries) {
+				lineOf = append(lineOf, number)
+			}
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return fmt.Errorf("cannot read it (a line may have %d MiB at most): %w", MaxEntryBytes>>20, err)
+	}
+	if l.header.ID == "" {
+		return ErrEmpty
+	}
+	if err := l.dropTornLeaves(lineOf); err != nil {
+		return err
+	}
+	if len(l.entries) > 0 {
+		l.branch = pathTo(l.entries[len(l.entries)-1])
+	}
+	return nil
+}
+
+func splitKeepingNewline(data []byte, atEOF bool) (int, []byte, error) {
+	if i := bytes.IndexByte(data, '\n'); i >= 0 {
+		return i + 1, data[:i+1], nil
+	}
+	if atEOF && len(data) > 0 {
+		return len(data), data, nil
+	}
+	return 0, nil, nil
+}
+
+func (l *Log) readHeader(line []byte) error {
+	if err := json.Unmarshal(line, &l.header); err != nil || l.header.Type != "session" || l.header.ID == "" {
+		return errors.New("its first line is not a session header; the file was left as it is")
+	}
+	switch {
+	case l.header.Version < 2:
+		return ErrOldVersion
+	case l.header.Version > Version:
+		return fmt.Errorf("it is in format version %d and this pi-dsh reads up to %d; update pi-dsh", l.header.Version, Version)
+	}
+	return nil
+}
+
+func (l *Log) indexLine(line []byte, offset int64, number int) {
+	// The view avoids copying the file; whatever outlives the line is cloned.
+	view := unsafe.String(unsafe.SliceData(line), len(line))
+	field := func(path string) string { return gjson.Get(view, path).Str }
+	e := &Entry{Type: intern(field("type")), ID: strings.Clone(field("id")), Seq: len(l.entries), offset: offset, size: len(line)}
+	if line[0] != '{' || line[len(line)-1] != '}' || e.Type == "" || e.ID == "" {
+		l.reportSkipped(number)
+		return
+	}
+	switch e.Type {
+	case TypeMessage:
+		e.Role = llm.Role(intern(field("message.role")))
+	case TypeCustom, TypeCustomMessage:
+		e.CustomType = intern(field("customType"))
+	}
+	e.inherited = l.header.ParentSession != "" && field("timestamp") < l.header.Timestamp
+	if parentID := field("parentId"); parentID != "" {
+		// The line before is the best guess for a lost parent, and keeps the history above it.
+		if e.Parent = l.byID[parentID]; e.Parent == nil && len(l.entries) > 0 {
+			e.Parent = l.entries[len(l.entries)-1]
+			l.report("line %d follows a missing entry, so it was joined to the entry before it", number)
+		}
+	}
+	l.entries, l.byID[e.ID] = append(l.entries, e), e
+}
+
+func intern(s string) string { return unique.Make(s).Value() }
+
+func (l *Log) reportSkipped(number int) {
+	l.report("line %d is damaged or was cut short, and was skipped", number)
+}
+
+// dropTornLeaves validates the entries that nothing follows. A write that was
+// cut short is always one of them, so the rest need no check until decoded.
+func (l *Log) dropTornLeaves(lineOf []int) error {
+	followed := make([]bool, len(l.entries))
+	for _, e := range l.entries {
+		if e.Parent != nil {
+			followed[e.Parent.Seq] = true
+		}
+	}
+	for i, e := range l.entries {
+		if followed[i] {
+			continue
+		}
+		line, err := l.store.read(e, nil)
+		if err != nil {
+			return err
+		}
+		if !json.Valid(line) {
+			l.reportSkipped(lineOf[i])
+			delete(l.byID, e.ID)
+			l.entries[i] = nil
+		}
+	}
+	l.entries = slices.DeleteFunc(l.entries, func(e *Entry) bool { return e == nil })
+	for i, e := range l.entries {
+		e.Seq = i
+	}
+	return nil
+}

@@ -1,0 +1,241 @@
+package session
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+)
+
+// Log is an open session. It is safe for concurrent use.
+type Log struct {
+	header Header
+
+	mu       sync.Mutex
+	store    store
+	entries  []*Entry // in file order
+	byID     map[string]*Entry
+	branch   []*Entry // from the root to the leaf
+	rewinds  int      // counts moves of the leaf, which void what was derived from the branch
+	view     *view    // the model's context, once asked for
+	folds    map[any]any
+	damage   []string
+	observer func(*Entry)
+}
+
+// Header returns the session's first line.
+func (l *Log) Header() Header { return l.header }
+
+// ID returns the session's id.
+func (l *Log) ID() string { return l.header.ID }
+
+// Path is the session's file, which exists once there is something worth
+// keeping. It is empty for a session in memory.
+func (l *Log) Path() string { return l.store.path }
+
+// Observe sets the function that hears of each new entry. It is called with
+// the log locked, so it must return at once and not use the log.
+func (l *Log) Observe(observer func(*Entry)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.observer = observer
+}
+
+// Entries returns every entry in file order. Callers must not change the slice.
+func (l *Log) Entries() []*Entry {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clip(l.entries)
+}
+
+// Branch returns the path from the root to the leaf. Callers must not change the slice.
+func (l *Log) Branch() []*Entry {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clip(l.branch)
+}
+
+// Leaf returns the entry that the next one will follow, or nil.
+func (l *Log) Leaf() *Entry {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.leaf()
+}
+
+func (l *Log) leaf() *Entry {
+	if len(l.branch) == 0 {
+		return nil
+	}
+	return l.branch[len(l.branch)-1]
+}
+
+// Find returns the entry with an id, or nil.
+func (l *Log) Find(id string) *Entry {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.byID[id]
+}
+
+// MoveTo makes leaf the entry that the next one follows; nil starts a new root.
+func (l *Log) MoveTo(leaf *Entry) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.branch, l.view = pathTo(leaf), nil
+	l.rewinds++
+}
+
+func pathTo(leaf *Entry) []*Entry {
+	var path []*Entry
+	for e := leaf; e != nil; e = e.Parent {
+		path = append(path, e)
+	}
+	slices.Reverse(path)
+	return path
+}
+
+// Raw returns an entry's line as it is stored, unknown fields included.
+func (l *Log) Raw(e *Entry) (json.RawMessage, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.store.read(e, nil)
+}
+
+// Record decodes an entry.
+func (l *Log) Record(e *Entry) (*Record, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.record(e)
+}
+
+func (l *Log) record(e *Entry) (*Record, error) {
+	raw, err := l.store.read(e, nil)
+	if err != nil {
+		return nil, err
+	}
+	var r Record
+	if err := json.Unmarshal(raw, &r); err != nil {
+		return nil, fmt.Errorf("entry %s is damaged: %w", e.ID, err)
+	}
+	return &r, nil
+}
+
+// Message decodes an entry's message as it was first stored, without later
+// context edits. It is nil unless [Entry.HasMessage].
+func (l *Log) Message(e *Entry) (*llm.Message, error) {
+	if !e.HasMessage() {
+		return nil, nil
+	}
+	r, err := l.Record(e)
+	if err != nil {
+		return nil, err
+	}
+	return r.asMessage(), nil
+}
+
+// TakeDamage returns what has been found damaged since it was last called.
+func (l *Log) TakeDamage() []string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	damage := l.damage
+	l.damage = nil
+	return damage
+}
+
+func (l *Log) report(format string, args ...any) {
+	l.damage = append(l.damage, l.store.path+": "+fmt.Sprintf(format, args...))
+}
+
+// Append writes records after the leaf, in one write, giving each its id,
+// parent and time. It returns the last one's entry.
+func (l *Log) Append(records ...Record) (*Entry, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.append(records...)
+}
+
+func (l *Log) append(records ...Record) (*Entry, error) {
+	if len(records) == 0 {
+		return nil, errors.New("no entry to append")
+	}
+	// Never before the header, or a fork would take its own entries for inherited ones.
+	now := max(stamp(time.Now()), l.header.Timestamp)
+	var lines []byte
+	added := make([]*Entry, len(records))
+	parent, keep := l.leaf(), false
+	for i := range records {
+		r := &records[i]
+		r.ID, r.Timestamp, r.ParentID = l.newID(), now, nil
+		if parent != nil {
+			r.ParentID = &parent.ID
+		}
+		if r.Type == TypeCompaction && r.FirstKeptEntryID == "" {
+			r.FirstKeptEntryID = r.ID // Pi's way to say that nothing is kept
+		}
+		line, err := llm.Marshal(r)
+		if err != nil {
+			return nil, fmt.Errorf("encode a %s entry: %w", r.Type, err)
+		}
+		e := &Entry{Type: r.Type, ID: r.ID, Parent: parent, CustomType: r.CustomType, Seq: len(l.entries) + i, offset: int64(len(lines)), size: len(line)}
+		if r.Message != nil {
+			e.Role = r.Message.Role
+		}
+		lines = append(append(lines, line...), '\n')
+		added[i], parent, keep = e, e, keep || worthAFile(e)
+	}
+	start, err := l.store.write(lines, keep)
+	if err != nil {
+		return nil, err
+	}
+	for i, e := range added {
+		e.offset += start
+		l.entries, l.branch, l.byID[e.ID] = append(l.entries, e), append(l.branch, e), e
+		l.extendView(e, &records[i])
+		if l.observer != nil {
+			l.observer(e)
+		}
+	}
+	return parent, nil
+}
+
+// worthAFile spares the sessions folder a file for each start that only chose a model.
+func worthAFile(e *Entry) bool {
+	return e.HasMessage() || strings.HasPrefix(e.CustomType, "pi-dsh/")
+}
+
+func (l *Log) newID() string {
+	for {
+		if id := fmt.Sprintf("%08x", rand.Uint32()); l.byID[id] == nil {
+			return id
+		}
+	}
+}
+
+// Sync makes what has been written survive a power cut.
+func (l *Log) Sync() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.store.sync()
+}
+
+// Persist creates the session's file now, if it has none yet, and syncs it.
+func (l *Log) Persist() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if _, err := l.store.write(nil, true); err != nil {
+		return err
+	}
+	return l.store.sync()
+}
+
+// Close syncs the file and releases it to the next writer.
+func (l *Log) Close() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.store.close()
+}

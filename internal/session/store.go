@@ -1,0 +1,150 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+)
+
+// ErrLocked means that another process is writing the session.
+var ErrLocked = errors.New("the session is open in another process")
+
+var errClosed = errors.New("the session is closed")
+
+// store holds a log's bytes: in memory until the file is worth creating, and
+// in the file alone from then on.
+type store struct {
+	path     string // empty keeps the bytes in memory for good
+	file     *os.File
+	memory   []byte
+	size     int64
+	torn     bool // the file does not end in a newline
+	dirty    bool
+	newFile  bool // its folder has not been synced yet
+	readOnly bool
+	closed   bool
+}
+
+// lock takes the one writer's lock, which the kernel releases after a crash.
+func lock(file *os.File) error {
+	err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return fmt.Errorf("%w: %s; close it there, or work on a copy with --fork", ErrLocked, file.Name())
+	}
+	return err
+}
+
+// read returns an entry's line, in buf if that is large enough.
+func (s *store) read(e *Entry, buf []byte) ([]byte, error) {
+	buf = slices.Grow(buf[:0], e.size)[:e.size]
+	if s.file == nil {
+		copy(buf, s.memory[e.offset:])
+		return buf, nil
+	}
+	if _, err := s.file.ReadAt(buf, e.offset); err != nil {
+		return nil, fmt.Errorf("read entry %s: %w", e.ID, err)
+	}
+	return buf, nil
+}
+
+// write appends whole lines and returns where they start. After a failure the
+// store is as it was before.
+func (s *store) write(lines []byte, needFile bool) (int64, error) {
+	switch {
+	case s.closed:
+		return 0, errClosed
+	case s.readOnly:
+		return 0, fmt.Errorf("%s is open for reading only", s.path)
+	}
+	if s.file == nil && needFile && s.path != "" {
+		if err := s.create(); err != nil {
+			return 0, fmt.Errorf("cannot save the session: %w; make its folder writable, or use --session-dir or --no-session", err)
+		}
+	}
+	start := s.size
+	if s.file == nil {
+		s.memory = append(s.memory, lines...)
+		s.size += int64(len(lines))
+		return start, nil
+	}
+	// Pi takes no lock, so its writes can only be noticed.
+	if info, err := s.file.Stat(); err == nil && info.Size() != s.size {
+		return 0, fmt.Errorf("another program changed %s; close that program and open the session again", s.path)
+	}
+	if s.torn {
+		lines = append([]byte{'\n'}, lines...)
+		start++
+	}
+	if n, err := s.file.Write(lines); err != nil {
+		if s.file.Truncate(s.size) != nil && n > 0 {
+			s.size, s.torn = s.size+int64(n), true
+		}
+		return 0, fmt.Errorf("cannot save the session: %w; what was saved before is intact", err)
+	}
+	s.size, s.torn, s.dirty = s.size+int64(len(lines)), false, true
+	return start, nil
+}
+
+func (s *store) create() error {
+	if err := os.MkdirAll(filepath.Dir(s.path), 0o700); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(s.path, os.O_RDWR|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	if err := claim(file, s.memory); err != nil {
+		return errors.Join(err, file.Close())
+	}
+	s.file, s.memory, s.dirty, s.newFile = file, nil, true, true
+	return nil
+}
+
+// claim locks a file that must be empty and gives it its first lines.
+func claim(file *os.File, lines []byte) error {
+	if err := lock(file); err != nil {
+		return err
+	}
+	if info, err := file.Stat(); err != nil || info.Size() > 0 {
+		return errors.Join(fmt.Errorf("%s: %w", file.Name(), os.ErrExist), err)
+	}
+	if _, err := file.Write(lines); err != nil {
+		return errors.Join(err, os.Remove(file.Name()))
+	}
+	return nil
+}
+
+func (s *store) sync() error {
+	if !s.dirty || s.closed {
+		return nil
+	}
+	if err := s.file.Sync(); err != nil {
+		return fmt.Errorf("cannot save the session: %w", err)
+	}
+	if s.newFile {
+		// Some file systems cannot sync a folder; the file's own sync is then all there is.
+		if dir, err := os.Open(filepath.Dir(s.path)); err == nil {
+			_ = dir.Sync()
+			_ = dir.Close()
+		}
+	}
+	s.dirty, s.newFile = false, false
+	return nil
+}
+
+func (s *store) close() error {
+	if s.closed {
+		return nil
+	}
+	err := s.sync()
+	s.closed = true
+	if s.file != nil {
+		// A child between fork and exec shares the descriptor, and would keep the lock.
+		_ = syscall.Flock(int(s.file.Fd()), syscall.LOCK_UN)
+		err = errors.Join(err, s.file.Close())
+	}
+	return err
+}
