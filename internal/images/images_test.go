@@ -1,0 +1,85 @@
+package images
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/binary"
+	"hash/crc32"
+	"image"
+	"image/color"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/disintegration/imaging"
+)
+
+func encoded(t *testing.T, picture image.Image, format imaging.Format) []byte {
+	t.Helper()
+	var out bytes.Buffer
+	if err := imaging.Encode(&out, picture, format); err != nil {
+		t.Fatal(err)
+	}
+	return out.Bytes()
+}
+
+func plain(t *testing.T, width, height int, format imaging.Format) []byte {
+	return encoded(t, imaging.New(width, height, color.White), format)
+}
+
+// rotated marks a JPEG as a phone marks a photo that was taken upright.
+func rotated(jpeg []byte) []byte {
+	const exif = "\xff\xe1\x00\x22Exif\x00\x00MM\x00\x2a\x00\x00\x00\x08\x00\x01\x01\x12\x00\x03\x00\x00\x00\x01\x00\x06\x00\x00\x00\x00\x00\x00"
+	return slices.Concat(jpeg[:2], []byte(exif), jpeg[2:])
+}
+
+func TestPrepare(t *testing.T) {
+	noise := image.NewNRGBA(image.Rect(0, 0, 1000, 1000))
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise.Pix)
+	webp, _ := base64.StdEncoding.DecodeString("UklGRhoAAABXRUJQVlA4TA0AAAAvAAAAEAcQERGIiP4HAA==")
+	for _, tt := range []struct {
+		name, want string
+		data       []byte
+		untouched  bool
+	}{
+		{"small PNG", "image/png, 3x2", plain(t, 3, 2, imaging.PNG), true},
+		{"small JPEG", "image/jpeg, 3x2", plain(t, 3, 2, imaging.JPEG), true},
+		{"small GIF", "image/gif, 3x2", plain(t, 3, 2, imaging.GIF), true},
+		{"small WebP", "image/webp, 1x1", webp, true},
+		{"bitmap is converted", "image/png, 3x2", plain(t, 3, 2, imaging.BMP), false},
+		{"wide image is shrunk", "image/png, 2000x10, shrunk from 4000x20", plain(t, 4000, 20, imaging.PNG), false},
+		{"a sliver keeps one row", "image/png, 2000x1, shrunk from 9000x1", plain(t, 9000, 1, imaging.PNG), false},
+		{"photo stays upright", "image/jpeg, 10x2000, shrunk from 20x4000", rotated(plain(t, 4000, 20, imaging.JPEG)), false},
+		{"heavy image is compressed", "image/jpeg, 1000x1000", encoded(t, noise, imaging.PNG), false},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			got, err := Prepare(tt.data)
+			if err != nil || got.Describe() != tt.want {
+				t.Fatalf("got %q, %v; want %q", got.Describe(), err, tt.want)
+			}
+			sent, _ := base64.StdEncoding.DecodeString(got.Block.Data)
+			if Type(sent) != got.Block.MimeType || len(got.Block.Data) > maxEncoded || bytes.Equal(sent, tt.data) != tt.untouched {
+				t.Errorf("attached %d bytes of %s as %s", len(sent), Type(sent), got.Block.MimeType)
+			}
+		})
+	}
+}
+
+func TestPrepareRefuses(t *testing.T) {
+	whole := plain(t, 50, 50, imaging.PNG)
+	vast := bytes.Clone(whole)
+	binary.BigEndian.PutUint64(vast[16:], 50_000<<32|50_000)
+	binary.BigEndian.PutUint32(vast[29:], crc32.ChecksumIEEE(vast[12:29]))
+	for _, tt := range []struct{ name, data, want string }{
+		{"a web page", "<html><body>404</body></html>", "not a PNG"},
+		{"text that starts like a bitmap", "BMW sales by year and region\n", "not a PNG"},
+		{"nothing", "", "not a PNG"},
+		{"half a download", string(whole[:len(whole)/2]), "does not decode"},
+		{"a vast canvas", string(vast), "50000x50000"},
+	} {
+		if _, err := Prepare([]byte(tt.data)); err == nil || !strings.Contains(err.Error(), tt.want) {
+			t.Errorf("%s: got %v, want an error with %q", tt.name, err, tt.want)
+		}
+	}
+}
