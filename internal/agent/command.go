@@ -1,0 +1,77 @@
+package agent
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// Command is a slash command.
+type Command struct {
+	Name        string // without the slash
+	Description string
+	Usage       string // its arguments, as in "[kill <id>]"
+	// Foreign marks an extension's command, which wins over a built-in one of the same name.
+	Foreign bool
+	// Complete lists whole argument strings that could continue what is typed.
+	Complete func(args string) []Completion
+	// Run returns plain text for the user. It may be called during a run, may
+	// block, and may submit input.
+	Run func(ctx context.Context, args string) (string, error)
+}
+
+// Completion is one suggestion for a command's arguments.
+type Completion struct{ Value, Description string }
+
+// CompleteFrom completes a command from a fixed list of words.
+func CompleteFrom(words ...string) func(string) []Completion {
+	return func(args string) []Completion {
+		var matches []Completion
+		for _, word := range words {
+			if strings.HasPrefix(word, args) {
+				matches = append(matches, Completion{Value: word})
+			}
+		}
+		return matches
+	}
+}
+
+// Commands returns every pack's commands, one for each name.
+func (a *Agent) Commands() []Command {
+	var commands []Command
+	for _, p := range a.Packs() {
+		for _, c := range p.Commands {
+			if i := slices.IndexFunc(commands, func(old Command) bool { return old.Name == c.Name }); i < 0 {
+				commands = append(commands, c)
+			} else if c.Foreign && !commands[i].Foreign {
+				commands[i] = c
+			}
+		}
+	}
+	return commands
+}
+
+// FindCommand returns the command that a typed line names, with its arguments.
+func (a *Agent) FindCommand(line string) (_ Command, args string, found bool) {
+	rest, slashed := strings.CutPrefix(strings.TrimSpace(line), "/")
+	if !slashed {
+		return Command{}, "", false
+	}
+	name, args := CutWord(rest)
+	for _, c := range a.Commands() {
+		if c.Name == name {
+			return c, args, true
+		}
+	}
+	return Command{}, "", false
+}
+
+// CutWord splits a command's arguments at the first white space, and trims both parts.
+func CutWord(s string) (word, rest string) {
+	s = strings.TrimSpace(s)
+	if i := strings.IndexFunc(s, unicode.IsSpace); i >= 0 {
+		return s[:i], strings.TrimSpace(s[i:])
+	}
+	return s, ""
+}

@@ -1,0 +1,123 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"slices"
+)
+
+// serve owns the agent until nothing is waiting. Close waits for it.
+func (a *Agent) serve(ctx context.Context) {
+	for ctx != nil {
+		outcome := a.run(ctx)
+		ctx = a.release(&outcome)
+	}
+}
+
+// release ends a piece of work. It gives the context for another run if
+// something came meanwhile, and otherwise goes idle.
+func (a *Agent) release(outcome *Outcome) context.Context {
+	in := &a.inbox
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.cancel()
+	for _, m := range in.asides {
+		if err := a.storeAside(m); err != nil {
+			a.Warn("%v", err)
+		}
+	}
+	in.asides = nil
+	var next context.Context
+	if in.wanted && !in.closed {
+		next = a.beginWork(a.life)
+	} else {
+		close(in.busy)
+		in.busy = nil
+	}
+	if outcome != nil {
+		in.outcome = *outcome
+		a.Emit(Event{Type: Settled, Outcome: outcome})
+	}
+	a.Changed()
+	return next
+}
+
+// Exclusive runs fn in the caller's goroutine with the agent to itself, as a
+// manual compaction needs. Abort cancels it. It fails with [ErrBusy] unless idle.
+func (a *Agent) Exclusive(ctx context.Context, fn func(context.Context) error) error {
+	in := &a.inbox
+	in.mu.Lock()
+	if in.closed || in.busy != nil {
+		defer in.mu.Unlock()
+		if in.closed {
+			return ErrClosed
+		}
+		return ErrBusy
+	}
+	in.busy = make(chan struct{})
+	ctx = a.beginWork(ctx)
+	defer context.AfterFunc(a.life, in.cancel)()
+	in.mu.Unlock()
+	a.Changed()
+	defer func() {
+		if next := a.release(nil); next != nil {
+			go a.serve(next)
+		}
+	}()
+	return errors.Join(fn(ctx), a.Log().Sync())
+}
+
+// Abort stops the current run and returns at once. Queued input stays queued,
+// for [Agent.TakeBack] or the next run.
+func (a *Agent) Abort() {
+	in := &a.inbox
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.busy != nil {
+		in.wanted = false
+		in.cancel()
+	}
+}
+
+// Busy reports whether a run or an exclusive task is under way.
+func (a *Agent) Busy() bool {
+	a.inbox.mu.Lock()
+	defer a.inbox.mu.Unlock()
+	return a.inbox.busy != nil
+}
+
+// Wait returns, once the agent is idle, how its last run ended.
+func (a *Agent) Wait(ctx context.Context) (Outcome, error) {
+	for {
+		a.inbox.mu.Lock()
+		busy, outcome := a.inbox.busy, a.inbox.outcome
+		a.inbox.mu.Unlock()
+		if busy == nil {
+			return outcome, nil
+		}
+		select {
+		case <-busy:
+		case <-ctx.Done():
+			return Outcome{}, ctx.Err()
+		}
+	}
+}
+
+// WaitQuiet is Wait, but it also waits for awaited [Work] and for the runs that
+// it wakes. A run that fails or is aborted ends the wait at once.
+func (a *Agent) WaitQuiet(ctx context.Context) (Outcome, error) {
+	for {
+		if outcome, err := a.Wait(ctx); err != nil || outcome.Status != Completed {
+			return outcome, err
+		}
+		changes := a.Changes()
+		if !slices.ContainsFunc(a.Work(), func(w Work) bool { return w.Awaited }) && !a.Busy() {
+			return a.Wait(ctx)
+		}
+		select {
+		case <-changes:
+		case <-ctx.Done():
+			return Outcome{}, ctx.Err()
+		}
+	}
+}

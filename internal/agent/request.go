@@ -1,0 +1,205 @@
+package agent
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/session"
+)
+
+// ErrNoModel fails a request made before a model was chosen.
+var ErrNoModel = errors.New("no model is chosen; use /login or /model")
+
+// PurposeStep marks the loop's own requests.
+const PurposeStep = "step"
+
+// Request is one attempt at a model request, as BeforeRequest hooks see it.
+// A hook that changes a message replaces it with a copy.
+type Request struct {
+	llm.Request
+	Agent *Agent
+	// Purpose is [PurposeStep], or what a side request is for, such as "compaction".
+	Purpose  string
+	Streamer llm.Streamer
+}
+
+// SystemPrompt returns the system prompt with the packs' guidance.
+func (a *Agent) SystemPrompt() string {
+	parts := []string{a.opts.System}
+	for _, p := range a.Packs() {
+		if p.Guidance != "" {
+			parts = append(parts, p.Guidance)
+		}
+	}
+	return strings.Join(parts, "\n\n")
+}
+
+// NextRequest returns what the model would be sent now, before any hook. A side
+// request that starts from it shares the conversation's cached prefix.
+func (a *Agent) NextRequest() llm.Request { return a.requestWith(a.DeclaredTools()) }
+
+func (a *Agent) requestWith(declared []*Tool) llm.Request {
+	specs := make([]llm.ToolSpec, len(declared))
+	for i, t := range declared {
+		specs[i] = t.Spec()
+	}
+	return llm.Request{
+		Model: a.Model(), Thinking: a.Thinking(), System: a.SystemPrompt(), Tools: specs,
+		Messages: session.Conversation(a.Log().Context()), CacheKey: a.Root().ID(),
+	}
+}
+
+// prepare runs the hooks on one attempt.
+func (a *Agent) prepare(ctx context.Context, purpose string, base llm.Request) (*Request, error) {
+	if base.Model == nil {
+		return nil, ErrNoModel
+	}
+	req := &Request{Request: base, Agent: a, Purpose: purpose, Streamer: a.opts.Streamer}
+	if err := runHooks(ctx, a, req, func(h *Hooks) hook[*Request] { return h.BeforeRequest }); err != nil {
+		return nil, err
+	}
+	return req, ctx.Err()
+}
+
+// Complete makes a side request, with the same hooks and retries as a step's,
+// and records what it cost. A nil Model means the agent's own.
+func (a *Agent) Complete(ctx context.Context, purpose string, base llm.Request) (*llm.Message, error) {
+	if base.Model == nil {
+		base.Model = a.Model()
+	}
+	tries := retrier{agent: a, side: true}
+	for {
+		attempt := base
+		attempt.Messages = slices.Clone(base.Messages)
+		req, err := a.prepare(ctx, purpose, attempt)
+		if err != nil {
+			return nil, tries.end(err)
+		}
+		reply, err := req.Streamer.Stream(ctx, &req.Request, func(llm.Delta) {})
+		if spendErr := a.recordAttempt(purpose, req.Model, reply); spendErr != nil {
+			return nil, tries.end(spendErr)
+		}
+		if err == nil {
+			return reply, tries.end(nil)
+		}
+		if err = tries.wait(ctx, err); err != nil {
+			return nil, tries.end(err)
+		}
+	}
+}
+
+// askModel gets and stores the step's reply: it retries, makes room after an
+// overflow, and falls back to other models.
+func (s *Step) askModel(ctx context.Context, declared []*Tool) error {
+	a := s.Agent
+	tries := retrier{agent: a}
+	madeRoom := false
+	for {
+		if err := s.storeState(ctx); err != nil {
+			return tries.end(err)
+		}
+		base := a.requestWith(declared)
+		if s.Run.System != "" {
+			base.System = s.Run.System
+		}
+		req, err := a.prepare(ctx, PurposeStep, base)
+		if err != nil {
+			return tries.end(err)
+		}
+		reply, err := s.stream(ctx, req)
+		if err == nil {
+			s.Reply = reply
+			_, err = s.keep(ctx, reply)
+			return errors.Join(err, tries.end(nil))
+		}
+		// A failed attempt is stored, as in Pi, but is never part of a later request.
+		if _, storeErr := s.keep(ctx, reply); storeErr != nil {
+			return tries.end(storeErr)
+		}
+		s.Reply = reply
+		if kindOf(err) == llm.Overflow && !madeRoom {
+			if madeRoom, err = a.makeRoom(ctx, err); madeRoom {
+				continue
+			}
+		}
+		if err = tries.wait(ctx, err); err == nil {
+			continue
+		}
+		if err = tries.end(err); ctx.Err() != nil || !a.fallBack(req.Model, err) {
+			return err
+		}
+	}
+}
+
+// stream makes one attempt. It always gives a message, which after an error is marked as failed.
+func (s *Step) stream(ctx context.Context, req *Request) (*llm.Message, error) {
+	a, model := s.Agent, req.Model
+	draft := llm.Message{Role: llm.RoleAssistant, API: model.API, Provider: model.Provider, Model: model.ID, StopReason: llm.StopPending, Timestamp: time.Now().UnixMilli()}
+	s.announce(&draft)
+	reply, err := req.Streamer.Stream(ctx, &req.Request, func(d llm.Delta) { a.Emit(Event{Type: MessageUpdate, Delta: d}) })
+	if reply == nil {
+		reply = &draft
+	}
+	switch {
+	case err == nil:
+	case ctx.Err() != nil:
+		reply.StopReason, reply.ErrorMessage = llm.StopAborted, "stopped by the user"
+	default:
+		reply.StopReason, reply.ErrorMessage = llm.StopError, err.Error()
+	}
+	// The log stores arguments compacted; replaying the same bytes keeps the prefix across a restart.
+	for i := range reply.Content {
+		var compact bytes.Buffer
+		if block := &reply.Content[i]; json.Compact(&compact, block.Arguments) == nil {
+			block.Arguments = compact.Bytes()
+		}
+	}
+	return reply, err
+}
+
+func kindOf(err error) llm.ErrorKind {
+	if failure, ok := errors.AsType[*llm.Error](err); ok {
+		return failure.Kind
+	}
+	return llm.Rejected
+}
+
+// makeRoom runs the Overflow hooks. Unless one shrank the context, it returns the error to report.
+func (a *Agent) makeRoom(ctx context.Context, overflow error) (bool, error) {
+	for h := range a.hooks() {
+		if h.Overflow == nil {
+			continue
+		}
+		if shrank, err := h.Overflow(ctx); shrank || err != nil {
+			return err == nil, errors.Join(overflow, err)
+		}
+	}
+	return false, overflow
+}
+
+// fallBack moves on to the model after the one that failed, if the failure was
+// the provider's. It only moves forward in the list, so it cannot go round.
+func (a *Agent) fallBack(failed *config.Model, cause error) bool {
+	if kind := kindOf(cause); a.opts.Fallbacks == nil || kind != llm.Transient && kind != llm.Quota {
+		return false
+	}
+	models := a.opts.Fallbacks()
+	next := 0
+	for i, m := range models {
+		if m.Route() == failed.Route() {
+			next = i + 1
+		}
+	}
+	if next == len(models) || a.SetModel(models[next]) != nil {
+		return false
+	}
+	a.Warn("%s failed (%v); going on with %s", failed.Route(), cause, models[next].Route())
+	return true
+}

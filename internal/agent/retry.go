@@ -1,0 +1,71 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+)
+
+// RetryPolicy bounds the retries of one request. The zero value makes none.
+type RetryPolicy struct {
+	MaxRetries int
+	// BaseDelay doubles with each retry, up to MaxDelay.
+	BaseDelay, MaxDelay time.Duration
+	// MaxRetryAfter is the longest wait that a server may ask for; zero sets no limit.
+	MaxRetryAfter time.Duration
+}
+
+// Retry describes a wait before another attempt, or how the attempts ended.
+type Retry struct {
+	Attempt, MaxAttempts int
+	Delay                time.Duration
+	Until                time.Time
+	// Err is what went wrong; at the end, nil means success.
+	Err error
+	// Side marks a request that is not a step's, such as a summary.
+	Side bool
+}
+
+// retrier counts the retries of one request to one model.
+type retrier struct {
+	agent   *Agent
+	side    bool
+	retries int
+}
+
+// wait returns nil when it is time to try again, and otherwise the error to report.
+func (r *retrier) wait(ctx context.Context, err error) error {
+	policy := r.agent.opts.Retry
+	failure, ok := errors.AsType[*llm.Error](err)
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case !ok || failure.Kind != llm.Transient || policy.MaxRetries == 0:
+		return err
+	case r.retries >= policy.MaxRetries:
+		return fmt.Errorf("%w (gave up after %d attempts)", err, r.retries+1)
+	case policy.MaxRetryAfter > 0 && failure.RetryAfter > policy.MaxRetryAfter:
+		return fmt.Errorf("%w (the server asks for a wait of %s, over the limit of %s)", err, failure.RetryAfter, policy.MaxRetryAfter)
+	}
+	delay := max(min(policy.BaseDelay<<min(r.retries, 16), policy.MaxDelay), failure.RetryAfter)
+	r.retries++
+	r.agent.Emit(Event{Type: RetryStart, Retry: &Retry{Attempt: r.retries, MaxAttempts: policy.MaxRetries, Delay: delay, Until: time.Now().Add(delay), Err: err, Side: r.side}})
+	select {
+	case <-time.After(delay):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// end tells listeners how the retries went, if there were any, and passes err on.
+func (r *retrier) end(err error) error {
+	if r.retries > 0 {
+		r.agent.Emit(Event{Type: RetryEnd, Retry: &Retry{Attempt: r.retries, MaxAttempts: r.agent.opts.Retry.MaxRetries, Err: err, Side: r.side}})
+		r.retries = 0
+	}
+	return err
+}

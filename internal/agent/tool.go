@@ -1,0 +1,255 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/text"
+)
+
+// Effect says what a tool can do to the world outside the session.
+type Effect int
+
+const (
+	// Unknown tools are treated as changing things; plan mode refuses them.
+	Unknown Effect = iota
+	// Harmless tools only read, keep the session's own state, or delegate to calls that are gated in turn.
+	Harmless
+	// ChangesFiles tools wait for the calls before them in a reply and hold back those after.
+	ChangesFiles
+	// RunsCommands tools promise to honour [Call.ReadOnly].
+	RunsCommands
+)
+
+// Exposure says who may call a tool.
+type Exposure int
+
+const (
+	// Direct tools are declared to the model and callable from programs.
+	Direct Exposure = iota
+	// ModelOnly tools are out of reach of programs.
+	ModelOnly
+	// Undeclared tools stay out of the request unless a Declare hook adds them; programs can call them.
+	Undeclared
+	// Hidden tools cannot be called at all.
+	Hidden
+)
+
+// Tool is something that the model, a program or a client can call.
+type Tool struct {
+	Name        string
+	Description string
+	Schema      json.RawMessage // of the arguments
+	// Returns is the type of a result's Value, if it has one, for programs' declarations.
+	Returns  reflect.Type
+	Effect   Effect
+	Exposure Exposure
+	// Sequential calls overlap with no other call of the same reply.
+	Sequential bool
+	// Foreign marks a tool of an extension or an MCP server.
+	Foreign bool
+
+	// Describe, if set, replaces Description in each request. It must give the same text each time.
+	Describe func() string
+	// Prepare may mend arguments before they are validated.
+	Prepare func(json.RawMessage) json.RawMessage
+	// Approve runs after the gates and before any deadline starts, so it may
+	// wait for a person. An error denies the call.
+	Approve func(context.Context, *Call) error
+	// Run does the work. An error becomes an error result, after any content returned with it.
+	Run func(context.Context, *Call) (Result, error)
+}
+
+// Spec is the tool as a request declares it.
+func (t *Tool) Spec() llm.ToolSpec {
+	spec := llm.ToolSpec{Name: t.Name, Description: t.Description, Parameters: t.Schema}
+	if t.Describe != nil {
+		spec.Description = t.Describe()
+	}
+	return spec
+}
+
+// NewTool makes a tool whose arguments are the struct In; see [SchemaOf].
+// A string from run is the result's text, and a [Result] is used as it is. Any
+// other value goes to programs, while the model reads its String method, or else its JSON.
+func NewTool[In, Out any](name, description string, effect Effect, run func(context.Context, *Call, In) (Out, error)) *Tool {
+	t := &Tool{Name: name, Description: description, Effect: effect, Schema: SchemaOf[In]()}
+	if out := reflect.TypeFor[Out](); out != reflect.TypeFor[string]() && out != reflect.TypeFor[Result]() {
+		t.Returns = out
+	}
+	t.Run = func(ctx context.Context, call *Call) (Result, error) {
+		in, err := Args[In](call)
+		if err != nil {
+			return Result{}, err
+		}
+		out, err := run(ctx, call, in)
+		if result, whole := any(out).(Result); whole || err != nil {
+			return result, err
+		}
+		return resultOf(out)
+	}
+	return t
+}
+
+// ForModelOnly puts the tool out of reach of programs, and returns it.
+func (t *Tool) ForModelOnly() *Tool {
+	t.Exposure = ModelOnly
+	return t
+}
+
+func resultOf(out any) (Result, error) {
+	switch out := out.(type) {
+	case string:
+		return TextResult(out), nil
+	case fmt.Stringer:
+		return Result{Content: llm.Text(out.String()), Value: out}, nil
+	}
+	encoded, err := llm.Marshal(out)
+	return Result{Content: llm.Text(string(encoded)), Value: out}, err
+}
+
+// Call is one use of a tool on its way through the pipeline.
+type Call struct {
+	ID    string
+	Name  string
+	Args  json.RawMessage
+	Tool  *Tool  // nil if there is none by that name
+	Agent *Agent // the caller, which in an inherited hook may be a descendant
+	// Parent is the call that made this one, as a program does.
+	Parent *Call
+	// FromModel is set when the result goes into the model's context.
+	FromModel bool
+	// ReadOnly, set by a gate, obliges a RunsCommands tool to change nothing. Nested calls inherit it.
+	ReadOnly bool
+	// Approved carries what the tool's Approve decided to its Run.
+	Approved any
+}
+
+// Args decodes a call's arguments.
+func Args[In any](call *Call) (In, error) {
+	var in In
+	if err := json.Unmarshal(call.Args, &in); err != nil {
+		return in, fmt.Errorf("invalid arguments for %s: %w", call.Name, err)
+	}
+	return in, nil
+}
+
+// Progress shows the result so far. Each report replaces the one before.
+func (c *Call) Progress(partial Result) {
+	c.Agent.Emit(Event{Type: ToolUpdate, Call: c.info(), Result: &partial})
+}
+
+// CallInfo is a call as listeners see it.
+type CallInfo struct {
+	ID, Name string
+	Args     json.RawMessage
+	ParentID string
+}
+
+func (c *Call) info() *CallInfo {
+	info := &CallInfo{ID: c.ID, Name: c.Name, Args: c.Args}
+	if c.Parent != nil {
+		info.ParentID = c.Parent.ID
+	}
+	return info
+}
+
+// Subject picks the argument that tells a person most about a call, on one line.
+func Subject(args json.RawMessage) string {
+	for _, key := range []string{"command", "pattern", "path", "file_path", "url", "query", "description", "title", "subject", "objective", "task", "input", "meta.name", "job_id", "agent_id", "terminal_id", "task_id", "action", "id"} {
+		if value := gjson.GetBytes(args, key).Str; value != "" {
+			return text.Clip(text.OneLine(text.Head(value, 1000)), 200)
+		}
+	}
+	return ""
+}
+
+// Result is what a call gives back.
+type Result struct {
+	Content llm.Content
+	// Value is the structured result that programs get in place of the text.
+	Value any
+	// Details is stored for front ends, as JSON, and never reaches the model.
+	Details any
+	// Usage is model work that the tool did and has not recorded itself.
+	Usage   *llm.Usage
+	IsError bool
+	// EndRun ends the run once this reply's results are stored.
+	EndRun bool
+
+	// Ran and Duration are set by the pipeline when the call got as far as the tool.
+	Ran      bool
+	Duration time.Duration
+}
+
+// TextResult makes a successful result.
+func TextResult(s string) Result { return Result{Content: llm.Text(s)} }
+
+// ErrorResult makes a failed result in the one shape that failures have.
+func ErrorResult(err error) Result {
+	return Result{Content: llm.Text("Error: " + strings.TrimPrefix(err.Error(), "Error: ")), IsError: true}
+}
+
+// AllTools returns every installed tool, selected or not. Of two with one name
+// a foreign one wins, else the later, and it takes the earlier's place.
+func (a *Agent) AllTools() []*Tool {
+	var tools []*Tool
+	place := map[string]int{}
+	for _, p := range a.Packs() {
+		for _, t := range p.Tools {
+			if i, taken := place[t.Name]; !taken {
+				place[t.Name], tools = len(tools), append(tools, t)
+			} else if t.Foreign || !tools[i].Foreign {
+				tools[i] = t
+			}
+		}
+	}
+	return tools
+}
+
+// SelectTools replaces the rule that says which tools are on; nil allows all.
+func (a *Agent) SelectTools(allow func(*Tool) bool) {
+	a.setupMu.Lock()
+	defer a.setupMu.Unlock()
+	a.allow = allow
+}
+
+// Tools returns the tools that are on and that somebody may call.
+func (a *Agent) Tools() []*Tool {
+	a.setupMu.Lock()
+	allow := a.allow
+	a.setupMu.Unlock()
+	return slices.DeleteFunc(a.AllTools(), func(t *Tool) bool { return t.Exposure == Hidden || allow != nil && !allow(t) })
+}
+
+// CallableTools returns the tools that programs, extensions and clients may call.
+func (a *Agent) CallableTools() []*Tool {
+	return slices.DeleteFunc(a.Tools(), func(t *Tool) bool { return t.Exposure == ModelOnly })
+}
+
+// DeclaredTools returns the tools that the model is shown, in order.
+func (a *Agent) DeclaredTools() []*Tool {
+	declared := slices.DeleteFunc(a.Tools(), func(t *Tool) bool { return t.Exposure == Undeclared })
+	for h := range a.hooks() {
+		if h.Declare != nil {
+			declared = h.Declare(declared)
+		}
+	}
+	return declared
+}
+
+// FindTool returns the tool with a name, or nil.
+func FindTool(tools []*Tool, name string) *Tool {
+	if i := slices.IndexFunc(tools, func(t *Tool) bool { return t.Name == name }); i >= 0 {
+		return tools[i]
+	}
+	return nil
+}

@@ -1,0 +1,93 @@
+package agent
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"sync"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+)
+
+// validators holds each schema's compiled form, made when a tool is first called.
+var validators sync.Map // string → *jsonschema.Resolved
+
+// CheckSchema reports whether a schema from outside can be used to validate.
+func CheckSchema(schema json.RawMessage) error {
+	_, err := validatorFor(schema)
+	return err
+}
+
+func validatorFor(raw json.RawMessage) (*jsonschema.Resolved, error) {
+	if known, ok := validators.Load(string(raw)); ok {
+		return known.(*jsonschema.Resolved), nil
+	}
+	var schema jsonschema.Schema
+	if err := json.Unmarshal(raw, &schema); err != nil {
+		return nil, err
+	}
+	resolved, err := schema.Resolve(nil)
+	if err == nil {
+		validators.Store(string(raw), resolved)
+	}
+	return resolved, err
+}
+
+var validatorPreamble = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(validating [^ ]+: )*validating |/properties`) })
+
+// validate checks a call's arguments, after mending the slips that models often make.
+func validate(call *Call) error {
+	var args any
+	if err := json.Unmarshal(call.Args, &args); err != nil {
+		return fmt.Errorf("the arguments for %s are not JSON: %w", call.Name, err)
+	}
+	validator, err := validatorFor(call.Tool.Schema)
+	if err != nil {
+		if call.Tool.Foreign {
+			return nil // its dialect may be beyond ours, and its owner checks for itself
+		}
+		return fmt.Errorf("the schema of %s cannot be used: %w", call.Name, err)
+	}
+	if validator.Validate(args) == nil {
+		return nil
+	}
+	args = coerce(args, validator.Schema())
+	if err := validator.Validate(args); err != nil {
+		return errors.New("invalid arguments for " + call.Name + ": " + validatorPreamble().ReplaceAllString(err.Error(), ""))
+	}
+	call.Args, err = llm.Marshal(args)
+	return err
+}
+
+// coerce drops nulls given for optional fields, and unquotes numbers, booleans,
+// arrays and objects that came as strings.
+func coerce(value any, schema *jsonschema.Schema) any {
+	if schema == nil {
+		return value
+	}
+	if quoted, ok := value.(string); ok && schema.Type != "" && schema.Type != "string" {
+		var inner any
+		if json.Unmarshal([]byte(quoted), &inner) == nil {
+			value = inner
+		}
+	}
+	switch value := value.(type) {
+	case []any:
+		for i := range value {
+			value[i] = coerce(value[i], schema.Items)
+		}
+	case map[string]any:
+		for key, field := range value {
+			if field == nil && !slices.Contains(schema.Required, key) {
+				delete(value, key)
+			} else {
+				value[key] = coerce(field, schema.Properties[key])
+			}
+		}
+	}
+	return value
+}
