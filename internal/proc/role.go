@@ -1,0 +1,28 @@
+package proc
+
+import (
+	"fmt"
+	"os"
+)
+
+// Role is a task for which the program runs a second copy of itself.
+type Role string
+
+// Argv returns the command line that starts a copy of this program in the role.
+func (r Role) Argv(args ...string) ([]string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, fmt.Errorf("find this program's own file: %w", err)
+	}
+	return append([]string{self, r.flag()}, args...), nil
+}
+
+// Play runs main and exits if this process was started in the role. Called from
+// an init function, it serves any program that links the package, tests included.
+func (r Role) Play(main func(args []string) int) {
+	if len(os.Args) > 1 && os.Args[1] == r.flag() {
+		os.Exit(main(os.Args[2:]))
+	}
+}
+
+func (r Role) flag() string { return "--pi-dsh-role=" + string(r) }

@@ -1,0 +1,99 @@
+package proc
+
+import (
+	"slices"
+	"syscall"
+	"time"
+)
+
+// killWait bounds the wait after SIGKILL: a process stuck in the kernel, or one
+// that belongs to another user, may never go.
+const killWait = 5 * time.Second
+
+// ID names one process for good. It can be stored, and never matches a later
+// process that was given the same number.
+type ID struct {
+	PID   int    `json:"pid"`
+	Start uint64 `json:"start"`
+	Boot  string `json:"boot"`
+}
+
+type info struct {
+	pid, parent, group, session int
+	start                       uint64
+	zombie                      bool
+}
+
+// Identify returns the identity of the process that has pid now. If there is
+// none, the result is never alive.
+func Identify(pid int) ID {
+	p, _ := inspect(pid)
+	return ID{PID: pid, Start: p.start, Boot: bootID()}
+}
+
+// Alive reports whether the process still runs.
+func (id ID) Alive() bool {
+	p, ok := inspect(id.PID)
+	return ok && !p.zombie && p.start == id.Start && id.Boot == bootID()
+}
+
+// Tree returns the live processes of id's group and session with their
+// descendants, id included. They are found even after id itself has exited.
+func (id ID) Tree() []ID { return id.tree(nil) }
+
+// tree also follows known members, which may since have lost their parent.
+func (id ID) tree(known []ID) []ID {
+	boot := bootID()
+	if id.PID <= 1 || id.Boot != boot {
+		return nil
+	}
+	// A number is not reused while a group or session still bears it.
+	leader, exists := inspect(id.PID)
+	reused := exists && leader.start != id.Start
+
+	var members []info
+	children := map[int][]info{}
+	for _, p := range inspectAll() {
+		related := !reused && (p.pid == id.PID || p.group == id.PID || p.session == id.PID)
+		if related || slices.Contains(known, ID{p.pid, p.start, boot}) {
+			members = append(members, p)
+		} else {
+			children[p.parent] = append(children[p.parent], p)
+		}
+	}
+	var live []ID
+	for i := 0; i < len(members); i++ {
+		p := members[i]
+		members = append(members, children[p.pid]...)
+		if !p.zombie {
+			live = append(live, ID{p.pid, p.start, boot})
+		}
+	}
+	return live
+}
+
+// Stop sends SIGTERM to id's tree, SIGKILL to what is left after grace, and
+// returns once all of it is gone. The caller need not be the parent.
+func (id ID) Stop(grace time.Duration) {
+	members := id.Tree()
+	signalAll(members, syscall.SIGTERM)
+	signalAll(members, syscall.SIGCONT) // a stopped process cannot act on SIGTERM
+	killAt := time.Now().Add(grace)
+	for pause := time.Millisecond; len(members) > 0; pause = min(2*pause, 50*time.Millisecond) {
+		time.Sleep(pause)
+		members = id.tree(members)
+		late := time.Since(killAt)
+		if late > killWait {
+			return
+		}
+		if late >= 0 {
+			signalAll(members, syscall.SIGKILL)
+		}
+	}
+}
+
+func signalAll(members []ID, signal syscall.Signal) {
+	for _, member := range members {
+		_ = syscall.Kill(member.PID, signal) // it may just have exited
+	}
+}

@@ -1,0 +1,127 @@
+package sandbox
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pi-dsh/pi-dsh/internal/proc"
+)
+
+func (l launch) runBubblewrap(a areas, argv []string, signals <-chan os.Signal) (int, error) {
+	for _, protected := range a.protected {
+		release, err := holdPlace(protected)
+		if err != nil {
+			return 0, fmt.Errorf("protect %s: %w", protected.path, err)
+		}
+		defer release()
+	}
+	visible := slices.Concat(l.Policy.Readable, l.Policy.Protected, a.git.folders, []string{a.workspace, l.Policy.Workspace})
+	if program, err := exec.LookPath(argv[0]); err == nil && filepath.IsAbs(program) {
+		visible = append(visible, program)
+	}
+	if dir, err := os.Getwd(); err == nil {
+		visible = append(visible, dir)
+	}
+	cmd := inherit(slices.Concat(l.Runner.Command, bubblewrapArgs(a, visible), []string{"--"}, argv))
+
+	// bubblewrap answers a signal by killing the command outright. To leave the
+	// command its grace, keep bubblewrap out of the group that gets signalled,
+	// unless it must stay in a terminal's foreground.
+	_, notTerminal := unix.IoctlGetWinsize(0, unix.TIOCGWINSZ)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: notTerminal != nil}
+	if err := cmd.Start(); err != nil {
+		return 0, err
+	}
+	outer := proc.Identify(cmd.Process.Pid)
+	done := make(chan error, 1)
+	go func() { done <- cmd.Wait() }()
+	for {
+		select {
+		case received := <-signals:
+			forward(received, outer)
+		case err := <-done:
+			if cmd.ProcessState == nil {
+				return 0, err
+			}
+			return proc.ExitCode(cmd.ProcessState), nil
+		}
+	}
+}
+
+// forward passes a signal to what runs under parent.
+func forward(received os.Signal, parent proc.ID) {
+	for _, member := range parent.Tree() {
+		if process, err := os.FindProcess(member.PID); err == nil && member != parent {
+			_ = process.Signal(received) // it may just have exited
+			_ = process.Release()
+		}
+	}
+}
+
+type mount struct {
+	path     string
+	writable bool
+}
+
+func bubblewrapArgs(a areas, visible []string) []string {
+	args := []string{
+		"--unshare-pid", "--die-with-parent", "--ro-bind", "/", "/",
+		"--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--setenv", "TMPDIR", "/tmp",
+	}
+	if os.Geteuid() == 0 {
+		// With all its capabilities, root could mount everything writable again.
+		args = append(args, "--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_FOWNER", "--cap-add", "CAP_CHOWN")
+	}
+	for _, m := range mounts(a, visible) {
+		if m.writable {
+			args = append(args, "--bind", m.path, m.path)
+		} else {
+			args = append(args, "--ro-bind", m.path, m.path)
+		}
+	}
+	for _, socket := range a.sockets {
+		if !exists(socket) && filepath.Dir(socket) != "/tmp" {
+			_ = os.Mkdir(socket, 0o700) // so that a server started later is covered too
+		}
+		if isFolder(socket) {
+			args = append(args, "--perms", "0700", "--tmpfs", socket)
+		} else if exists(socket) && !withinAny(filepath.Dir(socket), a.sockets) {
+			args = append(args, "--ro-bind", os.DevNull, socket)
+		}
+	}
+	return args
+}
+
+// mounts lists what to bind, outer paths first.
+func mounts(a areas, visible []string) []mount {
+	paths := slices.Clone(a.writable)
+	for _, path := range resolveAll(visible) {
+		hidden := path != "/tmp" && within(path, "/tmp") || within(path, "/dev/shm")
+		if path == a.workspace || hidden && !withinAny(path, a.writable) {
+			paths = append(paths, path)
+		}
+	}
+	for _, protected := range a.protected {
+		// A mount point cannot be renamed, so binding each folder on the way
+		// stops a command from swapping one for a copy of its own.
+		for path := protected.path; withinAny(path, a.writable) && path != "/"; path = filepath.Dir(path) {
+			paths = append(paths, path)
+		}
+	}
+	slices.SortFunc(paths, func(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) })
+	var list []mount
+	for _, path := range slices.Compact(paths) {
+		writable := a.allows(path)
+		if info, err := os.Lstat(path); err == nil && info.Mode()&os.ModeSymlink == 0 && (writable || path != "/") {
+			list = append(list, mount{path, writable})
+		}
+	}
+	return list
+}

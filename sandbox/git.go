@@ -1,0 +1,171 @@
+package sandbox
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// repository is the git repository that a workspace belongs to, read from its
+// files as gitrepository-layout(5) describes them.
+type repository struct {
+	top     string   // the folder that holds .git
+	folders []string // the git folder; for a linked worktree, then the common one
+}
+
+func findRepository(workspace string) repository {
+	for top := workspace; ; top = filepath.Dir(top) {
+		if dotGit := filepath.Join(top, ".git"); exists(dotGit) {
+			return repository{top: top, folders: gitFolders(dotGit)}
+		}
+		if top == "/" {
+			return repository{}
+		}
+	}
+}
+
+// gitFolders believes a .git file only if its target points back, so that a
+// planted one cannot make some other folder writable.
+func gitFolders(dotGit string) []string {
+	top := filepath.Dir(dotGit)
+	if isFolder(dotGit) {
+		if folder := resolve(dotGit); folder == dotGit || exists(filepath.Join(folder, "HEAD")) {
+			return []string{folder}
+		}
+		return nil
+	}
+	folder := readPointer(dotGit)
+	if folder == "" {
+		return nil
+	}
+	if common := readPointer(filepath.Join(folder, "commondir")); common != "" {
+		if readPointer(filepath.Join(folder, "gitdir")) == dotGit && filepath.Dir(folder) == filepath.Join(common, "worktrees") {
+			return []string{folder, common}
+		}
+		return nil
+	}
+	for _, s := range readConfig(filepath.Join(folder, "config")) {
+		if s.key == "core.worktree" && resolveFrom(folder, s.value) == top {
+			return []string{folder} // a submodule
+		}
+	}
+	return nil
+}
+
+// readPointer resolves the path that a one-line file holds.
+func readPointer(file string) string {
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return ""
+	}
+	return resolveFrom(filepath.Dir(file), strings.TrimSpace(strings.TrimPrefix(string(data), "gitdir:")))
+}
+
+func resolveFrom(base, path string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		base, path = os.Getenv("HOME"), rest
+	}
+	if !filepath.IsAbs(path) {
+		path = base + "/" + path
+	}
+	return resolve(path)
+}
+
+// controls lists the files through which git can be made to run a command.
+func (r repository) controls() []area {
+	var list []area
+	if home, err := os.UserHomeDir(); err == nil {
+		list = append(list, area{filepath.Join(home, ".gitconfig"), fileArea}, area{filepath.Join(home, ".config/git"), folderArea})
+	}
+	if r.top == "" {
+		return list
+	}
+	if dotGit := filepath.Join(r.top, ".git"); !isFolder(dotGit) {
+		list = append(list, area{dotGit, fileArea})
+	}
+	if len(r.folders) > 0 {
+		list = append(list, folderControls(r.folders[len(r.folders)-1], r.top)...)
+	}
+	return list
+}
+
+func folderControls(folder, top string) []area {
+	config := filepath.Join(folder, "config")
+	list := []area{{filepath.Join(folder, "hooks"), folderArea}, {config, fileArea}, {filepath.Join(folder, "commondir"), absentArea}}
+	worktreeConfig := false
+	for _, s := range readConfig(config) {
+		switch s.key {
+		case "core.worktree":
+			top = resolveFrom(folder, s.value)
+			if dotGit := filepath.Join(top, ".git"); exists(dotGit) && !isFolder(dotGit) {
+				list = append(list, area{dotGit, fileArea})
+			}
+		case "core.hookspath":
+			list = append(list, area{resolveFrom(top, s.value), folderArea})
+		case "include.path", "includeif.path":
+			list = append(list, area{resolveFrom(folder, s.value), fileArea})
+		case "extensions.worktreeconfig":
+			worktreeConfig = true
+			list = append(list, area{filepath.Join(folder, "config.worktree"), fileArea})
+		}
+	}
+	worktrees, _ := os.ReadDir(filepath.Join(folder, "worktrees"))
+	for _, entry := range worktrees {
+		worktree := filepath.Join(folder, "worktrees", entry.Name())
+		list = append(list, area{filepath.Join(worktree, "commondir"), absentArea}, area{filepath.Join(worktree, "gitdir"), absentArea})
+		if worktreeConfig {
+			list = append(list, area{filepath.Join(worktree, "config.worktree"), fileArea})
+		}
+	}
+	// A submodule's name may hold slashes, so its git folder lies at any depth.
+	_ = filepath.WalkDir(filepath.Join(folder, "modules"), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && exists(filepath.Join(path, "HEAD")) {
+			list = append(list, folderControls(path, top)...)
+			return fs.SkipDir
+		}
+		return nil
+	})
+	return list
+}
+
+// controlsGit recognises the hooks and configuration of any repository by name,
+// even one that is nested in the workspace or does not exist yet.
+func controlsGit(path string) bool {
+	parts := strings.Split(strings.ToLower(path), "/")
+	at := slices.Index(parts, ".git")
+	return at >= 0 && (at == len(parts)-1 || slices.Contains([]string{"hooks", "config", "config.worktree", "commondir"}, parts[at+1]))
+}
+
+// setting is one line of a git configuration file. Its key is section.name in
+// lower case, without any subsection.
+type setting struct{ key, value string }
+
+var configLine = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^\s*(?:\[([\w-]+)(?:\.[\w.-]*|\s+"(?:[^"\\]|\\.)*")?\])?\s*(?:([\w-]+)\s*(?:=\s*("[^"]*"|[^#;]*))?)?\s*(?:[#;].*)?$`)
+})
+
+// readConfig does not run git, which would obey the very file that is in
+// question. A line that it cannot read becomes a setting without a key.
+func readConfig(file string) []setting {
+	data, _ := os.ReadFile(file)
+	var settings []setting
+	section := ""
+	for line := range strings.Lines(strings.TrimPrefix(string(data), "\uFEFF")) {
+		match := configLine().FindStringSubmatch(strings.TrimSpace(line))
+		if match == nil {
+			settings = append(settings, setting{value: line})
+			continue
+		}
+		if match[1] != "" {
+			section = match[1]
+		}
+		if match[2] != "" {
+			settings = append(settings, setting{strings.ToLower(section + "." + match[2]), strings.Trim(match[3], "\" \t")})
+		}
+	}
+	return settings
+}
