@@ -1,0 +1,138 @@
+// The side of the protocol that goja, Node and mossbed share.
+
+/** @param {Host} host */
+function createGuest(host) {
+  const { stringify } = JSON;
+  /** @type {Map<number, {resolve(value: unknown): void, reject(error: Error): void, error: Error}>} */
+  const waiting = new Map();
+  /** Rejections that nothing has handled yet. @type {Map<unknown, unknown>} */
+  const unhandled = new Map();
+  let lastId = 0;
+  /** Identifies the running program, so that a finished one's leftovers cannot end the next. @type {object | null} */
+  let running = null;
+  /** @type {(source: string) => any} */
+  let evaluate = (source) => (0, eval)(source);
+
+  /** @type {Bindings["call"]} */
+  function call(name, args) {
+    // Made now, while the stack still shows the line that called.
+    const error = new Error();
+    return new Promise((resolve, reject) => {
+      const loss = findLoss(args);
+      if (loss || !running) {
+        const message = loss ? `${name}: arguments${loss.path} is ${loss.what}, which is not JSON` : "the program has ended";
+        throw Object.assign(error, { message, code: "INVALID_ARGUMENT" });
+      }
+      waiting.set(++lastId, { resolve, reject, error });
+      host.send(stringify({ type: "call", id: lastId, waiting: waiting.size, name, args }));
+    });
+  }
+
+  /** @param {{value?: unknown, failure?: Failure}} ending */
+  function end(ending) {
+    if (!running) return;
+    host.send(stringify({ type: "done", waiting: waiting.size, ...ending }));
+    running = null;
+    waiting.clear();
+    unhandled.clear();
+  }
+
+  /** @param {unknown} thrown */
+  function fail(thrown) {
+    /** @type {Failure} */
+    const failure = { kind: "exception", message: formatValue(thrown) };
+    if (thrown instanceof Error) {
+      failure.stack = String(thrown.stack);
+      if ("code" in thrown && typeof thrown.code === "string") failure.code = thrown.code;
+    }
+    end({ failure });
+  }
+
+  /** Ends the program with a rejection that it overlooked, if there is one. */
+  function failIfUnhandled() {
+    for (const reason of unhandled.values()) fail(reason);
+  }
+
+  /** @param {unknown} value */
+  function succeed(value) {
+    failIfUnhandled();
+    const loss = value === undefined ? null : findLoss(value);
+    if (loss) end({ failure: { kind: "invalid-output", message: `result${loss.path} is ${loss.what}; return plain JSON` } });
+    else end({ value });
+  }
+
+  /** @param {() => Promise<unknown>} program */
+  async function run(program) {
+    const mine = (running = {});
+    unhandled.clear();
+    try {
+      const value = await program();
+      await new Promise((resolve) => host.later(() => resolve(null)));
+      if (running === mine) succeed(value);
+    } catch (thrown) {
+      if (running === mine) fail(thrown);
+    }
+  }
+
+  /** @param {RunMessage | ReplyMessage} message */
+  function receive(message) {
+    if (message.type === "run") {
+      if (message.prelude) {
+        /** @type {Prelude} */
+        const prelude = evaluate(message.prelude);
+        Reflect.deleteProperty(globalThis, "tools");
+        Object.assign(globalThis, prelude({ call, note, format: formatValues }, message.data));
+      }
+      void run(() => evaluate(message.code)());
+      return;
+    }
+    const waiter = waiting.get(message.id);
+    waiting.delete(message.id);
+    if (message.error) waiter?.reject(Object.assign(waiter.error, message.error));
+    else waiter?.resolve(message.value ?? null);
+  }
+
+  /** @type {Bindings["note"]} */
+  function note(name, text) {
+    host.send(stringify({ type: "note", name, text }));
+  }
+
+  /** @param {unknown[]} values */
+  const log = (...values) => host.print(formatValues(...values));
+  /** @type {(holds: unknown, ...values: unknown[]) => unknown} */
+  const assert = (holds, ...values) => holds || log("Assertion failed:", ...values);
+  const methods = ["log", "info", "warn", "error", "debug", "trace", "dir", "table", "group"];
+
+  Object.assign(globalThis, {
+    console: Object.assign(globalThis.console ?? {}, { assert, groupEnd() {} }, Object.fromEntries(methods.map((name) => [name, log]))),
+    tools: new Proxy({}, {
+      // "then" and "toJSON" are probed by await and by JSON.stringify.
+      get: (_target, name) =>
+        typeof name === "symbol" || name === "then" || name === "toJSON" ? undefined : (args = {}) => call(name, args),
+    }),
+    /**
+     * A persistent program hands over an eval inside its own scope. The next
+     * one is evaluated there, and so sees its top-level declarations.
+     * @param {typeof evaluate} inScope
+     */
+    __keepScope(inScope) {
+      evaluate = inScope;
+    },
+  });
+
+  return {
+    run,
+    receive,
+    fail,
+    awaitsHost: () => !running || waiting.size > 0,
+    /** @type {(promise: unknown, reason: unknown) => unknown} */
+    rejected: (promise, reason) => unhandled.set(promise, reason),
+    /** @type {(promise: unknown) => unknown} */
+    handled: (promise) => unhandled.delete(promise),
+    /** Called when no timer, I/O or reply is left that could wake the program. */
+    stalled() {
+      failIfUnhandled();
+      end({ failure: { kind: "exception", message: "the program awaits a promise that can never settle" } });
+    },
+  };
+}

@@ -1,0 +1,110 @@
+// Runs programs in Node. protocol.go describes the descriptors and frames.
+
+/** @param {{marker: string, chunkBytes: number, graceMs: number, memoryBytes: number}} settings */
+function serveNode(settings) {
+  const { writeSync } = require("node:fs");
+  const { Socket } = require("node:net");
+  const { Writable } = require("node:stream");
+  const { Console } = require("node:console");
+  const { Worker } = require("node:worker_threads");
+  const { setImmediate } = require("node:timers");
+  const { parse } = JSON;
+
+  for (const name of Object.keys(process.env)) delete process.env[name];
+
+  /** Writes at once, so that a loop that never yields loses no logs. @param {Uint8Array} bytes */
+  function write(bytes) {
+    for (let written = 0; written < bytes.length; ) {
+      try {
+        written += writeSync(1, bytes, written);
+      } catch (error) {
+        if (/** @type {NodeJS.ErrnoException} */ (error).code !== "EAGAIN") throw error;
+      }
+    }
+  }
+
+  const output = new Writable({
+    write(chunk, _encoding, done) {
+      write(chunk);
+      done();
+    },
+  });
+  for (const stream of ["stdout", "stderr"]) Object.defineProperty(process, stream, { value: Object.assign(output, { fd: 1 }) });
+  globalThis.console = new Console(output);
+
+  const input = new Socket({ fd: 3, readable: true, writable: false });
+  // While no reply is due, only the program's own timers and I/O keep Node going.
+  const holdIfWaiting = () => (guest.awaitsHost() ? input.ref() : input.unref());
+  const [more, last, newline] = [`${settings.marker}+`, `${settings.marker}.`, "\n"].map((text) => Buffer.from(text));
+  const guest = createGuest({
+    send(json) {
+      const bytes = Buffer.from(json);
+      for (let start = 0; start < bytes.length; start += settings.chunkBytes) {
+        const end = start + settings.chunkBytes;
+        write(Buffer.concat([end < bytes.length ? more : last, bytes.subarray(start, end), newline]));
+      }
+      input.ref();
+    },
+    print: (line) => write(Buffer.from(`${line}\n`)),
+    later: setImmediate,
+  });
+
+  let partial = "";
+  input.setEncoding("utf8").on("data", (chunk) => {
+    const lines = String(chunk).split("\n");
+    lines[0] = partial + lines[0];
+    partial = lines.pop() ?? "";
+    for (const line of lines) guest.receive(parse(line));
+    holdIfWaiting();
+  });
+  input.on("end", () => setInterval(() => {}, 1000)); // the watcher ends the whole group
+  process.on("beforeExit", guest.stalled);
+  process.on("uncaughtException", guest.fail);
+  process.on("unhandledRejection", (reason, promise) => guest.rejected(promise, reason));
+  process.on("rejectionHandled", guest.handled);
+
+  new Worker(`(${watchNode})(require("node:worker_threads").workerData)`, { eval: true, workerData: settings, execArgv: [] }).unref();
+}
+
+/**
+ * Runs in a thread of its own, since the program may never yield. It reports
+ * where the program is when told to stop, or when buffers, which lie outside
+ * the capped heap, have grown too large.
+ * @param {Parameters<typeof serveNode>[0]} settings
+ */
+function watchNode(settings) {
+  const { writeSync } = require("node:fs");
+  const { Socket } = require("node:net");
+  let stopping = false;
+
+  /** @param {Failure["kind"]} kind */
+  function stop(kind) {
+    if (stopping) return;
+    stopping = true;
+    setTimeout(() => process.kill(0, "SIGKILL"), settings.graceMs);
+    /** @param {string} stack */
+    const report = (stack) => {
+      const failure = { kind, message: "out of memory", stack: stack.slice(0, settings.chunkBytes / 2) };
+      try {
+        writeSync(1, `${settings.marker}!${JSON.stringify({ type: "done", broken: true, failure })}\n`);
+      } catch (error) {
+        if (/** @type {NodeJS.ErrnoException} */ (error).code === "EPIPE") process.kill(0, "SIGKILL");
+      }
+    };
+    setTimeout(report, 500, ""); // an idle program never pauses
+    const session = new (require("node:inspector").Session)();
+    /** @type {Map<string, string>} */
+    const urls = new Map();
+    session.connectToMainThread();
+    session.on("Debugger.scriptParsed", ({ params }) => urls.set(params.scriptId, params.url));
+    session.on("Debugger.paused", ({ params }) => {
+      const places = params.callFrames.map((frame) => frame.location).filter((at) => urls.get(at.scriptId) === "program");
+      report(places.map((at) => `program:${at.lineNumber + 1}:${(at.columnNumber ?? 0) + 1}`).join(" "));
+    });
+    session.post("Debugger.enable");
+    session.post("Debugger.pause");
+  }
+
+  new Socket({ fd: 4, readable: true, writable: false }).on("close", () => stop("timeout")).resume();
+  setInterval(() => process.memoryUsage.rss() > settings.memoryBytes && stop("worker-exit"), 50);
+}

@@ -1,0 +1,40 @@
+// The messages of protocol.go, and what each JavaScript runner provides to guest.js.
+
+interface Failure {
+  kind: "exception" | "invalid-output" | "worker-exit" | "timeout";
+  message: string;
+  code?: string;
+  stack?: string;
+}
+
+interface RunMessage {
+  type: "run";
+  code: string;
+  prelude?: string;
+  data?: unknown;
+}
+
+interface ReplyMessage {
+  type: "reply";
+  id: number;
+  value?: unknown;
+  error?: { message: string; code?: string };
+}
+
+interface Host {
+  /** Sends one message, as JSON. */
+  send(json: string): void;
+  /** Adds a line to the logs. */
+  print(line: string): void;
+  /** Calls back once the promise jobs that are queued now have run. */
+  later(callback: () => void): void;
+}
+
+/** What a prelude builds a program's globals from. */
+interface Bindings {
+  call(name: string, args: unknown): Promise<unknown>;
+  note(name: string, text: string): void;
+  format(...values: unknown[]): string;
+}
+
+type Prelude = (bindings: Bindings, data: any) => object;
