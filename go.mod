@@ -39,6 +39,6 @@ require (
 	golang.org/x/image v0.49.0
 	golang.org/x/sync v0.25.0 // indirect
 	golang.org/x/sys v0.51.0
-	golang.org/x/text v0.45.0 // indirect
+	golang.org/x/text v0.45.0
 	pgregory.net/rapid v1.3.0 // indirect
 )

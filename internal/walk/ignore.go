@@ -1,0 +1,86 @@
+package walk
+
+import (
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+const maxIgnoreFileBytes = 16 << 20
+
+// ignoreFile holds one folder's rules, which overrule those of its parent. Nil ignores nothing.
+type ignoreFile struct {
+	dir    string // ends in a slash
+	rules  []rule
+	parent *ignoreFile
+}
+
+type rule struct {
+	glob           string
+	prefix, suffix string // plain text at the glob's ends, which rules out most paths cheaply
+	anchored       bool   // matched against the path from dir, not just the base name
+	foldersOnly    bool
+	negated        bool
+}
+
+// repositoryRules starts afresh, since an outer repository has no say in an inner one.
+func repositoryRules(dir string) *ignoreFile { return loadIgnoreFile(dir, ".git/info/exclude", nil) }
+
+func loadIgnoreFile(dir, name string, parent *ignoreFile) *ignoreFile {
+	if info, err := os.Stat(dir + name); err != nil || !info.Mode().IsRegular() || info.Size() > maxIgnoreFileBytes {
+		return parent
+	}
+	data, _ := os.ReadFile(dir + name) // as in git, one that cannot be read has no rules
+	file := &ignoreFile{dir: dir, parent: parent}
+	for line := range strings.Lines(strings.TrimPrefix(string(data), "\uFEFF")) {
+		if r, ok := parseRule(strings.TrimRight(line, "\r\n")); ok {
+			file.rules = append(file.rules, r)
+		}
+	}
+	return file
+}
+
+func parseRule(line string) (r rule, ok bool) {
+	glob := strings.TrimRight(line, " ")
+	if strings.HasSuffix(glob, `\`) && glob != line {
+		glob += " "
+	}
+	if glob == "" || glob[0] == '#' {
+		return r, false
+	}
+	glob, r.negated = strings.CutPrefix(glob, "!")
+	glob, r.foldersOnly = strings.CutSuffix(glob, "/")
+	r.anchored = strings.Contains(glob, "/")
+	glob = strings.TrimPrefix(glob, "/")
+	// Unlike the glob library, git does not let "a/**" match "a", and has no braces.
+	if strings.HasSuffix(glob, "/**") {
+		glob += "/*"
+	}
+	for _, brace := range []string{"{", "}"} {
+		glob = strings.ReplaceAll(strings.ReplaceAll(glob, `\`+brace, brace), brace, `\`+brace)
+	}
+	r.glob, r.prefix = glob, glob
+	const special = `*?[]\/`
+	if first := strings.IndexAny(glob, special); first >= 0 {
+		r.prefix, r.suffix = glob[:first], glob[strings.LastIndexAny(glob, special)+1:]
+	}
+	return r, doublestar.ValidatePattern(glob)
+}
+
+func (f *ignoreFile) ignores(path, name string, isDir bool) bool {
+	for ; f != nil; f = f.parent {
+		for i := range slices.Backward(f.rules) {
+			r, subject := &f.rules[i], name
+			if r.anchored {
+				subject = path[len(f.dir):]
+			}
+			if (isDir || !r.foldersOnly) && strings.HasPrefix(subject, r.prefix) && strings.HasSuffix(subject, r.suffix) &&
+				doublestar.MatchUnvalidated(r.glob, subject) {
+				return !r.negated
+			}
+		}
+	}
+	return false
+}

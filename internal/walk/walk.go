@@ -1,0 +1,140 @@
+// Package walk lists a tree as git sees it: hidden files count, while .git and
+// whatever .gitignore names do not.
+package walk
+
+import (
+	"context"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// Entry is a file, folder or link. Links are never followed.
+type Entry struct {
+	Path string // relative to the root of the walk
+	Type fs.FileMode
+}
+
+// lookAhead bounds the folders that wait to be read before their turn.
+const lookAhead = 256
+
+// Tree calls visit for everything below root, in name order, until it returns
+// false. Folders are read in parallel, but visit runs on the caller's goroutine.
+// Ignore files above root apply up to the top of its repository or, outside any
+// repository, up to workspace. Tree returns the folders that it could not read.
+func Tree(ctx context.Context, root, workspace string, visit func(Entry) bool) (unreadable []string, err error) {
+	ctx, stop := context.WithCancel(ctx)
+	w := walker{root: strings.TrimSuffix(root, "/") + "/", visit: visit, ahead: make(chan func() listing, lookAhead)}
+	var readers sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		readers.Go(func() {
+			for list := range w.ahead {
+				if ctx.Err() == nil {
+					list()
+				}
+			}
+		})
+	}
+	top := w.list(w.root, inheritedRules(root, workspace))
+	if err = top.err; err == nil {
+		w.descend(ctx, top)
+		err = ctx.Err()
+	}
+	stop()
+	close(w.ahead)
+	readers.Wait()
+	return w.unreadable, err
+}
+
+type walker struct {
+	root       string // ends in a slash
+	visit      func(Entry) bool
+	ahead      chan func() listing
+	unreadable []string
+}
+
+// listing is what is not ignored in one folder, and the rules for its children.
+type listing struct {
+	entries []Entry
+	rules   *ignoreFile
+	err     error
+}
+
+func (w *walker) descend(ctx context.Context, folder listing) bool {
+	var children []func() listing
+	for _, entry := range folder.entries {
+		if entry.Type.IsDir() {
+			list := sync.OnceValue(func() listing { return w.list(w.root+entry.Path+"/", folder.rules) })
+			children = append(children, list)
+			select {
+			case w.ahead <- list:
+			default:
+			}
+		}
+	}
+	for _, entry := range folder.entries {
+		if ctx.Err() != nil || !w.visit(entry) {
+			return false
+		}
+		if !entry.Type.IsDir() {
+			continue
+		}
+		child := children[0]()
+		children[0], children = nil, children[1:]
+		if child.err != nil {
+			w.unreadable = append(w.unreadable, entry.Path)
+		}
+		if !w.descend(ctx, child) {
+			return false
+		}
+	}
+	return true
+}
+
+// list reads dir, which ends in a slash.
+func (w *walker) list(dir string, rules *ignoreFile) listing {
+	found, err := os.ReadDir(dir)
+	has := func(name string) bool {
+		_, ok := slices.BinarySearchFunc(found, name, func(e fs.DirEntry, name string) int { return strings.Compare(e.Name(), name) })
+		return ok
+	}
+	if has(".git") {
+		rules = repositoryRules(dir)
+	}
+	if has(".gitignore") {
+		rules = loadIgnoreFile(dir, ".gitignore", rules)
+	}
+	entries := make([]Entry, 0, len(found))
+	for _, e := range found {
+		if path := dir + e.Name(); e.Name() != ".git" && !rules.ignores(path, e.Name(), e.IsDir()) {
+			entries = append(entries, Entry{path[len(w.root):], e.Type()})
+		}
+	}
+	return listing{entries, rules, err}
+}
+
+// inheritedRules loads the ignore files of the folders above root.
+func inheritedRules(root, workspace string) *ignoreFile {
+	var above []string
+	var rules *ignoreFile
+	for dir := root; ; {
+		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
+			rules = repositoryRules(strings.TrimSuffix(dir, "/") + "/")
+			break
+		}
+		parent := filepath.Dir(dir)
+		if parent == dir {
+			above = above[:slices.Index(above, workspace)+1]
+			break
+		}
+		dir, above = parent, append(above, parent)
+	}
+	for _, dir := range slices.Backward(above) {
+		rules = loadIgnoreFile(strings.TrimSuffix(dir, "/")+"/", ".gitignore", rules)
+	}
+	return rules
+}

@@ -1,0 +1,166 @@
+package files
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/text"
+	"github.com/pi-dsh/pi-dsh/sandbox"
+)
+
+type writeArgs struct {
+	Path    string `json:"path"`
+	Content string `json:"content"`
+}
+
+func (w *workspace) write(ctx context.Context, call *agent.Call, in writeArgs) (agent.Result, error) {
+	if strings.HasSuffix(in.Path, "/") {
+		return agent.Result{}, fmt.Errorf("%s names a folder; give the path of a file, and its folders are made", in.Path)
+	}
+	verb := "Created"
+	details, err := w.change(ctx, call, in.Path, func(old original) (string, error) {
+		if old.info != nil {
+			verb = "Replaced"
+		}
+		return in.Content, nil
+	})
+	if err != nil {
+		return agent.Result{}, err
+	}
+	return agent.Result{Content: llm.Text(fmt.Sprintf("%s %s (%s).", verb, in.Path, text.Count(len(in.Content), "byte"))), Details: details}, nil
+}
+
+type editArgs struct {
+	Path  string        `json:"path"`
+	Edits []replacement `json:"edits"`
+}
+
+func (w *workspace) edit(ctx context.Context, call *agent.Call, in editArgs) (agent.Result, error) {
+	details, err := w.change(ctx, call, in.Path, func(old original) (string, error) {
+		switch {
+		case old.info == nil:
+			return "", fmt.Errorf("%w: %s does not exist; use write to create it", errNotFound, in.Path)
+		case old.tooLarge():
+			return "", fmt.Errorf("%s is over %d MiB, too large to edit; use sed in bash", in.Path, maxLoadedBytes>>20)
+		}
+		edited, err := applyEdits(old.content, in.Edits)
+		if err != nil {
+			return "", fmt.Errorf("%s is unchanged: %w", in.Path, err)
+		}
+		return edited, nil
+	})
+	if err != nil {
+		return agent.Result{}, err
+	}
+	summary := fmt.Sprintf("Edited %s: %s, +%d -%d lines from line %d.", in.Path, text.Count(len(in.Edits), "replacement"), details.added, details.removed, details.FirstChangedLine)
+	return agent.Result{Content: llm.Text(summary), Details: details}, nil
+}
+
+// mendEditArgs accepts edits as a JSON string or a lone object, and one edit given beside the path.
+func mendEditArgs(args json.RawMessage) json.RawMessage {
+	edits := gjson.GetBytes(args, "edits")
+	if edits.Type == gjson.String && gjson.Valid(edits.Str) {
+		edits = gjson.Parse(edits.Str)
+	}
+	var list []string
+	for _, edit := range edits.Array() { // which takes a lone value as a list of one
+		list = append(list, edit.Raw)
+	}
+	if old, updated := gjson.GetBytes(args, "oldText"), gjson.GetBytes(args, "newText"); old.Type == gjson.String && updated.Type == gjson.String {
+		list = append(list, `{"oldText":`+old.Raw+`,"newText":`+updated.Raw+`}`)
+		args, _ = sjson.DeleteBytes(args, "oldText") // these fail only on a malformed path
+		args, _ = sjson.DeleteBytes(args, "newText")
+	}
+	if len(list) > 0 {
+		args, _ = sjson.SetRawBytes(args, "edits", []byte("["+strings.Join(list, ",")+"]"))
+	}
+	return args
+}
+
+// original is a file before a change.
+type original struct {
+	info    fs.FileInfo // nil if there is no file
+	content string      // empty if it is too large
+}
+
+func (o original) tooLarge() bool { return o.info.Size() > maxLoadedBytes }
+
+func load(path string) (original, version, error) {
+	file, info, err := openRegular(path, os.O_RDONLY)
+	if errors.Is(err, fs.ErrNotExist) {
+		return original{}, version{}, nil
+	} else if err != nil {
+		return original{}, version{}, err
+	}
+	defer file.Close()
+	old := original{info: info}
+	if old.tooLarge() {
+		return old, versionOfLarge(info), nil
+	}
+	var content strings.Builder
+	content.Grow(int(info.Size()))
+	hash := sha256.New()
+	_, err = io.Copy(io.MultiWriter(&content, hash), io.LimitReader(file, maxLoadedBytes))
+	old.content = content.String()
+	return old, version(hash.Sum(nil)), err
+}
+
+// change stores what transform makes of a file, if the sandbox allows it and
+// the agent has seen the file as it is now.
+func (w *workspace) change(ctx context.Context, call *agent.Call, name string, transform func(original) (string, error)) (*changeDetails, error) {
+	mode := w.sandbox.Mode()
+	if call.ReadOnly {
+		mode = sandbox.ReadOnly
+	}
+	path := w.absolute(name)
+	if call.Name == "edit" {
+		path = lookalike(path)
+	}
+	resolved, err := resolve(path)
+	if err != nil {
+		return nil, failure("write", name, err)
+	}
+	if err := w.sandbox.Policy(mode).CheckWrite(resolved); err != nil {
+		return nil, err
+	}
+	unlock, err := w.locks.lock(ctx, resolved)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+
+	old, now, err := load(resolved)
+	if err != nil {
+		return nil, failure("write", name, err)
+	}
+	if old.info != nil {
+		if err := w.checkSeen(name, resolved, now); err != nil {
+			return nil, err
+		}
+	}
+	content, err := transform(old)
+	if err != nil {
+		return nil, err
+	}
+	if err := (target{resolved, mode != sandbox.FullAccess}).save(old, content); err != nil {
+		return nil, failure("write", name, err)
+	}
+	w.seen.Store(resolved, version(sha256.Sum256([]byte(content))))
+	if old.info != nil && old.tooLarge() {
+		return nil, nil
+	}
+	details := describeChange(name, old.content, content)
+	return &details, nil
+}

@@ -1,0 +1,191 @@
+package files
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/walk"
+)
+
+type grepArgs struct {
+	Pattern    string `json:"pattern"`
+	Path       string `json:"path,omitempty"`
+	Glob       string `json:"glob,omitempty" doc:"Only these files, as in *.ts."`
+	IgnoreCase bool   `json:"ignoreCase,omitempty"`
+	Literal    bool   `json:"literal,omitempty"`
+	Context    int    `json:"context,omitempty" doc:"Lines around each match."`
+	Limit      int    `json:"limit,omitempty" doc:"Default 100."`
+}
+
+// grepResult is what programs get from grep.
+type grepResult struct {
+	Matches   []grepMatch `json:"matches"`
+	Truncated bool        `json:"truncated"`
+}
+
+type grepMatch struct {
+	Path string `json:"path"`
+	Line int    `json:"line"`
+	Text string `json:"text"`
+}
+
+// search is one call of grep.
+type search struct {
+	listing
+	pattern        *pattern
+	root           string
+	limit, context int
+	value          grepResult
+	unreadable     []string
+}
+
+func (w *workspace) grep(ctx context.Context, _ *agent.Call, in grepArgs) (agent.Result, error) {
+	s := &search{root: w.absolute(in.Path), context: min(max(in.Context, 0), maxReadLines), value: grepResult{Matches: []grepMatch{}}}
+	var limitErr, patternErr error
+	s.limit, limitErr = limitOr(in.Limit, 100)
+	s.pattern, patternErr = compilePattern(in.Pattern, in.Literal, in.IgnoreCase)
+	wanted, globErr := w.globIn(s.root, in.Glob)
+	if err := cmp.Or(limitErr, patternErr, globErr); err != nil {
+		return agent.Result{}, err
+	}
+	info, err := os.Stat(s.root)
+	switch {
+	case err != nil:
+	case info.IsDir():
+		err = s.tree(ctx, w.dir, wanted)
+	case info.Mode().IsRegular():
+		name := filepath.Base(s.root)
+		s.root = filepath.Dir(s.root)
+		found := s.scan(ctx, &scanner{matcher: matcher{pattern: s.pattern}}, name)
+		if err = found.err; err == nil {
+			s.report(found)
+		}
+		if found.binary {
+			s.note("%s holds binary data or UTF-16 text, which is not searched.", displayName(name))
+		}
+	default:
+		err = errors.New("it is a pipe, socket or device")
+	}
+	if err = cmp.Or(ctx.Err(), err); err != nil {
+		return agent.Result{}, failure("search", in.Path, err)
+	}
+	if s.details.LinesTruncated {
+		s.note("Lines are cut at %d characters; read shows them whole.", maxLineChars)
+	}
+	s.noteUnreadable(s.unreadable)
+	return s.result(s.value, "No matches."), nil
+}
+
+// batch is files that one worker scans in a row, which costs less than handing over each.
+type batch struct {
+	paths []string
+	found chan []fileHits
+}
+
+const batchSize = 32
+
+// tree scans files in parallel but reports them in the walk's order, so that a
+// search gives the same answer each time, even when it stops at its limit.
+func (s *search) tree(ctx context.Context, workspace string, wanted func(string) bool) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	workers := runtime.GOMAXPROCS(0)
+	todo, inOrder := make(chan batch, 4*workers), make(chan batch, 4*workers)
+	var running sync.WaitGroup
+	for range workers {
+		running.Go(func() {
+			sc := &scanner{matcher: matcher{pattern: s.pattern}}
+			for b := range todo {
+				b.found <- s.scanBatch(ctx, sc, b.paths)
+			}
+		})
+	}
+	running.Go(func() {
+		for b := range inOrder {
+			for _, found := range <-b.found {
+				if ctx.Err() == nil && !s.report(found) {
+					stop()
+				}
+			}
+		}
+	})
+	var paths []string
+	flush := func() {
+		b := batch{paths, make(chan []fileHits, 1)}
+		todo <- b
+		inOrder <- b
+		paths = make([]string, 0, batchSize)
+	}
+	unreadable, err := walk.Tree(ctx, s.root, workspace, func(e walk.Entry) bool {
+		if e.Type.IsRegular() && wanted(e.Path) {
+			if paths = append(paths, e.Path); len(paths) == batchSize {
+				flush()
+			}
+		}
+		return true
+	})
+	flush()
+	close(todo)
+	close(inOrder)
+	running.Wait()
+	if s.unreadable = append(s.unreadable, unreadable...); s.value.Truncated {
+		return nil // the walk was only stopped
+	}
+	return err
+}
+
+func (s *search) scanBatch(ctx context.Context, sc *scanner, paths []string) (all []fileHits) {
+	size := 0
+	for _, path := range paths {
+		if found := s.scan(ctx, sc, path); len(found.lines) > 0 || found.err != nil {
+			if all, size = append(all, found), size+found.size; size > maxResultBytes {
+				break // the result ends within these
+			}
+		}
+	}
+	return all
+}
+
+// report adds one file's lines to the result and says whether there is room for more.
+func (s *search) report(found fileHits) bool {
+	if found.err != nil {
+		s.unreadable = append(s.unreadable, found.path)
+	}
+	name, last := displayName(found.path), -s.context
+	for _, line := range found.lines {
+		atLimit := len(s.value.Matches) == s.limit
+		if atLimit && line.matches {
+			s.details.MatchLimitReached, s.value.Truncated = s.limit, true
+			s.noteLimit(s.limit, "matches")
+			return false
+		}
+		if atLimit && line.number > last+s.context {
+			continue
+		}
+		separator := "-"
+		if line.matches {
+			separator, last = ":", line.number
+		}
+		if !s.add(fmt.Sprintf("%s%s%d%[2]s %[4]s", name, separator, line.number, line.text)) {
+			s.value.Truncated = true
+			return false
+		}
+		s.details.LinesTruncated = s.details.LinesTruncated || line.cut
+		if line.matches {
+			s.value.Matches = append(s.value.Matches, grepMatch{found.path, line.number, line.text})
+		}
+	}
+	return true
+}
+
+func (s *search) pathOf(relative string) string {
+	return strings.TrimSuffix(s.root, "/") + "/" + relative
+}

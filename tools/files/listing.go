@@ -1,0 +1,101 @@
+package files
+
+import (
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/text"
+)
+
+// cutDetails tells front ends, in Pi's fields, which limit a result ran into.
+type cutDetails struct {
+	Truncation         *truncation `json:"truncation,omitempty"`
+	MatchLimitReached  int         `json:"matchLimitReached,omitempty"`
+	ResultLimitReached int         `json:"resultLimitReached,omitempty"`
+	EntryLimitReached  int         `json:"entryLimitReached,omitempty"`
+	LinesTruncated     bool        `json:"linesTruncated,omitempty"`
+}
+
+// listing gathers the lines of a result, up to maxResultBytes.
+type listing struct {
+	text    strings.Builder
+	lines   int
+	notes   []string
+	details cutDetails
+}
+
+// add reports whether the line still fitted.
+func (l *listing) add(line string) bool {
+	if l.text.Len()+len(line) > maxResultBytes && !l.full() {
+		l.details.Truncation = &truncation{Truncated: true, TruncatedBy: "bytes", OutputLines: l.lines, MaxBytes: maxResultBytes}
+		l.note("Stopped at the 50 KiB limit; ask for less.")
+	}
+	if l.full() {
+		return false
+	}
+	l.text.WriteString(line + "\n")
+	l.lines++
+	return true
+}
+
+func (l *listing) full() bool { return l.details.Truncation != nil }
+
+func (l *listing) note(format string, args ...any) {
+	l.notes = append(l.notes, fmt.Sprintf(format, args...))
+}
+
+func (l *listing) noteLimit(limit int, what string) {
+	l.note("Stopped at the limit of %d %s; there are more. Raise limit or ask for less.", limit, what)
+}
+
+// noteUnreadable keeps "no match" from being taken as proof about places that were not searched.
+func (l *listing) noteUnreadable(paths []string) {
+	if len(paths) > 0 {
+		l.note("%s could not be read, such as %s.", text.Count(len(paths), "path"), displayName(paths[0]))
+	}
+}
+
+func (l *listing) result(value any, ifEmpty string) agent.Result {
+	shown := strings.TrimSuffix(l.text.String(), "\n")
+	if l.lines == 0 {
+		shown = ifEmpty
+	}
+	if len(l.notes) > 0 {
+		shown += "\n\n[" + strings.Join(l.notes, " ") + "]"
+	}
+	result := agent.Result{Content: llm.Text(shown), Value: value}
+	if l.details != (cutDetails{}) {
+		result.Details = l.details
+	}
+	return result
+}
+
+// displayName quotes a name that could otherwise pass for several lines of a result.
+func displayName(name string) string {
+	if strings.ContainsFunc(name, unicode.IsControl) || !utf8.ValidString(name) {
+		return strconv.Quote(name)
+	}
+	return name
+}
+
+func limitOr(given, standard int) (int, error) {
+	switch {
+	case given < 0:
+		return 0, fmt.Errorf("limit is %d, but must be 1 or more", given)
+	case given == 0:
+		return standard, nil
+	}
+	return given, nil
+}
+
+// withValue declares what programs get from a tool that builds its own result.
+func withValue[T any](tool *agent.Tool) *agent.Tool {
+	tool.Returns = reflect.TypeFor[T]()
+	return tool
+}

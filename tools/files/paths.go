@@ -1,0 +1,113 @@
+package files
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// The codes that errors start with.
+var (
+	errNotFound    = errors.New("FS_NOT_FOUND")
+	errNotObserved = errors.New("FS_NOT_OBSERVED")
+	errStale       = errors.New("FS_STALE_VERSION")
+)
+
+// absolute turns a path as the model gives it into an absolute one.
+func (w *workspace) absolute(name string) string {
+	if bare, marked := strings.CutPrefix(name, "@"); marked {
+		// An @ marks a mention, unless it really starts a name here, as in @types/node.
+		if first, _, _ := strings.Cut(name, "/"); !exists(filepath.Join(w.dir, first)) {
+			name = bare
+		}
+	}
+	if name == "~" || strings.HasPrefix(name, "~/") {
+		if home, err := os.UserHomeDir(); err == nil {
+			name = home + name[1:]
+		}
+	}
+	if filepath.IsAbs(name) {
+		return filepath.Clean(name)
+	}
+	return filepath.Join(w.dir, name)
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// resolve follows the links in an absolute path, to where a file is or would be created.
+func resolve(path string) (string, error) { return resolveWithin(path, 40) }
+
+func resolveWithin(path string, linksLeft int) (string, error) {
+	resolved, err := filepath.EvalSymlinks(path)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return resolved, err
+	}
+	dir, err := resolveWithin(filepath.Dir(path), linksLeft)
+	if err != nil {
+		return "", err
+	}
+	path = filepath.Join(dir, filepath.Base(path))
+	target, err := os.Readlink(path)
+	if err != nil {
+		return path, nil //nolint:nilerr // it is no link, so it is simply not there yet
+	}
+	if !filepath.IsAbs(target) {
+		target = filepath.Join(dir, target)
+	}
+	if linksLeft == 0 {
+		return "", syscall.ELOOP
+	}
+	return resolveWithin(target, linksLeft-1)
+}
+
+// lookalike finds the file that was meant when a name has characters that a
+// model cannot tell apart, such as the narrow space in a macOS screenshot's.
+func lookalike(path string) string {
+	if exists(path) {
+		return path
+	}
+	entries, _ := os.ReadDir(filepath.Dir(path)) // opening the path will report what is wrong
+	wanted := plainCharacters(filepath.Base(path))
+	for _, entry := range entries {
+		if plainCharacters(entry.Name()) == wanted {
+			return filepath.Join(filepath.Dir(path), entry.Name())
+		}
+	}
+	return path
+}
+
+// openRegular opens a file and refuses anything else: a pipe would block for
+// ever, and a device may have no end or act on being opened.
+func openRegular(path string, flag int) (*os.File, fs.FileInfo, error) {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case info.IsDir():
+		return nil, nil, errors.New("it is a folder; ls shows what it holds")
+	case !info.Mode().IsRegular():
+		return nil, nil, errors.New("it is a pipe, socket or device, not a file; use bash for it")
+	}
+	file, err := os.OpenFile(path, flag|syscall.O_NONBLOCK, 0)
+	return file, info, err
+}
+
+// failure words an error about the path that the model knows as name.
+func failure(verb, name string, err error) error {
+	name = cmp.Or(name, ".")
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w: %s does not exist; find or ls shows what does", errNotFound, name)
+	}
+	if pathErr, ok := err.(*fs.PathError); ok { //nolint:errorlint // only a bare one repeats the path and nothing more
+		err = pathErr.Err
+	}
+	return fmt.Errorf("cannot %s %s: %w", verb, name, err)
+}
