@@ -32,10 +32,10 @@ func (l launch) runBubblewrap(a areas, argv []string, signals <-chan os.Signal) 
 	cmd := inherit(slices.Concat(l.Runner.Command, bubblewrapArgs(a, visible), []string{"--"}, argv))
 
 	// bubblewrap answers a signal by killing the command outright. To leave the
-	// command its grace, keep bubblewrap out of the group that gets signalled,
+	// command its grace, keep bubblewrap out of the session that gets signalled,
 	// unless it must stay in a terminal's foreground.
 	_, notTerminal := unix.IoctlGetWinsize(0, unix.TIOCGWINSZ)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: notTerminal != nil}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: notTerminal != nil}
 	if err := cmd.Start(); err != nil {
 		return 0, err
 	}

@@ -39,61 +39,71 @@ func (id ID) Alive() bool {
 
 // Tree returns the live processes of id's group and session with their
 // descendants, id included. They are found even after id itself has exited.
-func (id ID) Tree() []ID { return id.tree(nil) }
+func (id ID) Tree() []ID { return slices.Concat(id.tree(nil)) }
 
-// tree also follows known members, which may since have lost their parent.
-func (id ID) tree(known []ID) []ID {
+// tree returns the members of id's group and session, and apart from them the
+// descendants that left. It also follows known ones, which may be orphans by now.
+func (id ID) tree(known []ID) (inside, outside []ID) {
 	boot := bootID()
 	if id.PID <= 1 || id.Boot != boot {
-		return nil
+		return nil, nil
 	}
 	// A number is not reused while a group or session still bears it.
 	leader, exists := inspect(id.PID)
 	reused := exists && leader.start != id.Start
+	related := func(p info) bool { return !reused && (p.pid == id.PID || p.group == id.PID || p.session == id.PID) }
 
 	var members []info
 	children := map[int][]info{}
 	for _, p := range inspectAll() {
-		related := !reused && (p.pid == id.PID || p.group == id.PID || p.session == id.PID)
-		if related || slices.Contains(known, ID{p.pid, p.start, boot}) {
+		if related(p) || slices.Contains(known, ID{p.pid, p.start, boot}) {
 			members = append(members, p)
 		} else {
 			children[p.parent] = append(children[p.parent], p)
 		}
 	}
-	var live []ID
 	for i := 0; i < len(members); i++ {
 		p := members[i]
 		members = append(members, children[p.pid]...)
-		if !p.zombie {
-			live = append(live, ID{p.pid, p.start, boot})
+		switch {
+		case p.zombie:
+		case related(p):
+			inside = append(inside, ID{p.pid, p.start, boot})
+		default:
+			outside = append(outside, ID{p.pid, p.start, boot})
 		}
 	}
-	return live
+	return inside, outside
 }
 
 // Stop sends SIGTERM to id's tree, SIGKILL to what is left after grace, and
 // returns once all of it is gone. The caller need not be the parent.
 func (id ID) Stop(grace time.Duration) {
-	members := id.Tree()
-	signalAll(members, syscall.SIGTERM)
-	signalAll(members, syscall.SIGCONT) // a stopped process cannot act on SIGTERM
-	killAt := time.Now().Add(grace)
-	for pause := time.Millisecond; len(members) > 0; pause = min(2*pause, 50*time.Millisecond) {
+	inside, outside := id.tree(nil)
+	signalAll(inside, syscall.SIGTERM, syscall.SIGCONT) // a stopped process cannot act on SIGTERM
+	killAt, outsideTold := time.Now().Add(grace), false
+	for pause := time.Millisecond; len(inside)+len(outside) > 0; pause = min(2*pause, 50*time.Millisecond) {
+		// Whoever put a child in a session of its own gets to end it first.
+		if len(inside) == 0 && !outsideTold {
+			signalAll(outside, syscall.SIGTERM, syscall.SIGCONT)
+			outsideTold = true
+		}
 		time.Sleep(pause)
-		members = id.tree(members)
+		inside, outside = id.tree(outside)
 		late := time.Since(killAt)
 		if late > killWait {
 			return
 		}
 		if late >= 0 {
-			signalAll(members, syscall.SIGKILL)
+			signalAll(slices.Concat(inside, outside), syscall.SIGKILL)
 		}
 	}
 }
 
-func signalAll(members []ID, signal syscall.Signal) {
-	for _, member := range members {
-		_ = syscall.Kill(member.PID, signal) // it may just have exited
+func signalAll(members []ID, signals ...syscall.Signal) {
+	for _, signal := range signals {
+		for _, member := range members {
+			_ = syscall.Kill(member.PID, signal) // it may just have exited
+		}
 	}
 }

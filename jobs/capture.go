@@ -1,0 +1,140 @@
+package jobs
+
+import (
+	"crypto/rand"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	progressEvery = 100 * time.Millisecond
+	progressBytes = 8 << 10
+)
+
+// capture holds a foreground command's output: in memory while it is short,
+// and in a log once it is too long to return.
+type capture struct {
+	table *Table
+	limit int
+	began time.Time
+
+	mu       sync.Mutex
+	head     []byte     // all of the output, or its start once there is a log
+	log      *logWriter // nil while the output is short
+	progress func(string)
+	timer    *time.Timer
+}
+
+func (t *Table) newCapture(how Foreground) *capture {
+	return &capture{table: t, limit: how.MaxOutput, progress: how.Progress, began: time.Now()}
+}
+
+func (c *capture) Write(p []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.progress != nil && c.timer == nil {
+		c.timer = time.AfterFunc(progressEvery, c.showProgress)
+	}
+	if c.log == nil && len(c.head)+len(p) > c.limit {
+		c.spill(filepath.Join(c.table.dir, "output-"+strings.ToLower(rand.Text()[:12])))
+	}
+	c.head = append(c.head, p[:min(len(p), c.limit-len(c.head))]...)
+	if c.log != nil {
+		return c.log.Write(p)
+	}
+	return len(p), nil
+}
+
+// spill starts the log. If its file cannot be made, it still holds the tail.
+func (c *capture) spill(stem string) {
+	c.log = newLogWriter(stem, c.table.opts.LogCap)
+	if c.log.err = c.table.prepare(); c.log.err == nil {
+		_ = c.log.create() // kept in c.log.err
+	}
+	_, _ = c.log.Write(c.head)
+}
+
+func (c *capture) showProgress() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.timer = nil
+	newest := c.head
+	if c.log != nil {
+		newest = c.log.tail
+	}
+	if c.progress != nil {
+		c.progress(validText(wholeEnd(wholeStart(lastBytes(newest, progressBytes)))))
+	}
+}
+
+// mute ends the progress reports. From then on only the caller uses c.
+func (c *capture) mute() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.progress = nil
+	if c.timer != nil {
+		c.timer.Stop()
+	}
+}
+
+// handOver moves the output to a job's log, for a supervisor to go on with, and
+// returns how much of it render will have shown.
+func (c *capture) handOver(stem string) (shown int64, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.log == nil {
+		c.spill(stem)
+	} else if c.log.err == nil {
+		c.log.err = os.Rename(c.log.stem+logSuffix, stem+logSuffix)
+		c.log.stem = stem
+	}
+	if c.log.err != nil {
+		return 0, c.log.err
+	}
+	c.log.suspend()
+	unfinished := len(c.log.tail) - len(wholeEnd(c.log.tail))
+	c.log.tail = wholeEnd(c.log.tail)
+	c.log.size -= int64(unfinished)
+	c.head = c.head[:min(int64(len(c.head)), c.log.size)]
+	return c.log.size, nil
+}
+
+// finish closes the log, if there is one, and renders the output.
+func (c *capture) finish() (output, file string) {
+	if c.log == nil {
+		return validText(c.head), ""
+	}
+	switch dropped, err := c.log.close(); {
+	case err != nil:
+		return c.render("", "the rest could not be saved: "+err.Error())
+	case dropped > 0:
+		return c.render(c.log.stem+logSuffix, fmt.Sprintf("%s holds its head and tail, all but %d bytes, within the cap of %s",
+			c.log.stem+logSuffix, dropped, sizeName(c.table.opts.LogCap)))
+	}
+	return c.render(c.log.stem+logSuffix, "")
+}
+
+// render gives the output, or its two ends around a line that says where the rest is.
+func (c *capture) render(file, where string) (output, cutTo string) {
+	if c.log.size <= int64(c.limit) {
+		return validText(c.head), ""
+	}
+	if where == "" {
+		where = fmt.Sprintf("all of it, up to %s, is in %s", sizeName(c.table.opts.LogCap), file)
+	}
+	head := wholeEnd(c.head[:c.limit/2])
+	tail := wholeStart(lastBytes(c.log.tail, min(c.limit/2, c.log.tailCap)))
+	return fmt.Sprintf("%s\n[… output cut: %d of %d bytes are left out here; %s …]\n%s",
+		validText(head), c.log.size-int64(len(head)+len(tail)), c.log.size, where, validText(tail)), file
+}
+
+func sizeName(bytes int64) string {
+	if bytes%(1<<20) == 0 {
+		return fmt.Sprintf("%d MiB", bytes>>20)
+	}
+	return fmt.Sprintf("%d bytes", bytes)
+}

@@ -1,0 +1,89 @@
+package jobs
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Leftover is a shell job of any session that still has processes.
+type Leftover struct {
+	Status
+	Session string `json:"session"`
+	Dir     string `json:"dir"`
+	PID     int    `json:"pid"`
+	Log     string `json:"log"`
+
+	stem   string
+	record record
+}
+
+// Leftovers lists, oldest first, the jobs under root that are running, or that
+// have ended while something they started runs on.
+func Leftovers(root string) []Leftover {
+	var list []Leftover
+	for _, dir := range sessionFolders(root) {
+		for _, stem := range stems(dir) {
+			if r, err := readRecord(stem); err == nil && r.hasProcesses() {
+				status, _ := observe(stem, r)
+				list = append(list, Leftover{status, filepath.Base(dir), r.Dir, r.Process.PID, stem + logSuffix, stem, r})
+			}
+		}
+	}
+	slices.SortFunc(list, func(a, b Leftover) int { return a.Started.Compare(b.Started) })
+	return list
+}
+
+// Kill stops the job. Its session, open now or resumed later, learns the reason.
+func (l Leftover) Kill(reason string, grace time.Duration) error {
+	return stopShell(l.stem, l.record, reason, grace)
+}
+
+func (r record) hasProcesses() bool { return r.Supervisor.Alive() || len(r.Process.Tree()) > 0 }
+
+func sessionFolders(root string) []string {
+	entries, _ := os.ReadDir(root) // there is none before the first job
+	var dirs []string
+	for _, entry := range entries {
+		if entry.IsDir() {
+			dirs = append(dirs, filepath.Join(root, entry.Name()))
+		}
+	}
+	return dirs
+}
+
+// expire deletes the files of the jobs and long outputs that have not changed
+// since a time and have no processes. The open session keeps its records, and
+// with them its numbering. What cannot be deleted is left for the next time.
+func expire(root, open string, since time.Time) {
+	for _, dir := range sessionFolders(root) {
+		entries, _ := os.ReadDir(dir)
+		files, recent := map[string][]string{}, map[string]bool{}
+		for _, entry := range entries {
+			id, _, _ := strings.Cut(entry.Name(), ".")
+			files[id] = append(files[id], filepath.Join(dir, entry.Name()))
+			if info, err := entry.Info(); err != nil || info.ModTime().After(since) {
+				recent[id] = true
+			}
+		}
+		for id, paths := range files {
+			if recent[id] {
+				continue
+			}
+			if r, err := readRecord(filepath.Join(dir, id)); err == nil && r.hasProcesses() {
+				continue
+			}
+			for _, path := range paths {
+				if dir != open || !strings.HasSuffix(path, recordSuffix) {
+					_ = os.Remove(path)
+				}
+			}
+		}
+		// A folder that was empty already may be one that a session has just made.
+		if len(entries) > 0 && dir != open {
+			_ = os.Remove(dir)
+		}
+	}
+}

@@ -1,0 +1,185 @@
+// Package jobs runs shell commands and keeps the table of a session's
+// background work. A short command leaves no file. One that becomes a job is
+// handed to a supervisor process, so that it, its output and its exit code
+// outlive the program that started it.
+package jobs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/proc"
+)
+
+const (
+	defaultGrace = 3 * time.Second
+	// lifelineDelay spares short commands the cost of a lifeline.
+	lifelineDelay = 250 * time.Millisecond
+
+	// wrapperScript reports the exit status on descriptor 3, for a supervisor,
+	// which is not the command's parent. It outlasts signals to the group.
+	wrapperScript = `trap : TERM INT HUP; (exec "$@" 2>&1 3>&-); status=$?; trap '' PIPE; echo $status >&3; exit $status`
+	// lifelineScript ends a process group if its input closes without a word.
+	lifelineScript = `read -r _ || { kill -TERM "-$1" && sleep "$2" && kill -KILL "-$1"; }`
+)
+
+// Command is a program to run without a terminal, input, pager or secrets.
+type Command struct {
+	Argv []string
+	Dir  string
+	// Env holds NAME=value pairs to add to the environment.
+	Env []string
+}
+
+// Bash returns the command that runs a script with bash in dir.
+func Bash(script, dir string) Command {
+	return Command{Argv: []string{"bash", "-c", script}, Dir: dir}
+}
+
+// Run runs cmd, streams its merged output to out and returns its exit code. It
+// returns soon after cmd exits, even if a child still holds the output open.
+// When ctx ends, all that cmd started is stopped and the error is ctx's.
+func Run(ctx context.Context, cmd Command, out io.Writer) (exitCode int, err error) {
+	p, err := start(cmd, defaultGrace)
+	if err != nil {
+		return 0, err
+	}
+	defer p.release()
+	if p.follow(ctx, out) == stillRunning {
+		p.stop(out)
+		return p.exitCode(), ctx.Err()
+	}
+	return p.exitCode(), nil
+}
+
+// process is a command under its wrapper, with the reading ends of its pipes.
+type process struct {
+	*proc.Process
+	cmd            *exec.Cmd
+	grace          time.Duration
+	output, status *os.File
+	cutLifeline    func()
+}
+
+func start(c Command, grace time.Duration) (*process, error) {
+	if len(c.Argv) == 0 {
+		return nil, errors.New("no command was given")
+	}
+	if info, err := os.Stat(c.Dir); err != nil || !info.IsDir() {
+		return nil, fmt.Errorf("the working folder %q does not exist or is not a folder", c.Dir)
+	}
+	if _, err := exec.LookPath(c.Argv[0]); err != nil {
+		return nil, fmt.Errorf("%w; install it or add its folder to PATH", err)
+	}
+	output, outputEnd, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer closeAll(outputEnd)
+	status, statusEnd, err := os.Pipe()
+	if err != nil {
+		closeAll(output)
+		return nil, err
+	}
+	defer closeAll(statusEnd)
+
+	cmd := exec.Command("/bin/sh", append([]string{"-c", wrapperScript, "pi-dsh"}, c.Argv...)...)
+	cmd.Dir, cmd.Stdout, cmd.ExtraFiles = c.Dir, outputEnd, []*os.File{statusEnd}
+	cmd.Env = append(proc.Environ("PWD="+c.Dir, "PAGER=cat", "GIT_PAGER=cat", "GIT_TERMINAL_PROMPT=0", "GIT_EDITOR=true"), c.Env...)
+	wrapper, err := proc.Start(cmd)
+	if err != nil {
+		closeAll(output, status)
+		return nil, err
+	}
+	return &process{wrapper, cmd, grace, output, status, lifeline(wrapper.ID.PID, grace)}, nil
+}
+
+// lifeline ends a foreground command if this program is killed, since nothing
+// would be left that knows of it. The returned function cuts the line harmlessly.
+func lifeline(group int, grace time.Duration) (cut func()) {
+	var watcher *proc.Process
+	var line io.WriteCloser
+	started := make(chan struct{})
+	timer := time.AfterFunc(lifelineDelay, func() {
+		defer close(started)
+		cmd := exec.Command("/bin/sh", "-c", lifelineScript, "pi-dsh", strconv.Itoa(group), fmt.Sprintf("%.3f", grace.Seconds()))
+		cmd.Dir = "/"
+		if line, _ = cmd.StdinPipe(); line != nil {
+			watcher, _ = proc.Start(cmd) // the command is still of use without one
+		}
+	})
+	return sync.OnceFunc(func() {
+		if timer.Stop() {
+			return
+		}
+		if <-started; watcher != nil {
+			_, _ = io.WriteString(line, "\n")
+			_ = watcher.Wait()
+		}
+	})
+}
+
+type ending int
+
+const (
+	stillRunning ending = iota
+	exited
+	// exitedWithChildren means that something it started still holds the output.
+	exitedWithChildren
+)
+
+// follow copies output until the command exits or ctx ends.
+func (p *process) follow(ctx context.Context, out io.Writer) ending {
+	open := copyUntil(out, p.output, p.Done(), ctx.Done())
+	select {
+	case <-p.Done():
+	case <-ctx.Done():
+	}
+	select {
+	case <-p.Done():
+		if open {
+			return exitedWithChildren
+		}
+		return exited
+	default:
+		return stillRunning
+	}
+}
+
+// stop ends the command and keeps what it prints as it goes.
+func (p *process) stop(out io.Writer) {
+	stopped := make(chan struct{})
+	go func() {
+		p.Stop(p.grace)
+		close(stopped)
+	}()
+	copyUntil(out, p.output, nil, stopped)
+	<-stopped
+}
+
+func (p *process) exitCode() int {
+	<-p.Done()
+	if p.cmd.ProcessState == nil {
+		return -1
+	}
+	return proc.ExitCode(p.cmd.ProcessState)
+}
+
+// release lets go of the command, whether or not it still runs.
+func (p *process) release() {
+	p.cutLifeline()
+	closeAll(p.output, p.status)
+}
+
+func closeAll(files ...*os.File) {
+	for _, f := range files {
+		_ = f.Close() // pipes and files that were only read have nothing to lose
+	}
+}

@@ -1,0 +1,59 @@
+package jobs
+
+// Reading is what a job has produced since it was last read.
+type Reading struct {
+	Status
+	Output string `json:"output"`
+	// Missed counts the unread bytes before Output that were passed over.
+	Missed int64 `json:"missedBytes,omitempty"`
+	// Result is what a task returned. It is given once.
+	Result string `json:"result,omitempty"`
+	// Log is the file that holds the job's output, up to the cap.
+	Log string `json:"log"`
+}
+
+// Read consumes a job's unread output: the newest 256 KiB of it at most, and
+// never part of a character.
+func (t *Table) Read(id string) (Reading, error) {
+	j, err := t.find(id)
+	if err != nil {
+		return Reading{}, err
+	}
+	j.telling.Lock()
+	defer j.telling.Unlock()
+	r := j.record
+	data, size, err := j.readLog(j.cursor, maxTail)
+	if err != nil {
+		return Reading{}, err
+	}
+	if size-j.cursor > int64(len(data)) {
+		data = wholeStart(data)
+	}
+	reading := Reading{Status: r.Status, Missed: size - j.cursor - int64(len(data)), Result: r.Result, Log: j.stem + logSuffix}
+	if r.State == Running {
+		data = wholeEnd(data)
+	} else {
+		r.Result, r.Reported = "", true
+		t.update(j, r)
+	}
+	j.cursor += reading.Missed + int64(len(data))
+	reading.Output = validText(data)
+	return reading, nil
+}
+
+// Tail returns up to limit bytes of a job's newest output, and consumes nothing.
+func (t *Table) Tail(id string, limit int) (string, error) {
+	j, err := t.find(id)
+	if err != nil {
+		return "", err
+	}
+	data, _, err := j.readLog(0, limit)
+	return validText(wholeEnd(wholeStart(data))), err
+}
+
+func (j *job) readLog(from int64, limit int) ([]byte, int64, error) {
+	if j.log != nil {
+		j.log.publish()
+	}
+	return readLog(j.stem, from, limit)
+}

@@ -1,0 +1,199 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+)
+
+// pollEvery paces the watch on a job that an earlier program started.
+const pollEvery = 250 * time.Millisecond
+
+// Shell describes a command that is, or may become, a job.
+type Shell struct {
+	Command
+	Label string
+	// NotifyOn is a regular expression. Its first match in the job's output
+	// goes to the listener.
+	NotifyOn string
+}
+
+// Foreground says how to wait for a command.
+type Foreground struct {
+	// Timeout is when the command becomes a job; zero means never.
+	Timeout time.Duration
+	// NoJob stops the command at the timeout instead. What it leaves running
+	// after an exit is stopped when the table closes.
+	NoJob bool
+	// MaxOutput bounds the output that is returned. Anything longer is kept in a file.
+	MaxOutput int
+	// Progress, if set, is given the newest output a few times a second.
+	Progress func(tail string)
+}
+
+// Outcome is how a foreground command went. Timeout and exit code are separate facts.
+type Outcome struct {
+	Output   string `json:"output"`
+	ExitCode *int   `json:"exitCode,omitempty"`
+	TimedOut bool   `json:"timedOut,omitempty"`
+	// JobID names the job that the command, or what it left running, has become.
+	JobID string `json:"jobId,omitempty"`
+	// File holds the output, up to the cap, if Output is only its head and tail.
+	File string `json:"file,omitempty"`
+}
+
+// Start runs a command as a job.
+func (t *Table) Start(shell Shell) (Status, error) {
+	p, err := t.start(shell)
+	if err != nil {
+		return Status{}, err
+	}
+	defer p.release()
+	j, err := t.promote(shell, p, t.newCapture(Foreground{}), false)
+	if err != nil {
+		p.stop(io.Discard)
+		return Status{}, fmt.Errorf("the command was stopped, because it could not be made a job: %w", err)
+	}
+	return t.recordOf(j).Status, nil
+}
+
+// Run runs a command in the foreground. When ctx ends, the command is stopped,
+// and its output comes with ctx's error.
+func (t *Table) Run(ctx context.Context, shell Shell, how Foreground) (Outcome, error) {
+	began := time.Now()
+	p, err := t.start(shell)
+	if err != nil {
+		return Outcome{}, err
+	}
+	patience, cancel := ctx, func() {}
+	if how.Timeout > 0 {
+		patience, cancel = context.WithTimeout(ctx, how.Timeout)
+	}
+	defer cancel()
+	out := t.newCapture(how)
+	end := p.follow(patience, out)
+	out.mute()
+
+	outcome := Outcome{TimedOut: end == stillRunning && ctx.Err() == nil}
+	if end != stillRunning {
+		outcome.ExitCode = new(p.exitCode())
+	}
+	switch {
+	case end == exited:
+	case ctx.Err() != nil || how.NoJob && end == stillRunning:
+		p.stop(out)
+		err = ctx.Err()
+	case how.NoJob:
+		defer t.keepUntilClose(p)
+		outcome.Output, outcome.File = out.finish()
+		return outcome, nil
+	default:
+		out.began = began
+		var j *job
+		if j, err = t.promote(shell, p, out, end == exitedWithChildren); err == nil {
+			p.release()
+			outcome.JobID = t.recordOf(j).ID
+			outcome.Output, outcome.File = out.render(j.stem+logSuffix, "")
+			return outcome, nil
+		}
+		p.stop(io.Discard)
+		err = fmt.Errorf("the command was stopped, because it could not be made a job: %w", err)
+	}
+	p.release()
+	outcome.Output, outcome.File = out.finish()
+	return outcome, err
+}
+
+func (t *Table) start(shell Shell) (*process, error) {
+	if _, err := compilePattern(shell.NotifyOn); err != nil {
+		return nil, err
+	}
+	if t.life.Err() != nil {
+		return nil, errClosed
+	}
+	return start(shell.Command, t.opts.KillGrace)
+}
+
+// keepUntilClose keeps reading what an exited command left running.
+func (t *Table) keepUntilClose(p *process) {
+	t.workers.Go(func() {
+		defer p.release()
+		if copyUntil(io.Discard, p.output, nil, t.life.Done()) {
+			p.stop(io.Discard)
+		}
+	})
+}
+
+// promote hands a process, with the output captured so far, to a supervisor.
+func (t *Table) promote(shell Shell, p *process, out *capture, children bool) (*job, error) {
+	j, err := t.newJob(KindShell, shell.Label)
+	if err != nil {
+		return nil, err
+	}
+	if j.cursor, err = out.handOver(j.stem); err != nil {
+		return nil, err
+	}
+	supervisor, news, err := supervision{j.stem, t.opts.LogCap, shell.NotifyOn, children}.start(p)
+	if err != nil {
+		return nil, err
+	}
+	j.record.Dir, j.record.Process, j.record.Supervisor, j.record.Started = shell.Dir, p.ID, supervisor.ID, out.began
+	err = t.admit(j, func() {
+		defer closeAll(news)
+		defer context.AfterFunc(t.life, func() { closeAll(news) })()
+		for t.life.Err() == nil && t.refresh(j) {
+			if _, err := news.Read(make([]byte, 8)); errors.Is(err, io.EOF) {
+				<-supervisor.Done()
+			} else if err != nil && !errors.Is(err, os.ErrClosed) {
+				t.poll(j)
+			}
+		}
+	})
+	if err != nil {
+		closeAll(news)
+		p.Stop(p.grace)
+		supervisor.Stop(defaultGrace)
+	}
+	return j, err
+}
+
+func (t *Table) poll(j *job) {
+	ticker := time.NewTicker(pollEvery)
+	defer ticker.Stop()
+	for t.refresh(j) {
+		select {
+		case <-ticker.C:
+		case <-t.life.Done():
+			return
+		}
+	}
+}
+
+// refresh acts on what a shell job's supervisor has reported, and says whether
+// the job still runs.
+func (t *Table) refresh(j *job) (running bool) {
+	before := t.recordOf(j)
+	status, seen := observe(j.stem, before)
+	if seen.Match != nil {
+		j.telling.Lock()
+		if r := j.record; !r.MatchReported && t.listener.Matched != nil && t.life.Err() == nil {
+			r.MatchReported = t.warn(t.listener.Matched(status, *seen.Match))
+			t.update(j, r)
+		}
+		j.telling.Unlock()
+	}
+	if status.State == Running {
+		return true
+	}
+	if before.State == Running && seen.LogError != "" {
+		t.warn(fmt.Errorf("the log of %s is incomplete: %s", status.ID, seen.LogError))
+	}
+	if before.State == Running && status.State == Failed {
+		before.Process.Stop(t.opts.KillGrace) // nothing reads its output any more
+	}
+	t.finish(j, status, "")
+	return false
+}

@@ -1,0 +1,164 @@
+package jobs
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"regexp"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/proc"
+	"github.com/pi-dsh/pi-dsh/internal/text"
+)
+
+// The supervisor is a copy of this program that reads a job's output from
+// descriptor 3 and its exit status from 4. It writes a byte to its standard
+// output after each report, for as long as anybody listens.
+const supervisorRole proc.Role = "job-supervisor"
+
+func init() { supervisorRole.Play(supervisorMain) }
+
+type supervision struct {
+	Stem     string `json:"stem"`
+	LogCap   int64  `json:"logCap"`
+	NotifyOn string `json:"notifyOn,omitempty"`
+	// Children means that the shell has exited, and the job is what it left running.
+	Children bool `json:"children,omitempty"`
+}
+
+// start hands p's pipes to a new supervisor.
+func (s supervision) start(p *process) (supervisor *proc.Process, news *os.File, err error) {
+	spec, err := json.Marshal(s)
+	if err != nil {
+		return nil, nil, err
+	}
+	argv, err := supervisorRole.Argv(string(spec))
+	if err != nil {
+		return nil, nil, err
+	}
+	news, newsEnd, err := os.Pipe()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer closeAll(newsEnd)
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Dir, cmd.Stdout, cmd.ExtraFiles = "/", newsEnd, []*os.File{p.output, p.status}
+	if supervisor, err = proc.Start(cmd); err != nil {
+		closeAll(news)
+		return nil, nil, fmt.Errorf("start the job's supervisor: %w", err)
+	}
+	return supervisor, news, nil
+}
+
+func supervisorMain(args []string) int {
+	var s supervision
+	if len(args) != 1 || json.Unmarshal([]byte(args[0]), &s) != nil || syscall.SetNonblock(3, true) != nil || syscall.SetNonblock(4, false) != nil {
+		return 2
+	}
+	signal.Ignore(syscall.SIGPIPE, syscall.SIGHUP)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	s.supervise(ctx, os.NewFile(3, "output"), os.NewFile(4, "status"))
+	return 0
+}
+
+func (s supervision) supervise(ctx context.Context, output, status *os.File) {
+	log := newLogWriter(s.Stem, s.LogCap)
+	log.resume()
+	log.live = true
+	var seen report
+	send := func() {
+		// With the disk full, keep trying at the end: the exit code is known nowhere else.
+		for errors.Is(writeJSON(s.Stem+reportSuffix, seen), syscall.ENOSPC) && !seen.Ended.IsZero() && ctx.Err() == nil {
+			time.Sleep(time.Second)
+		}
+		_, _ = os.Stdout.Write([]byte{0})
+	}
+	out := io.Writer(log)
+	if pattern, err := compilePattern(s.NotifyOn); pattern != nil && err == nil {
+		out = io.MultiWriter(log, &matcher{pattern: pattern, found: func(line string) {
+			log.publish()
+			seen.Match = &line
+			send()
+		}})
+	}
+
+	var code int
+	var codeErr error
+	exit := make(chan struct{})
+	go func() {
+		_, codeErr = fmt.Fscan(status, &code)
+		close(exit)
+	}()
+	open := copyUntil(out, output, exit, ctx.Done())
+	if open && s.Children {
+		open = copyUntil(out, output, nil, ctx.Done())
+	}
+	select {
+	case <-exit:
+	case <-ctx.Done():
+		_, _ = log.close() // nobody is left to tell of a failure
+		return
+	}
+
+	var logErr error
+	if open {
+		log.publish()
+	} else {
+		_, logErr = log.close()
+	}
+	if seen.Ended = time.Now(); codeErr == nil {
+		seen.ExitCode = &code
+	}
+	if logErr != nil {
+		seen.LogError = logErr.Error()
+	}
+	send()
+	if open {
+		// What the command left running would die of a closed pipe.
+		copyUntil(log, output, nil, ctx.Done())
+		_, _ = log.close()
+	}
+}
+
+// compilePattern returns nil for an empty pattern.
+func compilePattern(pattern string) (*regexp.Regexp, error) {
+	if pattern == "" {
+		return nil, nil
+	}
+	if _, err := regexp.Compile(pattern); err != nil {
+		return nil, fmt.Errorf("the pattern to notify on is not valid RE2: %w", err)
+	}
+	return regexp.Compile("(?m)" + pattern)
+}
+
+// matcher finds a pattern's first match in a stream, across chunks and through colours.
+type matcher struct {
+	pattern *regexp.Regexp
+	found   func(line string)
+	carried string // the line that is not finished yet
+}
+
+func (m *matcher) Write(p []byte) (int, error) {
+	const maxCarried, maxQuoted = 8 << 10, 500
+	if m.pattern == nil {
+		return len(p), nil
+	}
+	window := m.carried + string(p)
+	m.carried = text.Tail(window[strings.LastIndexByte(window, '\n')+1:], maxCarried)
+	plain := text.Inert(window)
+	if at := m.pattern.FindStringIndex(plain); at != nil {
+		m.pattern = nil
+		before := plain[strings.LastIndexByte(plain[:at[0]], '\n')+1 : at[0]]
+		rest, _, _ := strings.Cut(plain[at[0]:], "\n")
+		m.found(text.Tail(before, maxQuoted) + text.Head(rest, maxQuoted))
+	}
+	return len(p), nil
+}

@@ -1,0 +1,69 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+)
+
+// Task describes a job that runs inside this program, and ends with it.
+type Task struct {
+	// Kind starts the job's id, as in "workflow-3". It is not KindShell.
+	Kind, Label string
+	// Awaited tasks hold a headless run open.
+	Awaited bool
+}
+
+// killReason is the cause of a task's context when it is killed.
+type killReason string
+
+func (r killReason) Error() string { return string(r) }
+
+// Go starts a task as a job. What run writes to out, from any goroutine, is the
+// job's output; what it returns is its result. An error fails the job. run must
+// return soon after its context ends, which is how the job is killed.
+func (t *Table) Go(task Task, run func(ctx context.Context, out io.Writer) (result string, err error)) (Status, error) {
+	j, err := t.newJob(task.Kind, task.Label)
+	if err != nil {
+		return Status{}, err
+	}
+	j.log = newLogWriter(j.stem, t.opts.LogCap)
+	if err := j.log.create(); err != nil {
+		return Status{}, err
+	}
+	j.log.live, j.record.Awaited = true, task.Awaited
+	ctx, cancel := context.WithCancelCause(t.life)
+	j.cancel = cancel
+	started := j.record.Status
+	err = t.admit(j, func() {
+		defer cancel(nil)
+		result, err := guarded(ctx, j.log, run)
+		_, logErr := j.log.close()
+		t.warn(logErr)
+		status := started
+		status.State, status.Ended = Completed, time.Now()
+		if reason, killed := errors.AsType[killReason](context.Cause(ctx)); killed {
+			status.State, status.Reason = Killed, string(reason)
+		} else if err != nil {
+			status.State, status.Reason = Failed, err.Error()
+		}
+		t.finish(j, status, result)
+	})
+	if err != nil {
+		cancel(nil)
+		j.log.suspend()
+	}
+	return started, err
+}
+
+// guarded lets a panic cost one job and not the session.
+func guarded(ctx context.Context, out io.Writer, run func(context.Context, io.Writer) (string, error)) (result string, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("internal error: %v", cause)
+		}
+	}()
+	return run(ctx, out)
+}
