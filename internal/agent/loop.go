@@ -71,8 +71,13 @@ func (s *Step) HasUserInput() bool {
 
 func (a *Agent) run(ctx context.Context) Outcome {
 	run := &Run{Agent: a}
+	err := recovered(func() error { return runHooks(ctx, a, run, func(h *Hooks) hook[*Run] { return h.BeforeRun }) })
 	a.Emit(Event{Type: RunStart})
-	err := recovered(func() error { return run.loop(ctx) })
+	if err == nil {
+		err = recovered(func() error { return run.loop(ctx) })
+	} else {
+		a.TakeBack() // or the same inputs would start the same failing run again
+	}
 	outcome := Outcome{Reply: run.Reply}
 	switch {
 	case ctx.Err() != nil:

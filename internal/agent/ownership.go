@@ -27,6 +27,9 @@ func (a *Agent) release(outcome *Outcome) context.Context {
 		}
 	}
 	in.asides = nil
+	if outcome != nil && outcome.Status == Failed {
+		in.wanted = in.wanted && len(in.queue) > 0
+	}
 	var next context.Context
 	if in.wanted && !in.closed {
 		next = a.beginWork(a.life)
@@ -35,7 +38,10 @@ func (a *Agent) release(outcome *Outcome) context.Context {
 		in.busy = nil
 	}
 	if outcome != nil {
-		in.outcome = *outcome
+		// A wake that found nothing to do must not hide how the work before it ended.
+		if *outcome != (Outcome{}) {
+			in.outcome = *outcome
+		}
 		a.Emit(Event{Type: Settled, Outcome: outcome})
 	}
 	a.Changed()

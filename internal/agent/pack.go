@@ -48,6 +48,8 @@ type Hooks struct {
 	// Input may rewrite an input before it is queued, or take it by setting
 	// Handled. An error refuses it.
 	Input func(context.Context, *Input) error
+	// BeforeRun runs first, while the inputs that woke the agent are still queued.
+	BeforeRun func(context.Context, *Run) error
 	// BeforeStep runs once the step's inputs are stored, and may store more.
 	BeforeStep func(context.Context, *Step) error
 	// Declare picks, from the tools declared so far, those that the model is shown.
@@ -78,6 +80,8 @@ type Hooks struct {
 
 	// BeforeCompact may cancel a compaction or supply its summary. An error cancels it.
 	BeforeCompact func(context.Context, *Compaction) error
+	// UserCommand may run, in the shell's place, a command that the user typed.
+	UserCommand func(context.Context, *llm.Execution) (handled bool, err error)
 	// Rewound runs after the leaf has moved to another branch.
 	Rewound func()
 }
@@ -104,6 +108,19 @@ type Compaction struct {
 // PrepareCompaction runs the BeforeCompact hooks, for the pack that compacts.
 func (a *Agent) PrepareCompaction(ctx context.Context, c *Compaction) error {
 	return runHooks(ctx, a, c, func(h *Hooks) hook[*Compaction] { return h.BeforeCompact })
+}
+
+// OfferCommand lets a UserCommand hook run what the user typed.
+func (a *Agent) OfferCommand(ctx context.Context, e *llm.Execution) (handled bool, err error) {
+	for h := range a.hooks() {
+		if h.UserCommand == nil {
+			continue
+		}
+		if handled, err = h.UserCommand(ctx, e); handled || err != nil {
+			break
+		}
+	}
+	return handled, err
 }
 
 // WorkKind classes what outlasts a run.

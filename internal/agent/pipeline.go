@@ -31,6 +31,9 @@ func (a *Agent) CallTool(ctx context.Context, parent *Call, name string, args js
 // calls in order and run them side by side.
 func (a *Agent) AdmitCall(ctx context.Context, parent *Call, name string, args json.RawMessage) func() Result {
 	call := &Call{ID: fmt.Sprintf("call_%012x", rand.Uint64()>>16), Name: name, Args: args, Agent: a, Parent: parent}
+	if parent != nil {
+		call.ID = fmt.Sprintf("%s/%d", parent.ID, parent.nested.Add(1))
+	}
 	var refusal error
 	depth := 0
 	for above := parent; above != nil; above = above.Parent {

@@ -6,13 +6,8 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
-	"time"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/text"
 )
 
 // Effect says what a tool can do to the world outside the session.
@@ -114,88 +109,6 @@ func resultOf(out any) (Result, error) {
 	}
 	encoded, err := llm.Marshal(out)
 	return Result{Content: llm.Text(string(encoded)), Value: out}, err
-}
-
-// Call is one use of a tool on its way through the pipeline.
-type Call struct {
-	ID    string
-	Name  string
-	Args  json.RawMessage
-	Tool  *Tool  // nil if there is none by that name
-	Agent *Agent // the caller, which in an inherited hook may be a descendant
-	// Parent is the call that made this one, as a program does.
-	Parent *Call
-	// FromModel is set when the result goes into the model's context.
-	FromModel bool
-	// ReadOnly, set by a gate, obliges a RunsCommands tool to change nothing. Nested calls inherit it.
-	ReadOnly bool
-	// Approved carries what the tool's Approve decided to its Run.
-	Approved any
-}
-
-// Args decodes a call's arguments.
-func Args[In any](call *Call) (In, error) {
-	var in In
-	if err := json.Unmarshal(call.Args, &in); err != nil {
-		return in, fmt.Errorf("invalid arguments for %s: %w", call.Name, err)
-	}
-	return in, nil
-}
-
-// Progress shows the result so far. Each report replaces the one before.
-func (c *Call) Progress(partial Result) {
-	c.Agent.Emit(Event{Type: ToolUpdate, Call: c.info(), Result: &partial})
-}
-
-// CallInfo is a call as listeners see it.
-type CallInfo struct {
-	ID, Name string
-	Args     json.RawMessage
-	ParentID string
-}
-
-func (c *Call) info() *CallInfo {
-	info := &CallInfo{ID: c.ID, Name: c.Name, Args: c.Args}
-	if c.Parent != nil {
-		info.ParentID = c.Parent.ID
-	}
-	return info
-}
-
-// Subject picks the argument that tells a person most about a call, on one line.
-func Subject(args json.RawMessage) string {
-	for _, key := range []string{"command", "pattern", "path", "file_path", "url", "query", "description", "title", "subject", "objective", "task", "input", "meta.name", "job_id", "agent_id", "terminal_id", "task_id", "action", "id"} {
-		if value := gjson.GetBytes(args, key).Str; value != "" {
-			return text.Clip(text.OneLine(text.Head(value, 1000)), 200)
-		}
-	}
-	return ""
-}
-
-// Result is what a call gives back.
-type Result struct {
-	Content llm.Content
-	// Value is the structured result that programs get in place of the text.
-	Value any
-	// Details is stored for front ends, as JSON, and never reaches the model.
-	Details any
-	// Usage is model work that the tool did and has not recorded itself.
-	Usage   *llm.Usage
-	IsError bool
-	// EndRun ends the run once this reply's results are stored.
-	EndRun bool
-
-	// Ran and Duration are set by the pipeline when the call got as far as the tool.
-	Ran      bool
-	Duration time.Duration
-}
-
-// TextResult makes a successful result.
-func TextResult(s string) Result { return Result{Content: llm.Text(s)} }
-
-// ErrorResult makes a failed result in the one shape that failures have.
-func ErrorResult(err error) Result {
-	return Result{Content: llm.Text("Error: " + strings.TrimPrefix(err.Error(), "Error: ")), IsError: true}
 }
 
 // AllTools returns every installed tool, selected or not. Of two with one name

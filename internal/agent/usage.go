@@ -72,10 +72,7 @@ func (a *Agent) ContextUsage() ContextUsage {
 		}
 		u.Tokens += m.UserContent().EstimateTokens()
 	}
-	chars := len(a.SystemPrompt())
-	for _, t := range a.DeclaredTools() {
-		chars += len(t.Name) + len(t.Description) + len(t.Schema)
-	}
-	u.Tokens += chars / llm.CharsPerToken
+	req := a.NextRequest()
+	u.Tokens = req.EstimateTokens()
 	return u
 }

@@ -79,3 +79,12 @@ func (l *Log) Name() string { return nameFold.Get(l) }
 
 // Labels returns the bookmarks, by entry id. Callers must not change the map.
 func (l *Log) Labels() map[string]string { return labelFold.Get(l) }
+
+// LastUserEntry returns the branch's newest user message, or nil.
+func (l *Log) LastUserEntry() *Entry {
+	e := l.Leaf()
+	for e != nil && e.Role != llm.RoleUser {
+		e = e.Parent
+	}
+	return e
+}

@@ -1,0 +1,41 @@
+package guard
+
+import (
+	"context"
+	"slices"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/spill"
+)
+
+// Spill keeps each result that the model reads under maxTokens, and saves the
+// whole in a file. The exempt tools page their own output: they are how that file is read.
+func Spill(a *agent.Agent, maxTokens int, exempt ...string) *agent.Pack {
+	folder := spill.For(a.StateDir(), a.ID())
+	return &agent.Pack{Name: "spill", Hooks: agent.Hooks{
+		AfterCall: func(_ context.Context, call *agent.Call, result *agent.Result) {
+			if !call.FromModel || result.Content.EstimateTokens() <= maxTokens {
+				return
+			}
+			if slices.Contains(exempt, call.Name) && call.Tool != nil && !call.Tool.Foreign {
+				return
+			}
+			short, err := shorten(folder, call.ID, result.Content, maxTokens*llm.CharsPerToken)
+			if err != nil {
+				a.Warn("a large result of %s stays whole, because it could not be saved: %v", call.Name, err)
+				return
+			}
+			result.Content = llm.Text(short)
+		},
+	}}
+}
+
+func shorten(folder spill.Folder, name string, content llm.Content, limit int) (string, error) {
+	images, err := folder.Images(name, content)
+	body := content.Text()
+	if err == nil && len(body)+len(images) > limit {
+		body, err = folder.Text(name, body, limit-len(images), 50)
+	}
+	return body + images, err
+}

@@ -1,0 +1,101 @@
+package inbox
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/session"
+)
+
+const (
+	outboxType    = "pi-dsh/outbox"
+	defaultKind   = "pi-dsh/notice"
+	batchKind     = "pi-dsh/notices"
+	maxBatchChars = 24000
+)
+
+type notice struct {
+	ID      string `json:"id"`
+	Kind    string `json:"kind"`
+	Content string `json:"content"`
+	At      int64  `json:"at"`
+	Key     string `json:"key,omitempty"`
+	Once    string `json:"once,omitempty"`
+	Urgent  bool   `json:"urgent,omitempty"`
+}
+
+// delivery is the details of a delivered message. The message is its own
+// receipt, so no crash can come between delivering and recording that.
+type delivery struct {
+	Notices []string `json:"notices"`
+}
+
+type outbox struct {
+	waiting []notice
+	lastID  int
+	// sent only grows, and is read only within Transact, so states share it.
+	sent map[string]bool
+}
+
+var outboxes = &session.Fold[outbox]{
+	Scope: session.InSession,
+	Wants: func(e *session.Entry) bool {
+		return e.CustomType == outboxType || e.Type == session.TypeCustomMessage && e.CustomType != agent.ControlType && strings.HasPrefix(e.CustomType, "pi-dsh/")
+	},
+	Step: func(box outbox, e *session.Entry, line []byte) (outbox, error) {
+		if e.CustomType != outboxType {
+			ids, _ := session.Field[[]string](line, "details.notices") // other packs' messages have other details
+			box.waiting = box.without(func(n notice) bool { return slices.Contains(ids, n.ID) })
+			return box, nil
+		}
+		waiting, err := session.Field[[]notice](line, "data")
+		if box.waiting = waiting; box.sent == nil {
+			box.sent = map[string]bool{}
+		}
+		for _, n := range waiting {
+			number, _ := strconv.Atoi(strings.TrimPrefix(n.ID, "n"))
+			box.lastID = max(box.lastID, number)
+			if n.Once != "" {
+				box.sent[n.Once] = true
+			}
+		}
+		return box, err
+	},
+}
+
+func (box outbox) without(drop func(notice) bool) []notice {
+	return slices.DeleteFunc(append([]notice{}, box.waiting...), drop)
+}
+
+func snapshot(waiting []notice) ([]session.Record, error) {
+	record, err := session.CustomRecord(outboxType, append([]notice{}, waiting...))
+	return []session.Record{record}, err
+}
+
+// nextMessage takes the oldest notices that fit in one message, and always at least one.
+func nextMessage(waiting []notice) (*llm.Message, error) {
+	const framing = 16
+	taken, size := 1, len(waiting[0].Content)+4*framing
+	for ; taken < len(waiting); taken++ {
+		if size += len(waiting[taken].Content) + framing; size > maxBatchChars {
+			break
+		}
+	}
+	var receipt delivery
+	batch := fmt.Sprintf("%d notices, oldest first:", taken)
+	for i, n := range waiting[:taken] {
+		receipt.Notices = append(receipt.Notices, n.ID)
+		batch += fmt.Sprintf("\n\n%d. %s", i+1, n.Content)
+	}
+	m := llm.NewCustom(batchKind, batch, true)
+	if taken == 1 {
+		m = llm.NewCustom(waiting[0].Kind, waiting[0].Content, true)
+	}
+	var err error
+	m.Details, err = llm.Marshal(receipt)
+	return m, err
+}

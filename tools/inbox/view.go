@@ -1,0 +1,73 @@
+package inbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/text"
+)
+
+const usage = "[list | show <id> | drop <id> | clear | flush]"
+
+func (in *Inbox) widget() agent.Widget {
+	w := agent.Widget{ID: "inbox", Title: "Inbox", Rank: agent.RankNotices}
+	for _, n := range in.waiting() {
+		w.Items = append(w.Items, agent.Item{
+			ID: n.ID, Text: n.ID + " " + text.Clip(text.OneLine(text.Head(n.Content, 400)), 100), Note: strings.TrimPrefix(n.Kind, "pi-dsh/"), Tone: agent.Pending,
+			Detail: func() string { return n.Content },
+			Actions: []agent.Action{
+				{Key: "d", Label: "drop", Run: func(context.Context, string) (string, error) { return in.run("drop", n.ID) }},
+				{Key: "f", Label: "deliver all", Run: func(context.Context, string) (string, error) { return in.run("flush", "") }},
+			},
+		})
+	}
+	if len(w.Items) > 0 {
+		w.Status = text.Count(len(w.Items), "notice")
+	}
+	return w
+}
+
+func (in *Inbox) command() agent.Command {
+	return agent.Command{
+		Name: "inbox", Description: "Show, drop or deliver waiting notices", Usage: usage,
+		Complete: func(args string) []agent.Completion {
+			words := []string{"list", "clear", "flush"}
+			for _, n := range in.waiting() {
+				words = append(words, "show "+n.ID, "drop "+n.ID)
+			}
+			return agent.CompleteFrom(words...)(args)
+		},
+		Run: func(_ context.Context, args string) (string, error) { return in.run(agent.CutWord(args)) },
+	}
+}
+
+func (in *Inbox) run(verb, id string) (string, error) {
+	unknown := fmt.Errorf("no notice %q is waiting; /inbox lists them", id)
+	switch verb {
+	case "", "list":
+		return in.widget().String(), nil
+	case "show":
+		for _, n := range in.waiting() {
+			if n.ID == id {
+				return n.Content, nil
+			}
+		}
+		return "", unknown
+	case "drop", "clear":
+		dropped, err := in.drop(func(n notice) bool { return verb == "clear" || n.ID == id })
+		if err == nil && dropped == 0 && verb == "drop" {
+			err = unknown
+		}
+		return "Dropped " + text.Count(dropped, "notice") + ".", err
+	case "flush":
+		if len(in.waiting()) == 0 {
+			return "No notice is waiting.", nil
+		}
+		in.flush()
+		return "", nil
+	}
+	return "", errors.New("use /inbox " + usage)
+}
