@@ -11,8 +11,11 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/proc"
@@ -40,7 +43,16 @@ type Command struct {
 
 // Bash returns the command that runs a script with bash in dir.
 func Bash(script, dir string) Command {
-	return Command{Argv: []string{"bash", "-c", script}, Dir: dir}
+	// Linux takes no argument over 128 KiB, so a longer script goes in pieces.
+	const piece = 100 << 10
+	if len(script) <= piece {
+		return Command{Argv: []string{"bash", "-c", script}, Dir: dir}
+	}
+	argv := []string{"bash", "-c", `eval "set --; $(printf %s "$@")"`, "bash"}
+	for part := range slices.Chunk([]byte(script), piece) {
+		argv = append(argv, string(part))
+	}
+	return Command{Argv: argv, Dir: dir}
 }
 
 // Run runs cmd, streams its merged output to out and returns its exit code. It
@@ -72,6 +84,9 @@ func start(c Command, grace time.Duration) (*process, error) {
 	if len(c.Argv) == 0 {
 		return nil, errors.New("no command was given")
 	}
+	if slices.ContainsFunc(c.Argv, func(arg string) bool { return strings.ContainsRune(arg, 0) }) {
+		return nil, errors.New(`the command holds a NUL character; write it as an escape, such as printf '\0'`)
+	}
 	if info, err := os.Stat(c.Dir); err != nil || !info.IsDir() {
 		return nil, fmt.Errorf("the working folder %q does not exist or is not a folder", c.Dir)
 	}
@@ -96,6 +111,9 @@ func start(c Command, grace time.Duration) (*process, error) {
 	wrapper, err := proc.Start(cmd)
 	if err != nil {
 		closeAll(output, status)
+		if errors.Is(err, syscall.E2BIG) {
+			err = errors.New("the command is too long for the system; put it in a file and run that")
+		}
 		return nil, err
 	}
 	return &process{wrapper, cmd, grace, output, status, lifeline(wrapper.ID.PID, grace)}, nil

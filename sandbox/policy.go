@@ -142,3 +142,11 @@ func tmuxSockets() []string {
 	}
 	return sockets
 }
+
+// LooksDenied reports whether a confined command's output holds one of the
+// errors with which the runners refuse a write.
+func LooksDenied(output string) bool {
+	output = strings.ToLower(output)
+	return slices.ContainsFunc([]string{"read-only file system", "permission denied", "operation not permitted", "resource busy"},
+		func(complaint string) bool { return strings.Contains(output, complaint) })
+}

@@ -94,7 +94,7 @@ func (s *Sandbox) Wrap(policy Policy, argv []string) ([]string, error) {
 
 // Request describes one call that is about to run a command or program.
 type Request struct {
-	Command       string // shown to the person who approves
+	Command       string // shown to the person who approves, unless the Approver shows it itself
 	Permissions   string // the mode asked for; empty means the standing mode
 	Justification string
 	ReadOnly      bool // the call must not write, whatever the standing mode
@@ -147,7 +147,7 @@ func (s *Sandbox) Decide(ctx context.Context, req Request, approve Approver) (Mo
 func ask(ctx context.Context, approve Approver, title, detail string) error {
 	approved, err := false, ErrNobodyToAsk
 	if approve != nil {
-		approved, err = approve(ctx, title, detail)
+		approved, err = approve(ctx, title, strings.TrimSpace(detail))
 	}
 	switch {
 	case err != nil:

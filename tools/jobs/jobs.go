@@ -1,0 +1,185 @@
+// Package jobs is the pack that shows a session's jobs to the model and the user.
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/jobs"
+)
+
+const (
+	defaultWait = 30 * time.Second
+	maxWait     = 600 * time.Second
+)
+
+type pack struct {
+	agent   *agent.Agent
+	table   *jobs.Table
+	notices agent.Notifier
+}
+
+// Pack gives an agent the job tools, /jobs and notices. It restores the table
+// when it starts and closes it when it closes.
+func Pack(a *agent.Agent, table *jobs.Table, notices agent.Notifier) *agent.Pack {
+	p := pack{a, table, notices}
+	return &agent.Pack{
+		Name: "jobs",
+		Tools: []*agent.Tool{
+			agent.NewTool("job_output", "Read a background job's new output and status. Do not poll: notices tell you when it ends.", agent.Harmless, p.output),
+			agent.NewTool("job_list", "List this session's background jobs.", agent.Harmless, p.list),
+			agent.NewTool("job_kill", "Stop a background job and all that it started.", agent.Harmless, p.kill),
+		},
+		Commands: []agent.Command{{
+			Name: "jobs", Description: "List background jobs, show one's output, or kill one", Usage: "[show <id> | kill <id>]",
+			Complete: p.complete, Run: p.command,
+		}},
+		Widgets: p.widgets,
+		Work:    p.work,
+		Start: func(context.Context) error {
+			table.Restore(jobs.Listener{
+				Ended: p.ended, Matched: p.matched, Changed: a.Changed,
+				Warn: func(err error) { a.Warn("%v", err) },
+			})
+			return nil
+		},
+		Close: func() error {
+			table.Close()
+			return nil
+		},
+	}
+}
+
+type outputArgs struct {
+	ID        string  `json:"job_id"`
+	Wait      bool    `json:"wait,omitempty" doc:"Wait for it to end"`
+	TimeoutMs float64 `json:"timeout_ms,omitempty" doc:"Longest wait; default 30000"`
+}
+
+type reading jobs.Reading
+
+func (r reading) String() string {
+	var lines []string
+	if r.Missed > 0 {
+		lines = append(lines, fmt.Sprintf("[%d earlier bytes were missed; see %s]", r.Missed, r.Log))
+	}
+	if r.Output != "" || r.Result == "" {
+		lines = append(lines, cmp.Or(strings.TrimSuffix(r.Output, "\n"), "(no new output)"))
+	}
+	if r.Result != "" {
+		lines = append(lines, r.Result)
+	}
+	status := r.Status
+	if status.ExitCode != nil && status.State == jobs.Completed {
+		lines = append(lines, fmt.Sprintf("[exit code: %d]", *status.ExitCode))
+	}
+	status.ExitCode = nil
+	return strings.Join(append(lines, "[status: "+status.Summary()+"]"), "\n")
+}
+
+func (p pack) output(ctx context.Context, _ *agent.Call, in outputArgs) (reading, error) {
+	if in.Wait {
+		wait := defaultWait
+		if in.TimeoutMs > 0 {
+			wait = time.Duration(min(in.TimeoutMs, float64(maxWait.Milliseconds())) * float64(time.Millisecond))
+		}
+		patience, cancel := context.WithTimeout(ctx, wait)
+		defer cancel()
+		status, err := p.table.Wait(patience, in.ID)
+		if err == nil && status.State == jobs.Running {
+			err = ctx.Err()
+		}
+		if err != nil {
+			return reading{}, explain(err)
+		}
+	}
+	r, err := p.table.Read(in.ID)
+	if err == nil && r.State != jobs.Running {
+		p.withdraw(in.ID)
+	}
+	return reading(r), explain(err)
+}
+
+type listing []jobs.Status
+
+func (l listing) String() string {
+	lines := make([]string, len(l))
+	for i, status := range l {
+		lines[i] = status.String()
+	}
+	return cmp.Or(strings.Join(lines, "\n"), "No jobs.")
+}
+
+func (p pack) list(context.Context, *agent.Call, struct{}) (listing, error) {
+	return p.table.List(), nil
+}
+
+type killArgs struct {
+	ID     string `json:"job_id"`
+	Reason string `json:"reason,omitempty"`
+}
+
+type killed struct {
+	Outcome string `json:"outcome"`
+	jobs.Status
+}
+
+func (k killed) String() string {
+	return fmt.Sprintf("%s: %s [status: %s]", k.Outcome, k.ID, k.Summary())
+}
+
+func (p pack) kill(ctx context.Context, _ *agent.Call, in killArgs) (killed, error) {
+	status, wasRunning, err := p.table.Kill(ctx, in.ID, in.Reason)
+	if err != nil {
+		return killed{}, explain(err)
+	}
+	p.withdraw(in.ID)
+	if wasRunning {
+		return killed{"cancellation-requested", status}, nil
+	}
+	return killed{"already-finished", status}, nil
+}
+
+func explain(err error) error {
+	if errors.Is(err, jobs.ErrNotFound) {
+		return fmt.Errorf("%w; job_list shows the ids", err)
+	}
+	return err
+}
+
+func (p pack) work() []agent.Work {
+	var work []agent.Work
+	for _, job := range p.table.List() {
+		if job.State == jobs.Running {
+			work = append(work, agent.Work{Kind: agent.WorkJob, ID: job.ID, Label: job.Label, Awaited: job.Awaited})
+		}
+	}
+	return work
+}
+
+func (p pack) ended(job jobs.Status) error {
+	return p.notify(job, "end", "pi-dsh/job-complete", fmt.Sprintf("Background job %s. Read it with job_output.", job))
+}
+
+func (p pack) matched(job jobs.Status, line string) error {
+	return p.notify(job, "match", "pi-dsh/notice", fmt.Sprintf("Background job %s (%s) printed a line that matches notify_on: %q", job.ID, job.Label, line))
+}
+
+func (p pack) notify(job jobs.Status, event, kind, content string) error {
+	key := noticeKey(job.ID, event)
+	return p.notices.Notify(agent.Notice{Kind: kind, Content: content, Key: key, Once: fmt.Sprintf("%s:%d", key, job.Started.UnixMilli())})
+}
+
+// withdraw drops the waiting notice of an end that the model has just seen for itself.
+func (p pack) withdraw(id string) {
+	if err := p.notices.Withdraw(noticeKey(id, "end")); err != nil {
+		p.agent.Warn("%v", err)
+	}
+}
+
+func noticeKey(id, event string) string { return "job:" + id + ":" + event }

@@ -1,0 +1,69 @@
+package shell
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/jobs"
+	"github.com/pi-dsh/pi-dsh/sandbox"
+)
+
+// details is what front ends and extensions get beside the text.
+type details struct {
+	ExitCode       *int   `json:"exitCode,omitempty"`
+	TimedOut       bool   `json:"timedOut,omitempty"`
+	JobID          string `json:"jobId,omitempty"`
+	FullOutputPath string `json:"fullOutputPath,omitempty"`
+}
+
+func result(message string, o jobs.Outcome) agent.Result {
+	return agent.Result{Content: llm.Text(message), Value: o, Details: details{o.ExitCode, o.TimedOut, o.JobID, o.File}}
+}
+
+func started(job jobs.Status, notifyOn string) agent.Result {
+	when := "it ends"
+	if notifyOn != "" {
+		when = "its output matches, and when it ends"
+	}
+	return result(fmt.Sprintf("Started background job %s. A notice comes when %s; job_output reads it, job_kill stops it.", job.ID, when), jobs.Outcome{JobID: job.ID})
+}
+
+func finished(o jobs.Outcome, timeout time.Duration, hint string) agent.Result {
+	lines := []string{strings.TrimSuffix(o.Output, "\n")}
+	if o.ExitCode != nil {
+		lines[0] = cmp.Or(lines[0], "(no output)")
+		if *o.ExitCode != 0 {
+			lines = append(lines, fmt.Sprintf("[exit code: %d]", *o.ExitCode))
+		}
+	}
+	switch {
+	case o.TimedOut && o.JobID != "":
+		lines = append(lines, fmt.Sprintf("[still running after %s, now as background job %s. A notice comes when it ends; job_output reads it, job_kill stops it]", timeout, o.JobID))
+	case o.TimedOut:
+		lines = append(lines, fmt.Sprintf("[timed out after %s and was killed]", timeout))
+	case o.JobID != "":
+		lines = append(lines, fmt.Sprintf("[the shell exited but left processes running, now background job %s]", o.JobID))
+	}
+	lines = slices.DeleteFunc(append(lines, hint), func(line string) bool { return line == "" })
+	return result(strings.Join(lines, "\n"), o)
+}
+
+// denialHint says how to ask for more when output looks like the sandbox's doing.
+func (s shell) denialHint(call *agent.Call, mode sandbox.Mode, o jobs.Outcome) string {
+	if mode == sandbox.FullAccess || !sandbox.LooksDenied(o.Output) {
+		return ""
+	}
+	remedy := `If the write is needed, rerun with bash, a wider sandbox_permissions and a justification, for the user to approve. For a build cache, the user can add it to sandboxWritablePaths`
+	switch {
+	case call.ReadOnly:
+		remedy = "Commands are read-only while planning or auditing"
+	case s.foreground:
+		remedy = "If the write is needed, say so in your report"
+	}
+	return fmt.Sprintf("[sandbox: this ran under %s, which may have denied a write. %s]", mode, remedy)
+}
