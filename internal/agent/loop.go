@@ -154,7 +154,7 @@ func (s *Step) take(ctx context.Context) error {
 	if err := runHooks(ctx, a, s, func(h *Hooks) hook[*Step] { return h.BeforeStep }); err != nil {
 		return err
 	}
-	if !a.awaitsReply() {
+	if !a.AwaitsReply() {
 		return nil
 	}
 	s.begin()
@@ -189,8 +189,8 @@ func (s *Step) storeInputs(ctx context.Context) error {
 	return err
 }
 
-// awaitsReply reports whether the conversation ends in something that the model has not answered.
-func (a *Agent) awaitsReply() bool {
+// AwaitsReply reports whether the conversation ends in something that the model has not answered.
+func (a *Agent) AwaitsReply() bool {
 	items := a.Log().Context()
 	for i := len(items) - 1; i >= 0; i-- {
 		if m := items[i].Message; !m.Failed() {

@@ -17,6 +17,9 @@ import (
 // ErrNoModel fails a request made before a model was chosen.
 var ErrNoModel = errors.New("no model is chosen; use /login or /model")
 
+// ErrBudgetSpent is how a BeforeRequest hook says that no request in the tree will be allowed.
+var ErrBudgetSpent = errors.New("the budget is spent")
+
 // PurposeStep marks the loop's own requests.
 const PurposeStep = "step"
 

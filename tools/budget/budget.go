@@ -14,11 +14,8 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
-// Why a request is refused.
-var (
-	ErrSpent   = errors.New("the budget is spent")
-	ErrNoPrice = errors.New("a money cap needs a model with a known price")
-)
+// ErrNoPrice refuses a money cap that could not be kept.
+var ErrNoPrice = errors.New("a money cap needs a model with a known price")
 
 // Limits are a session's caps. Zero is none.
 type Limits struct {
@@ -107,7 +104,7 @@ func (m *meter) admit(ctx context.Context, req *agent.Request) error {
 			return nil
 		}
 		if !m.offerRaise(ctx, over) {
-			return fmt.Errorf("%w: %s; raise it with --budget-%s or /budget", ErrSpent, over.what, over.unit)
+			return fmt.Errorf("%w: %s; raise it with --budget-%s or /budget", agent.ErrBudgetSpent, over.what, over.unit)
 		}
 	}
 }

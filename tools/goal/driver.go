@@ -1,0 +1,170 @@
+package goal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+)
+
+const (
+	roundType = "pi-dsh/goal-round"
+	// jobPatience is how long a running job delays a round: it may be a server that never ends.
+	jobPatience = time.Minute
+)
+
+// ticket names a round. It is void once the goal has moved on.
+type ticket struct {
+	GoalID   string `json:"goalId"`
+	Revision int    `json:"revision"`
+	Round    int    `json:"round"`
+}
+
+func (g *goal) nextRound() ticket { return ticket{g.ID, g.Revision, g.RoundsStarted + 1} }
+
+var errWithdrawn = errors.New("the round no longer fits the goal")
+
+// beforeSettle asks for the next round, once nothing else is outstanding.
+func (k *Keeper) beforeSettle(ctx context.Context, _ *agent.Run) (bool, error) {
+	if interrupted := k.awaitWork(ctx); interrupted || ctx.Err() != nil {
+		return interrupted, ctx.Err()
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	ended := k.round
+	k.round = nil
+	g := k.current()
+	if !g.driven() {
+		return false, nil
+	}
+	k.pursued = true
+	stalled := g.Stall.after(ended)
+	if stalled.Rounds < maxStalledRounds && g.RoundsStarted < g.MaxRounds {
+		k.human, k.due = false, &dueRound{g.nextRound(), stalled}
+		return true, nil
+	}
+	g, err := k.change(func(g *goal) error {
+		if stalled.Rounds >= maxStalledRounds {
+			g.pause(fmt.Sprintf("%d rounds in a row made no progress", stalled.Rounds))
+		} else {
+			g.block(fmt.Sprintf("round-limit: all %d rounds are used", g.MaxRounds))
+		}
+		return nil
+	})
+	if err == nil {
+		k.agent.Warn("the goal is %s: %s; /goal resume goes on", g.Status, g.why())
+	}
+	return false, err
+}
+
+// awaitWork waits for children, and for a while for jobs. It reports whether
+// input or a notice came meanwhile, which goes first.
+func (k *Keeper) awaitWork(ctx context.Context) (interrupted bool) {
+	patience := time.NewTimer(jobPatience)
+	defer patience.Stop()
+	patient := true
+	for {
+		changes := k.agent.Changes()
+		if !k.current().driven() {
+			return false
+		}
+		work := k.agent.Work()
+		if len(k.agent.Queued()) > 0 || slices.ContainsFunc(work, func(w agent.Work) bool { return w.Kind == agent.WorkNotice }) {
+			return true
+		}
+		if !slices.ContainsFunc(work, func(w agent.Work) bool {
+			return w.Kind == agent.WorkChild || w.Kind == agent.WorkJob && (patient || w.Awaited)
+		}) {
+			return false
+		}
+		select {
+		case <-changes:
+		case <-patience.C:
+			patient = false
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// dueRound is a round that was asked for, with the stall count that it will store.
+type dueRound struct {
+	ticket
+	stall stall
+}
+
+// beforeStep starts the round that is due. One that no longer fits is withdrawn
+// by never being stored, so no request ever has to be rewritten.
+func (k *Keeper) beforeStep(ctx context.Context, step *agent.Step) error {
+	k.mu.Lock()
+	due := k.due
+	k.due, k.pursued = nil, k.pursued || k.current().driven()
+	if step.HasUserInput() {
+		k.human, k.round = true, nil
+	}
+	k.mu.Unlock()
+	if due == nil || len(step.Inputs) > 0 || len(k.agent.Queued()) > 0 {
+		return nil
+	}
+	g, err := goals.Update(k.agent.Log(), func(old *goal) (*goal, error) {
+		if !old.driven() || old.nextRound() != due.ticket {
+			return nil, errWithdrawn
+		}
+		counted := *old
+		counted.RoundsStarted, counted.Stall = due.Round, due.stall
+		return &counted, nil
+	})
+	if errors.Is(err, errWithdrawn) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	k.mu.Lock()
+	k.round = &tally{}
+	k.mu.Unlock()
+	m := llm.NewCustom(roundType, fmt.Sprintf("<goal_round>\nObjective: %s\nRound: %d/%d\nCheck where the work stands, then take the next concrete steps. When all of the objective is met and verified, call update_goal with action complete (goal_id %s, revision %d).\n</goal_round>",
+		strconv.Quote(g.Objective), g.RoundsStarted, g.MaxRounds, g.ID, g.Revision), true)
+	if m.Details, err = llm.Marshal(due.ticket); err != nil {
+		return err
+	}
+	return step.Store(ctx, m)
+}
+
+func (k *Keeper) afterCall(_ context.Context, call *agent.Call, result *agent.Result) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.round != nil && call.FromModel {
+		k.round.add(call, result)
+	}
+}
+
+// afterRun keeps a goal from driving on past a stop or an error.
+func (k *Keeper) afterRun(_ *agent.Run, outcome agent.Outcome) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	due, inRound := k.due != nil, k.round != nil
+	k.human, k.due, k.round = false, nil, nil
+	if outcome.Status == agent.Completed || !k.current().driven() {
+		return
+	}
+	k.pursued = true
+	_, err := k.change(func(g *goal) error {
+		switch {
+		case outcome.Status == agent.Aborted && (inRound || due):
+			g.pause("the user stopped a round")
+		case outcome.Status == agent.Aborted:
+			g.Armed, g.Reason = false, "the user stopped the turn"
+		case due:
+			g.block(fmt.Sprintf("queue-failed: %v", outcome.Err))
+		default:
+			g.Armed, g.Reason = false, outcome.Err.Error()
+		}
+		return nil
+	})
+	k.warnOf(err)
+}

@@ -1,0 +1,64 @@
+package goal
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/pi-dsh/pi-dsh/internal/images"
+	"github.com/pi-dsh/pi-dsh/internal/text"
+)
+
+const (
+	maxObjectiveBytes = 200_000
+	inlinedChars      = 8000
+)
+
+// expandObjective appends each file that the objective names as @name.ext. A
+// mention of no readable file is left alone: it may be an address or a handle.
+func expandObjective(objective, workspace string) (string, error) {
+	objective = strings.TrimSpace(objective)
+	seen := map[string]bool{}
+	for _, word := range strings.Fields(objective) {
+		name, mentioned := strings.CutPrefix(strings.Trim(word, `"'()[],;:!?.`), "@")
+		if mentioned && filepath.Ext(name) != "" && !seen[name] {
+			seen[name] = true
+			objective += inline(name, workspace)
+		}
+	}
+	switch {
+	case objective == "":
+		return "", errors.New("the objective is blank; say what must be true when the work is done")
+	case len(objective) > maxObjectiveBytes:
+		return "", fmt.Errorf("the objective is over %d bytes; put the detail in a file and name it", maxObjectiveBytes)
+	}
+	return objective, nil
+}
+
+func inline(name, workspace string) string {
+	path := name
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(workspace, name)
+	}
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	head, err := io.ReadAll(io.LimitReader(file, (inlinedChars+1)*utf8.UTFMax))
+	switch {
+	case err != nil:
+		return ""
+	case images.Type(head) != "":
+		return fmt.Sprintf("\n\n%s is an image; look at it with read_image.", name)
+	}
+	content := strings.ToValidUTF8(strings.TrimPrefix(string(head), "\uFEFF"), "\uFFFD")
+	return fmt.Sprintf("\n\n<file name=%q>\n%s\n</file>", name, text.Clip(content, inlinedChars))
+}

@@ -1,0 +1,147 @@
+package goal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+)
+
+const maxRounds = 100_000
+
+type createArgs struct {
+	Objective string   `json:"objective"`
+	MaxRounds *float64 `json:"max_rounds,omitempty"`
+}
+
+type updateArgs struct {
+	GoalID    string  `json:"goal_id"`
+	Revision  float64 `json:"revision"`
+	Action    string  `json:"action" enum:"edit,pause,resume,complete,block"`
+	Objective string  `json:"objective,omitempty"`
+	Blocker   string  `json:"blocker,omitempty"`
+	Evidence  string  `json:"evidence,omitempty"`
+}
+
+func (k *Keeper) tools() []*agent.Tool {
+	tools := []*agent.Tool{
+		agent.NewTool("create_goal", "Set a goal when the user asks for long, unattended work. You are then prompted in rounds until it is complete.", agent.Harmless, k.createTool),
+		agent.NewTool("get_goal", "Show the goal with its id and revision.", agent.Harmless,
+			func(context.Context, *agent.Call, struct{}) (string, error) { return k.current().String(), nil }),
+		agent.NewTool("update_goal", "complete (give evidence) is checked and audited. block (give blocker) is for what only the user can solve. edit, pause and resume need the user's request.", agent.Harmless, k.updateTool),
+	}
+	for _, t := range tools {
+		// Sequential, so that a check sees the work of the calls before it.
+		t.Exposure, t.Sequential = agent.ModelOnly, true
+	}
+	return tools
+}
+
+func (k *Keeper) needHuman(what string) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.human {
+		return nil
+	}
+	return fmt.Errorf("%s needs a request from the user in this turn; carry on with the goal, or use update_goal to complete or block it", what)
+}
+
+func (k *Keeper) createTool(_ context.Context, _ *agent.Call, in createArgs) (string, error) {
+	if err := k.needHuman("create_goal"); err != nil {
+		return "", err
+	}
+	rounds := float64(defaultRounds)
+	if in.MaxRounds != nil {
+		rounds = *in.MaxRounds
+	}
+	if rounds < 1 || rounds > maxRounds {
+		return "", fmt.Errorf("max_rounds must be from 1 to %d", maxRounds)
+	}
+	// Replacing a goal is no way around the user's check.
+	g, err := k.create(in.Objective, int(rounds), func(old *goal) string {
+		if old == nil || old.Status == complete {
+			return ""
+		}
+		return old.Check
+	})
+	return g.String(), err
+}
+
+func (k *Keeper) updateTool(ctx context.Context, call *agent.Call, in updateArgs) (string, error) {
+	if in.Action != "complete" && in.Action != "block" {
+		if err := k.needHuman(in.Action); err != nil {
+			return "", err
+		}
+	}
+	if in.Action == "edit" && strings.TrimSpace(in.Objective) != "" {
+		var err error
+		if in.Objective, err = expandObjective(in.Objective, k.agent.Workspace()); err != nil {
+			return "", err
+		}
+	}
+	g, err := k.change(func(g *goal) error {
+		if in.GoalID != g.ID || in.Revision != float64(g.Revision) {
+			return fmt.Errorf("the goal is %s at revision %d; call again with those", g.ID, g.Revision)
+		}
+		return k.apply(g, in)
+	})
+	switch {
+	case err != nil:
+		return "", err
+	case in.Action == "complete":
+		return k.verify(ctx, call, g, in.Evidence)
+	case in.Action == "block" && g.Status != blocked:
+		return fmt.Sprintf("Blocker noted (%d of %d). Look for a way around it; if there is none, report the same blocker again.\n%s", g.BlockerRounds, k.opts.BlockedThreshold, g), nil
+	}
+	return g.String(), nil
+}
+
+func (k *Keeper) apply(g *goal, in updateArgs) error {
+	switch in.Action {
+	case "edit":
+		if strings.TrimSpace(in.Objective) != "" {
+			g.Objective = in.Objective
+		}
+	case "pause":
+		g.pause("")
+	case "resume":
+		g.resume()
+	case "complete":
+		g.Status = auditing
+	case "block":
+		blocker := strings.TrimSpace(in.Blocker)
+		if blocker == "" {
+			return errors.New("block needs a blocker; say what stands in the way")
+		}
+		if blocker != g.Blocker {
+			g.Blocker, g.BlockerRounds = blocker, 0
+		}
+		if g.BlockerRounds++; g.BlockerRounds >= k.opts.BlockedThreshold {
+			g.block(blocker)
+		}
+	}
+	return nil
+}
+
+func (g *goal) String() string {
+	if g == nil {
+		return "There is no goal."
+	}
+	armed := "disarmed"
+	if g.Armed {
+		armed = "armed"
+	}
+	s := fmt.Sprintf("Goal %s, revision %d: %s, %s, round %d/%d\nObjective: %s", g.ID, g.Revision, g.Status, armed, g.RoundsStarted, g.MaxRounds, g.Objective)
+	if g.Check != "" {
+		s += "\nCheck: " + g.Check
+	}
+	if g.Blocker != "" {
+		s += fmt.Sprintf("\nBlocker (count %d): %s", g.BlockerRounds, g.Blocker)
+	}
+	if g.Reason != "" {
+		s += "\nStopped because: " + g.Reason
+	}
+	return s
+}
