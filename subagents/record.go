@@ -1,0 +1,158 @@
+package subagents
+
+import (
+	"cmp"
+	"encoding/json"
+	"strings"
+	"time"
+)
+
+// Role says why a child was started.
+type Role string
+
+// The roles. Auditors and workflow children answer to the caller of [Tree.Run] alone.
+const (
+	RoleChild    Role = "child"
+	RoleTeammate Role = "teammate"
+	RoleAuditor  Role = "auditor"
+	RoleWorkflow Role = "workflow"
+)
+
+// The providers that are not external products.
+const (
+	ProviderFresh = "spawn"
+	ProviderFork  = "fork"
+)
+
+// Presence says whether a child is at work.
+type Presence string
+
+// A child is live from a start or a resume until it settles. That span is an activation.
+const (
+	Live    Presence = "live"
+	Settled Presence = "settled"
+)
+
+// Status says how an activation ended.
+type Status string
+
+// How an activation can end.
+const (
+	Completed Status = "completed"
+	Failed    Status = "failed"
+	Killed    Status = "killed"
+)
+
+// StopReason repeats the status or refines it.
+type StopReason string
+
+// The reasons that say more than the status.
+const (
+	Timeout     StopReason = "timeout"
+	Interrupted StopReason = "interrupted"
+	HostExit    StopReason = "host-exit"
+)
+
+// Record is a child's entry in the catalog. Times are Unix milliseconds.
+type Record struct {
+	ID          string `json:"childId"`
+	Provider    string `json:"provider"`
+	Label       string `json:"label"`
+	Owner       string `json:"owner"`
+	ParentID    string `json:"parentId"`
+	Depth       int    `json:"depth"`
+	Role        Role   `json:"role"`
+	Name        string `json:"name,omitempty"`
+	Description string `json:"description,omitempty"`
+	SessionFile string `json:"sessionFile,omitempty"`
+	Cwd         string `json:"cwd"`
+	// Workspace is the worktree in which it or an ancestor is isolated; empty for the root's workspace.
+	Workspace string    `json:"workspace,omitempty"`
+	Worktree  *Worktree `json:"worktree,omitempty"`
+	CreatedAt int64     `json:"createdAt"`
+
+	Model             string          `json:"modelLabel,omitempty"`
+	Thinking          string          `json:"thinkingLevel,omitempty"`
+	Preset            string          `json:"preset,omitempty"`
+	Tools             []string        `json:"tools,omitzero"`
+	ReadOnly          bool            `json:"readOnly,omitempty"`
+	TimeoutMs         int64           `json:"timeoutMs,omitempty"`
+	OutputSchema      json.RawMessage `json:"outputSchema,omitempty"`
+	RequireStructured bool            `json:"requireStructured,omitempty"`
+
+	Presence    Presence `json:"status"`
+	Continuable bool     `json:"continuable"`
+	Activation  int      `json:"activation,omitempty"`
+	ActivatedAt int64    `json:"activatedAt,omitempty"`
+	// ReportTo is who is owed this activation's notice, if anybody is.
+	ReportTo string `json:"reportTo,omitempty"`
+	Progress
+	Ending
+}
+
+// Progress is what a child has done, over all its activations.
+type Progress struct {
+	Turns     int `json:"turns"`
+	ToolCalls int `json:"toolCalls"`
+	// Tokens and Cost, in US dollars, include its descendants'.
+	Tokens     int        `json:"tokens,omitempty"`
+	Cost       float64    `json:"cost,omitempty"`
+	Activities Activities `json:"progress,omitempty"`
+	// LatestText is the last that it said in this activation.
+	LatestText string `json:"-"`
+}
+
+// Activities are a child's latest steps, oldest first.
+type Activities []string
+
+// UnmarshalJSON ignores other shapes, which are not worth losing a record for.
+func (a *Activities) UnmarshalJSON(data []byte) error {
+	if json.Unmarshal(data, (*[]string)(a)) != nil {
+		*a = nil
+	}
+	return nil
+}
+
+// Ending is how a settled child's last activation ended.
+type Ending struct {
+	SettledAt  int64      `json:"settledAt,omitempty"`
+	Status     Status     `json:"lastStatus,omitempty"`
+	StopReason StopReason `json:"stopReason,omitempty"`
+	Error      string     `json:"error,omitempty"`
+	// A result too long for the catalog is whole in the file beside it.
+	ResultText string          `json:"resultText,omitempty"`
+	ResultFile string          `json:"resultFile,omitempty"`
+	ResultData json.RawMessage `json:"resultData,omitempty"`
+	DataFile   string          `json:"dataFile,omitempty"`
+	// Unread counts the messages that still wait for it.
+	Unread int `json:"unread,omitempty"`
+	// Stopped lists its own children that were cut short with it.
+	Stopped []string `json:"stopped,omitempty"`
+}
+
+// Title is what people call the child.
+func (r Record) Title() string { return cmp.Or(r.Name, r.Label) }
+
+// Address is what messages to the child are sent to.
+func (r Record) Address() string { return cmp.Or(r.Name, r.ID) }
+
+// External reports whether the child is another vendor's product.
+func (r Record) External() bool { return strings.HasPrefix(r.ID, externalPrefix) }
+
+// State is "live", the status, or the status and reason, as in "killed/timeout".
+func (r Record) State() string {
+	switch {
+	case r.Presence == Live:
+		return string(Live)
+	case r.StopReason == "" || string(r.StopReason) == string(r.Status):
+		return cmp.Or(string(r.Status), string(Settled))
+	}
+	return string(r.Status) + "/" + string(r.StopReason)
+}
+
+// Elapsed is how long the last activation took, or has taken so far.
+func (r Record) Elapsed() time.Duration {
+	return time.Duration(cmp.Or(r.SettledAt, now())-cmp.Or(r.ActivatedAt, r.CreatedAt)) * time.Millisecond
+}
+
+func now() int64 { return time.Now().UnixMilli() }

@@ -1,0 +1,219 @@
+package subagents
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/google/uuid"
+
+	"github.com/pi-dsh/pi-dsh/internal/text"
+)
+
+const (
+	externalPrefix = "ext-"
+	maxLabelChars  = 200
+	// maxTimeoutMs is about 24 days.
+	maxTimeoutMs = math.MaxInt32
+)
+
+var teammateName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-z][a-z0-9-]{0,31}$`) })
+
+// Start starts a child in the background; ctx bounds only the start. Its parent
+// gets one notice when it settles, unless the start fails.
+func (t *Tree) Start(ctx context.Context, spec Spec) (Record, error) {
+	a, err := t.start(ctx, spec, true)
+	if err != nil {
+		return Record{}, err
+	}
+	return t.Find(a.id)
+}
+
+// Run runs one child to its end, and sends no notice. If ctx ends, the child is
+// interrupted. A child that fails gives a report that says so, not an error.
+func (t *Tree) Run(ctx context.Context, spec Spec) (Report, error) {
+	a, err := t.start(ctx, spec, false)
+	if err != nil {
+		return Report{}, err
+	}
+	defer context.AfterFunc(ctx, func() { a.cancel(nil) })()
+	<-a.done
+	return a.report, ctx.Err()
+}
+
+func (t *Tree) start(ctx context.Context, spec Spec, notify bool) (*activation, error) {
+	r, err := t.describe(ctx, &spec)
+	if err != nil {
+		return nil, err
+	}
+	if notify {
+		r.ReportTo = r.ParentID
+	}
+	r.Continuable = notify && !r.External()
+	if err := t.acquire(ctx, spec.Queue && r.Depth == 1); err != nil {
+		return nil, err
+	}
+	r.CreatedAt = now()
+	t.mu.Lock()
+	var a *activation
+	if err = t.checkName(r); err == nil {
+		a, r, err = t.activate(r, r.ParentID)
+	}
+	t.mu.Unlock()
+	if err != nil {
+		t.slots.Release(1)
+		return nil, err
+	}
+	if err := t.launch(ctx, a, &r, Message{Key: "task", From: Parent, Text: spec.Task}); err != nil {
+		// The caller hears of this, so no notice is owed. The record keeps a teammate's name taken.
+		r.ReportTo, r.Continuable = "", false
+		r.Ending = Ending{Status: Failed, Error: "it could not start: " + err.Error()}
+		saveErr := t.settle(&r, Result{})
+		t.retire(a, Report{Record: r}, saveErr)
+		return nil, err
+	}
+	return a, nil
+}
+
+// describe checks a spec and turns it into a record, with no effect on the world.
+func (t *Tree) describe(ctx context.Context, spec *Spec) (Record, error) {
+	if err := spec.check(); err != nil {
+		return Record{}, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	parent := Record{ID: t.opts.RootID}
+	if spec.Parent != "" {
+		var err error
+		if parent, err = t.Find(spec.Parent); err != nil {
+			return Record{}, err
+		}
+	}
+	// The auditor is the program's own check, so no setting can turn it off.
+	if parent.Depth >= t.opts.MaxDepth && spec.Role != RoleAuditor {
+		return Record{}, fmt.Errorf("delegation may go %d deep (maxSubagentDepth); do this work yourself", t.opts.MaxDepth)
+	}
+	if err := t.host.Resolve(spec); err != nil {
+		return Record{}, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	r := Record{
+		ID: uuid.NewString(), Provider: ProviderFresh, Owner: t.opts.RootID, ParentID: parent.ID, Depth: parent.Depth + 1,
+		Label: text.Clip(cmp.Or(text.OneLine(spec.Label), spec.Name, "task"), maxLabelChars),
+		Role:  cmp.Or(spec.Role, RoleChild), Name: spec.Name, Description: text.Clip(text.OneLine(spec.Description), maxLabelChars),
+		Cwd: spec.Cwd, Workspace: parent.Workspace, Model: spec.Model, Thinking: spec.Thinking, Preset: spec.Preset, Tools: spec.Tools,
+		ReadOnly: spec.ReadOnly || parent.ReadOnly, OutputSchema: spec.OutputSchema, RequireStructured: spec.RequireStructured,
+		TimeoutMs: cmp.Or(int64(math.Ceil(spec.TimeoutMs)), t.opts.Timeout.Milliseconds()),
+	}
+	if spec.Fork {
+		r.Provider = ProviderFork
+	}
+	if spec.External != "" {
+		r.ID, r.Provider = externalPrefix+slug(spec.External)+"-"+r.ID, spec.External
+	} else {
+		r.SessionFile = t.fileOf(r, ".jsonl")
+	}
+	if spec.Isolation != "" {
+		w, err := planWorktree(ctx, spec, r.Label, filepath.Join(t.opts.Dir, "worktrees"))
+		if err != nil {
+			return Record{}, err
+		}
+		r.Worktree, r.Workspace, r.Cwd = w, w.Path, filepath.Join(w.Path, w.Prefix)
+	}
+	return r, nil
+}
+
+func (s *Spec) check() error {
+	switch {
+	case strings.TrimSpace(s.Task) == "":
+		return errors.New("the task is empty; say what the child should do")
+	case s.TimeoutMs < 0 || s.TimeoutMs > maxTimeoutMs:
+		return fmt.Errorf("the timeout must be from 1 to %d ms", maxTimeoutMs)
+	case s.Isolation != "" && s.Isolation != "worktree":
+		return fmt.Errorf(`isolation is %q, but the only kind is "worktree"`, s.Isolation)
+	case s.Fork && s.Preset != "":
+		return errors.New("a fork keeps its parent's setup and takes no preset; start a fresh child instead")
+	case s.Role != RoleTeammate:
+		return nil
+	case s.Parent != "":
+		return errors.New("only the lead starts teammates")
+	case !teammateName().MatchString(s.Name):
+		return fmt.Errorf("the name %q must be a lower-case letter, then up to 31 such letters, digits or hyphens", s.Name)
+	case s.Name == Lead || s.Name == Parent || s.Name == User:
+		return fmt.Errorf("the name %q is reserved; choose another", s.Name)
+	}
+	return nil
+}
+
+func (t *Tree) checkName(r Record) error {
+	if r.Role != RoleTeammate {
+		return nil
+	}
+	members := 0
+	for _, other := range t.records {
+		if other.Name == r.Name {
+			return fmt.Errorf("the name %q is taken, and names are never reused; message that teammate or choose another", r.Name)
+		}
+		if other.Role == RoleTeammate {
+			members++
+		}
+	}
+	if members >= t.opts.MaxMembers {
+		return fmt.Errorf("%w: the team has had its %d members (maxTeamMembers); give the work to one of them", ErrMemberLimit, members)
+	}
+	return nil
+}
+
+func (t *Tree) acquire(ctx context.Context, queue bool) error {
+	if queue && t.opts.MaxActive > 0 {
+		// Closing the tree frees every slot, so this cannot outlast it.
+		return t.slots.Acquire(ctx, 1)
+	}
+	if !t.slots.TryAcquire(1) {
+		return fmt.Errorf("%w: %d agents may be live at once (maxActiveSubagents); try again when one has finished", ErrCapacity, t.opts.MaxActive)
+	}
+	return nil
+}
+
+// launch stores the record before any of its effects, then gets the worker
+// going. After an error the caller must retire the activation.
+func (t *Tree) launch(ctx context.Context, a *activation, r *Record, first Message) error {
+	if err := t.host.Save(*r); err != nil {
+		return err
+	}
+	if err := t.ensureWorktree(r); err != nil {
+		return err
+	}
+	if info, err := os.Stat(r.Cwd); err != nil || !info.IsDir() {
+		return fmt.Errorf("its folder %s does not exist", r.Cwd)
+	}
+	worker, err := t.host.Open(ctx, *r, a.aboveID)
+	if err != nil {
+		return err
+	}
+	t.mu.Lock()
+	a.worker = worker
+	t.putLocked(*r)
+	t.mu.Unlock()
+	if err = t.resend(r.ID, worker.Deliver); err == nil {
+		err = worker.Deliver(first)
+	}
+	if err != nil {
+		a.cancel(nil)
+		t.outliveChildren(a)
+		worker.Close()
+		return err
+	}
+	close(a.ready)
+	t.Announce()
+	go t.supervise(a, *r)
+	return nil
+}
+
+func (t *Tree) fileOf(r Record, suffix string) string {
+	return filepath.Join(t.opts.Dir, "children", r.ID+suffix)
+}

@@ -1,0 +1,245 @@
+// Package subagents keeps a tree of delegated agents: its capacity and depth,
+// its catalog, messages, worktrees and task board, and other vendors' agents.
+// What a child actually does is up to a [Host].
+package subagents
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+)
+
+// The addresses that are not a child's.
+const (
+	Lead   = "lead"
+	Parent = "parent"
+	User   = "user"
+)
+
+// Tree is all the descendants of one root agent. It is safe for concurrent use.
+type Tree struct {
+	opts  Options
+	host  Host
+	slots *semaphore.Weighted
+	life  context.Context
+	end   context.CancelCauseFunc
+	// gitMu keeps git from reading a worktree that another call has half made.
+	gitMu sync.Mutex
+
+	mu      sync.Mutex
+	records map[string]Record
+	order   []string
+	// active holds an activation until its notice is out, a little longer than its slot.
+	active  map[string]*activation
+	changes chan struct{}
+}
+
+// New makes an empty tree. Restore it if it has a past, and Close it.
+func New(opts Options) *Tree {
+	t := &Tree{
+		opts: opts, host: opts.Host, slots: semaphore.NewWeighted(int64(opts.MaxActive)),
+		records: map[string]Record{}, active: map[string]*activation{}, changes: make(chan struct{}),
+	}
+	t.life, t.end = context.WithCancelCause(context.Background())
+	return t
+}
+
+// Restore takes in a stored catalog, oldest record first, before any other use.
+// Children found live are settled, and notices that a crash kept back are sent.
+func (t *Tree) Restore(catalog []Record) error {
+	for _, r := range catalog {
+		t.put(r)
+	}
+	var errs []error
+	all := t.List()
+	for _, r := range all {
+		if r.Presence != Live {
+			continue
+		}
+		t.stopLeftover(r)
+		if !r.External() {
+			r.Progress = t.host.Recall(r)
+		}
+		r.Ending = Ending{Status: Failed, StopReason: HostExit}
+		for _, below := range all {
+			if below.Presence == Live && below.ReportTo == r.ID {
+				r.Stopped = append(r.Stopped, below.ID)
+			}
+		}
+		errs = append(errs, t.settle(&r, Result{Text: r.LatestText}))
+		t.put(r)
+	}
+	return errors.Join(append(errs, t.resend(t.opts.RootID, t.host.Deliver))...)
+}
+
+// resend repeats the last notices owed to an agent, which drops those it has had.
+func (t *Tree) resend(to string, deliver func(Message) error) error {
+	for _, r := range t.List() {
+		if r.ReportTo == to && r.Presence == Settled {
+			if err := deliver(noticeOf(loadReport(r))); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Close stops every child, and returns once each is settled and reported.
+func (t *Tree) Close() {
+	t.end(ErrClosed)
+	for _, a := range t.activations(func(*activation) bool { return true }) {
+		<-a.done
+	}
+}
+
+func (t *Tree) activations(keep func(*activation) bool) []*activation {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var kept []*activation
+	for _, a := range t.active {
+		if keep(a) {
+			kept = append(kept, a)
+		}
+	}
+	return kept
+}
+
+func (t *Tree) put(r Record) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.putLocked(r)
+}
+
+func (t *Tree) putLocked(r Record) {
+	if _, known := t.records[r.ID]; !known {
+		t.order = append(t.order, r.ID)
+	}
+	t.records[r.ID] = r
+}
+
+// Changes returns a channel that is closed at the next start, settle, message or [Tree.Announce].
+func (t *Tree) Changes() <-chan struct{} {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.changes
+}
+
+// Announce wakes those who wait for a change, as a write to the task board should.
+func (t *Tree) Announce() {
+	t.mu.Lock()
+	close(t.changes)
+	t.changes = make(chan struct{})
+	t.mu.Unlock()
+	t.host.Changed()
+}
+
+// List returns the whole catalog in pre-order, live children as they are now.
+func (t *Tree) List() []Record { return t.Below(t.opts.RootID) }
+
+// Below returns an agent's descendants in pre-order.
+func (t *Tree) Below(id string) []Record {
+	t.mu.Lock()
+	children := map[string][]string{}
+	for _, child := range t.order {
+		parent := t.records[child].ParentID
+		if _, known := t.records[parent]; !known {
+			parent = t.opts.RootID
+		}
+		children[parent] = append(children[parent], child)
+	}
+	var list []Record
+	var workers []Worker
+	var visit func(string)
+	visit = func(parent string) {
+		for _, child := range children[parent] {
+			list, workers = append(list, t.records[child]), append(workers, t.workerOf(child))
+			visit(child)
+		}
+	}
+	visit(id)
+	t.mu.Unlock()
+	for i, w := range workers {
+		if w != nil {
+			list[i].Progress = w.Progress()
+		}
+	}
+	return list
+}
+
+func (t *Tree) workerOf(id string) Worker {
+	if a := t.active[id]; a != nil && t.records[id].Presence == Live {
+		return a.worker
+	}
+	return nil
+}
+
+// Outstanding lists the children that are live or whose notice is not out yet.
+func (t *Tree) Outstanding() []Record {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var list []Record
+	for id := range t.active {
+		list = append(list, t.records[id])
+	}
+	slices.SortFunc(list, func(x, y Record) int { return int(x.CreatedAt - y.CreatedAt) })
+	return list
+}
+
+// Find returns the child with an id or a teammate's name.
+func (t *Tree) Find(address string) (Record, error) {
+	t.mu.Lock()
+	r, err := t.find(address)
+	w := t.workerOf(r.ID)
+	t.mu.Unlock()
+	if w != nil {
+		r.Progress = w.Progress()
+	}
+	return r, err
+}
+
+func (t *Tree) find(address string) (Record, error) {
+	if r, known := t.records[address]; known {
+		return r, nil
+	}
+	for _, r := range t.records {
+		if r.Name != "" && r.Name == address {
+			return r, nil
+		}
+	}
+	return Record{}, fmt.Errorf("there is no agent %q; list the agents to see their ids and names", address)
+}
+
+// Wait returns a child's report once it has settled; at once, if it already has.
+func (t *Tree) Wait(ctx context.Context, address string) (Report, error) {
+	t.mu.Lock()
+	r, err := t.find(address)
+	a := t.active[r.ID]
+	t.mu.Unlock()
+	if a == nil {
+		return loadReport(r), err
+	}
+	return a.wait(ctx)
+}
+
+// Interrupt stops a live child and all below it, and waits for that. by is who
+// asks: the root, as "", may stop any child, and a child only its own.
+func (t *Tree) Interrupt(ctx context.Context, by, address string) (Report, error) {
+	t.mu.Lock()
+	r, err := t.find(address)
+	a := t.active[r.ID]
+	t.mu.Unlock()
+	switch {
+	case err != nil:
+		return Report{}, err
+	case by != "" && r.ParentID != by:
+		return Report{}, fmt.Errorf("%s is not your own child, so only the lead can interrupt it", address)
+	case r.Presence != Live:
+		return Report{}, fmt.Errorf("%s is not live; it ended as %s", address, r.State())
+	}
+	a.cancel(nil)
+	return a.wait(ctx)
+}
