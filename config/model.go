@@ -2,6 +2,13 @@
 // It imports nothing else of pi-dsh.
 package config
 
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+)
+
 // The wire protocols that pi-dsh speaks, by Pi's names.
 const (
 	APIOpenAICompletions = "openai-completions"
@@ -27,6 +34,13 @@ type Model struct {
 	// ThinkingLevelMap gives the provider's word for a level; nil marks a level it lacks.
 	ThinkingLevelMap map[ThinkingLevel]*string `json:"thinkingLevelMap,omitempty"`
 	Compat           Compat                    `json:"compat,omitzero"`
+	// SamplingParams go into every request body of the OpenAI protocols, and
+	// those of the request's thinking level go over them.
+	SamplingParams                map[string]json.RawMessage                   `json:"samplingParams,omitempty"`
+	SamplingParamsByThinkingLevel map[ThinkingLevel]map[string]json.RawMessage `json:"samplingParamsByThinkingLevel,omitempty"`
+
+	// headers may hold secrets, so they leave only through Catalog.Credentials.
+	headers map[string]string
 }
 
 // Route names the model as users type it: provider/id.
@@ -38,6 +52,25 @@ type Price struct {
 	Output     float64 `json:"output"`
 	CacheRead  float64 `json:"cacheRead"`
 	CacheWrite float64 `json:"cacheWrite"`
+	// Tiers reprice a whole request that has more input than their threshold.
+	Tiers []PriceTier `json:"tiers,omitempty"`
+}
+
+// PriceTier is the price of requests above a size.
+type PriceTier struct {
+	InputTokensAbove int `json:"inputTokensAbove"`
+	Price
+}
+
+// For returns the price of a request with so many input tokens, cached ones included.
+func (p Price) For(inputTokens int) Price {
+	price, threshold := p, -1
+	for _, tier := range p.Tiers {
+		if inputTokens > tier.InputTokensAbove && tier.InputTokensAbove > threshold {
+			price, threshold = tier.Price, tier.InputTokensAbove
+		}
+	}
+	return price
 }
 
 // Credentials authenticate one request. They are never stored or logged.
@@ -59,3 +92,42 @@ const (
 	ThinkingXHigh   ThinkingLevel = "xhigh"
 	ThinkingMax     ThinkingLevel = "max"
 )
+
+func allThinkingLevels() []ThinkingLevel {
+	return []ThinkingLevel{ThinkingOff, ThinkingMinimal, ThinkingLow, ThinkingMedium, ThinkingHigh, ThinkingXHigh, ThinkingMax}
+}
+
+// ParseThinkingLevel reads a level as a user types it.
+func ParseThinkingLevel(s string) (ThinkingLevel, error) {
+	level := ThinkingLevel(strings.ToLower(strings.TrimSpace(s)))
+	if !slices.Contains(allThinkingLevels(), level) {
+		return "", fmt.Errorf("%q is not a thinking level; use off, minimal, low, medium, high, xhigh or max", s)
+	}
+	return level, nil
+}
+
+// ThinkingLevels lists the levels that the model offers, from least to most.
+func (m *Model) ThinkingLevels() []ThinkingLevel {
+	levels := slices.DeleteFunc(allThinkingLevels(), func(level ThinkingLevel) bool {
+		word, stated := m.ThinkingLevelMap[level]
+		if level == ThinkingXHigh || level == ThinkingMax {
+			return word == nil
+		}
+		return stated && word == nil
+	})
+	if !m.Reasoning || len(levels) == 0 {
+		return []ThinkingLevel{ThinkingOff}
+	}
+	return levels
+}
+
+// ClampThinking returns level if the model offers it, else the next higher one, else its highest.
+func (m *Model) ClampThinking(level ThinkingLevel) ThinkingLevel {
+	all, offered := allThinkingLevels(), m.ThinkingLevels()
+	for _, candidate := range offered {
+		if slices.Index(all, candidate) >= slices.Index(all, level) {
+			return candidate
+		}
+	}
+	return offered[len(offered)-1]
+}

@@ -1,0 +1,152 @@
+package config
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/tidwall/jsonc"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// MaxFileBytes limits every settings, instruction, skill and template file.
+const MaxFileBytes = 16 << 20
+
+// ReadText reads a file that a person wrote, as UTF-8 with LF line ends,
+// whichever byte order mark and line ends their editor gave it.
+func ReadText(path string) ([]byte, error) {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, fmt.Errorf("%s is not a regular file", path)
+	case info.Size() > MaxFileBytes:
+		return nil, fmt.Errorf("%s has %d bytes; the limit is %d MiB", path, info.Size(), MaxFileBytes>>20)
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if data, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), nil
+}
+
+// ReadJSON reads a file that holds one JSON object, and drops its comments and
+// trailing commas. A missing or blank file is an empty object. An error names the place.
+func ReadJSON(path string) ([]byte, error) {
+	data, err := ReadText(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	return checkObject(path, jsonc.ToJSON(data))
+}
+
+func checkObject(path string, data []byte) ([]byte, error) {
+	trimmed := bytes.TrimSpace(data)
+	if len(trimmed) == 0 {
+		return []byte("{}"), nil
+	}
+	var syntax *json.SyntaxError
+	if err := json.Unmarshal(data, new(json.RawMessage)); errors.As(err, &syntax) {
+		before := data[:syntax.Offset]
+		line, column := bytes.Count(before, []byte("\n"))+1, len(before)-bytes.LastIndexByte(before, '\n')-1
+		return nil, fmt.Errorf("%s:%d:%d: not valid JSON: %w", path, line, column, err)
+	}
+	if trimmed[0] != '{' {
+		return nil, fmt.Errorf("%s: must hold a JSON object, {...}", path)
+	}
+	return trimmed, nil
+}
+
+// UpdateJSON replaces the object in a file with what change makes of it: under
+// the lock that Pi takes too, in one atomic step, and through a symbolic link.
+// A file that is damaged, or whose comments would be lost, is left alone.
+// A new file is private to the user; an old one keeps its mode.
+func UpdateJSON(path string, change func(object []byte) ([]byte, error)) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	unlock, err := lockBeside(path)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+
+	data, err := ReadText(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if data, err = checkObject(path, data); err != nil {
+		return fmt.Errorf("%w; the file was left as it is", err)
+	}
+	if data, err = change(data); err != nil {
+		return err
+	}
+	var out bytes.Buffer
+	if err := json.Indent(&out, data, "", "  "); err != nil {
+		return err
+	}
+	out.WriteByte('\n')
+	return replaceFile(canonical(path), out.Bytes())
+}
+
+// lockBeside takes the lock of npm's proper-lockfile, as Pi does: a folder
+// named after the file, which counts as abandoned after ten seconds.
+func lockBeside(path string) (unlock func(), err error) {
+	const abandonedAfter = 10 * time.Second
+	lock := path + ".lock"
+	for deadline := time.Now().Add(abandonedAfter + time.Second); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		err := os.Mkdir(lock, 0o700)
+		if err == nil {
+			return func() { _ = os.Remove(lock) }, nil
+		}
+		if !errors.Is(err, fs.ErrExist) {
+			return nil, err
+		}
+		if info, err := os.Stat(lock); err == nil && time.Since(info.ModTime()) > abandonedAfter {
+			_ = os.Remove(lock) // whether it worked shows in the next attempt
+		}
+	}
+	return nil, fmt.Errorf("another program is changing %s; if none is, remove %s", path, lock)
+}
+
+func replaceFile(path string, data []byte) error {
+	temp, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(temp.Name()) }()
+	if info, statErr := os.Stat(path); statErr == nil {
+		err = temp.Chmod(info.Mode().Perm())
+	}
+	_, writeErr := temp.Write(data)
+	if err := errors.Join(err, writeErr, temp.Sync(), temp.Close()); err != nil {
+		return err
+	}
+	return os.Rename(temp.Name(), path)
+}
+
+// mergeJSON lays over on base: objects merge key by key, anything else replaces.
+func mergeJSON(base, over json.RawMessage) json.RawMessage {
+	if len(over) == 0 {
+		return base
+	}
+	var into, from map[string]json.RawMessage
+	if json.Unmarshal(base, &into) != nil || json.Unmarshal(over, &from) != nil || into == nil || from == nil {
+		return over
+	}
+	for key, value := range from {
+		into[key] = mergeJSON(into[key], value)
+	}
+	merged, _ := json.Marshal(into) // its parts were just parsed
+	return merged
+}

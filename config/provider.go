@@ -1,0 +1,200 @@
+package config
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"charm.land/catwalk/pkg/catwalk"
+)
+
+// providerEntry is one provider of models.json, or one that an extension registers.
+type providerEntry struct {
+	Name           string                     `json:"name"`
+	BaseURL        string                     `json:"baseUrl"`
+	APIKey         string                     `json:"apiKey"`
+	API            string                     `json:"api"`
+	OAuth          json.RawMessage            `json:"oauth"`
+	Headers        map[string]string          `json:"headers"`
+	Compat         json.RawMessage            `json:"compat"`
+	AuthHeader     bool                       `json:"authHeader"`
+	Models         []json.RawMessage          `json:"models"`
+	ModelOverrides map[string]json.RawMessage `json:"modelOverrides"`
+}
+
+// provider joins all that is known under one id. It does not change once built.
+type provider struct {
+	id      string
+	builtin builtin // zero for a provider of the user's own
+	entry   providerEntry
+	stored  storedCredential
+	// registered marks an extension's provider, which may bring its own protocol.
+	registered bool
+	// problem is why the entry cannot be used.
+	problem error
+	// stated are the models that the entry spells out; models adds the catalog's, on first use.
+	stated []*Model
+	models func() []*Model
+}
+
+func (p *provider) build(source string, entry json.RawMessage, embedded func() []catwalk.Provider) {
+	p.models = func() []*Model { return nil }
+	if err := p.readEntry(entry); err != nil {
+		p.problem, p.stated = fmt.Errorf("%s: provider %q: %w", source, p.id, err), nil
+		return
+	}
+	p.models = sync.OnceValue(func() []*Model {
+		var listed []Model
+		if p.builtin.catalogID != "" {
+			listed = p.builtin.catalogModels(embedded())
+		} else if p.builtin.urlVariable != "" && len(p.stated) == 0 {
+			listed = servedModels(p.baseURL(), cmp.Or(p.stored.Key, p.getenv(p.builtin.keyVariable)))
+		}
+		models := slices.Clone(p.stated)
+		for _, m := range listed {
+			if findModel(p.stated, m.ID) == nil {
+				models = append(models, p.adopt(m))
+			}
+		}
+		return models
+	})
+}
+
+func (p *provider) readEntry(entry json.RawMessage) error {
+	if len(entry) == 0 {
+		return nil
+	}
+	if err := json.Unmarshal(entry, &p.entry); err != nil {
+		return explainJSON(err)
+	}
+	for i, raw := range p.entry.Models {
+		var named struct {
+			ID string `json:"id"`
+		}
+		if json.Unmarshal(raw, &named) != nil || named.ID == "" {
+			return fmt.Errorf(`models[%d] must be an object with an "id"`, i)
+		}
+		m, err := p.compose(Model{ID: named.ID}, raw)
+		switch {
+		case err != nil:
+			return fmt.Errorf("model %q: %w", named.ID, err)
+		case m.API == "":
+			return fmt.Errorf(`model %q has no "api"; set it on the provider or the model, for example to %q`, m.ID, APIOpenAICompletions)
+		case m.BaseURL == "" && !p.registered && p.builtin.id == "":
+			return fmt.Errorf(`model %q has no "baseUrl"; set it on the provider or the model`, m.ID)
+		}
+		p.stated = append(slices.DeleteFunc(p.stated, func(old *Model) bool { return old.ID == m.ID }), m)
+	}
+	// Trying every override now lets adopt assume that they fit.
+	for _, id := range append(slices.Sorted(maps.Keys(p.entry.ModelOverrides)), "") {
+		if _, err := p.compose(Model{ID: id}, nil); err != nil {
+			return fmt.Errorf("%s: %w", strings.TrimSuffix("compat or modelOverrides."+id, "."), err)
+		}
+	}
+	return nil
+}
+
+// adopt makes a model that the entry does not spell out one of this provider's.
+func (p *provider) adopt(base Model) *Model {
+	m, _ := p.compose(base, nil) // readEntry has tried the same layers
+	return m
+}
+
+// compose lays the provider's compat, the model's entry and its override over base.
+func (p *provider) compose(base Model, stated json.RawMessage) (*Model, error) {
+	var layers json.RawMessage
+	if len(p.entry.Compat) > 0 {
+		layers = json.RawMessage(`{"compat":` + string(p.entry.Compat) + `}`)
+	}
+	layers = mergeJSON(mergeJSON(layers, stated), p.entry.ModelOverrides[base.ID])
+	m := base
+	var err error
+	if len(layers) > 0 {
+		whole := struct {
+			Model
+			Headers map[string]string `json:"headers"`
+		}{}
+		under, _ := json.Marshal(base)
+		err = explainJSON(json.Unmarshal(mergeJSON(under, layers), &whole))
+		m, m.headers = whole.Model, whole.Headers
+	}
+	m.Provider, m.ID = p.id, base.ID
+	m.Name = cmp.Or(m.Name, m.ID)
+	m.API = cmp.Or(m.API, p.entry.API, p.builtin.api)
+	m.BaseURL = cmp.Or(m.BaseURL, p.baseURL())
+	m.ContextWindow = cmp.Or(max(m.ContextWindow, 0), 128000)
+	m.MaxTokens = cmp.Or(max(m.MaxTokens, 0), min(16384, m.ContextWindow))
+	if len(m.Input) == 0 {
+		m.Input = []string{"text"}
+	}
+	return &m, err
+}
+
+// guess stands in for a model that no list has, such as one newer than the
+// catalog. It gets the abilities of the model with the most similar id, but no price.
+func (p *provider) guess(id string) *Model {
+	m := Model{ID: id}
+	if p.builtin.urlVariable != "" {
+		m.Cost = &Price{}
+	}
+	var ids []string
+	for _, known := range p.models() {
+		ids = append(ids, known.ID)
+	}
+	if like := findModel(p.models(), Nearest(id, ids)); like != nil {
+		similar := *like
+		similar.ID, similar.Name, similar.Cost = id, "", m.Cost
+		m = similar
+	}
+	guessed := p.adopt(m)
+	if guessed.headers == nil {
+		guessed.headers = m.headers
+	}
+	return guessed
+}
+
+func (p *provider) baseURL() string {
+	if p.entry.BaseURL == "" && p.builtin.urlVariable != "" {
+		return localURL(p.getenv(p.builtin.urlVariable), p.builtin.baseURL)
+	}
+	return cmp.Or(p.entry.BaseURL, p.builtin.baseURL)
+}
+
+// find looks in models.json first, so that a stated model never costs a read of the catalog.
+func (p *provider) find(id string) *Model {
+	if m := findModel(p.stated, id); m != nil {
+		return m
+	}
+	return findModel(p.models(), id)
+}
+
+func findModel(models []*Model, id string) *Model {
+	i := slices.IndexFunc(models, func(m *Model) bool { return m.ID == id })
+	if i < 0 {
+		i = slices.IndexFunc(models, func(m *Model) bool { return strings.EqualFold(m.ID, id) })
+	}
+	if i < 0 {
+		return nil
+	}
+	return models[i]
+}
+
+func explainJSON(err error) error {
+	var mismatch *json.UnmarshalTypeError
+	if !errors.As(err, &mismatch) {
+		return err
+	}
+	want := "an object"
+	if kind := mismatch.Type.Kind().String(); kind != "struct" && kind != "map" {
+		want = describeType(mismatch.Type)
+	}
+	if mismatch.Field == "" {
+		return fmt.Errorf("must be %s", want)
+	}
+	return fmt.Errorf("%q must be %s", strings.TrimPrefix(mismatch.Field, "Model."), want)
+}

@@ -1,0 +1,210 @@
+package config
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
+)
+
+// Settings is Pi's settings.json: the user's, with a trusted project's laid over it.
+type Settings struct {
+	DefaultProvider      string                   `json:"defaultProvider"`
+	DefaultModel         string                   `json:"defaultModel"`
+	DefaultThinkingLevel ThinkingLevel            `json:"defaultThinkingLevel" enum:"off,minimal,low,medium,high,xhigh,max"`
+	ModelThinkingLevels  map[string]ThinkingLevel `json:"modelThinkingLevels" enum:"off,minimal,low,medium,high,xhigh,max"`
+	ThinkingBudgets      map[ThinkingLevel]int    `json:"thinkingBudgets" min:"0"`
+	EnabledModels        []string                 `json:"enabledModels"`
+
+	SteeringMode string `json:"steeringMode" enum:"all,one-at-a-time"`
+	FollowUpMode string `json:"followUpMode" enum:"all,one-at-a-time"`
+	// DefaultTools is nil when unset. Entries are names, +name or -name, to be applied in order.
+	DefaultTools  []string              `json:"defaultTools"`
+	SessionDir    string                `json:"sessionDir"`
+	Compaction    CompactionSettings    `json:"compaction"`
+	BranchSummary BranchSummarySettings `json:"branchSummary"`
+	Retry         RetrySettings         `json:"retry"`
+	// HTTPIdleTimeout is 0 when disabled.
+	HTTPIdleTimeout Millis        `json:"-"`
+	Images          ImageSettings `json:"images"`
+
+	ShellPath          string   `json:"shellPath"`
+	ShellCommandPrefix string   `json:"shellCommandPrefix"`
+	NPMCommand         []string `json:"npmCommand"`
+
+	Theme               string `json:"theme"`
+	HideThinkingBlock   bool   `json:"hideThinkingBlock"`
+	ExternalEditor      string `json:"externalEditor"`
+	DoubleEscapeAction  string `json:"doubleEscapeAction" enum:"tree,fork,none"`
+	EnableSkillCommands bool   `json:"enableSkillCommands"`
+
+	// A project cannot set these two.
+	DefaultProjectTrust string `json:"defaultProjectTrust" enum:"ask,always,never"`
+	HTTPProxy           string `json:"httpProxy"`
+
+	// User and Project keep the resource lists apart, since each has its own base folder.
+	// Project is the zero value unless the project is trusted.
+	User    ResourceSettings `json:"-"`
+	Project ResourceSettings `json:"-"`
+	// JSON is both files merged, for keys that have no field here.
+	JSON json.RawMessage `json:"-"`
+}
+
+// ResourceSettings are the resource lists of one settings.json.
+type ResourceSettings struct {
+	// Dir holds the file; relative paths start there.
+	Dir string `json:"-"`
+	// Packages are source strings, or objects with a source and filters.
+	Packages   []json.RawMessage `json:"packages"`
+	Extensions []string          `json:"extensions"`
+	Skills     []string          `json:"skills"`
+	Prompts    []string          `json:"prompts"`
+}
+
+// CompactionSettings say when history is summarised and how much of it stays.
+type CompactionSettings struct {
+	Enabled          bool                          `json:"enabled"`
+	ReserveTokens    int                           `json:"reserveTokens" min:"0"`
+	KeepRecentTokens int                           `json:"keepRecentTokens" min:"0"`
+	ModelOverrides   map[string]CompactionOverride `json:"modelOverrides"`
+}
+
+// CompactionOverride replaces token counts for one model.
+type CompactionOverride struct {
+	ReserveTokens    *int `json:"reserveTokens" min:"0"`
+	KeepRecentTokens *int `json:"keepRecentTokens" min:"0"`
+}
+
+// For returns the settings with the model's overrides applied.
+func (c CompactionSettings) For(m *Model) CompactionSettings {
+	override := c.ModelOverrides[m.Route()]
+	if override.ReserveTokens != nil {
+		c.ReserveTokens = *override.ReserveTokens
+	}
+	if override.KeepRecentTokens != nil {
+		c.KeepRecentTokens = *override.KeepRecentTokens
+	}
+	return c
+}
+
+// BranchSummarySettings govern the summary of a branch that is left.
+type BranchSummarySettings struct {
+	ReserveTokens int  `json:"reserveTokens" min:"0"`
+	SkipPrompt    bool `json:"skipPrompt"`
+}
+
+// RetrySettings bound the retries of a failed request.
+type RetrySettings struct {
+	Enabled    bool   `json:"enabled"`
+	MaxRetries int    `json:"maxRetries" min:"0"`
+	BaseDelay  Millis `json:"baseDelayMs" min:"0"`
+	MaxDelay   Millis `json:"maxAgentDelayMs" min:"0"`
+}
+
+// ImageSettings govern images on their way to a model.
+type ImageSettings struct {
+	BlockImages bool `json:"blockImages"`
+}
+
+// DefaultSettings returns the settings of somebody who has no settings.json.
+func DefaultSettings() *Settings {
+	return &Settings{
+		DefaultThinkingLevel: ThinkingMedium,
+		SteeringMode:         "one-at-a-time",
+		FollowUpMode:         "one-at-a-time",
+		Compaction:           CompactionSettings{Enabled: true, ReserveTokens: 16384, KeepRecentTokens: 20000},
+		BranchSummary:        BranchSummarySettings{ReserveTokens: 16384},
+		Retry:                RetrySettings{Enabled: true, MaxRetries: 3, BaseDelay: 2000, MaxDelay: 60000},
+		HTTPIdleTimeout:      300000,
+		DoubleEscapeAction:   "tree",
+		EnableSkillCommands:  true,
+		DefaultProjectTrust:  "ask",
+		JSON:                 json.RawMessage("{}"),
+	}
+}
+
+// LoadSettings reads the user's settings and, if trusted, those of the project in cwd.
+// As in Pi, a damaged file or a wrong value is only a warning.
+func LoadSettings(agentDir, cwd string, trusted bool) (s *Settings, warnings []string) {
+	s = DefaultSettings()
+	warnings = s.apply(agentDir, &s.User)
+	if !trusted || ProjectDir(cwd) == agentDir {
+		return s, warnings
+	}
+	trust, proxy, tools := s.DefaultProjectTrust, s.HTTPProxy, s.DefaultTools
+	s.DefaultTools = nil
+	warnings = append(warnings, s.apply(ProjectDir(cwd), &s.Project)...)
+	s.DefaultProjectTrust, s.HTTPProxy = trust, proxy
+	if s.DefaultTools == nil || OnlyChanges(s.DefaultTools) {
+		s.DefaultTools = append(tools, s.DefaultTools...)
+	}
+	return s, warnings
+}
+
+// OnlyChanges reports whether a tool list has entries, and all are +name or -name.
+func OnlyChanges(tools []string) bool {
+	return len(tools) > 0 && !slices.ContainsFunc(tools, func(entry string) bool {
+		return !strings.HasPrefix(entry, "+") && !strings.HasPrefix(entry, "-")
+	})
+}
+
+func (s *Settings) apply(dir string, lists *ResourceSettings) (warnings []string) {
+	lists.Dir = dir
+	d := decoder{file: filepath.Join(dir, "settings.json")}
+	data, err := ReadJSON(d.file)
+	if err != nil {
+		return []string{err.Error() + "; its settings are ignored"}
+	}
+	d.decode(data, s)
+	d.decode(data, lists)
+	if idle := gjson.GetBytes(data, "httpIdleTimeoutMs"); idle.Exists() && (idle.Type == gjson.Number || idle.Str == "disabled") {
+		s.HTTPIdleTimeout = Millis(max(idle.Int(), 0))
+	} else if idle.Type != gjson.Null {
+		d.refuse("httpIdleTimeoutMs", `a number or "disabled"`, idle)
+	}
+	s.JSON = mergeJSON(s.JSON, data)
+	for _, problem := range d.problems {
+		warnings = append(warnings, problem+"; it is ignored")
+	}
+	return warnings
+}
+
+// ThinkingFor returns the level at which a new session of the model starts.
+func (s *Settings) ThinkingFor(m *Model) ThinkingLevel {
+	if level, ok := s.ModelThinkingLevels[m.Route()]; ok {
+		return m.ClampThinking(level)
+	}
+	return m.ClampThinking(s.DefaultThinkingLevel)
+}
+
+// SetSetting stores one top-level key in the settings.json of dir, and keeps every other key.
+func SetSetting(dir, key string, value any) error {
+	return UpdateSettings(dir, func(object []byte) ([]byte, error) { return setKey(object, key, value) })
+}
+
+// SaveDefaultModel makes m the model of new sessions.
+func SaveDefaultModel(agentDir string, m *Model) error {
+	return UpdateSettings(agentDir, func(object []byte) ([]byte, error) {
+		object, err := setKey(object, "defaultProvider", m.Provider)
+		if err != nil {
+			return nil, err
+		}
+		return setKey(object, "defaultModel", m.ID)
+	})
+}
+
+// UpdateSettings is UpdateJSON for the settings.json of dir: the agent folder or a ProjectDir.
+func UpdateSettings(dir string, change func(object []byte) ([]byte, error)) error {
+	return UpdateJSON(filepath.Join(dir, "settings.json"), change)
+}
+
+// setKey sets a top-level key, whatever characters it has; nil removes it.
+func setKey(object []byte, key string, value any) ([]byte, error) {
+	if value == nil {
+		return sjson.DeleteBytes(object, gjson.Escape(key))
+	}
+	return sjson.SetBytes(object, gjson.Escape(key), value)
+}
