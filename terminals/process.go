@@ -1,0 +1,75 @@
+package terminals
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pi-dsh/pi-dsh/internal/proc"
+)
+
+// closeGrace is the time from SIGTERM to SIGKILL.
+const closeGrace = 2 * time.Second
+
+// shellOf picks bash out of a terminal's processes. Under a sandbox it is not the first.
+func shellOf(leader proc.ID) proc.ID {
+	isBash := func(id proc.ID) bool {
+		name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", id.PID)) // without /proc there is no sandbox either
+		return string(name) == "bash\n"
+	}
+	if !isBash(leader) {
+		tree := leader.Tree()
+		if i := slices.IndexFunc(tree, isBash); i >= 0 {
+			return tree[i]
+		}
+	}
+	return leader
+}
+
+func signalEach(signal syscall.Signal, ids ...proc.ID) {
+	for _, id := range ids {
+		if id.Alive() {
+			_ = syscall.Kill(id.PID, signal) // it may just have exited
+		}
+	}
+}
+
+// endProcesses ends everything in a terminal. An interactive shell ignores
+// SIGTERM, so it is hung up on, but only once its commands have had their
+// grace: it would pass the SIGHUP on to them.
+func endProcesses(leader, shell proc.ID) {
+	deadline := time.Now().Add(closeGrace)
+	awaitEnd := func(ids ...proc.ID) {
+		for pause := time.Millisecond; slices.ContainsFunc(ids, proc.ID.Alive) && time.Now().Before(deadline); pause = min(2*pause, 50*time.Millisecond) {
+			time.Sleep(pause)
+		}
+	}
+	commands := slices.DeleteFunc(shell.Tree(), func(id proc.ID) bool { return id == shell })
+	signalEach(syscall.SIGTERM, append(commands, shell)...)
+	signalEach(syscall.SIGCONT, append(commands, shell)...)
+	awaitEnd(commands...)
+	signalEach(syscall.SIGKILL, commands...)
+	signalEach(syscall.SIGHUP, shell)
+	deadline = time.Now().Add(closeGrace / 2)
+	awaitEnd(leader) // a sandbox tidies up after its shell
+	leader.Stop(0)
+}
+
+// ParseSignal reads a signal's name, with or without SIG and in any case, or its number.
+func ParseSignal(name string) (syscall.Signal, error) {
+	name = strings.ToUpper(strings.TrimSpace(name))
+	signal := unix.SignalNum("SIG" + strings.TrimPrefix(name, "SIG"))
+	if number, err := strconv.Atoi(name); err == nil {
+		signal = syscall.Signal(number)
+	}
+	if unix.SignalName(signal) == "" {
+		return 0, fmt.Errorf("unknown signal %q; use a name such as SIGINT, SIGTERM or SIGKILL", name)
+	}
+	return signal, nil
+}

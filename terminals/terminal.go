@@ -1,0 +1,290 @@
+package terminals
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/proc"
+	"github.com/pi-dsh/pi-dsh/internal/text"
+	"github.com/pi-dsh/pi-dsh/sandbox"
+)
+
+// The marks that the shell prints around a command, as terminals' shell integration does.
+const (
+	markStarted = "133;C"
+	markEnded   = "133;D;" // and the command's exit code
+)
+
+// link is the way to a shell: a pseudo-terminal of ours, or tmux.
+type link interface {
+	// run passes on output until the shell or the link ends, and returns the exit code if it is known.
+	run(output func([]byte)) *int
+	// send types and answer replies to a query. Neither blocks.
+	send(keys []byte) error
+	answer(reply []byte)
+	resize(cols, rows int) error
+	// forgetScreen drops any copy of what has been shown.
+	forgetScreen()
+	// disconnect makes run return.
+	disconnect()
+}
+
+// Terminal is one shell and its screen. It is safe for concurrent use.
+type Terminal struct {
+	id   string
+	set  *Set
+	link link          // nil if it was restored as exited
+	done chan struct{} // closed when the link has ended
+
+	mu         sync.Mutex
+	changed    chan struct{} // closed and replaced with each output and at the end
+	record     record
+	shell      proc.ID // found on first use
+	transcript *transcript
+	unread     place
+	log        logFile
+	screen     *screen // nil once exited
+	lastScreen Screen
+	lastOutput time.Time
+	prompts    int // how many the shell has shown
+	busy       bool
+	lastStatus int
+	console    *Console
+}
+
+// Info describes a terminal at one moment.
+type Info struct {
+	ID, Label, Dir string
+	Mode           sandbox.Mode
+	Durable, Alive bool
+	// ExitCode is the shell's, if it has exited and that is known.
+	ExitCode *int
+	// Busy is set from when the shell starts a command until it prompts again.
+	Busy bool
+	// Attached is set while a person has taken over.
+	Attached bool
+}
+
+func newTerminal(set *Set, r record) *Terminal {
+	t := &Terminal{id: r.ID, set: set, record: r, changed: make(chan struct{}), log: logFile{store: set.store, id: r.ID}}
+	t.transcript = newTranscript(r.Cols, func(data string) {
+		if status, ended := strings.CutPrefix(data, markEnded); ended {
+			t.prompts, t.busy = t.prompts+1, false
+			t.lastStatus, _ = strconv.Atoi(status) // a program's own marks may have no code
+			// The shell has the screen again, even if a program died without giving it back.
+			t.transcript.fullScreen = false
+		} else if data == markStarted {
+			t.busy = true
+		}
+	})
+	return t
+}
+
+// connect paints the screen and starts to follow the shell.
+func (t *Terminal) connect(l link, painted string) {
+	t.link, t.done, t.screen = l, make(chan struct{}), newScreen(t.record.Cols, t.record.Rows, l.answer)
+	t.screen.write([]byte(painted))
+	go func() {
+		defer close(t.done)
+		t.exited(l.run(t.receive))
+		t.set.opts.Changed()
+	}()
+}
+
+// reattach reports whether tmux still had the terminal.
+func (t *Terminal) reattach(ctx context.Context) bool {
+	l, pane, err := reattachTmux(ctx, &t.record)
+	if err != nil {
+		if t.record.Process.Alive() {
+			t.set.opts.Warn(fmt.Errorf("%s still runs but cannot be reattached: %w", t.id, err))
+		}
+		return false
+	}
+	lines := pane.captures[0]
+	for i := range lines {
+		lines[i] = strings.TrimRight(text.Inert(lines[i]), " ")
+	}
+	t.transcript.restore(strings.TrimRight(strings.Join(lines, "\n"), "\n"))
+	if strings.HasPrefix(pane.window, exitedPrefix) {
+		l.finish()
+		t.exited(exitCodeIn(pane.window))
+		return true
+	}
+	if !pane.fullScreen && pane.x > 0 {
+		t.transcript.column = max(t.transcript.column, pane.x)
+	} else {
+		t.transcript.control('\n')
+	}
+	t.record.Cols, t.record.Rows, t.transcript.cols, t.transcript.fullScreen = pane.cols, pane.rows, pane.cols, pane.fullScreen
+	t.connect(l, pane.repaint())
+	return true
+}
+
+func (t *Terminal) receive(data []byte) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	_, _ = t.transcript.Write(data) // it takes anything
+	t.screen.write(data)
+	if t.console != nil {
+		t.console.show(data)
+	}
+	t.lastOutput = time.Now()
+	t.publish()
+}
+
+// publish stores new output and wakes those who wait for it. The lock is held.
+func (t *Terminal) publish() {
+	if err := t.log.sync(t.transcript); err != nil {
+		t.set.opts.Warn(fmt.Errorf("the transcript of %s is no longer saved: %w", t.id, err))
+	}
+	close(t.changed)
+	t.changed = make(chan struct{})
+}
+
+func (t *Terminal) exited(code *int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.console != nil {
+		t.console.release()
+	}
+	if t.screen != nil {
+		t.lastScreen = t.screen.snapshot()
+		t.screen.stop()
+	}
+	t.screen, t.busy, t.transcript.fullScreen = nil, false, false
+	t.transcript.closeLine()
+	t.record.Exited, t.record.ExitCode = true, code
+	t.publish()
+	t.log.close()
+	if t.record.Socket != "" && code == nil && t.record.Process.Alive() {
+		return // only the link has ended, so the stored record stays good for a later one
+	}
+	if err := t.set.store.save(&t.record); err != nil {
+		t.set.opts.Warn(fmt.Errorf("store the record of %s: %w", t.id, err))
+	}
+	if t.record.Socket != "" {
+		killTmux(t.record.Socket)
+	}
+}
+
+// leave lets go of the shell, which survives that only in tmux.
+func (t *Terminal) leave() {
+	if t.link != nil {
+		t.link.disconnect()
+		<-t.done
+	}
+}
+
+// end stops the terminal's processes and waits for its last output.
+func (t *Terminal) end() {
+	t.mu.Lock()
+	leader, socket := t.record.Process, t.record.Socket
+	t.mu.Unlock()
+	endProcesses(leader, t.findShell())
+	if socket != "" {
+		killTmux(socket)
+	}
+	t.leave()
+}
+
+func (t *Terminal) findShell() proc.ID {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.shell.PID == 0 {
+		t.shell = t.record.Process
+		if t.record.Mode != sandbox.FullAccess {
+			t.shell = shellOf(t.shell)
+		}
+	}
+	return t.shell
+}
+
+// Info describes the terminal.
+func (t *Terminal) Info() Info {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := &t.record
+	return Info{r.ID, r.Label, r.Dir, r.Mode, r.Socket != "", !r.Exited, r.ExitCode, t.busy, t.console != nil}
+}
+
+// Read returns the output that no earlier Read has.
+func (t *Terminal) Read() Output {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	out := t.transcript.since(t.unread)
+	t.unread = t.transcript.end()
+	return out
+}
+
+// Screen returns what the terminal shows, or last showed. It fails while a
+// person has taken over, since it could show what they type.
+func (t *Terminal) Screen() (Screen, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case t.console != nil:
+		return Screen{}, t.usable()
+	case t.screen != nil:
+		return t.screen.snapshot(), nil
+	case t.link != nil:
+		return t.lastScreen, nil
+	}
+	// No screen outlives the program, but the end of the transcript is much the same.
+	lines := strings.Split(t.transcript.since(place{}).Text, "\n")
+	return Screen{Text: strings.Join(lines[max(len(lines)-max(t.record.Rows, 1), 0):], "\n")}, nil
+}
+
+// usable says why nothing may be typed. The lock is held.
+func (t *Terminal) usable() error {
+	switch {
+	case t.record.Exited:
+		return fmt.Errorf("%s has exited; its output can still be read, but new input needs a new terminal", t.id)
+	case t.console != nil:
+		return fmt.Errorf("the user has taken over %s; wait until they give it back", t.id)
+	}
+	return nil
+}
+
+// Signal types Ctrl-C for SIGINT, which reaches the program in front, and sends
+// any other signal to the shell.
+func (t *Terminal) Signal(signal syscall.Signal) error {
+	shell := t.findShell()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch err := t.usable(); {
+	case err != nil:
+		return err
+	case signal == syscall.SIGINT:
+		return t.link.send([]byte{'C' & 0x1f})
+	case !shell.Alive():
+		return errors.New("the shell has just exited")
+	}
+	return syscall.Kill(shell.PID, signal)
+}
+
+// Resize changes the screen, within 1 to 1000 cells each way, and returns the size it set.
+func (t *Terminal) Resize(cols, rows int) (int, int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	err := t.usable()
+	if err == nil {
+		err = t.resize(cols, rows)
+	}
+	return t.record.Cols, t.record.Rows, err
+}
+
+func (t *Terminal) resize(cols, rows int) error {
+	cols, rows = min(max(cols, 1), maxSize), min(max(rows, 1), maxSize)
+	if err := t.link.resize(cols, rows); err != nil {
+		return err
+	}
+	t.screen.resize(cols, rows)
+	t.record.Cols, t.record.Rows, t.transcript.cols = cols, rows, cols
+	return nil
+}

@@ -1,0 +1,143 @@
+package terminal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/text"
+	"github.com/pi-dsh/pi-dsh/sandbox"
+	"github.com/pi-dsh/pi-dsh/terminals"
+)
+
+const (
+	persistentSuffix  = "_persistent"
+	persistentTimeout = 300 * time.Second
+	progressBytes     = 8 << 10
+	stateLost         = "the next call starts a fresh one in the workspace"
+)
+
+// PersistentPack gives an agent bash_persistent and, where pwsh is installed, pwsh_persistent.
+func PersistentPack(box *sandbox.Sandbox) *agent.Pack {
+	pack := &agent.Pack{Name: "persistent-shell"}
+	var all []*persistent
+	add := func(dialect terminals.Dialect, description string) {
+		p := &persistent{dialect: dialect, box: box, turn: make(chan struct{}, 1), shells: map[sandbox.Mode]*terminals.Shell{}}
+		tool := agent.NewTool(string(dialect)+persistentSuffix, description, agent.RunsCommands, p.run)
+		tool.Sequential, tool.Approve, tool.Returns = true, approveMode(box), reflect.TypeFor[ran]()
+		pack.Tools, all = append(pack.Tools, tool), append(all, p)
+	}
+	add(terminals.Bash, "Run a command in one lasting bash, which keeps its folder and variables. No stdin. A timeout (default 300 s) resets it.")
+	if _, err := exec.LookPath("pwsh"); err == nil {
+		add(terminals.PowerShell, "Like bash_persistent, but PowerShell.")
+	}
+	pack.Close = func() error {
+		for _, p := range all {
+			p.close()
+		}
+		return nil
+	}
+	return pack
+}
+
+// persistent is one tool. A running shell cannot change its confinement, so
+// there is one for each sandbox mode that calls have come under.
+type persistent struct {
+	dialect terminals.Dialect
+	box     *sandbox.Sandbox
+
+	turn     chan struct{} // holds a token during a call, since programs' calls overlap; guards the rest
+	shells   map[sandbox.Mode]*terminals.Shell
+	lastMode sandbox.Mode
+}
+
+type persistentArgs struct {
+	Command   string  `json:"command"`
+	TimeoutMs float64 `json:"timeout_ms,omitempty"`
+}
+
+// ran is what programs get from a persistent shell.
+type ran struct {
+	Output   string `json:"output"`
+	ExitCode int    `json:"exitCode"`
+}
+
+func (p *persistent) run(ctx context.Context, call *agent.Call, in persistentArgs) (agent.Result, error) {
+	if strings.TrimSpace(in.Command) == "" {
+		return agent.Result{}, errors.New("command is empty")
+	}
+	select {
+	case p.turn <- struct{}{}:
+		defer func() { <-p.turn }()
+	case <-ctx.Done():
+		return agent.Result{}, ctx.Err()
+	}
+	mode := call.Approved.(sandbox.Mode)
+	shell, notes, err := p.shellFor(call.Agent.Workspace(), mode)
+	if err != nil {
+		return agent.Result{}, err
+	}
+	timeout := timeoutOf(in.TimeoutMs, persistentTimeout)
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	result, err := shell.Run(limited, in.Command, func(sofar terminals.Output) {
+		call.Progress(agent.TextResult(text.Tail(sofar.Text, progressBytes)))
+	})
+	if result.Ended {
+		delete(p.shells, mode)
+	}
+	output := withMissed(result.Output)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return agent.TextResult(output), errors.New("the command was interrupted and may have partly taken effect. The shell was discarded; " + stateLost)
+	case errors.Is(err, context.DeadlineExceeded):
+		return agent.TextResult(output), fmt.Errorf("the command timed out after %s and was killed. The shell was discarded; %s", timeout, stateLost)
+	case err != nil:
+		return agent.Result{}, err
+	case result.Ended:
+		notes = append(notes, "[the shell exited; "+stateLost+"]")
+	}
+	if mode != sandbox.FullAccess && sandbox.LooksDenied(output) {
+		notes = append(notes, fmt.Sprintf("[sandbox: this ran under %s, which may have denied a write. If that is needed, tell the user]", mode))
+	}
+	lines := append([]string{fmt.Sprintf("[exit code: %d]", result.ExitCode)}, notes...)
+	if output != "" {
+		lines[0] = strings.TrimSuffix(output, "\n") + "\n" + lines[0]
+	}
+	value := ran{output, result.ExitCode}
+	return agent.Result{Content: llm.Text(strings.Join(lines, "\n")), Value: value}, nil
+}
+
+// shellFor also says if the shell is not the one that the model expects.
+func (p *persistent) shellFor(dir string, mode sandbox.Mode) (shell *terminals.Shell, notes []string, err error) {
+	if p.lastMode != "" && p.lastMode != mode {
+		notes = append(notes, fmt.Sprintf("[this ran in the shell for %s, which shares nothing with the one for %s]", mode, p.lastMode))
+	}
+	if shell = p.shells[mode]; shell != nil && !shell.Alive() {
+		shell.Close()
+		delete(p.shells, mode)
+		shell, notes = nil, append(notes, "[the shell had exited since the last call, so this ran in a fresh one]")
+	}
+	if shell == nil {
+		if shell, err = terminals.StartShell(p.dialect, dir, p.box, mode); err != nil {
+			return nil, nil, err
+		}
+	}
+	p.shells[mode], p.lastMode = shell, mode
+	return shell, notes, nil
+}
+
+func (p *persistent) close() {
+	p.turn <- struct{}{}
+	defer func() { <-p.turn }()
+	for _, shell := range p.shells {
+		shell.Close()
+	}
+	clear(p.shells)
+}
