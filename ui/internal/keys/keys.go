@@ -1,0 +1,117 @@
+// Package keys maps key presses to actions, as Pi's keybindings.json names them.
+package keys
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	tea "charm.land/bubbletea/v2"
+	"github.com/tidwall/gjson"
+)
+
+// Map holds each action's keys, in the spelling of [Name].
+type Map map[Action][]string
+
+// Load lays a keybindings.json, if there is one, over the defaults. The map is
+// usable whatever the error, which names each binding that was left out.
+func Load(path string) (Map, error) {
+	m := Map{}
+	for _, group := range Defaults() {
+		for _, b := range group.Bindings {
+			m[b.Action] = strings.Fields(b.Keys)
+		}
+	}
+	data, err := os.ReadFile(path)
+	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff")))
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(data) == 0 {
+		return m, nil
+	}
+	if err == nil {
+		err = json.Unmarshal(data, new(map[string]json.RawMessage))
+	}
+	if err != nil {
+		return m, fmt.Errorf("%s is not used: %w", path, err)
+	}
+	var problems []error
+	for name, value := range gjson.ParseBytes(data).ForEach {
+		// Pi and its extensions have actions that pi-dsh lacks.
+		if _, known := m[Action(name.Str)]; !known {
+			continue
+		}
+		if bound, err := parseAll(value); err != nil {
+			problems = append(problems, fmt.Errorf("%s: %s keeps its default: %w", path, name.Str, err))
+		} else {
+			m[Action(name.Str)] = bound
+		}
+	}
+	return m, errors.Join(problems...)
+}
+
+func parseAll(value gjson.Result) ([]string, error) {
+	var bound []string
+	for _, written := range value.Array() {
+		key, valid := Parse(written.Str)
+		if !valid {
+			return nil, fmt.Errorf(`%s is not a key; write one like "ctrl+shift+x"`, written.Raw)
+		}
+		bound = append(bound, key)
+	}
+	return bound, nil
+}
+
+// Parse respells a key as [Name] does.
+func Parse(written string) (key string, valid bool) {
+	written = strings.ToLower(strings.TrimSpace(written))
+	cut := strings.LastIndex(strings.TrimSuffix(written, "+"), "+") + 1
+	held, base := strings.Split(written[:cut], "+"), written[cut:]
+	for _, modifier := range []string{"ctrl", "alt", "shift", "super"} {
+		if slices.Contains(held, modifier) {
+			key += modifier + "+"
+		}
+	}
+	valid = len(key) == cut
+	if other, renamed := map[string]string{"escape": "esc", "return": "enter", "pageup": "pgup", "pagedown": "pgdown", "clear": "begin"}[base]; renamed {
+		base = other
+	}
+	named := strings.Fields("esc enter tab space backspace delete insert begin home end pgup pgdown up down left right f1 f2 f3 f4 f5 f6 f7 f8 f9 f10 f11 f12")
+	return key + base, valid && (utf8.RuneCountInString(base) == 1 || slices.Contains(named, base))
+}
+
+// Name spells a key press, as in "ctrl+alt+left".
+func Name(press tea.KeyPressMsg) string {
+	if name := press.Keystroke(); name != "ctrl+_" {
+		return name
+	}
+	return "ctrl+-" // most terminals send one byte for both
+}
+
+// Is reports whether a press is bound to an action.
+func (m Map) Is(press tea.KeyPressMsg, action Action) bool {
+	return slices.Contains(m[action], Name(press))
+}
+
+// Match returns the first of the actions to which a press is bound, or "".
+func (m Map) Match(press tea.KeyPressMsg, actions ...Action) Action {
+	name := Name(press)
+	for _, action := range actions {
+		if slices.Contains(m[action], name) {
+			return action
+		}
+	}
+	return ""
+}
+
+// Label is the key to show in a hint, or "" if the action has none.
+func (m Map) Label(action Action) string {
+	if bound := m[action]; len(bound) > 0 {
+		return bound[0]
+	}
+	return ""
+}

@@ -1,0 +1,96 @@
+package paint
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// DiffLine is one line of a change.
+type DiffLine struct {
+	Sign   byte // '+', '-', ' ', or 0 for a gap between hunks
+	Number int
+	Text   string
+}
+
+// ParseDiff reads a unified diff, or Pi's form, in which a number follows each sign.
+func ParseDiff(diff string) []DiffLine {
+	diff = Clean(diff)
+	unified := strings.HasPrefix(diff, "@@ ") || strings.Contains(diff, "\n@@ ")
+	var lines []DiffLine
+	var before, after int
+	inHunk := !unified
+	for line := range strings.SplitSeq(diff, "\n") {
+		switch {
+		case unified && strings.HasPrefix(line, "@@ "):
+			if inHunk {
+				lines = append(lines, DiffLine{})
+			}
+			_, added, _ := strings.Cut(line, "+")
+			_, _ = fmt.Sscanf(line, "@@ -%d", &before) // a bad header only spoils the numbers
+			_, _ = fmt.Sscanf(added, "%d", &after)
+			inHunk = true
+		case !inHunk || line == "" || !strings.Contains("+- ", line[:1]):
+		case !unified:
+			digits, rest, _ := strings.Cut(strings.TrimLeft(line[1:], " "), " ")
+			if number, err := strconv.Atoi(digits); err == nil {
+				lines = append(lines, DiffLine{line[0], number, rest})
+			} else {
+				lines = append(lines, DiffLine{})
+			}
+		case line[0] == '-':
+			lines = append(lines, DiffLine{'-', before, line[1:]})
+			before++
+		default:
+			lines = append(lines, DiffLine{line[0], after, line[1:]})
+			if after++; line[0] == ' ' {
+				before++
+			}
+		}
+	}
+	return lines
+}
+
+// DiffStat counts a change, as in "+3 −1".
+func (t *Theme) DiffStat(lines []DiffLine) string {
+	count := map[byte]int{}
+	for _, line := range lines {
+		count[line.Sign]++
+	}
+	return t.Good.On(fmt.Sprintf("+%d", count['+'])) + " " + t.Bad.On(fmt.Sprintf("−%d", count['-']))
+}
+
+// Diff draws a change with line numbers. The signs carry it where there is no colour.
+func (t *Theme) Diff(lines []DiffLine, language string, width int) []string {
+	digits := 1
+	source := make([]string, len(lines))
+	for i, line := range lines {
+		source[i], digits = line.Text, max(digits, len(strconv.Itoa(line.Number)))
+	}
+	if t.Added == "" {
+		language = "" // without tints, the text's colour must say what changed
+	}
+	code := t.Code(strings.Join(source, "\n"), language)
+	var out []string
+	for i, line := range lines {
+		if line.Sign == 0 {
+			out = append(out, t.Muted.On(fmt.Sprintf("%*s", digits, "⋮")))
+			continue
+		}
+		ink, tint := t.Muted, Ink("")
+		switch line.Sign {
+		case '+':
+			ink, tint = t.Good, t.Added
+		case '-':
+			ink, tint = t.Bad, t.Removed
+		}
+		if tint == "" && line.Sign != ' ' {
+			code[i] = ink.On(code[i])
+		}
+		gutter := ink.On(fmt.Sprintf("%*d %c ", digits, line.Number, line.Sign))
+		for _, row := range Indent(Break(code[i], width-digits-3), gutter, strings.Repeat(" ", digits+3)) {
+			out = append(out, tint.Behind(row, width))
+		}
+	}
+	return out
+}

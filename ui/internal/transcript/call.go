@@ -1,0 +1,220 @@
+package transcript
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/internal/text"
+	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
+)
+
+// How many lines a folded call keeps.
+const (
+	foldedOutput = 5
+	foldedResult = 2
+	foldedDiff   = 16
+	foldedNested = 5
+)
+
+// call is a tool call with its result so far. How it is drawn follows from
+// the shape of its arguments and details, never from the tool's name.
+type call struct {
+	id, name string
+	args     json.RawMessage
+	running  bool
+	result   callResult
+	nested   []*call // the newest calls that it has made itself
+}
+
+type callResult struct {
+	Content llm.Content     `json:"content"`
+	Details json.RawMessage `json:"details,omitempty"`
+	IsError bool            `json:"isError"`
+}
+
+func (c *call) report(r *agent.Result, final bool) {
+	details, _ := llm.Marshal(r.Details) // the pipeline reports details that cannot be stored
+	c.result, c.running = callResult{r.Content, details, r.IsError}, !final
+}
+
+func (c *call) nest(e agent.Event) {
+	if e.Type == agent.ToolStart {
+		c.nested = append(c.nested[max(len(c.nested)-foldedNested+1, 0):], &call{id: e.Call.ID, name: e.Call.Name, args: e.Call.Args, running: true})
+	} else if i := slices.IndexFunc(c.nested, func(n *call) bool { return n.id == e.Call.ID }); i >= 0 && e.Type == agent.ToolEnd {
+		c.nested[i].running, c.nested[i].result.IsError = false, e.Result.IsError
+	}
+}
+
+// storedCall joins a result to its arguments, which are in the reply before it.
+func (v *View) storedCall(e *session.Entry, m *llm.Message) *call {
+	c := &call{id: m.ToolCallID, name: m.ToolName, result: callResult{m.Content, m.Details, m.IsError}}
+	for e != nil && e.Role != llm.RoleAssistant {
+		e = e.Parent
+	}
+	if e == nil {
+		return c
+	}
+	if reply, err := v.log.Message(e); err == nil && reply != nil {
+		for _, made := range reply.ToolCalls() {
+			if made.ID == c.id {
+				c.args = made.Arguments
+			}
+		}
+	}
+	return c
+}
+
+func (c *call) tone() agent.Tone {
+	switch {
+	case c.running:
+		return agent.Active
+	case c.result.IsError:
+		return agent.Broken
+	}
+	return agent.Done
+}
+
+func (c *call) title(l Look, suffix string) string {
+	title := paint.Join(" ", paint.Bold.On(paint.Label(c.name)), l.Theme.Type.On(paint.Label(agent.Subject(c.args))))
+	if suffix == "" {
+		return paint.Fit(title, l.Width-gutter)
+	}
+	return paint.Fit(title, l.Width-gutter-paint.Width(suffix)-2) + "  " + suffix
+}
+
+func (v *View) drawCall(b *block, c *call) []string {
+	l, unfolded := v.look, v.look.Tools != b.flipped
+	item := agent.Drawing{Kind: agent.DrawCall, Name: c.name, CallID: c.id, Args: c.args, Partial: c.running}
+	suffix, body := c.body(l, unfolded)
+	lines, ok := v.foreign(b, 0, item, nil)
+	if !ok {
+		if lines = []string{c.title(l, suffix)}; unfolded {
+			lines = append(lines, c.arguments(l)...)
+		}
+	}
+	for _, n := range c.nested {
+		lines = append(lines, l.Theme.Mark(n.tone())+" "+n.title(l, ""))
+	}
+	if item.Kind = agent.DrawResult; c.result.Content != nil {
+		if drawn, ok := v.foreign(b, 0, item, c.result); ok {
+			body = drawn
+		}
+	}
+	return marked(l.Theme.Mark(c.tone()), slices.Concat(lines, body))
+}
+
+// arguments lists those that the title does not show in full.
+func (c *call) arguments(l Look) (lines []string) {
+	subject, width := agent.Subject(c.args), l.Width-gutter
+	for name, value := range gjson.ParseBytes(c.args).ForEach {
+		shown := strings.TrimRight(paint.Clean(value.String()), "\n")
+		if shown == subject && paint.Width(c.name+" "+subject) < width {
+			continue
+		}
+		lines = append(lines, paint.Break(l.Theme.Muted.On(paint.Label(name.Str)+": ")+shown, width)...)
+	}
+	return lines
+}
+
+func (c *call) body(l Look, unfolded bool) (suffix string, lines []string) {
+	t, width := l.Theme, l.Width-gutter
+	path := cmp.Or(gjson.GetBytes(c.args, "path").Str, gjson.GetBytes(c.args, "file_path").Str)
+	if diff := gjson.GetBytes(c.result.Details, "diff").Str; diff != "" && !c.result.IsError {
+		changes := paint.ParseDiff(diff)
+		suffix = t.DiffStat(changes)
+		if unfolded || len(changes) <= foldedDiff+1 {
+			return suffix, t.Diff(changes, paint.LanguageOf(path), width)
+		}
+		return suffix, append(t.Diff(changes[:foldedDiff], paint.LanguageOf(path), width), more(l, len(changes)-foldedDiff, "more"))
+	}
+	if images := len(c.result.Content.Only(llm.BlockImage)); images > 0 {
+		suffix = t.Muted.On(text.Count(images, "image"))
+	}
+	output := outputLines(c.result.Content.Text())
+	switch {
+	case c.running || gjson.GetBytes(c.args, "command").Exists():
+		return suffix, drawOutput(l, output, unfolded)
+	case c.result.IsError:
+		return suffix, head(l, paint.Wrap(t.Bad.On(strings.Join(output, "\n")), width), foldedOutput, unfolded)
+	case unfolded:
+		return suffix, drawOutput(l, output, true)
+	case path != "" && len(output) > 1:
+		return cmp.Or(suffix, t.Muted.On(text.Count(len(output), "line"))), nil
+	}
+	lines = head(l, output, foldedResult, false)
+	for i := range min(len(lines), len(output)) {
+		lines[i] = t.Muted.On(paint.Fit(lines[i], width))
+	}
+	return suffix, lines
+}
+
+// outputLines keeps of each line what a terminal would show after its carriage returns, as in a progress bar.
+func outputLines(output string) []string {
+	if output = strings.TrimRight(output, "\r\n"); output == "" {
+		return nil
+	}
+	lines := strings.Split(output, "\n")
+	for i, line := range lines {
+		line = strings.TrimRight(line, "\r")
+		lines[i] = paint.Clean(line[strings.LastIndexByte(line, '\r')+1:])
+	}
+	return lines
+}
+
+// drawOutput shows a command's output; folded, its end.
+func drawOutput(l Look, output []string, unfolded bool) (lines []string) {
+	width := l.Width - gutter
+	if !unfolded && len(output) > foldedOutput+1 {
+		lines = append(lines, more(l, len(output)-foldedOutput, "earlier"))
+		output = output[len(output)-foldedOutput:]
+	}
+	for _, line := range output {
+		if unfolded {
+			lines = append(lines, paint.Break(l.Theme.Muted.On(line), width)...)
+		} else {
+			lines = append(lines, l.Theme.Muted.On(paint.Fit(line, width)))
+		}
+	}
+	return lines
+}
+
+// userOutput is how many lines of the user's own command stay unfolded: they ran it to read them.
+const userOutput = 20
+
+func drawExecution(l Look, run *llm.Execution, running, unfolded bool) []string {
+	tone, prefix, ending := agent.Done, "! ", ""
+	switch {
+	case running:
+		tone = agent.Active
+	case run.Cancelled:
+		tone, ending = agent.Attention, "stopped"
+	case run.ExitCode != nil && *run.ExitCode != 0:
+		tone, ending = agent.Broken, fmt.Sprintf("exit code %d", *run.ExitCode)
+	}
+	if run.ExcludeFromContext {
+		prefix = "!! "
+	}
+	if run.Truncated && run.FullOutputPath != "" {
+		ending = paint.Join("; ", ending, "all of the output: "+paint.Label(run.FullOutputPath))
+	}
+	lines := paint.Break(l.Theme.Warn.On(prefix)+paint.Bold.On(paint.Clean(run.Command)), l.Width-gutter)
+	output := outputLines(run.Output)
+	if !unfolded && len(output) > userOutput+1 {
+		lines, output = append(lines, more(l, len(output)-userOutput, "earlier")), output[len(output)-userOutput:]
+	}
+	for _, line := range output {
+		lines = append(lines, paint.Break(line, l.Width-gutter)...)
+	}
+	if ending != "" {
+		lines = append(lines, paint.Wrap(l.Theme.Warn.On(ending), l.Width-gutter)...)
+	}
+	return marked(l.Theme.Mark(tone), lines)
+}

@@ -1,0 +1,231 @@
+package transcript
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/internal/text"
+	"github.com/pi-dsh/pi-dsh/ui/internal/markdown"
+	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
+)
+
+// gutter is the width of the column that holds each block's mark.
+const gutter = 2
+
+// How many lines a folded block keeps.
+const (
+	foldedPrompt   = 16
+	foldedMessage  = 3
+	foldedThinking = 3
+)
+
+func marked(mark string, lines []string) []string { return paint.Indent(lines, mark+" ", "  ") }
+
+func (v *View) draw(b *block) []string {
+	l := v.look
+	switch {
+	case b.note != nil:
+		return b.note(l)
+	case b.reply != nil:
+		return b.reply.draw(l, l.Thinking != b.flipped)
+	case b.call != nil:
+		return v.drawCall(b, b.call)
+	case b.entry == nil:
+		return nil
+	case b.entry.Type == session.TypeCustom:
+		raw, _ := v.log.Raw(b.entry) // without it there is only nothing to draw
+		lines, _ := v.foreign(b, 0, agent.Drawing{Kind: agent.DrawEntry, Name: b.entry.CustomType}, raw)
+		return marked(" ", lines)
+	}
+	m, err := v.log.Message(b.entry)
+	if err != nil {
+		return note(l, agent.Broken, paint.Clean(err.Error()))
+	}
+	if m == nil {
+		return nil
+	}
+	return v.drawMessage(b, m)
+}
+
+func (v *View) drawMessage(b *block, m *llm.Message) []string {
+	l, unfolded := v.look, v.look.Tools != b.flipped
+	switch {
+	case m.Role == llm.RoleUser:
+		return drawPrompt(l, v.prose(b, 0, m.Role, m.Content.Text()), len(m.Content.Only(llm.BlockImage)), unfolded)
+	case m.Role == llm.RoleAssistant:
+		return v.drawReply(b, m)
+	case m.Role == llm.RoleToolResult:
+		return v.drawCall(b, v.storedCall(b.entry, m))
+	case m.Execution != nil:
+		return drawExecution(l, m.Execution, false, unfolded)
+	case m.Role == llm.RoleCompactionSummary:
+		return drawSummary(l, "Compacted "+paint.Tokens(m.TokensBefore)+" tokens", m.Summary, unfolded)
+	case m.Role == llm.RoleBranchSummary:
+		return drawSummary(l, "Summary of another branch", m.Summary, unfolded)
+	case !m.Display:
+		return nil
+	}
+	if lines, ok := v.foreign(b, 0, agent.Drawing{Kind: agent.DrawMessage, Name: m.CustomType}, m); ok {
+		return marked(" ", lines)
+	}
+	title := paint.Bold.On(paint.Label(strings.TrimPrefix(m.CustomType, "pi-dsh/")))
+	body := head(l, paint.Wrap(l.Theme.Muted.On(strings.TrimSpace(paint.Clean(m.Content.Text()))), l.Width-gutter), foldedMessage, unfolded)
+	return marked(l.Theme.Accent.On("◆"), append([]string{title}, body...))
+}
+
+// source is the text that a search must look at before it is worth drawing a stored block.
+func (v *View) source(b *block) string {
+	m, err := v.log.Message(b.entry)
+	if err != nil || m == nil {
+		return ""
+	}
+	parts := []string{m.Summary, m.ErrorMessage, m.ToolName, m.CustomType, string(m.Details)}
+	for _, block := range m.Content {
+		parts = append(parts, block.Text, block.Thinking)
+	}
+	if m.Execution != nil {
+		parts = append(parts, m.Command, m.Output)
+	}
+	if m.Role == llm.RoleToolResult {
+		parts = append(parts, string(v.storedCall(b.entry, m).args))
+	}
+	return strings.Join(parts, "\n")
+}
+
+func note(l Look, tone agent.Tone, clean string) []string {
+	ink := map[agent.Tone]paint.Ink{agent.Attention: l.Theme.Warn, agent.Broken: l.Theme.Bad}[tone]
+	return marked(l.Theme.Mark(tone), paint.Wrap(ink.On(clean), l.Width-gutter))
+}
+
+func more(l Look, count int, which string) string {
+	return l.Theme.Muted.On("… " + text.Count(count, which+" line"))
+}
+
+// head keeps the first lines of a folded block.
+func head(l Look, lines []string, keep int, unfolded bool) []string {
+	if unfolded || len(lines) <= keep+1 {
+		return lines
+	}
+	return append(lines[:keep:keep], more(l, len(lines)-keep, "more"))
+}
+
+func drawPrompt(l Look, prompt string, images int, unfolded bool) []string {
+	lines := head(l, paint.Wrap(strings.TrimRight(paint.Clean(prompt), "\n"), l.Width-gutter), foldedPrompt, unfolded)
+	if images > 0 {
+		lines = append(lines, l.Theme.Muted.On(text.Count(images, "image")+" attached"))
+	}
+	lines = marked(l.Theme.Accent.With(paint.Bold).On("❯"), lines)
+	for i, line := range lines {
+		lines[i] = l.Theme.Panel.Behind(line, l.Width)
+	}
+	return lines
+}
+
+func drawSummary(l Look, title, summary string, unfolded bool) []string {
+	lines := []string{paint.Rule(l.Theme.Border, l.Theme.Muted.On(title), "", l.Width)}
+	if unfolded {
+		lines = append(lines, marked(" ", markdown.Render(l.Theme, summary, l.Width-gutter))...)
+	}
+	return lines
+}
+
+func stack(lines, next []string) []string {
+	if len(lines) > 0 && len(next) > 0 {
+		lines = append(lines, "")
+	}
+	return append(lines, next...)
+}
+
+func (v *View) drawReply(b *block, m *llm.Message) (lines []string) {
+	l := v.look
+	for i, part := range m.Content {
+		switch part.Type {
+		case llm.BlockThinking:
+			lines = stack(lines, drawThinking(l, paint.Clean(part.Thinking), l.Thinking != b.flipped))
+		case llm.BlockText:
+			lines = stack(lines, marked(" ", markdown.Render(l.Theme, v.prose(b, i, m.Role, part.Text), l.Width-gutter)))
+		}
+	}
+	switch m.StopReason {
+	case llm.StopAborted:
+		lines = stack(lines, note(l, agent.Attention, "Stopped"))
+	case llm.StopError:
+		lines = stack(lines, note(l, agent.Broken, paint.Clean(cmp.Or(m.ErrorMessage, "The request failed"))))
+	}
+	return lines
+}
+
+func drawThinking(l Look, clean string, unfolded bool) []string {
+	ink := l.Theme.Muted.With(paint.Italic)
+	if clean = strings.TrimSpace(clean); clean == "" {
+		return nil
+	}
+	if unfolded {
+		return marked(l.Theme.Muted.On("▾"), paint.Wrap(ink.On(clean), l.Width-gutter))
+	}
+	label := cmp.Or(l.ThinkingLabel, "Thought: "+clean)
+	return marked(l.Theme.Muted.On("▸"), []string{ink.On(paint.Fit(paint.Label(label), l.Width-gutter))})
+}
+
+// reply is an assistant's message as it streams.
+type reply struct{ parts []*part }
+
+type part struct {
+	index    int
+	kind     llm.DeltaType
+	name     string // of a call
+	text     strings.Builder
+	markdown markdown.Stream
+}
+
+func (r *reply) apply(d llm.Delta) {
+	var p *part
+	for _, old := range r.parts {
+		if old.index == d.Index {
+			p = old
+		}
+	}
+	if p == nil {
+		p = &part{index: d.Index}
+		r.parts = append(r.parts, p)
+	}
+	switch d.Type {
+	case llm.TextDelta, llm.ThinkingDelta, llm.ToolCallDelta:
+		p.kind = d.Type
+		p.text.WriteString(paint.Clean(d.Text))
+	case llm.ToolCallStart:
+		if p.kind = llm.ToolCallDelta; d.Block != nil {
+			p.name = paint.Label(d.Block.Name)
+		}
+	}
+}
+
+func (r *reply) draw(l Look, unfolded bool) (lines []string) {
+	for i, p := range r.parts {
+		s := p.text.String()
+		switch {
+		case p.kind == llm.TextDelta:
+			lines = stack(lines, marked(" ", p.markdown.Render(l.Theme, s, l.Width-gutter)))
+		case p.kind == llm.ToolCallDelta:
+			c := call{name: p.name, args: []byte(text.Head(s, 2000))}
+			size := ""
+			if len(s) > 1000 {
+				size = l.Theme.Muted.On(fmt.Sprintf("%.1f KB", float64(len(s))/1000))
+			}
+			lines = stack(lines, marked(l.Theme.Mark(agent.Pending), []string{c.title(l, size)}))
+		case p.kind == llm.ThinkingDelta && !unfolded && i == len(r.parts)-1 && l.ThinkingLabel == "":
+			// The newest thoughts, wrapped from a paragraph's start so that they do not jitter.
+			recent := strings.TrimSpace(s)
+			recent = recent[strings.LastIndexByte(recent[:max(len(recent)-foldedThinking*l.Width, 0)], '\n')+1:]
+			wrapped := paint.Wrap(l.Theme.Muted.With(paint.Italic).On(text.OneLine(recent)), l.Width-gutter)
+			lines = stack(lines, marked(l.Theme.Muted.On("▸"), wrapped[max(len(wrapped)-foldedThinking, 0):]))
+		case p.kind == llm.ThinkingDelta:
+			lines = stack(lines, drawThinking(l, s, unfolded))
+		}
+	}
+	return lines
+}

@@ -1,0 +1,244 @@
+// Package transcript shows a conversation. Entries are decoded and drawn only
+// when they come into view, so a frame costs the same however long the session is.
+package transcript
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
+)
+
+// Look is everything besides its content that decides how a block is drawn.
+type Look struct {
+	Theme *paint.Theme
+	Width int
+	// Tools and Thinking say what is unfolded.
+	Tools, Thinking bool
+	ThinkingLabel   string
+}
+
+// block is a stored entry, a reply or call in progress, or a note. One in
+// progress becomes its entry in place, so nothing moves under the reader.
+type block struct {
+	entry *session.Entry
+	reply *reply
+	call  *call
+	note  func(Look) []string
+
+	flipped bool // folded the other way than the look says
+	version int  // of its content
+	*drawing
+}
+
+// drawing is the part of a block that can be dropped and made again.
+type drawing struct {
+	lines   []string
+	look    Look // zero when the lines are out of date
+	foreign map[string]*foreignLines
+}
+
+func (b *block) changed() {
+	b.version++
+	b.redraw()
+}
+
+func (b *block) redraw() {
+	if b.drawing != nil {
+		b.look = Look{}
+	}
+}
+
+// maxDrawn is how many blocks keep their lines.
+const maxDrawn = 600
+
+// View is one conversation on the screen. It belongs to the front end's loop.
+type View struct {
+	// Foreign, if set, lets extensions draw items.
+	Foreign Foreign
+
+	log    *session.Log
+	look   Look
+	blocks []*block
+	drawn  []*block // oldest first
+	known  int      // entries before this Seq are in blocks, or on another branch
+
+	streaming *block
+	running   map[string]*block // by call id
+
+	viewport
+	search    search
+	selection selection
+}
+
+// New shows a log's branch, after a greeting if there is one. Subscribe to its agent first; see [View.Apply].
+func New(log *session.Log, greeting func(Look) []string) *View {
+	v := &View{log: log, running: map[string]*block{}, blocks: []*block{{note: greeting}}}
+	for _, e := range log.Branch() {
+		v.store(e)
+	}
+	return v
+}
+
+// SetLook changes how blocks are drawn, and keeps the reader's place.
+func (v *View) SetLook(look Look) {
+	if look == v.look {
+		return
+	}
+	if v.scrolled && v.top.offset < 0 {
+		v.top.offset = inkBefore(v.lines(v.top.block), v.top.line)
+	}
+	v.look, v.selection = look, selection{}
+	if v.scrolled {
+		v.top.line = lineAtInk(v.lines(v.top.block), v.top.offset)
+	}
+}
+
+// Redraw draws every block afresh, extensions' parts too.
+func (v *View) Redraw() {
+	for _, b := range v.drawn {
+		b.changed()
+	}
+}
+
+// RedrawGreeting draws the greeting afresh.
+func (v *View) RedrawGreeting() { v.blocks[0].redraw() }
+
+// Add appends something that is shown but not stored.
+func (v *View) Add(draw func(Look) []string) { v.blocks = append(v.blocks, &block{note: draw}) }
+
+// Note appends outside text under a tone's mark.
+func (v *View) Note(tone agent.Tone, s string) {
+	s = strings.TrimRight(paint.Clean(s), "\n")
+	v.Add(func(l Look) []string { return note(l, tone, s) })
+}
+
+// Apply takes in an event of the log's agent.
+func (v *View) Apply(e agent.Event) {
+	switch e.Type {
+	case agent.EntryAppended:
+		v.store(e.Entry)
+	case agent.MessageUpdate:
+		if v.streaming == nil {
+			v.streaming = &block{reply: &reply{}}
+			v.blocks = append(v.blocks, v.streaming)
+		}
+		v.streaming.reply.apply(e.Delta)
+		v.streaming.changed()
+	case agent.MessageStart:
+		if e.Message.Role == llm.RoleAssistant {
+			v.dropDraft()
+		}
+	case agent.RetryStart:
+		if !e.Retry.Side {
+			v.dropDraft()
+		}
+	case agent.ToolStart, agent.ToolUpdate, agent.ToolEnd:
+		v.track(e)
+	case agent.Settled:
+		v.dropDraft()
+	case agent.Info:
+		v.Note(agent.Plain, e.Text)
+	case agent.Warning:
+		v.Note(agent.Attention, e.Text)
+	}
+}
+
+// dropDraft takes away a reply that will not be stored: its text is not the answer.
+func (v *View) dropDraft() {
+	if b := v.streaming; b != nil {
+		b.reply, v.streaming = nil, nil
+		b.changed()
+	}
+}
+
+func (v *View) track(e agent.Event) {
+	if parent := v.running[e.Call.ParentID]; parent != nil {
+		parent.call.nest(e)
+		parent.changed()
+		return
+	}
+	if e.Call.ParentID != "" {
+		return
+	}
+	b := v.running[e.Call.ID]
+	if b == nil {
+		b = &block{call: &call{id: e.Call.ID, name: e.Call.Name, args: e.Call.Args, running: true}}
+		v.running[e.Call.ID], v.blocks = b, append(v.blocks, b)
+	}
+	if e.Result != nil {
+		b.call.report(e.Result, e.Type == agent.ToolEnd)
+	}
+	b.changed()
+}
+
+// Shell shows the user's own command while it runs. Call update with all of
+// its output so far, and drop once it has ended, when its entry takes over.
+func (v *View) Shell(command string) (update func(output string), drop func()) {
+	run := &llm.Execution{Command: command}
+	b := &block{}
+	b.note = func(l Look) []string { return drawExecution(l, run, true, l.Tools != b.flipped) }
+	v.blocks = append(v.blocks, b)
+	return func(output string) { run.Output = output; b.changed() }, func() { b.note = nil; b.changed() }
+}
+
+func (v *View) store(e *session.Entry) {
+	if e.Seq < v.known {
+		return
+	}
+	v.known = e.Seq + 1
+	if foreign := e.Type == session.TypeCustom && !strings.HasPrefix(e.CustomType, "pi-dsh/"); !foreign && !e.HasMessage() {
+		return
+	}
+	var b *block
+	switch {
+	case e.Role == llm.RoleAssistant:
+		b, v.streaming = v.streaming, nil
+	case e.Role == llm.RoleToolResult && len(v.running) > 0:
+		if m, err := v.log.Message(e); err == nil && m != nil {
+			b = v.running[m.ToolCallID]
+			delete(v.running, m.ToolCallID)
+		}
+	}
+	if b == nil {
+		b = &block{}
+		v.blocks = append(v.blocks, b)
+	}
+	b.entry, b.reply, b.call = e, nil, nil
+	b.changed()
+}
+
+// lines returns a block's lines, the first of which is the gap above it.
+func (v *View) lines(index int) []string {
+	b := v.blocks[index]
+	if b.drawing == nil {
+		if len(v.drawn) == maxDrawn {
+			for _, old := range v.drawn[:maxDrawn/2] {
+				old.drawing = nil
+			}
+			v.drawn = slices.Delete(v.drawn, 0, maxDrawn/2)
+		}
+		b.drawing, v.drawn = &drawing{}, append(v.drawn, b)
+	}
+	if b.look != v.look {
+		if b.lines, b.look = v.draw(b), v.look; len(b.lines) > 0 {
+			b.lines = append([]string{""}, b.lines...)
+		}
+	}
+	return b.lines
+}
+
+// Tail returns the conversation's last lines, and whether that is all of it.
+func (v *View) Tail(limit int) (lines []string, whole bool) {
+	var parts [][]string
+	index, count := len(v.blocks)-1, 0
+	for ; index > 0 && count < limit; index-- {
+		parts = append(parts, v.lines(index))
+		count += len(parts[len(parts)-1])
+	}
+	slices.Reverse(parts)
+	return slices.Concat(parts...), index == 0
+}
