@@ -191,19 +191,20 @@ func (a *Agent) SetName(name string) error {
 	return nil
 }
 
-// Rewind makes leaf the end of the conversation; nil goes back to the very
-// start. Nothing is deleted. It fails with [ErrBusy] during a run.
-func (a *Agent) Rewind(ctx context.Context, leaf *session.Entry) error {
-	return a.Exclusive(ctx, func(context.Context) error {
-		a.Log().MoveTo(leaf)
-		for h := range a.hooks() {
-			if h.Rewound != nil {
-				h.Rewound()
-			}
+// MoveTo makes leaf the end of the conversation, and appends any records there;
+// nil goes back to the very start. Nothing is deleted. Call it within [Agent.Exclusive].
+func (a *Agent) MoveTo(leaf *session.Entry, records ...session.Record) (err error) {
+	a.Log().MoveTo(leaf)
+	if len(records) > 0 {
+		_, err = a.Log().Append(records...)
+	}
+	for h := range a.hooks() {
+		if h.Rewound != nil {
+			h.Rewound()
 		}
-		a.Emit(Event{Type: Rewound, Entry: leaf})
-		return nil
-	})
+	}
+	a.Emit(Event{Type: Rewound, Entry: a.Log().Leaf()})
+	return err
 }
 
 // Inform tells the user something that the model need not know.

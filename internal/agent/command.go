@@ -17,7 +17,8 @@ type Command struct {
 	// Complete lists whole argument strings that could continue what is typed.
 	Complete func(args string) []Completion
 	// Run returns plain text for the user. It may be called during a run, may
-	// block, and may submit input.
+	// block, and may submit input. It is nil for a template or a skill, which
+	// is listed for completion but submitted like any other text.
 	Run func(ctx context.Context, args string) (string, error)
 }
 
@@ -61,7 +62,7 @@ func (a *Agent) FindCommand(line string) (_ Command, args string, found bool) {
 	name, args := CutWord(rest)
 	for _, c := range a.Commands() {
 		if c.Name == name {
-			return c, args, true
+			return c, args, c.Run != nil
 		}
 	}
 	return Command{}, "", false

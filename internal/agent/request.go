@@ -35,7 +35,10 @@ type Request struct {
 
 // SystemPrompt returns the system prompt with the packs' guidance.
 func (a *Agent) SystemPrompt() string {
-	parts := []string{a.opts.System}
+	var parts []string
+	if a.opts.System != "" {
+		parts = append(parts, a.opts.System)
+	}
 	for _, p := range a.Packs() {
 		if p.Guidance != "" {
 			parts = append(parts, p.Guidance)
@@ -64,6 +67,7 @@ func (a *Agent) prepare(ctx context.Context, purpose string, base llm.Request) (
 	if base.Model == nil {
 		return nil, ErrNoModel
 	}
+	base.Thinking = base.Model.ClampThinking(base.Thinking)
 	req := &Request{Request: base, Agent: a, Purpose: purpose, Streamer: a.opts.Streamer}
 	if err := runHooks(ctx, a, req, func(h *Hooks) hook[*Request] { return h.BeforeRequest }); err != nil {
 		return nil, err
