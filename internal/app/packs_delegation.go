@@ -12,3 +12,5 @@ type delegationState struct{}
 func (s *Session) audit(context.Context, string, json.RawMessage) (json.RawMessage, string, error) {
 	return nil, "", errors.New("no auditor is available")
 }
+
+func delegationRows() []row { return nil }

@@ -1,6 +1,8 @@
 package app
 
 import (
+	"slices"
+
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/tools/inbox"
 )
@@ -19,7 +21,7 @@ type row struct {
 // roster lists every pack in order. Hooks run, and tools are declared, in this
 // order; packs close in the reverse.
 func roster() []row {
-	return []row{
+	return slices.Concat([]row{
 		{name: "context", build: (*Session).contextPack, children: true, reloads: true},
 		// Early, so that notices go before a goal's next round, and can still be queued while others close.
 		{name: "inbox", build: (*Session).inboxPack, children: true},
@@ -27,10 +29,12 @@ func roster() []row {
 		{name: "files", build: (*Session).filesPack, children: true},
 		{name: "shell", build: (*Session).shellPack, children: true},
 		{name: "jobs", build: (*Session).jobsPack},
+	}, terminalRows(), []row{
 		{name: "todo", build: (*Session).todoPack},
 		{name: "plan", build: (*Session).planPack},
 		{name: "rules", build: (*Session).rulesPack},
 		{name: "goal", build: (*Session).goalPack},
+	}, delegationRows(), programRows(), []row{
 		{name: "budget", build: (*Session).budgetPack},
 		{name: "session", build: (*Session).sessionPack},
 		{name: "repeat-guard", build: (*Session).repeatPack, children: true},
@@ -41,7 +45,7 @@ func roster() []row {
 		// Last, so that they measure what every other pack has added.
 		{name: "spill", build: (*Session).spillPack, children: true},
 		{name: "compact", build: (*Session).compactPack, children: true},
-	}
+	})
 }
 
 func (s *Session) installRoster() error {

@@ -1,0 +1,5 @@
+package app
+
+type terminalState struct{}
+
+func terminalRows() []row { return nil }
