@@ -1,0 +1,107 @@
+package codec
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+)
+
+func phrases(alternatives ...string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("(?i)" + strings.Join(alternatives, "|")) })
+}
+
+// Status codes alone mislead: spent credit comes as 400, 403 or 429, and an overflow as anything.
+var (
+	dailyLimit = phrases(`per.?day`, `(daily|weekly|monthly|today's)[\w ]{0,30} (limit|quota|allowance)`)
+	shortLimit = phrases(`per.?(min|sec)`, `\b[TR]PM\b`)
+	spent      = phrases(`insufficient.(quota|balance|credit|funds)`, `exceeded your (current )?quota`, `quota.(has been |is )?(exceeded|exhausted)`,
+		`credit balance`, `available balance`, `(out of|more|any|no) credits`, `out of budget`, `budget.(has been )?exceeded`, `(usage|spend(ing)?).?limit`, `billing.(hard|error|not)`)
+	throttled = phrases(`rate.?limit`, `throttl`, `too many requests`, `please wait`, `overloaded`, `at capacity`, `server.{0,15}busy`, `resource.?exhausted`)
+	tooLong   = phrases(`(prompt|input|conversation|messages?|request|context) (is |was |are )?too (long|large)`, `request_too_large`,
+		`context.?(length|window|size|limit)[\w ]{0,12}exceed`, `(exceed|longer than|greater than|larger than|too large for).{0,60}context`,
+		`maximum (context|prompt|input) length`, `(input|prompt).{0,40}exceeds.{0,30}(max|limit)`, `exceed.{0,40}(input length|token limit)`,
+		`reduce the length of the`, `configured context size`, `range of input length`, `too many (input )?tokens`, `token limit exceeded`, `body exceeds \d+ bytes`)
+	badKey    = phrases(`api.?key (is )?(not valid|invalid|expired)`, `(invalid|incorrect).(x-)?api.?key`, `authentication_error`, `unauthenticated`)
+	permanent = phrases(`invalid.(request|argument|prompt)`, `content.(filter|policy)`, `not_found`, `permission`)
+)
+
+// Failure reads an error body, or with status 0 an error event. Its text is not yet free of secrets.
+func Failure(status int, body string) *llm.Error {
+	detail := gjson.Result{}
+	if gjson.Valid(body) {
+		detail = gjson.Parse(body)
+		for _, wrapper := range []string{"0", "response", "error"} {
+			if inner := detail.Get(wrapper); inner.IsObject() || inner.Type == gjson.String {
+				detail = inner
+			}
+		}
+	}
+	message := cmp.Or(detail.Str, detail.Get("message").Str, detail.Get("detail").Str, detail.Raw, body)
+	if upstream := detail.Get("metadata.raw").String(); upstream != "" {
+		message += ": " + upstream
+	}
+	failure := &llm.Error{Status: status, Message: strings.Join(strings.Fields(message), " ")}
+	if status != 0 {
+		failure.Message = fmt.Sprintf("HTTP %d: %s", status, cmp.Or(failure.Message, http.StatusText(status)))
+	} else if code := int(detail.Get("code").Int()); code >= 400 && code < 600 {
+		status = code
+	}
+	failure.Kind = classify(status, message+" "+cmp.Or(detail.Raw, body))
+	failure.RetryAfter, _ = time.ParseDuration(detail.Get("details.#(retryDelay).retryDelay").Str) // Google's; zero if absent
+	return failure
+}
+
+func classify(status int, text string) llm.ErrorKind {
+	says := func(pattern func() *regexp.Regexp) bool { return pattern().MatchString(text) }
+	switch {
+	case status == http.StatusUnauthorized:
+		return llm.Unauthorized
+	case status == http.StatusRequestEntityTooLarge:
+		return llm.Overflow
+	case status == http.StatusPaymentRequired, says(dailyLimit), says(spent) && !says(shortLimit):
+		return llm.Quota
+	case status == http.StatusTooManyRequests, says(throttled), says(shortLimit):
+		return llm.Transient
+	case says(tooLong):
+		return llm.Overflow
+	case status == http.StatusForbidden, says(badKey):
+		return llm.Unauthorized
+	case status == 0 && !says(permanent), status == http.StatusRequestTimeout, status == http.StatusConflict,
+		status >= http.StatusInternalServerError && status != http.StatusNotImplemented:
+		return llm.Transient
+	}
+	return llm.Rejected
+}
+
+// StopAs reads a finish label. Servers invent labels for success freely, so
+// only those that name a limit or a failure count.
+func (r *Reply) StopAs(label, explanation string) {
+	r.Stop(llm.StopDone, label)
+	has := func(words ...string) bool {
+		for _, word := range words {
+			if strings.Contains(strings.ToLower(label), word) {
+				return true
+			}
+		}
+		return false
+	}
+	message := strings.TrimSuffix("the provider ended the reply with "+label+": "+explanation, ": ")
+	switch {
+	case has("context"):
+		r.Fail(llm.Overflow, message)
+	case has("length", "max_", "continuation"):
+		r.Stop(llm.StopLength, label)
+	case has("filter", "refusal", "safety", "sensitive", "block", "prohibited", "recitation", "spii", "language", "signature"):
+		r.Fail(llm.Rejected, message)
+	case has("error", "malformed", "unexpected", "insufficient", "abort", "cancel", "fail", "timeout", "incomplete", "other", "too_many"):
+		r.Fail(llm.Transient, message)
+	}
+}

@@ -1,0 +1,169 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/llm/codec"
+)
+
+// keepFor is how many requests an unused turn outlives, so that a side request
+// in between does not cost the conversation its cache.
+const keepFor = 8
+
+// cache holds the encoded form of what requests repeat. Its bytes are never changed, so requests share them.
+type cache struct {
+	mu       sync.Mutex
+	requests int
+	turns    map[turnKey]*encodedTurn
+
+	toolsFor codec.Target
+	specs    []llm.ToolSpec
+	tools    []byte
+}
+
+type turnKey struct {
+	first  *llm.Message
+	target codec.Target
+	place  codec.Place
+}
+
+type encodedTurn struct {
+	messages []*llm.Message
+	items    []byte // each after a comma
+	tokens   int
+	// endsInResults is whether a tool result is the last thing sent.
+	endsInResults bool
+	lastUsed      int
+}
+
+// encoded is the tools and conversation of one request.
+type encoded struct {
+	tools  []byte
+	parts  [][]byte // the first is kept free for the envelope
+	tokens int
+}
+
+func (c *cache) encode(p codec.Protocol, target codec.Target, req *llm.Request) (*encoded, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.encodeTools(p, target, req.Tools); err != nil {
+		return nil, err
+	}
+	if c.requests++; c.turns == nil {
+		c.turns = map[turnKey]*encodedTurn{}
+	}
+	out := &encoded{tools: c.tools, parts: make([][]byte, 1, len(req.Messages)+2), tokens: (len(req.System) + len(c.tools)) / llm.CharsPerToken}
+	// Breakpoints go where this request ends and where the one before it ended,
+	// because providers look back only a few blocks for a cached prefix.
+	lastReply := len(req.Messages) - 1
+	for lastReply > 0 && req.Messages[lastReply].Role != llm.RoleAssistant {
+		lastReply--
+	}
+	var place codec.Place
+	for start, end := 0, 0; start < len(req.Messages); start = end {
+		end = start + codec.TurnLength(req.Messages[start:])
+		place.Marked = end == len(req.Messages) || end == lastReply
+		turn, err := c.turn(p, turnKey{req.Messages[start], target, place}, req.Messages[start:end])
+		if err != nil {
+			return nil, err
+		}
+		if len(turn.items) > 0 {
+			out.parts, out.tokens, place.AfterResults = append(out.parts, turn.items), out.tokens+turn.tokens, turn.endsInResults
+		}
+	}
+	if c.requests%keepFor == 0 {
+		maps.DeleteFunc(c.turns, func(_ turnKey, t *encodedTurn) bool { return t.lastUsed <= c.requests-keepFor })
+	}
+	return out, nil
+}
+
+func (c *cache) encodeTools(p codec.Protocol, target codec.Target, specs []llm.ToolSpec) error {
+	if target == c.toolsFor && slices.EqualFunc(specs, c.specs, func(a, b llm.ToolSpec) bool {
+		return a.Name == b.Name && a.Description == b.Description && bytes.Equal(a.Parameters, b.Parameters)
+	}) {
+		return nil
+	}
+	var tools []byte
+	if len(specs) > 0 {
+		var err error
+		if tools, err = llm.Marshal(p.Tools(target, specs)); err != nil {
+			return err
+		}
+	}
+	c.toolsFor, c.specs, c.tools = target, slices.Clone(specs), tools
+	return nil
+}
+
+func (c *cache) turn(p codec.Protocol, key turnKey, messages []*llm.Message) (*encodedTurn, error) {
+	if known := c.turns[key]; known != nil && slices.Equal(known.messages, messages) {
+		known.lastUsed = c.requests
+		return known, nil
+	}
+	turn := codec.NewTurn(key.target, messages, key.place)
+	made := &encodedTurn{messages: slices.Clone(messages), lastUsed: c.requests, endsInResults: len(turn.Results) > 0 && len(codec.LooseImages(turn.Results)) == 0}
+	for _, m := range messages {
+		made.tokens += m.UserContent().EstimateTokens()
+	}
+	if items := p.Turn(key.target, turn); len(items) > 0 {
+		list, err := llm.Marshal(items)
+		if err != nil {
+			return nil, err
+		}
+		list[0] = ','
+		made.items = list[:len(list)-1]
+	}
+	c.turns[key] = made
+	return made, nil
+}
+
+// body is a request's JSON, in pieces that are never joined unless a tap asks.
+type body [][]byte
+
+// wrap puts the envelope around the tools and conversation.
+func (e *encoded) wrap(envelope codec.Envelope) (body, error) {
+	head, err := llm.Marshal(envelope.Fields)
+	if err != nil {
+		return nil, err
+	}
+	if len(envelope.Extra) > 0 {
+		var fields map[string]json.RawMessage
+		if err := json.Unmarshal(head, &fields); err != nil {
+			return nil, err
+		}
+		maps.Copy(fields, envelope.Extra)
+		if head, err = llm.Marshal(fields); err != nil {
+			return nil, err
+		}
+	}
+	head = head[:len(head)-1]
+	if e.tools != nil {
+		head = append(append(head, `,"tools":`...), e.tools...)
+	}
+	head = append(head, `,"`+envelope.List+`":[`...)
+	if envelope.Lead != nil {
+		head = append(head, codec.Raw(envelope.Lead)...)
+	} else if len(e.parts) > 1 {
+		e.parts[1] = e.parts[1][len(","):]
+	}
+	e.parts[0] = head
+	return append(e.parts, []byte("]}")), nil
+}
+
+func (b body) size() (n int64) {
+	for _, part := range b {
+		n += int64(len(part))
+	}
+	return n
+}
+
+// open reads from a copy of the list, since reading uses it up and a redirect reads again.
+func (b body) open() (io.ReadCloser, error) {
+	return io.NopCloser(new(net.Buffers(slices.Clone(b)))), nil
+}

@@ -1,0 +1,131 @@
+// Package wire streams replies from model providers over HTTP. It picks the
+// protocol, and owns what they all need: the transport, the cache of encoded
+// messages, the watch for stalls, and errors free of secrets.
+package wire
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/llm/anthropic"
+	"github.com/pi-dsh/pi-dsh/internal/llm/codec"
+	"github.com/pi-dsh/pi-dsh/internal/llm/completions"
+	"github.com/pi-dsh/pi-dsh/internal/llm/google"
+	"github.com/pi-dsh/pi-dsh/internal/llm/responses"
+)
+
+// Options configure a [Client]. The zero value sends no key and waits for ever.
+type Options struct {
+	// Credentials is asked before every request, so a key may change.
+	Credentials func(context.Context, *config.Model) (config.Credentials, error)
+	// IdleTimeout is the longest silence from a server; zero sets no limit.
+	IdleTimeout time.Duration
+	// ThinkingBudgets replaces the token budgets of some levels.
+	ThinkingBudgets map[config.ThinkingLevel]int
+	// LongCache asks providers to keep a cached prefix for longer.
+	LongCache bool
+	// BlockImages sends a note in place of every image.
+	BlockImages bool
+	// Proxy stands in for HTTP_PROXY and HTTPS_PROXY where they are not set.
+	Proxy     string
+	UserAgent string
+}
+
+// Client is an [llm.Streamer] that is safe for concurrent use. It keeps the
+// encoded form of one conversation, so each agent has its own; all share their connections.
+type Client struct {
+	opts  Options
+	cache cache
+}
+
+// New makes a client.
+func New(opts Options) *Client { return &Client{opts: opts} }
+
+func protocolOf(api string) codec.Protocol {
+	switch api {
+	case config.APIOpenAICompletions:
+		return completions.Protocol{}
+	case config.APIAnthropicMessages:
+		return anthropic.Protocol{}
+	case config.APIOpenAIResponses:
+		return responses.Protocol{}
+	case config.APIGoogle:
+		return google.Protocol{}
+	}
+	return nil
+}
+
+// Stream implements [llm.Streamer].
+func (c *Client) Stream(ctx context.Context, req *llm.Request, emit func(llm.Delta)) (*llm.Message, error) {
+	x := &exchange{opts: &c.opts, req: req, protocol: protocolOf(req.Model.API)}
+	x.reply = codec.NewReply(codec.Target{Model: req.Model, LongCache: c.opts.LongCache, BlockImages: c.opts.BlockImages}, req.Messages, emit)
+	x.reply.Message.ThinkingLevel = req.Model.ClampThinking(cmp.Or(req.Thinking, config.ThinkingOff))
+	x.reply.Err = c.attempt(ctx, x)
+	message := x.reply.Finish()
+	switch {
+	case x.reply.Err == nil:
+		return message, nil
+	case ctx.Err() != nil:
+		message.StopReason = llm.StopAborted
+		return message, ctx.Err()
+	}
+	failure := x.publish(x.reply.Err)
+	message.ErrorMessage = failure.Message
+	return message, failure
+}
+
+func (c *Client) attempt(ctx context.Context, x *exchange) *llm.Error {
+	req := x.req
+	if x.protocol == nil {
+		return rejected(fmt.Errorf("the API %q is not supported; pi-dsh speaks %s, %s, %s and %s",
+			req.Model.API, config.APIOpenAICompletions, config.APIOpenAIResponses, config.APIAnthropicMessages, config.APIGoogle))
+	}
+	if c.opts.Credentials != nil {
+		var err error
+		if x.credentials, err = c.opts.Credentials(ctx, req.Model); err != nil {
+			return &llm.Error{Kind: llm.Unauthorized, Message: err.Error()}
+		}
+	}
+	encoded, err := c.cache.encode(x.protocol, x.reply.Target, req)
+	if err != nil {
+		return rejected(err)
+	}
+	envelope, err := x.protocol.Envelope(&codec.Request{
+		Target: x.reply.Target, System: req.System, CacheKey: req.CacheKey, APIKey: strings.TrimSpace(x.credentials.APIKey),
+		Level: x.reply.Message.ThinkingLevel, Budgets: c.opts.ThinkingBudgets, MaxTokens: outputLimit(req, encoded.tokens),
+		HasTools: len(req.Tools) > 0, NoToolCalls: req.NoToolCalls && len(req.Tools) > 0,
+		HasToolHistory: slices.ContainsFunc(req.Messages, func(m *llm.Message) bool { return m.Role == llm.RoleToolResult }),
+	})
+	if err != nil {
+		return rejected(err)
+	}
+	body, err := encoded.wrap(envelope)
+	if err != nil {
+		return rejected(err)
+	}
+	return x.run(ctx, envelope, body)
+}
+
+func rejected(err error) *llm.Error { return &llm.Error{Kind: llm.Rejected, Message: err.Error()} }
+
+// outputLimit fits the reply into the context window, since many servers refuse
+// a request whose prompt and limit together pass it. The prompt's size is only
+// an estimate, so there is a wide margin until that would starve the reply.
+func outputLimit(req *llm.Request, promptTokens int) int {
+	const ample, least = 32768, 1024
+	limit, window := cmp.Or(req.MaxTokens, req.Model.MaxTokens), req.Model.ContextWindow
+	if req.Model.MaxTokens > 0 {
+		limit = min(limit, req.Model.MaxTokens)
+	}
+	if window <= 0 {
+		return limit
+	}
+	free := window - promptTokens - min(4096, window/16)
+	return min(limit, max(free-promptTokens/5, min(free, ample), least))
+}
