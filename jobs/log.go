@@ -16,7 +16,7 @@ import (
 const (
 	// DefaultLogCap bounds the disk that one command's output takes.
 	DefaultLogCap = 64 << 20
-	minLogCap     = 16 << 10
+	minLogCap     = 4 << 10
 	// maxTail is how much of the newest output a read can give.
 	maxTail = 256 << 10
 	// markerRoom is kept free for the line that says what was dropped.

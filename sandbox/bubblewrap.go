@@ -7,9 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"syscall"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/pi-dsh/pi-dsh/internal/proc"
 )
@@ -30,12 +27,6 @@ func (l launch) runBubblewrap(a areas, argv []string, signals <-chan os.Signal) 
 		visible = append(visible, dir)
 	}
 	cmd := inherit(slices.Concat(l.Runner.Command, bubblewrapArgs(a, visible), []string{"--"}, argv))
-
-	// bubblewrap answers a signal by killing the command outright. To leave the
-	// command its grace, keep bubblewrap out of the session that gets signalled,
-	// unless it must stay in a terminal's foreground.
-	_, notTerminal := unix.IoctlGetWinsize(0, unix.TIOCGWINSZ)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: notTerminal != nil}
 	if err := cmd.Start(); err != nil {
 		return 0, err
 	}
@@ -51,16 +42,6 @@ func (l launch) runBubblewrap(a areas, argv []string, signals <-chan os.Signal) 
 				return 0, err
 			}
 			return proc.ExitCode(cmd.ProcessState), nil
-		}
-	}
-}
-
-// forward passes a signal to what runs under parent.
-func forward(received os.Signal, parent proc.ID) {
-	for _, member := range parent.Tree() {
-		if process, err := os.FindProcess(member.PID); err == nil && member != parent {
-			_ = process.Signal(received) // it may just have exited
-			_ = process.Release()
 		}
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"os/signal"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/pi-dsh/pi-dsh/internal/proc"
 )
 
@@ -75,8 +77,23 @@ func (l launch) run(argv []string) (int, error) {
 	return l.runBubblewrap(a, argv, signals)
 }
 
+// inherit prepares the confined side. bubblewrap answers a signal by killing its
+// command outright, so to leave the command its grace it gets a session of its
+// own and signals are forwarded, unless it must keep a terminal.
 func inherit(argv []string) *exec.Cmd {
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	_, notTerminal := unix.IoctlGetWinsize(0, unix.TIOCGWINSZ)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: notTerminal != nil}
 	return cmd
+}
+
+// forward passes a signal to what runs under parent.
+func forward(received os.Signal, parent proc.ID) {
+	for _, member := range parent.Tree() {
+		if process, err := os.FindProcess(member.PID); err == nil && member != parent {
+			_ = process.Signal(received) // it may just have exited
+			_ = process.Release()
+		}
+	}
 }

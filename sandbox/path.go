@@ -12,12 +12,14 @@ const maxLinks = 40
 
 // resolve returns where a write to an absolute path would land. Unlike
 // filepath.EvalSymlinks it accepts missing parts and dangling links.
-func resolve(path string) string {
+func resolve(path string) string { return resolveWith(os.Readlink, path) }
+
+func resolveWith(readlink func(string) (string, error), path string) string {
 	at, rest := "/", strings.Split(path, "/")
 	for links := 0; len(rest) > 0; {
 		next := filepath.Join(at, rest[0])
 		rest = rest[1:]
-		target, err := os.Readlink(next)
+		target, err := readlink(next)
 		if err != nil || links == maxLinks {
 			at = next
 			continue

@@ -12,13 +12,13 @@ import (
 // bubblewrap can only mount over what exists. A placeholder is empty and known
 // by its sticky bit. Removing it would also lift the mounts of other commands,
 // so each holds a shared lock and the last to leave removes it.
-func holdPlace(protected area) (release func(), err error) {
-	release = func() {}
+func holdPlace(protected area) (_ func(), err error) {
+	releaseParent := func() {}
 	if protected.kind == absentArea {
-		return release, nil
+		return releaseParent, nil
 	}
 	if parent := filepath.Dir(protected.path); !exists(parent) || isPlaceholder(parent) {
-		if release, err = holdPlace(area{parent, folderArea}); err != nil {
+		if releaseParent, err = holdPlace(area{parent, folderArea}); err != nil {
 			return nil, err
 		}
 	}
@@ -26,9 +26,9 @@ func holdPlace(protected area) (release func(), err error) {
 		if !exists(protected.path) {
 			err := createPlaceholder(protected)
 			if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.ENOTDIR) {
-				return release, nil // then the command cannot create it either
+				return releaseParent, nil // then the command cannot create it either
 			} else if err != nil && !errors.Is(err, fs.ErrExist) {
-				release()
+				releaseParent()
 				return nil, err
 			}
 		}
@@ -36,7 +36,7 @@ func holdPlace(protected area) (release func(), err error) {
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
-			return release, nil //nolint:nilerr // A link or an unreadable file is no placeholder.
+			return releaseParent, nil //nolint:nilerr // A link or an unreadable file is no placeholder.
 		}
 		_ = syscall.Flock(int(held.Fd()), syscall.LOCK_SH) // without locks, nobody removes it
 		if !stillAt(held, protected.path) {
@@ -48,7 +48,7 @@ func holdPlace(protected area) (release func(), err error) {
 				_ = os.Remove(protected.path) // fails, rightly, if the user has filled it
 			}
 			_ = held.Close()
-			release()
+			releaseParent()
 		}, nil
 	}
 }
