@@ -28,6 +28,9 @@ func compile(req Request, padding int, persistent bool) (*compiled, *Failure) {
 	if req.Backend == Python {
 		return &compiled{code: source}, nil
 	}
+	if nesting(source) > maxNesting {
+		return nil, failf(Exception, "SyntaxError: brackets are nested more than %d deep", maxNesting)
+	}
 	opening := "(async () => {"
 	if persistent {
 		opening += " __keepScope((__source) => eval(__source));"
@@ -46,6 +49,21 @@ func compile(req Request, padding int, persistent bool) (*compiled, *Failure) {
 		c.code += "//# sourceURL=program"
 	}
 	return c, nil
+}
+
+// nesting is rough, as it counts brackets in strings too.
+func nesting(source string) (deepest int) {
+	depth := 0
+	for _, r := range source {
+		switch r {
+		case '(', '[', '{':
+			depth++
+			deepest = max(deepest, depth)
+		case ')', ']', '}':
+			depth--
+		}
+	}
+	return deepest
 }
 
 func (c *compiled) syntaxError(problem api.Message) *Failure {

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/proc"
+	"github.com/pi-dsh/pi-dsh/sandbox"
 )
 
 var (
@@ -61,7 +62,7 @@ func command(req Request, marker string) (*exec.Cmd, *Failure) {
 	}
 
 	if argv, err = req.Sandbox.Wrap(req.Sandbox.Policy(req.Mode), argv); err != nil {
-		return nil, Unconfinable(err)
+		return nil, failf(SandboxUnavailable, "%s", strings.TrimPrefix(err.Error(), sandbox.ErrUnavailable.Error()+": "))
 	}
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir, cmd.Env = req.Dir, env
@@ -69,11 +70,6 @@ func command(req Request, marker string) (*exec.Cmd, *Failure) {
 		cmd.Stdin = strings.NewReader(source)
 	}
 	return cmd, nil
-}
-
-// Unconfinable is the failure for a sandbox that cannot be set up.
-func Unconfinable(err error) *Failure {
-	return failf(SandboxUnavailable, "%s", strings.TrimPrefix(err.Error(), string(SandboxUnavailable)+": "))
 }
 
 func interpreter(name string, args ...string) ([]string, error) {

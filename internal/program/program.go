@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/sandbox"
@@ -23,8 +24,9 @@ const (
 )
 
 const (
-	// maxCodeBytes also bounds how deep the compiler, which runs in the agent, can recurse.
-	maxCodeBytes = 256 << 10
+	// The compiler runs in the agent. These two keep its recursion far from Go's stack limit.
+	maxCodeBytes = 128 << 10
+	maxNesting   = 2000
 	// heapBytes caps the JavaScript heaps.
 	heapBytes = 512 << 20
 	// processBytes caps what no heap limit covers: Node's buffers, and all of Python.
@@ -63,8 +65,8 @@ type Request struct {
 	Limits  Limits
 	Call    Caller
 
-	// Prelude, for JS, is a function expression whose result replaces `tools` as
-	// the program's globals. It is given Data; see runners/protocol.d.ts.
+	// Prelude, for JS, declares a function `prelude`, whose result replaces
+	// `tools` as the program's globals. It is given Data; see runners/protocol.d.ts.
 	Prelude string
 	Data    any
 	// OnNote and OnLog, if set, hear of the prelude's notes and of printed text as they come.
@@ -126,7 +128,8 @@ func failf(kind Kind, format string, args ...any) *Failure {
 // Run runs a program in a process of its own. When it returns, that process
 // and all that it started are gone, and every call has returned.
 func Run(ctx context.Context, req Request) Outcome {
-	compiled, failure := compile(req, 0, false)
+	// The padding keeps the prelude's lines apart from the program's in a stack trace.
+	compiled, failure := compile(req, strings.Count(req.Prelude, "\n")+1, false)
 	if failure != nil {
 		return Outcome{Failure: failure}
 	}

@@ -139,7 +139,7 @@ func promises() []promise {
 		},
 		{
 			name: "a memory bomb", kind: WorkerExit, says: "out of memory", logs: "up\n",
-			js:     "console.log('up'); const a = []\nfor (;;) a.push(new Array(1e6).fill(1))",
+			js:     "console.log('up'); const a = [], s = 'x'.repeat(1e7)\nfor (;;) a.push(s.toUpperCase())",
 			python: "print('up'); a = []\nwhile True: a.append([1] * 1000000)",
 		},
 		{name: "a bomb of buffers", only: javaScript, js: "const a = []\nfor (;;) a.push(new Uint8Array(2e7).fill(1))", kind: WorkerExit, says: "out of memory"},
@@ -340,7 +340,9 @@ func TestASessionKeepsDeclarations(t *testing.T) {
 
 func TestTheMostDeeplyNestedProgramIsOnlyAFailure(t *testing.T) {
 	t.Parallel()
-	promise{kind: Exception, says: "SyntaxError"}.check(t, Run(t.Context(), request(t, JS, strings.Repeat("[", maxCodeBytes))))
+	for _, opener := range []string{"(", "!"} {
+		promise{kind: Exception, says: "SyntaxError"}.check(t, Run(t.Context(), request(t, JS, strings.Repeat(opener, maxCodeBytes))))
+	}
 	promise{kind: Exception, says: "limit"}.check(t, Run(t.Context(), request(t, JS, strings.Repeat(" ", maxCodeBytes+1))))
 }
 

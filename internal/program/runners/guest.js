@@ -79,7 +79,7 @@ function createGuest(host) {
     if (message.type === "run") {
       if (message.prelude) {
         /** @type {Prelude} */
-        const prelude = evaluate(message.prelude);
+        const prelude = evaluate(`${message.prelude}\nprelude`);
         Reflect.deleteProperty(globalThis, "tools");
         Object.assign(globalThis, prelude({ call, note, format: formatValues }, message.data));
       }

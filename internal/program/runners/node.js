@@ -18,7 +18,9 @@ function serveNode(settings) {
       try {
         written += writeSync(1, bytes, written);
       } catch (error) {
-        if (/** @type {NodeJS.ErrnoException} */ (error).code !== "EAGAIN") throw error;
+        const { code } = /** @type {NodeJS.ErrnoException} */ (error);
+        if (code === "EPIPE") process.kill(0, "SIGKILL"); // the host is gone
+        if (code !== "EAGAIN") throw error;
       }
     }
   }

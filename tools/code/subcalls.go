@@ -1,0 +1,102 @@
+package code
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/program"
+	"github.com/pi-dsh/pi-dsh/internal/text"
+)
+
+const (
+	maxImages    = 20
+	liveLogBytes = 4 << 10
+)
+
+// subCalls sends one program's calls through the pipeline, and keeps what the
+// program itself cannot hand on: images and spend.
+type subCalls struct {
+	parent  *agent.Call
+	started int
+
+	mu         sync.Mutex
+	kept       []orderedImage
+	imagesSeen int
+	usage      *llm.Usage
+}
+
+type orderedImage struct {
+	call  int
+	block llm.Block
+}
+
+func (s *subCalls) admit(ctx context.Context, name string, args json.RawMessage) func() (any, error) {
+	s.started++
+	place := s.started
+	finish := s.parent.Agent.AdmitCall(ctx, s.parent, name, args)
+	return func() (any, error) {
+		result := finish()
+		s.keep(place, result)
+		switch {
+		case result.IsError:
+			return nil, errors.New(strings.TrimPrefix(result.Content.Text(), "Error: "))
+		case result.Value != nil:
+			return result.Value, nil
+		}
+		return result.Content.Text(), nil
+	}
+}
+
+func (s *subCalls) keep(place int, result agent.Result) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if result.Usage != nil {
+		s.usage = new(result.Usage.Plus(*cmp.Or(s.usage, &llm.Usage{})))
+	}
+	for _, block := range result.Content.Only(llm.BlockImage) {
+		s.imagesSeen++
+		s.kept = append(s.kept, orderedImage{place, block})
+		slices.SortStableFunc(s.kept, func(a, b orderedImage) int { return a.call - b.call })
+		s.kept = s.kept[:min(len(s.kept), maxImages)]
+	}
+}
+
+// images returns the first images in the order of the calls, once all have returned.
+func (s *subCalls) images() (images llm.Content, leftOut int) {
+	for _, image := range s.kept {
+		images = append(images, image.block)
+	}
+	return images, s.imagesSeen - len(images)
+}
+
+// liveLogs shows the end of a running program's logs as the call's progress.
+type liveLogs struct {
+	changed, stop func()
+	mu            sync.Mutex
+	tail          string
+}
+
+func watchLogs(call *agent.Call) *liveLogs {
+	l := &liveLogs{}
+	l.changed, l.stop = program.Throttle(func() {
+		l.mu.Lock()
+		tail := l.tail
+		l.mu.Unlock()
+		call.Progress(agent.TextResult(strings.ToValidUTF8(tail, "")))
+	})
+	return l
+}
+
+func (l *liveLogs) add(printed string) {
+	l.mu.Lock()
+	l.tail = text.Tail(l.tail+printed, liveLogBytes)
+	l.mu.Unlock()
+	l.changed()
+}
