@@ -123,7 +123,7 @@ func (c *Console) release() {
 		cut := len(line)
 		for _, run := range runs {
 			// A key or two, such as "y", could be anywhere; their echo ends a line.
-			if at := strings.Index(line, run); at >= 0 && len(run) > 2 {
+			if at, _ := findEcho(line, run); at >= 0 && len(run) > 2 {
 				cut = min(cut, at)
 			} else if strings.HasSuffix(line, " "+run) || line == run {
 				cut = min(cut, len(line)-len(run))

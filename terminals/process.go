@@ -17,16 +17,12 @@ import (
 // closeGrace is the time from SIGTERM to SIGKILL.
 const closeGrace = 2 * time.Second
 
-// shellOf picks bash out of a terminal's processes. Under a sandbox it is not the first.
-func shellOf(leader proc.ID) proc.ID {
-	isBash := func(id proc.ID) bool {
-		name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", id.PID)) // without /proc there is no sandbox either
-		return string(name) == "bash\n"
-	}
-	if !isBash(leader) {
-		tree := leader.Tree()
-		if i := slices.IndexFunc(tree, isBash); i >= 0 {
-			return tree[i]
+// shellUnder picks bash out from below a sandbox's or tmux's own processes.
+func shellUnder(leader proc.ID) proc.ID {
+	for _, id := range leader.Tree() {
+		// Where there is no /proc there is no sandbox either, and so only one candidate.
+		if name, err := os.ReadFile(fmt.Sprintf("/proc/%d/comm", id.PID)); id != leader && (string(name) == "bash\n" || err != nil && id.Alive()) {
+			return id
 		}
 	}
 	return leader

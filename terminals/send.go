@@ -1,12 +1,14 @@
 package terminals
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"regexp"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/charmbracelet/x/ansi"
 )
@@ -165,8 +167,8 @@ func withoutEcho(output string, typed []string) string {
 	const mask = "\x00"
 	var out strings.Builder
 	for _, line := range typed {
-		before, after, found := strings.Cut(output, line)
-		if !found {
+		start, end := findEcho(output, line)
+		if start < 0 {
 			// It may have been echoed only in part so far.
 			open := output[strings.LastIndexByte(output, '\n')+1:]
 			for i := range len(open) {
@@ -176,10 +178,33 @@ func withoutEcho(output string, typed []string) string {
 			}
 			continue
 		}
-		out.WriteString(before + mask)
-		output = after
+		out.WriteString(output[:start] + mask)
+		output = output[end:]
 	}
 	return out.String() + output
+}
+
+// findEcho locates typed text in output, or gives -1. A line editor puts a space
+// before a wide character that does not fit at the end of a row.
+func findEcho(output, typed string) (start, end int) {
+	wide := strings.IndexFunc(typed, func(r rune) bool { return r >= utf8.RuneSelf })
+	if start = strings.Index(output, typed); start >= 0 || wide < 0 {
+		return start, start + len(typed)
+	}
+	for start := range len(output) {
+		end, matched := start, 0
+		for ; end < len(output) && matched < len(typed); end++ {
+			if output[end] == typed[matched] {
+				matched++
+			} else if output[end] != ' ' || matched == 0 || typed[matched] < utf8.RuneSelf {
+				break
+			}
+		}
+		if matched == len(typed) {
+			return start, end
+		}
+	}
+	return -1, -1
 }
 
 // Follow copies the output since the input to w until the shell exits or
@@ -222,9 +247,8 @@ func (t *Terminal) awaitFirstPrompt(ctx context.Context) error {
 		}
 		return time.Second
 	})
-	if err != nil {
+	if err = cmp.Or(err, failure); err != nil {
 		return err
 	}
-	t.findShell() // now, while it is the only bash there
-	return failure
+	return t.findShell()
 }

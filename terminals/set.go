@@ -120,12 +120,7 @@ func (s *Set) launch(ctx context.Context, spec Spec) (*Terminal, error) {
 	}
 	s.last++
 	t := newTerminal(s, r)
-	err = s.store.save(&r)
 	t.connect(backend, "")
-	if err != nil {
-		t.end()
-		return nil, fmt.Errorf("store the terminal's record: %w", err)
-	}
 	s.add(t)
 	return t, nil
 }

@@ -32,7 +32,9 @@ type record struct {
 	Cols      int          `json:"cols"`
 	Rows      int          `json:"rows"`
 	CreatedAt int64        `json:"createdAt"`
-	Process   proc.ID      `json:"process"`
+	// Process is the first in the terminal; in tmux or a sandbox, Shell is below it.
+	Process proc.ID `json:"process"`
+	Shell   proc.ID `json:"shell,omitzero"`
 	// Socket and Session locate a durable terminal in tmux.
 	Socket   string `json:"tmuxSocket,omitempty"`
 	Session  string `json:"tmuxSession,omitempty"`

@@ -1,6 +1,7 @@
 package terminals
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/pi-dsh/pi-dsh/internal/proc"
 	"github.com/pi-dsh/pi-dsh/internal/text"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 )
@@ -45,7 +45,6 @@ type Terminal struct {
 	mu         sync.Mutex
 	changed    chan struct{} // closed and replaced with each output and at the end
 	record     record
-	shell      proc.ID // found on first use
 	transcript *transcript
 	unread     place
 	log        logFile
@@ -81,6 +80,9 @@ func newTerminal(set *Set, r record) *Terminal {
 			t.transcript.fullScreen = false
 		} else if data == markStarted {
 			t.busy = true
+		} else if code := r.exitCodeIn(strings.TrimPrefix(data, "2;")); code != nil {
+			t.record.ExitCode = code
+			t.link.disconnect()
 		}
 	})
 	return t
@@ -111,9 +113,9 @@ func (t *Terminal) reattach(ctx context.Context) bool {
 		lines[i] = strings.TrimRight(text.Inert(lines[i]), " ")
 	}
 	t.transcript.restore(strings.TrimRight(strings.Join(lines, "\n"), "\n"))
-	if strings.HasPrefix(pane.window, exitedPrefix) {
+	if code := t.record.exitCodeIn(pane.title); code != nil {
 		l.finish()
-		t.exited(exitCodeIn(pane.window))
+		t.exited(code)
 		return true
 	}
 	if !pane.fullScreen && pane.x > 0 {
@@ -159,10 +161,10 @@ func (t *Terminal) exited(code *int) {
 	}
 	t.screen, t.busy, t.transcript.fullScreen = nil, false, false
 	t.transcript.closeLine()
-	t.record.Exited, t.record.ExitCode = true, code
+	t.record.Exited, t.record.ExitCode = true, cmp.Or(code, t.record.ExitCode)
 	t.publish()
 	t.log.close()
-	if t.record.Socket != "" && code == nil && t.record.Process.Alive() {
+	if t.record.Socket != "" && t.record.ExitCode == nil && t.record.Process.Alive() {
 		return // only the link has ended, so the stored record stays good for a later one
 	}
 	if err := t.set.store.save(&t.record); err != nil {
@@ -184,25 +186,25 @@ func (t *Terminal) leave() {
 // end stops the terminal's processes and waits for its last output.
 func (t *Terminal) end() {
 	t.mu.Lock()
-	leader, socket := t.record.Process, t.record.Socket
+	r := t.record
 	t.mu.Unlock()
-	endProcesses(leader, t.findShell())
-	if socket != "" {
-		killTmux(socket)
-	}
+	endProcesses(r.Process, cmp.Or(r.Shell, r.Process))
 	t.leave()
+	if r.Socket != "" {
+		killTmux(r.Socket)
+	}
 }
 
-func (t *Terminal) findShell() proc.ID {
+// findShell records which process the shell is. It is called at the first prompt,
+// before there is any other bash to take for it.
+func (t *Terminal) findShell() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.shell.PID == 0 {
-		t.shell = t.record.Process
-		if t.record.Mode != sandbox.FullAccess {
-			t.shell = shellOf(t.shell)
-		}
+	r := &t.record
+	if r.Shell = r.Process; r.Mode != sandbox.FullAccess || r.Socket != "" {
+		r.Shell = shellUnder(r.Process)
 	}
-	return t.shell
+	return t.set.store.save(r)
 }
 
 // Info describes the terminal.
@@ -254,7 +256,6 @@ func (t *Terminal) usable() error {
 // Signal types Ctrl-C for SIGINT, which reaches the program in front, and sends
 // any other signal to the shell.
 func (t *Terminal) Signal(signal syscall.Signal) error {
-	shell := t.findShell()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch err := t.usable(); {
@@ -262,10 +263,10 @@ func (t *Terminal) Signal(signal syscall.Signal) error {
 		return err
 	case signal == syscall.SIGINT:
 		return t.link.send([]byte{'C' & 0x1f})
-	case !shell.Alive():
+	case !t.record.Shell.Alive():
 		return errors.New("the shell has just exited")
 	}
-	return syscall.Kill(shell.PID, signal)
+	return syscall.Kill(t.record.Shell.PID, signal)
 }
 
 // Resize changes the screen, within 1 to 1000 cells each way, and returns the size it set.

@@ -41,17 +41,31 @@ type tmuxLink struct {
 type paneState struct {
 	pid, cols, rows, x, y, top, bottom int
 	fullScreen, applicationKeys        bool
-	window                             string
+	title                              string
 	captures                           [][]string // the replies before the state, in order
 }
 
 const (
 	statePrefix = "pi-dsh-state "
-	stateFormat = statePrefix + "#{pane_pid} #{pane_width} #{pane_height} #{cursor_x} #{cursor_y} #{scroll_region_upper} #{scroll_region_lower} #{alternate_on} #{keypad_cursor_flag} #{window_name}"
-	// exitedPrefix starts the name that the window gets when its shell ends. A
-	// rename is both announced to a client and kept for one that comes later.
-	exitedPrefix = "exited:"
+	stateFormat = statePrefix + "#{pane_pid} #{pane_width} #{pane_height} #{cursor_x} #{cursor_y} #{scroll_region_upper} #{scroll_region_lower} #{alternate_on} #{keypad_cursor_flag} title=#{pane_title}"
+	// keeper runs the shell and then holds the pane open, for 30 days, because tmux
+	// drops the last output of a pane that closes. It puts the exit code in the
+	// pane's title, which reaches a client after that output and stays for a later one.
+	keeper = `"$@"; printf '\030\033]2;%s%d\007' "$0" $?; exec sleep 2592000`
 )
+
+// exitTitle starts the title that the keeper sets. No output holds it by chance.
+func (r *record) exitTitle() string { return "exited-" + filepath.Base(r.Socket) + ":" }
+
+// exitCodeIn returns the code in a title, if it is the keeper's.
+func (r *record) exitCodeIn(title string) *int {
+	if status, ok := strings.CutPrefix(title, r.exitTitle()); ok && r.Socket != "" {
+		if code, err := strconv.Atoi(status); err == nil {
+			return &code
+		}
+	}
+	return nil
+}
 
 // newSocket names a socket in a folder that only this user can enter. That is
 // not in the state folder, whose path may be too long for a socket.
@@ -72,20 +86,19 @@ func checkPrivate(dir string) error {
 }
 
 func startTmux(ctx context.Context, r *record, argv, env []string) (*tmuxLink, paneState, error) {
-	// The shell is not to find this server: its own tmux commands are meant for another.
-	argv = slices.Concat([]string{"env", "-u", "TMUX", "-u", "TMUX_PANE"}, slices.DeleteFunc(slices.Clone(env), func(pair string) bool {
-		return !strings.HasPrefix(pair, "TMUX=") && !strings.HasPrefix(pair, "TERM=")
-	}), argv)
+	// The shell gets back what tmux and sh change, and is not to find this server:
+	// its own tmux commands are meant for another.
+	restored := slices.DeleteFunc(slices.Clone(env), func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		return !slices.Contains([]string{"TMUX", "TERM", "PS0", "PS1"}, name)
+	})
+	argv = slices.Concat([]string{"sh", "-c", keeper, r.exitTitle(), "env", "-u", "TMUX", "-u", "TMUX_PANE"}, restored, argv)
 	for i, arg := range argv {
 		if rest, ok := strings.CutSuffix(arg, ";"); ok {
 			argv[i] = rest + `\;`
 		}
 	}
 	return connectTmux(ctx, r.Socket, r.Dir, env,
-		[]string{"set", "-g", "remain-on-exit", "on"},
-		[]string{"set", "-gq", "remain-on-exit-format", ""},
-		[]string{"set", "-g", "automatic-rename", "off"},
-		[]string{"set-hook", "-g", "pane-died", "rename-window '" + exitedPrefix + "#{pane_dead_status}'"},
 		append([]string{"new-session", "-s", r.Session, "-x", strconv.Itoa(r.Cols), "-y", strconv.Itoa(r.Rows), "--"}, argv...),
 		[]string{"set", "-g", "status", "off"},
 		[]string{"resize-window", "-x", strconv.Itoa(r.Cols), "-y", strconv.Itoa(r.Rows)},
@@ -168,7 +181,8 @@ func (l *tmuxLink) readState() (s paneState, err error) {
 			return s, errors.New(strings.Join(append(reply, "the connection ended"), "; "))
 		case guard != "" && line == "%end "+guard:
 			if len(reply) == 1 && strings.HasPrefix(reply[0], statePrefix) {
-				_, err := fmt.Sscan(reply[0][len(statePrefix):], &s.pid, &s.cols, &s.rows, &s.x, &s.y, &s.top, &s.bottom, &s.fullScreen, &s.applicationKeys, &s.window)
+				_, err := fmt.Sscan(reply[0][len(statePrefix):], &s.pid, &s.cols, &s.rows, &s.x, &s.y, &s.top, &s.bottom, &s.fullScreen, &s.applicationKeys, &s.title)
+				s.title = strings.TrimPrefix(s.title, "title=") // which keeps an empty one a word
 				return s, err
 			}
 			s.captures, guard, reply = append(s.captures, reply), "", nil
@@ -215,40 +229,29 @@ func paneOutput(line []byte) []byte {
 	return data
 }
 
-func (l *tmuxLink) run(output func([]byte)) (code *int) {
+func (l *tmuxLink) run(output func([]byte)) *int {
 	defer l.finish()
 	output(l.early)
 	l.during(l.commands, func() {
 		for {
 			line, err := l.lines.ReadBytes('\n')
-			if err != nil {
+			if err != nil || bytes.HasPrefix(line, []byte("%exit")) {
 				return
 			}
-			line = line[:len(line)-1]
-			if data := paneOutput(line); data != nil {
+			if data := paneOutput(line[:len(line)-1]); data != nil {
 				output(data)
-			} else if _, name, _ := strings.Cut(string(line), "%window-renamed @0 "); strings.HasPrefix(name, exitedPrefix) {
-				code = exitCodeIn(name)
-				_ = l.command("kill-server") // if it is not reached, closing the terminal does it
-			} else if bytes.HasPrefix(line, []byte("%exit")) {
-				return
 			}
 		}
 	})
-	return code
-}
-
-// exitCodeIn reads a dead pane's window name, which has no code if a signal ended the shell.
-func exitCodeIn(window string) *int {
-	if code, err := strconv.Atoi(strings.TrimPrefix(window, exitedPrefix)); err == nil {
-		return &code
-	}
-	return nil
+	return nil // the exit code comes in the output
 }
 
 func (l *tmuxLink) command(line string) error { return l.keyboard.send([]byte(line + "\n")) }
 
 func (l *tmuxLink) send(data []byte) error {
+	if len(data) == 0 {
+		return nil // an empty line would detach
+	}
 	var lines []string
 	for chunk := range slices.Chunk(data, 256) {
 		lines = append(lines, fmt.Sprintf("send-keys -H % x", chunk))

@@ -1,5 +1,21 @@
 package app
 
+import (
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/tools/terminal"
+)
+
 type terminalState struct{}
 
-func terminalRows() []row { return nil }
+func terminalRows() []row {
+	return []row{
+		{name: "terminal", build: (*Session).terminalPack},
+		{name: "persistent-shell", build: (*Session).persistentShellPack},
+	}
+}
+
+func (s *Session) terminalPack() *agent.Pack {
+	return terminal.Pack(s.Agent, terminal.Options{Sandbox: s.Sandbox, Jobs: s.Jobs, Durable: s.Config().DurableTerminals})
+}
+
+func (s *Session) persistentShellPack() *agent.Pack { return terminal.PersistentPack(s.Sandbox) }

@@ -1,0 +1,114 @@
+package files
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"unicode/utf8"
+)
+
+func TestApplyEdits(t *testing.T) {
+	for _, tt := range []struct {
+		name, content string
+		edits         []replacement
+		want          string
+	}{
+		{"each is located in the original", "a b", []replacement{{"b", "a"}, {"a", "b"}}, "b a"},
+		{"neighbours do not overlap", "ab", []replacement{{"a", "1"}, {"b", "2"}}, "12"},
+		{"dollars are text", "x", []replacement{{"x", "$1$&"}}, "$1$&"},
+		{"a line is deleted", "a\r\nb\r\nc", []replacement{{"b\n", ""}}, "a\r\nc"},
+		{"LF matches CRLF", "a\r\nb\r\n", []replacement{{"a\nb", "x\ny\nz"}}, "x\r\ny\r\nz\r\n"},
+		{"CRLF matches LF", "a\nb\n", []replacement{{"a\r\nb", "x\r\ny"}}, "x\ny\n"},
+		{"a match may start at an ending", "a\r\nb\r\n", []replacement{{"\nb", ""}}, "a\r\n"},
+		{"mixed endings stay", "a\r\nb\nc\r\nd\n", []replacement{{"a\nb\nc\nd\n", "a\nB\nC\nd\n"}}, "a\r\nB\nC\r\nd\n"},
+		{"an added last line follows the one before", "a\r\nb", []replacement{{"b", "b\nc"}}, "a\r\nb\r\nc"},
+		{"CR endings stay", "a\rb\r", []replacement{{"a\nb", "a\nx\nb"}}, "a\rx\rb\r"},
+		{"the BOM stays", bom + "a\n", []replacement{{"a", "b"}}, bom + "b\n"},
+		{"a copied BOM is not doubled", bom + "a\n", []replacement{{bom + "a", bom + "b"}}, bom + "b\n"},
+		{"bytes that are not UTF-8 stay", "caf\xe9 “a”\n", []replacement{{`"a"`, "b"}}, "caf\xe9 b\n"},
+		{"exact beats loose", "“a” \"a\"", []replacement{{`"a"`, "b"}}, "“a” b"},
+		{"typography matches ASCII", "it’s\u00a0a—b … end  \n", []replacement{{"it's a-b ...", "x"}}, "x end  \n"},
+		{"ASCII matches typography", "say \"hi\"\n", []replacement{{"“hi”", "x"}}, "say x\n"},
+		{"decomposed matches composed", "cafe\u0301 ﬁn\n", []replacement{{"café fin", "x"}}, "x\n"},
+		{"loose context keeps its bytes", "“a”  \r\nb \n‘c’\t\n", []replacement{{"\"a\"\nb\n'c'\n", "\"a\"\nB\n'c'\n"}}, "“a”  \r\nB\n‘c’\t\n"},
+		{"surplus trailing blanks", "a\nb", []replacement{{"a \nb  ", "x"}}, "x"},
+		{"indentation at the end", "a \n  b\n", []replacement{{"a\n  ", "x\n\t"}}, "x\n\tb\n"},
+	} {
+		if got, err := applyEdits(tt.content, tt.edits); got != tt.want || err != nil {
+			t.Errorf("%s: got %q, %v; want %q", tt.name, got, err, tt.want)
+		}
+	}
+}
+
+func TestApplyEditsRefuses(t *testing.T) {
+	for _, tt := range []struct {
+		content string
+		edits   []replacement
+		want    string
+	}{
+		{"a", nil, "edits is empty"},
+		{"a", []replacement{{"", "b"}}, "edits[0].oldText is empty"},
+		{"a", []replacement{{"a", "b"}, {"z", "y"}}, "edits[1].oldText is not in the file"},
+		{"x\ny\nx\n", []replacement{{"x", "z"}}, "more than once (lines 1, 3)"},
+		{"aaa", []replacement{{"aa", "b"}}, "more than once"},
+		{"“a”\n„a“\n", []replacement{{`"a"`, "b"}}, "more than once (lines 1, 2)"},
+		{"abc", []replacement{{"bc", "1"}, {"ab", "2"}}, "edits[1] and edits[0] overlap"},
+		{"a\r\n", []replacement{{"a\r\n", "a\n"}}, "change nothing"},
+		{"a == b\n", []replacement{{"a = ", "c = "}}, "not in the file"},
+		{"ﬁn\n", []replacement{{"in", "x"}}, "not in the file"},
+		{"a\n", []replacement{{"  ", "x"}}, "not in the file"},
+		{"\nif x {\n\ty\n}\n", []replacement{{"if x {\n    y\n}", ""}}, `differs at line 3, which is "\ty"`},
+	} {
+		if _, err := applyEdits(tt.content, tt.edits); err == nil || !strings.Contains(err.Error(), tt.want) {
+			t.Errorf("%q in %q: got %v, want %q", tt.edits, tt.content, err, tt.want)
+		}
+	}
+}
+
+// However a file is dressed, changing one line of a quoted run changes that line alone.
+func TestEditTouchesOnlyWhatChanges(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	pick := func(from ...string) string { return from[random.IntN(len(from))] }
+	for range 2000 {
+		count := 1 + random.IntN(8)
+		var stored, quoted, endings []string
+		for i := range count {
+			endings = append(endings, pick("\n", "\r\n"))
+			stored = append(stored, fmt.Sprintf("<%d>%s%s日本%s%s", i, pick(`"`, "“", "„"), pick("-", "—", "−"), pick("", " ", "\t\u00a0"), endings[i]))
+			quoted = append(quoted, fmt.Sprintf("<%d>\"-日本\n", i))
+		}
+		from := random.IntN(count)
+		to := from + 1 + random.IntN(count-from)
+		changed := from + random.IntN(to-from)
+		mark, old := pick("", bom), strings.Join(quoted[from:to], "")
+		content := mark + strings.Join(stored, "")
+		quoted[changed] = pick("", "new\n", "one\ntwo\n")
+		stored[changed] = strings.ReplaceAll(quoted[changed], "\n", endings[changed])
+		edit := replacement{old, strings.Join(quoted[from:to], "")}
+		if got, err := applyEdits(content, []replacement{edit}); got != mark+strings.Join(stored, "") || err != nil {
+			t.Fatalf("%q in %q: got %q, %v", edit, content, got, err)
+		}
+	}
+}
+
+func FuzzApplyEdits(f *testing.F) {
+	f.Add("a\r\nb\n", "a\nb", "c\n")
+	f.Add(bom+"“é” \nﬁ", "\"e\u0301\"\nfi ", "")
+	f.Add("a\r\r\n\xff ", "\n\xff", "\r")
+	f.Fuzz(func(t *testing.T, content, old, updated string) {
+		got, err := applyEdits(content, []replacement{{old, updated}})
+		if err == nil && utf8.ValidString(content) && utf8.ValidString(old) && utf8.ValidString(updated) && !utf8.ValidString(got) {
+			t.Errorf("a character was split: %q", got)
+		}
+		if err == nil && strings.HasPrefix(content, bom) && !strings.HasPrefix(got, bom) {
+			t.Errorf("the BOM was lost: %q", got)
+		}
+		plain := !strings.ContainsAny(content+"."+old+"."+updated, "\r"+bom)
+		if at := strings.Index(content, old); plain && old != "" && old != updated && at >= 0 && at == strings.LastIndex(content, old) {
+			if want := strings.Replace(content, old, updated, 1); got != want {
+				t.Errorf("got %q, %v; want %q", got, err, want)
+			}
+		}
+	})
+}
