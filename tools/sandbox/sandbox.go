@@ -4,6 +4,7 @@ package sandbox
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
@@ -23,9 +24,9 @@ type pack struct {
 	box   *sandbox.Sandbox
 }
 
-// Pack gives the root agent /sandbox. The mode is chosen, if that is not empty,
-// else the one last chosen in this session, else the one that box came with.
-func Pack(a *agent.Agent, box *sandbox.Sandbox, chosen sandbox.Mode) *agent.Pack {
+// Pack gives the root agent /sandbox. When it starts, pick is given the mode that
+// the session last had, if any, and returns the one to set and remember, if any.
+func Pack(a *agent.Agent, box *sandbox.Sandbox, pick func(stored sandbox.Mode) sandbox.Mode) *agent.Pack {
 	p := pack{a, box}
 	return &agent.Pack{
 		Name:  "sandbox",
@@ -38,16 +39,13 @@ func Pack(a *agent.Agent, box *sandbox.Sandbox, chosen sandbox.Mode) *agent.Pack
 			return []agent.Widget{{ID: "sandbox", Rank: agent.RankOther, Footer: string(box.Mode())}}
 		},
 		Start: func(context.Context) error {
-			if chosen != "" {
-				return p.choose(chosen)
+			stored := choices.Get(a.Log()).Mode
+			if stored != "" && !slices.Contains(sandbox.Modes(), stored) {
+				a.Warn("this session's sandbox mode %q is unknown, and is taken as %s", stored, sandbox.ReadOnly)
+				stored = sandbox.ReadOnly
 			}
-			if stored := choices.Get(a.Log()).Mode; stored != "" {
-				mode, err := sandbox.ParseMode(string(stored))
-				if err != nil {
-					a.Warn("this session starts %s, because of an %v", sandbox.ReadOnly, err)
-					mode = sandbox.ReadOnly
-				}
-				box.SetMode(mode)
+			if mode := pick(stored); mode != "" {
+				return p.choose(mode)
 			}
 			return nil
 		},

@@ -34,12 +34,9 @@ func started(job jobs.Status, notifyOn string) agent.Result {
 }
 
 func finished(o jobs.Outcome, timeout time.Duration, hint string) agent.Result {
-	lines := []string{strings.TrimSuffix(o.Output, "\n")}
+	lines := []string{strings.TrimSuffix(o.Output, "\n"), hint}
 	if o.ExitCode != nil {
 		lines[0] = cmp.Or(lines[0], "(no output)")
-		if *o.ExitCode != 0 {
-			lines = append(lines, fmt.Sprintf("[exit code: %d]", *o.ExitCode))
-		}
 	}
 	switch {
 	case o.TimedOut && o.JobID != "":
@@ -49,7 +46,10 @@ func finished(o jobs.Outcome, timeout time.Duration, hint string) agent.Result {
 	case o.JobID != "":
 		lines = append(lines, fmt.Sprintf("[the shell exited but left processes running, now background job %s]", o.JobID))
 	}
-	lines = slices.DeleteFunc(append(lines, hint), func(line string) bool { return line == "" })
+	if o.ExitCode != nil && *o.ExitCode != 0 {
+		lines = append(lines, fmt.Sprintf("[exit code: %d]", *o.ExitCode))
+	}
+	lines = slices.DeleteFunc(lines, func(line string) bool { return line == "" })
 	return result(strings.Join(lines, "\n"), o)
 }
 

@@ -5,13 +5,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"reflect"
 	"strings"
 	"time"
 
+	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/text"
 	"github.com/pi-dsh/pi-dsh/jobs"
@@ -76,7 +75,7 @@ type shell struct {
 func Pack(opts Options) *agent.Pack {
 	tools := []*agent.Tool{newTool("bash",
 		"Run a command in a fresh bash, without stdin or terminal; returns stdout and stderr merged. At the timeout it is not killed but becomes a background job.",
-		shell{Options: opts, command: opts.bash}, func(in bashArgs) bashArgs { return in })}
+		shell{Options: opts, command: opts.Bash}, func(in bashArgs) bashArgs { return in })}
 	if _, err := exec.LookPath("pwsh"); err == nil {
 		tools = append(tools, newTool("pwsh", "Like bash, but runs PowerShell.", shell{Options: opts, command: pwsh}, func(in pwshArgs) bashArgs {
 			return bashArgs{Command: in.Command, Description: in.Description, Timeout: in.Timeout, Workdir: in.Workdir, Background: in.Background}
@@ -90,7 +89,7 @@ func Pack(opts Options) *agent.Pack {
 func ForegroundPack(opts Options) *agent.Pack {
 	tool := newTool("bash",
 		"Run a command in a fresh bash, without stdin or terminal; returns stdout and stderr merged. It is killed at the timeout.",
-		shell{Options: opts, command: opts.bash, foreground: true}, func(in foregroundArgs) bashArgs {
+		shell{Options: opts, command: opts.Bash, foreground: true}, func(in foregroundArgs) bashArgs {
 			return bashArgs{Command: in.Command, Timeout: cmp.Or(in.Timeout, maxTimeout.Seconds()), Workdir: in.Workdir}
 		})
 	return &agent.Pack{Name: "shell", Tools: []*agent.Tool{tool}, Close: func() error {
@@ -143,13 +142,13 @@ func (s shell) approve(ctx context.Context, call *agent.Call, in bashArgs) (appr
 }
 
 func (s shell) run(ctx context.Context, call *agent.Call, in approved) (agent.Result, error) {
-	command := s.command(in.Command, folder(call.Agent.Workspace(), in.Workdir))
+	command := s.command(in.Command, config.ResolvePath(in.Workdir, call.Agent.Workspace()))
 	command.Env = append(command.Env, sessionEnv(call.Agent)...)
 	var err error
 	if command.Argv, err = s.Sandbox.Wrap(s.Sandbox.Policy(in.mode), command.Argv); err != nil {
 		return agent.Result{}, err
 	}
-	label := cmp.Or(text.Clip(text.OneLine(in.Description), 2*labelChars), text.Clip(text.OneLine(text.Head(in.Command, 1000)), labelChars))
+	label := cmp.Or(text.Clip(text.OneLine(in.Description), 2*labelChars), Label(in.Command))
 	job := jobs.Shell{Command: command, Label: label, NotifyOn: in.NotifyOn}
 	if in.Background {
 		status, err := s.Jobs.Start(job)
@@ -176,13 +175,14 @@ func (s shell) run(ctx context.Context, call *agent.Call, in approved) (agent.Re
 	return finished(outcome, how.Timeout, s.denialHint(call, in.mode, outcome)), err
 }
 
-func (o Options) bash(script, dir string) jobs.Command {
+// Bash returns the command that runs a script with the user's shell settings.
+func (o Options) Bash(script, dir string) jobs.Command {
 	if o.Prefix != "" {
 		script = o.Prefix + "\n" + script
 	}
 	command := jobs.Bash(script, dir)
 	if o.Path != "" {
-		command.Argv[0] = expandHome(o.Path)
+		command.Argv[0] = o.Path
 	}
 	return command
 }
@@ -197,18 +197,9 @@ func pwsh(script, dir string) jobs.Command {
 	}
 }
 
-func folder(workspace, workdir string) string {
-	if workdir = expandHome(workdir); filepath.IsAbs(workdir) {
-		return filepath.Clean(workdir)
-	}
-	return filepath.Join(workspace, workdir)
-}
-
-func expandHome(path string) string {
-	if home, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
-		return home + path[1:]
-	}
-	return path
+// Label names a job after its command.
+func Label(command string) string {
+	return text.Clip(text.OneLine(text.Head(command, 1000)), labelChars)
 }
 
 // sessionEnv holds the variables that Pi gives its commands, for scripts that rely on them.
