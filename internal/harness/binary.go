@@ -77,6 +77,6 @@ func build(variant string, flags ...string) (string, error) {
 		return "", err
 	}
 	path := filepath.Join(dir, "pi-dsh")
-	_, err = goTool(slices.Concat([]string{"build", "-o", path}, flags, []string{"github.com/pi-dsh/pi-dsh/cmd/pi-dsh"})...)
+	_, err = goTool(slices.Concat([]string{"build", "-o", path}, flags, []string{filepath.Join(filepath.Dir(goMod), "cmd", "pi-dsh")})...)
 	return path, err
 }
