@@ -13,6 +13,9 @@ import (
 
 func (l launch) runBubblewrap(a areas, argv []string, signals <-chan os.Signal) (int, error) {
 	for _, protected := range a.protected {
+		if !a.allows(filepath.Dir(protected.path)) {
+			continue // it cannot be created anyway
+		}
 		release, err := holdPlace(protected)
 		if err != nil {
 			return 0, fmt.Errorf("protect %s: %w", protected.path, err)
