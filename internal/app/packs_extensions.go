@@ -2,22 +2,320 @@ package app
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
 
+	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/extension"
+	"github.com/pi-dsh/pi-dsh/internal/packages"
 )
 
-// extensionState outlives each session.
-type extensionState struct{}
+// extensionState outlives each session. Without extensions it stays empty, and no process is started.
+type extensionState struct {
+	// project is the one being loaded, or loaded last; binding is the present root session's.
+	project atomic.Pointer[Project]
+	binding atomic.Pointer[extension.Binding]
 
-// loadExtensions runs before each session is built, and on a reload.
-func (app *App) loadExtensions(context.Context, *Project, Reason) error { return nil }
+	mu                sync.Mutex // guards the fields below
+	host              *extension.Host
+	workspace         string          // the host's
+	early             *extension.Host // started to decide trust, and not yet taken over
+	all               []*extension.Host
+	skills, templates []string
 
-func (app *App) closeExtensions() error { _ = app.extensions; return nil }
+	retiring sync.WaitGroup
+}
 
-func (s *Session) extensionPack() *agent.Pack { return nil }
+// resources lists the skills and templates of packages and extensions.
+func (e *extensionState) resources() (skills, templates []string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.Clone(e.skills), slices.Clone(e.templates)
+}
 
-func (s *Session) beforeLeave(context.Context, Transition) error { return nil }
+func (app *App) packageManager(p *Project) *packages.Manager {
+	m := &packages.Manager{AgentDir: app.AgentDir, Workspace: p.Workspace, Settings: p.Settings, Offline: app.Options.Offline}
+	m.Progress = func(step string) {
+		if s := app.Session(); s != nil {
+			s.Inform("%s", step)
+		} else {
+			fmt.Fprintln(os.Stderr, step) // no front end has the screen yet
+		}
+	}
+	return m
+}
 
-func (s *Session) beforeNavigate(context.Context, *Navigation) error { return nil }
+func (app *App) findExtensions(ctx context.Context, p *Project) (packages.Found, error) {
+	app.extensions.project.Store(p)
+	m := app.packageManager(p)
+	m.Invoked = app.Options.Workspace
+	found, err := m.Find(ctx, app.Options.Extensions, !app.Options.NoExtensions)
+	if err != nil {
+		return found, UsageError{err}
+	}
+	return found, nil
+}
 
-func (s *Session) afterNavigate(context.Context, *Navigation) {}
+// loadExtensions runs before each session is built, and on a reload. After an error, the last host stays.
+func (app *App) loadExtensions(ctx context.Context, p *Project, why Reason) error {
+	found, err := app.findExtensions(ctx, p)
+	if err != nil {
+		return err
+	}
+	app.warn(found.Warnings...)
+	e := &app.extensions
+	e.mu.Lock()
+	old, host, sameFolder := e.host, e.early, e.workspace == p.Workspace
+	e.early = nil
+	e.mu.Unlock()
+	if old != nil && old.Alive() && sameFolder && why != Reload {
+		host = old
+	} else if host, err = app.loadHost(ctx, p, host, found.Extensions); err != nil {
+		return err
+	}
+	if why == Startup {
+		if err := app.settleFlags(host); err != nil {
+			return err
+		}
+	}
+	if old != nil && old != host {
+		e.retiring.Go(old.Retire(host))
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.host, e.workspace, e.skills, e.templates = host, p.Workspace, pathsOf(found.Skills), pathsOf(found.Prompts)
+	return nil
+}
+
+func pathsOf(resources []packages.Resource) []string {
+	var paths []string
+	for _, r := range resources {
+		paths = append(paths, r.Path)
+	}
+	return paths
+}
+
+// loadHost loads sources into host, or into a new one if that is nil. It gives nil when none could be loaded.
+func (app *App) loadHost(ctx context.Context, p *Project, host *extension.Host, sources []packages.Resource) (*extension.Host, error) {
+	for len(sources) > 0 {
+		var failures []extension.Failure
+		var err error
+		if host == nil {
+			host, err = app.startHost(ctx, p)
+		}
+		if err == nil {
+			failures, err = host.Load(ctx, sources)
+		}
+		if err != nil {
+			failures = nil
+			for _, source := range sources {
+				failures = append(failures, extension.Failure{Resource: source, Err: err})
+			}
+		}
+		var fatal error
+		for _, failure := range failures {
+			sources = slices.DeleteFunc(sources, func(r packages.Resource) bool { return r == failure.Resource })
+			if failure.Scope == packages.Temporary || p.Config.Extensions.OnUnsupported == "fail" {
+				fatal = errors.Join(fatal, failure)
+			} else {
+				app.warn(failure.Error())
+			}
+		}
+		if fatal == nil && len(sources) > 0 && host.Alive() {
+			return host, nil
+		}
+		// One that took Node down is left out of the next attempt.
+		if host = app.dropHost(host); fatal != nil {
+			return nil, fatal
+		}
+	}
+	return app.dropHost(host), ctx.Err()
+}
+
+func (app *App) dropHost(host *extension.Host) *extension.Host {
+	if host != nil {
+		app.extensions.mu.Lock()
+		current := app.extensions.host
+		app.extensions.mu.Unlock()
+		host.Retire(current)()
+	}
+	return nil
+}
+
+func (app *App) startHost(ctx context.Context, p *Project) (*extension.Host, error) {
+	node, err := exec.LookPath("node")
+	if err != nil {
+		return nil, errors.New("extensions need Node 22.19 or newer, and there is no node on PATH")
+	}
+	piDir, err := app.packageManager(p).SuppliedPi(ctx, app.StateDir())
+	if err != nil {
+		return nil, err
+	}
+	opts := extension.Options{
+		ExtensionPolicy: p.Config.Extensions, Timeout: 30000, App: extensionApp{app}, Node: node, PiDir: piDir,
+		Workspace: p.Workspace, StateDir: app.StateDir(), Mode: string(app.Options.Mode), Flags: map[string]*string{},
+		AllowTool: app.Options.Tools.rule(p.Settings.DefaultTools),
+	}
+	for _, name := range slices.Concat(app.Options.Tools.Only, p.Settings.DefaultTools) {
+		opts.NamedTools = append(opts.NamedTools, strings.TrimPrefix(name, "+"))
+	}
+	for name, value := range app.Options.claimableFlags() {
+		if *value != "" {
+			opts.Flags[name] = new(*value)
+		}
+	}
+	maps.Copy(opts.Flags, app.Options.ExtensionFlags)
+	host, err := extension.Start(opts)
+	if err == nil {
+		app.extensions.mu.Lock()
+		defer app.extensions.mu.Unlock()
+		app.extensions.all = append(app.extensions.all, host)
+	}
+	return host, err
+}
+
+// claimableFlags are the flags that pi-dsh has and Pi has not, so that an extension may have taken their names.
+func (o *Options) claimableFlags() map[string]*string {
+	return map[string]*string{"preset": &o.Preset, "sandbox": &o.Sandbox, "goal": &o.Goal, "check": &o.Check}
+}
+
+// settleFlags gives extensions the flags that they registered, and refuses those that nobody knows.
+func (app *App) settleFlags(host *extension.Host) error {
+	var registered []extension.Flag
+	if host != nil {
+		registered = host.Flags()
+	}
+	given := map[string]*string{}
+	maps.Copy(given, app.Options.ExtensionFlags)
+	for _, flag := range registered {
+		if own := app.Options.claimableFlags()[flag.Name]; own != nil {
+			app.warn(fmt.Sprintf("the flag --%s of the extension %s replaces the built-in one", flag.Name, flag.Extension))
+			if *own != "" {
+				given[flag.Name], *own = new(*own), ""
+			}
+		}
+	}
+	app.Options.ExtensionFlags = given
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		i := slices.IndexFunc(registered, func(f extension.Flag) bool { return f.Name == name })
+		if i < 0 {
+			return UsageError{fmt.Errorf("unknown flag --%s; neither pi-dsh nor a loaded extension has it", name)}
+		}
+		if registered[i].Type == "string" && given[name] == nil {
+			return UsageError{fmt.Errorf("the flag --%s of the extension %s needs a value", name, registered[i].Extension)}
+		}
+	}
+	return nil
+}
+
+// trustByExtension lets the user's own extensions decide on a project, before anything of it is loaded.
+func (app *App) trustByExtension(ctx context.Context, workspace string, cfg *config.Config) config.Trust {
+	if len(config.ProtectedResources(workspace)) == 0 {
+		return config.Undecided
+	}
+	// Whatever goes wrong here is reported by the real load, which follows.
+	defer func(earlier []string) { app.takeWarnings(); app.warn(earlier...) }(app.takeWarnings())
+	p := &Project{Workspace: workspace, Config: cfg}
+	p.Settings, _ = config.LoadSettings(app.AgentDir, workspace, false)
+	found, _ := app.findExtensions(ctx, p)
+	host, _ := app.loadHost(ctx, p, nil, found.Extensions)
+	if host == nil {
+		return config.Undecided
+	}
+	app.extensions.mu.Lock()
+	app.extensions.early = host
+	app.extensions.mu.Unlock()
+	trust, remember := host.DecideTrust(ctx)
+	if remember && trust != config.Undecided && config.SaveTrust(app.AgentDir, workspace, trust) != nil {
+		return config.Undecided // the usual way reports the damaged file
+	}
+	return trust
+}
+
+func (app *App) closeExtensions() error {
+	e := &app.extensions
+	e.mu.Lock()
+	all := e.all
+	e.mu.Unlock()
+	for _, host := range all {
+		host.Close()
+	}
+	e.retiring.Wait()
+	return nil
+}
+
+func (s *Session) extensionPack() *agent.Pack {
+	e := &s.App.extensions
+	if s.isChild() {
+		if b := e.binding.Load(); b != nil {
+			return b.ChildPack()
+		}
+		return nil
+	}
+	e.mu.Lock()
+	host := e.host
+	e.mu.Unlock()
+	if e.binding.Store(nil); host == nil {
+		return nil
+	}
+	b := host.Bind(s.Agent, s.Arrival.forExtensions(), func() extension.Transition { return s.Departure().forExtensions() })
+	e.binding.Store(b)
+	return b.Pack()
+}
+
+func (t Transition) forExtensions() extension.Transition {
+	return extension.Transition{Reason: string(t.Reason), Other: t.Other}
+}
+
+func (s *Session) beforeLeave(ctx context.Context, why Transition) error {
+	switch b := s.App.extensions.binding.Load(); {
+	case b == nil:
+		return nil
+	case why.Reason == Fork:
+		return cancelled(b.BeforeFork(ctx, why.Entry, why.At))
+	default:
+		return cancelled(b.BeforeSwitch(ctx, why.forExtensions()))
+	}
+}
+
+// cancelled makes an objection recognisable on both sides.
+func cancelled(err error) error {
+	if errors.Is(err, extension.ErrCancelled) {
+		return objection{}
+	}
+	return err
+}
+
+type objection struct{}
+
+func (objection) Error() string   { return ErrCancelled.Error() }
+func (objection) Unwrap() []error { return []error{ErrCancelled, extension.ErrCancelled} }
+
+func (n *Navigation) forExtensions() *extension.Navigation {
+	return &extension.Navigation{Target: n.Target, Summarise: n.Summarise, Instructions: n.Instructions, Label: n.Label, From: n.From, Left: n.Left, Summary: n.Summary}
+}
+
+func (s *Session) beforeNavigate(ctx context.Context, n *Navigation) error {
+	b := s.App.extensions.binding.Load()
+	if b == nil {
+		return nil
+	}
+	seen := n.forExtensions()
+	err := b.BeforeNavigate(ctx, seen)
+	n.Instructions, n.Label, n.Summary, n.Details = seen.Instructions, seen.Label, seen.Summary, seen.Details
+	return cancelled(err)
+}
+
+func (s *Session) afterNavigate(ctx context.Context, n *Navigation) {
+	if b := s.App.extensions.binding.Load(); b != nil {
+		b.AfterNavigate(ctx, n.forExtensions())
+	}
+}

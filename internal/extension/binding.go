@@ -1,0 +1,204 @@
+package extension
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+)
+
+// packName is the roster's name for the pack, which is installed again whenever extensions register something.
+const packName = "extensions"
+
+// shutdownLimit bounds the handlers of session_shutdown, whatever commands they wait for.
+const shutdownLimit = time.Minute
+
+// Transition says, in Pi's words, why a session starts or ends, and names the session file on the other side.
+type Transition struct{ Reason, Other string }
+
+// Binding joins a host to one root agent, from session_start to session_shutdown.
+type Binding struct {
+	host    *Host
+	node    *process
+	agent   *agent.Agent
+	methods methods
+	release func()
+
+	arrival   Transition
+	departure func() Transition
+
+	// ctx ends when the binding has closed.
+	ctx      context.Context
+	cancel   context.CancelFunc
+	listener *agent.Subscription
+	turn     chan struct{} // held by the event being delivered
+	ready    chan struct{} // closed after session_start
+	over     atomic.Bool
+	holds    atomic.Int32
+	widgets  atomic.Pointer[[]agent.Widget]
+	outbox   outbox
+
+	// heard belongs to the listener.
+	heard struct {
+		model    *config.Model
+		thinking string
+		reply    *llm.Message // the start of the reply that Node has yet to be told of
+	}
+
+	installing sync.Mutex
+	mu         sync.Mutex // guards the fields below
+	run        runState
+	switched   map[string]bool // the tools that setActiveTools has decided
+	resume     func()          // takes the terminal back
+}
+
+// Bind prepares to serve a. Install the binding's Pack, whose Start and Close do the rest.
+func (h *Host) Bind(a *agent.Agent, arrival Transition, departure func() Transition) *Binding {
+	b := &Binding{
+		host: h, node: h.node, agent: a, release: h.keep(), arrival: arrival, departure: departure,
+		turn: make(chan struct{}, 1), ready: make(chan struct{}),
+	}
+	b.ctx, b.cancel = context.WithCancel(h.life)
+	b.methods = b.sessionMethods()
+	b.heard.model, b.heard.thinking = a.Model(), string(a.Thinking())
+	b.listener = a.Subscribe(b.hear)
+	return b
+}
+
+func (b *Binding) registry() *registry { return b.host.registry.Load() }
+
+// Pack is what the extensions add to the agent now.
+func (b *Binding) Pack() *agent.Pack {
+	tools := b.tools()
+	return &agent.Pack{
+		Name: packName, Tools: tools, Commands: b.commands(), Guidance: b.guidance(tools),
+		Widgets: b.shownWidgets, Work: b.work, Start: b.start, Close: b.close,
+		Hooks: agent.Hooks{
+			Input: b.input, BeforeRun: b.beforeRun, BeforeStep: b.beforeStep, Declare: b.declare, BeforeRequest: b.beforeRequest,
+			BeforeStore: b.beforeStore, AfterStep: b.afterStep, BeforeSettle: b.beforeSettle, AfterRun: b.afterRun,
+			BeforeCompact: b.beforeCompact, UserCommand: b.userCommand,
+		},
+		Inherited: agent.Hooks{BeforeRequest: b.direct, RewriteCall: b.gate, AfterCall: b.afterCall},
+	}
+}
+
+// ChildPack gives a child the extensions' tools that are on, so that one which replaces a built-in does so there too.
+func (b *Binding) ChildPack() *agent.Pack {
+	tools := slices.DeleteFunc(b.tools(), func(t *agent.Tool) bool { return t.Exposure != agent.Undeclared && !b.isActive(t) })
+	return &agent.Pack{Name: packName, Tools: tools, Guidance: b.guidance(tools)}
+}
+
+func (b *Binding) install() {
+	b.installing.Lock()
+	defer b.installing.Unlock()
+	if !b.over.Load() {
+		b.agent.Install(b.Pack())
+	}
+}
+
+func (b *Binding) shownWidgets() []agent.Widget {
+	if widgets := b.widgets.Load(); widgets != nil {
+		return *widgets
+	}
+	return nil
+}
+
+// hold counts work that a headless run must wait for.
+func (b *Binding) hold(change int32) {
+	b.holds.Add(change)
+	b.agent.Changed()
+}
+
+func (b *Binding) work() []agent.Work {
+	if b.holds.Load() <= 0 {
+		return nil
+	}
+	return []agent.Work{{Kind: agent.WorkNotice, ID: packName, Label: "an extension's handler", Awaited: true}}
+}
+
+type sessionChange struct {
+	Reason   string `json:"reason"`
+	Previous string `json:"previousSessionFile,omitempty"`
+	Target   string `json:"targetSessionFile,omitempty"`
+}
+
+func (b *Binding) start(ctx context.Context) error {
+	defer close(b.ready)
+	h := b.host
+	h.mu.Lock()
+	spent, sources := h.spent, h.sources
+	h.mu.Unlock()
+	// As in Pi, each session gets its own run of the factories.
+	if spent && h.Alive() {
+		failures, err := h.Load(ctx, sources)
+		for _, failure := range failures {
+			b.agent.Warn("%v", failure)
+		}
+		b.succeeded(ctx, "loading", err)
+	}
+	h.mu.Lock()
+	h.bound, h.spent = b, true
+	h.mu.Unlock()
+	b.install()
+	if err := b.node.call(ctx, "prepareSession", nil, nil); err != nil && h.Alive() {
+		b.agent.Warn("an extension failed to set up the new session: %v", err)
+	}
+	b.emit(ctx, "session_start", sessionChange{Reason: b.arrival.Reason, Previous: b.arrival.Other}, nil)
+
+	discovery := cwdBody{Cwd: b.agent.Workspace(), Reason: "startup"}
+	if b.arrival.Reason == "reload" {
+		discovery.Reason = "reload"
+	}
+	var found struct{ SkillPaths, PromptPaths []string }
+	if b.emit(ctx, "resources_discover", discovery, &found) && len(found.SkillPaths)+len(found.PromptPaths) > 0 {
+		h.opts.App.AddResources(found.SkillPaths, found.PromptPaths)
+	}
+	return errors.Join(ctx.Err(), h.takeRefusal())
+}
+
+func (b *Binding) close() error {
+	if b.ctx.Err() != nil {
+		return nil
+	}
+	defer b.release()
+	started := b.host.binding() == b
+	if started {
+		patience, cancel := context.WithTimeout(b.ctx, grace)
+		b.catchUp(patience)
+		cancel()
+	}
+	// This releases the handlers and dialogs that are still being waited for.
+	b.cancel()
+	b.listener.Close()
+	if started {
+		b.shutDown()
+	}
+	b.over.Store(true)
+	return nil
+}
+
+func (b *Binding) shutDown() {
+	h, why := b.host, b.departure()
+	ctx, cancel := context.WithTimeout(h.life, shutdownLimit)
+	defer cancel()
+	if b.wants("session_shutdown") {
+		event := wireEvent{"session_shutdown", sessionChange{Reason: why.Reason, Target: why.Other}}
+		b.succeeded(ctx, event.Type, b.node.ask(ctx, grace, "emit", event, nil))
+	}
+	b.installing.Lock()
+	b.over.Store(true)
+	b.installing.Unlock()
+	if why.Reason != "quit" {
+		b.succeeded(ctx, "unloading", b.node.ask(ctx, 0, "unload", nil, nil))
+	}
+	h.clearScreen()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.bound = nil
+}

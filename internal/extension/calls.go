@@ -1,0 +1,158 @@
+package extension
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+)
+
+// wireResult is a tool's result in Pi's shape.
+type wireResult struct {
+	Content    llm.Content     `json:"content"`
+	Details    json.RawMessage `json:"details,omitempty"`
+	Structured json.RawMessage `json:"structuredContent,omitempty"`
+	Usage      *llm.Usage      `json:"usage,omitempty"`
+	IsError    bool            `json:"isError"`
+	Terminate  bool            `json:"terminate,omitempty"`
+}
+
+func piResult(r *agent.Result) wireResult {
+	w := wireResult{Content: append(llm.Content{}, r.Content...), Details: r.DetailsJSON(), Usage: r.Usage, IsError: r.IsError}
+	if r.Value != nil {
+		w.Structured, _ = llm.Marshal(r.Value) // a value that is not JSON is left out
+	}
+	return w
+}
+
+func (w wireResult) applyTo(r *agent.Result) {
+	r.Content, r.Usage, r.IsError, r.Details, r.Value = w.Content, w.Usage, w.IsError, nil, nil
+	if w.Details != nil {
+		r.Details = w.Details
+	}
+	if w.Structured != nil {
+		r.Value = w.Structured
+	}
+}
+
+// callBody is what every event about a call begins with.
+type callBody struct {
+	ID       string `json:"toolCallId"`
+	Name     string `json:"toolName"`
+	ParentID string `json:"parentToolCallId,omitempty"`
+}
+
+type hookedCall struct {
+	callBody
+	Input json.RawMessage `json:"input"`
+	Cwd   string          `json:"cwd,omitempty"`
+}
+
+func (b *Binding) hooked(call *agent.Call) hookedCall {
+	event := hookedCall{callBody: callBody{ID: call.ID, Name: b.piName(call.Name)}, Input: call.Args}
+	if call.Parent != nil {
+		event.ParentID = call.Parent.ID
+	}
+	if call.Agent != b.agent {
+		event.Cwd = call.Agent.Workspace()
+	}
+	return event
+}
+
+// gate raises tool_call for this agent and its descendants. A call goes ahead only if every handler was heard.
+func (b *Binding) gate(ctx context.Context, call *agent.Call) error {
+	if call.Agent != b.agent {
+		b.awaitStart()
+	} else if b.catchUp(ctx); !call.FromModel && call.Tool.Exposure != agent.Undeclared && !b.isActive(call.Tool) {
+		return fmt.Errorf("an extension has switched off %s", call.Name)
+	}
+	if !b.wants("tool_call") {
+		return nil
+	}
+	var verdict struct {
+		By, Reason        string
+		Broken, Terminate bool
+		Input             json.RawMessage
+	}
+	if err := b.deliver(ctx, "tool_call", b.hooked(call), &verdict); ctx.Err() != nil {
+		return ctx.Err()
+	} else if err != nil {
+		verdict.By, verdict.Reason, verdict.Broken = b.handlersOf("tool_call"), err.Error(), true
+	}
+	switch {
+	case verdict.Broken:
+		denial := fmt.Errorf("denied, because the extension %s could not check this call: %s", verdict.By, verdict.Reason)
+		b.agent.Warn("%s was %v", call.Name, denial)
+		return errors.Join(denial, audit(call.Agent.Log(), typeGateDeny, gateDenial{verdict.By, call.Name, call.ID, verdict.Reason}))
+	case verdict.By != "":
+		b.noteTermination(call, verdict.Terminate)
+		return errors.New(cmp.Or(verdict.Reason, "blocked by the extension "+verdict.By))
+	case verdict.Input != nil:
+		call.Args = verdict.Input
+	}
+	return nil
+}
+
+// noteTermination counts a call that asks to end the run, which happens if all of its reply's calls do.
+func (b *Binding) noteTermination(call *agent.Call, asked bool) {
+	if asked && call.FromModel && call.Agent == b.agent {
+		b.update(func(r *runState) { r.terminating++ })
+	}
+}
+
+func (b *Binding) afterCall(ctx context.Context, call *agent.Call, result *agent.Result) {
+	if !result.Ran || !b.wants("tool_result") {
+		return
+	}
+	// Partial output after an abort may need redacting too.
+	ctx, cancel := lingering(ctx)
+	defer cancel()
+	var changed *wireResult
+	body := struct {
+		hookedCall
+		wireResult
+	}{b.hooked(call), piResult(result)}
+	if !b.raise(ctx, "tool_result", body, &changed) || changed == nil {
+		return
+	}
+	changed.applyTo(result)
+	note := rewrite{What: rewroteResult, By: b.registry().Events["tool_result"], CallID: call.ID}
+	if err := audit(call.Agent.Log(), typeRewrite, note); err != nil {
+		b.agent.Warn("%v", err)
+	}
+}
+
+func (b *Binding) hearCall(ctx context.Context, e agent.Event) {
+	if e.Type == agent.ToolUpdate && e.Call.ParentID != "" && b.host.running.hasID(e.Call.ParentID) {
+		b.node.tell("nestedProgress", struct {
+			ParentID string     `json:"parentId"`
+			Name     string     `json:"name"`
+			Result   wireResult `json:"result"`
+		}{e.Call.ParentID, b.piName(e.Call.Name), piResult(e.Result)})
+	}
+	if !b.wants(string(e.Type)) {
+		return
+	}
+	body := struct {
+		callBody
+		Args       json.RawMessage `json:"args,omitempty"`
+		Partial    *wireResult     `json:"partialResult,omitempty"`
+		Result     *wireResult     `json:"result,omitempty"`
+		IsError    *bool           `json:"isError,omitempty"`
+		DurationMs *int64          `json:"durationMs,omitempty"`
+	}{callBody: callBody{e.Call.ID, b.piName(e.Call.Name), e.Call.ParentID}, Args: e.Call.Args}
+	if e.Type == agent.ToolUpdate {
+		body.Partial = new(piResult(e.Result))
+	}
+	if e.Type == agent.ToolEnd {
+		body.Args, body.Result, body.IsError = nil, new(piResult(e.Result)), &e.Result.IsError
+		if e.Result.Ran {
+			body.DurationMs = new(e.Result.Duration.Milliseconds())
+		}
+	}
+	b.emit(ctx, string(e.Type), body, nil)
+}

@@ -1,0 +1,163 @@
+package extension
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/evanw/esbuild/pkg/api"
+)
+
+//go:embed host/*.ts
+var hostSources embed.FS
+
+// recipe is part of every cache key. Change it with esbuild's version or the options below.
+const recipe = "1"
+
+// compiler turns TypeScript into what Node runs, and keeps the results in its folder.
+type compiler struct{ dir string }
+
+func digest(parts ...string) string {
+	return fmt.Sprintf("%.12x", sha256.Sum256([]byte(recipe+"\x00"+strings.Join(parts, "\x00"))))
+}
+
+// store replaces a file in one step, since other starts may be reading it.
+func (c compiler) store(file string, content []byte) error {
+	if err := os.MkdirAll(c.dir, 0o700); err != nil {
+		return err
+	}
+	draft, err := os.CreateTemp(c.dir, "draft-")
+	if err != nil {
+		return err
+	}
+	_, err = draft.Write(content)
+	if err = errors.Join(err, draft.Close()); err == nil {
+		err = os.Rename(draft.Name(), file)
+	}
+	if err != nil {
+		_ = os.Remove(draft.Name())
+	}
+	return err
+}
+
+// build bundles an entry point into the named file, unless that exists.
+func (c compiler) build(name string, options api.BuildOptions) (string, error) {
+	file := filepath.Join(c.dir, name)
+	if _, err := os.Stat(file); err == nil {
+		return file, nil
+	}
+	options.Bundle, options.Platform, options.AbsWorkingDir = true, api.PlatformNode, "/"
+	result := api.Build(options)
+	if len(result.Errors) > 0 {
+		return "", compileError(result.Errors)
+	}
+	return file, c.store(file, result.OutputFiles[0].Contents)
+}
+
+// hostScript builds one of the host's own entry points.
+func (c compiler) hostScript(entry string) (string, error) {
+	sources := map[string]string{}
+	var key []string
+	files, _ := fs.Glob(hostSources, "host/*") // embedded, so it cannot fail
+	for _, file := range files {
+		source, _ := hostSources.ReadFile(file)
+		sources[path.Base(file)] = string(source)
+		key = append(key, string(source))
+	}
+	embedded := api.Plugin{Name: "host", Setup: func(build api.PluginBuild) {
+		build.OnResolve(api.OnResolveOptions{Filter: `\.ts$`}, func(args api.OnResolveArgs) (api.OnResolveResult, error) {
+			return api.OnResolveResult{Path: path.Base(args.Path), Namespace: "host"}, nil
+		})
+		build.OnLoad(api.OnLoadOptions{Filter: ".", Namespace: "host"}, func(args api.OnLoadArgs) (api.OnLoadResult, error) {
+			return api.OnLoadResult{Contents: new(sources[args.Path]), Loader: api.LoaderTS}, nil
+		})
+	}}
+	return c.build(entry+"-"+digest(key...)+".mjs", api.BuildOptions{EntryPoints: []string{entry + ".ts"}, Format: api.FormatESModule, Plugins: []api.Plugin{embedded}})
+}
+
+// bundle makes one file of an installed library.
+func (c compiler) bundle(entry string) (string, error) {
+	// npm gives every file the same time, so the folder's tells of a new install.
+	info, err := os.Stat(filepath.Dir(entry))
+	if err != nil {
+		return "", err
+	}
+	return c.build("library-"+digest(entry, info.ModTime().String())+".cjs", api.BuildOptions{EntryPoints: []string{entry}, Format: api.FormatCommonJS})
+}
+
+// compiled is a module, ready to run unless it awaits at its top level and so needs to be an ES module.
+type compiled struct {
+	Code   string `json:"code"`
+	Awaits bool   `json:"awaits"`
+}
+
+// transpile keeps one result for each path, so editing a file does not grow the cache.
+func (c compiler) transpile(file string, esm bool) (compiled, error) {
+	source, err := os.ReadFile(file)
+	if err != nil {
+		return compiled{}, err
+	}
+	cached := filepath.Join(c.dir, digest(file, fmt.Sprint(esm))+".js")
+	stamp := []byte("/*" + digest(string(source)) + "*/")
+	if code, err := os.ReadFile(cached); err == nil && bytes.HasPrefix(code, stamp) {
+		return compiled{Code: string(code)}, nil
+	}
+	result := api.Transform(string(source), transformOptions(file, esm))
+	if slices.ContainsFunc(result.Errors, func(m api.Message) bool { return strings.HasPrefix(m.Text, "Top-level await") }) {
+		return compiled{Awaits: true}, nil
+	}
+	if len(result.Errors) > 0 {
+		return compiled{}, compileError(result.Errors)
+	}
+	code := result.Code
+	if bytes.HasPrefix(code, []byte("#!")) {
+		copy(code, "//")
+	}
+	// esbuild lowers import() to require, which cannot load everything; the host's __import can.
+	code = bytes.ReplaceAll(code, []byte("Promise.resolve().then(() => __toESM(require("), []byte("Promise.resolve().then(() => (__import("))
+	code = append(stamp, code...)
+	_ = c.store(cached, code) // without the cache a start is only slower
+	return compiled{Code: string(code)}, nil
+}
+
+func transformOptions(file string, esm bool) api.TransformOptions {
+	options := api.TransformOptions{
+		// Under its own ending, an .mts or .mjs file would get Node's rules for default imports and not Pi's.
+		Sourcefile:  strings.NewReplacer(".mts", ".ts", ".mjs", ".js").Replace(file),
+		Loader:      api.LoaderTS,
+		Engines:     []api.Engine{{Name: api.EngineNode, Version: "22.19"}},
+		TsconfigRaw: `{"compilerOptions": {"experimentalDecorators": true, "useDefineForClassFields": false}}`,
+	}
+	switch filepath.Ext(file) {
+	case ".tsx":
+		options.Loader = api.LoaderTSX
+	case ".js", ".mjs", ".jsx":
+		options.Loader = api.LoaderJSX
+	}
+	if esm {
+		options.Format = api.FormatESModule
+		options.Define = map[string]string{"__dirname": "import.meta.dirname", "__filename": "import.meta.filename", "require": "__ownRequire"}
+		options.Banner = `const __ownRequire = process.getBuiltinModule("module").createRequire(import.meta.url);`
+	} else {
+		options.Format = api.FormatCommonJS
+		options.Define = map[string]string{"import.meta": "__importMeta"}
+		options.Supported = map[string]bool{"dynamic-import": false}
+	}
+	return options
+}
+
+func compileError(problems []api.Message) error {
+	first := problems[0]
+	if at := first.Location; at != nil {
+		return fmt.Errorf("%s:%d:%d: %s", at.File, at.Line, at.Column+1, first.Text)
+	}
+	return errors.New(first.Text)
+}

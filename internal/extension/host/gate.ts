@@ -1,0 +1,36 @@
+// tool_call: the one event whose handlers must be heard. Any that cannot be denies.
+import type * as Pi from "@earendil-works/pi-coding-agent";
+import { createContext } from "./context.ts";
+import { loaded, Unsupported } from "./extension.ts";
+import { messageOf } from "./wire.ts";
+
+interface Verdict {
+	/** The extension that denied. */
+	by?: string;
+	reason?: string;
+	/** The denial is a fault of the gate, not its decision. */
+	broken?: boolean;
+	terminate?: boolean;
+	/** The arguments, if handlers changed them. */
+	input?: unknown;
+}
+
+export async function gate({ cwd, ...event }: Pi.ToolCallEvent & { cwd?: string }, signal: AbortSignal): Promise<Verdict> {
+	const given = JSON.stringify(event.input);
+	for (const extension of [...loaded]) {
+		const by = extension.name;
+		for (const handler of extension.handlers.get("tool_call") ?? []) {
+			signal.throwIfAborted();
+			if (extension.quarantine) return { by, broken: true, reason: `it is quarantined: ${extension.quarantine}` };
+			try {
+				const asked = () => handler(event, createContext(extension, cwd)) as Pi.ToolCallEventResult | undefined;
+				const result = await extension.await(asked, { patient: false });
+				if (result?.block) return { by, reason: result.reason && String(result.reason), terminate: result.terminate === true };
+			} catch (error) {
+				if (error instanceof Unsupported) extension.fail("tool_call", error);
+				return { by, broken: true, reason: messageOf(error) };
+			}
+		}
+	}
+	return JSON.stringify(event.input) === given ? {} : { input: event.input };
+}

@@ -1,0 +1,118 @@
+// The extension host: one Node process that runs Pi's extensions for pi-dsh.
+import { enableCompileCache } from "node:module";
+import type * as Pi from "@earendil-works/pi-coding-agent";
+import { createApi } from "./api.ts";
+import { prepareSession, trackRun } from "./context.ts";
+import { draw } from "./drawing.ts";
+import { forgetEditor, suggest } from "./editor.ts";
+import { emit } from "./events.ts";
+import { culprit, Extension, loaded } from "./extension.ts";
+import type { KeyPress } from "./keys.ts";
+import { importFile, rescueImports } from "./modules.ts";
+import { refreshModels, route, streamReply } from "./providers.ts";
+import { changed, publish } from "./registry.ts";
+import { clearScene, repaint } from "./scene.ts";
+import { getScreen, resize } from "./screen.ts";
+import { forgetSession } from "./session.ts";
+import { setup } from "./setup.ts";
+import { forwardAlerts } from "./terminal.ts";
+import { supplyThemeOnDemand } from "./theme.ts";
+import { completeCommand, prepareArguments, prepareLoadout, reportNested, runCommand, runTool } from "./tools.ts";
+import { filterKey, runShortcut } from "./ui.ts";
+import { messageOf, serve, tell } from "./wire.ts";
+
+/** Loading may start slow tools or ask a server, whatever limit handlers have. */
+const MIN_LOAD_MS = 30_000;
+
+async function load(source: Pi.SourceInfo): Promise<void> {
+	if (loaded.some((extension) => extension.source.path === source.path)) return;
+	const extension = new Extension(source);
+	const start = async () => {
+		const exports = await importFile(source.path);
+		const factory = exports.default ?? exports;
+		if (typeof factory !== "function") throw new Error("its default export is not a function");
+		await factory(createApi(extension));
+	};
+	try {
+		await extension.await(start, { limitMs: Math.max(setup.timeoutMs, MIN_LOAD_MS) });
+		loaded.push(extension);
+	} catch (error) {
+		extension.unload();
+		throw error;
+	}
+}
+
+/** Puts the extensions in their final order, without those that are no longer wanted. */
+async function finishLoading(order: Pi.SourceInfo[]): Promise<void> {
+	const place = (extension: Extension) => order.findIndex(({ path }) => path === extension.source.path);
+	loaded.sort((a, b) => place(a) - place(b));
+	while (loaded.length > 0 && place(loaded[0]) < 0) loaded.shift()?.unload();
+	await refreshModels().catch((error) => tell("notify", { text: `an extension could not list its models: ${messageOf(error)}`, level: "warning" }));
+	changed();
+	publish();
+}
+
+/** Ends the extensions' session. Their modules stay, as in Pi, for the next one. */
+function unload(): void {
+	for (const extension of loaded.splice(0)) extension.unload();
+	forgetEditor();
+	clearScene();
+	forgetSession();
+}
+
+function reportStray(what: string, error: unknown): Extension | undefined {
+	const extension = culprit(error);
+	if (!extension) tell("notify", { text: `${what} in an extension: ${messageOf(error)}`, level: "warning" });
+	return extension;
+}
+
+process.on("uncaughtException", (error) => {
+	if ((error as NodeJS.ErrnoException).code === "EPIPE" && error.stack?.includes(import.meta.filename)) process.exit(0);
+	reportStray("an uncaught error", error)?.isolate("uncaught exception", "a timer or callback", `it crashed: ${messageOf(error)}`);
+});
+process.on("unhandledRejection", (error) => reportStray("an unhandled rejection", error)?.fail("a promise that nothing awaited", error));
+
+const exit = process.exit;
+process.exit = (code) => {
+	const extension = culprit();
+	try {
+		if (extension) tell("entered", extension.name);
+	} finally {
+		exit(code);
+	}
+	throw new Error("unreachable");
+};
+
+enableCompileCache(setup.cacheDir);
+process.argv = [process.execPath, setup.launcher, ...setup.args];
+rescueImports();
+supplyThemeOnDemand();
+if (setup.mode === "tui") forwardAlerts();
+
+serve({
+	load,
+	unload,
+	finishLoading,
+	prepareSession() {
+		repaint(true);
+		return prepareSession();
+	},
+	emit,
+	run: trackRun,
+	tool: runTool,
+	nestedProgress: reportNested,
+	prepareArguments,
+	prepareLoadout,
+	command: runCommand,
+	completeCommand,
+	stream: streamReply,
+	route,
+	repaint: () => repaint(true),
+	resize,
+	key: (key: KeyPress) => getScreen().press(key),
+	filterKey,
+	shortcut: runShortcut,
+	draw,
+	suggest,
+	ping() {},
+});

@@ -1,0 +1,113 @@
+// ctx.modelRegistry. pi-dsh's catalog answers, and pi-dsh makes the model calls,
+// so they are retried, logged and counted in the budget like its own.
+import type { Api, AssistantMessage, Context, Model, SimpleStreamOptions } from "@earendil-works/pi-ai";
+import type * as Pi from "@earendil-works/pi-coding-agent";
+import { type Extension, excused, Unsupported } from "./extension.ts";
+import { piModels, providers, registerProvider, registerVirtualModel, unregisterProvider, unregisterVirtualModel } from "./providers.ts";
+import { Reply } from "./reply.ts";
+import { piAi, supplied } from "./supplied.ts";
+import { call, callNow, messageOf } from "./wire.ts";
+
+type Registry = { [Member in keyof Pi.ModelRegistry]: Pi.ModelRegistry[Member] };
+type Credentials = { apiKey?: string; headers?: Record<string, string> };
+
+function failedReply({ api, provider, id }: Model<Api>, error: unknown, aborted: boolean): AssistantMessage {
+	const none = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
+	const usage = { ...none, totalTokens: 0, cost: { ...none, total: 0 } };
+	const stopReason = aborted ? "aborted" : "error";
+	return { role: "assistant", content: [], api, provider, model: id, usage, stopReason, errorMessage: messageOf(error), timestamp: Date.now() };
+}
+
+async function complete(model: Model<Api>, context: Context, options: Pick<SimpleStreamOptions, "signal" | "maxTokens" | "reasoning"> = {}) {
+	const { signal, maxTokens, reasoning } = options;
+	const inline = context.messages.filter(({ role }) => role === "system");
+	const request = {
+		model: { provider: model.provider, id: model.id },
+		system: context.systemPrompt ?? (inline.length > 0 ? piAi().getCurrentSystemPrompt(inline) : ""),
+		tools: context.tools ?? (inline.length > 0 ? piAi().getCurrentTools(inline) : []),
+		messages: context.messages.filter(({ role }) => role !== "system"),
+		maxTokens,
+		reasoning,
+	};
+	return excused(call<AssistantMessage>("complete", request, signal)).catch((error) => failedReply(model, error, signal?.aborted === true));
+}
+
+function stream(...request: Parameters<typeof complete>) {
+	const events = piAi().createAssistantMessageEventStream();
+	void complete(...request).then((message) => {
+		const reason = message.stopReason;
+		if (reason === "error" || reason === "aborted") {
+			events.push({ type: "error", reason, error: message });
+		} else {
+			const reply = new Reply(message);
+			events.push({ type: "start", partial: reply.message });
+			for (const event of reply.replay(message.content)) events.push(event);
+			events.push({ type: "done", reason: reason as "stop", message });
+		}
+		events.end();
+	});
+	return events;
+}
+
+async function credentials({ provider, id }: Model<Api>): ReturnType<Registry["getApiKeyAndHeaders"]> {
+	if (providers.get(provider)?.served) return (await piModels()).getApiKeyAndHeaders(find(provider, id) as Model<Api>);
+	return call<Credentials>("credentials", { provider, id }).then(
+		(found) => ({ ok: true, ...found }),
+		(error) => ({ ok: false, error: messageOf(error) }),
+	);
+}
+
+const find = (provider: string, id: string) => callNow<Model<Api> | undefined>("findModel", { provider, id });
+const list = (filter: { available?: boolean; provider?: string }) => callNow<Model<Api>[]>("models", filter);
+const hasAuth = (provider: string) => callNow<boolean>("hasAuth", provider);
+
+function provider(id: string): ReturnType<Registry["getProvider"]> {
+	type Builtins = { builtinProviders(): NonNullable<ReturnType<Registry["getProvider"]>>[] };
+	const builtins = () => (supplied("@earendil-works/pi-ai/providers/all") as Builtins).builtinProviders();
+	return providers.get(id)?.native ?? builtins().find((known) => known.id === id);
+}
+
+export function modelRegistry(extension: Extension): Pi.ModelRegistry {
+	const refuse = (member: string): never => {
+		throw new Unsupported(extension, `ctx.modelRegistry.${member}`);
+	};
+	// pi-dsh's catalog has chat models only, and Pi's can be read only asynchronously.
+	const chatOnly = <T>(member: string, type: string, answer: () => unknown) => (type === "chat" ? (answer() as T) : refuse(`${member}("${type}")`));
+	const registry: Registry = {
+		getAll: () => list({}),
+		getAvailable: () => list({ available: true }),
+		find,
+		findOfType: (type, provider, id) => chatOnly("findOfType", type, () => find(provider, id)),
+		getModelOfType: (type, provider, id) => chatOnly("getModelOfType", type, () => find(provider, id)),
+		getModelsOfType: (type, provider) => chatOnly("getModelsOfType", type, () => list({ provider })),
+		getAvailableOfType: async (type, provider, options) =>
+			type === "chat" ? (list({ available: true, provider }) as never) : (await piModels()).getAvailableOfType(type, provider, options),
+		hasConfiguredAuth: (model) => hasAuth(model.provider),
+		getProviderAuthStatus: (id) => ({ configured: hasAuth(id) }),
+		getApiKeyAndHeaders: credentials,
+		async getApiKeyForProvider(id) {
+			const [model] = list({ provider: id });
+			const found = model && (await credentials(model));
+			return found?.ok ? found.apiKey : undefined;
+		},
+		getProviderAuth: async (id) => (await piModels()).getProviderAuth(id),
+		getProvider: provider,
+		getProviderDisplayName: (id) => providers.get(id)?.config?.name ?? provider(id)?.name ?? id,
+		isUsingOAuth: (model) => providers.get(model.provider)?.config?.oauth !== undefined && hasAuth(model.provider),
+		complete,
+		stream,
+		streamSimple: stream,
+		classify: async (...request) => excused((await piModels()).classify(...request)),
+		generateImages: async (...request) => excused((await piModels()).generateImages(...request)),
+		refresh: async (options) => (await piModels()).refresh(options),
+		getError: () => undefined,
+		registerProvider: (name: Parameters<typeof registerProvider>[1], config?: object) => registerProvider(extension, name, config),
+		unregisterProvider,
+		registerVirtualModel: (model) => registerVirtualModel(extension, model),
+		unregisterVirtualModel,
+		getRegisteredProviderConfig: (id) => providers.get(id)?.config,
+		getRegisteredNativeProvider: (id) => providers.get(id)?.native,
+		getRegisteredProviderIds: () => [...providers.keys()],
+	};
+	return registry as Pi.ModelRegistry;
+}

@@ -1,0 +1,197 @@
+package packages
+
+import (
+	"encoding/json"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/pi-dsh/pi-dsh/config"
+)
+
+// kind is a sort of resource, by the name of its folder and of its key in a manifest.
+type kind string
+
+const (
+	extensions kind = "extensions"
+	skills     kind = "skills"
+	prompts    kind = "prompts"
+)
+
+// lists names resources of each kind. A nil list is absent, which differs from an empty one.
+type lists struct {
+	Extensions []string `json:"extensions"`
+	Skills     []string `json:"skills"`
+	Prompts    []string `json:"prompts"`
+	Themes     []string `json:"themes"`
+}
+
+func (l lists) of(k kind) []string {
+	switch k {
+	case extensions:
+		return l.Extensions
+	case skills:
+		return l.Skills
+	default:
+		return l.Prompts
+	}
+}
+
+func (l lists) absent() bool {
+	return l.Extensions == nil && l.Skills == nil && l.Prompts == nil && l.Themes == nil
+}
+
+// manifest is a package.json.
+type manifest struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
+	Pi      lists  `json:"pi"`
+}
+
+// readManifest treats a file that cannot be read as no manifest, as Pi does.
+func readManifest(dir string) manifest {
+	var m manifest
+	if data, err := config.ReadJSON(filepath.Join(dir, "package.json")); err == nil {
+		_ = json.Unmarshal(data, &m)
+	}
+	return m
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// offered lists the files of one kind that the package at root offers.
+func offered(root string, k kind) []string {
+	if !isDir(root) {
+		if k == extensions {
+			return []string{root}
+		}
+		return nil
+	}
+	if declared := readManifest(root).Pi; !declared.absent() {
+		var files []string
+		for _, entry := range declared.of(k) {
+			if !isOverride(entry) {
+				files = append(files, expand(root, entry, k)...)
+			}
+		}
+		return choose(files, overrides(declared.of(k)), root)
+	}
+	conventional := slices.ContainsFunc([]kind{extensions, skills, prompts, "themes"}, func(k kind) bool {
+		return isDir(filepath.Join(root, string(k)))
+	})
+	if !conventional && k == extensions {
+		return filesAt(root, k)
+	}
+	return filesAt(filepath.Join(root, string(k)), k)
+}
+
+func expand(root, entry string, k kind) []string {
+	if !isGlob(entry) {
+		return filesAt(filepath.Join(root, entry), k)
+	}
+	// A bad pattern matches nothing.
+	matches, _ := doublestar.Glob(os.DirFS(root), filepath.Clean(entry), doublestar.WithNoFollow())
+	slices.Sort(matches)
+	var files []string
+	for _, match := range matches {
+		if !strings.Contains("/"+match, "/.") {
+			files = append(files, filesAt(filepath.Join(root, match), k)...)
+		}
+	}
+	return files
+}
+
+// filesAt lists the resources that a file or folder stands for.
+func filesAt(path string, k kind) []string {
+	switch info, err := os.Stat(path); {
+	case err != nil:
+		return nil
+	case !info.IsDir():
+		return []string{path}
+	case k == extensions:
+		return extensionsIn(path)
+	}
+	return markdownIn(path, k, 0)
+}
+
+func children(dir string) []string {
+	entries, _ := os.ReadDir(dir) // a folder that cannot be read offers nothing
+	entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.Name()[0] == '.' || e.Name() == "node_modules" })
+	paths := make([]string, len(entries))
+	for i, e := range entries {
+		paths[i] = filepath.Join(dir, e.Name())
+	}
+	return paths
+}
+
+// extensionsIn looks one level deep.
+func extensionsIn(dir string) []string {
+	files := entryPoints(dir)
+	if files != nil {
+		return files
+	}
+	for _, path := range children(dir) {
+		if isDir(path) {
+			files = append(files, entryPoints(path)...)
+		} else if ext := filepath.Ext(path); (ext == ".ts" || ext == ".js") && exists(path) {
+			files = append(files, path)
+		}
+	}
+	return files
+}
+
+// entryPoints lists what a folder names as its extensions, in its manifest or as an index file.
+func entryPoints(dir string) []string {
+	var files []string
+	for _, entry := range readManifest(dir).Pi.Extensions {
+		if path := filepath.Join(dir, entry); isDir(path) {
+			files = append(files, indexFile(path)...)
+		} else if exists(path) {
+			files = append(files, path)
+		}
+	}
+	if files != nil {
+		return files
+	}
+	return indexFile(dir)
+}
+
+func indexFile(dir string) []string {
+	for _, name := range []string{"index.ts", "index.js"} {
+		if path := filepath.Join(dir, name); exists(path) {
+			return []string{path}
+		}
+	}
+	return nil
+}
+
+// maxDepth ends a walk that symbolic links lead in circles.
+const maxDepth = 16
+
+// markdownIn finds prompts at any depth. A skill is a SKILL.md at any depth, or another file at the top.
+func markdownIn(dir string, k kind, depth int) []string {
+	if skill := filepath.Join(dir, "SKILL.md"); k == skills && exists(skill) {
+		return []string{skill}
+	}
+	var files []string
+	for _, path := range children(dir) {
+		if isDir(path) && depth < maxDepth {
+			files = append(files, markdownIn(path, k, depth+1)...)
+		} else if filepath.Ext(path) == ".md" && (k == prompts || depth == 0) {
+			files = append(files, path)
+		}
+	}
+	return files
+}

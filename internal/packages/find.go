@@ -1,0 +1,161 @@
+package packages
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Resource is one file, with where it came from in the shape of Pi's SourceInfo.
+type Resource struct {
+	Path    string `json:"path"`
+	Source  string `json:"source"`
+	Scope   Scope  `json:"scope"`
+	Origin  string `json:"origin"` // "package" or "top-level"
+	BaseDir string `json:"baseDir"`
+}
+
+// Found is what there is to load, in order. Skills and Prompts are only those of packages.
+type Found struct {
+	Extensions, Skills, Prompts []Resource
+	// Warnings tell of configured packages that were left out.
+	Warnings []string
+}
+
+// finder collects resources. The first word on a file holds, be it on or off.
+type finder struct {
+	*Manager
+	found   Found
+	decided map[string]bool
+}
+
+// Find lists the explicit sources' resources, then the extensions of the project
+// and the user, then those of their packages. It installs packages that are
+// missing. Without discover, only explicit sources give extensions.
+func (m *Manager) Find(ctx context.Context, explicit []string, discover bool) (Found, error) {
+	f := &finder{Manager: m, decided: map[string]bool{}}
+	for _, spec := range explicit {
+		if strings.HasPrefix(spec, "builtin:") {
+			continue // Pi's bundled extensions are packs here
+		}
+		if err := f.addPackage(ctx, Package{Source: spec, Scope: Temporary}); err != nil {
+			return Found{}, fmt.Errorf("--extension %s: %w", spec, err)
+		}
+	}
+	asked := len(f.found.Extensions)
+	for _, scope := range m.visible() {
+		f.addLoose(scope, m.lists(scope).Extensions)
+	}
+	configured, problems := m.List()
+	f.found.Warnings = append(f.found.Warnings, problems...)
+	for _, p := range m.effective(configured) {
+		if err := f.addPackage(ctx, p); err != nil {
+			f.found.Warnings = append(f.found.Warnings, fmt.Sprintf("the package %s was left out: %v", p.Source, err))
+		}
+	}
+	if !discover {
+		f.found.Extensions = f.found.Extensions[:asked]
+	}
+	return f.found, ctx.Err()
+}
+
+// effective drops the user's entry for a package that the project names too,
+// unless the project's only adjusts it.
+func (m *Manager) effective(configured []Package) []Package {
+	var kept []Package
+	for _, p := range configured {
+		i := slices.IndexFunc(kept, func(earlier Package) bool { return m.samePackage(earlier, p) })
+		switch {
+		case i < 0:
+			kept = append(kept, p)
+		case kept[i].adjusts() && p.Scope == User:
+			kept[i].base = &p
+			kept = append(kept, p)
+		}
+	}
+	return kept
+}
+
+func (f *finder) add(k kind, files, on []string, from Resource) {
+	list := map[kind]*[]Resource{extensions: &f.found.Extensions, skills: &f.found.Skills, prompts: &f.found.Prompts}[k]
+	for _, file := range files {
+		target, err := filepath.EvalSymlinks(file)
+		if err != nil || f.decided[target] {
+			continue
+		}
+		if f.decided[target], from.Path = true, file; slices.Contains(on, file) {
+			*list = append(*list, from)
+		}
+	}
+}
+
+// addLoose adds the extensions that a scope's settings name, and those in its folder.
+func (f *finder) addLoose(scope Scope, entries []string) {
+	base := f.base(scope)
+	var named, patterns []string
+	for _, entry := range entries {
+		if isOverride(entry) || isGlob(entry) {
+			patterns = append(patterns, entry)
+		} else if path := resolve(entry, base); exists(path) {
+			named = append(named, filesAt(path, extensions)...)
+		} else if !strings.HasPrefix(entry, "builtin:") {
+			f.found.Warnings = append(f.found.Warnings, fmt.Sprintf("%s names the extension %s, which does not exist", f.settingsPath(scope), path))
+		}
+	}
+	from := Resource{Source: "local", Scope: scope, Origin: "top-level", BaseDir: base}
+	f.add(extensions, named, choose(slices.Clone(named), patterns, base), from)
+	from.Source = "auto"
+	present := filesAt(filepath.Join(base, string(extensions)), extensions)
+	f.add(extensions, present, choose(slices.Clone(present), overrides(entries), base), from)
+}
+
+func (f *finder) addPackage(ctx context.Context, p Package) error {
+	installed := p
+	if p.base != nil {
+		installed = *p.base
+	}
+	root, err := f.ensure(ctx, installed)
+	if err != nil {
+		return err
+	}
+	from := Resource{Source: p.Source, Scope: p.Scope, Origin: "package", BaseDir: root}
+	if !isDir(root) {
+		from.BaseDir = filepath.Dir(root)
+	}
+	total := 0
+	for _, k := range []kind{extensions, skills, prompts} {
+		files, patterns := offered(root, k), p.filter.of(k)
+		total += len(files)
+		var on []string
+		switch {
+		case p.adjusts():
+			files, on = adjust(files, patterns, root)
+		case patterns == nil || len(patterns) > 0:
+			on = choose(slices.Clone(files), patterns, root)
+		}
+		f.add(k, files, on, from)
+	}
+	if total == 0 && p.Scope == Temporary {
+		return errors.New("there is no extension, skill or prompt in it")
+	}
+	return nil
+}
+
+// adjust decides only the files that a pattern names; the last one to do so wins.
+func adjust(files, patterns []string, root string) (named, on []string) {
+	for _, file := range files {
+		for _, pattern := range slices.Backward(patterns) {
+			if !matches(pattern, file, root) {
+				continue
+			}
+			if named = append(named, file); signOf(pattern) == "" || signOf(pattern) == "+" {
+				on = append(on, file)
+			}
+			break
+		}
+	}
+	return named, on
+}

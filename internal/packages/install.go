@@ -1,0 +1,178 @@
+package packages
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// location is the folder or file that a source is installed as.
+func (m *Manager) location(s source, scope Scope) string {
+	switch s.kind {
+	case npmSource:
+		return filepath.Join(m.root(s, scope), "node_modules", s.name)
+	case gitSource:
+		return filepath.Join(m.root(s, scope), s.name)
+	default:
+		return s.name
+	}
+}
+
+// root holds all of a scope's packages of one kind. Each explicit source has its own.
+func (m *Manager) root(s source, scope Scope) string {
+	folder := "git"
+	if s.kind == npmSource {
+		folder = "npm"
+	}
+	if scope == Temporary {
+		return filepath.Join(m.AgentDir, "tmp", "extensions", folder, fmt.Sprintf("%.4x", sha256.Sum256([]byte(s.name+"@"+s.pin))))
+	}
+	return filepath.Join(m.base(scope), folder)
+}
+
+// ensure returns a package's location, having installed it if it is missing or not the pinned version.
+func (m *Manager) ensure(ctx context.Context, p Package) (string, error) {
+	s, err := parseSource(p.Source, m.base(p.Scope))
+	if err != nil {
+		return "", err
+	}
+	path := m.location(s, p.Scope)
+	if exists(path) && (s.kind != npmSource || !isExactVersion(s.pin) || readManifest(path).Version == s.pin) {
+		return path, nil
+	}
+	return path, m.fetch(ctx, s, p.Scope)
+}
+
+func isExactVersion(pin string) bool {
+	release, _, _ := strings.Cut(pin, "-")
+	return strings.Count(release, ".") == 2 && strings.Trim(release, "0123456789.") == "" && !strings.Contains(pin, " ")
+}
+
+func (m *Manager) fetch(ctx context.Context, s source, scope Scope) error {
+	if s.kind == localSource {
+		if !exists(s.name) {
+			return fmt.Errorf("%s does not exist", s.name)
+		}
+		return nil
+	}
+	if m.Offline {
+		return errors.New("it is not installed, and pi-dsh is offline")
+	}
+	m.announce("Installing " + s.name + "…")
+	root := m.root(s, scope)
+	if err := writeIfAbsent(filepath.Join(root, ".gitignore"), "*\n!.gitignore\n"); err != nil {
+		return err
+	}
+	if s.kind == gitSource {
+		return m.checkOut(ctx, s, m.location(s, scope))
+	}
+	return m.npmInstall(ctx, root, s.fetch)
+}
+
+func (m *Manager) announce(step string) {
+	if m.Progress != nil {
+		m.Progress(step)
+	}
+}
+
+func writeIfAbsent(path, content string) error {
+	if exists(path) {
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(path, []byte(content), 0o600)
+}
+
+func (m *Manager) npmInstall(ctx context.Context, root, spec string) error {
+	if err := writeIfAbsent(filepath.Join(root, "package.json"), `{"name": "pi-extensions", "private": true}`+"\n"); err != nil {
+		return err
+	}
+	return m.npm(ctx, root, "install", spec)
+}
+
+// npm runs the user's package manager in dir. Peers are never installed: they are the packages that the host supplies.
+func (m *Manager) npm(ctx context.Context, dir string, args ...string) error {
+	command := m.Settings.NPMCommand
+	if len(command) == 0 {
+		command = []string{"npm"}
+	}
+	uses := func(name string) bool {
+		return slices.ContainsFunc(command, func(word string) bool { return filepath.Base(word) == name })
+	}
+	switch {
+	case uses("bun"):
+		args = append(args, "--omit=dev", "--omit=peer")
+	case uses("pnpm") && args[0] == "install":
+		args = append(args, "--prod", "--config.auto-install-peers=false", "--config.strict-peer-dependencies=false", "--config.strict-dep-builds=false")
+	case uses("npm"):
+		args = append(args, "--omit=dev", "--legacy-peer-deps", "--no-audit", "--no-fund")
+	}
+	return run(ctx, dir, slices.Concat(command, args)...)
+}
+
+// checkOut builds a new clone beside its place, so that a failure leaves no half of one.
+func (m *Manager) checkOut(ctx context.Context, s source, target string) error {
+	if exists(target) {
+		return m.moveTo(ctx, s, target)
+	}
+	if err := os.MkdirAll(filepath.Dir(target), 0o700); err != nil {
+		return err
+	}
+	draft, err := os.MkdirTemp(filepath.Dir(target), ".clone-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(draft) }() // gone already after the rename
+	if err := run(ctx, draft, "git", "clone", "--quiet", "--", s.fetch, "."); err != nil {
+		return err
+	}
+	if s.pin != "" {
+		if err := run(ctx, draft, "git", "checkout", "--quiet", s.pin, "--"); err != nil {
+			return err
+		}
+	}
+	if err := m.installDependencies(ctx, draft); err != nil {
+		return err
+	}
+	return os.Rename(draft, target)
+}
+
+// moveTo brings a clone to the source's ref. Git refuses if that would lose edits.
+func (m *Manager) moveTo(ctx context.Context, s source, clone string) error {
+	ref := s.pin
+	if ref == "" {
+		ref = "HEAD"
+	}
+	if err := run(ctx, clone, "git", "fetch", "--quiet", "origin", ref); err != nil {
+		return err
+	}
+	if err := run(ctx, clone, "git", "reset", "--quiet", "--keep", "FETCH_HEAD"); err != nil {
+		return err
+	}
+	return m.installDependencies(ctx, clone)
+}
+
+func (m *Manager) installDependencies(ctx context.Context, dir string) error {
+	if !exists(filepath.Join(dir, "package.json")) {
+		return nil
+	}
+	return m.npm(ctx, dir, "install")
+}
+
+func (m *Manager) uninstall(ctx context.Context, s source, scope Scope) error {
+	switch path := m.location(s, scope); {
+	case s.kind == localSource || !exists(path):
+		return nil
+	case s.kind == npmSource:
+		return m.npm(ctx, m.root(s, scope), "uninstall", s.name)
+	default:
+		return os.RemoveAll(path)
+	}
+}
