@@ -95,6 +95,7 @@ type ExtensionPolicy struct {
 	StrictUI      bool   `json:"strictUi" doc:"Whether a dialog that nobody can answer is an error, not a cancellation."`
 	OnUnsupported string `json:"onUnsupported" enum:"disable,fail" doc:"Whether an extension that cannot run is disabled or stops the start."`
 	ToolPrefix    string `json:"toolPrefix" doc:"Put before the name of every extension tool."`
+	Timeout       Millis `json:"timeoutMs" min:"1" doc:"How long an event handler may take, not counting dialogs."`
 }
 
 // Millis is a length of time as files state it.
@@ -151,7 +152,7 @@ func Default() *Config {
 		Schedule:                true,
 		ScheduleHistoryDays:     30,
 		ScheduleHistoryRecords:  200,
-		Extensions:              ExtensionPolicy{OnUnsupported: "disable"},
+		Extensions:              ExtensionPolicy{OnUnsupported: "disable", Timeout: 30000},
 	}
 }
 

@@ -1,8 +1,12 @@
 package app
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/resources"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
@@ -71,10 +75,22 @@ type ToolOptions struct {
 }
 
 // ContextOptions are Pi's flags for the system prompt, skills and templates.
-type ContextOptions struct {
-	SystemPrompt       string
-	AppendSystemPrompt []string
-	Skills, Templates  []string
+type ContextOptions = resources.Flags
 
-	NoSkills, NoTemplates, NoContextFiles bool
+// UnknownFlagError is a long flag that neither pi-dsh nor any extension has.
+type UnknownFlagError struct{ Name string }
+
+func (e UnknownFlagError) Error() string { return "unknown option --" + e.Name }
+
+// refuseUnclaimedFlags is called once the extensions, if there are any, have named their flags.
+func (o Options) refuseUnclaimedFlags(claimed []string) error {
+	for _, name := range slices.Sorted(maps.Keys(o.ExtensionFlags)) {
+		if !slices.Contains(claimed, name) {
+			return UsageError{UnknownFlagError{name}}
+		}
+	}
+	return nil
 }
+
+// TakeWarnings returns what loading had to say, for a command that never calls Start.
+func (app *App) TakeWarnings() []string { return app.takeWarnings() }

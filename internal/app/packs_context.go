@@ -1,15 +1,59 @@
 package app
 
-import "github.com/pi-dsh/pi-dsh/internal/agent"
+import (
+	"context"
+	"slices"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/resources"
+)
 
 // contextState is a project's system prompt, skills and templates.
-type contextState struct{ system string }
+type contextState struct {
+	found *resources.Set
+}
+
+// Resources returns the project's instructions, skills and templates.
+func (p *Project) Resources() *resources.Set { return p.context.found }
 
 func (app *App) loadContext(p *Project) error {
-	p.context.system = "You are a coding agent working in " + p.Workspace + "."
+	skills, templates := app.extensions.resources()
+	p.context.found = resources.Load(resources.Options{
+		Flags: app.Options.Context, AgentDir: app.AgentDir, Cwd: p.Workspace, Trusted: p.Trusted, Settings: p.Settings,
+		MoreSkills: skills, MoreTemplates: templates,
+	})
+	app.warn(p.context.found.Warnings...)
 	return nil
 }
 
-func (s *Session) contextPack() *agent.Pack { return &agent.Pack{Guidance: s.Project().context.system} }
+func (s *Session) contextPack() *agent.Pack {
+	return &agent.Pack{Guidance: s.Project().Resources().SystemPromptIn(s.Workspace())}
+}
 
-func (s *Session) promptsPack() *agent.Pack { return nil }
+// promptsPack turns /template and /skill:name into the prompts that they stand for.
+func (s *Session) promptsPack() *agent.Pack {
+	found := s.Project().Resources()
+	pack := &agent.Pack{}
+	for _, template := range found.Templates {
+		pack.Commands = append(pack.Commands, agent.Command{Name: template.Name, Description: template.Description, Usage: template.ArgumentHint})
+	}
+	for _, skill := range found.Skills {
+		if s.Project().Settings.EnableSkillCommands {
+			pack.Commands = append(pack.Commands, agent.Command{Name: "skill:" + skill.Name, Description: skill.Description, Usage: "[request]"})
+		}
+	}
+	pack.Hooks.Input = func(_ context.Context, input *agent.Input) error {
+		i := slices.IndexFunc(input.Content, func(b llm.Block) bool { return b.Type == llm.BlockText })
+		if input.Literal || i < 0 {
+			return nil
+		}
+		prompt, expanded, err := found.Expand(input.Content[i].Text)
+		if expanded {
+			input.Content = slices.Clone(input.Content)
+			input.Content[i].Text = prompt
+		}
+		return err
+	}
+	return pack
+}

@@ -22,7 +22,10 @@ const basePrompt = `You are pi-dsh, a coding agent that works in the user's proj
 // SystemPrompt returns the start of the system prompt, to which packs add their
 // guidance. It holds nothing that changes by itself, such as the date, so
 // providers can cache it.
-func (s *Set) SystemPrompt() string {
+func (s *Set) SystemPrompt() string { return s.SystemPromptIn(s.cwd) }
+
+// SystemPromptIn is SystemPrompt for a child that works in another folder.
+func (s *Set) SystemPromptIn(workspace string) string {
 	parts := append([]string{cmp.Or(s.System, basePrompt)}, s.AppendSystem...)
 	if len(s.ContextFiles) > 0 {
 		parts = append(parts, "Follow these instructions from the user and the project. Where they disagree, the later file wins.")
@@ -39,5 +42,5 @@ func (s *Set) SystemPrompt() string {
 	if skills.Len() > 0 {
 		parts = append(parts, "Skills hold instructions for particular tasks. When one fits, read its file first; its relative paths start at its folder."+skills.String())
 	}
-	return strings.Join(append(parts, "Working folder: "+s.cwd), "\n\n")
+	return strings.Join(append(parts, "Working folder: "+workspace), "\n\n")
 }

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/charmbracelet/x/term"
+
+	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/cli"
+	"github.com/pi-dsh/pi-dsh/internal/export"
+	"github.com/pi-dsh/pi-dsh/internal/headless"
+	"github.com/pi-dsh/pi-dsh/internal/text"
+)
+
+// parse reads the usual flags, for the agent itself or for a subcommand that runs one.
+func (in *invocation) parse(args []string) (*cli.Line, error) {
+	line, err := cli.Parse(args)
+	if err != nil {
+		return nil, err
+	}
+	opts := &line.Options
+	opts.Workspace, opts.AgentDir, opts.Version = in.workspace, in.agentDir, buildVersion()
+	switch strings.ToLower(os.Getenv("PI_OFFLINE")) {
+	case "1", "true", "yes":
+		opts.Offline = true
+	}
+	in.warn(line.Warnings...)
+	return line, nil
+}
+
+func (in *invocation) warn(warnings ...string) {
+	for _, warning := range warnings {
+		fmt.Fprintln(in.stderr, "warning:", text.Inert(warning))
+	}
+}
+
+func runAgent(ctx context.Context, in *invocation, args []string) error {
+	line, err := in.parse(args)
+	switch {
+	case err != nil:
+		return err
+	case line.Help:
+		return writeHelp(in.stdout)
+	case line.Version:
+		_, err := fmt.Fprintln(in.stdout, buildVersion())
+		return err
+	case line.Export != "":
+		return exportSession(in, line)
+	case line.ListModels:
+		return listModels(ctx, in, line)
+	}
+	streams := headless.Streams{
+		Stdout: in.stdout, StdoutTerminal: term.IsTerminal(in.stdout.Fd()),
+		Stderr: in.stderr, StderrTerminal: term.IsTerminal(in.stderr.Fd()),
+	}
+	typed := term.IsTerminal(in.stdin.Fd())
+	interactive := typed && streams.StdoutTerminal && !line.Print && !line.JSON
+	if line.Resume && !interactive {
+		return usagef("--resume needs the TUI to pick in; use -c or --session ID")
+	}
+	var piped []byte
+	if !typed {
+		if piped, err = cli.ReadPiped(ctx, in.stdin, in.stderr); err != nil {
+			return err
+		}
+	}
+	prompts, err := line.Prompts(piped)
+	switch {
+	case err != nil:
+		return err
+	case interactive:
+		line.Options.Mode = app.ModeTUI
+		return runTUI(ctx, in, line, prompts)
+	case line.JSON:
+		line.Options.Mode = app.ModeJSON
+	default:
+		line.Options.Mode = app.ModePrint
+	}
+	return headless.Run(ctx, line.Options, prompts, streams)
+}
+
+// listModels opens a session that is never started, because extensions may add providers.
+func listModels(ctx context.Context, in *invocation, line *cli.Line) error {
+	opts := line.Options
+	opts.Mode, opts.Session = app.ModePrint, app.SessionOptions{InMemory: true}
+	opened, err := app.Open(ctx, opts)
+	if err != nil {
+		return err
+	}
+	in.warn(opened.TakeWarnings()...)
+	return errors.Join(cli.ListModels(in.stdout, opened.Catalog, strings.Join(line.Messages, " ")), opened.Close())
+}
+
+func exportSession(in *invocation, line *cli.Line) error {
+	if len(line.Messages) > 1 {
+		return usagef("--export takes a session and at most one file to write")
+	}
+	log, err := app.Shelf{AgentDir: in.agentDir, Workspace: in.workspace, Dir: line.Options.Session.Dir}.Read(line.Export)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	in.warn(log.TakeDamage()...)
+	path := config.ResolvePath(append(line.Messages, export.DefaultName(log))[0], in.workspace)
+	if err := export.File(log, path); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(in.stdout, "Exported to", path)
+	return err
+}

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/cli"
+)
+
+// command is a subcommand. One without a summary is left out of the help.
+type command struct {
+	name, usage, summary string
+	// run gets the arguments after the name. An [app.UsageError] exits 2.
+	run func(ctx context.Context, in *invocation, args []string) error
+}
+
+func commands() []command {
+	return []command{
+		{name: "auth", run: refuse("Pi's auth command", "set the provider's key variable, or use /login in the TUI")},
+		{name: "config", run: refuse("Pi's config command", "edit settings.json and pi-dsh.json in the agent folder")},
+		{name: "update", run: refuse("Pi's update command", "install pi-dsh or the package again")},
+	}
+}
+
+func findCommand(args []string) (command, bool) {
+	for _, c := range commands() {
+		if len(args) > 0 && args[0] == c.name {
+			return c, true
+		}
+	}
+	return command{}, false
+}
+
+// refuse keeps one of Pi's commands from being sent to the model as a prompt.
+func refuse(what, instead string) func(context.Context, *invocation, []string) error {
+	return func(context.Context, *invocation, []string) error {
+		return usagef("pi-dsh does not have %s; %s", what, instead)
+	}
+}
+
+func usagef(format string, args ...any) error {
+	return app.UsageError{Err: fmt.Errorf(format, args...)}
+}
+
+func writeHelp(w io.Writer) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprint(table, `pi-dsh is a coding agent for hours of unattended work.
+
+Usage: pi-dsh [options] [--] [@files...] [messages...]
+
+  pi-dsh	Open the TUI
+  git diff | pi-dsh -p "Review this"	Print one answer
+  pi-dsh -p --goal "Fix the tests" --check "make test"	Work until the check passes
+
+Commands:
+`)
+	for _, c := range commands() {
+		if c.summary != "" {
+			fmt.Fprintf(table, "  %s\t%s\n", strings.TrimSpace(c.name+" "+c.usage), c.summary)
+		}
+	}
+	for _, group := range cli.Groups() {
+		fmt.Fprintf(table, "\n%s:\n", group.Title)
+		for _, f := range group.Flags {
+			name := strings.TrimSpace("--" + f.Long + " " + f.Value)
+			if f.Short != "" {
+				name = "-" + f.Short + ", " + name
+			}
+			fmt.Fprintln(table, strings.TrimSuffix("  "+name+"\t"+f.Help, "\t"))
+		}
+	}
+	fmt.Fprint(table, `
+Extensions may add long options of their own.
+Exit codes: 0 done, 1 failed, 2 bad usage, 3 goal not met, 4 budget spent, 130 interrupted.
+`)
+	return table.Flush()
+}

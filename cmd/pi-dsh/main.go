@@ -1,0 +1,110 @@
+// Command pi-dsh is a terminal coding agent for hours of unattended work.
+//
+// The copies of itself that it starts (a job's supervisor, the sandbox's launcher,
+// a program's runner) never reach main: each package plays its proc.Role first.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/cli"
+	"github.com/pi-dsh/pi-dsh/internal/text"
+)
+
+// version is set by a release's build; other builds take the module's.
+var version string
+
+// invocation is what every command is run with.
+type invocation struct {
+	workspace, agentDir string
+	stdin               *os.File
+	stdout, stderr      *os.File
+}
+
+func main() {
+	err := start(interruptible(), os.Args[1:])
+	if err != nil {
+		report(os.Stderr, err)
+	}
+	os.Exit(app.ExitCode(err))
+}
+
+func start(ctx context.Context, args []string) error {
+	workspace, err := os.Getwd()
+	if err == nil {
+		// Pi files sessions under the real path.
+		workspace, err = filepath.EvalSymlinks(workspace)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot find the working folder: %w", err)
+	}
+	chosenDir, args := cli.CutAgentDir(args)
+	in := &invocation{workspace: workspace, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	if in.agentDir, err = config.AgentDir(chosenDir, workspace); err != nil {
+		return err
+	}
+	// Child processes must find the same folder, wherever they work.
+	if chosenDir != "" || os.Getenv(config.AgentDirVariable) != "" {
+		if err := os.Setenv(config.AgentDirVariable, in.agentDir); err != nil {
+			return err
+		}
+	}
+	if c, found := findCommand(args); found {
+		return c.run(ctx, in, args[1:])
+	}
+	return runAgent(ctx, in, args)
+}
+
+// interruptible returns a context that the first signal ends. The second ends the process.
+func interruptible() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	// A closed stdout must be a failed write, so that the session still closes in order.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	go func() {
+		<-signals
+		cancel()
+		for s := range signals {
+			// A closing terminal sends its hangup twice.
+			if s != syscall.SIGHUP {
+				os.Exit(app.ExitInterrupted)
+			}
+		}
+	}()
+	return ctx
+}
+
+func report(w io.Writer, err error) {
+	message := err.Error()
+	if unknown := (app.UnknownFlagError{}); errors.As(err, &unknown) {
+		message = fmt.Sprintf("%v; the nearest is --%s, and pi-dsh --help lists them all", unknown, cli.NearestFlag(unknown.Name))
+	} else if errors.Is(err, context.Canceled) {
+		message = app.ErrInterrupted.Error()
+	}
+	fmt.Fprintln(w, "pi-dsh:", text.Inert(message))
+}
+
+func buildVersion() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
+		return info.Main.Version[1:]
+	}
+	return "devel"
+}

@@ -1,0 +1,211 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pi-dsh/pi-dsh/config"
+)
+
+// Flag is one option. The table of them makes the parser, the help and the completions.
+type Flag struct {
+	// Short may have several letters, as Pi's do.
+	Long, Short string
+	// Value names what the flag takes; it is empty for a switch.
+	Value string
+	Help  string
+
+	set func(value string) error
+}
+
+// Group is the flags under one heading of the help.
+type Group struct {
+	Title string
+	Flags []Flag
+}
+
+// Groups lists every flag.
+func Groups() []Group { return new(Line).groups() }
+
+func (l *Line) groups() []Group {
+	o := &l.Options
+	return []Group{
+		{"Output", []Flag{
+			{"print", "p", "", "Run the messages, print the answer and exit", on(&l.Print)},
+			{"mode", "", "text|json", "json prints Pi's event stream and exits", l.setMode},
+			{"export", "", "SESSION", "Write a session as HTML, to the file named next, and exit", word(&l.Export)},
+			{"help", "h", "", "Show this help", on(&l.Help)},
+			{"version", "v", "", "Show the version", on(&l.Version)},
+		}},
+		// The app checks --sandbox and --preset, unless an extension has a flag of the same name.
+		{"Unattended work", []Flag{
+			{"goal", "", "TEXT", "Keep working until this is done", word(&o.Goal)},
+			{"check", "", "COMMAND", "A command that must pass before the goal is complete", word(&o.Check)},
+			{"budget-usd", "", "DOLLARS", "Stop when the session has cost this much", dollars(&o.BudgetUSD)},
+			{"budget-tokens", "", "COUNT", "Stop when the session has used this many tokens", count(&o.BudgetTokens)},
+			{"sandbox", "", "MODE", "read-only, workspace-write or danger-full-access", word(&o.Sandbox)},
+			{"preset", "", "NAME", "standard, minimal, anchored, code or cordis", word(&o.Preset)},
+		}},
+		{"Models", []Flag{
+			{"model", "", "PATTERN", "provider/id or part of a name, with an optional :thinking", word(&o.Model.Model)},
+			{"provider", "", "NAME", "Look for --model at this provider only", word(&o.Model.Provider)},
+			{"thinking", "", "LEVEL", "off, minimal, low, medium, high, xhigh or max", l.setThinking},
+			{"api-key", "", "KEY", "The key for --model, for this run only", word(&o.Model.APIKey)},
+			{"models", "", "PATTERNS", "The models to start with and cycle through; globs work", list(&o.Model.Models)},
+			{"list-models", "", "", "List the models that are set up, or those that match a word", on(&l.ListModels)},
+		}},
+		{"Sessions", []Flag{
+			{"continue", "c", "", "Continue this folder's latest session", on(&o.Session.Continue)},
+			{"resume", "r", "", "Pick a session to continue", on(&l.Resume)},
+			{"session", "", "PATH|ID", "Continue this session; the start of an id is enough", word(&o.Session.Open)},
+			{"session-id", "", "ID", "Continue the session with this id, or create it", l.setSessionID},
+			{"fork", "", "PATH|ID", "Continue in a copy of this session", word(&o.Session.Fork)},
+			{"no-session", "", "", "Save no session", on(&o.Session.InMemory)},
+			{"session-dir", "", "DIR", "Keep and look for sessions here", word(&o.Session.Dir)},
+			{"name", "n", "NAME", "Name the session", word(&o.Session.Name)},
+		}},
+		{"Tools", []Flag{
+			{"tools", "t", "LIST", "Only these tools; or +name and -name to add and remove", l.setTools},
+			{"exclude-tools", "xt", "LIST", "Not these tools; * matches anything", list(&o.Tools.Exclude)},
+			{"no-builtin-tools", "nbt", "", "Only the tools of extensions and MCP servers", on(&o.Tools.NoBuiltin)},
+			{"no-tools", "nt", "", "No tools", on(&o.Tools.None)},
+			{"no-mcp", "", "", "Connect to no MCP server", on(&o.NoMCP)},
+		}},
+		{"Context", []Flag{
+			{"system-prompt", "", "TEXT|PATH", "Replace the system prompt", word(&o.Context.SystemPrompt)},
+			{"append-system-prompt", "", "TEXT|PATH", "Add to the system prompt; repeatable", each(&o.Context.AppendSystemPrompt)},
+			{"no-context-files", "nc", "", "Read no AGENTS.md or CLAUDE.md", on(&o.Context.NoContextFiles)},
+			{"skill", "", "PATH", "Load a skill or a folder of them; repeatable", each(&o.Context.Skills)},
+			{"no-skills", "ns", "", "Load no skills but those of --skill", on(&o.Context.NoSkills)},
+			{"prompt-template", "", "PATH", "Load a template or a folder of them; repeatable", each(&o.Context.Templates)},
+			{"no-prompt-templates", "np", "", "Load no templates but those of --prompt-template", on(&o.Context.NoTemplates)},
+			{"extension", "e", "PATH", "Load a Pi extension; repeatable", each(&o.Extensions)},
+			{"no-extensions", "ne", "", "Load no extensions but those of -e", on(&o.NoExtensions)},
+		}},
+		{"Set-up", []Flag{
+			{"approve", "a", "", "Trust the project's own .pi folder for this run", l.trust(config.Trusted)},
+			{"no-approve", "na", "", "Ignore the project's own .pi folder for this run", l.trust(config.Untrusted)},
+			{"agent-dir", "", "DIR", "Use this folder in place of ~/.pi/agent", word(&o.AgentDir)},
+			{"offline", "", "", "Download nothing unasked", on(&o.Offline)},
+		}},
+		{"Pi's, accepted without effect", []Flag{
+			{"theme", "", "PATH", "", l.ignore("--theme", "it does not load Pi's themes")},
+			{"use-theme", "", "NAME", "", l.ignore("--use-theme", "it does not load Pi's themes")},
+			{"tui-mode", "", "MODE", "", l.ignore("--tui-mode", "it has one layout")},
+			{"no-themes", "", "", "", on(new(bool))},
+			{"verbose", "", "", "", on(new(bool))},
+		}},
+	}
+}
+
+func on(target *bool) func(string) error {
+	return func(string) error { *target = true; return nil }
+}
+
+// word refuses an empty value, which is nearly always a shell variable that was not set.
+func word(target *string) func(string) error {
+	return func(value string) error {
+		if strings.TrimSpace(value) == "" {
+			return errors.New("the value is empty")
+		}
+		*target = value
+		return nil
+	}
+}
+
+func each(target *[]string) func(string) error {
+	return func(value string) error {
+		if value != "" {
+			*target = append(*target, value)
+		}
+		return nil
+	}
+}
+
+func list(target *[]string) func(string) error {
+	return func(value string) error {
+		for item := range strings.SplitSeq(value, ",") {
+			if item = strings.TrimSpace(item); item != "" {
+				*target = append(*target, item)
+			}
+		}
+		return nil
+	}
+}
+
+func oneOf(target *string, choices ...string) func(string) error {
+	return func(value string) error {
+		if *target = strings.ToLower(value); !slices.Contains(choices, *target) {
+			return fmt.Errorf("%q is not one of %s", value, strings.Join(choices, ", "))
+		}
+		return nil
+	}
+}
+
+func dollars(target *float64) func(string) error {
+	return func(value string) (err error) {
+		if *target, err = strconv.ParseFloat(strings.TrimPrefix(value, "$"), 64); err != nil || !(*target > 0) || math.IsInf(*target, 0) {
+			return fmt.Errorf("%q is not an amount above zero, such as 2.50", value)
+		}
+		return nil
+	}
+}
+
+func count(target *int) func(string) error {
+	return func(value string) (err error) {
+		if *target, err = strconv.Atoi(value); err != nil || *target <= 0 {
+			return fmt.Errorf("%q is not a whole number above zero, such as 500000", value)
+		}
+		return nil
+	}
+}
+
+func (l *Line) trust(trust config.Trust) func(string) error {
+	return func(string) error { l.Options.Trust = trust; return nil }
+}
+
+func (l *Line) ignore(name, why string) func(string) error {
+	return func(string) error {
+		l.Warnings = append(l.Warnings, name+" has no effect in pi-dsh: "+why)
+		return nil
+	}
+}
+
+func (l *Line) setMode(value string) error {
+	if strings.EqualFold(value, "rpc") {
+		return errors.New("pi-dsh does not have Pi's RPC mode; use --mode json for events, or pi-dsh acp to drive it from a program")
+	}
+	var mode string
+	err := oneOf(&mode, "text", "json")(value)
+	l.JSON = mode == "json"
+	return err
+}
+
+func (l *Line) setThinking(value string) (err error) {
+	l.Options.Model.Thinking, err = config.ParseThinkingLevel(value)
+	return err
+}
+
+func (l *Line) setSessionID(id string) error {
+	const alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+	if id == "" || len(id) > 200 || strings.Trim(id, alphanumeric+"._-") != "" || strings.Trim(id, "._-") != id {
+		return errors.New(`an id has up to 200 letters, digits, ".", "_" and "-", and starts and ends with a letter or digit`)
+	}
+	l.Options.Session.ID = id
+	return nil
+}
+
+func (l *Line) setTools(value string) error {
+	tools := &l.Options.Tools
+	_ = list(&tools.Only)(value)
+	tools.None = tools.None || len(tools.Only) == 0 // an empty allowlist must not mean everything
+	changes := slices.ContainsFunc(tools.Only, func(name string) bool { return config.OnlyChanges([]string{name}) })
+	if changes && !config.OnlyChanges(tools.Only) {
+		return errors.New("give either plain names, or only +name and -name")
+	}
+	return nil
+}
