@@ -30,7 +30,7 @@ func (d *decoder) take(event gjson.Result) {
 	part := d.byID[cmp.Or(event.Get("item_id").Str, item.Get("id").Str)]
 	if index.Exists() {
 		part = cmp.Or(part, d.byIndex[index.Int()])
-	} else if !item.Exists() || item.Get("id").Str == "" {
+	} else if item.Get("id").Str == "" && d.last != nil && !d.last.Ended() {
 		part = cmp.Or(part, d.last)
 	}
 	switch strings.TrimPrefix(event.Get("type").Str, "response.") {
