@@ -37,6 +37,6 @@ func New(dir string, box *sandbox.Sandbox, locks *Locks) *agent.Pack {
 			withValue[pathList](agent.NewTool("ls", "List one folder.", agent.Harmless, w.ls)),
 			agent.NewTool("read_image", "View a PNG, JPEG, WebP or GIF file.", agent.Harmless, w.readImage),
 		},
-		Hooks: agent.Hooks{Rewound: w.seen.Clear},
+		Hooks: agent.Hooks{Rewound: w.seen.Clear, AfterCall: w.followReplacement},
 	}
 }

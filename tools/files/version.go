@@ -1,9 +1,16 @@
 package files
 
 import (
+	"bufio"
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"io/fs"
+	"slices"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
 )
 
 // maxLoadedBytes is the largest file that is hashed, or held in memory to be changed.
@@ -28,4 +35,14 @@ func (w *workspace) checkSeen(name, path string, now version) error {
 		return fmt.Errorf("%w: %s has changed since you last read it; read it again, then redo your change", errStale, name)
 	}
 	return nil
+}
+
+// followReplacement counts what an extension's own read, write or edit has
+// seen. Otherwise replacing one of them would lock the others out for good.
+func (w *workspace) followReplacement(ctx context.Context, call *agent.Call, result *agent.Result) {
+	if !result.Ran || result.IsError || !call.Tool.Foreign || !slices.Contains([]string{"read", "write", "edit"}, call.Name) {
+		return
+	}
+	// Its path may not be on this machine, and then there is nothing to record.
+	_, _ = w.observe(ctx, gjson.GetBytes(call.Args, "path").Str, func(*bufio.Reader, int64) (agent.Result, error) { return agent.Result{}, nil })
 }
