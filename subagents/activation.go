@@ -74,11 +74,13 @@ func (t *Tree) supervise(a *activation, r Record) {
 
 	result := a.worker.Close()
 	r.Progress = a.worker.Progress()
+	var failure error
 	switch {
 	case err == nil && result.Err == nil:
 		r.Status = Completed
 	case err == nil || cause == nil:
-		r.Status, r.Error = Failed, cmp.Or(err, result.Err).Error()
+		failure = cmp.Or(err, result.Err)
+		r.Status, r.Error = Failed, failure.Error()
 	case errors.Is(cause, expired):
 		r.Status, r.StopReason, r.Error = Killed, Timeout, expired.Error()
 	case errors.Is(cause, ErrClosed):
@@ -87,7 +89,7 @@ func (t *Tree) supervise(a *activation, r Record) {
 		r.Status, r.StopReason = Killed, Interrupted
 	}
 	saveErr := t.settle(&r, result)
-	t.retire(a, Report{Record: r, Text: result.Text, Data: result.Data}, saveErr)
+	t.retire(a, Report{Record: r, Text: result.Text, Data: result.Data, Err: failure}, saveErr)
 }
 
 // drive returns when the child has nothing left to do, to read or to wait for.

@@ -112,8 +112,8 @@ type Spec struct {
 type Options struct {
 	Host   Host
 	RootID string
-	// Dir holds the folders "children" and "worktrees", each made on first use.
-	Dir string
+	// Dir takes children's sessions and long results. It and WorktreeDir are made on first use.
+	Dir, WorktreeDir string
 	// MaxActive bounds the live children of the whole tree, and MaxMembers the teammates ever named.
 	MaxActive, MaxDepth, MaxMembers int
 	// Timeout applies to children that have none of their own; zero means none.

@@ -133,7 +133,8 @@ func (t *Tree) reactivate(r Record) (*activation, Record, error) {
 	if err := r.resumable(); err != nil {
 		return nil, r, fmt.Errorf("%w: %s %w; start a new agent", ErrNotResumable, r.Address(), err)
 	}
-	r.ReportTo = t.opts.RootID
+	// Catalogs that do not count activations have had one.
+	r.Activation, r.ReportTo = max(r.Activation, 1), t.opts.RootID
 	for above, known := t.records[r.ParentID]; known; above, known = t.records[above.ParentID] {
 		if a := t.active[above.ID]; a != nil && a.launched() && a.ctx.Err() == nil {
 			r.ReportTo = above.ID

@@ -3,8 +3,11 @@ package subagents
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/text"
 )
 
 // Role says why a child was started.
@@ -105,6 +108,11 @@ type Progress struct {
 // Activities are a child's latest steps, oldest first.
 type Activities []string
 
+// With returns the last ten activities, the newest being what, on one short line.
+func (a Activities) With(what string) Activities {
+	return append(slices.Clone(a[max(len(a)-9, 0):]), text.Clip(text.OneLine(text.Head(what, 1000)), 120))
+}
+
 // UnmarshalJSON ignores other shapes, which are not worth losing a record for.
 func (a *Activities) UnmarshalJSON(data []byte) error {
 	if json.Unmarshal(data, (*[]string)(a)) != nil {
@@ -148,6 +156,15 @@ func (r Record) State() string {
 		return cmp.Or(string(r.Status), string(Settled))
 	}
 	return string(r.Status) + "/" + string(r.StopReason)
+}
+
+// Started tells whoever has just started the child what to expect.
+func (r Record) Started() string {
+	told := "Started agent " + r.ID + " (" + r.Title() + ") in the background. A notice will bring its result."
+	if r.Worktree != nil {
+		told += "\nWorktree: " + r.Worktree.Path + ", branch " + r.Worktree.Branch + ". Your uncommitted changes are not in it."
+	}
+	return told
 }
 
 // Elapsed is how long the last activation took, or has taken so far.

@@ -25,6 +25,8 @@ type Report struct {
 	Text string
 	// Data is its structured result, if it gave one.
 	Data json.RawMessage
+	// Err is why a child that has just run failed. Only its text is stored, as Error.
+	Err error
 }
 
 func noticeOf(report Report) Message {

@@ -118,7 +118,7 @@ func (t *Tree) describe(ctx context.Context, spec *Spec) (Record, error) {
 		r.SessionFile = t.fileOf(r, ".jsonl")
 	}
 	if spec.Isolation != "" {
-		w, err := planWorktree(ctx, spec, r.Label, filepath.Join(t.opts.Dir, "worktrees"))
+		w, err := planWorktree(ctx, spec, r.Label, t.opts.WorktreeDir)
 		if err != nil {
 			return Record{}, err
 		}
@@ -199,11 +199,15 @@ func (t *Tree) launch(ctx context.Context, a *activation, r *Record, first Messa
 	a.worker = worker
 	t.putLocked(*r)
 	t.mu.Unlock()
-	if err = t.resend(r.ID, worker.Deliver); err == nil {
+	if r.Activation > 1 {
+		err = t.resend(r.ID, worker.Deliver)
+	}
+	if err == nil {
 		err = worker.Deliver(first)
 	}
 	if err != nil {
 		a.cancel(nil)
+		_, _ = worker.Wait(a.ctx) // only to stop it
 		t.outliveChildren(a)
 		worker.Close()
 		return err
@@ -215,5 +219,5 @@ func (t *Tree) launch(ctx context.Context, a *activation, r *Record, first Messa
 }
 
 func (t *Tree) fileOf(r Record, suffix string) string {
-	return filepath.Join(t.opts.Dir, "children", r.ID+suffix)
+	return filepath.Join(t.opts.Dir, r.ID+suffix)
 }

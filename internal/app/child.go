@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -15,6 +16,8 @@ type childOptions struct {
 	// log belongs to the child from now on, even if it cannot start.
 	log  *session.Log
 	name string
+	// parent is the agent that it works under, if that is not the session that builds it.
+	parent *agent.Agent
 	// cwd is where its paths resolve. It never widens the sandbox; only a worktree does.
 	cwd, worktree string
 	choice        config.Choice
@@ -28,7 +31,7 @@ type childOptions struct {
 func (s *Session) newChild(ctx context.Context, opts childOptions) (*Session, error) {
 	child := &Session{App: s.App, root: s.root}
 	base := child.agentOptions(opts.log, opts.cwd, opts.choice)
-	base.Parent, base.Name, base.SteerAll = s.Agent, opts.name, true
+	base.Parent, base.Name, base.SteerAll = cmp.Or(opts.parent, s.Agent), opts.name, true
 	base.Fallbacks = sync.OnceValue(child.fallbacks)
 	child.Agent = agent.New(base)
 	err := errors.Join(child.recordChoice(), child.equipShell(s, opts.worktree))

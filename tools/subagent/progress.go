@@ -1,0 +1,60 @@
+package subagent
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/subagents"
+)
+
+// activationType marks, in a child's log, where a resume begins.
+const activationType = "pi-dsh/activation"
+
+// doings is what a child's own log says of its work, so it is as true after a crash as before.
+type doings struct {
+	subagents.Progress
+	// answers are this activation's replies that called no other tool. A message
+	// can draw a second one, which must not hide the first.
+	answers []string
+}
+
+var done = &session.Fold[doings]{
+	Scope: session.InSession,
+	Wants: func(e *session.Entry) bool { return e.Role == llm.RoleAssistant || e.CustomType == activationType },
+	Step: func(d doings, e *session.Entry, line []byte) (doings, error) {
+		if e.CustomType == activationType {
+			d.LatestText, d.answers = "", nil
+			return d, nil
+		}
+		reply, err := session.Field[llm.Message](line, "message")
+		if err != nil {
+			return d, err
+		}
+		said := strings.TrimSpace(reply.Content.Text())
+		if said != "" {
+			d.LatestText = said
+		}
+		if reply.Failed() {
+			return d, nil
+		}
+		calls := reply.ToolCalls()
+		d.Turns, d.ToolCalls = d.Turns+1, d.ToolCalls+len(calls)
+		if said != "" && (len(calls) == 0 || calls[len(calls)-1].Name == "structured_output") {
+			d.answers = append(slices.Clip(d.answers), said)
+			d.Activities = d.Activities.With("said: " + said)
+		}
+		for _, call := range calls {
+			d.Activities = d.Activities.With(call.Name + " " + agent.Subject(call.Arguments))
+		}
+		return d, nil
+	},
+}
+
+func progressOf(log *session.Log) subagents.Progress {
+	progress, usage := done.Get(log).Progress, log.Usage()
+	progress.Tokens, progress.Cost = usage.Tokens(), usage.Cost.Total
+	return progress
+}

@@ -1,0 +1,90 @@
+package subagent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+)
+
+const maxSchemaBytes = 64 << 10
+
+// checkSchema accepts a schema or a JSON string that holds one.
+func checkSchema(raw json.RawMessage) (json.RawMessage, error) {
+	given := gjson.ParseBytes(raw)
+	if given.Type == gjson.String {
+		raw = json.RawMessage(given.Str)
+	}
+	switch {
+	case given.Type == gjson.Null || len(raw) == 0:
+		return nil, nil
+	case len(raw) > maxSchemaBytes:
+		return nil, fmt.Errorf("the output schema may have %d KiB at most", maxSchemaBytes>>10)
+	case !json.Valid(raw) || !gjson.ParseBytes(raw).IsObject():
+		return nil, errors.New("the output schema must be a JSON Schema object")
+	}
+	raw = json.RawMessage(gjson.GetBytes(raw, "@ugly").Raw)
+	schema, _ := argumentsFor(raw)
+	if err := agent.CheckSchema(schema); err != nil {
+		return nil, fmt.Errorf("the output schema cannot be used: %w", err)
+	}
+	return raw, nil
+}
+
+type freeResult struct {
+	Result  json.RawMessage `json:"result,omitempty"`
+	Summary string          `json:"summary,omitempty"`
+	Verdict string          `json:"verdict,omitempty"`
+	Gaps    json.RawMessage `json:"gaps,omitempty"`
+}
+
+// argumentsFor makes a tool's schema of an output schema. Arguments are always
+// an object, so any other value is wrapped in one, as its "result".
+func argumentsFor(output json.RawMessage) (schema json.RawMessage, wrapped bool) {
+	kind := gjson.GetBytes(output, "type")
+	switch {
+	case output == nil:
+		return agent.SchemaOf[freeResult](), false
+	case kind.Str == "object":
+		return output, false
+	case !kind.Exists() && gjson.GetBytes(output, "properties").Exists():
+		schema, _ = sjson.SetBytes(output, "type", "object") // a plain key in an object always sets
+		return schema, false
+	}
+	schema = json.RawMessage(`{"type":"object","properties":{"result":` + string(output) + `},"required":["result"]}`)
+	// References start from the root, which the wrapper now is.
+	for _, key := range []string{"$defs", "definitions"} {
+		if defs := gjson.GetBytes(output, key); defs.Exists() {
+			schema, _ = sjson.SetRawBytes(schema, key, []byte(defs.Raw))
+		}
+	}
+	return schema, true
+}
+
+func (c *child) structuredOutput() *agent.Tool {
+	schema, wrapped := argumentsFor(c.record.OutputSchema)
+	return &agent.Tool{
+		Name: "structured_output", Description: "Give your final result as data. It works once and ends your work for good.",
+		Schema: schema, Effect: agent.Harmless, Exposure: agent.ModelOnly, Sequential: true,
+		Run: func(_ context.Context, call *agent.Call) (agent.Result, error) {
+			data := gjson.GetBytes(call.Args, "@ugly")
+			if wrapped {
+				data = data.Get("result")
+			}
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			if c.data != nil {
+				return agent.Result{}, errors.New("the result was already given, and that one stands")
+			}
+			c.data, c.stopped = json.RawMessage(data.Raw), true
+			result := agent.TextResult("Recorded.")
+			result.EndRun = true
+			return result, nil
+		},
+	}
+}

@@ -1,0 +1,226 @@
+package subagent
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/subagents"
+)
+
+const (
+	defaultChangeWait = time.Minute
+	leastChangeWait   = time.Second
+)
+
+type taskArgs struct {
+	Task  string `json:"task"`
+	Label string `json:"label,omitempty"`
+}
+
+type spawnArgs struct {
+	taskArgs
+	Cwd               string          `json:"cwd,omitempty"`
+	OutputSchema      json.RawMessage `json:"output_schema,omitempty" doc:"JSON Schema of its result"`
+	RequireStructured bool            `json:"require_structured,omitempty"`
+	subagents.Choices
+}
+
+type targetArgs struct {
+	AgentID string `json:"agent_id"`
+}
+
+type messageArgs struct {
+	targetArgs
+	Message string `json:"message"`
+}
+
+type sendArgs struct {
+	messageArgs
+	DeliverAs string `json:"deliver_as,omitempty" enum:"steer,followUp"`
+}
+
+type listArgs struct {
+	Scope string `json:"scope,omitempty" enum:"children,descendants"`
+}
+
+type waitArgs struct {
+	AgentID   string  `json:"agent_id,omitempty"`
+	TimeoutMs float64 `json:"timeout_ms,omitempty"`
+}
+
+const (
+	forkDescription      = "Like subagent, but it starts from your finished turns (not the present one). Takes no preset."
+	interruptDescription = "Stop a live child and those below it; it stays resumable."
+)
+
+// Tools gives the root the tools with which it delegates.
+func (c *Children) Tools() *agent.Pack {
+	spawn := func(fork bool) func(context.Context, *agent.Call, spawnArgs) (string, error) {
+		return func(ctx context.Context, call *agent.Call, in spawnArgs) (string, error) {
+			if call.ReadOnly && in.Isolation != "" {
+				return "", errWorktreeWrites
+			}
+			return c.start(ctx, subagents.Spec{
+				Task: in.Task, Label: in.Label, Fork: fork, Cwd: in.Cwd, Choices: in.Choices, OutputSchema: in.OutputSchema, RequireStructured: in.RequireStructured,
+			})
+		}
+	}
+	tools := []*agent.Tool{
+		agent.NewTool("subagent", "Delegate a task to a background agent with file tools and bash. It sees none of this conversation, so say all it needs. "+
+			"Its result arrives as a notice; do not poll. isolation gives it its own git branch and checkout, from HEAD."+c.presetsNote(), agent.RunsCommands, spawn(false)),
+		agent.NewTool("subagent_fork", forkDescription, agent.RunsCommands, spawn(true)),
+		agent.NewTool("send_message", "Message a child (id or teammate name), resuming it if it has ended. Returns no reply. followUp waits until it is otherwise done.", agent.Harmless,
+			func(ctx context.Context, _ *agent.Call, in sendArgs) (string, error) {
+				return c.send(ctx, "", in.messageArgs, in.DeliverAs == "followUp")
+			}),
+		c.interruptTool(""),
+		agent.NewTool("list_agents", "List your agents and their status.", agent.Harmless, c.list),
+		agent.NewTool("wait_agent", "Wait for a child's result, or fetch it again. Without agent_id, wait for any start, end, message or task change.", agent.Harmless, c.wait),
+		agent.NewTool("agent_status", "A child's progress and latest text.", agent.Harmless, func(_ context.Context, _ *agent.Call, in targetArgs) (string, error) {
+			r, err := c.tree.Find(in.AgentID)
+			return status(r), err
+		}),
+		agent.NewTool("list_subagent_models", "List the models that a child may use.", agent.Harmless, c.listModels),
+	}
+	return &agent.Pack{Tools: forModelOnly(append(tools, c.externalTools()...))}
+}
+
+// childTools are the same controls, as far as a child's place in the tree reaches.
+func (c *Children) childTools(self subagents.Record) []*agent.Tool {
+	if self.Role == subagents.RoleAuditor {
+		return nil // the one audited must not be able to argue with it, nor it to hand on its job
+	}
+	tools := []*agent.Tool{
+		agent.NewTool("send_message", `Message "parent", "lead", your own child or, as a teammate, another by name. Returns no reply. Not for your final report.`, agent.Harmless,
+			func(ctx context.Context, _ *agent.Call, in messageArgs) (string, error) {
+				return c.send(ctx, self.ID, in, false)
+			}),
+		agent.NewTool("list_agents", "List your children and, for a teammate, the team.", agent.Harmless, func(context.Context, *agent.Call, struct{}) (string, error) {
+			return listOf(c.tree.List(), false, func(r subagents.Record) bool {
+				return r.ParentID == self.ID || r.Role == subagents.RoleTeammate && self.Role == subagents.RoleTeammate
+			}), nil
+		}),
+	}
+	if self.Depth >= c.opts.Config.MaxSubagentDepth {
+		return forModelOnly(tools)
+	}
+	spawn := func(name, description string, fork bool) *agent.Tool {
+		return agent.NewTool(name, description, agent.Harmless, func(ctx context.Context, _ *agent.Call, in taskArgs) (string, error) {
+			return c.start(ctx, subagents.Spec{Parent: self.ID, Task: in.Task, Label: in.Label, Fork: fork})
+		})
+	}
+	return forModelOnly(append(tools,
+		spawn("subagent", "Delegate a task to a background agent that sees none of this conversation. To wait for it, end your turn: its result wakes you.", false),
+		spawn("subagent_fork", forkDescription, true), c.interruptTool(self.ID)))
+}
+
+func forModelOnly(tools []*agent.Tool) []*agent.Tool {
+	for _, t := range tools {
+		t.ForModelOnly()
+	}
+	return tools
+}
+
+func (c *Children) presetsNote() string {
+	var note strings.Builder
+	presets := c.opts.Config.SubagentPresets
+	for _, name := range slices.Sorted(maps.Keys(presets)) {
+		fmt.Fprintf(&note, "\npreset %s: %s", name, presets[name].Description)
+	}
+	return note.String()
+}
+
+func (c *Children) start(ctx context.Context, spec subagents.Spec) (string, error) {
+	r, err := c.tree.Start(ctx, spec)
+	if err != nil {
+		return "", err
+	}
+	return r.Started(), nil
+}
+
+func (c *Children) send(ctx context.Context, from string, in messageArgs, followUp bool) (string, error) {
+	receipt, err := c.tree.Send(ctx, from, in.AgentID, in.Message, followUp)
+	if receipt.Resumed {
+		return fmt.Sprintf("Message %s accepted; it resumed %s.", receipt.ID, in.AgentID), err
+	}
+	return fmt.Sprintf("Message %s accepted for %s.", receipt.ID, in.AgentID), err
+}
+
+func (c *Children) interruptTool(by string) *agent.Tool {
+	return agent.NewTool("interrupt_agent", interruptDescription, agent.Harmless, func(ctx context.Context, _ *agent.Call, in targetArgs) (string, error) {
+		return c.interrupt(ctx, by, in.AgentID)
+	})
+}
+
+func (c *Children) interrupt(ctx context.Context, by, address string) (string, error) {
+	report, err := c.tree.Interrupt(ctx, by, address)
+	return fmt.Sprintf("Agent %s has stopped [%s].", address, report.State()), err
+}
+
+func (c *Children) list(_ context.Context, _ *agent.Call, in listArgs) (string, error) {
+	all := in.Scope == "descendants"
+	return listOf(c.tree.List(), all, func(r subagents.Record) bool { return all || r.Depth == 1 }), nil
+}
+
+func listOf(records []subagents.Record, withParent bool, keep func(subagents.Record) bool) string {
+	var lines []string
+	for _, r := range records {
+		if keep(r) {
+			lines = append(lines, listLine(r, withParent))
+		}
+	}
+	return cmp.Or(strings.Join(lines, "\n"), "No agents.")
+}
+
+func (c *Children) listModels(context.Context, *agent.Call, struct{}) (string, error) {
+	allowed := slices.DeleteFunc(c.opts.Catalog.Available(), func(m *config.Model) bool { return !c.allows(m) })
+	return cmp.Or(strings.Join(routes(allowed), "\n"), "No model may be named; leave model out to use your own."), nil
+}
+
+func (c *Children) wait(ctx context.Context, _ *agent.Call, in waitArgs) (string, error) {
+	limit := time.Duration(min(max(in.TimeoutMs, 0), 1<<31) * float64(time.Millisecond))
+	if in.AgentID == "" {
+		limit = max(cmp.Or(limit, defaultChangeWait), leastChangeWait)
+	}
+	expired := errors.New("the wait expired")
+	if limit > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, limit, expired)
+		defer cancel()
+	}
+	answer, err := c.await(ctx, in.AgentID)
+	if err != nil && errors.Is(context.Cause(ctx), expired) {
+		return "timeout: nothing was stopped, and a notice will still come.", nil
+	}
+	return answer, err
+}
+
+func (c *Children) await(ctx context.Context, address string) (string, error) {
+	if address != "" {
+		report, err := c.tree.Wait(ctx, address)
+		return wholeOutcome(report), err
+	}
+	changes := c.tree.Changes()
+	if len(c.tree.Outstanding()) == 0 {
+		return "noProgress: no agent is live, so there is nothing to wait for.", nil
+	}
+	// News that came while the model was writing this call would otherwise sit behind the wait.
+	if slices.ContainsFunc(c.root.Work(), func(w agent.Work) bool { return w.Label == kindMessage || w.Label == kindNotice }) {
+		return "changed", nil
+	}
+	select {
+	case <-changes:
+		return "changed", nil
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+}

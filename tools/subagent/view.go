@@ -1,0 +1,151 @@
+package subagent
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/internal/text"
+	"github.com/pi-dsh/pi-dsh/subagents"
+)
+
+const (
+	widgetRows = 8
+	// mostSettledShown keeps the dashboard usable after a workflow of thousands.
+	mostSettledShown = 200
+)
+
+func (c *Children) widget() agent.Widget {
+	w := agent.Widget{ID: "agents", Title: "Agents", Rank: agent.RankAgents, Rows: widgetRows}
+	live, settled := 0, 0
+	for _, r := range slices.Backward(c.tree.List()) {
+		if r.Presence == subagents.Live {
+			live++
+		} else if settled++; settled > mostSettledShown && r.Name == "" {
+			continue
+		}
+		w.Items = append(w.Items, c.item(r))
+	}
+	if older := live + settled - len(w.Items); older > 0 {
+		w.Items = append(w.Items, agent.Item{ID: "older", Text: text.Count(older, "older agent") + " not shown", Past: true})
+	}
+	if slices.Reverse(w.Items); live > 0 {
+		w.Status = text.Count(live, "agent")
+	}
+	return w
+}
+
+func (c *Children) item(r subagents.Record) agent.Item {
+	id, live := r.ID, r.Presence == subagents.Live
+	item := agent.Item{ID: id, Text: r.Title(), Depth: max(r.Depth-1, 0), Past: !live, Tone: toneOf(r)}
+	doing := r.State()
+	if live && len(r.Activities) > 0 {
+		doing = r.Activities[len(r.Activities)-1]
+	}
+	// The cost comes first, where a narrow column does not cut it off.
+	item.Note = strings.TrimPrefix(spent(r)+" · "+doing, " · ")
+	if r.External() {
+		item.Detail = func() string { return c.detail(id) }
+	} else {
+		item.Transcript = func() (*agent.Transcript, error) { return c.transcript(id) }
+	}
+	if !r.External() && (live || r.Continuable) {
+		item.Actions = append(item.Actions, agent.Action{Key: "m", Label: "message", Prompt: "Message to " + r.Title(), Run: func(ctx context.Context, input string) (string, error) {
+			return c.send(ctx, subagents.User, messageArgs{targetArgs{id}, input}, false)
+		}})
+	}
+	if live {
+		item.Actions = append(item.Actions, agent.Action{Key: "i", Label: "interrupt", Run: func(ctx context.Context, _ string) (string, error) {
+			return c.interrupt(ctx, "", id)
+		}})
+	}
+	return item
+}
+
+func toneOf(r subagents.Record) agent.Tone {
+	switch {
+	case r.Presence == subagents.Live:
+		return agent.Active
+	case r.Status == subagents.Completed:
+		return agent.Done
+	case r.Status == subagents.Killed:
+		return agent.Attention
+	}
+	return agent.Broken
+}
+
+func (c *Children) detail(address string) string {
+	r, err := c.tree.Find(address)
+	switch {
+	case err != nil:
+		return err.Error()
+	case r.Presence == subagents.Settled && r.Worktree != nil:
+		return status(r) + "\n" + worktreeNote(r.Worktree)
+	}
+	return status(r)
+}
+
+func (c *Children) transcript(id string) (*agent.Transcript, error) {
+	if live := c.agentOf(id); live != nil {
+		return &agent.Transcript{Log: live.Log(), Live: live, Close: func() {}}, nil
+	}
+	r, err := c.tree.Find(id)
+	if err != nil {
+		return nil, err
+	}
+	log, err := session.OpenReadOnly(r.SessionFile)
+	if err != nil {
+		return nil, err
+	}
+	return &agent.Transcript{Log: log, Close: func() { _ = log.Close() }}, nil // it was only read
+}
+
+const commandUsage = "[show <agent> | message <agent> <text> | interrupt <agent>]"
+
+func (c *Children) command() agent.Command {
+	return agent.Command{
+		Name: "agents", Description: "Show agents, terminals and open team tasks", Usage: commandUsage,
+		Complete: agent.CompleteFrom("show", "message", "interrupt"), Run: c.runCommand,
+	}
+}
+
+func (c *Children) runCommand(ctx context.Context, args string) (string, error) {
+	verb, rest := agent.CutWord(args)
+	address, message := agent.CutWord(rest)
+	switch {
+	case verb == "":
+		return c.overview(), nil
+	case verb == "show" && address != "":
+		_, err := c.tree.Find(address)
+		return c.detail(address), err
+	case verb == "message" && address != "":
+		return c.send(ctx, subagents.User, messageArgs{targetArgs{address}, message}, false)
+	case verb == "interrupt" && address != "":
+		return c.interrupt(ctx, "", address)
+	}
+	return "", errors.New("usage: /agents " + commandUsage)
+}
+
+func (c *Children) overview() string {
+	var parts []string
+	for _, w := range c.root.Widgets() {
+		switch w.Rank {
+		case agent.RankAgents:
+			for i, item := range w.Items {
+				if r, err := c.tree.Find(item.ID); err == nil && r.Name == "" {
+					w.Items[i].Text += " " + r.ID
+				}
+			}
+		case agent.RankTeam:
+			w.Items = slices.DeleteFunc(w.Items, func(item agent.Item) bool { return item.Past })
+		case agent.RankTerminals:
+		default:
+			continue
+		}
+		parts = append(parts, w.String())
+	}
+	return strings.Join(parts, "\n")
+}

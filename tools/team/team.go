@@ -1,0 +1,159 @@
+// Package team is the pack for named teammates and the task board that they share with their lead.
+package team
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/subagents"
+)
+
+// The board belongs to the session, as its teammates do: a rewind takes back nobody's claim.
+var boards = session.NewSnapshot[subagents.Board]("pi-dsh/team-tasks", session.InSession)
+
+// Team is one lead's teammates and board.
+type Team struct {
+	lead     *agent.Agent
+	tree     *subagents.Tree
+	maxTasks int
+}
+
+// New makes the team of a lead, whose log holds the board.
+func New(lead *agent.Agent, tree *subagents.Tree, maxTasks int) *Team {
+	return &Team{lead: lead, tree: tree, maxTasks: maxTasks}
+}
+
+type spawnArgs struct {
+	Name        string `json:"name" doc:"Lower case; never reused"`
+	Task        string `json:"task"`
+	Description string `json:"description,omitempty" doc:"Its role"`
+	Fork        bool   `json:"fork,omitempty"`
+	subagents.Choices
+}
+
+type createArgs struct {
+	Subject     string   `json:"subject"`
+	Description string   `json:"description,omitempty"`
+	BlockedBy   []string `json:"blockedBy,omitempty"`
+	WriteScopes []string `json:"writeScopes,omitempty" doc:"Relative paths; overlaps only warn"`
+}
+
+type getArgs struct {
+	TaskID string `json:"task_id"`
+}
+
+type editArgs struct {
+	Subject     *string  `json:"subject,omitempty"`
+	Description *string  `json:"description,omitempty"`
+	BlockedBy   []string `json:"blockedBy,omitempty"`
+	WriteScopes []string `json:"writeScopes,omitempty"`
+}
+
+type leadUpdateArgs struct {
+	getArgs
+	Revision int    `json:"revision"`
+	Action   string `json:"action" enum:"claim,release,complete,reopen,assign,edit,delete"`
+	Owner    string `json:"owner,omitempty"`
+	editArgs
+}
+
+type memberUpdateArgs struct {
+	getArgs
+	Revision int    `json:"revision"`
+	Action   string `json:"action" enum:"claim,release,complete,reopen,edit,delete"`
+	editArgs
+}
+
+const updateDescription = "Change a task, giving the revision that you last read. Only a READY task can be claimed."
+
+// Pack gives the lead spawn_teammate, the board's tools and its widget.
+func (t *Team) Pack() *agent.Pack {
+	spawn := agent.NewTool("spawn_teammate", "Start a named subagent that shares the task board and can message other teammates.", agent.RunsCommands, t.spawn).ForModelOnly()
+	update := agent.NewTool("team_task_update", updateDescription, agent.Harmless, func(_ context.Context, _ *agent.Call, in leadUpdateArgs) (string, error) {
+		return t.update(subagents.Lead, subagents.TaskChange{ID: in.TaskID, Revision: in.Revision, Action: in.Action, Owner: in.Owner, TaskFields: subagents.TaskFields(in.editArgs)})
+	})
+	return &agent.Pack{
+		Tools:   append([]*agent.Tool{spawn}, t.boardTools(subagents.Lead, update)...),
+		Widgets: func() []agent.Widget { return []agent.Widget{t.widget()} },
+	}
+}
+
+// TeammatePack gives a teammate the board's tools, under its own name.
+func (t *Team) TeammatePack(self subagents.Record) *agent.Pack {
+	update := agent.NewTool("team_task_update", updateDescription, agent.Harmless, func(_ context.Context, _ *agent.Call, in memberUpdateArgs) (string, error) {
+		return t.update(self.Name, subagents.TaskChange{ID: in.TaskID, Revision: in.Revision, Action: in.Action, TaskFields: subagents.TaskFields(in.editArgs)})
+	})
+	return &agent.Pack{Name: "team", Tools: t.boardTools(self.Name, update)}
+}
+
+func (t *Team) boardTools(member string, update *agent.Tool) []*agent.Tool {
+	create := agent.NewTool("team_task_create", "Add a task to the team's board.", agent.Harmless, func(_ context.Context, _ *agent.Call, in createArgs) (string, error) {
+		fields := subagents.TaskFields{Subject: &in.Subject, Description: &in.Description, BlockedBy: in.BlockedBy, WriteScopes: in.WriteScopes}
+		board, err := t.write(func(b subagents.Board) (subagents.Board, error) { return b.Create(member, fields, t.maxTasks) })
+		if err != nil {
+			return "", err
+		}
+		return describe(board, board[len(board)-1]), nil
+	})
+	get := agent.NewTool("team_task_get", "Read a task.", agent.Harmless, func(_ context.Context, _ *agent.Call, in getArgs) (string, error) {
+		board := t.board()
+		task, err := board.Find(in.TaskID)
+		return describe(board, task), err
+	})
+	list := agent.NewTool("team_task_list", "Read the board.", agent.Harmless, func(context.Context, *agent.Call, struct{}) (string, error) {
+		return describeAll(t.board()), nil
+	})
+	tools := []*agent.Tool{create, get, list, update}
+	for _, tool := range tools {
+		// In order, so that one reply can create a task and then another that it blocks.
+		tool.ForModelOnly().Sequential = true
+	}
+	return tools
+}
+
+func (t *Team) spawn(ctx context.Context, call *agent.Call, in spawnArgs) (string, error) {
+	if call.ReadOnly && in.Isolation != "" {
+		return "", errors.New("a worktree changes the repository, which plan mode forbids; leave out isolation")
+	}
+	r, err := t.tree.Start(ctx, subagents.Spec{Role: subagents.RoleTeammate, Name: in.Name, Description: in.Description, Task: in.Task, Fork: in.Fork, Choices: in.Choices})
+	if err != nil {
+		return "", err
+	}
+	return r.Started(), nil
+}
+
+func (t *Team) board() subagents.Board { return boards.Get(t.lead.Log()) }
+
+// write reads, checks and stores in one step of the log, which is all that compare-and-set needs.
+func (t *Team) write(change func(subagents.Board) (subagents.Board, error)) (subagents.Board, error) {
+	board, err := boards.Update(t.lead.Log(), change)
+	if err != nil {
+		return nil, err
+	}
+	t.tree.Announce()
+	return board, t.lead.Log().Sync()
+}
+
+func (t *Team) update(member string, change subagents.TaskChange) (string, error) {
+	var unknownOwner error
+	if change.Action == "assign" && change.Owner != "" && change.Owner != subagents.Lead {
+		if r, _ := t.tree.Find(change.Owner); r.Name != "" {
+			change.Owner = r.Name
+		} else {
+			unknownOwner = fmt.Errorf("no teammate is named %q; spawn it first, or see list_agents", change.Owner)
+		}
+	}
+	board, err := t.write(func(b subagents.Board) (subagents.Board, error) {
+		next, err := b.Update(member, change)
+		return next, cmp.Or(err, unknownOwner)
+	})
+	if err != nil {
+		return "", err
+	}
+	return describe(board, board[slices.IndexFunc(board, func(task subagents.Task) bool { return task.ID == change.ID })]), nil
+}
