@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -20,10 +21,19 @@ type command struct {
 
 func commands() []command {
 	return []command{
+		{name: "plugins", usage: "list|set", summary: "List, disable and configure packs", run: runPlugins},
+		{name: "drift", usage: "PATH", summary: "Compare dsh-compat.json with a DeepSeek Harness checkout", run: runDrift},
 		{name: "auth", run: refuse("Pi's auth command", "set the provider's key variable, or use /login in the TUI")},
 		{name: "config", run: refuse("Pi's config command", "edit settings.json and pi-dsh.json in the agent folder")},
 		{name: "update", run: refuse("Pi's update command", "install pi-dsh or the package again")},
 	}
+}
+
+func (c command) execute(ctx context.Context, in *invocation, args []string) error {
+	if err := c.run(ctx, in, args); !errors.Is(err, errHelped) {
+		return err
+	}
+	return nil
 }
 
 func findCommand(args []string) (command, bool) {

@@ -61,7 +61,7 @@ func start(ctx context.Context, args []string) error {
 		}
 	}
 	if c, found := findCommand(args); found {
-		return c.run(ctx, in, args[1:])
+		return c.execute(ctx, in, args[1:])
 	}
 	return runAgent(ctx, in, args)
 }

@@ -165,7 +165,7 @@ func (app *App) plan(ctx context.Context, log *session.Log, arrival Transition, 
 		app.warn(fmt.Sprintf("the session's folder %s is gone; working in %s instead", workspace, app.Options.Workspace))
 		workspace = app.Options.Workspace
 	}
-	project, err := app.loadProject(ctx, workspace, arrival.Reason)
+	project, err := app.loadProject(ctx, workspace, log, arrival.Reason)
 	if err != nil {
 		return nil, err
 	}

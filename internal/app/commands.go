@@ -13,7 +13,7 @@ import (
 // sessionPack holds the commands about the session as a whole that need no dialog.
 // A front end may offer richer ones by the same names.
 func (s *Session) sessionPack() *agent.Pack {
-	return &agent.Pack{Commands: []agent.Command{
+	return &agent.Pack{Hooks: agent.Hooks{BeforeRun: s.recordPreset}, Commands: []agent.Command{
 		{Name: "dsh", Description: "Show everything that is going on", Run: func(context.Context, string) (string, error) {
 			return agent.Overview(s.Widgets()), nil
 		}},

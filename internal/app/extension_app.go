@@ -99,7 +99,7 @@ func (x extensionApp) AddResources(skills, templates []string) {
 		return
 	}
 	s.project.Store(&project)
-	for _, r := range s.rows {
+	for _, r := range s.Project().rows {
 		if r.name == "context" || r.name == "prompts" {
 			s.Install(r.pack(s))
 		}

@@ -122,7 +122,7 @@ func (app *App) Reload(ctx context.Context) error {
 		if app.warn(warnings...); err != nil {
 			return err
 		}
-		rows := slices.DeleteFunc(slices.Clone(s.rows), func(r row) bool { return !r.reloads })
+		rows := slices.DeleteFunc(slices.Clone(s.Project().rows), func(r row) bool { return !r.reloads })
 		s.departure.Store(&Transition{Reason: Reload})
 		for _, p := range slices.Backward(s.Packs()) {
 			if p.Close != nil && slices.ContainsFunc(rows, func(r row) bool { return r.name == p.Name }) {
@@ -131,10 +131,10 @@ func (app *App) Reload(ctx context.Context) error {
 		}
 		s.departure.Store(nil)
 		// The packs are rebuilt even if loading fails, from the set-up that they had.
-		if project, loadErr := app.loadProject(ctx, s.Workspace(), Reload); loadErr != nil {
+		if project, loadErr := app.loadProject(ctx, s.Workspace(), s.Log(), Reload); loadErr != nil {
 			err = errors.Join(err, loadErr)
 		} else {
-			project.Config = s.Config()
+			project.Config, project.Preset, project.rows = s.Config(), s.Project().Preset, s.Project().rows
 			s.project.Store(project)
 		}
 		s.Arrival = Transition{Reason: Reload}

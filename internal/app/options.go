@@ -48,6 +48,8 @@ type Options struct {
 	Preset       string
 	Offline      bool
 	NoMCP        bool
+	// WithoutPacks are left out of the roster, as if the user had disabled them.
+	WithoutPacks []string
 
 	Extensions   []string
 	NoExtensions bool

@@ -2,10 +2,12 @@ package app
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
 // Project is the user's set-up as it applies in one folder. It does not change once loaded.
@@ -15,23 +17,43 @@ type Project struct {
 	Config    *config.Config
 	Settings  *config.Settings
 
-	context contextState
+	Preset Preset
+
+	// trustAsked tells a decision from the trust of a folder that had nothing to protect.
+	trustAsked    bool
+	rows          []row
+	bundledSkills []string
+	context       contextState
 }
 
-func (app *App) loadProject(ctx context.Context, workspace string, why Reason) (*Project, error) {
+func (app *App) loadProject(ctx context.Context, workspace string, log *session.Log, why Reason) (*Project, error) {
 	cfg, warnings, err := config.Load(app.AgentDir)
 	if err != nil {
 		return nil, err
 	}
 	app.warn(warnings...)
+	overrides, err := LoadOverrides(app.AgentDir)
+	if err == nil {
+		err = overrides.apply(cfg)
+	}
+	if err != nil {
+		return nil, err
+	}
+	overrides.Disabled = append(overrides.Disabled, app.Options.WithoutPacks...)
+	extended := !slices.Contains(overrides.Disabled, "extensions")
 	p := &Project{Workspace: workspace, Config: cfg}
-	if p.Trusted, err = app.trusts(ctx, workspace, why); err != nil {
+	if p.Trusted, err = app.trusts(ctx, p, why, extended); err != nil {
 		return nil, err
 	}
 	p.Settings, warnings = config.LoadSettings(app.AgentDir, workspace, p.Trusted)
 	app.warn(warnings...)
-	// Extensions come first because they may add providers, skills and templates.
-	if err := app.loadExtensions(ctx, p, why); err != nil {
+	// Extensions come first because they may add providers, skills and templates, or claim a flag.
+	if extended {
+		if err := app.loadExtensions(ctx, p, why); err != nil {
+			return nil, err
+		}
+	}
+	if err := app.compose(p, overrides, log); err != nil {
 		return nil, err
 	}
 	return p, app.loadContext(p)
@@ -45,25 +67,44 @@ const (
 	trustNever  = "Never trust it"
 )
 
-func (app *App) trusts(ctx context.Context, workspace string, why Reason) (bool, error) {
+// trusts asks, in turn: the flags, extensions, what is saved, and the user.
+func (app *App) trusts(ctx context.Context, p *Project, why Reason, extended bool) (bool, error) {
+	s := app.Session()
+	again := s != nil && s.Project().Workspace == p.Workspace
+	if again && why != Reload && s.Project().trustAsked {
+		p.trustAsked = true
+		return s.Project().Trusted, nil
+	}
 	trust := app.Options.Trust
-	if trust == config.Undecided || workspace != app.Options.Workspace && trust == config.Trusted && why != Startup {
+	if trust == config.Trusted && s != nil && !again {
+		trust = config.Undecided // --approve spoke of the folder that we started in
+	}
+	if trust == config.Undecided && extended && why != Reload {
+		trust = app.trustByExtension(ctx, p.Workspace, p.Config)
+		p.trustAsked = trust != config.Undecided
+	}
+	if trust == config.Undecided {
 		var err error
-		if trust, err = config.ProjectTrust(app.AgentDir, workspace); err != nil {
+		if trust, err = config.ProjectTrust(app.AgentDir, p.Workspace); err != nil {
 			app.warn(err.Error())
 			return false, nil
 		}
 	}
-	if trust != config.Undecided {
+	switch {
+	case trust != config.Undecided:
 		return trust == config.Trusted, nil
+	case again && s.Project().trustAsked:
+		p.trustAsked = true
+		return s.Project().Trusted, nil
 	}
-	asker := app.Options.AskTrust
-	if s := app.Session(); s != nil {
-		if p := s.Project(); p.Workspace == workspace {
-			return p.Trusted, nil // asked already
-		}
-		asker = app.FrontEnd().Asker
+	p.trustAsked = true
+	if s != nil {
+		return app.askTrust(ctx, app.FrontEnd().Asker, p.Workspace)
 	}
+	return app.askTrust(ctx, app.Options.AskTrust, p.Workspace)
+}
+
+func (app *App) askTrust(ctx context.Context, asker agent.Asker, workspace string) (bool, error) {
 	found := strings.Join(config.ProtectedResources(workspace), ", ")
 	if asker == nil {
 		app.warn("this project is not trusted, so these were not loaded: " + found + "; --approve loads them")

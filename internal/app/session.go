@@ -35,7 +35,6 @@ type Session struct {
 	project   atomic.Pointer[Project]    // set at the root only
 	departure atomic.Pointer[Transition] // why it is closing
 	noModel   error
-	rows      []row
 	goal      *goal.Keeper // nil in a child, or without the pack
 
 	delegation delegationState
@@ -64,7 +63,7 @@ func (app *App) build(b *blueprint) (*Session, error) {
 	s.root = s
 	s.project.Store(b.project)
 	opts := s.agentOptions(b.log, b.project.Workspace, b.choice)
-	opts.AllowTool = app.Options.Tools.rule(b.project.Settings.DefaultTools)
+	opts.AllowTool = s.toolRule()
 	opts.Fallbacks = sync.OnceValue(s.fallbacks)
 	s.Agent = agent.New(opts)
 	if err := s.recordChoice(); err != nil {

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/pflag"
+
+	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/app"
+)
+
+const pluginsUsage = "plugins list [--preset NAME] [--json] | plugins set PACK (enabled | disabled | KEY=VALUE)... [--json]"
+
+func runPlugins(_ context.Context, in *invocation, args []string) error {
+	var preset string
+	var asJSON bool
+	args, err := in.parseFlags(pluginsUsage, args, func(flags *pflag.FlagSet) {
+		flags.StringVar(&preset, "preset", "", "the preset whose packs to list")
+		flags.BoolVar(&asJSON, "json", false, "print JSON")
+	})
+	switch {
+	case err != nil:
+		return err
+	case len(args) == 1 && args[0] == "list":
+		return listPlugins(in, preset, asJSON)
+	case len(args) < 3 || args[0] != "set":
+		return usagef("use pi-dsh %s", pluginsUsage)
+	}
+	var saved *app.Overrides
+	if err := app.ChangeOverrides(in.agentDir, func(o *app.Overrides) error {
+		saved = o
+		return setPlugin(o, args[1], args[2:])
+	}); err != nil {
+		return err
+	}
+	if asJSON {
+		return in.printJSON(saved)
+	}
+	_, err = fmt.Fprintln(in.stdout, "Saved; it applies to sessions that start from now on.")
+	return err
+}
+
+func setPlugin(o *app.Overrides, pack string, changes []string) error {
+	for _, change := range changes {
+		key, value, assigns := strings.Cut(change, "=")
+		switch {
+		case assigns && (value == "" || json.Valid([]byte(value))):
+			o.SetValue(pack, key, json.RawMessage(value))
+		case assigns:
+			quoted, _ := json.Marshal(value) // a string always encodes
+			o.SetValue(pack, key, quoted)
+		case change == "enabled" || change == "disabled":
+			if err := o.SetEnabled(pack, change == "enabled"); err != nil {
+				return err
+			}
+		default:
+			return usagef("%q is not enabled, disabled or KEY=VALUE", change)
+		}
+	}
+	return nil
+}
+
+func listPlugins(in *invocation, preset string, asJSON bool) error {
+	cfg, warnings, err := config.Load(in.agentDir)
+	if in.warn(warnings...); err != nil {
+		return err
+	}
+	overrides, err := app.LoadOverrides(in.agentDir)
+	if err != nil {
+		return err
+	}
+	packs, err := overrides.List(cfg, preset)
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return in.printJSON(packs)
+	}
+	table := tabwriter.NewWriter(in.stdout, 0, 0, 2, ' ', 0)
+	for _, p := range packs {
+		state := "disabled"
+		if p.Core {
+			state = "core"
+		} else if p.Enabled {
+			state = "enabled"
+		}
+		if len(p.Requires) > 0 {
+			p.Description += " (needs " + strings.Join(p.Requires, ", ") + ")"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\n", p.Name, state, p.Description)
+	}
+	return table.Flush()
+}

@@ -1,0 +1,5 @@
+package app
+
+import "github.com/pi-dsh/pi-dsh/internal/agent"
+
+func (s *Session) schedulePack() *agent.Pack { return nil }
