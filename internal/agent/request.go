@@ -20,8 +20,12 @@ var ErrNoModel = errors.New("no model is chosen; use /login or /model")
 // ErrBudgetSpent is how a BeforeRequest hook says that no request in the tree will be allowed.
 var ErrBudgetSpent = errors.New("the budget is spent")
 
-// PurposeStep marks the loop's own requests.
-const PurposeStep = "step"
+const (
+	// PurposeStep marks the loop's own requests.
+	PurposeStep = "step"
+	// PurposeTitle marks a nicety, which is worth neither a retry nor a question to the user.
+	PurposeTitle = "title"
+)
 
 // Request is one attempt at a model request, as BeforeRequest hooks see it.
 // A hook that changes a message replaces it with a copy.
@@ -93,8 +97,8 @@ func (a *Agent) Complete(ctx context.Context, purpose string, base llm.Request) 
 		if spendErr := a.recordAttempt(purpose, req.Model, reply); spendErr != nil {
 			return nil, tries.end(spendErr)
 		}
-		if err == nil {
-			return reply, tries.end(nil)
+		if err == nil || purpose == PurposeTitle {
+			return reply, tries.end(err)
 		}
 		if err = tries.wait(ctx, err); err != nil {
 			return nil, tries.end(err)

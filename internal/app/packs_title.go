@@ -1,5 +1,14 @@
 package app
 
-import "github.com/pi-dsh/pi-dsh/internal/agent"
+import (
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/tools/title"
+)
 
-func (s *Session) titlePack() *agent.Pack { return nil }
+// titlePack spares headless runs the extra request.
+func (s *Session) titlePack() *agent.Pack {
+	if mode := s.App.Options.Mode; mode != ModeTUI && mode != ModeRPC {
+		return nil
+	}
+	return title.Pack(s.Agent)
+}

@@ -50,7 +50,15 @@ func New(t testing.TB, script modeltest.Script, edits ...func(*config.Model)) *W
 	w.Must(w.Model.WriteModels(w.AgentDir, edits...))
 	provider, model, _ := strings.Cut(modeltest.Route, "/")
 	w.Write(filepath.Join(w.AgentDir, "settings.json"), `{"defaultProvider":"`+provider+`","defaultModel":"`+model+`","retry":{"baseDelayMs":1}}`)
+	// A request for a title would take a reply that the script meant for something else.
+	w.Write(filepath.Join(w.StateDir, "plugins.json"), `{"disabled":["title"]}`)
 	return w
+}
+
+// EnableTitles turns on the one pack that a world starts without.
+func (w *World) EnableTitles() {
+	w.T.Helper()
+	w.Must(os.Remove(filepath.Join(w.StateDir, "plugins.json")))
 }
 
 // Must fails the test on an error.

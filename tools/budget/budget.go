@@ -103,7 +103,7 @@ func (m *meter) admit(ctx context.Context, req *agent.Request) error {
 		if over == nil {
 			return nil
 		}
-		if !m.offerRaise(ctx, over) {
+		if req.Purpose == agent.PurposeTitle || !m.offerRaise(ctx, over) {
 			return fmt.Errorf("%w: %s; raise it with --budget-%s or /budget", agent.ErrBudgetSpent, over.what, over.unit)
 		}
 	}

@@ -19,6 +19,28 @@ func isMinimal(r *Request) bool {
 	return slices.Equal(slices.Sorted(slices.Values(r.ToolNames())), []string{"bash_persistent", "edit", "read", "write"})
 }
 
+func TestTitles(t *testing.T) {
+	t.Parallel()
+	release := make(chan struct{})
+	w := harness.New(t, Replies(Say("ok"), Say("ok"), Say("\"Fix the build.\"").After(release), Say("ok"), Say("never").Stall()))
+	w.EnableTitles()
+	w.Expect(0, "-p", "headless")
+
+	live := w.Open(app.Options{Mode: app.ModeTUI})
+	live.Prompt("please\nfix it")
+	if name := live.Session().Log().Name(); name != "please fix it" {
+		t.Errorf("the plain title is %q", name)
+	}
+	close(release)
+	harness.Eventually(t, "the model's title", func() bool { return live.Session().Log().Name() == "Fix the build" })
+
+	w.Must(live.NewSession(t.Context(), "", nil))
+	live.Prompt("another")
+	_, err := w.Model.Wait(t.Context(), 5)
+	w.Must(err)
+	w.Must(live.Close()) // a title that never comes does not hold it up
+}
+
 func TestTheFirstRequestIsSmall(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Always(Say("ok")))
