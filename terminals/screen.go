@@ -108,7 +108,7 @@ func (s *screen) snapshot() Screen {
 		lines[i] = strings.TrimRight(lines[i], " \r")
 	}
 	cursor := s.emulator.CursorPosition()
-	return Screen{strings.TrimRight(strings.Join(lines, "\n"), "\n"), cursor.Y + 1, cursor.X + 1, s.emulator.IsAltScreen()}
+	return Screen{Text: strings.TrimRight(strings.Join(lines, "\n"), "\n"), Row: cursor.Y + 1, Column: cursor.X + 1}
 }
 
 // repaint returns output that brings a fresh terminal of the same size to this state.

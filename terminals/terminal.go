@@ -233,7 +233,9 @@ func (t *Terminal) Screen() (Screen, error) {
 	case t.console != nil:
 		return Screen{}, t.usable()
 	case t.screen != nil:
-		return t.screen.snapshot(), nil
+		screen := t.screen.snapshot()
+		screen.Full = t.transcript.fullScreen // which knows when the shell has taken the screen back
+		return screen, nil
 	case t.link != nil:
 		return t.lastScreen, nil
 	}

@@ -18,4 +18,6 @@ func (s *Session) terminalPack() *agent.Pack {
 	return terminal.Pack(s.Agent, terminal.Options{Sandbox: s.Sandbox, Jobs: s.Jobs, Durable: s.Config().DurableTerminals})
 }
 
-func (s *Session) persistentShellPack() *agent.Pack { return terminal.PersistentPack(s.Sandbox) }
+func (s *Session) persistentShellPack() *agent.Pack {
+	return terminal.PersistentPack(s.Sandbox, s.Project().Settings.ShellCommandPrefix)
+}

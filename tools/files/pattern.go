@@ -2,6 +2,7 @@ package files
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math"
 	"regexp"
@@ -106,6 +107,15 @@ func requiredLiterals(re *syntax.Regexp) (best []requiredText) {
 		}) {
 			best = moreSelective(best, []requiredText{{run, anyCase}})
 		}
+	case syntax.OpCharClass: // a small one, such as the digits, is as good as an alternation
+		for span := range slices.Chunk(re.Rune, 2) {
+			if span[1] >= utf8.RuneSelf || span[0] <= ' ' || len(best)+int(span[1]-span[0]) >= maxLiterals {
+				return nil
+			}
+			for r := span[0]; r <= span[1]; r++ {
+				best = append(best, requiredText{text: string(r)})
+			}
+		}
 	case syntax.OpCapture, syntax.OpPlus, syntax.OpConcat, syntax.OpRepeat:
 		if re.Op != syntax.OpRepeat || re.Min > 0 {
 			for _, sub := range re.Sub {
@@ -124,7 +134,7 @@ func requiredLiterals(re *syntax.Regexp) (best []requiredText) {
 	return best
 }
 
-// moreSelective picks the set whose shortest text is longer.
+// moreSelective picks the set whose shortest text is longer, or else the smaller set.
 func moreSelective(a, b []requiredText) []requiredText {
 	shortest := func(set []requiredText) int {
 		n := math.MaxInt
@@ -133,7 +143,7 @@ func moreSelective(a, b []requiredText) []requiredText {
 		}
 		return n
 	}
-	if a == nil || b != nil && shortest(b) > shortest(a) {
+	if a == nil || b != nil && cmp.Or(shortest(b)-shortest(a), len(a)-len(b)) > 0 {
 		return b
 	}
 	return a

@@ -133,7 +133,7 @@ func (s *search) withContext(hits fileHits) fileHits {
 	for number, until := 1, 0; len(pending) > 0 || number <= until; number++ {
 		line, partial, err := r.ReadLine()
 		if err != nil {
-			if err != io.EOF { //nolint:errorlint // bufio returns it as it is
+			if err != io.EOF {
 				found.err = err
 			}
 			break

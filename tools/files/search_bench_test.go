@@ -52,7 +52,8 @@ func BenchmarkSearch(b *testing.B) {
 	compare("literal", grep(grepArgs{Pattern: "findNeedle"}), "findNeedle")
 	compare("any-case", grep(grepArgs{Pattern: "findneedle", IgnoreCase: true}), "-i", "findneedle")
 	compare("regex", grep(grepArgs{Pattern: `func \w+(Needle|Thread)\d+`}), `func \w+(Needle|Thread)\d+`)
-	compare("no-literal", grep(grepArgs{Pattern: `[a-z]\d{2}`}), `[a-z]\d{2}`)
+	compare("classes", grep(grepArgs{Pattern: `[a-z]\d{2}`}), `[a-z]\d{2}`)
+	compare("no-prefilter", grep(grepArgs{Pattern: `^.{22}$`}), `^.{22}$`)
 	compare("find", func() (string, error) {
 		result, err := w.find(b.Context(), nil, findArgs{Pattern: "*.rs"})
 		return result.Content.Text(), err

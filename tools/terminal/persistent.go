@@ -24,18 +24,19 @@ const (
 )
 
 // PersistentPack gives an agent bash_persistent and, where pwsh is installed, pwsh_persistent.
-func PersistentPack(box *sandbox.Sandbox) *agent.Pack {
+// Each new bash runs setUp before its first command.
+func PersistentPack(box *sandbox.Sandbox, setUp string) *agent.Pack {
 	pack := &agent.Pack{Name: "persistent-shell"}
 	var all []*persistent
-	add := func(dialect terminals.Dialect, description string) {
-		p := &persistent{dialect: dialect, box: box, turn: make(chan struct{}, 1), shells: map[sandbox.Mode]*terminals.Shell{}}
+	add := func(dialect terminals.Dialect, setUp, description string) {
+		p := &persistent{dialect: dialect, setUp: setUp, box: box, turn: make(chan struct{}, 1), shells: map[sandbox.Mode]*terminals.Shell{}}
 		tool := agent.NewTool(string(dialect)+persistentSuffix, description, agent.RunsCommands, p.run)
 		tool.Sequential, tool.Approve, tool.Returns = true, approveMode(box), reflect.TypeFor[ran]()
 		pack.Tools, all = append(pack.Tools, tool), append(all, p)
 	}
-	add(terminals.Bash, "Run a command in one lasting bash, which keeps its folder and variables. No stdin. A timeout (default 300 s) resets it.")
+	add(terminals.Bash, setUp, "Run a command in one lasting bash, which keeps its folder and variables. No stdin. A timeout (default 300 s) resets it.")
 	if _, err := exec.LookPath("pwsh"); err == nil {
-		add(terminals.PowerShell, "Like bash_persistent, but PowerShell.")
+		add(terminals.PowerShell, "", "Like bash_persistent, but PowerShell.")
 	}
 	pack.Close = func() error {
 		for _, p := range all {
@@ -50,6 +51,7 @@ func PersistentPack(box *sandbox.Sandbox) *agent.Pack {
 // there is one for each sandbox mode that calls have come under.
 type persistent struct {
 	dialect terminals.Dialect
+	setUp   string
 	box     *sandbox.Sandbox
 
 	turn     chan struct{} // holds a token during a call, since programs' calls overlap; guards the rest
@@ -79,9 +81,13 @@ func (p *persistent) run(ctx context.Context, call *agent.Call, in persistentArg
 		return agent.Result{}, ctx.Err()
 	}
 	mode := call.Approved.(sandbox.Mode)
+	previous := p.shells[mode]
 	shell, notes, err := p.shellFor(call.Agent.Workspace(), mode)
 	if err != nil {
 		return agent.Result{}, err
+	}
+	if shell != previous && p.setUp != "" {
+		in.Command = p.setUp + "\n" + in.Command
 	}
 	timeout := timeoutOf(in.TimeoutMs, persistentTimeout)
 	limited, cancel := context.WithTimeout(ctx, timeout)

@@ -62,7 +62,15 @@ func Pack(a *agent.Agent, opts Options) *agent.Pack {
 		}},
 		Hooks: agent.Hooks{AfterCall: order.finish},
 		Start: func(ctx context.Context) error { p.set.Restore(ctx); return nil },
-		Close: func() error { p.set.Close(); return nil },
+		Close: func() error {
+			for _, t := range p.set.List() {
+				if info := t.Info(); info.Durable && info.Alive && dir != "" {
+					a.Warn("%s (%s) keeps running in tmux; resume this session to use or close it", info.ID, info.Label)
+				}
+			}
+			p.set.Close()
+			return nil
+		},
 	}
 }
 

@@ -138,6 +138,7 @@ func TestDurableTerminalSurvivesKill(t *testing.T) {
 	first.Kill()
 	harness.Eventually(t, "the plain terminal's end", shellEnds)
 
+	harness.Contains(t, w.Expect(0, "-c", "-p", "/terminals").Stderr, "term-1 (server) keeps running")
 	w.Expect(0, "-c", "-p", "go on")
 	results := w.Model.Last().Results()
 	harness.Contains(t, results[0].Text, "term-1 [tmux, durable] alive — server, in "+w.Workspace, "term-2 [pty, not durable] exited")

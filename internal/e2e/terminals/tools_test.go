@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/harness"
 )
 
@@ -73,7 +74,10 @@ func TestBackgroundSendIsAJob(t *testing.T) {
 }
 
 func TestPersistentShell(t *testing.T) {
-	w, live := open(t)
+	t.Parallel()
+	w := harness.New(t, nil)
+	w.Write(w.AgentDir+"/settings.json", `{"shellCommandPrefix": "n=0"}`)
+	live := w.Open(app.Options{})
 	run := func(command string) string { return live.ToolOK("bash_persistent", args{"command": command}) }
 	if got := run("mkdir sub; cd sub; n=1") + run("echo $n ${PWD##*/}; false"); got != "[exit code: 0]1 sub\n[exit code: 1]" {
 		t.Errorf("got %q", got)
@@ -86,6 +90,6 @@ func TestPersistentShell(t *testing.T) {
 	if state := w.Sh("ps -o stat= -p $(cat pid) || true"); state != "" && !strings.HasPrefix(state, "Z") {
 		t.Errorf("the shell's child is still there: %s", state)
 	}
-	harness.Contains(t, run("echo n=$n.; n=2; exit 4"), "n=.\n[exit code: 4]", "the shell exited")
-	harness.Contains(t, run("echo n=$n."), "n=.\n[exit code: 0]")
+	harness.Contains(t, run("echo n=$n.; n=2; exit 4"), "n=0.\n[exit code: 4]", "the shell exited")
+	harness.Contains(t, run("echo n=$n."), "n=0.\n[exit code: 0]")
 }
