@@ -51,11 +51,14 @@ var (
 
 func (b *broker) serve() {
 	table := handlers()
+	defer blockSignals()()
+	// Hands the processor straight to and fro; older kernels lack it.
+	_ = unix.IoctlSetInt(b.listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	for {
 		c := &call{broker: b}
 		switch err := b.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&c.notification)); {
 		case err == nil:
-			go func() { c.answer(table[c.number](c)) }() // opening a FIFO can block
+			c.answer(table[c.number](c))
 		case errors.Is(err, unix.EINTR):
 		case !errors.Is(err, unix.ENOENT) || b.deserted():
 			return
@@ -101,14 +104,13 @@ func (c *call) answerWith(fd, openFlags int) error {
 		id                        uint64
 		flags, source, _, fdFlags uint32
 	}{id: c.id, flags: unix.SECCOMP_ADDFD_FLAG_SEND, source: uint32(fd), fdFlags: uint32(openFlags & unix.O_CLOEXEC)}
-	// A signal would interrupt the wait for the caller, and lose its answer.
-	defer blockSignals()()
 	if err := c.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&request)); err != nil {
 		return err
 	}
 	return errAnswered
 }
 
+// blockSignals shields answerWith, whose answer a signal would lose.
 func blockSignals() (restore func()) {
 	runtime.LockOSThread()
 	all, before := unix.Sigset_t{Val: [16]uint64{^uint64(0)}}, unix.Sigset_t{}

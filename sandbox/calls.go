@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"maps"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -89,14 +90,22 @@ func (c *call) open(dirArg, nameArg, flags, modeArg int) error {
 	if !c.grants(path) || flags&unix.O_PATH != 0 || strings.HasSuffix(c.text(nameArg), "/") {
 		return errToKernel
 	}
-	return inFolder(path, func(dir int, name string) error {
+	open := func(dir int, name string) error {
 		fd, err := unix.Openat(dir, name, flags|unix.O_NOFOLLOW|unix.O_NOCTTY|unix.O_CLOEXEC, c.masked(modeArg))
 		if err != nil {
 			return err
 		}
 		defer unix.Close(fd) //nolint:errcheck // The caller has its own copy.
 		return c.answerWith(fd, flags)
-	})
+	}
+	if info, err := os.Lstat(path); err != nil || info.Mode().Type() != os.ModeNamedPipe {
+		return inFolder(path, open)
+	}
+	go func() { // a FIFO opens only once it has a reader
+		defer blockSignals()()
+		c.answer(inFolder(path, open))
+	}()
+	return errAnswered
 }
 
 func (c *call) truncate() error {

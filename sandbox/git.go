@@ -75,22 +75,49 @@ func resolveFrom(base, path string) string {
 	return resolve(path)
 }
 
-// controls lists the files through which git can be made to run a command.
-func (r repository) controls() []area {
+// gitControls lists the files through which git can be made to run a command,
+// in the workspace's repository and in those of its immediate subfolders.
+func gitControls(own repository, workspace string) []area {
 	var list []area
+	var global []setting
 	if home, err := os.UserHomeDir(); err == nil {
 		list = append(list, area{filepath.Join(home, ".gitconfig"), fileArea}, area{filepath.Join(home, ".config/git"), folderArea})
+		global = append(readConfig(filepath.Join(home, ".gitconfig")), readConfig(filepath.Join(home, ".config/git/config"))...)
 	}
-	if r.top == "" {
-		return list
+	repositories := []repository{own}
+	entries, _ := os.ReadDir(workspace)
+	for _, entry := range entries {
+		if top := filepath.Join(workspace, entry.Name()); entry.IsDir() && isFolder(filepath.Join(top, ".git")) {
+			repositories = append(repositories, findRepository(top))
+		}
 	}
-	if dotGit := filepath.Join(r.top, ".git"); !isFolder(dotGit) {
-		list = append(list, area{dotGit, fileArea})
-	}
-	if len(r.folders) > 0 {
+	for _, r := range repositories {
+		if dotGit := filepath.Join(r.top, ".git"); r.top != "" && !isFolder(dotGit) {
+			list = append(list, area{dotGit, fileArea})
+		}
+		if len(r.folders) == 0 {
+			continue
+		}
 		list = append(list, folderControls(r.folders[len(r.folders)-1], r.top)...)
+		for _, s := range global {
+			if s.key == "core.hookspath" {
+				list = append(list, hooksFolder(r.top, s.value)...)
+			}
+		}
 	}
 	return list
+}
+
+// hooksFolder is what a core.hooksPath setting protects.
+func hooksFolder(top, setting string) []area {
+	if setting == "" {
+		return nil
+	}
+	folder := resolveFrom(top, setting)
+	if strings.HasSuffix(folder, "/.husky/_") {
+		folder = filepath.Dir(folder) // husky's hooks only call those beside their folder
+	}
+	return []area{{folder, folderArea}}
 }
 
 func folderControls(folder, top string) []area {
@@ -105,7 +132,7 @@ func folderControls(folder, top string) []area {
 				list = append(list, area{dotGit, fileArea})
 			}
 		case "core.hookspath":
-			list = append(list, area{resolveFrom(top, s.value), folderArea})
+			list = append(list, hooksFolder(top, s.value)...)
 		case "include.path", "includeif.path":
 			list = append(list, area{resolveFrom(folder, s.value), fileArea})
 		case "extensions.worktreeconfig":

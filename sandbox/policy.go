@@ -95,9 +95,14 @@ func (p Policy) areas() areas {
 		return a
 	}
 	a.writable = slices.Concat([]string{a.workspace}, a.git.folders, resolveAll(p.Writable))
-	named := append(a.git.controls(), area{filepath.Join(a.workspace, ".pi"), folderArea})
+	named := append(gitControls(a.git, a.workspace), area{filepath.Join(a.workspace, ".pi"), folderArea})
 	for _, path := range p.Protected {
 		named = append(named, area{path, folderArea})
+	}
+	for _, protected := range named {
+		if protected.kind == folderArea {
+			named = append(named, linksIn(protected.path, linkDepth)...)
+		}
 	}
 	for _, protected := range named {
 		// A link is protected as well as its target.
@@ -109,6 +114,24 @@ func (p Policy) areas() areas {
 		}
 	}
 	return a
+}
+
+// linkDepth reaches hooks/pre-commit and extensions/name, which are often links.
+const linkDepth = 2
+
+// linksIn lists the targets of the links in a folder.
+func linksIn(folder string, depth int) []area {
+	entries, _ := os.ReadDir(folder)
+	var targets []area
+	for _, entry := range entries {
+		path := filepath.Join(folder, entry.Name())
+		if entry.IsDir() && depth > 1 {
+			targets = append(targets, linksIn(path, depth-1)...)
+		} else if entry.Type() == os.ModeSymlink {
+			targets = append(targets, area{resolve(path), fileArea})
+		}
+	}
+	return targets
 }
 
 // allows reports whether a resolved path may be written.

@@ -23,6 +23,7 @@ func commands() []command {
 	return []command{
 		{name: "plugins", usage: "list|set", summary: "List, disable and configure packs", run: runPlugins},
 		{name: "drift", usage: "PATH", summary: "Compare dsh-compat.json with a DeepSeek Harness checkout", run: runDrift},
+		{name: "jobs", usage: "[--json | kill <job>... | kill --all]", summary: "List or kill the jobs that sessions left running", run: runJobs},
 		{name: "auth", run: refuse("Pi's auth command", "set the provider's key variable, or use /login in the TUI")},
 		{name: "config", run: refuse("Pi's config command", "edit settings.json and pi-dsh.json in the agent folder")},
 		{name: "update", run: refuse("Pi's update command", "install pi-dsh or the package again")},

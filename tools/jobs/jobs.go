@@ -10,12 +10,14 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/text"
 	"github.com/pi-dsh/pi-dsh/jobs"
 )
 
 const (
 	defaultWait = 30 * time.Second
 	maxWait     = 600 * time.Second
+	reasonChars = 200
 )
 
 type pack struct {
@@ -134,7 +136,7 @@ func (k killed) String() string {
 }
 
 func (p pack) kill(ctx context.Context, _ *agent.Call, in killArgs) (killed, error) {
-	status, wasRunning, err := p.table.Kill(ctx, in.ID, in.Reason)
+	status, wasRunning, err := p.table.Kill(ctx, in.ID, text.Clip(text.OneLine(in.Reason), reasonChars))
 	if err != nil {
 		return killed{}, explain(err)
 	}

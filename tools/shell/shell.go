@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"os/exec"
 	"reflect"
 	"strings"
@@ -188,6 +189,11 @@ func (o Options) Bash(script, dir string) jobs.Command {
 }
 
 func pwsh(script, dir string) jobs.Command {
+	// pwsh makes these on its first run, and crashes if a sandbox does not let it.
+	if home, err := os.UserHomeDir(); err == nil {
+		_ = os.MkdirAll(cmp.Or(os.Getenv("XDG_CACHE_HOME"), home+"/.cache")+"/powershell", 0o755)
+		_ = os.MkdirAll(cmp.Or(os.Getenv("XDG_DATA_HOME"), home+"/.local/share")+"/powershell/Modules", 0o755)
+	}
 	// Left to itself, pwsh turns any program's failure into exit code 1.
 	const keepExitCode = "\n\nif (-not $?) { if ($LASTEXITCODE) { exit $LASTEXITCODE } else { exit 1 } }"
 	return jobs.Command{

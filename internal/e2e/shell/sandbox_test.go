@@ -10,6 +10,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/harness"
+	"github.com/pi-dsh/pi-dsh/internal/modeltest"
 	"github.com/pi-dsh/pi-dsh/internal/testenv"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 )
@@ -58,14 +59,16 @@ func TestNoToolWritesOutsideTheWorkspace(t *testing.T) {
 	equal(t, w.Sh("ls -A . "+out+" | xargs; cat "+cache+"/entry"), ".: inside link "+out+":\nb")
 }
 
-func TestPwshIsConfined(t *testing.T) {
+func TestPwshIsConfinedFromItsFirstRun(t *testing.T) {
 	needRunner(t)
 	testenv.Need(t, "pwsh")
 	w := newWorld(t)
 	out := outside(w)
-	use(w.Open(app.Options{Sandbox: "workspace-write"}), "pwsh", call{Command: "'a' > inside; 'b' > " + out + "/x"})
+	w.Env = append(w.Env, "HOME="+out, "PI_CODING_AGENT_DIR="+w.AgentDir)
+	w.Model.SetScript(modeltest.Replies(modeltest.Call("pwsh", call{Command: "'a' > inside; 'b' > " + out + "/x"}), modeltest.Say("done")))
+	w.Expect(0, "--sandbox", "workspace-write", "-p", "go")
 	if !w.Exists("inside") || w.Exists(out+"/x") {
-		t.Errorf("wrote inside: %t, outside: %t", w.Exists("inside"), w.Exists(out+"/x"))
+		t.Errorf("wrote inside: %t, outside: %t\n%s", w.Exists("inside"), w.Exists(out+"/x"), results(w))
 	}
 }
 

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"text/tabwriter"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/text"
+	"github.com/pi-dsh/pi-dsh/jobs"
+)
+
+const jobsUsage = `Usage:
+  pi-dsh jobs [--json]         List every session's jobs that still have processes
+  pi-dsh jobs kill <job>...    Kill jobs, named as in the list, or by id alone if that is unique
+  pi-dsh jobs kill --all`
+
+func runJobs(_ context.Context, in *invocation, args []string) error {
+	left := jobs.Leftovers(app.JobsDir(in.agentDir))
+	if len(args) > 0 && args[0] == "list" {
+		args = args[1:]
+	}
+	switch {
+	case len(args) == 0:
+		return listJobs(in.stdout, left)
+	case slices.Contains(args, "--help") || slices.Contains(args, "-h"):
+		_, err := fmt.Fprintln(in.stdout, jobsUsage)
+		return err
+	case slices.Equal(args, []string{"--json"}):
+		return json.NewEncoder(in.stdout).Encode(append([]jobs.Leftover{}, left...))
+	case slices.Equal(args, []string{"kill", "--all"}):
+		return killJobs(in, left)
+	case args[0] == "kill" && len(args) > 1:
+		chosen, err := chooseJobs(left, args[1:])
+		if err != nil {
+			return err
+		}
+		return killJobs(in, chosen)
+	}
+	return usagef("jobs does not take %q\n%s", strings.Join(args, " "), jobsUsage)
+}
+
+// jobName uses the end of the session's id, because its start is only a time.
+func jobName(job jobs.Leftover) string { return text.Tail(job.Session, 8) + "/" + job.ID }
+
+func listJobs(w io.Writer, left []jobs.Leftover) error {
+	if len(left) == 0 {
+		_, err := fmt.Fprintln(w, "No jobs are running.")
+		return err
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "JOB\tSTATE\tAGE\tPID\tFOLDER\tLABEL")
+	for _, job := range left {
+		state := string(job.State)
+		if job.State != jobs.Running {
+			state += ", children alive"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\t%s\n", text.Inert(jobName(job)), state, time.Since(job.Started).Round(time.Second), job.PID,
+			text.OneLine(text.Inert(job.Dir)), text.OneLine(text.Inert(job.Label)))
+	}
+	return table.Flush()
+}
+
+// chooseJobs checks every name before anything is killed.
+func chooseJobs(left []jobs.Leftover, names []string) ([]jobs.Leftover, error) {
+	var chosen []jobs.Leftover
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		session, id, qualified := strings.Cut(name, "/")
+		if !qualified {
+			session, id = "", name
+		}
+		matches := slices.DeleteFunc(slices.Clone(left), func(job jobs.Leftover) bool {
+			return job.ID != id || !strings.HasSuffix(job.Session, session) && !strings.HasPrefix(job.Session, session)
+		})
+		switch len(matches) {
+		case 0:
+			return nil, fmt.Errorf("no running job is called %q; pi-dsh jobs lists them", name)
+		case 1:
+			chosen = append(chosen, matches[0])
+		default:
+			return nil, usagef("%d sessions have a job %q; name one as pi-dsh jobs lists it, such as %s", len(matches), name, jobName(matches[0]))
+		}
+	}
+	return chosen, nil
+}
+
+func killJobs(in *invocation, chosen []jobs.Leftover) error {
+	if len(chosen) == 0 {
+		return listJobs(in.stdout, nil)
+	}
+	grace := config.Default().JobKillGrace
+	// A broken pi-dsh.json must not stand between a user and a runaway job.
+	if cfg, _, err := config.Load(in.agentDir); err == nil {
+		grace = cfg.JobKillGrace
+	}
+	errs := make([]error, len(chosen))
+	var kills sync.WaitGroup
+	for i, job := range chosen {
+		kills.Go(func() {
+			if errs[i] = job.Kill("by the user, with pi-dsh jobs", grace.Duration()); errs[i] == nil {
+				fmt.Fprintln(in.stdout, "Killed", text.Inert(jobName(job)))
+			}
+		})
+	}
+	kills.Wait()
+	return errors.Join(errs...)
+}
