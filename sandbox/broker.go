@@ -183,6 +183,6 @@ func inFolder(path string, do func(dir int, name string) error) error {
 	if err != nil {
 		return err
 	}
-	defer unix.Close(dir) //nolint:errcheck // Nothing was written to it.
+	defer unix.Close(dir)
 	return do(dir, filepath.Base(path))
 }

@@ -95,7 +95,7 @@ func (c *call) open(dirArg, nameArg, flags, modeArg int) error {
 		if err != nil {
 			return err
 		}
-		defer unix.Close(fd) //nolint:errcheck // The caller has its own copy.
+		defer unix.Close(fd)
 		return c.answerWith(fd, flags)
 	}
 	if info, err := os.Lstat(path); err != nil || info.Mode().Type() != os.ModeNamedPipe {
@@ -118,7 +118,7 @@ func (c *call) truncate() error {
 		if err != nil {
 			return err
 		}
-		defer unix.Close(fd) //nolint:errcheck // Nothing was written to it.
+		defer unix.Close(fd)
 		return unix.Ftruncate(fd, int64(c.args[1]))
 	})
 }

@@ -40,7 +40,7 @@ func runLandlock(a areas, argv []string, signals <-chan os.Signal) (int, error) 
 	if err != nil {
 		return 0, err
 	}
-	defer os.RemoveAll(scratch) //nolint:errcheck // What is left is the system's to clear.
+	defer os.RemoveAll(scratch)
 	a.writable = append(a.writable, resolve(scratch))
 	if shared := resolve("/dev/shm"); !within(a.workspace, shared) {
 		a.writable = append(a.writable, shared)

@@ -17,10 +17,11 @@ import (
 // The launcher is a copy of this program that stays outside the sandbox for as
 // long as one command runs. It prepares the confinement and tidies up after it,
 // so both happen even if the agent has gone in the meantime.
+const launcherRole proc.Role = "sandbox"
+
 const (
-	launcherRole   proc.Role = "sandbox"
-	launcherPrefix           = "pi-dsh sandbox: "
-	launcherFailed           = 125
+	launcherPrefix = "pi-dsh sandbox: "
+	launcherFailed = 125
 )
 
 func init() { launcherRole.Play(launcherMain) }

@@ -36,7 +36,7 @@ func holdPlace(protected area) (_ func(), err error) {
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
-			return releaseParent, nil //nolint:nilerr // A link or an unreadable file is no placeholder.
+			return releaseParent, nil
 		}
 		_ = syscall.Flock(int(held.Fd()), syscall.LOCK_SH) // without locks, nobody removes it
 		if !stillAt(held, protected.path) {
