@@ -77,8 +77,20 @@ const (
 // Empty reports whether there is nothing in it.
 func (d Draft) Empty() bool { return d.buffer == "" }
 
+// StartsWith reports whether the typed text begins with a prefix.
+func (d Draft) StartsWith(prefix string) bool { return strings.HasPrefix(d.buffer, prefix) }
+
 // Text returns the whole text, with pastes in full.
 func (d Draft) Text() string { return d.expand(d.buffer) }
+
+// Typed returns the text outside the atoms.
+func (d Draft) Typed() string {
+	parts := strings.Split(d.buffer, atomMark)
+	for i := 1; i < len(parts); i += 2 {
+		parts[i] = " "
+	}
+	return strings.Join(parts, "")
+}
 
 // BeforeCaret returns the typed text before the caret, back to the nearest atom.
 func (d Draft) BeforeCaret() string {
@@ -125,6 +137,9 @@ func (e *Editor) SetText(s string) { e.replace(0, len(e.buffer), clean(s), other
 
 // Prepend puts a draft before the content, with a blank line between them.
 func (e *Editor) Prepend(d Draft) {
+	if d.Empty() {
+		return
+	}
 	parts := strings.Split(d.buffer, atomMark)
 	for i := 1; i < len(parts); i += 2 {
 		parts[i] = e.addAtom(d.atom(parts[i]))
@@ -182,4 +197,17 @@ func (e *Editor) replace(from, to int, with string, kind edit) {
 		e.undo = append(e.undo[max(len(e.undo)-maxUndo, 0):], e.Draft)
 	}
 	e.buffer, e.caret, e.last = e.buffer[:from]+with+e.buffer[to:], from+len(with), kind
+}
+
+// Rewrite replaces the content with an edited copy of its text. Images whose labels are still in it stay attached.
+func (e *Editor) Rewrite(edited string) {
+	done, rest := "", clean(edited)
+	for i, part := range strings.Split(e.buffer, atomMark) {
+		if i%2 == 1 && e.atom(part).image != nil {
+			if before, after, kept := strings.Cut(rest, e.atom(part).label); kept {
+				done, rest = done+before+atomMark+part+atomMark, after
+			}
+		}
+	}
+	e.replace(0, len(e.buffer), done+rest, other)
 }

@@ -80,8 +80,8 @@ func Parse(written string) (key string, valid bool) {
 	if other, renamed := map[string]string{"escape": "esc", "return": "enter", "pageup": "pgup", "pagedown": "pgdown", "clear": "begin"}[base]; renamed {
 		base = other
 	}
-	named := strings.Fields("esc enter tab space backspace delete insert begin home end pgup pgdown up down left right f1 f2 f3 f4 f5 f6 f7 f8 f9 f10 f11 f12")
-	return key + base, valid && (utf8.RuneCountInString(base) == 1 || slices.Contains(named, base))
+	isNamed := slices.ContainsFunc(named(), func(code rune) bool { return tea.Key{Code: code}.Keystroke() == base })
+	return key + base, valid && (utf8.RuneCountInString(base) == 1 || isNamed)
 }
 
 // Name spells a key press, as in "ctrl+alt+left".
@@ -114,4 +114,30 @@ func (m Map) Label(action Action) string {
 		return bound[0]
 	}
 	return ""
+}
+
+// Press makes the key press that a name stands for.
+func Press(written string) (press tea.KeyPressMsg, valid bool) {
+	name, valid := Parse(written)
+	for modifier, held := range map[string]tea.KeyMod{"ctrl+": tea.ModCtrl, "alt+": tea.ModAlt, "shift+": tea.ModShift, "super+": tea.ModSuper} {
+		if strings.Contains(name, modifier) {
+			name, press.Mod = strings.Replace(name, modifier, "", 1), press.Mod|held
+		}
+	}
+	press.Code, _ = utf8.DecodeRuneInString(name)
+	for _, code := range named() {
+		if (tea.Key{Code: code}).Keystroke() == name {
+			press.Code = code
+		}
+	}
+	return press, valid
+}
+
+// named lists the keys that have a word for a name.
+func named() []rune {
+	return []rune{
+		tea.KeyEscape, tea.KeyEnter, tea.KeyTab, tea.KeySpace, tea.KeyBackspace, tea.KeyDelete, tea.KeyInsert, tea.KeyBegin,
+		tea.KeyHome, tea.KeyEnd, tea.KeyPgUp, tea.KeyPgDown, tea.KeyUp, tea.KeyDown, tea.KeyLeft, tea.KeyRight,
+		tea.KeyF1, tea.KeyF2, tea.KeyF3, tea.KeyF4, tea.KeyF5, tea.KeyF6, tea.KeyF7, tea.KeyF8, tea.KeyF9, tea.KeyF10, tea.KeyF11, tea.KeyF12,
+	}
 }

@@ -34,6 +34,8 @@ func (v *View) draw(b *block) []string {
 		return b.reply.draw(l, l.Thinking != b.flipped)
 	case b.call != nil:
 		return v.drawCall(b, b.call)
+	case b.shell != nil:
+		return drawExecution(l, b.shell, b.runs, l.Tools != b.flipped)
 	case b.entry == nil:
 		return nil
 	case b.entry.Type == session.TypeCustom:

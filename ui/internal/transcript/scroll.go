@@ -64,9 +64,6 @@ func (v *View) scrollTo(p place) {
 // Scroll moves by lines; up is negative. At the end, the view follows new output again.
 func (v *View) Scroll(lines int) { v.scrollTo(v.step(v.first(), lines)) }
 
-// Page is how many lines one page up or down moves.
-func (v *View) Page() int { return max(v.height-2, 1) }
-
 // ToStart shows the start.
 func (v *View) ToStart() { v.scrollTo(place{}) }
 

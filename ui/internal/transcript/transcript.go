@@ -27,6 +27,8 @@ type block struct {
 	entry *session.Entry
 	reply *reply
 	call  *call
+	shell *llm.Execution
+	runs  bool // the shell command has not ended
 	note  func(Look) []string
 
 	flipped bool // folded the other way than the look says
@@ -68,20 +70,27 @@ type View struct {
 
 	streaming *block
 	running   map[string]*block // by call id
+	shells    []*block
 
 	viewport
 	search    search
 	selection selection
 }
 
-// New shows a log's branch, after a greeting if there is one. Subscribe to its agent first; see [View.Apply].
+// New shows a log's branch after a greeting; either may be nil. Events for entries that it has already do no harm.
 func New(log *session.Log, greeting func(Look) []string) *View {
 	v := &View{log: log, running: map[string]*block{}, blocks: []*block{{note: greeting}}}
+	if log == nil {
+		return v
+	}
 	for _, e := range log.Branch() {
 		v.store(e)
 	}
 	return v
 }
+
+// Look returns how blocks are drawn.
+func (v *View) Look() Look { return v.look }
 
 // SetLook changes how blocks are drawn, and keeps the reader's place.
 func (v *View) SetLook(look Look) {
@@ -175,14 +184,46 @@ func (v *View) track(e agent.Event) {
 	b.changed()
 }
 
-// Shell shows the user's own command while it runs. Call update with all of
-// its output so far, and drop once it has ended, when its entry takes over.
-func (v *View) Shell(command string) (update func(output string), drop func()) {
-	run := &llm.Execution{Command: command}
-	b := &block{}
-	b.note = func(l Look) []string { return drawExecution(l, run, true, l.Tools != b.flipped) }
-	v.blocks = append(v.blocks, b)
-	return func(output string) { run.Output = output; b.changed() }, func() { b.note = nil; b.changed() }
+// Shell shows the user's own command while it runs. Call update with its output
+// so far, and end with how it went, or nil if it could not start.
+func (v *View) Shell(command string, excluded bool) (update func(output string), end func(*llm.Message)) {
+	b := &block{shell: &llm.Execution{Command: command, ExcludeFromContext: excluded}, runs: true}
+	v.blocks, v.shells = append(v.blocks, b), append(v.shells, b)
+	update = func(output string) {
+		if b.entry == nil {
+			b.shell.Output = output
+			b.changed()
+		}
+	}
+	return update, func(m *llm.Message) {
+		if b.shell, b.runs = nil, false; b.entry == nil && m != nil {
+			b.shell = m.Execution
+		}
+		b.changed()
+	}
+}
+
+// inProgress returns the block that has stood for an entry until now, or nil.
+func (v *View) inProgress(e *session.Entry) (b *block) {
+	if e.Role == llm.RoleAssistant {
+		b, v.streaming = v.streaming, nil
+		return b
+	}
+	if len(v.running)+len(v.shells) == 0 {
+		return nil
+	}
+	m, err := v.log.Message(e)
+	if err != nil || m == nil {
+		return nil
+	}
+	if i := slices.IndexFunc(v.shells, func(b *block) bool { return b.shell != nil && m.Execution != nil && b.shell.Command == m.Command }); i >= 0 {
+		b = v.shells[i]
+		v.shells = slices.Delete(v.shells, i, i+1)
+	} else if m.Role == llm.RoleToolResult {
+		b = v.running[m.ToolCallID]
+		delete(v.running, m.ToolCallID)
+	}
+	return b
 }
 
 func (v *View) store(e *session.Entry) {
@@ -193,21 +234,12 @@ func (v *View) store(e *session.Entry) {
 	if foreign := e.Type == session.TypeCustom && !strings.HasPrefix(e.CustomType, "pi-dsh/"); !foreign && !e.HasMessage() {
 		return
 	}
-	var b *block
-	switch {
-	case e.Role == llm.RoleAssistant:
-		b, v.streaming = v.streaming, nil
-	case e.Role == llm.RoleToolResult && len(v.running) > 0:
-		if m, err := v.log.Message(e); err == nil && m != nil {
-			b = v.running[m.ToolCallID]
-			delete(v.running, m.ToolCallID)
-		}
-	}
+	b := v.inProgress(e)
 	if b == nil {
 		b = &block{}
 		v.blocks = append(v.blocks, b)
 	}
-	b.entry, b.reply, b.call = e, nil, nil
+	b.entry, b.reply, b.call, b.shell = e, nil, nil, nil
 	b.changed()
 }
 
@@ -229,6 +261,18 @@ func (v *View) lines(index int) []string {
 		}
 	}
 	return b.lines
+}
+
+// EndsInFailure reports whether the last message is a broken-off reply, which says so itself:
+// with this error or, if that is nil, because it was stopped.
+func (v *View) EndsInFailure(cause error) bool {
+	for _, b := range slices.Backward(v.blocks) {
+		if b.entry != nil && b.entry.HasMessage() {
+			m, err := v.log.Message(b.entry)
+			return err == nil && m != nil && m.Failed() && (cause == nil || m.ErrorMessage == cause.Error())
+		}
+	}
+	return false
 }
 
 // Tail returns the conversation's last lines, and whether that is all of it.

@@ -1,0 +1,177 @@
+package dashboard
+
+import (
+	"context"
+	"image"
+	"io"
+	"strings"
+	"sync"
+
+	tea "charm.land/bubbletea/v2"
+	uv "github.com/charmbracelet/ultraviolet"
+	"github.com/charmbracelet/x/ansi"
+	"github.com/charmbracelet/x/vt"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/ui/internal/keys"
+	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
+	"github.com/pi-dsh/pi-dsh/ui/internal/screen"
+)
+
+// maxTypeAhead is how many keys and pastes may wait for a program that does not read them.
+const maxTypeAhead = 4096
+
+// consolePage is one of the agent's terminals in the user's hands. Its output
+// is emulated, so none of it reaches the real terminal as it is. Keys go to the
+// console and nowhere else.
+type consolePage struct {
+	screen *screen.Screen
+	title  string
+	size   image.Point
+	detach context.CancelFunc
+	orders chan func(agent.Console) error
+
+	mu                sync.Mutex // guards the fields below
+	emulator          *vt.Emulator
+	modes             map[ansi.Mode]bool
+	repaintWasOrdered bool
+}
+
+func attach(d *Dashboard, item agent.Item) {
+	s := d.screen
+	ctx, cancel := context.WithCancel(s.Life())
+	size := image.Pt(s.Width, max(s.Height-1, 1))
+	p := &consolePage{
+		screen: s, title: paint.Label(item.Text), size: size, detach: cancel, orders: make(chan func(agent.Console) error, maxTypeAhead),
+		emulator: vt.NewEmulator(size.X, size.Y), modes: map[ansi.Mode]bool{},
+	}
+	p.emulator.SetScrollbackSize(1)
+	p.emulator.SetCallbacks(vt.Callbacks{
+		EnableMode:  func(mode ansi.Mode) { p.modes[mode] = true },
+		DisableMode: func(mode ansi.Mode) { delete(p.modes, mode) },
+	})
+	s.Open(p)
+	s.Go(func(context.Context) func() {
+		console, err := item.Attach(size.X, size.Y)
+		said := "Detached"
+		if err != nil {
+			said = "Error: " + err.Error()
+		} else if p.serve(ctx, console) {
+			said = "The terminal has ended"
+		}
+		return func() { s.Close(p); s.Say(said) }
+	})
+}
+
+// serve reports whether the terminal ended before the user left it.
+func (p *consolePage) serve(ctx context.Context, console agent.Console) (ended bool) {
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	// The terminal's own emulator has answered its program's queries already.
+	helpers.Go(func() { _, _ = io.Copy(io.Discard, p.emulator) })
+	helpers.Go(func() {
+		<-ctx.Done()
+		_ = console.Close() // nothing more is wanted of it
+	})
+	helpers.Go(func() {
+		for {
+			select {
+			case order := <-p.orders:
+				_ = order(console) // a console that has ended also ends the read below
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	defer func() {
+		p.detach()
+		if replies, closes := p.emulator.InputPipe().(io.Closer); closes {
+			_ = replies.Close()
+		}
+	}()
+	_, _ = io.Copy(p, console)
+	return ctx.Err() == nil
+}
+
+// Write takes the terminal's output, off the loop.
+func (p *consolePage) Write(output []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.repaintWasOrdered {
+		p.repaintWasOrdered = true
+		p.screen.Post(func() {})
+	}
+	return p.emulator.Write(output)
+}
+
+func (p *consolePage) order(order func(agent.Console) error) {
+	select {
+	case p.orders <- order:
+	default:
+		p.screen.Say("The terminal is not reading its input")
+	}
+}
+
+func (p *consolePage) send(input string) {
+	p.order(func(c agent.Console) error {
+		_, err := io.WriteString(c, input)
+		return err
+	})
+}
+
+func (p *consolePage) mode(mode ansi.Mode) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.modes[mode]
+}
+
+func (p *consolePage) Closed()            { p.detach() }
+func (p *consolePage) Mouse(tea.MouseMsg) {}
+
+func (p *consolePage) Key(press tea.KeyPressMsg) {
+	if p.screen.Keys.Is(press, keys.Detach) {
+		p.screen.Close(p)
+	} else {
+		p.send(keys.Bytes(press, p.mode(ansi.ModeCursorKeys)))
+	}
+}
+
+func (p *consolePage) Paste(s string) {
+	if p.mode(ansi.ModeBracketedPaste) {
+		s = ansi.BracketedPasteStart + s + ansi.BracketedPasteEnd
+	}
+	p.send(s)
+}
+
+func (p *consolePage) View(width, height int) screen.Frame {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.repaintWasOrdered = false
+	// A question that covers part of the page does not resize the program under it.
+	if size := image.Pt(p.screen.Width, max(p.screen.Height-1, 1)); size != p.size {
+		p.size = size
+		p.emulator.Resize(size.X, size.Y)
+		p.order(func(c agent.Console) error { return c.Resize(size.X, size.Y) })
+	}
+	t := p.screen.Theme
+	bar := paint.Spread(paint.Join(" · ", "Typing into "+p.title, p.screen.Toast), p.screen.Keys.Label(keys.Detach)+" detaches", width-2)
+	frame := screen.Frame{Lines: []string{t.Warn.With(paint.Reverse).On(" " + bar + " ")}}
+	for y := range min(height-1, p.size.Y) {
+		frame.Add(p.row(y))
+	}
+	if at := p.emulator.CursorPosition(); !p.emulator.CursorHidden() {
+		frame.Caret = new(image.Pt(at.X, at.Y+1))
+	}
+	return frame
+}
+
+// row keeps the cells' text and style, and drops their links.
+func (p *consolePage) row(y int) string {
+	line := make(uv.Line, p.size.X)
+	for x := range line {
+		if cell := p.emulator.CellAt(x, y); cell != nil {
+			line[x] = uv.Cell{Content: strings.TrimSuffix(paint.Clean(cell.Content), "\n"), Style: cell.Style, Width: cell.Width}
+		}
+	}
+	return line.Render()
+}

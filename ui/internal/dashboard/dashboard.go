@@ -1,0 +1,311 @@
+// Package dashboard draws the packs' widgets: in a strip above the editor, and
+// as the full-screen /dsh. It knows them only as data.
+package dashboard
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	tea "charm.land/bubbletea/v2"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/ui/internal/dialog"
+	"github.com/pi-dsh/pi-dsh/ui/internal/keys"
+	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
+	"github.com/pi-dsh/pi-dsh/ui/internal/screen"
+)
+
+const (
+	// pollInterval is how often an open dashboard rereads what changes without an event: logs, screens, ages.
+	pollInterval = 500 * time.Millisecond
+	// splitWidth is the width from which the chosen item's detail stands beside the list.
+	splitWidth = 110
+)
+
+// address names an item across refreshes, so that a key never acts on one that has slid under the cursor.
+type address struct{ widget, item string }
+
+type entry struct {
+	address
+	agent.Item
+}
+
+// Dashboard is the overview page.
+type Dashboard struct {
+	screen *screen.Screen
+	source func() []agent.Widget
+
+	widgets []agent.Widget
+	entries []entry
+	chosen  address
+	first   int
+	detail  string // of the chosen item
+	opened  *textPage
+
+	poll            *time.Timer
+	reading, closed bool
+}
+
+// Open shows the dashboard. source is called off the loop.
+func Open(s *screen.Screen, now []agent.Widget, source func() []agent.Widget) {
+	d := &Dashboard{screen: s, source: source}
+	d.Show(now)
+	s.Open(d)
+	d.refresh()
+}
+
+// Show replaces the widgets.
+func (d *Dashboard) Show(widgets []agent.Widget) {
+	was := d.position()
+	d.widgets, d.entries = widgets, nil
+	for _, w := range widgets {
+		for i, item := range w.Items {
+			if w.Title != "" {
+				d.entries = append(d.entries, entry{address{w.ID + "/" + w.Title, cmp.Or(item.ID, fmt.Sprint(i))}, item})
+			}
+		}
+	}
+	if d.position() < 0 && len(d.entries) > 0 && d.opened == nil {
+		d.chosen, d.detail = d.entries[min(max(was, 0), len(d.entries)-1)].address, ""
+	}
+}
+
+func (d *Dashboard) position() int {
+	return slices.IndexFunc(d.entries, func(e entry) bool { return e.address == d.chosen })
+}
+
+func (d *Dashboard) item() agent.Item {
+	if at := d.position(); at >= 0 {
+		return d.entries[at].Item
+	}
+	return agent.Item{}
+}
+
+func (d *Dashboard) refresh() {
+	if d.reading || d.closed {
+		return
+	}
+	if d.poll != nil {
+		d.poll.Stop()
+	}
+	d.reading = true
+	chosen, read := d.chosen, d.item().Detail
+	if d.opened == nil && d.screen.Width < splitWidth {
+		read = nil
+	}
+	page := d.opened
+	d.screen.Go(func(context.Context) func() {
+		detail := ""
+		if read != nil {
+			detail = paint.Clean(read())
+		}
+		widgets := d.source()
+		return func() {
+			d.reading = false
+			if d.Show(widgets); chosen != d.chosen || page != d.opened {
+				d.refresh()
+				return
+			}
+			if read != nil {
+				d.detail = detail
+			}
+			d.poll = d.screen.After(pollInterval, d.refresh)
+		}
+	})
+}
+
+// Closed implements [screen.Page].
+func (d *Dashboard) Closed() { d.closed = true }
+
+// Paste implements [screen.Layer].
+func (d *Dashboard) Paste(string) {}
+
+// Mouse implements [screen.Page].
+func (d *Dashboard) Mouse(event tea.MouseMsg) {
+	if lines := screen.Wheel(event); lines != 0 {
+		d.choose(min(max(d.position()+cmp.Compare(lines, 0), 0), len(d.entries)-1))
+	}
+}
+
+func (d *Dashboard) choose(position int) {
+	if position >= 0 && position < len(d.entries) {
+		d.chosen, d.detail = d.entries[position].address, ""
+		d.refresh()
+	}
+}
+
+// Key implements [screen.Layer].
+func (d *Dashboard) Key(press tea.KeyPressMsg) {
+	bound := d.screen.Keys
+	switch by, name := d.screen.ListMove(press, 10), keys.Name(press); {
+	case by != 0:
+		d.choose(dialog.Step(d.position(), by, len(d.entries)))
+	case name == "tab" || name == "right":
+		d.jump(1)
+	case name == "shift+tab" || name == "left":
+		d.jump(-1)
+	case bound.Is(press, keys.Confirm) && d.position() >= 0:
+		d.open()
+	case d.act(press):
+	case bound.Match(press, keys.Cancel, keys.Dashboard) != "" || name == "q":
+		d.screen.Close(d)
+	}
+}
+
+// jump goes to the first item of the next widget, or of the previous one.
+func (d *Dashboard) jump(direction int) {
+	at := d.position()
+	for range d.entries {
+		at = dialog.Step(at, direction, len(d.entries))
+		if widget := d.entries[at].widget; widget != d.chosen.widget {
+			d.choose(slices.IndexFunc(d.entries, func(e entry) bool { return e.widget == widget }))
+			return
+		}
+	}
+}
+
+func (d *Dashboard) open() {
+	switch item := d.item(); {
+	case item.Attach != nil:
+		attach(d, item)
+	case item.Transcript != nil:
+		openConversation(d, item)
+	default:
+		d.opened = &textPage{dashboard: d, item: item, following: item.Tone == agent.Active}
+		d.screen.Open(d.opened)
+		d.refresh()
+	}
+}
+
+// act runs the chosen item's action for a key, if it has one.
+func (d *Dashboard) act(press tea.KeyPressMsg) bool {
+	item := d.item()
+	at := slices.IndexFunc(item.Actions, func(a agent.Action) bool { return a.Key == keys.Name(press) })
+	if at < 0 {
+		return false
+	}
+	action := item.Actions[at]
+	run := func(input string) {
+		d.screen.Go(func(ctx context.Context) func() {
+			said, err := action.Run(ctx, input)
+			if err != nil {
+				said = "Error: " + err.Error()
+			}
+			return func() { d.screen.Say(said); d.refresh() }
+		})
+	}
+	switch {
+	case action.Prompt != "":
+		dialog.Ask(d.screen, agent.Question{Kind: agent.Line, Title: action.Prompt}, run)
+	case action.Confirm:
+		dialog.Ask(d.screen, agent.Question{Kind: agent.Confirm, Title: action.Label + "?", Detail: item.Text}, run)
+	default:
+		run("")
+	}
+	return true
+}
+
+func actionHints(item agent.Item) (pairs []string) {
+	for _, a := range item.Actions {
+		pairs = append(pairs, paint.Label(a.Key), strings.ToLower(paint.Label(a.Label)))
+	}
+	return pairs
+}
+
+// page frames a body, drawn in the size that it is given, with a title and the keys that work.
+func page(s *screen.Screen, title, aside string, hints []string, width, height int, body func(width, height int) []string) screen.Frame {
+	t := s.Theme
+	foot := t.Hints(width-2, hints...)
+	if s.Toast != "" {
+		foot = t.Warn.On(s.Toast)
+	}
+	frame := screen.Frame{Lines: []string{t.Panel.Behind(" "+paint.Spread(t.Accent.With(paint.Bold).On(title), t.Muted.On(paint.Fit(aside, width-4-min(paint.Width(title), width/2))), width-2), width)}}
+	frame.Add(paint.Indent(paint.Height(body(width-2, max(height-2, 0)), height-2), " ", " ")...)
+	frame.Add(t.Panel.Behind(" "+paint.Fit(foot, width-2), width))
+	return frame
+}
+
+// View implements [screen.Layer].
+func (d *Dashboard) View(width, height int) screen.Frame {
+	item, verb := d.item(), "open"
+	if item.Attach != nil {
+		verb = "take over"
+	}
+	hints := []string{d.screen.Keys.Label(keys.Cancel), "close"}
+	if len(d.entries) > 0 {
+		hints = slices.Concat(hints, []string{d.screen.Keys.Label(keys.Confirm), verb}, actionHints(item), []string{"↑↓", "move", "tab", "next section"})
+	}
+	return page(d.screen, "Dashboard", paint.Label(agent.StatusLine(d.widgets)), hints, width, height, func(inner, height int) []string {
+		if width < splitWidth {
+			return d.list(inner, height)
+		}
+		half := (inner - 3) / 2
+		return paint.Beside([][]string{paint.Height(d.list(half, height), height), d.preview(item, half, height)}, half, d.screen.Theme.Border.On(" │ "))
+	})
+}
+
+func (d *Dashboard) preview(item agent.Item, width, height int) []string {
+	lines := describe(d.screen.Theme, item, width)
+	room := max(height-len(lines), 0)
+	detail := paint.Break(strings.TrimRight(d.detail, "\n"), width)
+	if item.Tone == agent.Active {
+		detail = detail[max(len(detail)-room, 0):]
+	}
+	return paint.Height(append(lines, detail...), height)
+}
+
+func describe(t *paint.Theme, item agent.Item, width int) []string {
+	lines := paint.Wrap(paint.Bold.On(paint.Clean(item.Text)), width)
+	if item.Note != "" {
+		lines = append(lines, paint.Wrap(t.Muted.On(paint.Clean(item.Note)), width)...)
+	}
+	return append(lines, "")
+}
+
+// list gives each widget as many rows as let all of them be seen at once.
+func (d *Dashboard) list(width, height int) []string {
+	t := d.screen.Theme
+	widgets := slices.DeleteFunc(slices.Clone(d.widgets), func(w agent.Widget) bool { return w.Title == "" })
+	needs := func(rows int) (total int) {
+		for _, w := range widgets {
+			total += 1 + min(len(w.Items), rows)
+		}
+		return total
+	}
+	rows := max(height, 1)
+	for rows > 1 && needs(rows) > height {
+		rows--
+	}
+	spaced := needs(rows)+len(widgets) <= height
+	var lines []string
+	chosen, chosenLine, before := d.position(), 0, 0
+	for _, w := range widgets {
+		first, aside := 0, ""
+		if at := chosen - before; at >= 0 && at < len(w.Items) {
+			first = paint.Window(0, at, rows, len(w.Items))
+		}
+		last := min(first+rows, len(w.Items))
+		if len(w.Items) == 0 {
+			aside = paint.Fit(paint.Label(cmp.Or(w.Empty, "none")), width/2)
+		} else if len(w.Items) > rows {
+			aside = fmt.Sprintf("%d–%d of %d", first+1, last, len(w.Items))
+		}
+		if spaced && len(lines) > 0 {
+			lines = append(lines, "")
+		}
+		lines = append(lines, paint.Rule(t.Border, paint.Bold.On(paint.Label(w.Title)), t.Muted.On(aside), width))
+		for i := first; i < last; i++ {
+			if before+i == chosen {
+				chosenLine = len(lines)
+			}
+			lines = append(lines, dialog.Row(t, itemLine(t, w.Items[i], width-2), before+i == chosen, width))
+		}
+		before += len(w.Items)
+	}
+	d.first = paint.Window(min(d.first, chosenLine-1), chosenLine, max(height, 1), len(lines))
+	return lines[min(d.first, len(lines)):]
+}

@@ -1,0 +1,219 @@
+package dialog
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+
+	tea "charm.land/bubbletea/v2"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/text"
+	"github.com/pi-dsh/pi-dsh/ui/internal/editor"
+	"github.com/pi-dsh/pi-dsh/ui/internal/keys"
+	"github.com/pi-dsh/pi-dsh/ui/internal/markdown"
+	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
+	"github.com/pi-dsh/pi-dsh/ui/internal/screen"
+)
+
+// Question shows an [agent.Question]. No letter answers one, only Enter on a row.
+type Question struct {
+	// Held says that keys do not reach it yet, because the user is still typing elsewhere.
+	Held bool
+
+	screen *screen.Screen
+	asked  agent.Question
+	answer func(agent.Answer)
+
+	options       []string // none while it takes text
+	chosen, first int      // chosen is -1 until a row is
+	field         editor.Editor
+
+	body       []string
+	bodyWidth  int
+	bodyTheme  *paint.Theme
+	top, shown int // of the body
+}
+
+// NewQuestion makes a dialog that calls answer once.
+func NewQuestion(s *screen.Screen, asked agent.Question, answer func(agent.Answer)) *Question {
+	q := &Question{screen: s, asked: asked, answer: answer}
+	switch asked.Kind {
+	case agent.Confirm:
+		if q.options = []string{"Yes", "No"}; asked.Command != "" {
+			q.chosen = 1
+		}
+	case agent.Review:
+		q.options = reviewOptions()
+	case agent.Select:
+		q.options = append([]string{}, asked.Options...)
+	case agent.Line, agent.Edit:
+		q.field.Masked = asked.Secret
+		q.field.SetText(asked.Default)
+	}
+	return q
+}
+
+func reviewOptions() []string { return []string{"Approve", "Ask for changes…"} }
+
+// Ask opens a question that the user's own action has led to. Cancelling it calls nothing.
+func Ask(s *screen.Screen, asked agent.Question, then func(text string)) {
+	var q *Question
+	q = NewQuestion(s, asked, func(answer agent.Answer) {
+		if s.Close(q); answer.OK {
+			then(answer.Text)
+		}
+	})
+	s.Open(q)
+}
+
+// Unchoose leaves no row chosen, so that an Enter meant for something else answers nothing.
+func (q *Question) Unchoose() { q.chosen = -1 }
+
+// Scroll moves the text above the choices, and reports false if there is no call for that.
+func (q *Question) Scroll(lines int) bool {
+	q.top += lines
+	return lines != 0 && len(q.body) > q.shown
+}
+
+// Key implements [screen.Layer].
+func (q *Question) Key(press tea.KeyPressMsg) {
+	bound := q.screen.Keys
+	page := max(q.shown-1, 1)
+	switch by := q.screen.ListMove(press, 2); {
+	case bound.Is(press, keys.Cancel) && q.asked.Kind == agent.Review && q.options == nil:
+		q.options = reviewOptions()
+	case bound.Is(press, keys.Cancel):
+		q.answer(agent.Answer{})
+	case q.Scroll(by / 2 * page): // only the page keys move by 2
+	case q.options == nil:
+		q.edit(press)
+	case by != 0 && q.chosen < 0:
+		q.chosen = 0
+	case by != 0:
+		q.chosen = Step(q.chosen, by, len(q.options))
+	case bound.Is(press, keys.Confirm) && q.chosen >= 0 && len(q.options) > 0:
+		q.choose()
+	}
+}
+
+func (q *Question) choose() {
+	switch {
+	case q.asked.Kind == agent.Select:
+		q.answer(agent.Answer{OK: true, Text: q.options[q.chosen]})
+	case q.asked.Kind == agent.Review && q.chosen == 1:
+		q.options = nil
+	default:
+		q.answer(agent.Answer{OK: q.chosen == 0})
+	}
+}
+
+func (q *Question) edit(press tea.KeyPressMsg) {
+	switch bound := q.screen.Keys; {
+	case bound.Is(press, keys.Submit):
+		q.answer(agent.Answer{OK: q.asked.Kind != agent.Review, Text: q.field.Text()})
+	case bound.Is(press, keys.NewLine) && q.asked.Kind != agent.Line:
+		q.field.Insert("\n")
+	default:
+		q.field.Key(bound, press)
+	}
+}
+
+// Paste implements [screen.Layer].
+func (q *Question) Paste(s string) {
+	switch {
+	case q.asked.Kind == agent.Line:
+		q.field.Insert(text.OneLine(s))
+	case q.options == nil:
+		q.field.Paste(s)
+	}
+}
+
+// exactly spells out what would be invisible. Dropping it would show one command and run another.
+func exactly(command string) string {
+	var b strings.Builder
+	for _, r := range command {
+		if r == '\n' || unicode.IsPrint(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString("‹" + strings.Trim(strconv.QuoteRuneToASCII(r), "'") + "›")
+		}
+	}
+	return b.String()
+}
+
+func (q *Question) drawBody(title string, width int) {
+	t := q.screen.Theme
+	if q.bodyWidth == width && q.bodyTheme == t {
+		return
+	}
+	q.body, q.bodyWidth, q.bodyTheme = nil, width, t
+	add := func(lines []string) {
+		if q.body != nil {
+			q.body = append(q.body, "")
+		}
+		q.body = append(q.body, lines...)
+	}
+	if paint.Width(title) > width-2 {
+		add(paint.Wrap(paint.Bold.On(paint.Clean(q.asked.Title)), width))
+	}
+	if detail := strings.TrimSpace(q.asked.Detail); q.asked.Kind == agent.Review {
+		add(markdown.Render(t, detail, width))
+	} else if detail != "" {
+		add(paint.Wrap(paint.Clean(detail), width))
+	}
+	if q.asked.Command != "" {
+		add(paint.Indent(paint.Break(paint.Bold.On(exactly(q.asked.Command)), width-2), t.Warn.On("$ "), "  "))
+	}
+}
+
+func (q *Question) controls(width, height int) screen.Frame {
+	if q.options == nil {
+		placeholder := paint.Label(q.asked.Placeholder)
+		if q.asked.Kind == agent.Review {
+			placeholder = cmp.Or(placeholder, "What should change?")
+		}
+		return Field(q.screen, &q.field, placeholder, width, height)
+	}
+	var frame screen.Frame
+	q.first = paint.Window(q.first, max(q.chosen, 0), height, len(q.options))
+	for i := q.first; i < min(q.first+height, len(q.options)); i++ {
+		frame.Add(Row(q.screen.Theme, paint.Label(q.options[i]), i == q.chosen && !q.Held, width))
+	}
+	return frame
+}
+
+// View implements [screen.Layer].
+func (q *Question) View(width, height int) screen.Frame {
+	t, bound, inner := q.screen.Theme, q.screen.Keys, width-2*paint.BoxInset
+	title := paint.Join(" asks: ", paint.Label(q.asked.From), paint.Label(q.asked.Title))
+	q.drawBody(title, inner)
+	controls := q.controls(inner, max(height/2-1, 2))
+	q.shown = max(min(len(q.body), height-len(controls.Lines)-3), 0)
+	q.top = max(min(q.top, len(q.body)-q.shown), 0)
+
+	var frame screen.Frame
+	frame.Add(q.body[q.top : q.top+q.shown]...)
+	if q.shown < len(q.body) {
+		frame.Add(t.Warn.On(fmt.Sprintf("lines %d–%d of %d · %s for more", q.top+1, q.top+q.shown, len(q.body), bound.Label(keys.ListPageDown))))
+	} else if q.shown > 0 {
+		frame.Add("")
+	}
+	frame.Stack(controls)
+
+	box := paint.Box{Ink: t.Warn, TopLeft: paint.Bold.On(title)}
+	switch {
+	case q.Held:
+		box.Ink, box.BottomLeft, frame.Caret = t.Border, t.Muted.On("waiting for a pause in your typing"), nil
+	case q.options == nil:
+		box.BottomLeft = t.Hints(inner-2, bound.Label(keys.Submit), "send", bound.Label(keys.Cancel), "cancel")
+	default:
+		box.BottomLeft = t.Hints(inner-2, "↑↓", "select", bound.Label(keys.Confirm), "confirm", bound.Label(keys.Cancel), "cancel")
+	}
+	if len(q.options) > len(controls.Lines) {
+		box.BottomRight = t.Muted.On(fmt.Sprintf("%d/%d", q.chosen+1, len(q.options)))
+	}
+	return frame.Boxed(box, width)
+}
