@@ -43,10 +43,7 @@ func (x extensionApp) ScopedModels() []config.Choice {
 	return scope
 }
 
-func (x extensionApp) resources() *resources.Set {
-	p := x.app.Session().Project()
-	return resources.Load(resources.Options{AgentDir: x.app.AgentDir, Cwd: p.Workspace, Trusted: p.Trusted, Settings: p.Settings})
-}
+func (x extensionApp) resources() *resources.Set { return x.app.Session().Project().Resources() }
 
 func (x extensionApp) PromptParts() extension.PromptParts {
 	set := x.resources()

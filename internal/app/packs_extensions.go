@@ -160,7 +160,7 @@ func (app *App) startHost(ctx context.Context, p *Project) (*extension.Host, err
 		return nil, err
 	}
 	opts := extension.Options{
-		ExtensionPolicy: p.Config.Extensions, Timeout: 30000, App: extensionApp{app}, Node: node, PiDir: piDir,
+		ExtensionPolicy: p.Config.Extensions, App: extensionApp{app}, Node: node, PiDir: piDir,
 		Workspace: p.Workspace, StateDir: app.StateDir(), Mode: string(app.Options.Mode), Flags: map[string]*string{},
 		AllowTool: app.Options.Tools.rule(p.Settings.DefaultTools),
 	}
@@ -195,7 +195,12 @@ func (app *App) settleFlags(host *extension.Host) error {
 	}
 	given := map[string]*string{}
 	maps.Copy(given, app.Options.ExtensionFlags)
+	var claimed []string
 	for _, flag := range registered {
+		claimed = append(claimed, flag.Name)
+		if value, typed := given[flag.Name]; typed && value == nil && flag.Type == "string" {
+			return UsageError{fmt.Errorf("the flag --%s of the extension %s needs a value", flag.Name, flag.Extension)}
+		}
 		if own := app.Options.claimableFlags()[flag.Name]; own != nil {
 			app.warn(fmt.Sprintf("the flag --%s of the extension %s replaces the built-in one", flag.Name, flag.Extension))
 			if *own != "" {
@@ -204,16 +209,7 @@ func (app *App) settleFlags(host *extension.Host) error {
 		}
 	}
 	app.Options.ExtensionFlags = given
-	for _, name := range slices.Sorted(maps.Keys(given)) {
-		i := slices.IndexFunc(registered, func(f extension.Flag) bool { return f.Name == name })
-		if i < 0 {
-			return UsageError{fmt.Errorf("unknown flag --%s; neither pi-dsh nor a loaded extension has it", name)}
-		}
-		if registered[i].Type == "string" && given[name] == nil {
-			return UsageError{fmt.Errorf("the flag --%s of the extension %s needs a value", name, registered[i].Extension)}
-		}
-	}
-	return nil
+	return app.Options.refuseUnclaimedFlags(claimed)
 }
 
 // trustByExtension lets the user's own extensions decide on a project, before anything of it is loaded.

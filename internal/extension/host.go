@@ -24,8 +24,7 @@ import (
 // Options are fixed for the life of a host.
 type Options struct {
 	config.ExtensionPolicy
-	App     App
-	Timeout config.Millis
+	App App
 	// Node is the program, and PiDir the package from which Pi's imports resolve.
 	Node, PiDir         string
 	Workspace, StateDir string

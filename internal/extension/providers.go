@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/tidwall/sjson"
@@ -15,6 +17,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/llm/codec"
 )
 
 // apiVirtual marks a model that an extension routes to others.
@@ -242,9 +245,16 @@ func (s nodeStreamer) Stream(ctx context.Context, req *llm.Request, emit func(ll
 	case reply == nil:
 		return nil, fmt.Errorf("the provider %s gave no reply", req.Model.Provider)
 	case reply.Failed():
-		return reply, &llm.Error{Message: reply.ErrorMessage}
+		return reply, failureOf(reply)
 	}
 	return reply, nil
+}
+
+// failureOf classes a failed reply, whose text starts with the HTTP status if Pi's library had one.
+func failureOf(reply *llm.Message) *llm.Error {
+	word, _ := agent.CutWord(reply.ErrorMessage)
+	status, _ := strconv.Atoi(strings.TrimSuffix(word, ":"))
+	return codec.Failure(status, reply.ErrorMessage)
 }
 
 // asProviderMessages leaves only the three roles that providers know.

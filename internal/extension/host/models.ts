@@ -1,8 +1,8 @@
 // ctx.modelRegistry. pi-dsh's catalog answers, and pi-dsh makes the model calls,
 // so they are retried, logged and counted in the budget like its own.
-import type { Api, AssistantMessage, Context, Model, SimpleStreamOptions } from "@earendil-works/pi-ai";
+import type { Api, AssistantMessage, Context, Model, Provider, SimpleStreamOptions } from "@earendil-works/pi-ai";
 import type * as Pi from "@earendil-works/pi-coding-agent";
-import { type Extension, excused, Unsupported } from "./extension.ts";
+import { type Extension, excused } from "./extension.ts";
 import { piModels, providers, registerProvider, registerVirtualModel, unregisterProvider, unregisterVirtualModel } from "./providers.ts";
 import { Reply } from "./reply.ts";
 import { piAi, supplied } from "./supplied.ts";
@@ -61,25 +61,27 @@ const find = (provider: string, id: string) => callNow<Model<Api> | undefined>("
 const list = (filter: { available?: boolean; provider?: string }) => callNow<Model<Api>[]>("models", filter);
 const hasAuth = (provider: string) => callNow<boolean>("hasAuth", provider);
 
-function provider(id: string): ReturnType<Registry["getProvider"]> {
-	type Builtins = { builtinProviders(): NonNullable<ReturnType<Registry["getProvider"]>>[] };
-	const builtins = () => (supplied("@earendil-works/pi-ai/providers/all") as Builtins).builtinProviders();
-	return providers.get(id)?.native ?? builtins().find((known) => known.id === id);
+const piProviders = () => (supplied("@earendil-works/pi-ai/providers/all") as { builtinProviders(): Provider[] }).builtinProviders();
+const provider = (id: string) => providers.get(id)?.native ?? piProviders().find((known) => known.id === id);
+
+/** pi-dsh's catalog has chat models only. Classifiers and image models are Pi's. */
+function ofType(type: string, providerId?: string) {
+	if (type === "chat") return list({ provider: providerId });
+	const known = [...piProviders(), ...[...providers.values()].flatMap(({ native }) => native ?? [])];
+	const models = known.filter(({ id }) => !providerId || id === providerId).flatMap((p) => p.getAllModels?.() ?? []);
+	return models.filter((model) => model.type === type);
 }
 
+const findOfType = (type: string, providerId: string, id: string) => ofType(type, providerId).find((model) => model.id === id) as never;
+
 export function modelRegistry(extension: Extension): Pi.ModelRegistry {
-	const refuse = (member: string): never => {
-		throw new Unsupported(extension, `ctx.modelRegistry.${member}`);
-	};
-	// pi-dsh's catalog has chat models only, and Pi's can be read only asynchronously.
-	const chatOnly = <T>(member: string, type: string, answer: () => unknown) => (type === "chat" ? (answer() as T) : refuse(`${member}("${type}")`));
 	const registry: Registry = {
 		getAll: () => list({}),
 		getAvailable: () => list({ available: true }),
 		find,
-		findOfType: (type, provider, id) => chatOnly("findOfType", type, () => find(provider, id)),
-		getModelOfType: (type, provider, id) => chatOnly("getModelOfType", type, () => find(provider, id)),
-		getModelsOfType: (type, provider) => chatOnly("getModelsOfType", type, () => list({ provider })),
+		findOfType,
+		getModelOfType: findOfType,
+		getModelsOfType: (type, provider) => ofType(type, provider) as never,
 		getAvailableOfType: async (type, provider, options) =>
 			type === "chat" ? (list({ available: true, provider }) as never) : (await piModels()).getAvailableOfType(type, provider, options),
 		hasConfiguredAuth: (model) => hasAuth(model.provider),

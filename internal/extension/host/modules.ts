@@ -124,6 +124,23 @@ function evaluate(file: string): Exports {
 	return module.exports;
 }
 
+/** An ES module that hands on a file's exports, so that Node and this loader share one instance of it. */
+function standIn(file: string): string {
+	const exports = evaluate(file);
+	Reflect.set(globalThis, Symbol.for(file), exports);
+	const each = Object.keys(exports).map((name, i) => `const v${i} = all[${JSON.stringify(name)}]; export { v${i} as ${JSON.stringify(name)} };`);
+	return `const all = globalThis[Symbol.for(${JSON.stringify(file)})]; ${each.join(" ")}`;
+}
+
+function sourceForNode(file: string): string {
+	try {
+		return standIn(file);
+	} catch (error) {
+		if (!(error instanceof Awaits)) throw error;
+		return callNow<{ code: string }>("transpile", { path: file, esm: true }).code;
+	}
+}
+
 let transpilingForNode = false;
 
 function transpileForNode(): void {
@@ -132,8 +149,7 @@ function transpileForNode(): void {
 	registerHooks({
 		load(url, context, next) {
 			if (!url.startsWith("file:") || !TYPESCRIPT.test(url)) return next(url, context);
-			const { code } = callNow<{ code: string }>("transpile", { path: fileURLToPath(url), esm: true });
-			return { format: "module", source: code, shortCircuit: true };
+			return { format: "module", source: sourceForNode(fileURLToPath(url)), shortCircuit: true };
 		},
 	});
 }

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"text/tabwriter"
+
+	"github.com/spf13/pflag"
+
+	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/packages"
+	"github.com/pi-dsh/pi-dsh/internal/text"
+)
+
+// packageCommand is what install, remove and list have in common.
+type packageCommand struct {
+	manager *packages.Manager
+	scope   packages.Scope
+	sources []string
+	trusted bool
+}
+
+const packageHelp = `Usage: pi-dsh install <source> [-l] | remove <source> [-l] | list
+
+A source is npm:name[@version], git:host/owner/repo[@ref], a URL or a path.
+
+`
+
+// withPackages parses the options and loads the settings for a package command.
+func withPackages(run func(context.Context, packageCommand, io.Writer) error) func(context.Context, *invocation, []string) error {
+	return func(ctx context.Context, in *invocation, args []string) error {
+		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+		flags.SetOutput(io.Discard)
+		local := flags.BoolP("local", "l", false, "Use the project's settings, not the user's")
+		approve := flags.BoolP("approve", "a", false, "Trust the project this time")
+		refuse := flags.Bool("no-approve", false, "Ignore the project's settings")
+		help := flags.BoolP("help", "h", false, "Show this help")
+		if err := flags.Parse(args); err != nil {
+			return usagef("%v; --help lists the options", err)
+		}
+		if *help {
+			_, err := fmt.Fprint(in.stdout, packageHelp, flags.FlagUsages())
+			return err
+		}
+		trust, err := config.ProjectTrust(in.agentDir, in.workspace)
+		if err != nil {
+			return err
+		}
+		c := packageCommand{scope: packages.User, sources: flags.Args(), trusted: !*refuse && (*approve || trust == config.Trusted)}
+		if *local {
+			if c.scope = packages.Project; !c.trusted {
+				return usagef("this project is not trusted, so its packages stay as they are; add --approve to trust it this time")
+			}
+		}
+		settings, warnings := config.LoadSettings(in.agentDir, in.workspace, c.trusted)
+		progress := func(step string) { fmt.Fprintln(in.stderr, text.Inert(step)) }
+		c.manager = &packages.Manager{AgentDir: in.agentDir, Workspace: in.workspace, Settings: settings, Progress: progress}
+		_, problems := c.manager.List()
+		for _, warning := range append(warnings, problems...) {
+			progress("warning: " + warning)
+		}
+		return run(ctx, c, in.stdout)
+	}
+}
+
+func (c packageCommand) each(out io.Writer, done string, change func(source string) error) error {
+	if len(c.sources) == 0 {
+		return usagef("name a source: npm:name[@version], git:host/owner/repo[@ref], a URL or a path")
+	}
+	for _, source := range c.sources {
+		if err := change(source); err != nil {
+			return fmt.Errorf("%s: %w", source, err)
+		}
+		fmt.Fprintln(out, done, source)
+	}
+	return nil
+}
+
+func installPackages(ctx context.Context, c packageCommand, out io.Writer) error {
+	return c.each(out, "Installed", func(source string) error { return c.manager.Install(ctx, source, c.scope) })
+}
+
+func removePackages(ctx context.Context, c packageCommand, out io.Writer) error {
+	return c.each(out, "Removed", func(source string) error { return c.manager.Remove(ctx, source, c.scope) })
+}
+
+func listPackages(_ context.Context, c packageCommand, out io.Writer) error {
+	if len(c.sources) > 0 {
+		return usagef("list takes no argument; to send this as a prompt, put -- before it")
+	}
+	configured, _ := c.manager.List()
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	if len(configured) == 0 {
+		fmt.Fprintln(table, "No packages are installed.")
+	}
+	for _, p := range configured {
+		path := c.manager.Path(p)
+		if path == "" {
+			path = "(missing)"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\n", p.Scope, text.Inert(p.Source), text.Inert(path))
+	}
+	if !c.trusted {
+		fmt.Fprintln(table, "The project is not trusted; --approve lists its packages too.")
+	}
+	return table.Flush()
+}
