@@ -13,6 +13,8 @@ const (
 	// lastWords is how long output may trail a command's exit, as it does when
 	// the command wrote through `>(tee log)`.
 	lastWords = 150 * time.Millisecond
+	// floodPause lets a wide pipe fill a little.
+	floodPause = 100 * time.Microsecond
 	// maxPipeBytes is the most that a pipe can hold.
 	maxPipeBytes = 1 << 20
 )
@@ -39,10 +41,15 @@ func copyUntil(out io.Writer, pipe *os.File, exit, stop <-chan struct{}) (open b
 	buffer := chunks.Get().(*chunk)
 	defer chunks.Put(buffer)
 	var err error
-	for err == nil {
+	wide := sync.OnceValue(func() bool { return widen(pipe) })
+	for total := 0; err == nil; {
 		var n int
 		if n, err = pipe.Read(buffer[:]); n > 0 {
 			_, _ = out.Write(buffer[:n])
+		}
+		// In a flood, waking for each small write costs the writer more than the copy does.
+		if total += n; total > maxPipeBytes && n < len(buffer) && wide() {
+			time.Sleep(floodPause)
 		}
 	}
 	close(finished)

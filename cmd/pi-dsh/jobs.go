@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,40 +11,43 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/spf13/pflag"
+
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/text"
 	"github.com/pi-dsh/pi-dsh/jobs"
 )
 
-const jobsUsage = `Usage:
-  pi-dsh jobs [--json]         List every session's jobs that still have processes
-  pi-dsh jobs kill <job>...    Kill jobs, named as in the list, or by id alone if that is unique
-  pi-dsh jobs kill --all`
+const jobsUsage = "jobs [--json | kill <job>... | kill --all]"
 
 func runJobs(_ context.Context, in *invocation, args []string) error {
-	left := jobs.Leftovers(app.JobsDir(in.agentDir))
-	if len(args) > 0 && args[0] == "list" {
-		args = args[1:]
-	}
-	switch {
-	case len(args) == 0:
-		return listJobs(in.stdout, left)
-	case slices.Contains(args, "--help") || slices.Contains(args, "-h"):
-		_, err := fmt.Fprintln(in.stdout, jobsUsage)
+	var asJSON, all bool
+	args, err := in.parseFlags(jobsUsage, args, func(flags *pflag.FlagSet) {
+		flags.BoolVar(&asJSON, "json", false, "list the jobs as JSON")
+		flags.BoolVar(&all, "all", false, "kill every session's jobs")
+	})
+	if err != nil {
 		return err
-	case slices.Equal(args, []string{"--json"}):
-		return json.NewEncoder(in.stdout).Encode(append([]jobs.Leftover{}, left...))
-	case slices.Equal(args, []string{"kill", "--all"}):
+	}
+	left := jobs.Leftovers(app.JobsDir(in.agentDir))
+	listing := !all && (len(args) == 0 || slices.Equal(args, []string{"list"}))
+	killing := !asJSON && len(args) > 0 && args[0] == "kill"
+	switch {
+	case listing && asJSON:
+		return in.printJSON(append([]jobs.Leftover{}, left...))
+	case listing:
+		return listJobs(in.stdout, left)
+	case killing && all && len(args) == 1:
 		return killJobs(in, left)
-	case args[0] == "kill" && len(args) > 1:
+	case killing && !all && len(args) > 1:
 		chosen, err := chooseJobs(left, args[1:])
 		if err != nil {
 			return err
 		}
 		return killJobs(in, chosen)
 	}
-	return usagef("jobs does not take %q\n%s", strings.Join(args, " "), jobsUsage)
+	return usagef("use pi-dsh %s", jobsUsage)
 }
 
 // jobName uses the end of the session's id, because its start is only a time.

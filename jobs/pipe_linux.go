@@ -1,0 +1,13 @@
+package jobs
+
+import (
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// widen makes a pipe as large as the system allows, and reports whether it could.
+func widen(pipe *os.File) bool {
+	raw, err := pipe.SyscallConn()
+	return err == nil && raw.Control(func(fd uintptr) { _, err = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, maxPipeBytes) }) == nil && err == nil
+}
