@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -25,7 +26,7 @@ type heard struct {
 }
 
 func open(t testing.TB, root string) *heard {
-	h := &heard{Table: NewTable(Options{Root: root, Session: "session", KillGrace: time.Second})}
+	h := &heard{Table: NewTable(Options{Root: root, Session: "session", KillGrace: 50 * time.Millisecond})}
 	tell := func(news string) error {
 		h.mu.Lock()
 		defer h.mu.Unlock()
@@ -234,5 +235,21 @@ func Benchmark500MB(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		must(table.Run(b.Context(), Shell{Command: Bash("yes 'a line of output' | head -c 500000000", "/")}, Foreground{MaxOutput: 50_000}))
+	}
+}
+
+func TestWithoutJobsTheTimeoutKillsAndCloseEndsWhatIsLeft(t *testing.T) {
+	root := t.TempDir()
+	table := open(t, root)
+	slow := must(table.Run(t.Context(), Shell{Command: Bash("sleep 600", root)}, Foreground{NoJob: true, Timeout: time.Millisecond}))
+	if !slow.TimedOut || slow.ExitCode != nil || slow.JobID != "" {
+		t.Errorf("got %+v", slow)
+	}
+	left := must(table.Run(t.Context(), Shell{Command: Bash("sleep 600 & printf $!", root)}, Foreground{NoJob: true, MaxOutput: 100}))
+	child := proc.Identify(must(strconv.Atoi(left.Output)))
+	before := child.Alive()
+	table.Close()
+	if !before || child.Alive() || len(must(os.ReadDir(root))) > 0 {
+		t.Errorf("alive before closing: %t, after: %t; files: %v", before, child.Alive(), must(os.ReadDir(root)))
 	}
 }

@@ -10,6 +10,8 @@ import (
 // that belongs to another user, may never go.
 const killWait = 5 * time.Second
 
+const tidyTime = 2 * time.Second
+
 // ID names one process for good. It can be stored, and never matches a later
 // process that was given the same number.
 type ID struct {
@@ -80,10 +82,14 @@ func (id ID) tree(known []ID) (inside, outside []ID) {
 // returns once all of it is gone. The caller need not be the parent.
 func (id ID) Stop(grace time.Duration) {
 	inside, outside := id.tree(nil)
-	signalAll(inside, syscall.SIGTERM, syscall.SIGCONT) // a stopped process cannot act on SIGTERM
-	killAt, outsideTold := time.Now().Add(grace), false
+	id.terminate(inside)
+	killAt, outsideTold, delay := time.Now().Add(grace), false, time.Duration(0)
 	for pause := time.Millisecond; len(inside)+len(outside) > 0; pause = min(2*pause, 50*time.Millisecond) {
-		// Whoever put a child in a session of its own gets to end it first.
+		// Whoever put a child in a session of its own gets to end it first,
+		// and a moment to tidy up after it has been killed.
+		if len(outside) > 0 {
+			delay = tidyTime
+		}
 		if len(inside) == 0 && !outsideTold {
 			signalAll(outside, syscall.SIGTERM, syscall.SIGCONT)
 			outsideTold = true
@@ -91,13 +97,28 @@ func (id ID) Stop(grace time.Duration) {
 		time.Sleep(pause)
 		inside, outside = id.tree(outside)
 		late := time.Since(killAt)
+		if late >= 0 {
+			signalAll(outside, syscall.SIGKILL)
+		}
+		if late >= delay {
+			signalAll(inside, syscall.SIGKILL)
+		}
 		if late > killWait {
 			return
 		}
-		if late >= 0 {
-			signalAll(slices.Concat(inside, outside), syscall.SIGKILL)
-		}
 	}
+}
+
+// terminate signals the group as one, so that a child being forked is not missed.
+func (id ID) terminate(members []ID) {
+	targets := slices.DeleteFunc(slices.Clone(members), func(member ID) bool {
+		group, err := syscall.Getpgid(member.PID)
+		return err == nil && group == id.PID
+	})
+	if len(targets) < len(members) {
+		targets = append(targets, ID{PID: -id.PID})
+	}
+	signalAll(targets, syscall.SIGTERM, syscall.SIGCONT) // a stopped process cannot act on SIGTERM
 }
 
 func signalAll(members []ID, signals ...syscall.Signal) {

@@ -5,12 +5,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/harness"
 	"github.com/pi-dsh/pi-dsh/internal/modeltest"
+	"github.com/pi-dsh/pi-dsh/internal/proc"
 	"github.com/pi-dsh/pi-dsh/internal/testenv"
 )
 
@@ -163,4 +165,17 @@ func TestPrintModeNamesTheJobsItLeavesAndHidesSecrets(t *testing.T) {
 		t.Error("the job did not outlive the program")
 	}
 	harness.Contains(t, w.Expect(app.ExitUsage, "--sandbox", "loose", "-p", "go").Stderr, "workspace-write")
+}
+
+func TestStubbornJobIsKilledAndLeavesNothing(t *testing.T) {
+	eachConfinement(t, func(w *harness.World, flags ...string) {
+		w.Configure(`{"jobKillGraceMs": 50}`)
+		crashAfter(w, call{Command: "trap '' TERM; touch ready; sleep 600", Background: true}, flags...)
+		harness.Eventually(w.T, "the job to start", func() bool { return w.Exists("ready") })
+		members := proc.Identify(leftovers(w)[0].PID).Tree()
+		w.Expect(0, "jobs", "kill", "--all")
+		if slices.ContainsFunc(members, proc.ID.Alive) || w.Sh("ls -A") != "ready" {
+			w.T.Errorf("some of %v live on, or files are left: %q", members, w.Sh("ls -A"))
+		}
+	})
 }
