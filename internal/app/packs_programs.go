@@ -4,11 +4,13 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/program"
 	"github.com/pi-dsh/pi-dsh/tools/code"
+	"github.com/pi-dsh/pi-dsh/tools/workflow"
 )
 
 func programRows() []row {
 	return []row{
 		{name: "code", build: (*Session).codePack},
+		{name: "workflow", build: (*Session).workflowPack},
 	}
 }
 
@@ -23,4 +25,13 @@ func (s *Session) programLimits() program.Limits {
 func (s *Session) codePack() *agent.Pack {
 	cfg := s.Config()
 	return code.Pack(s.Agent, code.Options{Sandbox: s.Sandbox, Limits: s.programLimits(), Persistent: cfg.PersistentPTC, Only: cfg.PTCOnly})
+}
+
+func (s *Session) workflowPack() *agent.Pack {
+	cfg, limits := s.Config(), s.programLimits()
+	limits.SyncTimeout = cfg.WorkflowSyncTimeout.Duration()
+	return workflow.Pack(s.Agent, workflow.Options{
+		Sandbox: s.Sandbox, Jobs: s.Jobs, Tree: s.Tree(), Capacity: cfg.MaxActiveSubagents,
+		Limits: limits, MaxAgents: cfg.WorkflowMaxAgents, MaxItems: cfg.WorkflowMaxItemsPerCall,
+	})
 }

@@ -71,7 +71,7 @@ func TestGuardsHoldInsidePrograms(t *testing.T) {
 	w.Expect(0, "-p", "go")
 	got := results(w)
 	harness.Contains(t, got[0], "FS_NOT_OBSERVED")
-	harness.Contains(t, got[1], "path")
+	harness.Contains(t, got[1], "invalid arguments for read")
 	harness.Contains(t, got[2], `no tool named \"run_code\"`, `no tool named \"subagent\"`)
 	harness.Contains(t, got[3], "TOOL_TIMEOUT", "went on")
 	if w.Read("a.txt") != "new" {

@@ -1,0 +1,184 @@
+package workflow
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/program"
+	"github.com/pi-dsh/pi-dsh/subagents"
+)
+
+// The codes of errors that end a script; prelude.js adds ITEM_CAP.
+const (
+	invalidArgument = "INVALID_ARGUMENT"
+	agentCap        = "AGENT_CAP"
+	budgetSpent     = "BUDGET_SPENT"
+)
+
+// keyOf names a request by what decides its answer, which a label or a timeout does not.
+func keyOf(spec subagents.Spec) string {
+	encoded, _ := json.Marshal([]any{spec.Task, spec.Cwd, spec.Model, spec.Preset, spec.Thinking, string(spec.OutputSchema), spec.RequireStructured}) // plain values always encode
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:16])
+}
+
+// agentCall is a call of agent(), as prelude.js sends it.
+type agentCall struct {
+	Phase string `json:"phase"`
+	Child struct {
+		Prompt             string          `json:"prompt"`
+		Task               string          `json:"task"`
+		Label              string          `json:"label"`
+		Cwd                string          `json:"cwd"`
+		Model              string          `json:"model"`
+		Preset             string          `json:"preset"`
+		ThinkingLevel      string          `json:"thinkingLevel"`
+		ThinkingLevelSnake string          `json:"thinking_level"`
+		TimeoutMs          float64         `json:"timeoutMs"`
+		TimeoutMsSnake     float64         `json:"timeout_ms"`
+		Schema             json.RawMessage `json:"schema"`
+		RequireStructured  bool            `json:"requireStructured"`
+	} `json:"child"`
+}
+
+func (r *run) parseCall(args json.RawMessage) (phase string, _ subagents.Spec, _ error) {
+	var call agentCall
+	decoder := json.NewDecoder(bytes.NewReader(args))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(&call)
+	in := call.Child
+	child := subagents.Spec{
+		Role: subagents.RoleWorkflow, Queue: true,
+		Task: cmp.Or(in.Prompt, in.Task), Label: cmp.Or(in.Label, r.Meta.Name), Cwd: in.Cwd, RequireStructured: in.RequireStructured,
+		Choices: subagents.Choices{
+			Model: in.Model, Preset: in.Preset,
+			Thinking: cmp.Or(in.ThinkingLevel, in.ThinkingLevelSnake), TimeoutMs: cmp.Or(in.TimeoutMs, in.TimeoutMsSnake),
+		},
+	}
+	if string(in.Schema) != "null" {
+		child.OutputSchema = in.Schema
+	}
+	switch wrongType, mistyped := errors.AsType[*json.UnmarshalTypeError](err); {
+	case mistyped:
+		err = fmt.Errorf("%s cannot be of type %s", strings.TrimPrefix(wrongType.Field, "child."), wrongType.Value)
+	case err != nil:
+		err = fmt.Errorf("%s; the options are label, cwd, model, preset, thinkingLevel, timeoutMs, schema and requireStructured", strings.TrimPrefix(err.Error(), "json: "))
+	case strings.TrimSpace(child.Task) == "":
+		err = errors.New("the prompt is empty")
+	}
+	return call.Phase, child, err
+}
+
+func refusal(err error) error {
+	return &program.Failure{Code: invalidArgument, Message: "agent(): " + strings.TrimPrefix(err.Error(), invalidArgument+": ")}
+}
+
+func (p *pack) capFailure() *program.Failure {
+	return &program.Failure{Code: agentCap, Message: fmt.Sprintf("one call may start %d agents at most (workflowMaxAgents)", p.MaxAgents)}
+}
+
+// admit decides, in the script's order, whether a call is answered from the record or by a new child.
+func (r *run) admit(ctx context.Context, _ string, args json.RawMessage) func() (any, error) {
+	phase, child, err := r.parseCall(args)
+	if err != nil {
+		return func() (any, error) { return nil, refusal(err) }
+	}
+	if value, recorded := r.finished.take(keyOf(child)); recorded {
+		r.count(phase, func(t *tally) { t.done++; t.reused++ })
+		return func() (any, error) { return value, nil }
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.halted == nil && r.started == r.pack.MaxAgents {
+		r.halted = r.pack.capFailure()
+	}
+	if r.halted != nil {
+		return func() (any, error) { return nil, r.drain() }
+	}
+	r.started++
+	r.children.Add(1)
+	r.count(phase, func(t *tally) { t.running++ })
+	return func() (any, error) {
+		value, err := r.runChild(ctx, phase, child)
+		r.children.Done()
+		if errors.Is(err, errHalted) {
+			err = r.drain()
+		}
+		return value, err
+	}
+}
+
+var errHalted = errors.New("the run is halted")
+
+// runChild gives nil, which the script sees as null, for a child that failed.
+func (r *run) runChild(ctx context.Context, phase string, child subagents.Spec) (any, error) {
+	value, err := valueOf(r.pack.Tree.Run(ctx, child))
+	r.count(phase, func(t *tally) { t.running-- })
+	switch {
+	case err == nil:
+		if err := runs.Append(r.pack.agent.Log(), change{Run: r.id, Child: &finishedChild{keyOf(child), value}}); err != nil {
+			return nil, r.halt(&program.Failure{Kind: program.Abort, Message: "a child's result cannot be recorded: " + err.Error()})
+		}
+		r.count(phase, func(t *tally) { t.done++ })
+		return value, nil
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case errors.Is(err, agent.ErrBudgetSpent):
+		return nil, r.halt(&program.Failure{Kind: program.Abort, Code: budgetSpent, Message: err.Error()})
+	case errors.Is(err, subagents.ErrInvalid):
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.started--
+		return nil, refusal(err)
+	}
+	r.progress.fail(phase, err)
+	r.write(fmt.Sprintf("[agent failed] %s: %v\n", child.Label, err))
+	return nil, nil
+}
+
+// valueOf is a child's structured result, or else its final text. One that
+// completed just as the run was stopped still counts: it has been paid for.
+func valueOf(report subagents.Report, err error) (json.RawMessage, error) {
+	switch {
+	case report.Status == subagents.Completed && report.Data != nil:
+		return report.Data, nil
+	case report.Status == subagents.Completed:
+		return llm.Marshal(report.Text)
+	case err != nil:
+		return nil, err
+	case report.Err != nil:
+		return nil, report.Err
+	}
+	return nil, errors.New(cmp.Or(report.Error, report.State()))
+}
+
+func (r *run) halt(why *program.Failure) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.halted == nil || r.halted.Kind != program.Abort {
+		r.halted = why
+	}
+	return errHalted
+}
+
+// drain lets the children that are being paid for finish, then says why no more
+// start. A script may catch its own cap, but not an abort.
+func (r *run) drain() error {
+	r.children.Wait()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.halted.Kind == program.Abort {
+		r.stop(r.halted)
+	}
+	return r.halted
+}

@@ -1,0 +1,151 @@
+package workflow
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/text"
+)
+
+const (
+	// maxPhases bounds the view of a script that names a phase for each item.
+	maxPhases    = 12
+	longestTitle = 80
+	longestCause = 300
+)
+
+// tally counts the calls of agent().
+type tally struct{ asked, running, done, reused, failed int }
+
+func (t tally) String() string {
+	if t.asked == 0 {
+		return ""
+	}
+	s := fmt.Sprintf("%d/%d done", t.done, t.asked)
+	if t.running > 0 {
+		s += fmt.Sprintf(", %d running", t.running)
+	}
+	if t.failed > 0 {
+		s += fmt.Sprintf(", %d failed", t.failed)
+	}
+	return s
+}
+
+type phase struct {
+	title string
+	tally
+}
+
+// progress is how far a run has come. A child counts in the phase that was
+// current when the script asked for it, so phases of a pipeline overlap.
+type progress struct {
+	mu      sync.Mutex
+	all     tally
+	phases  []phase // the latest, in order of first use
+	current string
+	tail    string // of the logs
+
+	dropped                   int
+	childFailure, itemFailure string // the first of each
+}
+
+func (p *progress) find(title string) int {
+	return slices.IndexFunc(p.phases, func(ph phase) bool { return ph.title == title })
+}
+
+func (p *progress) enter(title string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.current = title; p.find(title) < 0 {
+		p.phases = append(p.phases[max(len(p.phases)+1-maxPhases, 0):], phase{title: title})
+	}
+}
+
+func (p *progress) count(title string, update func(*tally)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	update(&p.all)
+	if i := p.find(title); i >= 0 {
+		update(&p.phases[i].tally)
+	}
+}
+
+func (p *progress) fail(title string, cause error) {
+	p.count(title, func(t *tally) { t.failed++ })
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.childFailure = cmp.Or(p.childFailure, text.Clip(text.OneLine(cause.Error()), longestCause))
+}
+
+func (p *progress) drop(cause string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.dropped++
+	p.itemFailure = cmp.Or(p.itemFailure, text.Clip(text.OneLine(cause), longestCause))
+}
+
+func (p *progress) print(lines string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.tail = text.Tail(p.tail+lines, longestLogs)
+}
+
+func (p *progress) printed() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return strings.TrimSpace(p.tail)
+}
+
+func (p *progress) total() tally {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.all
+}
+
+func (p *progress) failures() (firstChild string, dropped int, firstItem string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.childFailure, p.dropped, p.itemFailure
+}
+
+// rows shows the phases, as items under their run.
+func (p *progress) rows() []agent.Item {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var rows []agent.Item
+	for _, ph := range p.phases {
+		row := agent.Item{ID: ph.title, Text: text.Clip(text.OneLine(ph.title), longestTitle), Note: ph.String(), Depth: 1, Tone: agent.Done}
+		switch {
+		case ph.running > 0:
+			row.Tone = agent.Active
+		case ph.done+ph.failed < ph.asked:
+			row.Tone = agent.Pending
+		case ph.title == p.current:
+			row.Tone = agent.Active
+		case ph.failed > 0:
+			row.Tone = agent.Attention
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+// String is the progress of a foreground call: the last log line, then the phases and the total.
+func (p *progress) String() string {
+	var lines []string
+	logs := p.printed()
+	if last := logs[strings.LastIndexByte(logs, '\n')+1:]; last != "" && !strings.HasPrefix(last, "[phase] ") {
+		lines = append(lines, last)
+	}
+	for _, row := range p.rows() {
+		lines = append(lines, strings.TrimSpace(row.Tone.Mark()+" "+row.Text+"  "+row.Note))
+	}
+	if total := p.total(); total.asked > 0 {
+		lines = append(lines, "agents: "+total.String())
+	}
+	return strings.Join(lines, "\n")
+}

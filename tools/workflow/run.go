@@ -1,0 +1,176 @@
+package workflow
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/program"
+	"github.com/pi-dsh/pi-dsh/internal/spill"
+	"github.com/pi-dsh/pi-dsh/internal/text"
+)
+
+//go:embed prelude.js
+var prelude string
+
+const (
+	longestResult = 50_000
+	longestLogs   = 4000
+)
+
+// preludeData is what prelude.js is given.
+type preludeData struct {
+	Meta     *meta           `json:"meta"`
+	Args     json.RawMessage `json:"args,omitempty"`
+	MaxItems int             `json:"maxItems"`
+	// With more calls than this unanswered, the cap is certain to be passed.
+	MaxUnanswered int    `json:"maxUnanswered"`
+	CapMessage    string `json:"capMessage"`
+}
+
+// details are what front ends are told of a run.
+type details struct {
+	Run     string           `json:"run"`
+	Job     string           `json:"job,omitempty"`
+	Started int              `json:"agentsStarted"`
+	Reused  int              `json:"agentsReused"`
+	Failed  int              `json:"agentsFailed"`
+	Failure *program.Failure `json:"failure,omitempty"`
+}
+
+// run is one execution of a script.
+type run struct {
+	pack *pack
+	id   string
+	definition
+	finished results // by earlier executions, and not reused yet
+	progress progress
+
+	// Set by execute.
+	out     io.Writer
+	changed func()
+	stop    context.CancelCauseFunc
+
+	mu       sync.Mutex
+	started  int
+	halted   *program.Failure // why no more children start
+	children sync.WaitGroup
+}
+
+func (r *run) title() string { return fmt.Sprintf("%q (run %s)", text.OneLine(r.Meta.Name), r.id) }
+
+// execute runs the script to its end. Its lines go to out, and show is called as it progresses.
+func (r *run) execute(ctx context.Context, out io.Writer, show func()) agent.Result {
+	p := r.pack
+	defer p.release(r)
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	changed, stopShowing := program.Throttle(func() { show(); p.agent.Changed() })
+	defer stopShowing()
+	r.mu.Lock()
+	r.out, r.changed, r.stop = out, changed, stop
+	r.mu.Unlock()
+
+	limits := p.Limits
+	limits.ParallelCalls, limits.PendingCalls = p.Capacity, p.MaxAgents+r.finished.count()
+	outcome := program.Run(ctx, program.Request{
+		Backend: program.JS, Code: r.Script, Dir: p.agent.Workspace(), Sandbox: p.Sandbox, Mode: p.Sandbox.Mode(), Limits: limits,
+		Prelude: prelude, Data: preludeData{r.Meta, r.Args, p.MaxItems, limits.PendingCalls, p.capFailure().Message},
+		Call: r.admit, OnNote: r.noted, OnLog: r.write,
+	})
+
+	end := completed
+	if outcome.Failure != nil {
+		if end = failed; outcome.Failure.Kind == program.Abort {
+			end = stopped
+		}
+	}
+	if err := runs.Append(p.agent.Log(), change{Run: r.id, End: end}); err != nil {
+		p.agent.Warn("the end of workflow %s was not recorded: %v", r.title(), err)
+	}
+	total := r.progress.total()
+	result := agent.TextResult(r.report(outcome, end, total))
+	result.IsError = outcome.Failure != nil
+	result.Details = details{Run: r.id, Started: r.started, Reused: total.reused, Failed: total.failed, Failure: outcome.Failure}
+	return result
+}
+
+// noted takes what prelude.js says besides its calls.
+func (r *run) noted(name, note string) {
+	switch name {
+	case "phase":
+		r.progress.enter(note)
+		r.write("[phase] " + text.OneLine(note) + "\n")
+	case "log":
+		r.write(note + "\n")
+	case "dropped":
+		r.progress.drop(note)
+		r.write("[item failed] " + note + "\n")
+	case "queued":
+		r.count(note, func(t *tally) { t.asked++ })
+	}
+}
+
+func (r *run) write(lines string) {
+	_, _ = io.WriteString(r.out, lines) // a job's log reports its own faults
+	r.progress.print(lines)
+	r.changed()
+}
+
+func (r *run) count(phase string, update func(*tally)) {
+	r.progress.count(phase, update)
+	r.changed()
+}
+
+// headline is a failure on one line, led by its code if it has one.
+func headline(f *program.Failure) string {
+	shown := *f
+	if f.Code != "" {
+		shown.Kind, shown.Message = program.Kind(f.Code), strings.TrimPrefix(f.Message, "Error: ")
+	}
+	return text.Clip(text.OneLine(shown.Error()), 1000)
+}
+
+func (r *run) report(outcome program.Outcome, end string, total tally) string {
+	var b strings.Builder
+	add := func(holds bool, format string, args ...any) {
+		if holds {
+			fmt.Fprintf(&b, format, args...)
+		}
+	}
+	if outcome.Failure != nil {
+		add(true, "Error: %s\n", headline(outcome.Failure))
+	}
+	add(true, "Workflow %s %s: %s started", r.title(), end, text.Count(r.started, "agent"))
+	add(total.reused > 0, ", %d reused", total.reused)
+	childFailure, dropped, itemFailure := r.progress.failures()
+	add(total.failed > 0, ", %d failed and gave null (the first: %s)", total.failed, childFailure)
+	add(true, ".")
+	add(dropped > 0, "\n%s threw and became null (the first: %s).", text.Count(dropped, "item"), itemFailure)
+	add(outcome.Unfinished > 0 && outcome.Failure == nil, "\nThe script did not await %s, which it left unfinished.", text.Count(outcome.Unfinished, "agent"))
+	add(outcome.Failure != nil || total.failed > 0, "\nresume_from: %q runs it again, and pays only for unfinished agents.", r.id)
+	if outcome.Failure != nil {
+		logs := strings.TrimSpace(r.progress.printed() + "\n" + outcome.Stderr)
+		add(logs != "", "\nLogs so far:\n%s", logs)
+		return b.String()
+	}
+
+	value := string(outcome.Value)
+	if value == "" {
+		value = "null"
+	}
+	if room := longestResult - b.Len() - 1; len(value) > room {
+		a := r.pack.agent
+		if cut, err := spill.For(a.StateDir(), a.ID()).Text(r.id, value, room, 80); err == nil {
+			value = cut
+		} else {
+			a.Warn("the result of workflow %s stays whole, because it could not be saved: %v", r.title(), err)
+		}
+	}
+	return b.String() + "\n" + value
+}
