@@ -1,6 +1,8 @@
 package app
 
 import (
+	"strings"
+
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/program"
 	"github.com/pi-dsh/pi-dsh/tools/code"
@@ -9,8 +11,10 @@ import (
 
 func programRows() []row {
 	return []row{
-		{name: "code", build: (*Session).codePack},
-		{name: "workflow", build: (*Session).workflowPack},
+		{name: "code", about: "Programs that call tools", build: (*Session).codePack,
+			keys: strings.Fields("ptcOnly persistentPtc maxParallelSubCalls ptcGraceMs ptcMaxOutputBytes ptcMaxPendingCalls ptcMaxMessageBytes")},
+		{name: "workflow", about: "Scripts that send items through many children", build: (*Session).workflowPack, needs: []string{"jobs"},
+			keys: strings.Fields("workflowMaxAgents workflowMaxItemsPerCall workflowSyncTimeoutMs")},
 	}
 }
 

@@ -21,6 +21,8 @@ const (
 // tally counts the calls of agent().
 type tally struct{ asked, running, done, reused, failed int }
 
+func (t tally) unfinished() bool { return t.done+t.failed < t.asked }
+
 func (t tally) String() string {
 	if t.asked == 0 {
 		return ""
@@ -57,12 +59,17 @@ func (p *progress) find(title string) int {
 	return slices.IndexFunc(p.phases, func(ph phase) bool { return ph.title == title })
 }
 
-func (p *progress) enter(title string) {
+// enter reports whether the phase is news. A pipeline's stage names its phase once for each item.
+func (p *progress) enter(title string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.current = title; p.find(title) < 0 {
+	previous, i := p.current, p.find(title)
+	p.current = title
+	if i < 0 {
 		p.phases = append(p.phases[max(len(p.phases)+1-maxPhases, 0):], phase{title: title})
+		return true
 	}
+	return title != previous && !p.phases[i].unfinished()
 }
 
 func (p *progress) count(title string, update func(*tally)) {
@@ -122,7 +129,7 @@ func (p *progress) rows() []agent.Item {
 		switch {
 		case ph.running > 0:
 			row.Tone = agent.Active
-		case ph.done+ph.failed < ph.asked:
+		case ph.unfinished():
 			row.Tone = agent.Pending
 		case ph.title == p.current:
 			row.Tone = agent.Active

@@ -104,8 +104,9 @@ func (r *run) execute(ctx context.Context, out io.Writer, show func()) agent.Res
 func (r *run) noted(name, note string) {
 	switch name {
 	case "phase":
-		r.progress.enter(note)
-		r.write("[phase] " + text.OneLine(note) + "\n")
+		if r.progress.enter(note) {
+			r.write("[phase] " + text.OneLine(note) + "\n")
+		}
 	case "log":
 		r.write(note + "\n")
 	case "dropped":

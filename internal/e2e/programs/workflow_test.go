@@ -96,7 +96,7 @@ func TestHooksAndTheirErrors(t *testing.T) {
 		{`return await pipeline([1, 2], (v, item, i) => { if (i) throw new Error("mine"); return v + 1 }, (v, item, i) => [v, item, i])`, "1 item threw and became null (the first: Error: mine).\n[[2,1,0],null]"},
 		{"\nawait parallel([() => agent('a', {model: 'no/such'})])", "Error: INVALID_ARGUMENT at line 2"},
 		{`await pipeline([1], () => agent("a", {preset: "none"}))`, "Error: INVALID_ARGUMENT"},
-		{`await agent("a", {modle: "x"})`, `unknown field "modle"`},
+		{`await agent("a", {colour: "x"})`, `unknown field "colour"`},
 		{`await agent(7)`, "prompt cannot be of type number"},
 		{`await agent(" ")`, "the prompt is empty"},
 		{`await parallel([1])`, "parallel() takes functions"},
@@ -186,6 +186,35 @@ func TestABackgroundWorkflowCanBeKilledAndFails(t *testing.T) {
 	w.Expect(0, "-p", "go")
 	harness.Contains(t, results(w)[1], "killed")
 	harness.Contains(t, results(w)[3], "[status: failed", "mine", "resume_from")
+}
+
+func TestClosingTheSessionDoesNotCompleteABackgroundWorkflow(t *testing.T) {
+	t.Parallel()
+	lead := inTurn(workflow(`return await parallel(Array(20).fill(() => agent("a")))`, args{"run_in_background": true}))
+	w := harness.New(t, withChildren(lead, func(task string) modeltest.Reply { return answer(task).Stall() }))
+	p := w.Start("-p", "go")
+	harness.Eventually(t, "the lead to wait for eight children", func() bool { return w.Model.Count() == 10 })
+	p.Signal(syscall.SIGTERM)
+	p.Wait()
+	harness.Contains(t, w.Expect(0, "-c", "-p", "/dsh").Stdout, "stopped, 0 agents finished; resume_from "+runID(w))
+}
+
+func TestPlanModeBindsAWorkflowsChildren(t *testing.T) {
+	t.Parallel()
+	lead := inTurn(workflow(`return await agent("change it")`, nil))
+	w := harness.New(t, func(r *modeltest.Request) modeltest.Reply {
+		switch {
+		case taskOf(r) == "":
+			return lead(r)
+		case r.Step() == 0:
+			return modeltest.Call("write", args{"path": "made", "content": ""})
+		}
+		return modeltest.Say(r.Results()[0].Text)
+	})
+	w.Expect(0, "-p", "/plan look around")
+	if got := results(w)[0]; !strings.Contains(got, "refused in plan mode") || w.Exists("made") {
+		t.Errorf("got %s", got)
+	}
 }
 
 func TestResumePaysOnlyForUnfinishedChildren(t *testing.T) {
