@@ -21,6 +21,7 @@ type command struct {
 
 func commands() []command {
 	return []command{
+		{name: "schedule", usage: "run|list|history|delete|unit", summary: "Fire and manage the reminders of all sessions", run: runSchedule},
 		{name: "plugins", usage: "list|set", summary: "List, disable and configure packs", run: runPlugins},
 		{name: "drift", usage: "PATH", summary: "Compare dsh-compat.json with a DeepSeek Harness checkout", run: runDrift},
 		{name: "jobs", usage: "[--json | kill <job>... | kill --all]", summary: "List or kill the jobs that sessions left running", run: runJobs},

@@ -22,4 +22,17 @@ type Notifier interface {
 	Withdraw(key string) error
 	// Sent reports whether a notice with this Once has ever been queued.
 	Sent(once string) bool
+	// Fate tells what became of the notice with this Once.
+	Fate(once string) Fate
 }
+
+// Fate is how far a notice has got.
+type Fate int
+
+// The fates of a notice.
+const (
+	Unsent Fate = iota
+	Waiting
+	Delivered
+	Dropped // withdrawn, replaced, or removed by the user
+)

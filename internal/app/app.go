@@ -58,7 +58,7 @@ func Open(ctx context.Context, opts Options) (*App, error) {
 	app.warn(warnings...)
 	log := opts.Session.Log
 	if log == nil {
-		if log, err = app.firstLog(); err != nil {
+		if log, err = app.openAfterHost(ctx, opts.AskTrust, app.firstLog); err != nil {
 			return nil, err
 		}
 	}

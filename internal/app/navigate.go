@@ -59,7 +59,9 @@ func (app *App) Resume(ctx context.Context, path string) error {
 	if path == app.Session().Log().Path() {
 		return nil
 	}
-	return app.replace(ctx, Transition{Reason: Resume, Other: path}, func(*Session) (*session.Log, error) { return openLog(path) })
+	return app.replace(ctx, Transition{Reason: Resume, Other: path}, func(*Session) (*session.Log, error) {
+		return app.openAfterHost(ctx, app.FrontEnd().Asker, func() (*session.Log, error) { return openLog(path) })
+	})
 }
 
 // Fork replaces the session with a copy of its history before entry or, with at, up to and including it.

@@ -55,6 +55,11 @@ type Options struct {
 	NoExtensions bool
 	// ExtensionFlags are the long flags that pi-dsh does not know, without their dashes. A bare one is nil.
 	ExtensionFlags map[string]*string
+
+	// Waiting, if set, is told why Open waits, when there is no AskTrust to show it.
+	Waiting func(why string)
+	// grants bound a run by the reminder host.
+	grants []grant
 }
 
 // SessionOptions choose the first session. The zero value starts a new one.
@@ -72,8 +77,10 @@ type SessionOptions struct {
 
 // ToolOptions are Pi's flags for choosing tools.
 type ToolOptions struct {
-	Only, Exclude   []string
-	None, NoBuiltin bool
+	Only      []string `json:"only,omitempty"`
+	Exclude   []string `json:"exclude,omitempty"`
+	None      bool     `json:"none,omitempty"`
+	NoBuiltin bool     `json:"noBuiltin,omitempty"`
 }
 
 // ContextOptions are Pi's flags for the system prompt, skills and templates.

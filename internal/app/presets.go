@@ -101,7 +101,8 @@ func (s *Session) toolRule() func(*agent.Tool) bool {
 	p := s.Project()
 	selected := s.App.Options.Tools.rule(p.Settings.DefaultTools)
 	return func(t *agent.Tool) bool {
-		return selected(t) && (p.Preset.tools == nil || slices.Contains(p.Preset.tools, t.Name))
+		return selected(t) && !slices.ContainsFunc(s.App.Options.grants, func(g grant) bool { return !g.Tools.rule(p.Settings.DefaultTools)(t) }) &&
+			(p.Preset.tools == nil || slices.Contains(p.Preset.tools, t.Name))
 	}
 }
 

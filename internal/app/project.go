@@ -39,6 +39,9 @@ func (app *App) loadProject(ctx context.Context, workspace string, log *session.
 	if err != nil {
 		return nil, err
 	}
+	for _, g := range app.Options.grants {
+		g.bound(cfg)
+	}
 	overrides.Disabled = append(overrides.Disabled, app.Options.WithoutPacks...)
 	extended := !slices.Contains(overrides.Disabled, "extensions")
 	p := &Project{Workspace: workspace, Config: cfg}

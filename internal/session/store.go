@@ -32,10 +32,19 @@ type store struct {
 func lock(file *os.File) error {
 	err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 	if errors.Is(err, syscall.EWOULDBLOCK) {
-		return fmt.Errorf("%w: %s; close it there, or work on a copy with --fork", ErrLocked, file.Name())
+		return LockedError{file.Name()}
 	}
 	return err
 }
+
+// LockedError is [ErrLocked] with the file that it concerns.
+type LockedError struct{ Path string }
+
+func (e LockedError) Error() string {
+	return fmt.Sprintf("%v: %s; close it there, or work on a copy with --fork", ErrLocked, e.Path)
+}
+
+func (e LockedError) Unwrap() error { return ErrLocked }
 
 // read returns an entry's line, in buf if that is large enough.
 func (s *store) read(e *Entry, buf []byte) ([]byte, error) {

@@ -65,7 +65,7 @@ func (in *Inbox) waiting() []notice { return outboxes.Get(in.agent.Log()).waitin
 func (in *Inbox) Notify(n agent.Notice) error {
 	log := in.agent.Log()
 	entry, err := outboxes.Transact(log, func(box outbox) ([]session.Record, error) {
-		if box.sent[n.Once] {
+		if box.fate(n.Once) != agent.Unsent {
 			return nil, nil
 		}
 		return snapshot(append(box.without(func(old notice) bool { return n.Key != "" && old.Key == n.Key }), notice{
@@ -89,12 +89,15 @@ func (in *Inbox) Withdraw(key string) error {
 }
 
 // Sent reports whether a notice with this Once was ever queued.
-func (in *Inbox) Sent(once string) (sent bool) {
+func (in *Inbox) Sent(once string) bool { return in.Fate(once) != agent.Unsent }
+
+// Fate tells what became of the notice with this Once.
+func (in *Inbox) Fate(once string) (fate agent.Fate) {
 	_, _ = outboxes.Transact(in.agent.Log(), func(box outbox) ([]session.Record, error) { // appends nothing, so cannot fail
-		sent = box.sent[once]
+		fate = box.fate(once)
 		return nil, nil
 	})
-	return sent
+	return fate
 }
 
 func (in *Inbox) drop(which func(notice) bool) (dropped int, err error) {

@@ -37,8 +37,8 @@ type delivery struct {
 type outbox struct {
 	waiting []notice
 	lastID  int
-	// sent only grows, and is read only within Transact, so states share it.
-	sent map[string]bool
+	// delivered has a key for each Once ever queued. It is read only within Transact, so states share it.
+	delivered map[string]bool
 }
 
 var outboxes = &session.Fold[outbox]{
@@ -49,22 +49,40 @@ var outboxes = &session.Fold[outbox]{
 	Step: func(box outbox, e *session.Entry, line []byte) (outbox, error) {
 		if e.CustomType != outboxType {
 			ids, _ := session.Field[[]string](line, "details.notices") // other packs' messages have other details
-			box.waiting = box.without(func(n notice) bool { return slices.Contains(ids, n.ID) })
+			box.waiting = box.without(func(n notice) bool {
+				taken := slices.Contains(ids, n.ID)
+				if taken && n.Once != "" {
+					box.delivered[n.Once] = true
+				}
+				return taken
+			})
 			return box, nil
 		}
 		waiting, err := session.Field[[]notice](line, "data")
-		if box.waiting = waiting; box.sent == nil {
-			box.sent = map[string]bool{}
+		if box.waiting = waiting; box.delivered == nil {
+			box.delivered = map[string]bool{}
 		}
 		for _, n := range waiting {
 			number, _ := strconv.Atoi(strings.TrimPrefix(n.ID, "n"))
 			box.lastID = max(box.lastID, number)
 			if n.Once != "" {
-				box.sent[n.Once] = true
+				box.delivered[n.Once] = false
 			}
 		}
 		return box, err
 	},
+}
+
+func (box outbox) fate(once string) agent.Fate {
+	switch delivered, queued := box.delivered[once]; {
+	case !queued:
+		return agent.Unsent
+	case delivered:
+		return agent.Delivered
+	case slices.ContainsFunc(box.waiting, func(n notice) bool { return n.Once == once }):
+		return agent.Waiting
+	}
+	return agent.Dropped
 }
 
 func (box outbox) without(drop func(notice) bool) []notice {
