@@ -2,7 +2,6 @@ package app
 
 import (
 	"os"
-	"time"
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
@@ -13,7 +12,7 @@ import (
 func (app *App) newStreamer(settings *config.Settings) llm.Streamer {
 	return wire.New(wire.Options{
 		Credentials:     app.Catalog.Credentials,
-		IdleTimeout:     time.Duration(settings.HTTPIdleTimeout) * time.Millisecond,
+		IdleTimeout:     settings.HTTPIdleTimeout.Duration(),
 		ThinkingBudgets: settings.ThinkingBudgets,
 		LongCache:       os.Getenv("PI_CACHE_RETENTION") == "long",
 		BlockImages:     settings.Images.BlockImages,
