@@ -12,6 +12,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/colorprofile"
 	"github.com/charmbracelet/x/ansi"
+	"github.com/charmbracelet/x/term"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/app"
@@ -65,6 +66,9 @@ func newModel(life context.Context, quit func(), opts Options) *model {
 	}
 	m.Keys, _ = keys.Load("") // the defaults, until the agent folder is known
 	m.Width, m.Height, m.background = 80, 24, backgroundFromEnvironment()
+	if cols, rows, err := term.GetSize(os.Stdout.Fd()); err == nil && cols > 0 {
+		m.Width, m.Height = cols, rows // so that the first frame is right too
+	}
 	m.transcript, m.foreign.screen = transcript.New(nil, nil), m.Screen
 	m.restyle()
 	m.publish()

@@ -3,7 +3,9 @@ package ui
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -46,8 +48,8 @@ func (m *model) resume(path string) {
 
 // sessionList is the state of the picker of saved sessions.
 type sessionList struct {
-	found                    []session.Summary
-	everywhere, named, paths bool
+	found                                  []session.Summary
+	everywhere, named, paths, longestFirst bool
 }
 
 func (m *model) pickSession(file string) {
@@ -75,6 +77,12 @@ func (m *model) pickSession(file string) {
 	}
 	picker.Extras = []dialog.Extra[string]{
 		{Action: keys.Tab, Hint: "other folders", Run: func(*string) { list.everywhere = !list.everywhere; load() }},
+		{Action: keys.RenameSession, Hint: "rename", Run: func(path *string) {
+			if path != nil {
+				m.renameSession(*path, load)
+			}
+		}},
+		{Action: keys.SortSessions, Hint: "sort", Run: func(*string) { list.longestFirst = !list.longestFirst; show() }},
 		{Action: keys.SessionsNamed, Hint: "named only", Run: func(*string) { list.named = !list.named; show() }},
 		{Action: keys.SessionPaths, Hint: "files", Run: func(*string) { list.paths = !list.paths; show() }},
 	}
@@ -82,7 +90,27 @@ func (m *model) pickSession(file string) {
 	load()
 }
 
+func (m *model) renameSession(path string, then func()) {
+	s := m.session
+	dialog.Ask(m.Screen, agent.Question{Kind: agent.Line, Title: "Name the session"}, func(name string) {
+		m.perform("Renaming", func(context.Context) (func(), error) {
+			if name = text.OneLine(name); path == s.Log().Path() {
+				return then, s.SetName(name)
+			}
+			log, err := session.Open(path)
+			if err != nil {
+				return nil, err
+			}
+			_, err = log.Append(session.Record{Type: session.TypeSessionInfo, Name: name})
+			return then, errors.Join(err, log.Close())
+		})
+	})
+}
+
 func (m *model) sessionChoices(list sessionList) (choices []dialog.Choice[string]) {
+	if list.longestFirst {
+		list.found = slices.SortedStableFunc(slices.Values(list.found), func(a, b session.Summary) int { return b.Messages - a.Messages })
+	}
 	for _, s := range list.found {
 		if list.named && s.Name == "" {
 			continue

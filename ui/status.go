@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/resources"
+	"github.com/pi-dsh/pi-dsh/internal/text"
 	"github.com/pi-dsh/pi-dsh/ui/internal/dashboard"
 	"github.com/pi-dsh/pi-dsh/ui/internal/keys"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
@@ -24,16 +27,20 @@ type status struct {
 	model                *config.Model
 	thinking             config.ThinkingLevel
 	folder, branch, name string
+	resources            *resources.Set
 }
 
 func readStatus(s *app.Session) status {
 	return status{
 		widgets: s.Widgets(), showWidgets: s.Config().UIWidgets, queue: s.Queued(), busy: s.Busy(), model: s.Model(), thinking: s.Thinking(),
-		folder: tilde(s.Workspace()), branch: gitBranch(s.Workspace()), name: s.Log().Name(),
+		folder: tilde(s.Workspace()), branch: gitBranch(s.Workspace()), name: s.Log().Name(), resources: s.Project().Resources(),
 	}
 }
 
 func (m *model) setStatus(now status) {
+	if now.resources != m.status.resources {
+		m.transcript.RedrawGreeting()
+	}
 	m.status = now
 	if board, open := m.Page().(*dashboard.Dashboard); open {
 		board.Show(now.widgets)
@@ -98,7 +105,7 @@ func (m *model) footer(width int) []string {
 		return []string{paint.Spread(place, all, width)}
 	}
 	lines := []string{paint.Spread(place, brain, width), ""}
-	for _, segment := range segments {
+	for _, segment := range slices.DeleteFunc(segments, func(s string) bool { return s == "" }) {
 		last := &lines[len(lines)-1]
 		if longer := paint.Join(dot, *last, segment); paint.Width(longer) <= width || *last == "" || len(lines) == 3 {
 			*last = longer
@@ -118,8 +125,29 @@ func (m *model) greeting(l transcript.Look) []string {
 		return header.Lines
 	}
 	t := l.Theme
-	return paint.Indent([]string{
+	lines := []string{
 		t.Accent.With(paint.Bold).On("pi-dsh") + " " + t.Muted.On(paint.Label(m.opts.App.Version)),
 		t.Hints(l.Width-2, "/", "commands", "@", "files", "!", "shell", m.Keys.Label(keys.Dashboard), "dashboard", "/help", "keys and more"),
-	}, "  ", "  ")
+	}
+	if loaded := describeResources(m.status.resources, m.status.folder); loaded != "" {
+		lines = append(lines, paint.Wrap(t.Muted.On("Loaded "+paint.Label(loaded)), l.Width-2)...)
+	}
+	return paint.Indent(lines, "  ", "  ")
+}
+
+func describeResources(found *resources.Set, folder string) string {
+	if found == nil {
+		return ""
+	}
+	var parts []string
+	for _, file := range found.ContextFiles {
+		parts = append(parts, strings.TrimPrefix(tilde(file.Path), folder+"/"))
+	}
+	if n := len(found.Skills); n > 0 {
+		parts = append(parts, text.Count(n, "skill"))
+	}
+	if n := len(found.Templates); n > 0 {
+		parts = append(parts, text.Count(n, "template"))
+	}
+	return strings.Join(parts, ", ")
 }

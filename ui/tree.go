@@ -134,6 +134,14 @@ func (m *model) pickFromTree(string) {
 	picker.Extras = []dialog.Extra[*session.Entry]{
 		{Action: keys.TreeNextFilter, Hint: "view", Run: func(**session.Entry) { show(dialog.Step(at, 1, len(filters))) }},
 		{Action: keys.TreeLastFilter, Run: func(**session.Entry) { show(dialog.Step(at, -1, len(filters))) }},
+		{Action: keys.Copy, Hint: "copy", Run: func(chosen **session.Entry) {
+			if chosen == nil {
+				return
+			}
+			if message, err := log.Message(*chosen); err == nil && message != nil {
+				m.Copy(text.Inert(message.UserContent().Text()))
+			}
+		}},
 		{Action: keys.TreeLabel, Hint: "label", Run: func(chosen **session.Entry) {
 			if chosen == nil {
 				return

@@ -70,6 +70,9 @@ func (m *model) conversation(width, height int) screen.Frame {
 	if footer == nil {
 		footer = inset(m.footer(inner))
 	}
+	if line := m.statusLine(); line != "" && (!fitsEdge(line, width) || m.foreign.pane(agent.PlaceEditor).Lines != nil) {
+		footer = append(inset(paint.Wrap(line, inner)), footer...)
+	}
 	input := m.input(width, height-len(footer))
 	var above []string
 	if m.asking.current() == nil && m.Top() == nil {
@@ -142,11 +145,21 @@ func (m *model) editorBox(width, maxRows int) screen.Frame {
 	if m.editor.StartsWith("!") {
 		box.Ink, box.TopRight = t.Warn, t.Warn.On("shell")
 	}
-	if m.status.showWidgets {
-		box.BottomLeft = t.Accent.On(paint.Label(agent.StatusLine(m.status.widgets)))
+	if line := m.statusLine(); fitsEdge(line, width) {
+		box.BottomLeft = line
 	}
 	return dialog.Field(m.Screen, &m.editor, placeholder, width-2*paint.BoxInset, maxRows).Boxed(box, width)
 }
+
+// statusLine goes in the editor's bottom edge if it fits there whole, and otherwise below it.
+func (m *model) statusLine() string {
+	if !m.status.showWidgets {
+		return ""
+	}
+	return m.Theme.Accent.On(paint.Label(agent.StatusLine(m.status.widgets)))
+}
+
+func fitsEdge(label string, width int) bool { return paint.Width(label)+6 <= width }
 
 func keyPhrase(key, does string) string {
 	if key == "" {

@@ -1,10 +1,10 @@
 package dashboard
 
 import (
+	"cmp"
 	"context"
 	"image"
 	"io"
-	"strings"
 	"sync"
 
 	tea "charm.land/bubbletea/v2"
@@ -27,6 +27,7 @@ const maxTypeAhead = 4096
 type consolePage struct {
 	screen *screen.Screen
 	title  string
+	ending string // why nothing more can be typed
 	size   image.Point
 	detach context.CancelFunc
 	orders chan func(agent.Console) error
@@ -53,18 +54,17 @@ func attach(d *Dashboard, item agent.Item) {
 	s.Open(p)
 	s.Go(func(context.Context) func() {
 		console, err := item.Attach(size.X, size.Y)
-		said := "Detached"
+		// The page stays until the user leaves it, or the rest of a password would be typed somewhere else.
 		if err != nil {
-			said = "Error: " + err.Error()
-		} else if p.serve(ctx, console) {
-			said = "The terminal has ended"
+			return func() { p.ending = "Error: " + paint.Label(err.Error()) }
 		}
-		return func() { s.Close(p); s.Say(said) }
+		p.serve(ctx, console)
+		return func() { p.ending = "The terminal has ended" }
 	})
 }
 
-// serve reports whether the terminal ended before the user left it.
-func (p *consolePage) serve(ctx context.Context, console agent.Console) (ended bool) {
+// serve returns when the terminal ends or the user leaves it.
+func (p *consolePage) serve(ctx context.Context, console agent.Console) {
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	// The terminal's own emulator has answered its program's queries already.
@@ -90,7 +90,6 @@ func (p *consolePage) serve(ctx context.Context, console agent.Console) (ended b
 		}
 	}()
 	_, _ = io.Copy(p, console)
-	return ctx.Err() == nil
 }
 
 // Write takes the terminal's output, off the loop.
@@ -105,6 +104,9 @@ func (p *consolePage) Write(output []byte) (int, error) {
 }
 
 func (p *consolePage) order(order func(agent.Console) error) {
+	if p.ending != "" {
+		return
+	}
 	select {
 	case p.orders <- order:
 	default:
@@ -154,7 +156,7 @@ func (p *consolePage) View(width, height int) screen.Frame {
 		p.order(func(c agent.Console) error { return c.Resize(size.X, size.Y) })
 	}
 	t := p.screen.Theme
-	bar := paint.Spread(paint.Join(" · ", "Typing into "+p.title, p.screen.Toast), p.screen.Keys.Label(keys.Detach)+" detaches", width-2)
+	bar := paint.Spread(cmp.Or(p.ending, p.screen.Toast, "Typing into "+p.title), p.screen.Keys.Label(keys.Detach)+" detaches", width-2)
 	frame := screen.Frame{Lines: []string{t.Warn.With(paint.Reverse).On(" " + bar + " ")}}
 	for y := range min(height-1, p.size.Y) {
 		frame.Add(p.row(y))
@@ -170,7 +172,7 @@ func (p *consolePage) row(y int) string {
 	line := make(uv.Line, p.size.X)
 	for x := range line {
 		if cell := p.emulator.CellAt(x, y); cell != nil {
-			line[x] = uv.Cell{Content: strings.TrimSuffix(paint.Clean(cell.Content), "\n"), Style: cell.Style, Width: cell.Width}
+			line[x] = uv.Cell{Content: paint.Clean(cell.Content), Style: cell.Style, Width: cell.Width}
 		}
 	}
 	return line.Render()

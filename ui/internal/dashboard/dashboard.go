@@ -224,7 +224,8 @@ func page(s *screen.Screen, title, aside string, hints []string, width, height i
 		foot = t.Warn.On(s.Toast)
 	}
 	frame := screen.Frame{Lines: []string{t.Panel.Behind(" "+paint.Spread(t.Accent.With(paint.Bold).On(title), t.Muted.On(paint.Fit(aside, width-4-min(paint.Width(title), width/2))), width-2), width)}}
-	frame.Add(paint.Indent(paint.Height(body(width-2, max(height-2, 0)), height-2), " ", " ")...)
+	frame.Add("")
+	frame.Add(paint.Indent(paint.Height(body(width-2, max(height-3, 0)), height-3), " ", " ")...)
 	frame.Add(t.Panel.Behind(" "+paint.Fit(foot, width-2), width))
 	return frame
 }

@@ -108,7 +108,7 @@ func (p *conversationPage) Paste(string) {}
 
 func (p *conversationPage) Mouse(event tea.MouseMsg) {
 	if p.view != nil {
-		p.view.Mouse(p.dashboard.screen, event, image.Pt(1, 1))
+		p.view.Mouse(p.dashboard.screen, event, image.Pt(1, 2))
 	}
 }
 

@@ -68,6 +68,8 @@ const (
 	Resume         Action = "app.session.resume"
 	SessionPaths   Action = "app.session.togglePath"
 	SessionsNamed  Action = "app.session.toggleNamedFilter"
+	RenameSession  Action = "app.session.rename"
+	SortSessions   Action = "app.session.toggleSort"
 	SelectModel    Action = "app.model.select"
 	NextModel      Action = "app.model.cycleForward"
 	PreviousModel  Action = "app.model.cycleBackward"
@@ -180,7 +182,8 @@ func Defaults() []Group {
 		{"Lists", []Binding{
 			{ListUp, "up", ""}, {ListDown, "down", ""}, {ListPageUp, "pgup", ""}, {ListPageDown, "pgdown", ""},
 			{Confirm, "enter", ""}, {Cancel, "esc ctrl+c", ""},
-			{SessionPaths, "ctrl+p", ""}, {SessionsNamed, "ctrl+n", ""}, {SaveModel, "ctrl+s", ""}, {SaveThinking, "ctrl+s", ""},
+			{RenameSession, "ctrl+r", ""}, {SortSessions, "ctrl+s", ""}, {SessionPaths, "ctrl+p", ""},
+			{SessionsNamed, "ctrl+n", ""}, {SaveModel, "ctrl+s", ""}, {SaveThinking, "ctrl+s", ""},
 			{TreeLabel, "shift+l", ""}, {TreeDefault, "ctrl+d", ""}, {TreeNoTools, "ctrl+t", ""}, {TreeUserOnly, "ctrl+u", ""},
 			{TreeLabeled, "ctrl+l", ""}, {TreeAll, "ctrl+a", ""}, {TreeNextFilter, "ctrl+o", ""}, {TreeLastFilter, "ctrl+shift+o", ""},
 		}},

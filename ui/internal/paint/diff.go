@@ -48,6 +48,12 @@ func ParseDiff(diff string) []DiffLine {
 			}
 		}
 	}
+	if len(lines) > 0 && lines[0].Sign == 0 {
+		lines = lines[1:]
+	}
+	if n := len(lines); n > 0 && lines[n-1].Sign == 0 {
+		lines = lines[:n-1]
+	}
 	return lines
 }
 
@@ -74,7 +80,7 @@ func (t *Theme) Diff(lines []DiffLine, language string, width int) []string {
 	var out []string
 	for i, line := range lines {
 		if line.Sign == 0 {
-			out = append(out, t.Muted.On(fmt.Sprintf("%*s", digits, "⋮")))
+			out = append(out, t.Muted.On(fmt.Sprintf("%*s", digits, "…")))
 			continue
 		}
 		ink, tint := t.Muted, Ink("")

@@ -49,7 +49,9 @@ func Join(separator string, parts ...string) string {
 }
 
 // Wrap breaks prose between words. Each line carries its own style.
-func Wrap(s string, width int) []string { return carry(ansi.Wrap(s, max(width, 1), "")) }
+func Wrap(s string, width int) []string {
+	return Break(ansi.Wrap(s, max(width, 1), ""), width) // which alone lets a hyphen pass the edge
+}
 
 // Break breaks code at the edge, keeping every space.
 func Break(s string, width int) []string { return carry(ansi.Hardwrap(s, max(width, 1), true)) }

@@ -41,8 +41,7 @@ type callResult struct {
 }
 
 func (c *call) report(r *agent.Result, final bool) {
-	details, _ := llm.Marshal(r.Details) // the pipeline reports details that cannot be stored
-	c.result, c.running = callResult{r.Content, details, r.IsError}, !final
+	c.result, c.running = callResult{r.Content, r.DetailsJSON(), r.IsError}, !final
 }
 
 func (c *call) nest(e agent.Event) {
@@ -76,8 +75,10 @@ func (c *call) tone() agent.Tone {
 	switch {
 	case c.running:
 		return agent.Active
-	case c.result.IsError:
+	case c.result.IsError || gjson.GetBytes(c.result.Details, "exitCode").Int() != 0:
 		return agent.Broken
+	case gjson.GetBytes(c.result.Details, "timedOut").Bool():
+		return agent.Attention
 	}
 	return agent.Done
 }

@@ -145,10 +145,13 @@ func stack(lines, next []string) []string {
 func (v *View) drawReply(b *block, m *llm.Message) (lines []string) {
 	l := v.look
 	for i, part := range m.Content {
-		switch part.Type {
-		case llm.BlockThinking:
+		switch {
+		case part.Type == llm.BlockThinking:
 			lines = stack(lines, drawThinking(l, paint.Clean(part.Thinking), l.Thinking != b.flipped))
-		case llm.BlockText:
+		case part.Text != "" && m.StopReason == llm.StopError && l.Tools == b.flipped:
+			// It must not pass for the answer.
+			lines = stack(lines, marked(l.Theme.Muted.On("▸"), []string{l.Theme.Muted.On(paint.Fit("Unfinished: "+paint.Label(part.Text), l.Width-gutter))}))
+		case part.Type == llm.BlockText:
 			lines = stack(lines, marked(" ", markdown.Render(l.Theme, v.prose(b, i, m.Role, part.Text), l.Width-gutter)))
 		}
 	}

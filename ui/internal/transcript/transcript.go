@@ -3,6 +3,7 @@
 package transcript
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -149,6 +150,8 @@ func (v *View) Apply(e agent.Event) {
 		v.track(e)
 	case agent.Settled:
 		v.dropDraft()
+		// An extension's own calls are never stored.
+		maps.DeleteFunc(v.running, func(_ string, b *block) bool { return !b.call.running })
 	case agent.Info:
 		v.Note(agent.Plain, e.Text)
 	case agent.Warning:
@@ -269,7 +272,10 @@ func (v *View) EndsInFailure(cause error) bool {
 	for _, b := range slices.Backward(v.blocks) {
 		if b.entry != nil && b.entry.HasMessage() {
 			m, err := v.log.Message(b.entry)
-			return err == nil && m != nil && m.Failed() && (cause == nil || m.ErrorMessage == cause.Error())
+			if err != nil || m == nil {
+				return false
+			}
+			return cause == nil && m.StopReason == llm.StopAborted || cause != nil && m.ErrorMessage == cause.Error()
 		}
 	}
 	return false

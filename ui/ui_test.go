@@ -1,0 +1,66 @@
+package ui
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	tea "charm.land/bubbletea/v2"
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/pi-dsh/pi-dsh/internal/harness"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/modeltest"
+	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/ui/internal/transcript"
+)
+
+// The binary has no way to be made to panic, so this test's own program runs the interface.
+func TestAPanicInBackgroundWorkRestoresTheTerminal(t *testing.T) {
+	if os.Getenv("PANIC_AFTER_KEY") != "" {
+		life, end := context.WithCancelCause(t.Context())
+		m := newModel(life, func() {}, Options{})
+		m.Go(func(context.Context) func() {
+			harness.Eventually(t, "a key", func() bool { return surface{m}.View().EditorText != "" })
+			panic("on purpose")
+		})
+		fmt.Println("run returned:", m.run(nil, end))
+		return
+	}
+	w := harness.New(t, modeltest.Replies())
+	w.Env = append(w.Env, "PANIC_AFTER_KEY=1")
+	s := w.OnScreen(w.Command("sh", "-c", `before=$(stty -g); "$0" -test.run "$1"; [ "$before" = "$(stty -g)" ] && echo same modes; read line`, os.Args[0], t.Name()))
+	s.Await("Ask for anything")
+	s.Type("x")
+	s.Await("same modes", "experienced a panic")
+	_, afterwards, _ := strings.Cut(s.Output(), ansi.ResetModeAltScreenSaveCursor)
+	harness.Contains(t, afterwards, "on purpose", ansi.ResetModeMouseButtonEvent)
+	if _, visible := s.Cursor(); !visible {
+		t.Error("the cursor is hidden")
+	}
+}
+
+// BenchmarkFrame is one key press and the frame after it, with everything in view drawn afresh.
+func BenchmarkFrame(b *testing.B) {
+	for _, messages := range []int{100, 10_000} {
+		b.Run(fmt.Sprint(messages, " messages"), func(b *testing.B) {
+			log := session.New(session.Options{})
+			for range messages / 2 {
+				reply := &llm.Message{Role: llm.RoleAssistant, Content: llm.Text("An **answer** with `code`:\n\n```go\nfunc add(a, b int) int { return a + b }\n```")}
+				if _, err := log.Append(session.MessageRecord(llm.NewUser(llm.Text("A question?"))), session.MessageRecord(reply)); err != nil {
+					b.Fatal(err)
+				}
+			}
+			m := newModel(b.Context(), func() {}, Options{})
+			m.show(transcript.New(log, nil))
+			m.Update(tea.WindowSizeMsg{Width: 200, Height: 50})
+			for b.Loop() {
+				m.transcript.Redraw()
+				m.Update(tea.KeyPressMsg{Code: tea.KeyLeft})
+				m.View()
+			}
+		})
+	}
+}
