@@ -87,6 +87,7 @@ type ExternalSubagent struct {
 	Permission     string            `json:"permission" doc:"Codex's approval policy, or the answer to an ACP agent's permission requests."`
 	Env            map[string]string `json:"env" doc:"Variables for the product, such as its API key."`
 	Grace          Millis            `json:"graceMs" min:"1" doc:"The time between asking the product to end and killing it; 3000 by default."`
+	Cwd            string            `json:"cwd" doc:"The folder that an ACP agent is told to work in, which may be on another machine."`
 	WritablePaths  []string          `json:"writablePaths" doc:"Folders where a sandboxed ACP agent keeps its state."`
 }
 

@@ -21,7 +21,7 @@ func (app *App) loadContext(p *Project) error {
 	skills, templates := app.extensions.resources()
 	p.context.found = resources.Load(resources.Options{
 		Flags: app.Options.Context, AgentDir: app.AgentDir, Cwd: p.Workspace, Trusted: p.Trusted, Settings: p.Settings,
-		MoreSkills: skills, MoreTemplates: templates,
+		MoreSkills: slices.Concat(skills, p.bundledSkills), MoreTemplates: templates,
 	})
 	app.warn(p.context.found.Warnings...)
 	return nil

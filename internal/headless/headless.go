@@ -116,7 +116,15 @@ func (r *run) adopt(s *app.Session) {
 	if r.json {
 		r.writeJSON(s.Log().Header())
 	}
+	queued := false
 	heard := s.Attend(func(e agent.Event) {
+		if e.Type == agent.QueueChanged {
+			// Every prompt passes through the queue, but Pi tells only of those that had to wait there.
+			if !queued && len(e.Queue) == 0 {
+				return
+			}
+			queued = len(e.Queue) > 0
+		}
 		if r.json {
 			r.writeJSON(piEvent(s.Log(), e))
 		}
