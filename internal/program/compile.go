@@ -1,6 +1,7 @@
 package program
 
 import (
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -109,6 +110,22 @@ func (c *compiled) line(stack string) int {
 	return 0
 }
 
+// emptyLoopPattern is how esbuild prints an endless loop with nothing in it.
+var emptyLoopPattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(while \((true|1)\)|for \(; ; \)) (;|\{\s*\})|do \{\s*\} while \((true|1)\)`)
+})
+
+// emptyLoop gives a stack frame for such a loop. goja knows only where
+// expressions are, so it would blame the statement before.
+func (c *compiled) emptyLoop() string {
+	match := emptyLoopPattern().FindStringIndex(c.code)
+	if match == nil {
+		return ""
+	}
+	before := c.code[:match[0]]
+	return fmt.Sprintf("program:%d:%d ", strings.Count(before, "\n")+1, len(before)-strings.LastIndexByte(before, '\n'))
+}
+
 var nodeOnlyName = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^ReferenceError: (require|process|fetch|Buffer|URL|TextEncoder|TextDecoder|Intl|crypto|structuredClone) is not defined`)
 })
@@ -116,6 +133,9 @@ var nodeOnlyName = sync.OnceValue(func() *regexp.Regexp {
 // explain turns a runner's report into a failure.
 func (c *compiled) explain(req Request, r *report) *Failure {
 	failure := r.Failure
+	if req.Backend == JS && failure.Kind == Timeout && r.Stack != "" {
+		r.Stack = c.emptyLoop() + r.Stack
+	}
 	if failure.Line == 0 {
 		failure.Line = c.line(r.Stack)
 	}

@@ -209,12 +209,14 @@ result = tools.echo(ok=True)`)))
 
 func TestAnEndlessLoopIsStoppedAtItsLine(t *testing.T) {
 	eachBackend(t, func(t *testing.T, backend Backend) {
-		// The timeout strikes once the loop has begun, however slow the start.
-		ctx, expire := context.WithCancelCause(t.Context())
-		defer expire(nil)
-		req := request(t, backend, inLanguage(backend, "let n = 0\nfor (;;) { if (n++ == 0) console.log('in') }", "n = 0\nwhile True: n = n or print('in') or 1"))
-		req.OnLog = func(string) { time.AfterFunc(200*time.Millisecond, func() { expire(failf(Timeout, "late")) }) }
-		promise{kind: Timeout, line: 2, logs: "in\n"}.check(t, Run(ctx, req))
+		for js, python := range map[string]string{"while (true) {}": "while True: pass", "for (let n = 0; ; ) n++": "while sum([1]): pass"} {
+			// The timeout strikes once the loop has begun, however slow the start.
+			ctx, expire := context.WithCancelCause(t.Context())
+			req := request(t, backend, inLanguage(backend, "console.log('in')\n"+js, "print('in')\n"+python))
+			req.OnLog = func(string) { time.AfterFunc(300*time.Millisecond, func() { expire(failf(Timeout, "late")) }) }
+			promise{kind: Timeout, line: 2, logs: "in\n"}.check(t, Run(ctx, req))
+			expire(nil)
+		}
 	})
 }
 

@@ -147,28 +147,38 @@ func (w *worker) await(e *execution, c *compiled) (Outcome, bool) {
 		}
 		return Outcome{Failure: failure}, false
 	case <-w.process.Done():
-		w.stop() // reads what it wrote last
-		select {
-		case last := <-e.done:
+		if last := w.lastWord(e); last != nil {
 			return e.conclude(c, last), false
-		default:
-			return Outcome{Failure: w.crash()}, false
 		}
+		return Outcome{Failure: w.crash()}, false
 	}
 }
 
 // locate asks the runner which line the program is at.
 func (w *worker) locate(e *execution, c *compiled) int {
 	closeAll(w.lifeline)
+	var last *message
 	select {
-	case last := <-e.done:
-		if last.Broken && last.Failure != nil {
-			return c.explain(e.req, last.Failure).Line
-		}
+	case last = <-e.done:
 	case <-w.process.Done():
+		last = w.lastWord(e)
 	case <-time.After(locateWait):
 	}
-	return 0
+	if last == nil || !last.Broken || last.Failure == nil {
+		return 0
+	}
+	return c.explain(e.req, last.Failure).Line
+}
+
+// lastWord reads an exited process's output to the end, and returns its ending if it wrote one.
+func (w *worker) lastWord(e *execution) *message {
+	w.stop()
+	select {
+	case last := <-e.done:
+		return last
+	default:
+		return nil
+	}
 }
 
 func (w *worker) crash() *Failure {
