@@ -29,6 +29,7 @@ func (in *invocation) parse(args []string) (*cli.Line, error) {
 	case "1", "true", "yes":
 		opts.Offline = true
 	}
+	opts.Waiting = func(why string) { fmt.Fprintln(in.stderr, why) }
 	in.warn(line.Warnings...)
 	return line, nil
 }

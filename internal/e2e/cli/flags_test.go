@@ -48,7 +48,7 @@ func TestBadUsageExits2AndAsksNoModel(t *testing.T) {
 	for args, want := range map[string]string{
 		"-p":                                  "nothing to do",
 		"-z hi":                               "unknown option -z",
-		"--modle x -p hi":                     "--modle",
+		"--modelx x -p hi":                    "--modelx",
 		"-p hi --model":                       "--model needs a value",
 		"--model -p hi":                       "--model needs a value",
 		"--model no-such-thing -p hi":         "no model matches",
