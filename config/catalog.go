@@ -157,7 +157,7 @@ func (c *Catalog) snapshot() []*provider {
 
 func (c *Catalog) provider(id string) *provider {
 	for _, p := range c.snapshot() {
-		if strings.EqualFold(p.id, id) {
+		if strings.EqualFold(p.id, strings.TrimSpace(id)) {
 			return p
 		}
 	}

@@ -19,7 +19,7 @@ const ownModels = `{"providers": {
   "own": {"baseUrl": "http://own.invalid/v1", "api": "openai-completions", "apiKey": "a-${OWN_KEY}-$$", "authHeader": true,
     "headers": {"X-Team": "!echo blue"}, "compat": {"supportsDeveloperRole": true, "supportsStore": true},
     "models": [
-      {"id": "coder:7b", "compat": {"supportsDeveloperRole": false}, "headers": {"X-Model": "m"}},
+      {"id": "coder:7b", "maxTokens": 8e3, "compat": {"supportsDeveloperRole": false}, "headers": {"X-Model": "m"}},
       {"id": "deep-20250101"}, {"id": "deep", "reasoning": true, "thinkingLevelMap": {"minimal": null, "max": "max"}},
     ]},
   "broken": {"baseUrl": "http://b.invalid", "api": "openai-completions", "models": [{"id": "x", "contextWindow": "big"}]},
@@ -47,7 +47,7 @@ func TestModelsJSON(t *testing.T) {
 	c, warnings := catalog(t, "models.json", ownModels)
 	mentions(t, warnings, "models.json", `"broken"`, `"contextWindow" must be a whole number`)
 	m := c.Find("own", "coder:7b")
-	if *m.Compat.SupportsDeveloperRole || !*m.Compat.SupportsStore || m.ContextWindow != 128000 || m.Cost != nil {
+	if *m.Compat.SupportsDeveloperRole || !*m.Compat.SupportsStore || m.ContextWindow != 128000 || m.MaxTokens != 8000 || m.Cost != nil {
 		t.Errorf("%+v", m)
 	}
 	credentials, err := c.Credentials(t.Context(), m)

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"charm.land/catwalk/pkg/catwalk"
+	"github.com/tidwall/gjson"
 )
 
 // providerEntry is one provider of models.json, or one that an extension registers.
@@ -112,6 +113,11 @@ func (p *provider) compose(base Model, stated json.RawMessage) (*Model, error) {
 		layers = json.RawMessage(`{"compat":` + string(p.entry.Compat) + `}`)
 	}
 	layers = mergeJSON(mergeJSON(layers, stated), p.entry.ModelOverrides[base.ID])
+	for _, key := range []string{"contextWindow", "maxTokens"} {
+		if count := gjson.GetBytes(layers, key); count.Type == gjson.Number {
+			layers, _ = setKey(layers, key, count.Int()) // 1e6 and 64000.0 are whole numbers too
+		}
+	}
 	m := base
 	var err error
 	if len(layers) > 0 {
