@@ -115,7 +115,7 @@ func (m *model) sessionChoices(list sessionList) (choices []dialog.Choice[string
 		if list.named && s.Name == "" {
 			continue
 		}
-		label := paint.Join(" ", m.Theme.Accent.On(paint.Label(s.Name)), paint.Label(s.FirstMessage))
+		label := paint.Join(" ", m.Theme.Accent.On(paint.Label(s.Name)), paint.Label(strings.TrimPrefix(s.FirstMessage, s.Name)))
 		note := text.Count(s.Messages, "message") + " · " + age(time.Since(s.Modified))
 		if list.everywhere {
 			note = age(time.Since(s.Modified)) + " · " + tilde(s.Cwd)

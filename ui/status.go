@@ -90,7 +90,14 @@ func (m *model) footer(width int) []string {
 	if limit := max(width/3, 12); paint.Width(where) > limit {
 		where = paint.Fit("…/"+paint.Label(filepath.Base(s.folder)), limit)
 	}
-	place := paint.Join(dot, paint.Join(" ", t.Muted.On(where), t.Good.On(paint.Fit(paint.Label(s.branch), 24))), t.Muted.On(paint.Label(s.name)))
+	place := paint.Join(" ", t.Muted.On(where), t.Good.On(paint.Fit(paint.Label(s.branch), 24)))
+	// The session's name gets the room that is left over, so that it never moves the rest.
+	line := func(right string) string {
+		if room := width - paint.Width(place+dot+right) - 2; room >= 12 {
+			return paint.Spread(paint.Join(dot, place, t.Muted.On(paint.Fit(paint.Label(s.name), room))), right, width)
+		}
+		return paint.Spread(place, right, width)
+	}
 	brain := t.Warn.On("no model: /login")
 	if s.model != nil {
 		if brain = paint.Label(s.model.ID); s.model.Reasoning {
@@ -102,9 +109,9 @@ func (m *model) footer(width int) []string {
 		segments = append(segments, t.Muted.On(paint.Label(w.Footer)))
 	}
 	if all := paint.Join(dot, append([]string{brain}, segments...)...); paint.Width(place)+paint.Width(all)+2 <= width {
-		return []string{paint.Spread(place, all, width)}
+		return []string{line(all)}
 	}
-	lines := []string{paint.Spread(place, brain, width), ""}
+	lines := []string{line(brain), ""}
 	for _, segment := range slices.DeleteFunc(segments, func(s string) bool { return s == "" }) {
 		last := &lines[len(lines)-1]
 		if longer := paint.Join(dot, *last, segment); paint.Width(longer) <= width || *last == "" || len(lines) == 3 {

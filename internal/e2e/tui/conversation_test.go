@@ -138,8 +138,8 @@ func TestCompletion(t *testing.T) {
 	s.Await("› pause")
 	s.Type(tab)
 	s.Await("❯ /goal pause")
-	s.Type(ctrlU, "/modle", enter)
-	s.Await("There is no /modle; the nearest is /model", "│ ❯ /modle")
+	s.Type(ctrlU, "/moddl", enter)
+	s.Await("There is no /moddl; the nearest is /model", "│ ❯ /moddl")
 }
 
 func TestImagesAreAttachedByDroppingOrNaming(t *testing.T) {

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/charmbracelet/x/ansi"
+
 	"github.com/pi-dsh/pi-dsh/internal/harness"
 	"github.com/pi-dsh/pi-dsh/internal/modeltest"
 )
@@ -19,9 +21,10 @@ func TestAPlanIsSentBackWithFeedbackAndThenApproved(t *testing.T) {
 	s := start(w)
 	s.Type("/plan", enter)
 	s.Await("dsh · plan")
+	harness.Lacks(t, ansi.Strip(s.Output()), "\a")
 	s.Type("think", enter)
 	harness.Lacks(t, s.Await("Long plan", "step 1.", choosing), "step 60.")
-	harness.Contains(t, strings.NewReplacer("\x1b]11;?\a", "", "project\a", "").Replace(s.Output()), "\a")
+	harness.Eventually(t, "the bell", func() bool { return strings.Contains(ansi.Strip(s.Output()), "\a") })
 	s.Type(strings.Repeat(harness.PageDown, 4))
 	s.Await("step 60.")
 	s.Type(down, enter, "fewer steps", enter)

@@ -285,9 +285,9 @@ func (d *Dashboard) list(width, height int) []string {
 	var lines []string
 	chosen, chosenLine, before := d.position(), 0, 0
 	for _, w := range widgets {
-		first, aside := 0, ""
+		first, aside := firstOfInterest(w.Items, rows), ""
 		if at := chosen - before; at >= 0 && at < len(w.Items) {
-			first = paint.Window(0, at, rows, len(w.Items))
+			first = paint.Window(first, at, rows, len(w.Items))
 		}
 		last := min(first+rows, len(w.Items))
 		if len(w.Items) == 0 {

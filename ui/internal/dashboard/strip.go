@@ -45,9 +45,13 @@ func Strip(t *paint.Theme, widgets []agent.Widget, width, height int) []string {
 	return lines
 }
 
-// stripColumn shows the rows from the first unfinished item on, if not all fit.
+// firstOfInterest skips finished items if not all fit in the rows.
+func firstOfInterest(items []agent.Item, rows int) int {
+	return max(min(slices.IndexFunc(items, func(i agent.Item) bool { return i.Tone != agent.Done && !i.Past }), len(items)-rows), 0)
+}
+
 func stripColumn(t *paint.Theme, w agent.Widget, width, rows int) []string {
-	first := max(min(slices.IndexFunc(w.Items, func(i agent.Item) bool { return i.Tone != agent.Done }), len(w.Items)-rows), 0)
+	first := firstOfInterest(w.Items, rows)
 	shown := w.Items[first:min(first+rows, len(w.Items))]
 	rest := ""
 	if hidden := len(w.Items) - len(shown); hidden > 0 {

@@ -1,6 +1,7 @@
 package editor
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -20,7 +21,7 @@ func (e *Editor) Key(bound keys.Map, press tea.KeyPressMsg) bool {
 		e.seek(press.Text)
 		return true
 	}
-	for action := range bound {
+	for _, action := range slices.Sorted(maps.Keys(bound)) {
 		if strings.HasPrefix(string(action), "tui.editor.") && bound.Is(press, action) {
 			return e.do(action)
 		}

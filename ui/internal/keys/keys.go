@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -40,6 +41,7 @@ func Load(path string) (Map, error) {
 		return m, fmt.Errorf("%s is not used: %w", path, err)
 	}
 	var problems []error
+	chosen := Map{}
 	for name, value := range gjson.ParseBytes(data).ForEach {
 		// Pi and its extensions have actions that pi-dsh lacks.
 		if _, known := m[Action(name.Str)]; !known {
@@ -48,9 +50,16 @@ func Load(path string) (Map, error) {
 		if bound, err := parseAll(value); err != nil {
 			problems = append(problems, fmt.Errorf("%s: %s keeps its default: %w", path, name.Str, err))
 		} else {
-			m[Action(name.Str)] = bound
+			chosen[Action(name.Str)] = bound
 		}
 	}
+	// These two have keys that are free in Pi, so a file written for Pi may use them for something else.
+	for _, bound := range chosen {
+		for _, ours := range []Action{Search, Dashboard} {
+			m[ours] = slices.DeleteFunc(m[ours], func(key string) bool { return slices.Contains(bound, key) })
+		}
+	}
+	maps.Copy(m, chosen)
 	return m, errors.Join(problems...)
 }
 

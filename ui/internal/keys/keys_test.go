@@ -42,6 +42,17 @@ func TestLoad(t *testing.T) {
 	}
 }
 
+func TestAKeyChosenForPiWinsOverAnAddedDefault(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "keybindings.json")
+	if err := os.WriteFile(path, []byte(`{"app.session.resume": "ctrl+r"}`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	m, _ := Load(path)
+	if press, _ := Press("ctrl+r"); m.Match(press, Search, Resume) != Resume {
+		t.Errorf("search has %v", m[Search])
+	}
+}
+
 func TestBytes(t *testing.T) {
 	for name, want := range map[string]string{
 		"enter": "\r", "ctrl+c": "\x03", "alt+b": "\x1bb", "up": "\x1bOA", "ctrl+left": "\x1b[1;5D", "delete": "\x1b[3~", "shift+f5": "\x1b[15;2~", "shift+tab": "\x1b[Z", "backspace": "\x7f",
