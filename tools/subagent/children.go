@@ -126,7 +126,7 @@ type host struct{ *Children }
 
 func (h host) Open(ctx context.Context, r subagents.Record, above string) (subagents.Worker, error) {
 	if r.External() {
-		return h.openExternal(r)
+		return h.openExternal(r), nil
 	}
 	return h.openChild(ctx, r, h.agentOf(above))
 }

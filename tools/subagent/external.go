@@ -1,14 +1,85 @@
 package subagent
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/text"
 	"github.com/pi-dsh/pi-dsh/subagents"
 )
 
-func (c *Children) externalTools() []*agent.Tool { return nil }
+// maxToolName is what every provider accepts.
+const maxToolName = 64
 
-func (c *Children) openExternal(subagents.Record) (subagents.Worker, error) {
-	return nil, errors.ErrUnsupported
+type externalArgs struct {
+	taskArgs
+	Cwd       string  `json:"cwd,omitempty"`
+	TimeoutMs float64 `json:"timeout_ms,omitempty"`
+	Isolation string  `json:"isolation,omitempty" enum:"worktree"`
+}
+
+func externalToolName(entry string) string {
+	return text.Head("subagent_"+strings.Map(func(r rune) rune {
+		if r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' {
+			return r
+		}
+		return '_'
+	}, entry), maxToolName)
+}
+
+// withExternal adds a tool for each configured product.
+func (c *Children) withExternal(tools []*agent.Tool) []*agent.Tool {
+	entries := c.opts.Config.ExternalSubagents
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		tool := externalToolName(name)
+		if agent.FindTool(tools, tool) != nil {
+			c.root.Warn("externalSubagents.%s is left out, because there is already a tool named %s; rename it", name, tool)
+			continue
+		}
+		remote := entries[name].Cwd
+		description := fmt.Sprintf("Delegate one self-contained task to %s, another agent product, on its own account. Its answer arrives as a notice. It takes no follow-up.", name)
+		if remote != "" {
+			description += " It always works in its own " + remote + "."
+		}
+		tools = append(tools, agent.NewTool(tool, description, agent.RunsCommands, func(ctx context.Context, call *agent.Call, in externalArgs) (string, error) {
+			if remote != "" && (in.Cwd != "" || in.Isolation != "") {
+				return "", errors.New("it always works in its own " + remote + "; leave out cwd and isolation")
+			}
+			return c.start(ctx, subagents.Spec{
+				External: name, Task: in.Task, Label: in.Label, Cwd: in.Cwd, ReadOnly: call.ReadOnly,
+				Choices: subagents.Choices{TimeoutMs: in.TimeoutMs, Isolation: in.Isolation},
+			})
+		}))
+	}
+	return tools
+}
+
+// billed adds what a product says that it spent to the session's totals.
+type billed struct {
+	subagents.Worker
+	root   *agent.Agent
+	record subagents.Record
+}
+
+func (c *Children) openExternal(r subagents.Record) subagents.Worker {
+	box := c.opts.Sandbox
+	if r.Workspace != "" {
+		box = box.Child(r.Workspace)
+	}
+	return billed{c.tree.External(r, c.opts.Config.ExternalSubagents[r.Provider], box), c.root, r}
+}
+
+func (b billed) Close() subagents.Result {
+	result, spent := b.Worker.Close(), b.Progress()
+	usage := llm.Usage{Input: spent.Tokens, TotalTokens: spent.Tokens, Cost: llm.Cost{Total: spent.Cost}}
+	if err := b.root.RecordUsage("subagent", b.record.Provider, b.record.Model, usage); err != nil {
+		b.root.Warn("the spend of %s was not recorded: %v", b.record.Title(), err)
+	}
+	return result
 }

@@ -91,7 +91,7 @@ func (c *Children) Tools() *agent.Pack {
 		}),
 		agent.NewTool("list_subagent_models", "List the models that a child may use.", agent.Harmless, c.listModels),
 	}
-	return &agent.Pack{Tools: forModelOnly(append(tools, c.externalTools()...))}
+	return &agent.Pack{Tools: forModelOnly(c.withExternal(tools))}
 }
 
 // childTools are the same controls, as far as a child's place in the tree reaches.

@@ -1,0 +1,71 @@
+package subagents
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/pi-dsh/pi-dsh/sandbox"
+)
+
+func (p *product) runClaudeCode(ctx context.Context, task string) (string, error) {
+	if err := p.checkSelfConfined(); err != nil {
+		return "", err
+	}
+	permission, tools := cmp.Or(p.entry.PermissionMode, "dontAsk"), "Read,Grep,Glob"
+	if p.mode == sandbox.WorkspaceWrite {
+		permission, tools = cmp.Or(p.entry.PermissionMode, "acceptEdits"), tools+",Edit,Write,NotebookEdit"
+	}
+	needs, known := map[string]sandbox.Mode{
+		"dontAsk": sandbox.ReadOnly, "manual": sandbox.ReadOnly, "plan": sandbox.ReadOnly,
+		"acceptEdits": sandbox.WorkspaceWrite, "auto": sandbox.FullAccess, "bypassPermissions": sandbox.FullAccess,
+	}[permission]
+	if !known || needs.Wider(p.mode) {
+		return "", p.refuse("permissionMode=" + permission)
+	}
+	argv := slices.Concat([]string{cmp.Or(p.entry.Command, "claude")}, p.entry.Args, []string{
+		"--print", "--output-format=stream-json", "--verbose", "--no-session-persistence", "--permission-prompts=none", "--permission-mode=" + permission,
+	})
+	if p.entry.Model != "" {
+		argv = append(argv, "--model="+p.entry.Model)
+	}
+	if p.mode != sandbox.FullAccess {
+		// --restricted keeps the file tools in the folder, and ignores settings files, whose hooks would run unconfined.
+		argv = append(argv, "--restricted", "--strict-mcp-config", "--disable-slash-commands", "--tools="+tools,
+			"--disallowedTools=Edit(/"+filepath.Join(p.box.Policy(p.mode).Workspace, ".pi")+"/**)")
+	}
+	return p.runOnce(ctx, argv, task, p.readClaudeCode)
+}
+
+func (p *product) readClaudeCode(event gjson.Result, v *verdict) {
+	switch event.Get("type").Str {
+	case "assistant":
+		for _, block := range event.Get("message.content").Array() {
+			if kind := block.Get("type").Str; kind == "tool_use" {
+				p.noteCall(block.Get("name").Str)
+			} else if kind == "text" && !event.Get("is_api_error_message").Bool() {
+				p.noteText(block.Get("text").Str)
+			}
+		}
+	case "result":
+		p.note(func(progress *Progress) {
+			progress.Turns, progress.Cost, progress.Tokens = int(event.Get("num_turns").Int()), event.Get("total_cost_usd").Float(), 0
+			for _, count := range event.Get("usage.[input_tokens,cache_creation_input_tokens,cache_read_input_tokens,output_tokens]").Array() {
+				progress.Tokens += int(count.Int())
+			}
+		})
+		*v = verdict{answer: event.Get("result").Str, finished: true}
+		switch subtype, stop := event.Get("subtype").Str, event.Get("stop_reason").Str; {
+		case strings.HasPrefix(subtype, "error_max_"), stop == "max_tokens":
+			v.category = categoryLimit
+		case stop == "refusal":
+			v.category = categoryRefusal
+		case subtype != "success" || event.Get("is_error").Bool():
+			v.category = categoryProductError
+		}
+	}
+}

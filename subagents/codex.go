@@ -1,0 +1,51 @@
+package subagents
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/pi-dsh/pi-dsh/sandbox"
+)
+
+func (p *product) runCodex(ctx context.Context, task string) (string, error) {
+	if err := p.checkSelfConfined(); err != nil {
+		return "", err
+	}
+	argv := slices.Concat([]string{cmp.Or(p.entry.Command, "codex")}, p.entry.Args, []string{"exec", "--json", "--ephemeral", "--skip-git-repo-check"})
+	switch permission := cmp.Or(p.entry.Permission, "never"); {
+	case permission == "never":
+		argv = append(argv, "--sandbox="+string(p.mode), `--config=approval_policy="never"`)
+	case p.mode == sandbox.FullAccess && (permission == "approve-for-me" || permission == "dangerously-bypass-approvals-and-sandbox"):
+		// Each of these can leave any sandbox, and Codex takes neither together with --sandbox.
+		argv = append(argv, "--"+permission)
+	default:
+		return "", p.refuse("permission=" + permission)
+	}
+	if p.entry.Model != "" {
+		argv = append(argv, "--model="+p.entry.Model)
+	}
+	return p.runOnce(ctx, append(argv, "-"), task, p.readCodex)
+}
+
+// readCodex passes over error events and items, which also announce retries and warnings.
+func (p *product) readCodex(event gjson.Result, v *verdict) {
+	switch item := event.Get("item.type").Str; event.Get("type").Str {
+	case "item.completed":
+		if item == "agent_message" {
+			v.answer = event.Get("item.text").Str
+			p.noteText(v.answer)
+		} else if item != "reasoning" && item != "error" {
+			p.noteCall(item)
+		}
+	case "turn.completed":
+		v.finished = true
+		p.note(func(progress *Progress) {
+			progress.Tokens += int(event.Get("usage.input_tokens").Int() + event.Get("usage.output_tokens").Int())
+		})
+	case "turn.failed":
+		v.category = categoryProductError
+	}
+}

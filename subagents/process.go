@@ -1,0 +1,162 @@
+package subagents
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/tidwall/gjson"
+	"golang.org/x/sys/unix"
+
+	"github.com/pi-dsh/pi-dsh/internal/proc"
+)
+
+const (
+	// processSuffix names the file that identifies a running product's process.
+	processSuffix = ".process"
+	maxEventBytes = 64 << 20
+	// drainTime ends the reading of a pipe that some daemon of the product's still holds.
+	drainTime = 5 * time.Second
+)
+
+// process is a running product. Its error output goes nowhere.
+type process struct {
+	cmd           *exec.Cmd
+	stdin, stdout *os.File
+	exited        <-chan struct{}
+	// end stops it and all that it started, and waits.
+	end func()
+}
+
+// launch starts a product, which ends with ctx at the latest.
+func (p *product) launch(ctx context.Context, argv []string) (*process, error) {
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Dir = p.record.Cwd
+	cmd.Env = proc.Scrub(cmd.Environ())
+	for name, value := range p.entry.Env {
+		cmd.Env = append(cmd.Env, name+"="+value)
+	}
+	theirIn, stdin, inErr := os.Pipe()
+	stdout, theirOut, outErr := os.Pipe()
+	cmd.Stdin, cmd.Stdout = theirIn, theirOut
+	var started *proc.Process
+	err := errors.Join(inErr, outErr)
+	if err == nil {
+		started, err = proc.Start(cmd)
+	}
+	if closeAll(theirIn, theirOut); err != nil {
+		closeAll(stdin, stdout)
+		return nil, p.fail("process", categoryUnavailable)
+	}
+	id, _ := json.Marshal(started.ID) // numbers and a string always encode
+	if _, err := keep(p.processFile, id); err != nil {
+		p.host.Warn(err)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	gone := make(chan struct{})
+	go func() {
+		defer close(gone)
+		select {
+		case <-ctx.Done():
+		case <-started.Done():
+		}
+		started.Stop(p.entry.Grace.Duration())
+		_ = stdout.SetReadDeadline(time.Now().Add(drainTime)) // it may be closed already
+		closeAll(stdin)
+		_ = os.Remove(p.processFile) // a stale id never matches another process
+	}()
+	return &process{cmd: cmd, stdin: stdin, stdout: stdout, exited: started.Done(), end: func() {
+		cancel()
+		<-gone
+		closeAll(stdout)
+	}}, nil
+}
+
+func closeAll(files ...*os.File) {
+	for _, f := range files {
+		_ = f.Close() // pipes, which may be nil or closed already
+	}
+}
+
+// exit describes how an ended process failed, or is empty if it did not.
+func (pr *process) exit() string {
+	state := pr.cmd.ProcessState
+	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		return "; signal: " + unix.SignalName(status.Signal())
+	}
+	if state.ExitCode() != 0 {
+		return "; exit code: " + strconv.Itoa(state.ExitCode())
+	}
+	return ""
+}
+
+// verdict is what a product's events have said of its run so far.
+type verdict struct {
+	answer   string
+	finished bool
+	category string // of a failure
+}
+
+// runOnce gives a product its task on stdin, where no word of it can be taken
+// for an option, and reads a JSON event from each line of its output.
+func (p *product) runOnce(ctx context.Context, argv []string, task string, read func(gjson.Result, *verdict)) (string, error) {
+	pr, err := p.launch(ctx, argv)
+	if err != nil {
+		return "", err
+	}
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		_, _ = io.WriteString(pr.stdin, task) // a product that does not read it fails by its own account
+		closeAll(pr.stdin)
+	}()
+	var v verdict
+	events := bufio.NewScanner(pr.stdout)
+	events.Buffer(nil, maxEventBytes)
+	for events.Scan() {
+		if gjson.ValidBytes(events.Bytes()) {
+			read(gjson.ParseBytes(events.Bytes()), &v)
+		}
+	}
+	tooLong := errors.Is(events.Err(), bufio.ErrTooLong)
+	if !tooLong {
+		<-pr.exited
+	}
+	pr.end()
+	<-written
+
+	f := p.fail("run", v.category)
+	switch f.exit = pr.exit(); {
+	case tooLong:
+		f.category, f.exit = categoryLimit, ""
+	case f.exit != "":
+		f.category = cmp.Or(f.category, categoryProcess)
+	case f.category != "":
+	case !v.finished:
+		f.category = categoryProtocol
+	case strings.TrimSpace(v.answer) == "":
+		f.category = categoryInvalidResult
+	default:
+		return v.answer, nil
+	}
+	return "", f
+}
+
+// stopLeftover ends a product that a crash left running, since nobody can hear its answer.
+func (t *Tree) stopLeftover(r Record) {
+	path := t.fileOf(r, processSuffix)
+	var id proc.ID
+	if stored, err := os.ReadFile(path); err == nil && json.Unmarshal(stored, &id) == nil {
+		id.Stop(time.Second)
+		_ = os.Remove(path) // a stale id never matches another process
+	}
+}
