@@ -59,6 +59,6 @@ func (s *Session) addOwnPacks(opts childOptions) {
 		}
 		s.Install(packs...)
 	}
-	selected := s.App.Options.Tools.rule(s.Project().Settings.DefaultTools)
+	selected := s.toolRule()
 	s.SelectTools(func(t *agent.Tool) bool { return own[t] || selected(t) && (opts.allow == nil || opts.allow(t)) })
 }

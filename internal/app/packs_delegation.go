@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
@@ -22,8 +23,10 @@ type delegationState struct {
 
 func delegationRows() []row {
 	return []row{
-		{name: "subagent", build: func(s *Session) *agent.Pack { return s.delegates().children.Tools() }},
-		{name: "team", build: func(s *Session) *agent.Pack { return s.delegates().team.Pack() }},
+		{name: "subagent", about: "Subagents, and other vendors' agents", build: func(s *Session) *agent.Pack { return s.delegates().children.Tools() },
+			keys: strings.Fields("maxActiveSubagents maxSubagentDepth subagentTimeoutMs subagentModels subagentPresets externalSubagents")},
+		{name: "team", about: "Teammates and their task board", build: func(s *Session) *agent.Pack { return s.delegates().team.Pack() },
+			keys: []string{"maxTeamMembers", "maxTeamTasks"}, needs: []string{"subagent"}},
 	}
 }
 
