@@ -91,8 +91,14 @@ func (w *Worktree) exists() bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// ensureWorktree makes the checkout if it is missing, from its branch if that
-// is still there. It is not cancelled, since half a checkout would look like work.
+func (w *Worktree) hasBranch(ctx context.Context) bool {
+	_, err := git(ctx, w.Repo, "rev-parse", "--verify", "--quiet", "refs/heads/"+w.Branch)
+	return err == nil
+}
+
+// ensureWorktree makes the checkout if it is missing: from its branch if that is
+// still there, else from HEAD as it is now, which may hold what a resumed child
+// was waiting for. It is not cancelled, since half a checkout would look like work.
 func (t *Tree) ensureWorktree(r *Record) error {
 	if r.Worktree == nil {
 		return nil
@@ -110,7 +116,13 @@ func (t *Tree) ensureWorktree(r *Record) error {
 	}
 	// --force gets past git's memory of a folder that somebody deleted by hand.
 	add := []string{"worktree", "add", "--quiet", "--force", w.Path, w.Branch}
-	if _, err := git(ctx, w.Repo, "rev-parse", "--verify", "--quiet", "refs/heads/"+w.Branch); err != nil {
+	if !w.hasBranch(ctx) {
+		if head, err := git(ctx, w.Repo, "rev-parse", "HEAD"); err == nil && head != w.Base {
+			w.Base = head
+			if err := t.host.Save(*r); err != nil {
+				return err
+			}
+		}
 		add = append(add[:4], "-b", w.Branch, w.Path, w.Base)
 	}
 	if _, err := git(ctx, w.Repo, add...); err != nil {
@@ -131,9 +143,9 @@ func (t *Tree) reviewWorktree(r *Record) {
 	defer t.gitMu.Unlock()
 	ctx := context.Background()
 	if !w.exists() {
-		_, err := git(ctx, w.Repo, "rev-parse", "--verify", "--quiet", "refs/heads/"+w.Branch)
-		if w.Removed = err != nil; !w.Removed {
-			w.Problem = "its folder is gone; the branch remains"
+		w.Problem = "the folder is gone; the branch remains"
+		if w.Removed = !w.hasBranch(ctx); w.Removed {
+			w.Problem = "neither the folder nor the branch exists"
 		}
 		return
 	}
@@ -165,6 +177,7 @@ func (w *Worktree) inspect(ctx context.Context) (untouched bool, err error) {
 	commits := ask("rev-list", "--count", "HEAD", "refs/heads/"+w.Branch, "^"+w.Base, "--")
 	// Only this checkout's reflog holds a commit that was made and then reset.
 	visited := strings.Fields(ask("rev-list", "--walk-reflogs", "HEAD", "--"))
+	stashed := strings.Contains(ask("stash", "list", "--format=%gs"), " "+w.Branch+":")
 	if err != nil {
 		return false, err
 	}
@@ -181,5 +194,5 @@ func (w *Worktree) inspect(ctx context.Context) (untouched bool, err error) {
 		w.Head = head
 	}
 	moved := slices.ContainsFunc(visited, func(commit string) bool { return commit != w.Base })
-	return status == "" && w.Commits == 0 && w.Head == "" && !moved, nil
+	return status == "" && w.Commits == 0 && w.Head == "" && !moved && !stashed, nil
 }

@@ -60,10 +60,10 @@ func worktreeNote(w *subagents.Worktree) string {
 	switch {
 	case w == nil:
 		return ""
-	case w.Removed:
-		return "It left its worktree untouched, so that was removed."
 	case w.Problem != "":
 		return fmt.Sprintf("Its worktree %s (branch %s) was left as it is: %s", w.Path, w.Branch, w.Problem)
+	case w.Removed:
+		return "It left its worktree untouched, so that was removed."
 	}
 	here, repo, base := "git -C "+shellWord(w.Path), "git -C "+shellWord(w.Repo), text.Head(w.Base, 12)
 	note := fmt.Sprintf("Its work is in the worktree %s, on branch %s, and is not merged: %s, %s", w.Path, w.Branch,
@@ -73,6 +73,8 @@ func worktreeNote(w *subagents.Worktree) string {
 	}
 	if w.Head != "" {
 		note += ". It left " + w.Head + " checked out instead"
+	} else if w.Commits+w.Uncommitted+w.Ignored == 0 {
+		note += ". It set work aside; see git reflog and git stash list there"
 	}
 	keep := repo + " merge " + shellWord(cmp.Or(w.Head, w.Branch))
 	if w.Uncommitted > 0 {

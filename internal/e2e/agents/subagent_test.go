@@ -101,7 +101,7 @@ func TestTheDeclarationsAreSmall(t *testing.T) {
 			}
 		}
 	}
-	if t.Log(size); size == 0 || size > 6000 {
+	if size == 0 || size > 5000 {
 		t.Errorf("the delegation tools take %d bytes of every request", size)
 	}
 }

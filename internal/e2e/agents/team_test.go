@@ -67,7 +67,9 @@ func TestATeamSurvivesARestartHalfway(t *testing.T) {
 			makeRepository(w)
 			first := w.Start("-p", "split the change")
 			lastRequest(w, func(r *model.Request) bool { return isChild(r) && teammateOf(r) == "bob" && r.Step() == 2 })
-			lastRequest(w, func(r *model.Request) bool { return isLead(r) && r.Contains("ann's result") && r.Contains("cyd is blocked") })
+			lastRequest(w, func(r *model.Request) bool {
+				return isLead(r) && r.Contains("ann's result") && r.Contains("cyd is blocked")
+			})
 			first.Signal(signal)
 			first.Wait()
 

@@ -23,7 +23,8 @@ func TestNothingMadeInAWorktreeIsDeleted(t *testing.T) {
 		"echo x > build.log":                     "1 ignored path",
 		commit:                                   "1 commit, 0 uncommitted files",
 		"git checkout -q --detach && " + commit:  "checked out instead",
-		commit + " && git reset -q --hard HEAD^": "0 commits",
+		commit + " && git reset -q --hard HEAD^": "git reflog",
+		"echo x > README && git stash":           "git stash list",
 		"echo broken > .git":                     "was left as it is",
 	} {
 		id := l.start("subagent", args{"task": command, "isolation": "worktree"})
@@ -39,7 +40,7 @@ func TestNothingMadeInAWorktreeIsDeleted(t *testing.T) {
 
 func TestAnUntouchedWorktreeIsRemovedAndRemadeOnResume(t *testing.T) {
 	t.Parallel()
-	l := newLead(t, "", steps(model.Say("nothing to do"), bash("echo later > here"), model.Say("written")))
+	l := newLead(t, "", steps(model.Say("nothing to do"), bash("cp ../README here"), model.Say("written")))
 	makeRepository(l.w)
 	l.w.Write("untracked/file", "")
 	id := l.start("subagent", args{"task": "wait", "label": "Fix: the Bug!", "cwd": "untracked", "isolation": "worktree"})
@@ -51,12 +52,14 @@ func TestAnUntouchedWorktreeIsRemovedAndRemadeOnResume(t *testing.T) {
 	harness.Lacks(t, l.w.Sh("git branch; git worktree list"), "fix-the-bug")
 
 	l.restart()
+	l.w.Sh("echo meanwhile > README; git commit -qam second")
 	l.call("send_message", args{"agent_id": id, "message": "now write"})
 	told := l.wait(id)
 	for _, step := range []string{"review", "keep", "drop"} {
 		l.w.Sh(regexp.MustCompile(step + `: (.*)`).FindStringSubmatch(told)[1])
 	}
-	harness.Contains(t, l.w.Read("untracked/here"), "later")
+	harness.Contains(t, l.w.Read("untracked/here"), "meanwhile")
+	harness.Contains(t, told, "0 commits, 1 uncommitted file")
 	harness.Lacks(t, l.w.Sh("git branch; git worktree list"), "fix-the-bug")
 }
 
@@ -65,7 +68,7 @@ func TestAConfinedChildCommitsInItsWorktreeAndNowhereElse(t *testing.T) {
 	testenv.Need(t, "bwrap")
 	l := newLead(t, `{"sandboxMode":"workspace-write"}`, runsItsTask)
 	makeRepository(l.w)
-	id := l.start("subagent", args{"task": "echo x > " + l.w.Path("escaped") + "; echo x > new && git add new && git commit -qm mine", "isolation": "worktree"})
+	id := l.start("subagent", args{"task": "echo x > " + l.w.Path("escaped") + "; echo gitdir: elsewhere > .git; echo x > new && git add new && git commit -qm mine", "isolation": "worktree"})
 	harness.Contains(t, l.wait(id), "1 commit, 0 uncommitted files")
 	harness.Contains(t, l.w.Sh("git log --oneline "+l.record(id).Worktree.Branch), "mine")
 	if l.w.Exists("escaped") {
