@@ -25,6 +25,7 @@ type activation struct {
 	gate      sync.Mutex
 	delivered int
 	closing   bool
+	heardUser bool
 	stopped   []string // the children that were cut short with it
 }
 
@@ -67,7 +68,7 @@ func (t *Tree) supervise(a *activation, r Record) {
 	err := t.drive(a)
 	cause := context.Cause(a.ctx)
 	a.gate.Lock()
-	a.closing = true
+	a.closing, r.SteeredByUser = true, a.heardUser
 	a.gate.Unlock()
 	a.cancel(nil)
 	r.Stopped = t.outliveChildren(a)
@@ -86,7 +87,7 @@ func (t *Tree) supervise(a *activation, r Record) {
 	case errors.Is(cause, ErrClosed):
 		r.Status, r.StopReason = Failed, HostExit
 	default:
-		r.Status, r.StopReason = Killed, Interrupted
+		r.Status, r.StopReason, r.StoppedByUser = Killed, Interrupted, errors.Is(cause, errStoppedByUser)
 	}
 	saveErr := t.settle(&r, result)
 	t.retire(a, Report{Record: r, Text: result.Text, Data: result.Data, Err: failure}, saveErr)
@@ -175,6 +176,6 @@ func (a *activation) launched() bool {
 
 // deliver needs the gate.
 func (a *activation) deliver(m Message) error {
-	a.delivered++
+	a.delivered, a.heardUser = a.delivered+1, a.heardUser || m.From == User
 	return a.worker.Deliver(m)
 }

@@ -25,7 +25,7 @@ type Host interface {
 	// agent that it works under, which outlasts it.
 	Open(ctx context.Context, child Record, above string) (Worker, error)
 	// Recall tells what a child had done when the program last ended under it.
-	Recall(Record) Progress
+	Recall(Record) (Progress, Result)
 	// Save stores a record durably. The last for an id is the one that counts.
 	Save(Record) error
 	// Deliver gives the root a message, under the terms of [Worker.Deliver].

@@ -132,6 +132,9 @@ type Ending struct {
 	ResultFile string          `json:"resultFile,omitempty"`
 	ResultData json.RawMessage `json:"resultData,omitempty"`
 	DataFile   string          `json:"dataFile,omitempty"`
+	// The user's part in it, which its parent has not seen.
+	SteeredByUser bool `json:"steeredByUser,omitempty"`
+	StoppedByUser bool `json:"stoppedByUser,omitempty"`
 	// Unread counts the messages that still wait for it.
 	Unread int `json:"unread,omitempty"`
 	// Stopped lists its own children that were cut short with it.

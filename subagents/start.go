@@ -203,7 +203,9 @@ func (t *Tree) launch(ctx context.Context, a *activation, r *Record, first Messa
 		err = t.resend(r.ID, worker.Deliver)
 	}
 	if err == nil {
-		err = worker.Deliver(first)
+		a.gate.Lock()
+		err = a.deliver(first)
+		a.gate.Unlock()
 	}
 	if err != nil {
 		a.cancel(nil)

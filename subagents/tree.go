@@ -20,6 +20,8 @@ const (
 	User   = "user"
 )
 
+var errStoppedByUser = errors.New("the user stopped it")
+
 // Tree is all the descendants of one root agent. It is safe for concurrent use.
 type Tree struct {
 	opts  Options
@@ -61,8 +63,9 @@ func (t *Tree) Restore(catalog []Record) error {
 			continue
 		}
 		t.stopLeftover(r)
+		var result Result
 		if !r.External() {
-			r.Progress = t.host.Recall(r)
+			r.Progress, result = t.host.Recall(r)
 		}
 		r.Ending = Ending{Status: Failed, StopReason: HostExit}
 		for _, below := range all {
@@ -70,7 +73,7 @@ func (t *Tree) Restore(catalog []Record) error {
 				r.Stopped = append(r.Stopped, below.ID)
 			}
 		}
-		errs = append(errs, t.settle(&r, Result{Text: r.LatestText}))
+		errs = append(errs, t.settle(&r, result))
 		t.put(r)
 	}
 	return errors.Join(append(errs, t.resend(t.opts.RootID, t.host.Deliver))...)
@@ -226,7 +229,7 @@ func (t *Tree) Wait(ctx context.Context, address string) (Report, error) {
 }
 
 // Interrupt stops a live child and all below it, and waits for that. by is who
-// asks: the root, as "", may stop any child, and a child only its own.
+// asks: the root, as "", and the [User] may stop any child, and a child only its own.
 func (t *Tree) Interrupt(ctx context.Context, by, address string) (Report, error) {
 	t.mu.Lock()
 	r, err := t.find(address)
@@ -235,11 +238,15 @@ func (t *Tree) Interrupt(ctx context.Context, by, address string) (Report, error
 	switch {
 	case err != nil:
 		return Report{}, err
-	case by != "" && r.ParentID != by:
+	case by != "" && by != User && r.ParentID != by:
 		return Report{}, fmt.Errorf("%s is not your own child, so only the lead can interrupt it", address)
 	case r.Presence != Live:
 		return Report{}, fmt.Errorf("%s is not live; it ended as %s", address, r.State())
 	}
-	a.cancel(nil)
+	var cause error
+	if by == User {
+		cause = errStoppedByUser
+	}
+	a.cancel(cause)
 	return a.wait(ctx)
 }

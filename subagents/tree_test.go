@@ -44,13 +44,15 @@ func only[T any](entries []any) (kept []T) {
 	return kept
 }
 
-func (j *journal) Save(r subagents.Record) error                { return j.add(r) }
-func (j *journal) Deliver(m subagents.Message) error            { return j.add(m) }
-func (j *journal) Resolve(spec *subagents.Spec) error           { spec.Cwd = "/"; return nil }
-func (j *journal) Recall(r subagents.Record) subagents.Progress { return r.Progress }
-func (j *journal) CountMessage() (int, error)                   { return 0, errors.ErrUnsupported }
-func (j *journal) Changed()                                     {}
-func (j *journal) Warn(err error)                               { _ = j.add(err) }
+func (j *journal) Save(r subagents.Record) error      { return j.add(r) }
+func (j *journal) Deliver(m subagents.Message) error  { return j.add(m) }
+func (j *journal) Resolve(spec *subagents.Spec) error { spec.Cwd = "/"; return nil }
+func (j *journal) Recall(r subagents.Record) (subagents.Progress, subagents.Result) {
+	return r.Progress, subagents.Result{}
+}
+func (j *journal) CountMessage() (int, error) { return 0, errors.ErrUnsupported }
+func (j *journal) Changed()                   {}
+func (j *journal) Warn(err error)             { _ = j.add(err) }
 func (j *journal) Open(context.Context, subagents.Record, string) (subagents.Worker, error) {
 	return &shouter{}, nil
 }

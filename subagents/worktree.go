@@ -74,8 +74,8 @@ func slug(label string) string {
 func planWorktree(ctx context.Context, spec *Spec, label, dir string) (*Worktree, error) {
 	out, err := git(ctx, spec.Cwd, "rev-parse", "--show-toplevel", "--show-prefix", "HEAD")
 	found := strings.Split(out, "\n")
-	if err != nil || len(found) != 3 {
-		return nil, fmt.Errorf("a worktree needs a git repository with a commit at %s (%v); leave out isolation", spec.Cwd, err)
+	if len(found) != 3 {
+		return nil, fmt.Errorf("a worktree needs a git repository with a commit at %s (%w); leave out isolation", spec.Cwd, cmp.Or(err, errors.New("its path holds a line break")))
 	}
 	if spec.Repository != "" {
 		if allowed, _ := git(ctx, spec.Repository, "rev-parse", "--show-toplevel"); allowed != found[0] {

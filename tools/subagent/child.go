@@ -57,9 +57,10 @@ func (c *Children) openChild(ctx context.Context, r subagents.Record, parent *ag
 		}
 	}
 	w.agent.Attend(func(e agent.Event) {
-		if e.Type == agent.Warning {
+		switch e.Type {
+		case agent.Warning:
 			c.root.Warn("%s: %s", r.Title(), e.Text)
-		} else if e.Type == agent.MessageEnd {
+		case agent.MessageEnd:
 			c.root.Changed()
 		}
 	})
@@ -179,22 +180,11 @@ func (c *child) Progress() subagents.Progress {
 
 func (c *child) Close() subagents.Result {
 	c.stop(nil)
-	log := c.agent.Log()
-	progress, answers := progressOf(log), done.Get(log).answers
+	progress := progressOf(c.agent.Log())
 	c.mu.Lock()
-	c.final = &progress
-	result := subagents.Result{Data: c.data}
-	cutShort := c.failure != nil
+	result := resultOf(c.agent.Log(), c.failure != nil)
+	c.final, result.Data = &progress, c.data
 	c.mu.Unlock()
-	if cutShort && progress.LatestText != "" && !slices.Contains(answers, progress.LatestText) {
-		answers = append(slices.Clip(answers), progress.LatestText)
-	}
-	result.Text = strings.Join(answers, "\n\n")
-	for _, l := range c.unread() {
-		if l.Kind != kindNotice {
-			result.Unread++
-		}
-	}
 	if c.record.RequireStructured && result.Data == nil {
 		result.Err = errors.New("it ended without calling structured_output, which was required")
 	}

@@ -131,13 +131,13 @@ func (h host) Open(ctx context.Context, r subagents.Record, above string) (subag
 	return h.openChild(ctx, r, h.agentOf(above))
 }
 
-func (h host) Recall(r subagents.Record) subagents.Progress {
+func (h host) Recall(r subagents.Record) (subagents.Progress, subagents.Result) {
 	log, err := session.OpenReadOnly(r.SessionFile)
 	if err != nil {
-		return r.Progress
+		return r.Progress, subagents.Result{}
 	}
 	defer func() { _ = log.Close() }() // it was only read
-	return progressOf(log)
+	return progressOf(log), resultOf(log, true)
 }
 
 func (h host) Save(r subagents.Record) error {

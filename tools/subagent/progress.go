@@ -58,3 +58,18 @@ func progressOf(log *session.Log) subagents.Progress {
 	progress.Tokens, progress.Cost = usage.Tokens(), usage.Cost.Total
 	return progress
 }
+
+// resultOf gives a child's answers and, if it was cut short, whatever it said last.
+func resultOf(log *session.Log, cutShort bool) subagents.Result {
+	d := done.Get(log)
+	if cutShort && d.LatestText != "" && !slices.Contains(d.answers, d.LatestText) {
+		d.answers = append(slices.Clip(d.answers), d.LatestText)
+	}
+	result := subagents.Result{Text: strings.Join(d.answers, "\n\n")}
+	for _, l := range mail.Get(log).unread {
+		if l.Kind != kindNotice {
+			result.Unread++
+		}
+	}
+	return result
+}

@@ -118,9 +118,13 @@ func (c *Children) childTools(self subagents.Record) []*agent.Tool {
 			return c.start(ctx, subagents.Spec{Parent: self.ID, Task: in.Task, Label: in.Label, Fork: fork})
 		})
 	}
-	return forModelOnly(append(tools,
+	delegating := []*agent.Tool{
 		spawn("subagent", "Delegate a task to a background agent that sees none of this conversation. To wait for it, end your turn: its result wakes you.", false),
-		spawn("subagent_fork", forkDescription, true), c.interruptTool(self.ID)))
+		spawn("subagent_fork", forkDescription, true), c.interruptTool(self.ID),
+	}
+	// What the user has turned off for the lead is off for all.
+	leads := c.root.Tools()
+	return forModelOnly(append(tools, slices.DeleteFunc(delegating, func(t *agent.Tool) bool { return agent.FindTool(leads, t.Name) == nil })...))
 }
 
 func forModelOnly(tools []*agent.Tool) []*agent.Tool {

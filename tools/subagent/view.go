@@ -47,9 +47,8 @@ func (c *Children) item(r subagents.Record) agent.Item {
 	}
 	// The cost comes first, where a narrow column does not cut it off.
 	item.Note = strings.TrimPrefix(spent(r)+" · "+doing, " · ")
-	if r.External() {
-		item.Detail = func() string { return c.detail(id) }
-	} else {
+	item.Detail = func() string { return c.detail(id) }
+	if !r.External() {
 		item.Transcript = func() (*agent.Transcript, error) { return c.transcript(id) }
 	}
 	if !r.External() && (live || r.Continuable) {
@@ -59,7 +58,7 @@ func (c *Children) item(r subagents.Record) agent.Item {
 	}
 	if live {
 		item.Actions = append(item.Actions, agent.Action{Key: "i", Label: "interrupt", Run: func(ctx context.Context, _ string) (string, error) {
-			return c.interrupt(ctx, "", id)
+			return c.interrupt(ctx, subagents.User, id)
 		}})
 	}
 	return item
@@ -124,7 +123,7 @@ func (c *Children) runCommand(ctx context.Context, args string) (string, error) 
 	case verb == "message" && address != "":
 		return c.send(ctx, subagents.User, messageArgs{targetArgs{address}, message}, false)
 	case verb == "interrupt" && address != "":
-		return c.interrupt(ctx, "", address)
+		return c.interrupt(ctx, subagents.User, address)
 	}
 	return "", errors.New("usage: /agents " + commandUsage)
 }

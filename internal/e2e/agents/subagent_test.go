@@ -422,5 +422,22 @@ func TestTheUserWatchesMessagesAndInterruptsAChild(t *testing.T) {
 	act("message", "try the cellar")
 	harness.Contains(t, l.wait(id), "found it")
 	transcript(false, 5)
+	once(t, l.heard(), "The user stopped it", "The user sent it instructions")
 	harness.Contains(t, l.Type("/agents show "+id), "latest text: found it")
+}
+
+func TestAStoredSessionOpensWithItsTeam(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, obey(model.Always(model.Say("picked up"))))
+	for _, name := range []string{"lead.jsonl", "ann.jsonl"} {
+		stored, err := os.ReadFile("testdata/" + name)
+		w.Must(err)
+		w.Write(name, strings.ReplaceAll(string(stored), "/project", w.Workspace))
+	}
+	l := &lead{w.Open(app.Options{Session: app.SessionOptions{Open: w.Path("lead.jsonl")}}), w}
+	harness.Contains(t, l.call("team_task_list", nil), "task-1 [in_progress] @ann rev=2")
+	harness.Contains(t, l.wait("ann"), "[failed/host-exit]", "It had not read 1 message.", "halfway there")
+	harness.Contains(t, l.call("send_message", args{"agent_id": "ann", "message": "go on"}), "m-8")
+	harness.Contains(t, l.wait("ann"), "[completed]\npicked up")
+	once(t, lastRequest(w, isChild).Text(), "port the parser", "mind the tabs", "go on")
 }
