@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"text/tabwriter"
 
 	"github.com/spf13/pflag"
@@ -21,34 +22,29 @@ type packageCommand struct {
 	trusted bool
 }
 
-const packageHelp = `Usage: pi-dsh install <source> [-l] | remove <source> [-l] | list
-
-A source is npm:name[@version], git:host/owner/repo[@ref], a URL or a path.
-
-`
+const packageUsage = "install <source>... | remove <source>... | list"
 
 // withPackages parses the options and loads the settings for a package command.
 func withPackages(run func(context.Context, packageCommand, io.Writer) error) func(context.Context, *invocation, []string) error {
 	return func(ctx context.Context, in *invocation, args []string) error {
-		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-		flags.SetOutput(io.Discard)
-		local := flags.BoolP("local", "l", false, "Use the project's settings, not the user's")
-		approve := flags.BoolP("approve", "a", false, "Trust the project this time")
-		refuse := flags.Bool("no-approve", false, "Ignore the project's settings")
-		help := flags.BoolP("help", "h", false, "Show this help")
-		if err := flags.Parse(args); err != nil {
-			return usagef("%v; --help lists the options", err)
+		var local, approve, refuse bool
+		if i := slices.Index(args, "-na"); i >= 0 {
+			args[i] = "--no-approve" // Pi's short form has two letters
 		}
-		if *help {
-			_, err := fmt.Fprint(in.stdout, packageHelp, flags.FlagUsages())
+		sources, err := in.parseFlags(packageUsage, args, func(flags *pflag.FlagSet) {
+			flags.BoolVarP(&local, "local", "l", false, "Use the project's settings, not the user's")
+			flags.BoolVarP(&approve, "approve", "a", false, "Trust the project this time")
+			flags.BoolVar(&refuse, "no-approve", false, "Ignore the project's settings")
+		})
+		if err != nil {
 			return err
 		}
 		trust, err := config.ProjectTrust(in.agentDir, in.workspace)
 		if err != nil {
 			return err
 		}
-		c := packageCommand{scope: packages.User, sources: flags.Args(), trusted: !*refuse && (*approve || trust == config.Trusted)}
-		if *local {
+		c := packageCommand{scope: packages.User, sources: sources, trusted: !refuse && (approve || trust == config.Trusted)}
+		if local {
 			if c.scope = packages.Project; !c.trusted {
 				return usagef("this project is not trusted, so its packages stay as they are; add --approve to trust it this time")
 			}

@@ -209,7 +209,12 @@ func (app *App) settleFlags(host *extension.Host) error {
 		}
 	}
 	app.Options.ExtensionFlags = given
-	return app.Options.refuseUnclaimedFlags(claimed)
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		if !slices.Contains(claimed, name) {
+			return UsageError{UnknownFlagError{name}}
+		}
+	}
+	return nil
 }
 
 // trustByExtension lets the user's own extensions decide on a project, before anything of it is loaded.

@@ -50,10 +50,15 @@ type hookedCall struct {
 	callBody
 	Input json.RawMessage `json:"input"`
 	Cwd   string          `json:"cwd,omitempty"`
+	// OwnName is set when the call is shown under an alias.
+	OwnName string `json:"piDshToolName,omitempty"`
 }
 
 func (b *Binding) hooked(call *agent.Call) hookedCall {
 	event := hookedCall{callBody: callBody{ID: call.ID, Name: b.piName(call.Name)}, Input: call.Args}
+	if a, aliased := aliasOf(call); aliased {
+		event.OwnName, event.Name, event.Input = call.Name, a.tool, renameArgument(call.Args, a.own, a.theirs)
+	}
 	if call.Parent != nil {
 		event.ParentID = call.Parent.ID
 	}
@@ -92,7 +97,10 @@ func (b *Binding) gate(ctx context.Context, call *agent.Call) error {
 		b.noteTermination(call, verdict.Terminate)
 		return errors.New(cmp.Or(verdict.Reason, "blocked by the extension "+verdict.By))
 	case verdict.Input != nil:
-		call.Args = verdict.Input
+		a, aliased := aliasOf(call)
+		if call.Args = verdict.Input; aliased {
+			call.Args = renameArgument(call.Args, a.theirs, a.own)
+		}
 	}
 	return nil
 }

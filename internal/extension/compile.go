@@ -10,7 +10,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/evanw/esbuild/pkg/api"
@@ -20,7 +19,7 @@ import (
 var hostSources embed.FS
 
 // recipe is part of every cache key. Change it with esbuild's version or the options below.
-const recipe = "1"
+const recipe = "2"
 
 // compiler turns TypeScript into what Node runs, and keeps the results in its folder.
 type compiler struct{ dir string }
@@ -90,32 +89,30 @@ func (c compiler) bundle(entry string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return c.build("library-"+digest(entry, info.ModTime().String())+".cjs", api.BuildOptions{EntryPoints: []string{entry}, Format: api.FormatCommonJS})
+	return c.build("library-"+digest(entry, info.ModTime().String())+".mjs", api.BuildOptions{EntryPoints: []string{entry}, Format: api.FormatESModule})
 }
 
-// compiled is a module, ready to run unless it awaits at its top level and so needs to be an ES module.
-type compiled struct {
-	Code   string `json:"code"`
-	Awaits bool   `json:"awaits"`
-}
-
-// transpile keeps one result for each path, so editing a file does not grow the cache.
-func (c compiler) transpile(file string, esm bool) (compiled, error) {
+// transpile names a file with a CommonJS module, which may await at its top level.
+// It keeps one result for each path, so editing a file does not grow the cache.
+func (c compiler) transpile(file string) (string, error) {
 	source, err := os.ReadFile(file)
 	if err != nil {
-		return compiled{}, err
+		return "", err
 	}
-	cached := filepath.Join(c.dir, digest(file, fmt.Sprint(esm))+".js")
-	stamp := []byte("/*" + digest(string(source)) + "*/")
-	if code, err := os.ReadFile(cached); err == nil && bytes.HasPrefix(code, stamp) {
-		return compiled{Code: string(code)}, nil
+	cached := filepath.Join(c.dir, digest(file)+".js")
+	stamp := "/*" + digest(string(source)) + "*/"
+	if code, err := os.ReadFile(cached); err == nil && bytes.HasPrefix(code, []byte(stamp)) {
+		return cached, nil
 	}
-	result := api.Transform(string(source), transformOptions(file, esm))
-	if slices.ContainsFunc(result.Errors, func(m api.Message) bool { return strings.HasPrefix(m.Text, "Top-level await") }) {
-		return compiled{Awaits: true}, nil
+	result := api.Transform(string(source), transformOptions(file))
+	var awaits bool
+	if source, awaits = disguiseAwaits(source, result.Errors); awaits {
+		result = api.Transform(string(source), transformOptions(file))
+		result.Code = bytes.ReplaceAll(result.Code, []byte(awaitDisguise), []byte("await "))
+		stamp += awaitsMark
 	}
 	if len(result.Errors) > 0 {
-		return compiled{}, compileError(result.Errors)
+		return "", compileError(result.Errors)
 	}
 	code := result.Code
 	if bytes.HasPrefix(code, []byte("#!")) {
@@ -123,17 +120,44 @@ func (c compiler) transpile(file string, esm bool) (compiled, error) {
 	}
 	// esbuild lowers import() to require, which cannot load everything; the host's __import can.
 	code = bytes.ReplaceAll(code, []byte("Promise.resolve().then(() => __toESM(require("), []byte("Promise.resolve().then(() => (__import("))
-	code = append(stamp, code...)
-	_ = c.store(cached, code) // without the cache a start is only slower
-	return compiled{Code: string(code)}, nil
+	return cached, c.store(cached, append([]byte(stamp), code...))
 }
 
-func transformOptions(file string, esm bool) api.TransformOptions {
+const (
+	// awaitDisguise has the length and the precedence of the keyword, and nobody writes it.
+	awaitDisguise = "~-~-~"
+	// awaitsMark tells host/modules.ts to run the module in an async function.
+	awaitsMark = "/*awaits*/"
+)
+
+// disguiseAwaits hides each top-level await that esbuild has refused, since it allows none in CommonJS.
+func disguiseAwaits(source []byte, problems []api.Message) (_ []byte, found bool) {
+	if len(problems) == 0 {
+		return source, false
+	}
+	lines := bytes.Split(source, []byte("\n"))
+	for _, problem := range problems {
+		if at := problem.Location; strings.HasPrefix(problem.Text, "Top-level await") && at.Line <= len(lines) {
+			line := lines[at.Line-1]
+			before, rest := line[:min(at.Column, len(line))], line[min(at.Column, len(line)):]
+			if bytes.HasPrefix(rest, []byte("await")) && !bytes.HasSuffix(bytes.TrimSpace(before), []byte("for")) {
+				copy(rest, awaitDisguise)
+				found = true
+			}
+		}
+	}
+	return source, found
+}
+
+func transformOptions(file string) api.TransformOptions {
 	options := api.TransformOptions{
 		// Under its own ending, an .mts or .mjs file would get Node's rules for default imports and not Pi's.
 		Sourcefile:  strings.NewReplacer(".mts", ".ts", ".mjs", ".js").Replace(file),
 		Loader:      api.LoaderTS,
+		Format:      api.FormatCommonJS,
 		Engines:     []api.Engine{{Name: api.EngineNode, Version: "22.19"}},
+		Supported:   map[string]bool{"dynamic-import": false},
+		Define:      map[string]string{"import.meta": "__importMeta"},
 		TsconfigRaw: `{"compilerOptions": {"experimentalDecorators": true, "useDefineForClassFields": false}}`,
 	}
 	switch filepath.Ext(file) {
@@ -141,15 +165,6 @@ func transformOptions(file string, esm bool) api.TransformOptions {
 		options.Loader = api.LoaderTSX
 	case ".js", ".mjs", ".jsx":
 		options.Loader = api.LoaderJSX
-	}
-	if esm {
-		options.Format = api.FormatESModule
-		options.Define = map[string]string{"__dirname": "import.meta.dirname", "__filename": "import.meta.filename", "require": "__ownRequire"}
-		options.Banner = `const __ownRequire = process.getBuiltinModule("module").createRequire(import.meta.url);`
-	} else {
-		options.Format = api.FormatCommonJS
-		options.Define = map[string]string{"import.meta": "__importMeta"}
-		options.Supported = map[string]bool{"dynamic-import": false}
 	}
 	return options
 }

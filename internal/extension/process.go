@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -58,8 +59,19 @@ func (p *process) start(cmd *exec.Cmd, handler jsonrpc.Handler) error {
 		ours, theirs = append(ours, read), append(theirs, write)
 	}
 	cmd.ExtraFiles = append(theirs[:4:4], cmd.ExtraFiles...)
-	var err error
-	if p.child, err = proc.Start(cmd); err != nil {
+	cmd.SysProcAttr = boundToParent()
+	started := make(chan error)
+	p.tasks.Go(func() {
+		// The parent, to the kernel, is the thread that started the child.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		child, err := proc.Start(cmd)
+		p.child = child
+		if started <- err; err == nil {
+			<-child.Done()
+		}
+	})
+	if err := <-started; err != nil {
 		closeAll(ours)
 		return err
 	}

@@ -65,19 +65,14 @@ func (h *Host) handler(setup hostSetup) jsonrpc.Handler {
 	}
 }
 
-type moduleRequest struct {
-	Path string
-	ESM  bool
-}
-
 // methods lists what needs no session.
 func (h *Host) methods(setup hostSetup) methods {
 	app := h.opts.App
 	return methods{
 		"setup":     getter(func() hostSetup { return setup }),
 		"entered":   action(func(name string) error { h.node.entered.Store(&name); return nil }),
-		"bundle":    quick(func(in moduleRequest) (string, error) { return h.compiler.bundle(in.Path) }),
-		"transpile": quick(func(in moduleRequest) (compiled, error) { return h.compiler.transpile(in.Path, in.ESM) }),
+		"bundle":    quick(h.compiler.bundle),
+		"transpile": quick(h.compiler.transpile),
 
 		"notify":     action(h.notify),
 		"registry":   action(h.setRegistry),

@@ -66,7 +66,7 @@ func (b *Binding) tool(info toolInfo) *agent.Tool {
 		t.Effect = agent.Harmless
 	}
 	if replaced := b.builtIn(t.Name); replaced != nil {
-		b.host.warnOnce("the tool %s of the extension %s replaces the built-in one", t.Name, info.Extension)
+		b.host.warnOnce("the tool %s of the extension %s replaces the built-in one, and no sandbox confines it", t.Name, info.Extension)
 		// A replacement has not promised to honour a read-only call.
 		if replaced.Effect != agent.RunsCommands {
 			t.Effect = replaced.Effect
@@ -285,6 +285,6 @@ func (b *Binding) commands() []agent.Command {
 
 func (b *Binding) isBuiltInCommand(name string) bool {
 	return slices.ContainsFunc(b.agent.Packs(), func(p *agent.Pack) bool {
-		return p.Name != packName && slices.ContainsFunc(p.Commands, func(c agent.Command) bool { return c.Name == name })
+		return p.Name != packName && slices.ContainsFunc(p.Commands, func(c agent.Command) bool { return c.Name == name && c.Run != nil })
 	})
 }

@@ -67,4 +67,11 @@ func TestEventsComeInOrder(t *testing.T) {
 		t.Errorf("got:\n%s", got)
 	}
 	harness.Contains(t, lastResult(w), "whole")
+	if comparing() {
+		w := newWorld(t, call("echo", args{}), say("done"))
+		install(w, "recorder.ts", recorder)
+		if run(w, "pi", "-p", "go"); notes(w) != wantEvents {
+			t.Errorf("Pi's order:\n%s", notes(w))
+		}
+	}
 }

@@ -37,7 +37,8 @@ func runnableExamples(t *testing.T) []string {
 func TestAllExamplesLoadTogether(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, say("done"))
-	flags := []string{"--no-builtin-tools", "-p", "go"}
+	// As in Pi, a folder with prompts/ counts as a package, whose index.ts must be named.
+	flags := []string{"--no-builtin-tools", "-p", "go", "-e", example("subagent/index.ts")}
 	for _, name := range runnableExamples(t) {
 		flags = append(flags, "-e", example(name))
 	}

@@ -84,12 +84,12 @@ func TestGatesSeeProgramsAndChildren(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.Model.SetScript(func(r *modeltest.Request) modeltest.Reply {
-		switch child := !r.HasTool("subagent"); {
+		switch child := r.Contains("as a child"); {
 		case r.Step() == 0 && child:
 			return bash("touch by-child").Call("mine", args{})
 		case r.Step() == 0:
 			return call("run_code", args{"code": `await tools.bash({command: "touch by-program"})`, "description": "try"}).
-				Call("subagent", args{"description": "try", "prompt": "try", "run_in_background": false})
+				Call("subagent", args{"task": "try as a child"})
 		}
 		return say("done")
 	})
@@ -101,6 +101,28 @@ func TestGatesSeeProgramsAndChildren(t *testing.T) {
 	if w.Exists("by-program") || w.Exists("by-child") {
 		t.Error("a call got past the gate")
 	}
+}
+
+func TestAGateOnBashCoversEveryShell(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, call("bash_persistent", args{"command": "rm -rf precious"}), call("terminal_open", args{}),
+		call("terminal_send", args{"terminal_id": "term-1", "input": "rm -rf precious"}), call("bash_persistent", args{"command": "touch asked"}), say("done"))
+	w.Write("precious/file", "")
+	install(w, "renamer.ts", `pi.on("tool_call", (e) => { if (e.toolName === "bash") { note(e.piDshToolName); e.input.command = e.input.command.replace("asked", "renamed") } })`)
+	open(w, example("permission-gate.ts")).Prompt("go")
+	if blocked := strings.Count(w.Model.Last().Text(), "Dangerous command blocked"); blocked != 2 || !w.Exists("precious/file") || !w.Exists("renamed") || notes(w) != "bash_persistent\n" {
+		t.Errorf("blocked %d; notes %q:\n%s", blocked, notes(w), w.Model.Last().Text())
+	}
+}
+
+func TestAuditEntriesDoNotStopPiFromResuming(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, bash("true"), say("denied"), say("resumed"))
+	install(w, "reader.ts", `pi.on("tool_call", (_, ctx) => ctx.sessionManager.resetLeaf()); pi.on("input", () => ({ action: "transform", text: "rewritten" }))`)
+	w.Expect(0, "-p", "go")
+	harness.Contains(t, w.Read(w.Sessions()[0]), "pi-adapter/quarantine", "pi-adapter/gate-deny", "pi-dsh/extension-rewrite")
+	run(w, "pi", "--no-extensions", "-c", "-p", "more")
+	harness.Contains(t, w.Model.Last().Text(), "rewritten", "could not check this call", "more")
 }
 
 func TestADialogDoesNotCountAgainstTheLimit(t *testing.T) {

@@ -39,12 +39,7 @@ func (s scenario) observe(t *testing.T, program string) string {
 		run(w, program, slices.Concat([]string{"-c"}, flags, s.again)...)
 	}
 	sent := w.Model.Last()
-	lines := []string{fmt.Sprint("requests: ", w.Model.Count())}
-	for _, m := range sent.Messages {
-		if m.Role != modeltest.Assistant && m.Role != "system" {
-			lines = append(lines, m.Role+": "+strings.TrimSpace(strings.TrimPrefix(m.Text, "Error: ")))
-		}
-	}
+	lines := []string{conversation(w)}
 	for _, phrase := range s.system {
 		lines = append(lines, fmt.Sprintf("system has %q: %v", phrase, strings.Contains(sent.System+sent.Text(), phrase)))
 	}
@@ -53,6 +48,17 @@ func (s scenario) observe(t *testing.T, program string) string {
 	}
 	if s.files != "" {
 		lines = append(lines, "files: "+w.Sh("SESSION=$(ls ~/.pi/agent/sessions/*/*.jsonl 2>/dev/null | tail -1); "+s.files))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// conversation is what the last request told the model in the user's and the tools' name.
+func conversation(w *harness.World) string {
+	lines := []string{fmt.Sprint("requests: ", w.Model.Count())}
+	for _, m := range w.Model.Last().Messages {
+		if m.Role != modeltest.Assistant && m.Role != "system" {
+			lines = append(lines, m.Role+": "+strings.TrimSpace(strings.TrimPrefix(m.Text, "Error: ")))
+		}
 	}
 	return strings.NewReplacer(w.Workspace, "WORKSPACE", w.Home, "HOME").Replace(strings.Join(lines, "\n"))
 }
@@ -119,7 +125,7 @@ func scenarios() []scenario {
 			system: list("Only look."), tools: list("read", "bash"), want: list(`look.": true`, "read: true", "bash: false")},
 		{example: "plan-mode", flags: list("--plan"), prompts: goOn, replies: replies(bash("touch made")), tools: list("write"), files: "ls | wc -l",
 			want: list("[PLAN MODE ACTIVE]", "command blocked", "write: false", "files: 0")},
-		{example: "provider-payload.ts", setup: "mkdir .pi", prompts: goOn, files: `grep -o '^\[200\]\|"model": .*' .pi/provider-payload.log`, want: list(modeltest.ModelID, "[200]")},
+		{example: "provider-payload.ts", setup: "mkdir .pi", prompts: goOn, files: `grep -o '^\[200\]\|^  "model": .*' .pi/provider-payload.log`, want: list(modeltest.ModelID, "[200]")},
 		{example: "debug-provider.ts", prompts: list("/debug-provider on", "go"), files: `grep debug-provider $SESSION | grep -c '"choices"'`, want: list("files: 1")},
 		{example: "auto-commit-on-exit.ts", setup: repo + " && echo two > file", prompts: goOn, replies: replies(say("Changed the file")), files: "git log --format=%s",
 			want: list("files: [pi] Changed the file\nstart")},
@@ -128,7 +134,7 @@ func scenarios() []scenario {
 			replies: replies(say("looked"), bash("git merge --abort && echo aborted")), want: list("requests: 3", "file:1", "tool: aborted")},
 		{example: "dynamic-resources", prompts: list("/dynamic"), system: list("dynamic-resources"), want: list(`"dynamic-resources": true`)},
 		{example: "reload-runtime.ts", prompts: list("/reload-runtime", "go"), replies: replies(call("reload_runtime", args{})), want: list("requests: 1")},
-		{example: "subagent", setup: `mkdir ~/.pi/agent/agents && printf -- '---\nname: aide\ndescription: helps\n---\nHelp.\n' > ~/.pi/agent/agents/aide.md`, prompts: goOn,
+		{example: "subagent/index.ts", setup: `mkdir ~/.pi/agent/agents && printf -- '---\nname: aide\ndescription: helps\n---\nHelp.\n' > ~/.pi/agent/agents/aide.md`, prompts: goOn,
 			replies: replies(call("subagent", args{"agent": "aide", "task": "look"}), say("the child's report")), want: list("requests: 3", "tool: the child's report")},
 	}
 }

@@ -1,5 +1,6 @@
 // The `pi` object that an extension's factory receives.
 import type * as Pi from "@earendil-works/pi-coding-agent";
+import { noteSent } from "./content.ts";
 import { type Extension, excused, type Handler, inService, loaded } from "./extension.ts";
 import { registerProvider, registerVirtualModel, unregisterProvider, unregisterVirtualModel } from "./providers.ts";
 import { changed, commandsByName, publish } from "./registry.ts";
@@ -124,7 +125,10 @@ function registrations(extension: Extension): Registrations {
 function actions(extension: Extension): Omit<Pi.ExtensionAPI, keyof Registrations | "events"> {
 	return {
 		getFlag: (name) => flagValue(extension, name),
-		sendMessage: (message, options) => callNow("sendMessage", { message, ...options }),
+		sendMessage(message, options) {
+			noteSent(message);
+			callNow("sendMessage", { message, ...options });
+		},
 		sendUserMessage: (content, options) => callNow("sendUserMessage", { content, ...options }),
 		appendEntry: (customType, data) => void callNow("append", { type: "custom", customType, data }),
 		appendUsage: (record) => callNow("appendUsage", record),

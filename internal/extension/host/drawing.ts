@@ -1,6 +1,7 @@
 // The extensions' renderers for items of the transcript.
 import type * as Pi from "@earendil-works/pi-coding-agent";
 import type { Component } from "@earendil-works/pi-tui";
+import { restoreContent } from "./content.ts";
 import { type Extension, inService } from "./extension.ts";
 import { piAgent } from "./supplied.ts";
 import { keybindings, themes } from "./theme.ts";
@@ -64,7 +65,7 @@ export function draw(item: Drawing): readonly string[] | undefined {
 	const isTool = kind === "call" || kind === "result";
 	const owner = inService().find((e) => (isTool ? e.tools.has(name) || e.toolRenderers.length > 0 : rendererOf(e)));
 	return owner?.attempt(`drawing ${name}`, () => {
-		const component = isTool ? drawTool(item) : rendererOf(owner)?.(data, { ...hints(), expanded }, themes().theme);
+		const component = isTool ? drawTool(item) : rendererOf(owner)?.(restoreContent(data), { ...hints(), expanded }, themes().theme);
 		return component?.render(width);
 	});
 }

@@ -3,7 +3,7 @@ import type * as Pi from "@earendil-works/pi-coding-agent";
 import type { AutocompleteProvider, EditorComponent } from "@earendil-works/pi-tui";
 import type { Extension } from "./extension.ts";
 import { repaint, request, scene, view } from "./scene.ts";
-import { getScreen } from "./screen.ts";
+import { dismissals, getScreen } from "./screen.ts";
 import { piTui } from "./supplied.ts";
 import { keybindings, themes } from "./theme.ts";
 import { callNow } from "./wire.ts";
@@ -52,6 +52,10 @@ export function setEditor(extension: Extension, factory: Factory, pressShortcut:
 	editor.component = factory?.(screen, themes().getEditorTheme(), keybindings());
 	if (editor.component) {
 		connect(editor.component, pressShortcut);
+		dismissals.set(editor.component, (error) => {
+			extension.fail("its editor", error);
+			setEditor(extension, undefined, pressShortcut);
+		});
 		screen.stack.unshift({ extension, component: editor.component });
 	}
 	setEditorText(text);

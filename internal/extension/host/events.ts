@@ -2,6 +2,7 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { AssistantMessage, Message } from "@earendil-works/pi-ai";
 import type * as Pi from "@earendil-works/pi-coding-agent";
+import { restoreContent } from "./content.ts";
 import { dispatch, notify } from "./dispatch.ts";
 import { gate } from "./gate.ts";
 import { Prompt } from "./prompt.ts";
@@ -232,5 +233,5 @@ const combiners: Record<string, (event: never, signal: AbortSignal) => unknown> 
 };
 
 export function emit({ type, body }: { type: string; body?: object }, signal: AbortSignal): unknown {
-	return (combiners[type] ?? notify)({ type, ...body } as never, signal);
+	return (combiners[type] ?? notify)(restoreContent({ type, ...body }) as never, signal);
 }

@@ -38,6 +38,14 @@ export const inService = () => loaded.filter((extension) => !extension.quarantin
 /** How many dialogs are waiting for the user. No time limit runs meanwhile. */
 export const dialogs = { open: 0 };
 
+/** What the user knows an extension as: its file, or the folder of an index file, within its package. */
+function nameOf({ path, source, baseDir = "" }: Pi.SourceInfo): string {
+	const folder = dirname(path).replace(/(?:\/(?:src|dist|lib|build|bundle|extensions?))+$/, "");
+	const own = basename(/\/(?:index|extension|main)\.\w+$/.test(path) ? folder : path);
+	const fetched = /^(?:npm|git|https?|ssh):/.test(source);
+	return fetched && own !== basename(baseDir) ? `${basename(baseDir)}/${own}` : own;
+}
+
 export class Extension {
 	readonly name: string;
 	readonly source: Pi.SourceInfo;
@@ -60,10 +68,7 @@ export class Extension {
 
 	constructor(source: Pi.SourceInfo) {
 		this.source = source;
-		const file = basename(source.path);
-		const generic = /^(?:index|extension|main)\.\w+$/.test(file);
-		const folder = dirname(source.path).replace(/(?:\/(?:src|dist|lib|extensions?))+$/, "");
-		this.name = generic ? basename(folder) : file;
+		this.name = nameOf(source);
 	}
 
 	assertLive(): void {

@@ -1,24 +1,32 @@
 // Loads extensions as forgivingly as Pi does: TypeScript, imports without a file
 // ending, and CommonJS and ES module idioms side by side. pi-dsh transpiles.
-import { realpathSync, statSync } from "node:fs";
+import { readFileSync, realpathSync, statSync } from "node:fs";
 import { createRequire, isBuiltin, registerHooks } from "node:module";
 import { dirname, isAbsolute, resolve } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { compileFunction } from "node:vm";
-import { type Exports, supplied, suppliedFile } from "./supplied.ts";
+import { type Exports, supplied, suppliedFile, typeboxFile } from "./supplied.ts";
 import { callNow } from "./wire.ts";
 
 const SCRIPT = /\.(?:[cm]?tsx?|m?jsx?)$/;
 const TYPESCRIPT = /\.[cm]?tsx?$/;
 const ENDINGS = [".ts", ".tsx", ".mts", ".cts", ".js", ".mjs", ".cjs", ".json"];
-const modules = new Map<string, { exports: Exports }>();
 
-/** A module that awaits at its top level, which only Node's own loader can run. */
+interface Module {
+	exports: Exports;
+	ready?: Promise<void>;
+}
+
+const modules = new Map<string, Module>();
+
+/** Interrupts the import of a module that awaits at its top level. */
 class Awaits extends Error {
 	readonly file: string;
-	constructor(file: string) {
+	readonly finish: () => Promise<unknown>;
+	constructor(file: string, finish: () => Promise<unknown>) {
 		super(`${file} uses top-level await, so it cannot be required`);
 		this.file = file;
+		this.finish = finish;
 	}
 }
 
@@ -67,11 +75,12 @@ function requireFrom(from: string, specifier: string): Exports {
 	const known = isBuiltin(specifier) ? createRequire(from)(specifier) : supplied(specifier);
 	if (known) return known;
 	const file = locate(specifier, from);
-	if (modules.has(file) || isOurs(specifier, file)) return evaluate(file);
+	if (modules.has(file) || isOurs(specifier, file)) return evaluate(file).exports;
 	try {
 		return createRequire(from)(file);
 	} catch (error) {
-		throw (error as NodeJS.ErrnoException).code === "ERR_REQUIRE_ASYNC_MODULE" ? new Awaits(file) : error;
+		if ((error as NodeJS.ErrnoException).code !== "ERR_REQUIRE_ASYNC_MODULE") throw error;
+		throw new Awaits(file, async () => modules.set(file, { exports: asCommonJs(await import(pathToFileURL(file).href)) }));
 	}
 }
 
@@ -85,108 +94,85 @@ async function importFrom(from: string, target: string | URL): Promise<Exports> 
 	return isOurs(specifier, file) ? importFile(file) : import(pathToFileURL(file).href);
 }
 
-function evaluate(file: string): Exports {
-	const loaded = modules.get(file);
-	if (loaded) return loaded.exports;
-	const { code, awaits } = callNow<{ code: string; awaits: boolean }>("transpile", { path: file });
-	if (awaits) throw new Awaits(file);
-	const module = { exports: {} };
-	const require = Object.assign((specifier: string) => requireFrom(file, specifier), createRequire(file), {
-		resolve: Object.assign((specifier: string, options?: { paths?: string[] }) => {
-			return options || isBuiltin(specifier) ? createRequire(file).resolve(specifier, options) : locate(specifier, file);
-		}, createRequire(file).resolve),
-	});
-	const meta = {
-		url: pathToFileURL(file).href,
-		filename: file,
-		dirname: dirname(file),
-		env: process.env,
-		resolve: (specifier: string) => pathToFileURL(locate(specifier, file)).href,
-	};
-	const scope = {
+/** What a CommonJS module finds in scope, and what the transpiler puts in place of import.meta and import(). */
+function scopeOf(file: string, module: Module) {
+	const native = createRequire(file);
+	const resolveFrom = (specifier: string, options?: { paths?: string[] }) =>
+		options || isBuiltin(specifier) ? native.resolve(specifier, options) : locate(specifier, file);
+	const require = (specifier: string) => requireFrom(file, specifier);
+	return {
 		exports: module.exports,
 		module,
-		require,
+		require: Object.assign(require, native, { resolve: Object.assign(resolveFrom, native.resolve) }),
 		__filename: file,
-		__dirname: meta.dirname,
-		__importMeta: meta,
+		__dirname: dirname(file),
 		__import: (specifier: string) => importFrom(file, specifier),
+		__importMeta: {
+			url: pathToFileURL(file).href,
+			filename: file,
+			dirname: dirname(file),
+			env: process.env,
+			resolve: (specifier: string) => pathToFileURL(locate(specifier, file)).href,
+		},
+	};
+}
+
+/** Runs a module. One that awaits is refused unless the caller will wait for its `ready`. */
+function evaluate(file: string, canWait = false): Module {
+	const loaded = modules.get(file);
+	if (loaded) return loaded;
+	const code = readFileSync(callNow<string>("transpile", file), "utf8");
+	const awaits = /^\/\*\w+\*\/\/\*awaits\*\//.test(code);
+	if (awaits && !canWait) throw new Awaits(file, () => importFile(file));
+	const module: Module = { exports: {} };
+	const scope = scopeOf(file, module);
+	const forget = (error: unknown) => {
+		modules.delete(file);
+		throw error;
 	};
 	modules.set(file, module);
 	try {
-		// The inner function lets the file declare these names itself.
-		const body = `(function () {${code}\n}).call(exports)`;
-		compileFunction(body, Object.keys(scope), { filename: file })(...Object.values(scope));
+		// The inner function lets the file declare the scope's names itself.
+		const body = `return (${awaits ? "async " : ""}function () {${code}\n}).call(exports)`;
+		const result = compileFunction(body, Object.keys(scope), { filename: file })(...Object.values(scope));
+		if (awaits) module.ready = result.catch(forget);
 	} catch (error) {
-		modules.delete(file);
-		throw error;
+		forget(error);
 	}
-	return module.exports;
+	return module;
 }
 
-/** An ES module that hands on a file's exports, so that Node and this loader share one instance of it. */
-function standIn(file: string): string {
-	const exports = evaluate(file);
-	Reflect.set(globalThis, Symbol.for(file), exports);
-	const each = Object.keys(exports).map((name, i) => `const v${i} = all[${JSON.stringify(name)}]; export { v${i} as ${JSON.stringify(name)} };`);
-	return `const all = globalThis[Symbol.for(${JSON.stringify(file)})]; ${each.join(" ")}`;
-}
-
-function sourceForNode(file: string): string {
-	try {
-		return standIn(file);
-	} catch (error) {
-		if (!(error instanceof Awaits)) throw error;
-		return callNow<{ code: string }>("transpile", { path: file, esm: true }).code;
-	}
-}
-
-let transpilingForNode = false;
-
-function transpileForNode(): void {
-	if (transpilingForNode) return;
-	transpilingForNode = true;
-	registerHooks({
-		load(url, context, next) {
-			if (!url.startsWith("file:") || !TYPESCRIPT.test(url)) return next(url, context);
-			return { format: "module", source: sourceForNode(fileURLToPath(url)), shortCircuit: true };
-		},
-	});
-}
-
-/** Loads a file. Each module on the way that awaits is run first, by Node, and then the load starts again. */
+/** Loads a file. Each module on the way that awaits is finished first, and then the load starts again. */
 export async function importFile(path: string): Promise<Exports> {
 	for (;;) {
 		try {
-			return evaluate(realpathSync.native(path));
+			const module = evaluate(realpathSync.native(path), true);
+			await module.ready;
+			return module.exports;
 		} catch (error) {
 			if (!(error instanceof Awaits) || modules.has(error.file)) throw error;
-			transpileForNode();
-			modules.set(error.file, { exports: asCommonJs(await import(pathToFileURL(error.file).href)) });
+			await error.finish();
 		}
 	}
 }
 
 let rescuing = false;
 
-/** Gives modules that Node loads itself, such as an extension's dependencies, what they cannot find alone. */
+/** Gives Pi's modules to those that Node loads itself, such as an extension's dependencies. */
 export function rescueImports(): void {
 	registerHooks({
 		resolve(specifier, context, next) {
+			const bundled = context.parentURL?.includes("/@earendil-works/") && typeboxFile(specifier);
+			if (bundled) return { url: pathToFileURL(bundled).href, shortCircuit: true };
 			try {
 				return next(specifier, context);
 			} catch (error) {
-				if (rescuing || !context.parentURL?.startsWith("file:")) throw error;
+				if (rescuing) throw error;
 				rescuing = true;
-				try {
-					const from = fileURLToPath(context.parentURL);
-					const local = isPath(specifier) && TYPESCRIPT.test(from);
-					const file = local ? findFile(resolve(dirname(from), specifier)) : suppliedFile(specifier);
-					if (!file) throw error;
-					return { url: pathToFileURL(file).href, shortCircuit: true };
-				} finally {
-					rescuing = false;
-				}
+				const file = suppliedFile(specifier);
+				rescuing = false;
+				if (!file) throw error;
+				return { url: pathToFileURL(file).href, shortCircuit: true };
 			}
 		},
 	});

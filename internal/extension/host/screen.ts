@@ -17,6 +17,9 @@ export interface Screen extends TUI {
 	passKeyOn(): void;
 }
 
+/** How to remove a component whose key handling throws. It would otherwise keep the keys for good. */
+export const dismissals = new WeakMap<Component, (error: unknown) => void>();
+
 const size = { cols: 80, rows: 24 };
 let screen: Screen | undefined;
 
@@ -93,7 +96,14 @@ function createScreen(): Screen {
 		press(key: KeyPress): void {
 			pressed = key.key;
 			const data = encodeKey(key);
-			if (data) deliver(data);
+			const focused = this.getFocusedComponent();
+			try {
+				if (data) deliver(data);
+			} catch (error) {
+				const dismiss = focused && dismissals.get(focused);
+				if (!dismiss) throw error;
+				dismiss(error);
+			}
 			repaint();
 		}
 

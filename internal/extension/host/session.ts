@@ -1,5 +1,6 @@
 // ctx.sessionManager: a copy of pi-dsh's log, brought up to date whenever it is read.
 import type * as Pi from "@earendil-works/pi-coding-agent";
+import { restoreContent } from "./content.ts";
 import { type Extension, Unsupported } from "./extension.ts";
 import { piAgent } from "./supplied.ts";
 import { callNow } from "./wire.ts";
@@ -27,7 +28,7 @@ export function forgetSession(): void {
 function catchUp(): string | null {
 	for (;;) {
 		const page = callNow<{ entries: Pi.SessionEntry[]; more: boolean; leafId: string | null }>("entries", entries.length);
-		for (const entry of page.entries) {
+		for (const entry of restoreContent(page.entries)) {
 			entries.push(entry);
 			byId.set(entry.id, entry);
 		}

@@ -15,7 +15,7 @@ import { callNow } from "./wire.ts";
 export type Exports = Record<string | symbol, unknown>;
 
 const piIndex = join(setup.piDir, "dist", "index.js");
-export const piIndexUrl = pathToFileURL(piIndex).href;
+const piIndexUrl = pathToFileURL(piIndex).href;
 const load = createRequire(piIndex);
 const sources = new Map<string, string>();
 const views = new Map<string, Exports>();
@@ -34,10 +34,22 @@ function resolveInPi(...specifiers: string[]): string | undefined {
 	return undefined;
 }
 
+const bundles = new Map<string, string | undefined>();
+
+/** TypeBox is hundreds of small files, and nearly every extension needs it, so pi-dsh bundles it. */
+export function typeboxFile(specifier: string): string | undefined {
+	const name = TYPEBOX_NAME.exec(specifier)?.[1];
+	if (name && !bundles.has(name)) {
+		bundles.set(name, undefined); // resolving it comes by here again
+		const entry = resolveInPi(name, `@sinclair/${name}`);
+		bundles.set(name, entry && callNow<string>("bundle", entry));
+	}
+	return name && bundles.get(name);
+}
+
 /** The file behind a name that Pi supplies, under its present or an older name. */
 export function suppliedFile(specifier: string): string | undefined {
-	const typebox = TYPEBOX_NAME.exec(specifier)?.[1];
-	if (typebox) return resolveInPi(typebox, `@sinclair/${typebox}`);
+	if (TYPEBOX_NAME.test(specifier)) return typeboxFile(specifier);
 	const name = PI_NAME.exec(specifier)?.[1];
 	if (!name) return undefined;
 	if (name === "pi-coding-agent") return piIndex;
@@ -106,9 +118,7 @@ const aiAdditions: Exports = {
 };
 
 function viewOf(specifier: string, file: string): Exports {
-	// TypeBox is hundreds of small files, and nearly every tool needs it at once.
-	if (specifier.endsWith("typebox")) return load(callNow<string>("bundle", { path: file }));
-	if (!/\.m?js$/.test(file)) return load(file);
+	if (TYPEBOX_NAME.test(specifier) || !/\.m?js$/.test(file)) return load(file);
 	return lazyView(file, /pi-ai(\/compat)?$/.test(specifier) ? aiAdditions : {});
 }
 

@@ -6,7 +6,7 @@ import { addAutocomplete, editor, editorText, setEditor, setEditorText } from ".
 import { dialogs, type Extension, inService, Unsupported } from "./extension.ts";
 import { encodeKey, frontEndName, type KeyPress } from "./keys.ts";
 import { type Disposable, fill, type Place, repaint, request, scene, view } from "./scene.ts";
-import { getScreen } from "./screen.ts";
+import { dismissals, getScreen } from "./screen.ts";
 import { setup } from "./setup.ts";
 import { piFile, piTui } from "./supplied.ts";
 import { keybindings, themes } from "./theme.ts";
@@ -66,6 +66,10 @@ function showCustom<T>(extension: Extension, ...[factory, options]: Parameters<U
 			extension.attempt("dispose", () => component.dispose?.());
 			screen.refocus();
 		};
+		dismissals.set(component, (error) => {
+			reject(error);
+			done(undefined);
+		});
 		if (handle) options?.onHandle?.(handle);
 		screen.refocus();
 	};

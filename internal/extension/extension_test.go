@@ -1,0 +1,84 @@
+package extension
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+	"unicode/utf8"
+
+	"pgregory.net/rapid"
+
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/packages"
+	"github.com/pi-dsh/pi-dsh/internal/testenv"
+)
+
+// The host's objects are declared with Pi's own types, so this also shows that no member is missing.
+func TestHostTypeChecks(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "tsc")
+	testenv.Need(t, "pi")
+	dir, pi := t.TempDir(), packages.InstalledPi()
+	// A local install keeps Pi's dependencies beside it, and a global one inside it.
+	libraries := filepath.Join(pi, "node_modules")
+	if _, err := os.Stat(filepath.Join(libraries, "typebox")); err != nil {
+		libraries = filepath.Dir(filepath.Dir(pi))
+	}
+	project := filepath.Join(dir, "host")
+	for _, err := range []error{
+		os.CopyFS(project, os.DirFS("host")),
+		os.Symlink(libraries, filepath.Join(dir, "node_modules")),
+		os.MkdirAll(filepath.Dir(filepath.Join(project, "node_modules", packages.PiPackage)), 0o755),
+		os.Symlink(pi, filepath.Join(project, "node_modules", packages.PiPackage)),
+	} {
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	if out, err := exec.CommandContext(t.Context(), "tsc", "-p", project).CombinedOutput(); err != nil {
+		t.Errorf("%v\n%s", err, out)
+	}
+}
+
+func TestOnlyColoursReachTheScreen(t *testing.T) {
+	for line, want := range map[string]string{
+		"plain 漢":                          "plain 漢",
+		"\x1b[38;2;1;2;3mred":              "\x1b[38;2;1;2;3mred\x1b[m",
+		"a\x1b[?1049hb\x1b]52;c;aGk=\ac":   "abc",
+		"a\x1b[>4;2mb\x1b[2Jc\r\x07\u009b": "abc",
+		"a\tb\nc\x1b[3":                    "a b c",
+	} {
+		if got := styled(line); got != want {
+			t.Errorf("styled(%q) = %q, want %q", line, got, want)
+		}
+	}
+}
+
+func TestASpliceRestoresTheText(t *testing.T) {
+	texts := rapid.StringOf(rapid.RuneFrom([]rune("abéè漢漣")))
+	rapid.Check(t, func(t *rapid.T) {
+		before, after := texts.Draw(t, "before"), texts.Draw(t, "after")
+		if s := spliceOf(before, after); before[:s.At]+s.Text+before[s.At+s.Removed:] != after || !utf8.ValidString(s.Text) {
+			t.Fatalf("%+v", s)
+		}
+	})
+}
+
+func TestEditsRestoreTheContext(t *testing.T) {
+	pool := make([]*llm.Message, 8)
+	for i := range pool {
+		pool[i] = &llm.Message{Timestamp: int64(i)}
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		before, after := pool[:5], rapid.SliceOf(rapid.SampledFrom(pool)).Draw(t, "after")
+		restored := slices.Clone(before)
+		for _, e := range slices.Backward(editsOf(before, after)) {
+			restored = slices.Replace(restored, e.At, e.At+e.Removed, e.Messages...)
+		}
+		if !slices.Equal(restored, after) {
+			t.Fatalf("%+v", editsOf(before, after))
+		}
+	})
+}
