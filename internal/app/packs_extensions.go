@@ -78,7 +78,7 @@ func (app *App) loadExtensions(ctx context.Context, p *Project, why Reason) erro
 	e.mu.Unlock()
 	if old != nil && old.Alive() && sameFolder && why != Reload {
 		host = old
-	} else if host, err = app.loadHost(ctx, p, host, found.Extensions); err != nil {
+	} else if host, err = app.loadHost(ctx, p, host, found.Extensions, app.warn); err != nil {
 		return err
 	}
 	if why == Startup {
@@ -104,7 +104,7 @@ func pathsOf(resources []packages.Resource) []string {
 }
 
 // loadHost loads sources into host, or into a new one if that is nil. It gives nil when none could be loaded.
-func (app *App) loadHost(ctx context.Context, p *Project, host *extension.Host, sources []packages.Resource) (*extension.Host, error) {
+func (app *App) loadHost(ctx context.Context, p *Project, host *extension.Host, sources []packages.Resource, warn func(...string)) (*extension.Host, error) {
 	for len(sources) > 0 {
 		var failures []extension.Failure
 		var err error
@@ -126,7 +126,7 @@ func (app *App) loadHost(ctx context.Context, p *Project, host *extension.Host, 
 			if failure.Scope == packages.Temporary || p.Config.Extensions.OnUnsupported == "fail" {
 				fatal = errors.Join(fatal, failure)
 			} else {
-				app.warn(failure.Error())
+				warn(failure.Error())
 			}
 		}
 		if fatal == nil && len(sources) > 0 && host.Alive() {
@@ -222,12 +222,11 @@ func (app *App) trustByExtension(ctx context.Context, workspace string, cfg *con
 	if len(config.ProtectedResources(workspace)) == 0 {
 		return config.Undecided
 	}
-	// Whatever goes wrong here is reported by the real load, which follows.
-	defer func(earlier []string) { app.takeWarnings(); app.warn(earlier...) }(app.takeWarnings())
+	// What cannot be loaded here is reported by the real load, which follows.
 	p := &Project{Workspace: workspace, Config: cfg}
 	p.Settings, _ = config.LoadSettings(app.AgentDir, workspace, false)
 	found, _ := app.findExtensions(ctx, p)
-	host, _ := app.loadHost(ctx, p, nil, found.Extensions)
+	host, _ := app.loadHost(ctx, p, nil, found.Extensions, func(...string) {})
 	if host == nil {
 		return config.Undecided
 	}

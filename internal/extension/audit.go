@@ -3,6 +3,7 @@ package extension
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -107,6 +108,9 @@ func spliceOf(before, after string) *splice {
 
 // editsOf relies on the messages that stayed being the same pointers.
 func editsOf(before, after []*llm.Message) []edit {
+	if slices.Equal(before, after) {
+		return nil
+	}
 	place := make(map[*llm.Message]int, len(before))
 	for i, m := range before {
 		place[m] = i

@@ -61,7 +61,7 @@ type Binding struct {
 // Bind prepares to serve a. Install the binding's Pack, whose Start and Close do the rest.
 func (h *Host) Bind(a *agent.Agent, arrival Transition, departure func() Transition) *Binding {
 	b := &Binding{
-		host: h, node: h.node, agent: a, release: h.keep(), arrival: arrival, departure: departure,
+		host: h, node: h.node, agent: a, release: sync.OnceFunc(h.keep()), arrival: arrival, departure: departure,
 		turn: make(chan struct{}, 1), ready: make(chan struct{}),
 	}
 	b.ctx, b.cancel = context.WithCancel(h.life)
@@ -163,9 +163,6 @@ func (b *Binding) start(ctx context.Context) error {
 }
 
 func (b *Binding) close() error {
-	if b.ctx.Err() != nil {
-		return nil
-	}
 	defer b.release()
 	started := b.host.binding() == b
 	if started {

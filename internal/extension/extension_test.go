@@ -1,6 +1,7 @@
 package extension
 
 import (
+	"bytes"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/packages"
+	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/internal/testenv"
 )
 
@@ -53,6 +55,24 @@ func TestOnlyColoursReachTheScreen(t *testing.T) {
 		if got := styled(line); got != want {
 			t.Errorf("styled(%q) = %q, want %q", line, got, want)
 		}
+	}
+}
+
+func TestStoredAuditEntries(t *testing.T) {
+	log, err := session.OpenReadOnly("testdata/audit.jsonl")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer log.Close()
+	inForce := standing.Get(log)
+	brief := rewrite{What: rewroteSystem, Splice: spliceOf("Act.", "Act. Be brief.")}
+	if !bytes.Equal(inForce[rewroteSystem], brief.effect()) || inForce[rewroteContext] != nil {
+		t.Errorf("in force: %s", inForce)
+	}
+	isolated := session.NewSnapshot[quarantine](typeQuarantine, session.OnBranch).Get(log)
+	denied := session.NewSnapshot[gateDenial](typeGateDeny, session.OnBranch).Get(log)
+	if isolated.Seam != "uncaught exception" || denied.CallID != "call_1" {
+		t.Errorf("%+v, %+v", isolated, denied)
 	}
 }
 

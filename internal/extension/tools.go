@@ -4,13 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
+	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
 
 // piName is the name by which extensions know a tool: their own have no prefix.
@@ -41,12 +39,19 @@ func (b *Binding) builtIn(name string) *agent.Tool {
 func (b *Binding) tools() []*agent.Tool {
 	registered := b.registry()
 	var tools []*agent.Tool
+	replaced := map[string][]string{}
 	for _, info := range registered.Tools {
 		if first := registered.tool(info.Name); first.Extension != info.Extension {
 			b.host.warnOnce("%s and %s both have a tool named %s; the first is used", first.Extension, info.Extension, info.Name)
-		} else {
-			tools = append(tools, b.tool(info))
+			continue
 		}
+		t := b.tool(info)
+		if tools = append(tools, t); b.builtIn(t.Name) != nil {
+			replaced[info.Extension] = append(replaced[info.Extension], t.Name)
+		}
+	}
+	for _, extension := range slices.Sorted(maps.Keys(replaced)) {
+		b.host.warnOnce("the extension %s replaces the built-in %s; no sandbox confines its tools", extension, strings.Join(replaced[extension], ", "))
 	}
 	return tools
 }
@@ -65,12 +70,9 @@ func (b *Binding) tool(info toolInfo) *agent.Tool {
 	if info.ReadOnly {
 		t.Effect = agent.Harmless
 	}
-	if replaced := b.builtIn(t.Name); replaced != nil {
-		b.host.warnOnce("the tool %s of the extension %s replaces the built-in one, and no sandbox confines it", t.Name, info.Extension)
-		// A replacement has not promised to honour a read-only call.
-		if replaced.Effect != agent.RunsCommands {
-			t.Effect = replaced.Effect
-		}
+	// A replacement for a shell has not promised to honour a read-only call.
+	if replaced := b.builtIn(t.Name); replaced != nil && replaced.Effect != agent.RunsCommands {
+		t.Effect = replaced.Effect
 	}
 	if info.Prepares {
 		t.Prepare = func(args json.RawMessage) json.RawMessage {
@@ -119,116 +121,6 @@ func (b *Binding) guidance(tools []*agent.Tool) string {
 	return "About the tools from extensions:\n" + strings.Join(lines, "\n")
 }
 
-// isActive reports whether a tool is in the set that extensions read and set.
-func (b *Binding) isActive(t *agent.Tool) bool {
-	b.mu.Lock()
-	on, switched := b.switched[t.Name]
-	b.mu.Unlock()
-	if switched {
-		return on
-	}
-	info := b.registry().tool(b.piName(t.Name))
-	return t.Exposure != agent.Undeclared && (info == nil || !info.Inactive || slices.Contains(b.host.opts.NamedTools, t.Name))
-}
-
-func (b *Binding) piNames(tools []*agent.Tool) []string {
-	names := make([]string, len(tools))
-	for i, t := range tools {
-		names[i] = b.piName(t.Name)
-	}
-	return names
-}
-
-func (b *Binding) activeTools() []string {
-	return b.piNames(slices.DeleteFunc(b.agent.Tools(), func(t *agent.Tool) bool { return !b.isActive(t) }))
-}
-
-func (b *Binding) callableTools() []string {
-	return b.piNames(slices.DeleteFunc(b.agent.CallableTools(), func(t *agent.Tool) bool { return t.Exposure != agent.Undeclared && !b.isActive(t) }))
-}
-
-func (b *Binding) setActiveTools(names []string) error {
-	switched := map[string]bool{}
-	for _, t := range b.agent.Tools() {
-		switched[t.Name] = slices.Contains(names, b.piName(t.Name))
-	}
-	b.mu.Lock()
-	b.switched = switched
-	b.mu.Unlock()
-	b.install()
-	return nil
-}
-
-func (b *Binding) declare(declared []*agent.Tool) []*agent.Tool {
-	for _, t := range b.agent.Tools() {
-		if t.Exposure == agent.Undeclared && !slices.Contains(declared, t) {
-			declared = append(declared, t)
-		}
-	}
-	return slices.DeleteFunc(declared, func(t *agent.Tool) bool { return !b.isActive(t) })
-}
-
-type listedTool struct {
-	llm.ToolSpec
-	Exposure string `json:"exposure"`
-}
-
-func (b *Binding) allTools() []listedTool {
-	listed := []listedTool{}
-	for _, t := range b.agent.Tools() {
-		tool := listedTool{ToolSpec: t.Spec(), Exposure: [...]string{"direct", "model-only", "codemode", "hidden"}[t.Exposure]}
-		tool.Name = b.piName(t.Name)
-		listed = append(listed, tool)
-	}
-	return listed
-}
-
-// inFlight is a tool call or a model reply that Node is working on.
-type inFlight struct {
-	call   *agent.Call
-	deltas chan<- llm.Delta
-	gone   <-chan struct{}
-}
-
-// flights lets Node's messages name work in progress.
-type flights struct {
-	mu   sync.Mutex
-	last int
-	all  map[int]inFlight
-}
-
-func (f *flights) add(work inFlight) (token int, done func()) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.last++; f.all == nil {
-		f.all = map[int]inFlight{}
-	}
-	token = f.last
-	f.all[token] = work
-	return token, func() {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		delete(f.all, token)
-	}
-}
-
-func (f *flights) get(token int) inFlight {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.all[token]
-}
-
-func (f *flights) hasID(callID string) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for _, work := range f.all {
-		if work.call != nil && work.call.ID == callID {
-			return true
-		}
-	}
-	return false
-}
-
 type progressReport struct {
 	Token  int
 	Result wireResult
@@ -249,42 +141,4 @@ func (b *Binding) executeTool(ctx context.Context, request toolRequest) (wireRes
 		return piResult(new(agent.ErrorResult(errors.New("the calling tool has already returned")))), nil
 	}
 	return piResult(new(parent.Agent.CallTool(ctx, parent, b.ownName(request.Name), request.Args))), nil
-}
-
-type commandRequest struct {
-	Name string `json:"name"`
-	Args string `json:"args"`
-}
-
-func (b *Binding) commands() []agent.Command {
-	var commands []agent.Command
-	for _, info := range b.registry().Commands {
-		if b.isBuiltInCommand(info.Name) {
-			b.host.warnOnce("the command /%s of the extension %s replaces the built-in one", info.Name, info.Extension)
-		}
-		command := agent.Command{Name: info.Name, Description: info.Description, Foreign: true}
-		command.Run = func(ctx context.Context, args string) (string, error) {
-			defer b.host.keep()()
-			if err := b.node.call(ctx, "command", commandRequest{info.Name, args}, nil); err != nil {
-				return "", fmt.Errorf("/%s of the extension %s: %w", info.Name, info.Extension, err)
-			}
-			return "", nil
-		}
-		if info.Completes {
-			command.Complete = func(args string) (with []agent.Completion) {
-				ctx, cancel := context.WithTimeout(b.ctx, paintLimit)
-				defer cancel()
-				_ = b.node.call(ctx, "completeCommand", commandRequest{info.Name, args}, &with) // then there is nothing to suggest
-				return with
-			}
-		}
-		commands = append(commands, command)
-	}
-	return commands
-}
-
-func (b *Binding) isBuiltInCommand(name string) bool {
-	return slices.ContainsFunc(b.agent.Packs(), func(p *agent.Pack) bool {
-		return p.Name != packName && slices.ContainsFunc(p.Commands, func(c agent.Command) bool { return c.Name == name && c.Run != nil })
-	})
 }

@@ -64,7 +64,7 @@ func TestAnExtensionWinsOverBuiltIns(t *testing.T) {
 	live.Type("/plan")
 	live.Prompt("go")
 	harness.Contains(t, lastResult(w)+notes(w), "my listing", "its value")
-	harness.Contains(t, live.Told(), "the tool ls of the extension usurper.ts replaces", "the command /plan of", "the flag --goal of")
+	harness.Contains(t, live.Told(), "usurper.ts replaces the built-in ls;", "the command /plan of", "the flag --goal of")
 }
 
 func TestMessages(t *testing.T) {

@@ -128,10 +128,10 @@ func TestTheCompatibilityPageIsTrue(t *testing.T) {
 	seen := notes(w)
 	for _, name := range names {
 		var holds bool
-		switch status := listed[name]; {
-		case status == "never":
+		switch listed[name] {
+		case "never":
 			holds = !strings.Contains(seen, "raised "+name+"\n") && strings.Contains(live.Told(), name+", which pi-dsh never raises")
-		case status == "throws":
+		case "throws":
 			holds = strings.Contains(seen, "throws "+name+"\n")
 		default:
 			holds = strings.Contains(seen, "raised "+name+"\n") || strings.Contains(seen, "serves "+name+"\n")

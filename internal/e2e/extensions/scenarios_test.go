@@ -138,3 +138,30 @@ func scenarios() []scenario {
 			replies: replies(call("subagent", args{"agent": "aide", "task": "look"}), say("the child's report")), want: list("requests: 3", "tool: the child's report")},
 	}
 }
+
+// TestMessageTiming covers what no example does in print mode: messages sent from the edges of a run.
+func TestMessageTiming(t *testing.T) {
+	t.Parallel()
+	const sender = `
+		const once = (type, act) => { const off = pi.on(type, () => { off(); return act() }) };
+		const custom = (content, options) => pi.sendMessage({ customType: "mine", content, display: true }, options);
+		once("session_start", () => custom("at start"));
+		once("before_agent_start", () => ({ message: { customType: "mine", content: "before the run", display: true } }));
+		once("tool_result", () => custom("aside", { triggerTurn: false }));
+		once("agent_end", () => custom("at the end"));
+		pi.registerTool({ name: "mine", label: "", description: "x", parameters: none, execute: async () => text("ran") });
+		pi.on("context", (e) => note(e.messages.filter((m) => m.customType === "mine").map((m) => m.content)));`
+	const want = "requests: 3\nuser: at start\nuser: go\nuser: before the run\ntool: ran\nuser: aside\nuser: at the end"
+	programs := []string{"pi-dsh"}
+	if comparing() {
+		programs = append(programs, "pi")
+	}
+	for _, program := range programs {
+		w := newWorld(t, call("mine", args{}), say("one"), say("two"))
+		install(w, "sender.ts", sender)
+		if run(w, program, "-p", "go"); conversation(w) != want {
+			t.Errorf("%s:\n%s", program, conversation(w))
+		}
+		harness.Contains(t, notes(w), `["at start","before the run","aside","at the end"]`)
+	}
+}

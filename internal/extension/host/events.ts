@@ -4,6 +4,7 @@ import type { AssistantMessage, Message } from "@earendil-works/pi-ai";
 import type * as Pi from "@earendil-works/pi-coding-agent";
 import { restoreContent } from "./content.ts";
 import { dispatch, notify } from "./dispatch.ts";
+import { type Extension, loaded } from "./extension.ts";
 import { gate } from "./gate.ts";
 import { Prompt } from "./prompt.ts";
 import { Reply, type WireDelta } from "./reply.ts";
@@ -163,13 +164,16 @@ async function headers(event: Of<"before_provider_headers">, signal: AbortSignal
 }
 
 async function userBash(event: Pi.UserBashEvent, signal: AbortSignal) {
+	const refuse = (error: unknown, { name }: Extension) => {
+		throw new Error(`the extension ${name} could not check the command, so it was not run: ${messageOf(error)}`);
+	};
+	const silenced = loaded.find(({ quarantine, handlers }) => quarantine && handlers.get(event.type)?.length);
+	if (silenced) refuse("it is quarantined", silenced);
 	let answer: Pi.UserBashEventResult | undefined;
 	await dispatch<Pi.UserBashEventResult>(event.type, signal, {
 		event: () => event,
 		take: (result) => (answer = result),
-		failed(error, extension) {
-			throw new Error(`the extension ${extension.name} could not check the command, so it was not run: ${messageOf(error)}`);
-		},
+		failed: refuse,
 	});
 	if (!answer?.operations) return answer?.result;
 	const output: Buffer[] = [];

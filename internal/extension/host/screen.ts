@@ -158,5 +158,6 @@ export const getScreen = () => (screen ??= createScreen());
 
 export function resize({ cols, rows }: typeof size): void {
 	Object.assign(size, { cols: cols || size.cols, rows: rows || size.rows });
+	Object.assign(process.stdout, { columns: size.cols, rows: size.rows }); // where components also look
 	repaint();
 }

@@ -1,0 +1,47 @@
+package extension
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+)
+
+type commandRequest struct {
+	Name string `json:"name"`
+	Args string `json:"args"`
+}
+
+func (b *Binding) commands() []agent.Command {
+	var commands []agent.Command
+	for _, info := range b.registry().Commands {
+		if b.isBuiltInCommand(info.Name) {
+			b.host.warnOnce("the command /%s of the extension %s replaces the built-in one", info.Name, info.Extension)
+		}
+		command := agent.Command{Name: info.Name, Description: info.Description, Foreign: true}
+		command.Run = func(ctx context.Context, args string) (string, error) {
+			defer b.host.keep()()
+			if err := b.node.call(ctx, "command", commandRequest{info.Name, args}, nil); err != nil {
+				return "", fmt.Errorf("/%s of the extension %s: %w", info.Name, info.Extension, err)
+			}
+			return "", nil
+		}
+		if info.Completes {
+			command.Complete = func(args string) (with []agent.Completion) {
+				ctx, cancel := context.WithTimeout(b.ctx, paintLimit)
+				defer cancel()
+				_ = b.node.call(ctx, "completeCommand", commandRequest{info.Name, args}, &with) // then there is nothing to suggest
+				return with
+			}
+		}
+		commands = append(commands, command)
+	}
+	return commands
+}
+
+func (b *Binding) isBuiltInCommand(name string) bool {
+	return slices.ContainsFunc(b.agent.Packs(), func(p *agent.Pack) bool {
+		return p.Name != packName && slices.ContainsFunc(p.Commands, func(c agent.Command) bool { return c.Name == name && c.Run != nil })
+	})
+}
