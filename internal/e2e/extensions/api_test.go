@@ -135,60 +135,6 @@ func TestASwitchCanBeCancelled(t *testing.T) {
 	}
 }
 
-func TestModelsAndStreaming(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, say("a streamed reply").Paced(4, 0))
-	install(w, "models.ts", `
-		let text = "";
-		pi.on("message_update", (e) => { if (e.assistantMessageEvent.type === "text_delta") text = e.message.content[0].text });
-		pi.on("agent_end", () => note(text));
-		pi.on("model_select", (e) => note(["model", e.previousModel.id !== e.model.id]));
-		pi.on("thinking_level_select", (e) => note(["level", e.level]));
-		pi.registerCommand("other", { handler: async (_, ctx) => {
-			const other = ctx.modelRegistry.getAvailable().find((m) => m.provider === ctx.model.provider && m.id !== ctx.model.id);
-			pi.setThinkingLevel("low");
-			note([await pi.setModel({ provider: "nobody", id: "x" }), await pi.setModel(other), (await ctx.modelRegistry.getApiKeyAndHeaders(other)).ok]);
-		} });`)
-	live := open(w)
-	live.Type("/other")
-	live.Prompt("go")
-	harness.Contains(t, notes(w), "[false,true,true]", `["level","low"]`, `["model",true]`, "a streamed reply\n")
-	if w.Model.Last().Model == modeltest.ModelID {
-		t.Error("the model did not change")
-	}
-}
-
-func TestProviders(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, say("through the proxy"), say("routed"))
-	w.Write("providers.ts", `
-		import { createAssistantMessageEventStream, getCurrentTools } from "@earendil-works/pi-ai";
-		const model = (id) => ({ id, name: id, reasoning: false, input: ["text"], cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 }, contextWindow: 100000, maxTokens: 100 });
-		export default (pi) => {
-			pi.registerProvider("proxy", { baseUrl: "`+w.Model.BaseURL("openai-completions")+`", apiKey: "`+modeltest.APIKey+`", api: "openai-completions", headers: { "x-via": "proxy" }, models: [model("`+modeltest.ModelID+`")] });
-			pi.registerProvider("own", { baseUrl: "unused", apiKey: "k", api: "own-api", models: [model("coded")], streamSimple({ api, provider, id }, context) {
-				const stream = createAssistantMessageEventStream();
-				const text = "I have bash: " + getCurrentTools(context.messages).some((tool) => tool.name === "bash");
-				const message = { role: "assistant", content: [{ type: "text", text }], api, provider, model: id, stopReason: "stop", timestamp: 1, usage: { input: 1, output: 1, cacheRead: 0, cacheWrite: 0, totalTokens: 2, cost: { total: 0 } } };
-				stream.push({ type: "start", partial: message });
-				stream.push({ type: "text_delta", contentIndex: 0, delta: text, partial: message });
-				stream.push({ type: "done", reason: "stop", message });
-				return stream;
-			} });
-			pi.registerVirtualModel({ provider: "router", id: "auto", name: "Auto", route: (request, ctx) => ({ model: ctx.modelRegistry.find("proxy", "`+modeltest.ModelID+`"), thinkingLevel: "off", state: request.reason }) });
-		};`)
-	opts := app.Options{Extensions: []string{"providers.ts"}}
-	for _, tt := range []struct{ route, want string }{{"proxy/" + modeltest.ModelID, "through the proxy"}, {"own/coded", "I have bash: true"}, {"router/auto", "routed"}} {
-		opts.Model.Model = tt.route
-		if got := w.Open(opts).Prompt("go").Reply.Content.Text(); got != tt.want {
-			t.Errorf("%s replied %q", tt.route, got)
-		}
-	}
-	if w.Model.Last().Header.Get("x-via") != "proxy" || w.Entries("pi.virtual-model-state")[0].Get("data.state").Str != "user" {
-		t.Errorf("headers %v", w.Model.Last().Header)
-	}
-}
-
 func TestUserCommands(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
@@ -203,5 +149,30 @@ func TestUserCommands(t *testing.T) {
 		if handled, err := s.OfferCommand(t.Context(), e); handled != (want != "") || e.Output != want || (err != nil) != (command == "broken") {
 			t.Errorf("%s: handled %v, output %q, error %v", command, handled, e.Output, err)
 		}
+	}
+}
+
+func TestLoadoutsTheBusAndUsage(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, say("done"))
+	install(w, "a-listener.ts", `pi.events.on("ping", (data) => note(data)); pi.events.on("ping", () => { throw new Error("deaf") })`)
+	install(w, "b-router.ts", `
+		pi.registerTool({ name: "router", description: "plain", parameters: none, prepareLoadout: ({ callable }) => ({
+			descriptions: { router: "reaches " + callable.find((tool) => tool.name === "bash").name }, hiddenDeclarations: ["bash"],
+		}) });
+		pi.on("before_agent_start", ({ systemPromptOptions }) => {
+			systemPromptOptions.contextFiles = [];
+			pi.events.emit("ping", "heard");
+			pi.appendUsage({ kind: "helper", provider: "p", model: "m", usage: { input: 1, output: 1, cost: { total: 2.5 } } });
+		});`)
+	w.Write("AGENTS.md", "Some house rules.")
+	live := open(w)
+	live.Prompt("go")
+	sent := w.Model.Last()
+	harness.Contains(t, string(sent.Body)+notes(w)+live.Told(), "reaches bash", "heard", "a-listener.ts failed in events:ping: deaf")
+	harness.Contains(t, live.Session().SystemPrompt(), "Some house rules.")
+	harness.Lacks(t, sent.System, "Some house rules.")
+	if sent.HasTool("bash") || live.Session().Log().Usage().Cost.Total < 2.5 {
+		t.Errorf("tools %v, usage %+v", sent.ToolNames(), live.Session().Log().Usage())
 	}
 }

@@ -63,13 +63,15 @@ func TestModuleIdioms(t *testing.T) {
 func TestAnEditIsPickedUpByReload(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	install(w, "v.ts", `note("old")`)
+	padding := "; const large = '" + strings.Repeat("x", 30_000) + "'" // so that V8's work is cached too
+	install(w, "v.ts", `note("old")`+padding)
 	live := open(w)
 	cached, _ := filepath.Glob(w.StateDir + "/extensions/cache/*.js")
-	install(w, "v.ts", `note("new")`)
+	install(w, "v.ts", `note("new")`+padding)
+	w.Must(live.Reload(t.Context()))
 	w.Must(live.Reload(t.Context()))
 	after, _ := filepath.Glob(w.StateDir + "/extensions/cache/*.js")
-	if notes(w) != "old\nnew\n" || len(cached) != 1 || !slices.Equal(cached, after) {
+	if notes(w) != "old\nnew\nnew\n" || len(cached) != 1 || !slices.Equal(cached, after) {
 		t.Errorf("notes %q; cache %v, then %v", notes(w), cached, after)
 	}
 }
@@ -160,4 +162,25 @@ func TestOutputAndTimersDoNotSpoilAHeadlessRun(t *testing.T) {
 	}
 	harness.Contains(t, exit.Stderr, "chatter", "loud: true")
 	harness.Contains(t, w.Expect(2, "-p", "go", "--quiet-please").Stderr, "--quiet-please")
+}
+
+func TestAPackageFromInstallToRemoval(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, say("with it"), say("without it"))
+	w.Write("kit/extensions/tool.js", `export default (pi) => pi.registerTool({ name: "kit_tool", description: "x", parameters: { type: "object" } })`)
+	w.Write("kit/skills/sharpen/SKILL.md", "---\nname: sharpen\ndescription: Sharpens things.\n---\nSteps.")
+	w.Write("kit/prompts/polish.md", "Polish $1.")
+	w.Expect(0, "install", "./kit")
+	harness.Contains(t, w.Expect(0, "list").Stdout, "user", w.Path("kit"))
+	harness.Contains(t, run(w, "pi", "list").Stdout, w.Path("kit"))
+	w.Expect(0, "-p", "/polish shoes")
+	harness.Contains(t, string(w.Model.Last().Body), "kit_tool", "Sharpens things.", "Polish shoes.")
+
+	w.Expect(0, "remove", "./kit")
+	w.Expect(0, "-p", "go")
+	harness.Lacks(t, string(w.Model.Last().Body), "kit_tool", "Sharpens things.")
+	harness.Contains(t, w.Expect(1, "install", "./absent").Stderr, "does not exist")
+	w.Expect(0, "install", "-l", "./kit")
+	harness.Contains(t, w.Expect(2, "remove", "-l", "./kit").Stderr, "--approve")
+	harness.Contains(t, w.Expect(0, "list", "--approve").Stdout, "project")
 }

@@ -69,6 +69,30 @@ func TestComponentsOverlaysAndRenderers(t *testing.T) {
 	s.AwaitGone("extensions ready")
 }
 
+func TestSuggestionsTransformersAndTimedDialogs(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, say("a draft reply"))
+	install(w, "extras.ts", `
+		pi.registerMarkdownTransformer((markdown) => markdown.replace("draft", "polished"));
+		pi.registerCommand("pick", { getArgumentCompletions: () => [{ value: "plum", label: "plum" }], handler: async (fruit, { ui }) => ui.notify(fruit + " " + await ui.confirm("Hurry", "", { timeout: 50 })) });
+		pi.on("session_start", (_, { ui }) => ui.addAutocompleteProvider((base) => ({
+			...base, getSuggestions: async ([line]) => line.endsWith("#") ? { prefix: "#", items: [{ value: "#42", label: "#42", description: "the ticket" }] } : null,
+		})));`)
+	s := started(w)
+	s.Type("see #")
+	s.Await("the ticket")
+	s.Type(harness.Tab)
+	s.Await("see #42")
+	s.Type(harness.Enter)
+	s.Await("a polished reply")
+	s.Type("/pick ")
+	s.Await("plum")
+	s.Type(harness.Tab)
+	s.Await("/pick plum")
+	s.Type(harness.Enter)
+	s.Await("plum false")
+}
+
 func TestACustomEditor(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, say("received"))

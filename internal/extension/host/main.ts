@@ -8,9 +8,10 @@ import { forgetEditor, suggest } from "./editor.ts";
 import { emit } from "./events.ts";
 import { culprit, Extension, loaded } from "./extension.ts";
 import type { KeyPress } from "./keys.ts";
-import { importFile, rescueImports } from "./modules.ts";
+import { importFile } from "./modules.ts";
 import { refreshModels, route, streamReply } from "./providers.ts";
 import { changed, publish } from "./registry.ts";
+import { steerImports } from "./resolution.ts";
 import { clearScene, repaint } from "./scene.ts";
 import { getScreen, resize } from "./screen.ts";
 import { forgetSession } from "./session.ts";
@@ -85,7 +86,7 @@ process.exit = (code) => {
 
 enableCompileCache(setup.cacheDir);
 process.argv = [process.execPath, setup.launcher, ...setup.args];
-rescueImports();
+steerImports();
 supplyThemeOnDemand();
 if (setup.mode === "tui") forwardAlerts();
 

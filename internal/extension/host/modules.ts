@@ -1,11 +1,11 @@
 // Loads extensions as forgivingly as Pi does: TypeScript, imports without a file
 // ending, and CommonJS and ES module idioms side by side. pi-dsh transpiles.
-import { readFileSync, realpathSync, statSync } from "node:fs";
-import { createRequire, isBuiltin, registerHooks } from "node:module";
+import { existsSync, readFileSync, realpathSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { createRequire, isBuiltin } from "node:module";
 import { dirname, isAbsolute, resolve } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { compileFunction } from "node:vm";
-import { type Exports, supplied, suppliedFile, typeboxFile } from "./supplied.ts";
+import { type Exports, supplied, suppliedFile } from "./supplied.ts";
 import { callNow } from "./wire.ts";
 
 const SCRIPT = /\.(?:[cm]?tsx?|m?jsx?)$/;
@@ -117,11 +117,30 @@ function scopeOf(file: string, module: Module) {
 	};
 }
 
+const WORTH_CACHING = 20_000;
+
+/** Keeps V8's work on a large module. V8 checks only the source's length, so the cache starts with the source's stamp. */
+function compile(body: string, parameters: string[], filename: string, cacheFile: string) {
+	if (body.length < WORTH_CACHING) return compileFunction(body, parameters, { filename });
+	const stamp = Buffer.from(body.slice(0, body.indexOf("*/")));
+	const stored = existsSync(cacheFile) ? readFileSync(cacheFile) : undefined;
+	const cachedData = stored?.subarray(0, stamp.length).equals(stamp) ? stored.subarray(stamp.length) : undefined;
+	const compiled = compileFunction(body, parameters, { filename, cachedData, produceCachedData: !cachedData });
+	if (compiled.cachedDataRejected) {
+		rmSync(cacheFile, { force: true });
+	} else if (compiled.cachedData) {
+		writeFileSync(`${cacheFile}.${process.pid}`, Buffer.concat([stamp, compiled.cachedData]));
+		renameSync(`${cacheFile}.${process.pid}`, cacheFile);
+	}
+	return compiled;
+}
+
 /** Runs a module. One that awaits is refused unless the caller will wait for its `ready`. */
 function evaluate(file: string, canWait = false): Module {
 	const loaded = modules.get(file);
 	if (loaded) return loaded;
-	const code = readFileSync(callNow<string>("transpile", file), "utf8");
+	const transpiled = callNow<string>("transpile", file);
+	const code = readFileSync(transpiled, "utf8");
 	const awaits = /^\/\*\w+\*\/\/\*awaits\*\//.test(code);
 	if (awaits && !canWait) throw new Awaits(file, () => importFile(file));
 	const module: Module = { exports: {} };
@@ -134,7 +153,7 @@ function evaluate(file: string, canWait = false): Module {
 	try {
 		// The inner function lets the file declare the scope's names itself.
 		const body = `return (${awaits ? "async " : ""}function () {${code}\n}).call(exports)`;
-		const result = compileFunction(body, Object.keys(scope), { filename: file })(...Object.values(scope));
+		const result = compile(body, Object.keys(scope), file, `${transpiled}.v8`)(...Object.values(scope));
 		if (awaits) module.ready = result.catch(forget);
 	} catch (error) {
 		forget(error);
@@ -154,26 +173,4 @@ export async function importFile(path: string): Promise<Exports> {
 			await error.finish();
 		}
 	}
-}
-
-let rescuing = false;
-
-/** Gives Pi's modules to those that Node loads itself, such as an extension's dependencies. */
-export function rescueImports(): void {
-	registerHooks({
-		resolve(specifier, context, next) {
-			const bundled = context.parentURL?.includes("/@earendil-works/") && typeboxFile(specifier);
-			if (bundled) return { url: pathToFileURL(bundled).href, shortCircuit: true };
-			try {
-				return next(specifier, context);
-			} catch (error) {
-				if (rescuing) throw error;
-				rescuing = true;
-				const file = suppliedFile(specifier);
-				rescuing = false;
-				if (!file) throw error;
-				return { url: pathToFileURL(file).href, shortCircuit: true };
-			}
-		},
-	});
 }

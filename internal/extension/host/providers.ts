@@ -33,7 +33,9 @@ export function piModels(): Promise<Pi.ModelRegistry> {
 
 function announce(name: string, config: Pi.ProviderConfig, served: boolean): void {
 	const models = config.models?.filter((model) => !model.type || model.type === "chat");
-	const { baseUrl, apiKey, api, headers, authHeader } = config;
+	const { baseUrl, api, headers, authHeader } = config;
+	// The tokens of a sign-in are used here. pi-dsh only needs to know that the provider is ready.
+	const apiKey = served && piAgent().readStoredCredential(name)?.type === "oauth" ? "signed-in" : config.apiKey;
 	callNow("registerProvider", { name, served, config: { baseUrl, apiKey, api, headers, authHeader, models } });
 	library = undefined;
 }

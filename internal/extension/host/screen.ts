@@ -51,6 +51,7 @@ function paneOf(place: Place, lines: readonly string[]): Pane {
 }
 
 function createScreen(): Screen {
+	if (!piTui().TuiMainScreen) throw new Error("the pi on PATH is too old to draw components for pi-dsh; update it");
 	let deliver: (data: string) => void;
 	let pressed = "";
 	const overlays = new Set<OverlayHandle>();

@@ -124,9 +124,9 @@ function viewOf(specifier: string, file: string): Exports {
 
 /** The module for a name that Pi supplies, or undefined for any other name. */
 export function supplied(specifier: string): Exports | undefined {
-	const file = suppliedFile(specifier);
-	if (file && !views.has(file)) views.set(file, viewOf(specifier, file));
-	return file ? views.get(file) : undefined;
+	const file = views.has(specifier) ? undefined : suppliedFile(specifier);
+	if (file) views.set(specifier, viewOf(specifier, file));
+	return views.get(specifier);
 }
 
 export const piAgent = () => supplied("@earendil-works/pi-coding-agent") as unknown as typeof Agent;
