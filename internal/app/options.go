@@ -48,6 +48,8 @@ type Options struct {
 	Preset       string
 	Offline      bool
 	NoMCP        bool
+	// MCPServers join those of mcp.json, and replace any of the same name.
+	MCPServers []MCPServer
 	// WithoutPacks are left out of the roster, as if the user had disabled them.
 	WithoutPacks []string
 
@@ -60,6 +62,17 @@ type Options struct {
 	Waiting func(why string)
 	// grants bound a run by the reminder host.
 	grants []grant
+}
+
+// MCPServer is a server that a front end's client supplies: a Command, or else
+// a URL. Its values are literal, and its tools are declared to the model.
+type MCPServer struct {
+	Name    string
+	Command string
+	Args    []string
+	Env     map[string]string
+	URL     string
+	Headers map[string]string
 }
 
 // SessionOptions choose the first session. The zero value starts a new one.
