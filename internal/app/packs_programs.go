@@ -1,22 +1,11 @@
 package app
 
 import (
-	"strings"
-
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/program"
 	"github.com/pi-dsh/pi-dsh/tools/code"
 	"github.com/pi-dsh/pi-dsh/tools/workflow"
 )
-
-func programRows() []row {
-	return []row{
-		{name: "code", about: "Programs that call tools", build: (*Session).codePack,
-			keys: strings.Fields("ptcOnly persistentPtc maxParallelSubCalls ptcGraceMs ptcMaxOutputBytes ptcMaxPendingCalls ptcMaxMessageBytes")},
-		{name: "workflow", about: "Scripts that send items through many children", build: (*Session).workflowPack, needs: []string{"jobs"},
-			keys: strings.Fields("workflowMaxAgents workflowMaxItemsPerCall workflowSyncTimeoutMs")},
-	}
-}
 
 func (s *Session) programLimits() program.Limits {
 	cfg := s.Config()

@@ -5,15 +5,6 @@ import (
 	"github.com/pi-dsh/pi-dsh/tools/terminal"
 )
 
-type terminalState struct{}
-
-func terminalRows() []row {
-	return []row{
-		{name: "terminal", build: (*Session).terminalPack},
-		{name: "persistent-shell", build: (*Session).persistentShellPack},
-	}
-}
-
 func (s *Session) terminalPack() *agent.Pack {
 	return terminal.Pack(s.Agent, terminal.Options{Sandbox: s.Sandbox, Jobs: s.Jobs, Durable: s.Config().DurableTerminals})
 }

@@ -55,6 +55,8 @@ func (app *App) loadProject(ctx context.Context, workspace string, log *session.
 		if err := app.loadExtensions(ctx, p, why); err != nil {
 			return nil, err
 		}
+	} else if err := app.Options.refuseUnclaimedFlags(nil); err != nil {
+		return nil, err
 	}
 	if err := app.compose(p, overrides, log); err != nil {
 		return nil, err

@@ -42,7 +42,11 @@ func roster() []row {
 		{name: "plan", about: "Plan mode", build: (*Session).planPack},
 		{name: "rules", about: "Standing rules", build: (*Session).rulesPack},
 		{name: "goal", about: "Goals, with their check and audit", build: (*Session).goalPack, needs: words("files"), keys: words("goalBlockedThreshold")},
-	}, delegationRows(), programRows(), []row{
+	}, delegationRows(), []row{
+		{name: "code", about: "Programs that call tools", build: (*Session).codePack,
+			keys: words("ptcOnly persistentPtc maxParallelSubCalls ptcGraceMs ptcMaxOutputBytes ptcMaxPendingCalls ptcMaxMessageBytes")},
+		{name: "workflow", about: "Scripts that send items through many children", build: (*Session).workflowPack, needs: words("jobs"),
+			keys: words("workflowMaxAgents workflowMaxItemsPerCall workflowSyncTimeoutMs")},
 		{name: "schedule", about: "Reminders", build: (*Session).schedulePack, keys: words("schedule scheduleHistoryDays scheduleHistoryRecords")},
 		{name: "tool-web", about: "Fetching web pages", build: (*Session).webPack, keys: words("webFetchAllowPrivate")},
 		{name: "mcp", about: "The tools of MCP servers", build: (*Session).mcpPack, reloads: true},

@@ -38,7 +38,6 @@ type Session struct {
 	goal      *goal.Keeper // nil in a child, or without the pack
 
 	delegation delegationState
-	terminals  terminalState
 }
 
 // Project returns the set-up that the session runs under.

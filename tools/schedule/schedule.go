@@ -176,7 +176,7 @@ func (k *keeper) settle(outcome schedule.Outcome, detail string) {
 			switch k.opts.Notices.Fate(messageID) {
 			case agent.Delivered:
 				return outcome, detail
-			case agent.Dropped:
+			case agent.Dropped, agent.Unsent: // unsent though acknowledged: the log was put back from a copy
 				return schedule.Dropped, ""
 			}
 			return schedule.Queued, ""

@@ -204,8 +204,10 @@ func TestAKillAtEachPointDeliversOnce(t *testing.T) {
 	}
 	points := []files{{due, logged}, {collected, logged}}
 	for line := range bytes.Lines(whole[logged:]) {
-		points = append(points, files{collected, logged + len(line)/2}, files{collected, logged + len(line)}, files{acknowledged, logged + len(line)})
-		logged += len(line)
+		points = append(points, files{collected, logged + len(line)/2}, files{collected, logged + len(line)})
+		if logged += len(line); bytes.Contains(whole[:logged], []byte("pi-dsh/outbox")) {
+			points = append(points, files{acknowledged, logged})
+		}
 	}
 	w.Model.SetScript(Always(Say("done")))
 	for i, point := range points {
