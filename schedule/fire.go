@@ -157,15 +157,18 @@ func (b *Book) Sent(messageID string) {
 	b.Outgoing = slices.DeleteFunc(b.Outgoing, func(m Message) bool { return m.ID == messageID })
 }
 
-// Settle asks what became of each queued message that has been sent, and records it.
+// Settle asks what became of each queued message, and records it. Dropped stands
+// for any that the session does not have, and is ignored while it is still outgoing.
 func (b *Book) Settle(fate func(messageID string) (Outcome, string)) {
 	for i := range b.History {
 		d := &b.History[i]
-		if d.Outcome != Queued || slices.ContainsFunc(b.Outgoing, func(m Message) bool { return m.ID == d.MessageID }) {
+		if d.Outcome != Queued {
 			continue
 		}
-		if d.Outcome, d.Detail = fate(d.MessageID); d.Outcome != Queued {
-			d.Grant = nil
+		outcome, detail := fate(d.MessageID)
+		onItsWay := outcome == Dropped && slices.ContainsFunc(b.Outgoing, func(m Message) bool { return m.ID == d.MessageID })
+		if outcome != Queued && !onItsWay {
+			d.Outcome, d.Detail, d.Grant = outcome, detail, nil
 		}
 	}
 }

@@ -44,6 +44,10 @@ type keeper struct {
 func Pack(a *agent.Agent, opts Options) *agent.Pack {
 	k := &keeper{agent: a, opts: opts, zone: schedule.UserZone(), changed: make(chan struct{}, 1)}
 	k.book.Store(&schedule.Book{})
+	// Before any pack can start a run, what was delivered and has no outcome was cut short with the last process.
+	if k.hasFile() {
+		k.settle(schedule.Interrupted, "pi-dsh ended during the run")
+	}
 	return &agent.Pack{
 		Name:     "schedule",
 		Tools:    k.tools(),
@@ -56,13 +60,16 @@ func Pack(a *agent.Agent, opts Options) *agent.Pack {
 }
 
 func (k *keeper) start(context.Context) error {
-	if _, err := os.Stat(k.opts.Store.Path); err == nil {
-		// What was delivered and has no outcome was cut short with the last process.
-		k.settle(schedule.Interrupted, "pi-dsh ended during the run")
+	if k.hasFile() {
 		k.report(k.fire())
 	}
 	k.watching.Go(k.watch)
 	return nil
+}
+
+func (k *keeper) hasFile() bool {
+	_, err := os.Stat(k.opts.Store.Path)
+	return err == nil
 }
 
 func (k *keeper) close() error {
@@ -176,10 +183,10 @@ func (k *keeper) settle(outcome schedule.Outcome, detail string) {
 			switch k.opts.Notices.Fate(messageID) {
 			case agent.Delivered:
 				return outcome, detail
-			case agent.Dropped, agent.Unsent: // unsent though acknowledged: the log was put back from a copy
-				return schedule.Dropped, ""
+			case agent.Waiting:
+				return schedule.Queued, ""
 			}
-			return schedule.Queued, ""
+			return schedule.Dropped, ""
 		})
 		return nil
 	})
