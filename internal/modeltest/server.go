@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -27,7 +28,7 @@ type Options struct {
 	// Unchecked accepts requests that a strict provider would refuse.
 	Unchecked bool
 	// Unparsed, for benchmarks, implies both and leaves [Request.Parse] to the
-	// script. Body is then valid only until the script returns.
+	// script. Body is then valid only until the next request.
 	Unparsed bool
 }
 
@@ -40,7 +41,7 @@ type Server struct {
 	http     *http.Server
 	stop     context.CancelFunc
 	running  sync.WaitGroup // the listener and its connections
-	bodies   sync.Pool
+	spare    atomic.Pointer[bytes.Buffer]
 	idPrefix string
 
 	mu         sync.Mutex
@@ -64,7 +65,6 @@ func Start(script Script, opts Options) (*Server, error) {
 		URL: "http://" + listener.Addr().String(), opts: opts, stop: stop, script: script,
 		idPrefix: rand.Text()[:10], reasoning: map[issuedCall]string{}, arrived: make(chan struct{}),
 	}
-	s.bodies.New = func() any { return new(bytes.Buffer) }
 	s.http = &http.Server{
 		Handler:           http.HandlerFunc(s.serve),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
@@ -190,10 +190,10 @@ func (s *Server) serve(w http.ResponseWriter, hr *http.Request) {
 	}
 	body := new(bytes.Buffer)
 	if s.opts.Unparsed {
-		body, _ = s.bodies.Get().(*bytes.Buffer)
-		body.Reset()
-		defer s.bodies.Put(body)
+		body = s.spareBody()
+		defer s.spare.Store(body)
 	}
+	body.Grow(int(min(max(hr.ContentLength, 0), 1<<30)) + bytes.MinRead)
 	if _, err := body.ReadFrom(hr.Body); err != nil {
 		return // the client went away
 	}
@@ -202,6 +202,15 @@ func (s *Server) serve(w http.ResponseWriter, hr *http.Request) {
 	out := &stream{ctx: hr.Context(), w: w, req: req, reply: reply, id: fmt.Sprint(s.idPrefix, req.N)}
 	maps.Copy(w.Header(), reply.Header)
 	out.respond(protocolOf(api))
+}
+
+// spareBody reuses one buffer, so that a benchmark does not time the server's page faults.
+func (s *Server) spareBody() *bytes.Buffer {
+	if body := s.spare.Swap(nil); body != nil {
+		body.Reset()
+		return body
+	}
+	return new(bytes.Buffer)
 }
 
 // answer checks and records a request, and returns the script's reply with its defaults filled in.
