@@ -8,6 +8,8 @@ require (
 	charm.land/bubbletea/v2 v2.4.1
 	charm.land/catwalk v0.52.1
 	charm.land/lipgloss/v2 v2.1.1
+	github.com/JohannesKaufmann/dom v0.3.1
+	github.com/JohannesKaufmann/html-to-markdown/v2 v2.5.2
 	github.com/agnivade/levenshtein v1.2.2
 	github.com/alecthomas/chroma/v3 v3.0.0-alpha.7
 	github.com/aymanbagabas/go-udiff v0.4.2

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/charmbracelet/x/term"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/export"
 	"github.com/pi-dsh/pi-dsh/internal/headless"
 	"github.com/pi-dsh/pi-dsh/internal/text"
+	"github.com/pi-dsh/pi-dsh/ui"
 )
 
 // parse reads the usual flags, for the agent itself or for a subcommand that runs one.
@@ -75,14 +78,19 @@ func runAgent(ctx context.Context, in *invocation, args []string) error {
 	case err != nil:
 		return err
 	case interactive:
-		line.Options.Mode = app.ModeTUI
-		return runTUI(ctx, in, line, prompts)
+		return runTUI(ctx, ui.Options{App: line.Options, Messages: prompts, PickSession: line.Resume})
 	case line.JSON:
 		line.Options.Mode = app.ModeJSON
 	default:
 		line.Options.Mode = app.ModePrint
 	}
 	return headless.Run(ctx, line.Options, prompts, streams)
+}
+
+func runTUI(ctx context.Context, opts ui.Options) error {
+	// The TUI handles these itself: no signal may end the process before the terminal is restored.
+	signal.Reset(os.Interrupt, syscall.SIGTERM)
+	return ui.Run(ctx, opts)
 }
 
 // listModels opens a session that is never started, because extensions may add providers.

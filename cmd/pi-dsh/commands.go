@@ -21,6 +21,8 @@ type command struct {
 
 func commands() []command {
 	return []command{
+		{name: "doctor", usage: "[--ping]", summary: "Check the model, sandbox, programs and config", run: runDoctor},
+		{name: "demo", summary: "Watch a scripted model work through a goal; needs no key", run: runDemo},
 		{name: "schedule", usage: "run|list|history|delete|unit", summary: "Fire and manage the reminders of all sessions", run: runSchedule},
 		{name: "plugins", usage: "list|set", summary: "List, disable and configure packs", run: runPlugins},
 		{name: "drift", usage: "PATH", summary: "Compare dsh-compat.json with a DeepSeek Harness checkout", run: runDrift},

@@ -1,0 +1,36 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/charmbracelet/x/term"
+	"github.com/spf13/pflag"
+
+	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/demo"
+	"github.com/pi-dsh/pi-dsh/ui"
+)
+
+func runDemo(ctx context.Context, in *invocation, args []string) error {
+	var fast bool
+	args, err := in.parseFlags("demo [--fast]", args, func(flags *pflag.FlagSet) {
+		flags.BoolVar(&fast, "fast", false, "do not slow the model down to reading speed")
+	})
+	switch {
+	case err != nil:
+		return err
+	case len(args) > 0:
+		return usagef("demo takes no arguments; for a prompt that starts with this word, put it in quotes")
+	case !term.IsTerminal(in.stdin.Fd()) || !term.IsTerminal(in.stdout.Fd()):
+		return usagef("demo shows the TUI, so it needs a terminal")
+	}
+	pace := 40 * time.Millisecond
+	if fast {
+		pace = 0
+	}
+	return demo.Run(pace, func(opts app.Options) error {
+		opts.Version = buildVersion()
+		return runTUI(ctx, ui.Options{App: opts})
+	})
+}

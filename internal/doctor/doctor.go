@@ -1,0 +1,158 @@
+// Package doctor examines a set-up, and says how to mend what is wrong with it.
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/sandbox"
+)
+
+// Status says how much a finding matters.
+type Status string
+
+// Only a Problem keeps pi-dsh from working as it is set up.
+const (
+	OK      Status = "ok"
+	Note    Status = "note"
+	Problem Status = "problem"
+)
+
+// Finding is the result of one check. Unless it is OK, its text has the fix.
+type Finding struct {
+	Status  Status `json:"status"`
+	Subject string `json:"subject"`
+	Text    string `json:"text"`
+}
+
+const pingTimeLimit = 30 * time.Second
+
+type examination struct{ findings []Finding }
+
+// add drops a repeat, since a file is read both by itself and for the session.
+func (e *examination) add(status Status, subject, format string, args ...any) {
+	if f := (Finding{status, subject, fmt.Sprintf(format, args...)}); !slices.Contains(e.findings, f) {
+		e.findings = append(e.findings, f)
+	}
+}
+
+// Examine checks what a session with opts would run on. It asks the model for a reply only if ping is set.
+func Examine(ctx context.Context, opts app.Options, ping bool) []Finding {
+	e := &examination{}
+	e.checkFolder(opts.AgentDir)
+	if e.checkFiles(opts.AgentDir) {
+		e.checkSession(ctx, opts, ping)
+	} else {
+		e.add(Note, "model", "neither it nor the sandbox is checked until the files above are mended")
+	}
+	e.checkPrograms(ctx)
+	return e.findings
+}
+
+func (e *examination) checkFolder(agentDir string) {
+	for _, wanted := range []string{filepath.Join(agentDir, "sessions"), config.StateDir(agentDir)} {
+		// A folder that is missing is made in the nearest one that is not.
+		dir := wanted
+		for _, err := os.Stat(dir); errors.Is(err, os.ErrNotExist); _, err = os.Stat(dir) {
+			dir = filepath.Dir(dir)
+		}
+		if err := unix.Access(dir+"/", unix.W_OK|unix.X_OK); err != nil {
+			e.add(Problem, "folder", "cannot write in %s: %v; make it writable, or choose another with --agent-dir", dir, err)
+			return
+		}
+	}
+	e.add(OK, "folder", "%s", agentDir)
+}
+
+// checkFiles reads each file by itself, so that one fault does not hide the next.
+func (e *examination) checkFiles(agentDir string) (usable bool) {
+	_, configWarnings, configErr := config.Load(agentDir)
+	_, catalogWarnings, catalogErr := config.LoadCatalog(agentDir)
+	_, overridesErr := app.LoadOverrides(agentDir)
+	for _, err := range []error{configErr, catalogErr, overridesErr} {
+		if err != nil {
+			e.add(Problem, "config", "%v", err)
+		}
+	}
+	// A session starts without these, but not as the user meant it to.
+	for _, name := range []string{"settings.json", "mcp.json", "keybindings.json"} {
+		if _, err := config.ReadJSON(filepath.Join(agentDir, name)); err != nil {
+			e.add(Problem, "config", "%v", err)
+		}
+	}
+	e.warn(slices.Concat(configWarnings, catalogWarnings))
+	return errors.Join(configErr, catalogErr, overridesErr) == nil
+}
+
+func (e *examination) warn(warnings []string) {
+	for _, warning := range warnings {
+		if !slices.ContainsFunc(e.findings, func(f Finding) bool { return f.Status == Problem && strings.HasPrefix(warning, f.Text) }) {
+			e.add(Note, "config", "%s", warning)
+		}
+	}
+}
+
+// checkSession opens a session that is never started or saved, because extensions may add providers.
+func (e *examination) checkSession(ctx context.Context, opts app.Options, ping bool) {
+	opts.Mode, opts.Session, opts.NoMCP, opts.Offline = app.ModePrint, app.SessionOptions{InMemory: true}, true, true
+	opened, err := app.Open(ctx, opts)
+	if err != nil {
+		e.add(Problem, "session", "%v", err)
+		return
+	}
+	e.warn(opened.TakeWarnings())
+	if !slices.ContainsFunc(e.findings, func(f Finding) bool { return f.Subject == "config" }) {
+		e.add(OK, "config", "no fault found")
+	}
+	e.checkModel(ctx, opened.Session(), ping)
+	e.checkSandbox(opened.Session().Sandbox)
+	if err := opened.Close(); err != nil {
+		e.add(Problem, "session", "%v", err)
+	}
+}
+
+func (e *examination) checkModel(ctx context.Context, s *app.Session, ping bool) {
+	model, err := s.Model(), s.NeedsModel()
+	if err == nil {
+		_, err = s.App.Catalog.Credentials(ctx, model)
+	}
+	switch {
+	case err != nil:
+		e.add(Problem, "model", "%v", err)
+		return
+	case !ping:
+		e.add(OK, "model", "%s is set up; --ping tries it with one small request", model.Route())
+		return
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, pingTimeLimit, fmt.Errorf("no reply in %s", pingTimeLimit))
+	defer cancel()
+	request := llm.Request{Model: model, Thinking: model.ClampThinking(config.ThinkingOff), Messages: []*llm.Message{llm.NewUser(llm.Text("Reply with the word OK."))}}
+	if _, err := s.Complete(ctx, "doctor", request); err != nil {
+		e.add(Problem, "model", "%s does not answer: %v\nCheck its key and its address, or choose another with --model.", model.Route(), cmp.Or(context.Cause(ctx), err))
+		return
+	}
+	e.add(OK, "model", "%s answers", model.Route())
+}
+
+func (e *examination) checkSandbox(box *sandbox.Sandbox) {
+	switch runner, err := box.Runner(); {
+	case err == nil:
+		e.add(OK, "sandbox", "%s works; the mode is %s", runner, box.Mode())
+	case box.Mode() == sandbox.FullAccess:
+		e.add(Note, "sandbox", "--sandbox and commands in plan mode cannot work: %v", err)
+	default:
+		e.add(Problem, "sandbox", "no command can run in the mode %s: %v", box.Mode(), err)
+	}
+}
