@@ -1,10 +1,13 @@
 package terminals
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	_ "embed"
 	"errors"
+	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"strconv"
@@ -46,6 +49,26 @@ type Shell struct {
 	mu         sync.Mutex
 	transcript *transcript
 	unread     place
+	whole      io.Writer // the running command's
+	copied     int       // the offset up to which whole has the transcript
+}
+
+// ShellSpec says what shell to start.
+type ShellSpec struct {
+	Dialect Dialect
+	// Program, if set, is run in place of the dialect's program on PATH.
+	Program string
+	Dir     string
+	Sandbox *sandbox.Sandbox
+	Mode    sandbox.Mode
+}
+
+// Watch follows a command while it runs. Either field may be nil.
+type Watch struct {
+	// Progress gets the output so far, now and then.
+	Progress func(Output)
+	// Whole gets all of the output, of which a [Result] has only the end. Its errors are ignored.
+	Whole io.Writer
 }
 
 // Result is what came of one command.
@@ -56,16 +79,17 @@ type Result struct {
 	Ended bool
 }
 
-// StartShell starts a shell in dir, confined to mode.
-func StartShell(dialect Dialect, dir string, box *sandbox.Sandbox, mode sandbox.Mode) (*Shell, error) {
+// StartShell starts a shell.
+func StartShell(spec ShellSpec) (*Shell, error) {
 	mark := "7770;" + rand.Text() + ";" // which no output holds by chance
 	argv := []string{"bash", "-c", bashLoop, "bash", mark}
-	env := shellEnv(dir, "TERM=dumb", "NO_COLOR=1", "PAGER=cat", "GIT_PAGER=cat", "MANPAGER=cat", "GIT_TERMINAL_PROMPT=0", "GIT_EDITOR=true")
-	if dialect == PowerShell {
+	env := shellEnv(spec.Dir, "TERM=dumb", "NO_COLOR=1", "PAGER=cat", "GIT_PAGER=cat", "MANPAGER=cat", "GIT_TERMINAL_PROMPT=0", "GIT_EDITOR=true")
+	if spec.Dialect == PowerShell {
 		argv = []string{"pwsh", "-NoLogo", "-NoProfile", "-NonInteractive", "-Command", pwshLoop}
 		env = append(env, "PI_DSH_MARK="+mark, "POWERSHELL_TELEMETRY_OPTOUT=1", "POWERSHELL_UPDATECHECK=Off")
 	}
-	argv, err := box.Wrap(box.Policy(mode), argv)
+	argv[0] = cmp.Or(spec.Program, argv[0])
+	argv, err := spec.Sandbox.Wrap(spec.Sandbox.Policy(spec.Mode), argv)
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +99,7 @@ func StartShell(dialect Dialect, dir string, box *sandbox.Sandbox, mode sandbox.
 	}
 	defer theirs.Close()
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Dir, cmd.Env, cmd.ExtraFiles = dir, env, []*os.File{theirs}
+	cmd.Dir, cmd.Env, cmd.ExtraFiles = spec.Dir, env, []*os.File{theirs}
 	s := &Shell{commands: newKeyboard(), finished: make(chan Result, 1), exited: make(chan struct{})}
 	if s.pty, err = startOnPTY(cmd, 200, 50, false); err != nil {
 		return nil, errors.Join(err, ours.Close())
@@ -98,23 +122,41 @@ func (s *Shell) receive(data []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	_, _ = s.transcript.Write(data) // it takes anything
+	s.copyLines()
+}
+
+// copyLines passes on finished lines before the transcript drops them.
+func (s *Shell) copyLines() {
+	if s.whole == nil {
+		return
+	}
+	lines, missed := s.transcript.closedSince(s.copied)
+	if missed > 0 { // printed by something in the background, between commands
+		lines = fmt.Sprintf("[%d characters were dropped]\n%s", missed, lines)
+	}
+	_, _ = io.WriteString(s.whole, lines)
+	s.copied = s.transcript.end().offset
 }
 
 // take consumes the output so far. The lock is held, or the shell has exited.
 func (s *Shell) take() Output {
 	s.transcript.closeLine()
+	s.copyLines()
+	s.whole = nil
 	out := s.transcript.since(s.unread)
 	s.unread = s.transcript.end()
 	return out
 }
 
-// Run runs a command and calls progress now and then with its output so far.
-// If ctx ends first, so does the shell: the result has the output until then,
-// and the error is the context's.
-func (s *Shell) Run(ctx context.Context, command string, progress func(Output)) (Result, error) {
+// Run runs a command. If ctx ends first, so does the shell: the result has the
+// output until then, and the error is the context's.
+func (s *Shell) Run(ctx context.Context, command string, watch Watch) (Result, error) {
 	if strings.Contains(command, "\x00") {
 		return Result{}, errors.New("the command holds a NUL character, which a shell cannot take")
 	}
+	s.mu.Lock()
+	s.whole, s.copied = watch.Whole, s.unread.offset
+	s.mu.Unlock()
 	if err := s.commands.send([]byte(command + "\x00")); err != nil {
 		return Result{}, err
 	}
@@ -132,9 +174,9 @@ func (s *Shell) Run(ctx context.Context, command string, progress func(Output)) 
 			s.mu.Lock()
 			sofar := s.transcript.since(s.unread)
 			s.mu.Unlock()
-			if sofar != shown {
+			if sofar != shown && watch.Progress != nil {
 				shown = sofar
-				progress(sofar)
+				watch.Progress(sofar)
 			}
 		}
 	}

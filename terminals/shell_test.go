@@ -20,7 +20,7 @@ func startShell(t *testing.T, dialect terminals.Dialect) *terminals.Shell {
 	t.Helper()
 	testenv.Need(t, string(dialect))
 	dir := t.TempDir()
-	shell, err := terminals.StartShell(dialect, dir, sandbox.New(sandbox.Policy{Workspace: dir}, nil), sandbox.FullAccess)
+	shell, err := terminals.StartShell(terminals.ShellSpec{Dialect: dialect, Dir: dir, Sandbox: sandbox.New(sandbox.Policy{Workspace: dir}, nil), Mode: sandbox.FullAccess})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -66,12 +66,12 @@ func TestShellKeepsItsStateThroughAnything(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), patience)
 			defer cancel()
 			for _, step := range steps {
-				got, err := shell.Run(ctx, step.command, func(terminals.Output) {})
+				got, err := shell.Run(ctx, step.command, terminals.Watch{})
 				if err != nil || got.Ended || got.ExitCode != step.code || !strings.HasSuffix(got.Text, step.want) || step.want == "" && got.Text != "" {
 					t.Fatalf("%.80s: got %+v, %v; want %q and %d", step.command, got, err, step.want, step.code)
 				}
 			}
-			if got, err := shell.Run(ctx, "exit 5", func(terminals.Output) {}); err != nil || !got.Ended || got.ExitCode != 5 || shell.Alive() {
+			if got, err := shell.Run(ctx, "exit 5", terminals.Watch{}); err != nil || !got.Ended || got.ExitCode != 5 || shell.Alive() {
 				t.Errorf("exit gave %+v, %v", got, err)
 			}
 		})
@@ -83,7 +83,7 @@ func TestCancelEndsTheShell(t *testing.T) {
 	shell := startShell(t, terminals.Bash)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	got, err := shell.Run(ctx, "echo so far; sleep 600", func(terminals.Output) { cancel() })
+	got, err := shell.Run(ctx, "echo so far; sleep 600", terminals.Watch{Progress: func(terminals.Output) { cancel() }})
 	if !errors.Is(err, context.Canceled) || !got.Ended || !strings.HasPrefix(got.Text, "so far") || shell.Alive() {
 		t.Errorf("got %+v, %v", got, err)
 	}

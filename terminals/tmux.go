@@ -67,10 +67,13 @@ func (r *record) exitCodeIn(title string) *int {
 	return nil
 }
 
-// newSocket names a socket in a folder that only this user can enter. That is
+// SocketDir is where durable terminals listen, which a sandbox must hide. It is
 // not in the state folder, whose path may be too long for a socket.
+func SocketDir() string { return fmt.Sprintf("/tmp/pi-dsh-%d", os.Getuid()) }
+
+// newSocket names a socket in a folder that only this user can enter.
 func newSocket() (string, error) {
-	dir := fmt.Sprintf("/tmp/pi-dsh-%d", os.Getuid())
+	dir := SocketDir()
 	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return "", err
 	}

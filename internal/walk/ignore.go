@@ -1,7 +1,11 @@
 package walk
 
 import (
+	"cmp"
+	"context"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -26,13 +30,29 @@ type rule struct {
 }
 
 // repositoryRules starts afresh, since an outer repository has no say in an inner one.
-func repositoryRules(dir string) *ignoreFile { return loadIgnoreFile(dir, ".git/info/exclude", nil) }
+func (w *walker) repositoryRules(dir string) *ignoreFile {
+	return loadIgnoreFile(dir, ".git/info/exclude", loadIgnoreFile(dir, w.userIgnoreFile(), nil))
+}
 
-func loadIgnoreFile(dir, name string, parent *ignoreFile) *ignoreFile {
-	if info, err := os.Stat(dir + name); err != nil || !info.Mode().IsRegular() || info.Size() > maxIgnoreFileBytes {
+// findUserIgnoreFile asks git, whose configuration may be spread over many files.
+func findUserIgnoreFile(ctx context.Context, dir string) string {
+	ask := exec.CommandContext(ctx, "git", "config", "--path", "core.excludesFile")
+	ask.Dir = dir
+	if path, err := ask.Output(); err == nil {
+		return strings.TrimSuffix(string(path), "\n")
+	}
+	return filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), os.Getenv("HOME")+"/.config"), "git", "ignore")
+}
+
+// loadIgnoreFile reads rules for dir. A relative path starts there.
+func loadIgnoreFile(dir, path string, parent *ignoreFile) *ignoreFile {
+	if !filepath.IsAbs(path) {
+		path = dir + path
+	}
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > maxIgnoreFileBytes {
 		return parent
 	}
-	data, _ := os.ReadFile(dir + name) // as in git, one that cannot be read has no rules
+	data, _ := os.ReadFile(path) // as in git, one that cannot be read has no rules
 	file := &ignoreFile{dir: dir, parent: parent}
 	for line := range strings.Lines(strings.TrimPrefix(string(data), "\uFEFF")) {
 		if r, ok := parseRule(strings.TrimRight(line, "\r\n")); ok {

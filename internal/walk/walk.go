@@ -1,5 +1,5 @@
 // Package walk lists a tree as git sees it: hidden files count, while .git and
-// whatever .gitignore names do not.
+// whatever git ignores do not.
 package walk
 
 import (
@@ -29,6 +29,7 @@ const lookAhead = 256
 func Tree(ctx context.Context, root, workspace string, visit func(Entry) bool) (unreadable []string, err error) {
 	ctx, stop := context.WithCancel(ctx)
 	w := walker{root: strings.TrimSuffix(root, "/") + "/", visit: visit, ahead: make(chan func() listing, lookAhead)}
+	w.userIgnoreFile = sync.OnceValue(func() string { return findUserIgnoreFile(ctx, root) })
 	var readers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		readers.Go(func() {
@@ -39,7 +40,7 @@ func Tree(ctx context.Context, root, workspace string, visit func(Entry) bool) (
 			}
 		})
 	}
-	top := w.list(w.root, inheritedRules(root, workspace))
+	top := w.list(w.root, w.inheritedRules(root, workspace))
 	if err = top.err; err == nil {
 		w.descend(ctx, top)
 		err = ctx.Err()
@@ -55,6 +56,8 @@ type walker struct {
 	visit      func(Entry) bool
 	ahead      chan func() listing
 	unreadable []string
+
+	userIgnoreFile func() string
 }
 
 // listing is what is not ignored in one folder, and the rules for its children.
@@ -103,7 +106,7 @@ func (w *walker) list(dir string, rules *ignoreFile) listing {
 		return ok
 	}
 	if has(".git") {
-		rules = repositoryRules(dir)
+		rules = w.repositoryRules(dir)
 	}
 	if has(".gitignore") {
 		rules = loadIgnoreFile(dir, ".gitignore", rules)
@@ -118,12 +121,12 @@ func (w *walker) list(dir string, rules *ignoreFile) listing {
 }
 
 // inheritedRules loads the ignore files of the folders above root.
-func inheritedRules(root, workspace string) *ignoreFile {
+func (w *walker) inheritedRules(root, workspace string) *ignoreFile {
 	var above []string
 	var rules *ignoreFile
 	for dir := root; ; {
 		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
-			rules = repositoryRules(strings.TrimSuffix(dir, "/") + "/")
+			rules = w.repositoryRules(strings.TrimSuffix(dir, "/") + "/")
 			break
 		}
 		parent := filepath.Dir(dir)

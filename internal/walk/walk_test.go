@@ -42,7 +42,7 @@ func TestAgreesWithGit(t *testing.T) {
 	testenv.Need(t, "git")
 	root := t.TempDir()
 	git := func(dir string, args ...string) string {
-		cmd := exec.Command("git", append([]string{"-C", dir, "-c", "core.excludesFile="}, args...)...)
+		cmd := exec.Command("git", append([]string{"-C", dir}, args...)...)
 		out, err := cmd.Output()
 		if err != nil {
 			t.Fatal(err)
@@ -67,6 +67,23 @@ func TestAgreesWithGit(t *testing.T) {
 			if got := filesIn(t, dir, dir); !slices.Equal(got, want) {
 				t.Errorf("rules %q in %s:\n got %q\nwant %q", rules, filepath.Base(dir), got, want)
 			}
+		}
+	}
+}
+
+func TestTheUsersOwnIgnoreFile(t *testing.T) {
+	testenv.Need(t, "git")
+	home := t.TempDir()
+	t.Setenv("HOME", home)
+	t.Setenv("XDG_CONFIG_HOME", "")
+	plant(t, home, map[string]string{
+		".config/git/ignore": "*.swp", "named": "/*.bak",
+		"w/.git/HEAD": "", "w/.gitignore": "!keep.swp\n.gitignore", "w/a.swp": "", "w/keep.swp": "", "w/a.bak": "",
+	})
+	for config, want := range map[string][]string{"": {"a.bak", "keep.swp"}, "[core]\nexcludesFile = ~/named\n": {"a.swp", "keep.swp"}} {
+		plant(t, home, map[string]string{".gitconfig": config})
+		if got := filesIn(t, home+"/w", home+"/w"); !slices.Equal(got, want) {
+			t.Errorf("with %q: got %q, want %q", config, got, want)
 		}
 	}
 }

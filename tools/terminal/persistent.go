@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/spill"
 	"github.com/pi-dsh/pi-dsh/internal/text"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 	"github.com/pi-dsh/pi-dsh/terminals"
@@ -23,20 +25,37 @@ const (
 	stateLost         = "the next call starts a fresh one in the workspace"
 )
 
-// PersistentPack gives an agent bash_persistent and, where pwsh is installed, pwsh_persistent.
-// Each new bash runs setUp before its first command.
-func PersistentPack(box *sandbox.Sandbox, setUp string) *agent.Pack {
+// ShellOptions configure the persistent shells.
+type ShellOptions struct {
+	Sandbox *sandbox.Sandbox
+	// Path is the user's shell. It is used if it is a bash.
+	Path string
+	// Prefix runs in each new bash, before its first command.
+	Prefix string
+}
+
+// PersistentPack is [ShellPack] with the bash on PATH.
+func PersistentPack(box *sandbox.Sandbox, prefix string) *agent.Pack {
+	return ShellPack(ShellOptions{Sandbox: box, Prefix: prefix})
+}
+
+// ShellPack gives an agent bash_persistent and, where pwsh is installed, pwsh_persistent.
+func ShellPack(opts ShellOptions) *agent.Pack {
 	pack := &agent.Pack{Name: "persistent-shell"}
 	var all []*persistent
-	add := func(dialect terminals.Dialect, setUp, description string) {
-		p := &persistent{dialect: dialect, setUp: setUp, box: box, turn: make(chan struct{}, 1), shells: map[sandbox.Mode]*terminals.Shell{}}
+	add := func(dialect terminals.Dialect, program, setUp, description string) {
+		spec := terminals.ShellSpec{Dialect: dialect, Program: program, Sandbox: opts.Sandbox}
+		p := &persistent{spec: spec, setUp: setUp, turn: make(chan struct{}, 1), shells: map[sandbox.Mode]*terminals.Shell{}}
 		tool := agent.NewTool(string(dialect)+persistentSuffix, description, agent.RunsCommands, p.run)
-		tool.Sequential, tool.Approve, tool.Returns = true, approveMode(box), reflect.TypeFor[ran]()
+		tool.Sequential, tool.Approve, tool.Returns = true, approveMode(opts.Sandbox), reflect.TypeFor[ran]()
 		pack.Tools, all = append(pack.Tools, tool), append(all, p)
 	}
-	add(terminals.Bash, setUp, "Run a command in one lasting bash, which keeps its folder and variables. No stdin. A timeout (default 300 s) resets it.")
+	if !strings.HasPrefix(filepath.Base(opts.Path), "bash") {
+		opts.Path = ""
+	}
+	add(terminals.Bash, opts.Path, opts.Prefix, "Run a command in one lasting bash, which keeps its folder and variables. No stdin. A timeout (default 300 s) resets it.")
 	if _, err := exec.LookPath("pwsh"); err == nil {
-		add(terminals.PowerShell, "", "Like bash_persistent, but PowerShell.")
+		add(terminals.PowerShell, "", "", "Like bash_persistent, but PowerShell.")
 	}
 	pack.Close = func() error {
 		for _, p := range all {
@@ -50,9 +69,8 @@ func PersistentPack(box *sandbox.Sandbox, setUp string) *agent.Pack {
 // persistent is one tool. A running shell cannot change its confinement, so
 // there is one for each sandbox mode that calls have come under.
 type persistent struct {
-	dialect terminals.Dialect
-	setUp   string
-	box     *sandbox.Sandbox
+	spec  terminals.ShellSpec // but for the folder and the mode
+	setUp string
 
 	turn     chan struct{} // holds a token during a call, since programs' calls overlap; guards the rest
 	shells   map[sandbox.Mode]*terminals.Shell
@@ -92,13 +110,14 @@ func (p *persistent) run(ctx context.Context, call *agent.Call, in persistentArg
 	timeout := timeoutOf(in.TimeoutMs, persistentTimeout)
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	result, err := shell.Run(limited, in.Command, func(sofar terminals.Output) {
+	whole := &overflow{folder: spill.For(call.Agent.StateDir(), call.Agent.ID()), name: call.ID}
+	result, err := shell.Run(limited, in.Command, terminals.Watch{Whole: whole, Progress: func(sofar terminals.Output) {
 		call.Progress(agent.TextResult(text.Tail(sofar.Text, progressBytes)))
-	})
+	}})
 	if result.Ended {
 		delete(p.shells, mode)
 	}
-	output := withMissed(result.Output)
+	output := whole.finish(result.Output)
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return agent.TextResult(output), errors.New("the command was interrupted and may have partly taken effect. The shell was discarded; " + stateLost)
@@ -131,7 +150,8 @@ func (p *persistent) shellFor(dir string, mode sandbox.Mode) (shell *terminals.S
 		shell, notes = nil, append(notes, "[the shell had exited since the last call, so this ran in a fresh one]")
 	}
 	if shell == nil {
-		if shell, err = terminals.StartShell(p.dialect, dir, p.box, mode); err != nil {
+		p.spec.Dir, p.spec.Mode = dir, mode
+		if shell, err = terminals.StartShell(p.spec); err != nil {
 			return nil, nil, err
 		}
 	}

@@ -74,25 +74,6 @@ func Pack(a *agent.Agent, opts Options) *agent.Pack {
 	}
 }
 
-// approveMode leaves in the call the widest sandbox mode that it may act in.
-func approveMode(box *sandbox.Sandbox) func(context.Context, *agent.Call) error {
-	return func(ctx context.Context, call *agent.Call) (err error) {
-		call.Approved, err = box.Decide(ctx, sandbox.Request{ReadOnly: call.ReadOnly}, func(ctx context.Context, title, detail string) (bool, error) {
-			answer, err := call.Ask(ctx, agent.Question{Kind: agent.Confirm, Title: title, Detail: detail, Command: commandOf(call)})
-			return answer.OK, err
-		})
-		return err
-	}
-}
-
-// commandOf is all that a call would run or type, for a person to approve.
-func commandOf(call *agent.Call) string {
-	if in, err := agent.Args[persistentArgs](call); err == nil && strings.HasSuffix(call.Name, persistentSuffix) {
-		return in.Command
-	}
-	return call.Name + " " + string(call.Args)
-}
-
 type openArgs struct {
 	Label   string `json:"label,omitempty"`
 	Durable *bool  `json:"durable,omitempty" doc:"Outlives a restart (tmux)"`

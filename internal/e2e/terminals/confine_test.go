@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -42,6 +43,33 @@ func TestShellsAreConfined(t *testing.T) {
 			t.Errorf("the workspace has %q, and the file outside exists: %v", w.Sh("ls"), w.Exists(outside))
 		}
 	})
+}
+
+func TestTerminalsUnderEachRunner(t *testing.T) {
+	for runner, denial := range map[string]string{"bubblewrap": "Read-only file system", "Landlock": "Permission denied"} {
+		t.Run(runner, func(t *testing.T) {
+			eachBackend(t, func(t *testing.T, w *harness.World, durable bool) {
+				w.Configure(`{"sandboxMode": "workspace-write"}`)
+				if runner == "Landlock" {
+					w.Sh("mkdir ../bin; ln -s /bin/false ../bin/bwrap")
+					w.Env = append(w.Env, "PATH="+w.Path("../bin")+":"+os.Getenv("PATH"))
+				}
+				if report := w.Expect(0, "-p", "/sandbox").Stdout; !strings.Contains(report, runner) || strings.Contains(report, "unavailable") {
+					testenv.Missing(t, report)
+				}
+				outside := filepath.Join(w.AgentDir, "escaped")
+				results := drive(w, durable,
+					typing("touch inside "+outside, prompt), typing("echo $((6 * 7)); sleep 600", "^42$"), pressing(prompt, "Ctrl-C"),
+					typing("sh -c 'exit 3'", prompt))
+				harness.Contains(t, results[0], denial, "[exit code: 1]")
+				harness.Contains(t, results[2], "[exit code: 130]")
+				harness.Contains(t, results[3], "[exit code: 3]")
+				if !w.Exists("inside") || w.Exists(outside) {
+					t.Errorf("the workspace has %q, and the file outside exists: %v", w.Sh("ls"), w.Exists(outside))
+				}
+			})
+		})
+	}
 }
 
 func TestUnconfinedShellsAreOutOfReachOnceCallsAreReadOnly(t *testing.T) {

@@ -1,6 +1,7 @@
 package terminals
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
@@ -21,6 +22,8 @@ func TestTerminalTools(t *testing.T) {
 
 	live.ToolFails("terminal_send", with(typing("touch typed", ""), "keys", []string{"Hyper-Z"}), "unknown key")
 	live.ToolFails("terminal_send", typing("touch typed", "("), "nothing was typed")
+	live.ToolFails("terminal_open", args{"command": "touch typed"}, `no argument "command"`, "terminal_send")
+	live.ToolFails("terminal_send", args{"terminal_id": "term-1", "text": "touch typed"}, `no argument "text"`, `"input"`)
 	live.ToolFails("terminal_signal", args{"terminal_id": "term-1", "signal": "SIGNOPE"}, "unknown signal")
 	if got := live.ToolOK("terminal_send", typing("false\n", prompt)); got != "$ false\n$ \n[exit code: 1]" || w.Exists("typed") {
 		t.Errorf("got %q", got)
@@ -84,6 +87,13 @@ func TestPersistentShell(t *testing.T) {
 	}
 	w.Sh("rmdir sub")
 	harness.Contains(t, run("echo $n $PWD"), "no longer exists", "1 "+w.Workspace+"\n")
+
+	long := run("seq 100000; printf end")
+	saved := regexp.MustCompile(`^\[… cut; all \d+ bytes are in (\S+) …\]\n`).FindStringSubmatch(long)
+	if saved == nil || !strings.HasSuffix(long, "\n100000\nend\n[exit code: 0]") {
+		t.Fatalf("long output starts %.200q", long)
+	}
+	w.Sh("(seq 100000; printf end) | cmp - " + saved[1])
 
 	run("sleep 600 & echo $! >pid")
 	live.ToolFails("bash_persistent", args{"command": "sleep 600", "timeout_ms": 50}, "timed out after 50ms", "discarded")

@@ -1,0 +1,61 @@
+package terminal
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+
+	"github.com/pi-dsh/pi-dsh/internal/spill"
+	"github.com/pi-dsh/pi-dsh/internal/text"
+	"github.com/pi-dsh/pi-dsh/terminals"
+)
+
+const (
+	// overflowAfter is less than a shell keeps, so the file exists before anything is dropped.
+	overflowAfter = 128 << 10
+	maxOverflow   = 64 << 20
+	// overflowShown is small enough not to be cut a second time.
+	overflowShown = 16 << 10
+)
+
+// overflow saves a command's output in a file, if there is more than a shell keeps.
+type overflow struct {
+	folder spill.Folder
+	name   string
+
+	pending []byte
+	total   int
+	file    *os.File
+	err     error
+}
+
+func (o *overflow) Write(data []byte) (int, error) {
+	room := max(maxOverflow-o.total, 0)
+	if o.total += len(data); o.err != nil {
+		return 0, o.err
+	}
+	if o.pending = append(o.pending, data[:min(len(data), room)]...); o.file == nil && o.total > overflowAfter {
+		o.file, o.err = o.folder.Create(o.name, "txt")
+	}
+	if o.file != nil && len(o.pending) > 0 {
+		_, o.err = o.file.Write(o.pending)
+		o.pending = o.pending[:0]
+	}
+	return len(data), o.err
+}
+
+// finish returns the output to show, which names the file if it is not all there was.
+func (o *overflow) finish(kept terminals.Output) string {
+	if o.file == nil {
+		return withMissed(kept)
+	}
+	if err := cmp.Or(o.err, o.file.Close()); err != nil || kept.Missed == 0 {
+		_ = os.Remove(o.file.Name()) // it is incomplete or not needed
+		return withMissed(kept)
+	}
+	saved := fmt.Sprintf("all %d bytes", o.total)
+	if o.total > maxOverflow {
+		saved = fmt.Sprintf("the first %d of %d bytes", maxOverflow, o.total)
+	}
+	return fmt.Sprintf("[… cut; %s are in %s …]\n%s", saved, o.file.Name(), text.Tail(kept.Text, overflowShown))
+}
