@@ -81,7 +81,7 @@ func (app *App) openAfterHost(ctx context.Context, asker agent.Asker, open func(
 	}
 	stop()
 	if <-asked; hosted() {
-		return nil, errors.Join(errors.New(why+"; try again when it has finished"), ctx.Err())
+		return nil, errors.Join(errors.New("the reminder host is running this session; try again when it has finished"), ctx.Err())
 	}
 	return open()
 }
