@@ -98,7 +98,7 @@ func (b builtin) convert(listed catwalk.Model) Model {
 		return m
 	}
 	m.ThinkingLevelMap = map[ThinkingLevel]*string{}
-	for _, level := range allThinkingLevels()[1:] {
+	for _, level := range ThinkingLevels()[1:] {
 		m.ThinkingLevelMap[level] = nil
 		if slices.Contains(listed.ReasoningLevels, string(level)) {
 			m.ThinkingLevelMap[level] = new(string(level))

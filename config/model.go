@@ -93,14 +93,15 @@ const (
 	ThinkingMax     ThinkingLevel = "max"
 )
 
-func allThinkingLevels() []ThinkingLevel {
+// ThinkingLevels lists every level, from the least thinking to the most.
+func ThinkingLevels() []ThinkingLevel {
 	return []ThinkingLevel{ThinkingOff, ThinkingMinimal, ThinkingLow, ThinkingMedium, ThinkingHigh, ThinkingXHigh, ThinkingMax}
 }
 
 // ParseThinkingLevel reads a level as a user types it.
 func ParseThinkingLevel(s string) (ThinkingLevel, error) {
 	level := ThinkingLevel(strings.ToLower(strings.TrimSpace(s)))
-	if !slices.Contains(allThinkingLevels(), level) {
+	if !slices.Contains(ThinkingLevels(), level) {
 		return "", fmt.Errorf("%q is not a thinking level; use off, minimal, low, medium, high, xhigh or max", s)
 	}
 	return level, nil
@@ -108,7 +109,7 @@ func ParseThinkingLevel(s string) (ThinkingLevel, error) {
 
 // ThinkingLevels lists the levels that the model offers, from least to most.
 func (m *Model) ThinkingLevels() []ThinkingLevel {
-	levels := slices.DeleteFunc(allThinkingLevels(), func(level ThinkingLevel) bool {
+	levels := slices.DeleteFunc(ThinkingLevels(), func(level ThinkingLevel) bool {
 		word, stated := m.ThinkingLevelMap[level]
 		if level == ThinkingXHigh || level == ThinkingMax {
 			return word == nil
@@ -123,7 +124,7 @@ func (m *Model) ThinkingLevels() []ThinkingLevel {
 
 // ClampThinking returns level if the model offers it, else the next higher one, else its highest.
 func (m *Model) ClampThinking(level ThinkingLevel) ThinkingLevel {
-	all, offered := allThinkingLevels(), m.ThinkingLevels()
+	all, offered := ThinkingLevels(), m.ThinkingLevels()
 	for _, candidate := range offered {
 		if slices.Index(all, candidate) >= slices.Index(all, level) {
 			return candidate

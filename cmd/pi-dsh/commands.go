@@ -10,11 +10,17 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/cli"
+	"github.com/pi-dsh/pi-dsh/internal/completion"
+	"github.com/pi-dsh/pi-dsh/internal/text"
 )
 
 // command is a subcommand. One without a summary is left out of the help.
 type command struct {
-	name, usage, summary string
+	name, summary string
+	// verbs are the words of which one follows the name; usage, what the help shows after them.
+	verbs, usage string
+	// agent marks a command that takes the usual flags. Any other starts with parseFlags.
+	agent bool
 	// run gets the arguments after the name. An [app.UsageError] exits 2.
 	run func(ctx context.Context, in *invocation, args []string) error
 }
@@ -23,14 +29,15 @@ func commands() []command {
 	return []command{
 		{name: "doctor", usage: "[--ping]", summary: "Check the model, sandbox, programs and config", run: runDoctor},
 		{name: "demo", summary: "Watch a scripted model work through a goal; needs no key", run: runDemo},
-		{name: "schedule", usage: "run|list|history|delete|unit", summary: "Fire and manage the reminders of all sessions", run: runSchedule},
-		{name: "plugins", usage: "list|set", summary: "List, disable and configure packs", run: runPlugins},
+		{name: "schedule", verbs: "run list history delete unit", summary: "Fire and manage the reminders of all sessions", run: runSchedule},
+		{name: "plugins", verbs: "list set", summary: "List, disable and configure packs", run: runPlugins},
 		{name: "drift", usage: "PATH", summary: "Compare dsh-compat.json with a DeepSeek Harness checkout", run: runDrift},
-		{name: "jobs", usage: "[--json | kill <job>... | kill --all]", summary: "List or kill the jobs that sessions left running", run: runJobs},
-		{name: "install", usage: "<source> [-l]", summary: "Install a Pi package from npm, git or a folder", run: withPackages(installPackages)},
-		{name: "remove", usage: "<source> [-l]", summary: "Remove a package", run: withPackages(removePackages)},
+		{name: "jobs", verbs: "list kill", summary: "List or kill the jobs that sessions left running", run: runJobs},
+		{name: "install", usage: "SOURCE [-l]", summary: "Install a Pi package from npm, git or a folder", run: withPackages(installPackages)},
+		{name: "remove", usage: "SOURCE [-l]", summary: "Remove a package", run: withPackages(removePackages)},
 		{name: "uninstall", run: withPackages(removePackages)},
 		{name: "list", summary: "List the installed packages", run: withPackages(listPackages)},
+		{name: "completion", verbs: strings.Join(completion.Shells(), " "), summary: "Print a shell's completion script", run: runCompletion},
 		{name: "auth", run: refuse("Pi's auth command", "set the provider's key variable, or use /login in the TUI")},
 		{name: "config", run: refuse("Pi's config command", "edit settings.json and pi-dsh.json in the agent folder")},
 		{name: "update", run: refuse("Pi's update command", "install pi-dsh or the package again")},
@@ -78,7 +85,7 @@ Commands:
 `)
 	for _, c := range commands() {
 		if c.summary != "" {
-			fmt.Fprintf(table, "  %s\t%s\n", strings.TrimSpace(c.name+" "+c.usage), c.summary)
+			fmt.Fprintf(table, "  %s\t%s\n", text.OneLine(c.name+" "+strings.ReplaceAll(c.verbs, " ", "|")+" "+c.usage), c.summary)
 		}
 	}
 	for _, group := range cli.Groups() {

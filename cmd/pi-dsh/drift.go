@@ -14,7 +14,7 @@ func runDrift(ctx context.Context, in *invocation, args []string) error {
 	var manifest string
 	var updatePin bool
 	args, err := in.parseFlags(usage, args, func(flags *pflag.FlagSet) {
-		flags.StringVar(&manifest, "manifest", "dsh-compat.json", "the manifest to check")
+		flags.StringVar(&manifest, "manifest", "dsh-compat.json", "the `FILE` to check")
 		flags.BoolVar(&updatePin, "update-pin", false, "pin the checkout's HEAD")
 	})
 	if err != nil {

@@ -18,6 +18,9 @@ func (in *invocation) parseFlags(usage string, args []string, define func(*pflag
 	flags.SetOutput(io.Discard)
 	define(flags)
 	switch err := flags.Parse(args); {
+	case errors.Is(err, pflag.ErrHelp) && in.onHelp != nil:
+		in.onHelp(flags)
+		return nil, errHelped
 	case errors.Is(err, pflag.ErrHelp):
 		fmt.Fprintf(in.stdout, "Usage: pi-dsh %s\n%s", usage, flags.FlagUsages())
 		return nil, errHelped

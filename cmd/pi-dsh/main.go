@@ -16,6 +16,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/spf13/pflag"
+
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/cli"
@@ -30,6 +32,8 @@ type invocation struct {
 	workspace, agentDir string
 	stdin               *os.File
 	stdout, stderr      *os.File
+	// onHelp, if set, is given a subcommand's flags in place of printing its help.
+	onHelp func(*pflag.FlagSet)
 }
 
 func main() {

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/sandbox"
 )
 
 // Flag is one option. The table of them makes the parser, the help and the completions.
@@ -22,6 +24,27 @@ type Flag struct {
 	set func(value string) error
 }
 
+// Choices lists the flag's values, if they are few.
+func (f Flag) Choices() (choices []string) {
+	switch f.Long {
+	case "mode":
+		return strings.Split(f.Value, "|")
+	case "sandbox":
+		for _, mode := range sandbox.Modes() {
+			choices = append(choices, string(mode))
+		}
+	case "preset":
+		for _, preset := range app.Presets() {
+			choices = append(choices, preset.Name)
+		}
+	case "thinking":
+		for _, level := range config.ThinkingLevels() {
+			choices = append(choices, string(level))
+		}
+	}
+	return choices
+}
+
 // Group is the flags under one heading of the help.
 type Group struct {
 	Title string
@@ -30,6 +53,9 @@ type Group struct {
 
 // Groups lists every flag.
 func Groups() []Group { return new(Line).groups() }
+
+// Flags lists them without their headings.
+func Flags() []Flag { return flatten(Groups()) }
 
 func (l *Line) groups() []Group {
 	o := &l.Options

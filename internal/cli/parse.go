@@ -140,7 +140,7 @@ func (l *Line) check() error {
 // NearestFlag returns the long flag that is most like name, without its dashes.
 func NearestFlag(name string) string {
 	var names []string
-	for _, f := range flatten(Groups()) {
+	for _, f := range Flags() {
 		names = append(names, f.Long)
 	}
 	return config.Nearest(name, names)
