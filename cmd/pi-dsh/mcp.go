@@ -1,0 +1,35 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/pi-dsh/pi-dsh/internal/mcpserver"
+)
+
+const mcpHelp = `Usage: pi-dsh mcp [options]
+
+Serves todos, jobs, terminals, run_code, subagents and workflow to another agent, over
+MCP on stdin and stdout. It takes the usual options, such as --sandbox and --model.
+For Pi, put this in mcp.json:
+
+  {"mcpServers": {"dsh": {"command": "pi-dsh", "args": ["mcp"], "exposure": "direct"}}}
+`
+
+func runMCP(ctx context.Context, in *invocation, args []string) error {
+	if len(args) > 0 && slices.Contains([]string{"add", "remove", "list", "login", "logout"}, args[0]) {
+		return usagef("pi-dsh does not have Pi's mcp %s command: pi-dsh mcp is a server; edit mcp.json in %s, and see the servers with pi-dsh -p /mcp", args[0], in.agentDir)
+	}
+	line, err := in.parse(args)
+	switch {
+	case err != nil:
+		return err
+	case line.Help:
+		_, err := fmt.Fprint(in.stdout, mcpHelp)
+		return err
+	case len(line.Messages)+len(line.Files) > 0 || line.Options.Goal != "" || line.Options.Check != "" || len(line.Options.Extensions) > 0:
+		return usagef("pi-dsh mcp takes no prompt, goal or extension; see pi-dsh mcp --help")
+	}
+	return mcpserver.Serve(ctx, line.Options, mcpserver.Streams{Stdin: in.stdin, Stdout: in.stdout, Stderr: in.stderr})
+}

@@ -1,0 +1,41 @@
+package extension
+
+import (
+	"encoding/json"
+	"slices"
+	"sync"
+)
+
+// MCPServer is a server that an extension has registered. Config is an entry of mcp.json.
+type MCPServer struct {
+	Name      string          `json:"name"`
+	Extension string          `json:"extensionPath"`
+	Config    json.RawMessage `json:"config"`
+}
+
+// mcpServers passes the registered servers on to whoever connects them.
+type mcpServers struct {
+	mu      sync.Mutex // held while watch runs, so that it sees changes in order
+	servers []MCPServer
+	watch   func([]MCPServer)
+}
+
+func (m *mcpServers) set(registered []json.RawMessage) error {
+	servers := make([]MCPServer, len(registered))
+	for i, raw := range registered {
+		if err := json.Unmarshal(raw, &servers[i]); err != nil {
+			return err
+		}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.servers = servers; m.watch != nil {
+		m.watch(servers)
+	}
+	return nil
+}
+
+// HasCommand reports whether an extension has registered a slash command.
+func (h *Host) HasCommand(name string) bool {
+	return slices.ContainsFunc(h.registry.Load().Commands, func(c commandInfo) bool { return c.Name == name })
+}

@@ -1,0 +1,141 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/internal/text"
+)
+
+const (
+	searchName     = "tool_search"
+	defaultMatches = 8
+	maxMatches     = 50
+	// searchPatience is how long after the start a search that has matches waits for more servers.
+	searchPatience = 2 * time.Second
+)
+
+// foundTools names what searches on this branch have brought into the request, in order.
+var foundTools = session.NewFold("pi-dsh/mcp-found", session.OnBranch, func(old, more []string) []string {
+	return slices.Concat(old, more)
+})
+
+type searchArgs struct {
+	Query string `json:"query" doc:"Words for what you need, or the name of a tool or server"`
+	Limit int    `json:"limit,omitempty" doc:"Default 8"`
+}
+
+func (s *server) searchable() bool { return s.inUse() && s.mayExpose(agent.Undeclared) }
+
+func (c *Client) searchTool() *agent.Tool {
+	tool := agent.NewTool(searchName, "Find tools of the MCP servers that you are not shown, and make them callable.", agent.Harmless, c.runSearch)
+	tool.Foreign = true // it goes with the servers' tools where built-in ones are off
+	return tool.ForModelOnly()
+}
+
+func (c *Client) runSearch(ctx context.Context, _ *agent.Call, in searchArgs) (string, error) {
+	servers := slices.DeleteFunc(slices.Clone(c.list()), func(s *server) bool { return !s.searchable() })
+	matches := c.awaitMatches(ctx, servers, in.Query)
+	if err := ctx.Err(); err != nil {
+		return "", err
+	}
+	shown := matches[:min(len(matches), cmp.Or(max(in.Limit, 0), defaultMatches), maxMatches)]
+	lines := []string{fmt.Sprintf("%d of %s:", len(shown), text.Count(len(matches), "matching tool"))}
+	if len(shown) == 0 {
+		lines = []string{"No tool matches. Try other words, or a server's name."}
+	}
+	var names []string
+	for _, t := range shown {
+		if c.opts.ProgramsOnly || !declarable(t) {
+			lines = append(lines, fmt.Sprintf("- %s (call it from a program): %s\n  arguments: %s", t.Name, t.Description, t.Schema))
+			continue
+		}
+		lines = append(lines, fmt.Sprintf("- %s (now among your tools): %s", t.Name, text.Clip(text.OneLine(t.Description), 200)))
+		if !slices.Contains(foundTools.Get(c.agent.Log()), t.Name) {
+			names = append(names, t.Name)
+		}
+	}
+	for _, s := range servers {
+		now := s.now()
+		if now.phase != connected {
+			lines = append(lines, fmt.Sprintf("The server %s: %s", s.Name, now))
+		} else if now.instructions != "" && slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, s.prefix()) }) {
+			lines = append(lines, fmt.Sprintf("The server %s says: %s", s.Name, text.Clip(now.instructions, 4000)))
+		}
+	}
+	if names == nil {
+		return strings.Join(lines, "\n"), nil
+	}
+	return strings.Join(lines, "\n"), foundTools.Append(c.agent.Log(), names)
+}
+
+// awaitMatches waits for a slow server only while no other has anything to offer.
+func (c *Client) awaitMatches(ctx context.Context, servers []*server, query string) []*agent.Tool {
+	patience, cancel := c.within(ctx, searchPatience)
+	defer cancel()
+	for _, s := range servers {
+		s.await(patience)
+	}
+	settled := make(chan struct{}, len(servers))
+	waiting, stop := context.WithCancel(ctx)
+	defer stop()
+	for _, s := range servers {
+		c.calls.Go(func() { s.await(waiting); settled <- struct{}{} })
+	}
+	for range servers {
+		<-settled
+		if matches := c.match(servers, query); len(matches) > 0 {
+			return matches
+		}
+	}
+	return nil
+}
+
+// match ranks the undeclared tools that are on. A word counts most in a tool's name.
+func (c *Client) match(servers []*server, query string) []*agent.Tool {
+	on := map[*agent.Tool]bool{}
+	for _, t := range c.agent.Tools() {
+		on[t] = t.Exposure == agent.Undeclared
+	}
+	words := strings.Fields(strings.ToLower(text.Head(query, 1000)))
+	scores := map[*agent.Tool]int{}
+	var matches []*agent.Tool
+	for _, s := range servers {
+		for _, t := range s.now().tools {
+			name, about := strings.ToLower(t.Name), strings.ToLower(t.Description+" "+s.Description)
+			for _, word := range words {
+				word = strings.Trim(word, `*,."'`)
+				if strings.Contains(name, identifier(word)) && strings.Trim(identifier(word), "_") != "" {
+					scores[t] += 3
+				} else if strings.Contains(about, word) {
+					scores[t]++
+				}
+			}
+			if on[t] && (scores[t] > 0 || len(words) == 0) {
+				matches = append(matches, t)
+			}
+		}
+	}
+	slices.SortStableFunc(matches, func(x, y *agent.Tool) int { return scores[y] - scores[x] })
+	return matches
+}
+
+func (c *Client) declareFound(declared []*agent.Tool) []*agent.Tool {
+	found := foundTools.Get(c.agent.Log())
+	if len(found) == 0 || c.opts.ProgramsOnly {
+		return declared
+	}
+	tools := c.agent.Tools()
+	for _, name := range found {
+		if t := agent.FindTool(tools, name); t != nil && declarable(t) && !slices.Contains(declared, t) {
+			declared = append(declared, t)
+		}
+	}
+	return declared
+}
