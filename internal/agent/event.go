@@ -26,8 +26,9 @@ const (
 	ToolUpdate EventType = "tool_execution_update" // Call, Result: all of it so far
 	ToolEnd    EventType = "tool_execution_end"    // Call, Result
 
-	RetryStart EventType = "auto_retry_start" // Retry
-	RetryEnd   EventType = "auto_retry_end"   // Retry
+	RetryStart   EventType = "auto_retry_start" // Retry
+	RetryAttempt EventType = "retry_attempt"    // Retry; the wait is over
+	RetryEnd     EventType = "auto_retry_end"   // Retry
 
 	CompactionStart EventType = "compaction_start" // Compaction
 	CompactionEnd   EventType = "compaction_end"   // Compaction, and Entry if it succeeded

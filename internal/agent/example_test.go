@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/session"
@@ -41,4 +42,14 @@ func ExamplePack() {
 	// Output:
 	// Noted.
 	// dsh · port 8080
+}
+
+func ExampleSchemaOf() {
+	type job struct {
+		ID    string    `json:"id" doc:"From job_list."`
+		Ended time.Time `json:"ended,omitzero"`
+	}
+	fmt.Println(string(agent.SchemaOf[job]()))
+	// Output:
+	// {"type":"object","properties":{"id":{"type":"string","description":"From job_list."},"ended":{"type":"string"}},"required":["id"]}
 }

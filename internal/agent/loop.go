@@ -42,40 +42,13 @@ type Run struct {
 	stored []*session.Entry
 }
 
-// Step is one request, its reply, and the calls in that reply.
-type Step struct {
-	Agent *Agent
-	Run   *Run
-	// Inputs were stored at the start of this step.
-	Inputs []*Input
-	// OmitState, set before the step, holds back the packs' State until a later one.
-	OmitState bool
-
-	Reply   *llm.Message
-	Results []*llm.Message
-	// Continue, set after the step, asks for another; Stop ends the run at once, without BeforeSettle.
-	Continue, Stop bool
-
-	begun bool
-}
-
-// HasUserInput reports whether a person's message began this step.
-func (s *Step) HasUserInput() bool {
-	for _, input := range s.Inputs {
-		if input.Source == FromUser {
-			return true
-		}
-	}
-	return false
-}
-
 func (a *Agent) run(ctx context.Context) Outcome {
 	run := &Run{Agent: a}
-	err := recovered(func() error { return runHooks(ctx, a, run, func(h *Hooks) hook[*Run] { return h.BeforeRun }) })
+	err := runHooks(ctx, a, run, func(h *Hooks) hook[*Run] { return h.BeforeRun })
 	a.Emit(Event{Type: RunStart})
 	if err == nil {
 		err = recovered(func() error { return run.loop(ctx) })
-	} else {
+	} else if ctx.Err() == nil {
 		a.TakeBack() // or the same inputs would start the same failing run again
 	}
 	outcome := Outcome{Reply: run.Reply}
@@ -88,9 +61,15 @@ func (a *Agent) run(ctx context.Context) Outcome {
 		outcome.Status, outcome.Err = Failed, ErrCutOff
 	}
 	a.Emit(Event{Type: RunEnd, Entries: run.stored})
+	if outcome.Status == Failed {
+		a.forgetWakes() // before the hooks, which may wake it anew
+	}
 	for h := range a.hooks() {
-		if h.AfterRun != nil {
-			h.AfterRun(run, outcome)
+		if h.AfterRun == nil {
+			continue
+		}
+		if err := recovered(func() error { h.AfterRun(run, outcome); return nil }); err != nil {
+			a.Warn("after the run: %v", err)
 		}
 	}
 	a.ReportDamage()
@@ -139,112 +118,6 @@ func (r *Run) beforeSettle(ctx context.Context) (bool, error) {
 		}
 	}
 	return false, ctx.Err()
-}
-
-func (s *Step) take(ctx context.Context) error {
-	a := s.Agent
-	defer func() {
-		if s.begun {
-			a.Emit(Event{Type: StepEnd, Message: s.Reply, Results: s.Results})
-		}
-	}()
-	if err := s.storeInputs(ctx); err != nil {
-		return err
-	}
-	if err := runHooks(ctx, a, s, func(h *Hooks) hook[*Step] { return h.BeforeStep }); err != nil {
-		return err
-	}
-	if !a.AwaitsReply() {
-		return nil
-	}
-	s.begin()
-	declared := a.DeclaredTools()
-	if err := s.askModel(ctx, declared); err != nil {
-		return err
-	}
-	s.Run.Steps, s.Run.Reply = s.Run.Steps+1, s.Reply
-	if err := s.runCalls(ctx, declared); err != nil || ctx.Err() != nil {
-		return err
-	}
-	return runHooks(ctx, a, s, func(h *Hooks) hook[*Step] { return h.AfterStep })
-}
-
-func (s *Step) storeInputs(ctx context.Context) error {
-	var err error
-	for _, m := range s.Agent.takeAsides() {
-		err = errors.Join(err, s.Store(ctx, m))
-	}
-	for _, input := range s.Inputs {
-		m := input.Message
-		if m == nil {
-			m = llm.NewUser(input.Content)
-		}
-		var entry *session.Entry
-		if err == nil {
-			s.announce(m)
-			entry, err = s.keep(ctx, m)
-		}
-		input.receipt.settle(entry, err)
-	}
-	return err
-}
-
-// AwaitsReply reports whether the conversation ends in something that the model has not answered.
-func (a *Agent) AwaitsReply() bool {
-	items := a.Log().Context()
-	for i := len(items) - 1; i >= 0; i-- {
-		if m := items[i].Message; !m.Failed() {
-			return m.Role != llm.RoleAssistant
-		}
-	}
-	return false
-}
-
-// Store adds a message to the conversation. Any records follow it in the same write.
-func (s *Step) Store(ctx context.Context, m *llm.Message, with ...session.Record) error {
-	s.announce(m)
-	_, err := s.keep(ctx, m, with...)
-	return err
-}
-
-func (s *Step) begin() {
-	if !s.begun {
-		s.begun = true
-		s.Agent.Emit(Event{Type: StepStart})
-	}
-}
-
-// announce gives listeners a copy, because a BeforeStore hook may yet change m.
-func (s *Step) announce(m *llm.Message) {
-	s.begin()
-	draft := *m
-	s.Agent.Emit(Event{Type: MessageStart, Message: &draft})
-}
-
-// keep stores m even if a hook fails or the run is being aborted: it has happened.
-func (s *Step) keep(ctx context.Context, m *llm.Message, with ...session.Record) (*session.Entry, error) {
-	hookErr := runHooks(ctx, s.Agent, m, func(h *Hooks) hook[*llm.Message] { return h.BeforeStore })
-	entry, err := s.Agent.commit(m, with...)
-	if err != nil {
-		return nil, err
-	}
-	s.Run.stored = append(s.Run.stored, entry)
-	return entry, hookErr
-}
-
-func (a *Agent) commit(m *llm.Message, with ...session.Record) (*session.Entry, error) {
-	entry, err := a.Log().Append(append([]session.Record{session.MessageRecord(m)}, with...)...)
-	if err != nil {
-		return nil, err
-	}
-	for range with {
-		entry = entry.Parent
-	}
-	a.Emit(Event{Type: MessageEnd, Message: m, Entry: entry})
-	if m.Usage != nil {
-		a.chargeAncestors(m.Provider, m.Model, *m.Usage)
-	}
-	return entry, nil
 }
 
 // ReportDamage warns of whatever the log has found damaged and not yet told.

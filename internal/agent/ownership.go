@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"errors"
-	"slices"
 )
 
 // serve owns the agent until nothing is waiting. Close waits for it.
@@ -27,9 +26,6 @@ func (a *Agent) release(outcome *Outcome) context.Context {
 		}
 	}
 	in.asides = nil
-	if outcome != nil && outcome.Status == Failed {
-		in.wanted = in.wanted && len(in.queue) > 0
-	}
 	var next context.Context
 	if in.wanted && !in.closed {
 		next = a.beginWork(a.life)
@@ -46,6 +42,14 @@ func (a *Agent) release(outcome *Outcome) context.Context {
 	}
 	a.Changed()
 	return next
+}
+
+// forgetWakes keeps a run that failed from being repeated for what it was woken for.
+func (a *Agent) forgetWakes() {
+	in := &a.inbox
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.wanted = in.wanted && len(in.queue) > 0
 }
 
 // Exclusive runs fn in the caller's goroutine with the agent to itself, as a
@@ -103,25 +107,6 @@ func (a *Agent) Wait(ctx context.Context) (Outcome, error) {
 		}
 		select {
 		case <-busy:
-		case <-ctx.Done():
-			return Outcome{}, ctx.Err()
-		}
-	}
-}
-
-// WaitQuiet is Wait, but it also waits for awaited [Work] and for the runs that
-// it wakes. A run that fails or is aborted ends the wait at once.
-func (a *Agent) WaitQuiet(ctx context.Context) (Outcome, error) {
-	for {
-		if outcome, err := a.Wait(ctx); err != nil || outcome.Status != Completed {
-			return outcome, err
-		}
-		changes := a.Changes()
-		if !slices.ContainsFunc(a.Work(), func(w Work) bool { return w.Awaited }) && !a.Busy() {
-			return a.Wait(ctx)
-		}
-		select {
-		case <-changes:
 		case <-ctx.Done():
 			return Outcome{}, ctx.Err()
 		}

@@ -2,12 +2,7 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
-	"iter"
 	"slices"
-
-	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
 // Pack is a feature: what it adds to one agent. Everything but Name is optional.
@@ -41,119 +36,6 @@ type Pack struct {
 	Close func() error
 }
 
-// Hooks are awaited, run in the order of the packs, and may change things. The
-// call and request hooks may run concurrently; Input runs in its submitter's
-// goroutine; the rest run in the loop's. An error ends the run unless said otherwise.
-type Hooks struct {
-	// Input may rewrite an input before it is queued, or take it by setting
-	// Handled. An error refuses it.
-	Input func(context.Context, *Input) error
-	// BeforeRun runs first, while the inputs that woke the agent are still queued.
-	BeforeRun func(context.Context, *Run) error
-	// BeforeStep runs once the step's inputs are stored, and may store more.
-	BeforeStep func(context.Context, *Step) error
-	// Declare picks, from the tools declared so far, those that the model is shown.
-	Declare func(declared []*Tool) []*Tool
-	// BeforeRequest may change or refuse each attempt at any model request.
-	BeforeRequest func(context.Context, *Request) error
-	// Overflow runs when the provider finds the context too long. If any hook
-	// shrank it, the request is made once more.
-	Overflow func(context.Context) (shrank bool, err error)
-	// BeforeStore may change a message that the loop is about to store.
-	BeforeStore func(context.Context, *llm.Message) error
-	// AfterStep runs once the reply and all its tool results are stored.
-	AfterStep func(context.Context, *Step) error
-	// BeforeSettle runs when the run has nothing left to do. The first hook
-	// that returns true gets another step, in whose BeforeStep it says its piece.
-	BeforeSettle func(context.Context, *Run) (more bool, err error)
-	// AfterRun sees how a run ended, however it did, before the agent is idle.
-	AfterRun func(*Run, Outcome)
-
-	// RewriteCall may replace a call's Args. An error denies the call.
-	RewriteCall func(context.Context, *Call) error
-	// Gate denies a call with an error, which the model reads.
-	Gate func(context.Context, *Call) error
-	// AroundCall wraps the tool's own work, as a deadline does.
-	AroundCall func(ctx context.Context, call *Call, next func(context.Context) Result) Result
-	// AfterCall may change the result of any call, denied ones too.
-	AfterCall func(context.Context, *Call, *Result)
-
-	// BeforeCompact may cancel a compaction or supply its summary. An error cancels it.
-	BeforeCompact func(context.Context, *Compaction) error
-	// UserCommand may run, in the shell's place, a command that the user typed.
-	UserCommand func(context.Context, *llm.Execution) (handled bool, err error)
-	// Rewound runs after the leaf has moved to another branch.
-	Rewound func()
-}
-
-// Compaction describes one compaction to hooks and listeners.
-type Compaction struct {
-	Reason       string // "manual", "threshold" or "overflow"
-	Instructions string
-	Replaced     []session.Item // the messages that the summary stands for
-	FirstKept    *session.Entry
-	TokensBefore int
-
-	// A hook sets Cancel, or Summary to spare the model's own.
-	Cancel  bool
-	Summary string
-	Details json.RawMessage
-	Usage   *llm.Usage
-
-	// Set at the end.
-	TokensAfter int
-	Err         error
-}
-
-// PrepareCompaction runs the BeforeCompact hooks, for the pack that compacts.
-func (a *Agent) PrepareCompaction(ctx context.Context, c *Compaction) error {
-	return runHooks(ctx, a, c, func(h *Hooks) hook[*Compaction] { return h.BeforeCompact })
-}
-
-// OfferCommand lets a UserCommand hook run what the user typed.
-func (a *Agent) OfferCommand(ctx context.Context, e *llm.Execution) (handled bool, err error) {
-	for h := range a.hooks() {
-		if h.UserCommand == nil {
-			continue
-		}
-		if handled, err = h.UserCommand(ctx, e); handled || err != nil {
-			break
-		}
-	}
-	return handled, err
-}
-
-// WorkKind classes what outlasts a run.
-type WorkKind string
-
-// The kinds of outstanding work.
-const (
-	WorkJob    WorkKind = "job"
-	WorkChild  WorkKind = "child"
-	WorkNotice WorkKind = "notice"
-)
-
-// Work is something that goes on, or waits, outside the loop.
-type Work struct {
-	Kind      WorkKind
-	ID, Label string
-	// Awaited work holds a headless run open. It must queue its notice before
-	// it leaves the list, and then call [Agent.Changed].
-	Awaited bool
-}
-
-// Work lists every pack's outstanding work. The inbox comes early in a roster, so
-// it is read late, and work that ends meanwhile is seen either as itself or as its notice.
-func (a *Agent) Work() []Work {
-	var all []Work
-	for _, p := range slices.Backward(a.Packs()) {
-		if p.Work != nil {
-			all = append(all, p.Work()...)
-		}
-	}
-	return all
-}
-
 // Install adds packs. One whose name is taken replaces the older in its place.
 func (a *Agent) Install(packs ...*Pack) {
 	a.setupMu.Lock()
@@ -175,31 +57,4 @@ func (a *Agent) Packs() []*Pack {
 	a.setupMu.Lock()
 	defer a.setupMu.Unlock()
 	return a.packs
-}
-
-// hooks yields the agent's own hooks, then those inherited from each ancestor.
-func (a *Agent) hooks() iter.Seq[*Hooks] {
-	return func(yield func(*Hooks) bool) {
-		for owner := a; owner != nil; owner = owner.Parent() {
-			for _, p := range owner.Packs() {
-				if owner == a && !yield(&p.Hooks) || !yield(&p.Inherited) {
-					return
-				}
-			}
-		}
-	}
-}
-
-type hook[T any] = func(context.Context, T) error
-
-// runHooks calls one kind of hook in order, up to the first error.
-func runHooks[T any](ctx context.Context, a *Agent, arg T, pick func(*Hooks) hook[T]) error {
-	for h := range a.hooks() {
-		if fn := pick(h); fn != nil {
-			if err := fn(ctx, arg); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }

@@ -141,7 +141,10 @@ func (a *Agent) execute(ctx context.Context, call *Call) Result {
 		}
 	}
 	start := time.Now()
-	result := run(ctx)
+	var result Result
+	if err := recovered(func() error { result = run(ctx); return nil }); err != nil {
+		result = ErrorResult(err)
+	}
 	result.Ran, result.Duration = true, time.Since(start)
 	return result
 }

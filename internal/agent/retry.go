@@ -52,9 +52,11 @@ func (r *retrier) wait(ctx context.Context, err error) error {
 	}
 	delay := max(min(policy.BaseDelay<<min(r.retries, 16), policy.MaxDelay), failure.RetryAfter)
 	r.retries++
-	r.agent.Emit(Event{Type: RetryStart, Retry: &Retry{Attempt: r.retries, MaxAttempts: policy.MaxRetries, Delay: delay, Until: time.Now().Add(delay), Err: err, Side: r.side}})
+	retry := &Retry{Attempt: r.retries, MaxAttempts: policy.MaxRetries, Delay: delay, Until: time.Now().Add(delay), Err: err, Side: r.side}
+	r.agent.Emit(Event{Type: RetryStart, Retry: retry})
 	select {
 	case <-time.After(delay):
+		r.agent.Emit(Event{Type: RetryAttempt, Retry: retry})
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

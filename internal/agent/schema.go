@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"encoding"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -46,8 +47,11 @@ func schemaFor(t reflect.Type, tag reflect.StructTag) string {
 }
 
 func typeKeywords(t reflect.Type) []string {
-	if t == reflect.TypeFor[json.RawMessage]() {
+	switch {
+	case t == reflect.TypeFor[json.RawMessage]():
 		return nil
+	case t.Implements(reflect.TypeFor[encoding.TextMarshaler]()):
+		return []string{`"type":"string"`}
 	}
 	switch t.Kind() {
 	case reflect.Interface:

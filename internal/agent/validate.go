@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -52,6 +53,11 @@ func validate(call *Call) error {
 		}
 		return fmt.Errorf("the schema of %s cannot be used: %w", call.Name, err)
 	}
+	if !call.Tool.Foreign {
+		if err := checkCase(args, validator.Schema()); err != nil {
+			return fmt.Errorf("invalid arguments for %s: %w", call.Name, err)
+		}
+	}
 	if validator.Validate(args) == nil {
 		return nil
 	}
@@ -61,6 +67,20 @@ func validate(call *Call) error {
 	}
 	call.Args, err = llm.Marshal(args)
 	return err
+}
+
+// checkCase refuses a name in the wrong case. Go's decoder would take it for the
+// argument, though neither the schema nor a gate has looked at it.
+func checkCase(args any, schema *jsonschema.Schema) error {
+	fields, _ := args.(map[string]any)
+	for given := range fields {
+		for name := range schema.Properties {
+			if given != name && strings.EqualFold(given, name) {
+				return fmt.Errorf("write %q, not %q", name, given)
+			}
+		}
+	}
+	return nil
 }
 
 // coerce drops nulls given for optional fields, and unquotes numbers, booleans,

@@ -35,6 +35,7 @@ type record struct {
 	Name     string          `json:"name,omitempty"`
 	Level    string          `json:"level,omitempty"`
 
+	Source       string `json:"source,omitempty"`
 	Reason       string `json:"reason,omitempty"`
 	Success      *bool  `json:"success,omitempty"`
 	Attempt      int    `json:"attempt,omitempty"`
@@ -76,8 +77,15 @@ type commandOutput struct {
 	Text string `json:"text"`
 }
 
+// translator turns one session's events, in order, into Pi's.
+type translator struct {
+	log        *session.Log
+	queued     bool   // input was waiting at the last change of the queue
+	compacting string // the reason for the compaction under way
+}
+
 // piEvent returns the event as Pi would write it, or nil if Pi has none like it.
-func piEvent(log *session.Log, e agent.Event) any {
+func (t *translator) piEvent(e agent.Event) any {
 	r := record{Type: e.Type}
 	switch e.Type {
 	case agent.RunStart, agent.StepStart:
@@ -85,7 +93,7 @@ func piEvent(log *session.Log, e agent.Event) any {
 		r.Messages, r.WillRetry = []*llm.Message{}, new(false)
 		for _, entry := range e.Entries {
 			// Each of them has had its own message_end, so one that cannot be read back is not lost.
-			if m, err := log.Message(entry); err == nil && m != nil {
+			if m, err := t.log.Message(entry); err == nil && m != nil {
 				r.Messages = append(r.Messages, m)
 			}
 		}
@@ -101,15 +109,30 @@ func piEvent(log *session.Log, e agent.Event) any {
 		r.setCall(e)
 	case agent.RetryStart, agent.RetryEnd:
 		r.setRetry(e.Retry)
-	case agent.CompactionStart, agent.CompactionEnd:
-		r.setCompaction(e.Compaction)
+	case agent.RetryAttempt:
+		if !e.Retry.Side {
+			return nil
+		}
+		if r.Type, r.Source, r.Reason = "summarization_retry_attempt_start", "compaction", t.compacting; t.compacting == "" {
+			r.Source = "branchSummary"
+		}
+	case agent.CompactionStart:
+		r.Reason, t.compacting = e.Compaction.Reason, e.Compaction.Reason
+	case agent.CompactionEnd:
+		t.compacting = ""
+		r.setCompactionEnd(e.Compaction)
 	case agent.QueueChanged:
+		// Every prompt passes through the queue, but Pi tells only of those that had to wait there.
+		if !t.queued && len(e.Queue) == 0 {
+			return nil
+		}
+		t.queued = len(e.Queue) > 0
 		r.setQueue(e.Queue)
 	case agent.EntryAppended:
 		if e.Entry.Type != session.TypeCustom {
 			return nil
 		}
-		r.Entry, _ = log.Raw(e.Entry) // it was just written
+		r.Entry, _ = t.log.Raw(e.Entry) // it was just written
 	case agent.NameChanged:
 		r.Name = e.Text
 	case agent.ThinkingChanged:
@@ -176,10 +199,8 @@ func (r *record) setRetry(retry *agent.Retry) {
 	}
 }
 
-func (r *record) setCompaction(c *agent.Compaction) {
-	if r.Reason = c.Reason; r.Type == agent.CompactionStart {
-		return
-	}
+func (r *record) setCompactionEnd(c *agent.Compaction) {
+	r.Reason = c.Reason
 	aborted := c.Cancel || errors.Is(c.Err, context.Canceled)
 	r.Aborted, r.WillRetry = &aborted, new(c.Reason == "overflow" && c.Err == nil && !aborted)
 	switch {

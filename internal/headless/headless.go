@@ -67,20 +67,11 @@ func Run(ctx context.Context, opts app.Options, prompts []llm.Content, streams S
 }
 
 func (r *run) converse(ctx context.Context, prompts []llm.Content) error {
-	var outcome agent.Outcome
-	var err error
-	if len(prompts) == 0 {
-		if r.app.Options.Goal == "" {
-			return app.UsageError{Err: errNoPrompt}
-		}
-		if err := r.app.Session().NeedsModel(); err != nil {
-			return err
-		}
-		r.app.Session().Wake()
-		if outcome, err = r.settle(ctx); err != nil {
-			return err
-		}
+	hasGoal := r.app.Options.Goal != ""
+	if len(prompts) == 0 && !hasGoal {
+		return app.UsageError{Err: errNoPrompt}
 	}
+	var outcome agent.Outcome
 	for _, prompt := range prompts {
 		sent, err := r.app.Session().Send(ctx, agent.Input{Content: prompt})
 		if err != nil {
@@ -96,6 +87,17 @@ func (r *run) converse(ctx context.Context, prompts []llm.Content) error {
 		}
 		if outcome.Status != agent.Completed {
 			return r.app.Session().Verdict(outcome)
+		}
+	}
+	// No prompt has started the goal: there was none, or only commands.
+	if hasGoal && r.answer == nil {
+		err := r.app.Session().NeedsModel()
+		if err != nil {
+			return err
+		}
+		r.app.Session().Wake()
+		if outcome, err = r.settle(ctx); err != nil {
+			return err
 		}
 	}
 	if outcome.Status == agent.Completed {
@@ -116,17 +118,10 @@ func (r *run) adopt(s *app.Session) {
 	if r.json {
 		r.writeJSON(s.Log().Header())
 	}
-	queued := false
+	events := translator{log: s.Log()}
 	heard := s.Attend(func(e agent.Event) {
-		if e.Type == agent.QueueChanged {
-			// Every prompt passes through the queue, but Pi tells only of those that had to wait there.
-			if !queued && len(e.Queue) == 0 {
-				return
-			}
-			queued = len(e.Queue) > 0
-		}
 		if r.json {
-			r.writeJSON(piEvent(s.Log(), e))
+			r.writeJSON(events.piEvent(e))
 		}
 		if line := r.describe(s, e); line != "" {
 			r.tell(line)

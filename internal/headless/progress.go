@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
@@ -28,7 +26,7 @@ func (r *run) describe(s *app.Session, e agent.Event) string {
 	}
 	switch {
 	case e.Type == agent.ToolStart && e.Call.ParentID == "":
-		return "· " + e.Call.Name + " " + brief(subject(e.Call.Args))
+		return "· " + e.Call.Name + " " + brief(agent.Subject(e.Call.Args))
 	case e.Type == agent.ToolEnd && e.Call.ParentID == "" && e.Result.IsError:
 		return "✗ " + e.Call.Name + ": " + brief(e.Result.Content.Text())
 	case e.Type == agent.MessageEnd && e.Message.Role == llm.RoleAssistant && len(e.Message.ToolCalls()) > 0:
@@ -42,16 +40,6 @@ func (r *run) describe(s *app.Session, e agent.Event) string {
 			if w.Awaited {
 				return "· waiting for " + brief(cmp.Or(w.Label, w.ID))
 			}
-		}
-	}
-	return ""
-}
-
-// subject picks the argument that says most about a call.
-func subject(args []byte) string {
-	for _, value := range gjson.GetManyBytes(args, "command", "pattern", "path", "file_path", "description", "task", "url", "id") {
-		if value.Str != "" {
-			return value.Str
 		}
 	}
 	return ""

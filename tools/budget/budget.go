@@ -32,7 +32,13 @@ type meter struct {
 
 	// asking admits one request at a time to the offer, so that eight children raise one dialog.
 	asking   chan struct{}
-	declined *session.Entry // the user's message under which the offer was turned down
+	declined *refusal
+}
+
+// refusal is an offer that was turned down. It holds until the user speaks or changes a cap.
+type refusal struct {
+	prompt *session.Entry // nil in a session that only has a goal
+	limits Limits
 }
 
 // Pack caps the agent's tree. The configured limits hold until the session
@@ -125,15 +131,15 @@ func (m *meter) overrun() *overrun {
 
 // offerRaise reports whether the caps are worth checking again.
 func (m *meter) offerRaise(ctx context.Context, over *overrun) bool {
-	prompt := m.agent.Log().LastUserEntry()
-	if m.declined != nil && m.declined == prompt {
+	now := refusal{m.agent.Log().LastUserEntry(), m.limits()}
+	if m.declined != nil && *m.declined == now {
 		return false
 	}
 	answer, err := m.agent.Ask(ctx, agent.Question{
 		Kind: agent.Line, Title: "The budget is spent: " + over.what, Detail: "Enter a higher cap to go on, or cancel to stop.", Default: over.suggested,
 	})
 	if err != nil || !answer.OK {
-		m.declined = prompt
+		m.declined = &now
 		return false
 	}
 	if err := m.set(over.unit, answer.Text); err != nil {

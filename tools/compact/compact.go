@@ -40,8 +40,8 @@ type Options struct {
 type compactor struct {
 	agent *agent.Agent
 	opts  Options
-	// retryAt is the size at which to try again after a compaction that failed or fell short.
-	retryAt int
+	// gaveUp is the usage at which a compaction last failed or fell short.
+	gaveUp agent.ContextUsage
 }
 
 // Pack checks the context before every request, and gives the user /compact.
@@ -49,7 +49,7 @@ func Pack(a *agent.Agent, opts Options) *agent.Pack {
 	c := &compactor{agent: a, opts: opts}
 	return &agent.Pack{
 		Name:  "compact",
-		Hooks: agent.Hooks{BeforeStep: c.beforeStep, Overflow: c.overflow, Rewound: func() { c.retryAt = 0 }},
+		Hooks: agent.Hooks{BeforeStep: c.beforeStep, Overflow: c.overflow, Rewound: c.forget},
 		Commands: []agent.Command{{
 			Name: "compact", Description: "Summarise the older part of the conversation", Usage: "[instructions]",
 			Run: func(ctx context.Context, instructions string) (string, error) {
@@ -79,12 +79,19 @@ func Now(ctx context.Context, a *agent.Agent, instructions string) (done *agent.
 	return done, err
 }
 
+func (c *compactor) forget() { c.gaveUp = agent.ContextUsage{} }
+
 func (c *compactor) beforeStep(ctx context.Context, step *agent.Step) error {
 	if !step.Agent.AwaitsReply() {
 		return nil // no request follows
 	}
 	usage := c.agent.ContextUsage()
-	crowded := func() bool { return !c.opts.Manual && usage.Percent() >= compactAtPercent && usage.Tokens >= c.retryAt }
+	if usage.Percent() < compactAtPercent || usage.Window != c.gaveUp.Window {
+		c.forget() // room was made some other way, or the model has changed
+	}
+	crowded := func() bool {
+		return !c.opts.Manual && usage.Percent() >= compactAtPercent && usage.Percent() >= c.gaveUp.Percent()+batchPercent
+	}
 	if crowded() || c.wantsPruning(usage) {
 		saved, err := c.prune(usage, crowded())
 		if err != nil {
@@ -103,10 +110,11 @@ func (c *compactor) beforeStep(ctx context.Context, step *agent.Step) error {
 			}
 			break
 		}
-		usage, c.retryAt = c.agent.ContextUsage(), 0
+		usage = c.agent.ContextUsage()
+		c.forget()
 	}
 	if crowded() {
-		c.retryAt = usage.Tokens + usage.Window*batchPercent/100
+		c.gaveUp = usage
 	}
 	return nil
 }
@@ -119,7 +127,7 @@ func (c *compactor) overflow(ctx context.Context) (bool, error) {
 	if _, err = compact(ctx, c.agent, "overflow", ""); err != nil && saved == 0 {
 		return false, fmt.Errorf("the context could not be compacted: %w", err)
 	}
-	c.retryAt = 0
+	c.forget()
 	return true, nil
 }
 

@@ -31,6 +31,10 @@ var errWithdrawn = errors.New("the round no longer fits the goal")
 
 // beforeSettle asks for the next round, once nothing else is outstanding.
 func (k *Keeper) beforeSettle(ctx context.Context, _ *agent.Run) (bool, error) {
+	relapse, err := k.recheck(ctx)
+	if err != nil {
+		return false, err
+	}
 	if interrupted := k.awaitWork(ctx); interrupted || ctx.Err() != nil {
 		return interrupted, ctx.Err()
 	}
@@ -45,10 +49,10 @@ func (k *Keeper) beforeSettle(ctx context.Context, _ *agent.Run) (bool, error) {
 	k.pursued = true
 	stalled := g.Stall.after(ended)
 	if stalled.Rounds < maxStalledRounds && g.RoundsStarted < g.MaxRounds {
-		k.human, k.due = false, &dueRound{g.nextRound(), stalled}
+		k.human, k.due = false, &dueRound{g.nextRound(), stalled, relapse + k.jobsHint()}
 		return true, nil
 	}
-	g, err := k.change(func(g *goal) error {
+	g, err = k.change(func(g *goal) error {
 		if stalled.Rounds >= maxStalledRounds {
 			g.pause(fmt.Sprintf("%d rounds in a row made no progress", stalled.Rounds))
 		} else {
@@ -92,10 +96,19 @@ func (k *Keeper) awaitWork(ctx context.Context) (interrupted bool) {
 	}
 }
 
+// jobsHint keeps a model that only waits for a long build from being taken for stalled.
+func (k *Keeper) jobsHint() string {
+	if !slices.ContainsFunc(k.agent.Work(), func(w agent.Work) bool { return w.Kind == agent.WorkJob }) {
+		return ""
+	}
+	return "A job is still running. If you need its result, wait for it with job_output; rounds without a tool call pause the goal.\n"
+}
+
 // dueRound is a round that was asked for, with the stall count that it will store.
 type dueRound struct {
 	ticket
 	stall stall
+	news  string // whole lines for the round's message
 }
 
 // beforeStep starts the round that is due. One that no longer fits is withdrawn
@@ -105,7 +118,7 @@ func (k *Keeper) beforeStep(ctx context.Context, step *agent.Step) error {
 	due := k.due
 	k.due, k.pursued = nil, k.pursued || k.current().driven()
 	if step.HasUserInput() {
-		k.human, k.round = true, nil
+		k.human, k.round, k.proven = true, nil, ""
 	}
 	k.mu.Unlock()
 	if due == nil || len(step.Inputs) > 0 || len(k.agent.Queued()) > 0 {
@@ -127,8 +140,8 @@ func (k *Keeper) beforeStep(ctx context.Context, step *agent.Step) error {
 	k.mu.Lock()
 	k.round = &tally{}
 	k.mu.Unlock()
-	m := llm.NewCustom(roundType, fmt.Sprintf("<goal_round>\nObjective: %s\nRound: %d/%d\nCheck where the work stands, then take the next concrete steps. When all of the objective is met and verified, call update_goal with action complete (goal_id %s, revision %d).\n</goal_round>",
-		strconv.Quote(g.Objective), g.RoundsStarted, g.MaxRounds, g.ID, g.Revision), true)
+	m := llm.NewCustom(roundType, fmt.Sprintf("<goal_round>\nObjective: %s\nRound: %d/%d\n%sCheck where the work stands, then take the next concrete steps. When all of the objective is met and verified, call update_goal with action complete (goal_id %s, revision %d).\n</goal_round>",
+		strconv.Quote(g.Objective), g.RoundsStarted, g.MaxRounds, due.news, g.ID, g.Revision), true)
 	if m.Details, err = llm.Marshal(due.ticket); err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/session"
@@ -24,6 +25,7 @@ const (
 	blocked  = "blocked"
 
 	defaultRounds = 256
+	toldChars     = 1000 // of the objective, in the state
 )
 
 type goal struct {
@@ -67,6 +69,8 @@ type Keeper struct {
 	due     *dueRound // a round that was asked for and has not started
 	round   *tally    // the round under way
 	pursued bool      // a goal was being driven at some time in this process
+	proven  string    // the goal that was completed since the user last spoke
+	touched bool      // something may have changed since its check passed
 }
 
 // New makes an agent's keeper.
@@ -84,7 +88,8 @@ func (k *Keeper) Pack() *agent.Pack {
 			BeforeStep: k.beforeStep, AfterCall: k.afterCall, BeforeSettle: k.beforeSettle, AfterRun: k.afterRun,
 			Rewound: func() { k.warnOf(k.endLostAudit()) },
 		},
-		Start: func(context.Context) error { return errors.Join(k.endLostAudit(), k.hideWithdrawnRounds()) },
+		Inherited: agent.Hooks{AfterCall: k.noteChange},
+		Start:     func(context.Context) error { return errors.Join(k.endLostAudit(), k.hideWithdrawnRounds()) },
 	}
 }
 
@@ -109,6 +114,9 @@ func (k *Keeper) change(edit func(*goal) error) (*goal, error) {
 
 // Set replaces any goal with a new, armed one. It starts no run.
 func (k *Keeper) Set(objective, check string) error {
+	if agent.FindTool(k.agent.Tools(), "update_goal") == nil {
+		return errors.New("a goal cannot be completed while the update_goal tool is off; add it to --tools")
+	}
 	_, err := k.create(objective, defaultRounds, func(*goal) string { return check })
 	return err
 }
@@ -185,7 +193,10 @@ func (k *Keeper) state() string {
 	if g == nil || g.Status == complete {
 		return ""
 	}
-	state := fmt.Sprintf("Goal %s, revision %d, is %s.\nObjective: %s", g.ID, g.Revision, g.Status, text.Clip(g.Objective, 1000))
+	state := fmt.Sprintf("Goal %s, revision %d, is %s.\nObjective: %s", g.ID, g.Revision, g.Status, text.Clip(g.Objective, toldChars))
+	if utf8.RuneCountInString(g.Objective) > toldChars {
+		state += "\n(get_goal gives the rest of the objective.)"
+	}
 	if g.Check != "" {
 		state += "\nIt is complete only when this passes: " + g.Check
 	}

@@ -24,7 +24,7 @@ func expandObjective(objective, workspace string) (string, error) {
 	objective = strings.TrimSpace(objective)
 	seen := map[string]bool{}
 	for _, word := range strings.Fields(objective) {
-		name, mentioned := strings.CutPrefix(strings.Trim(word, `"'()[],;:!?.`), "@")
+		name, mentioned := strings.CutPrefix(strings.Trim(word, "\"'`()[],;:!?."), "@")
 		if mentioned && filepath.Ext(name) != "" && !seen[name] {
 			seen[name] = true
 			objective += inline(name, workspace)

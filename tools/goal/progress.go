@@ -12,7 +12,10 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 )
 
-const maxStalledRounds = 3
+const (
+	maxStalledRounds   = 3
+	rememberedFailures = 8
+)
 
 // tally is what one round's calls came to.
 type tally struct {
@@ -46,7 +49,7 @@ func exitedNonzero(result *agent.Result) bool {
 // stall counts the latest rounds without progress.
 type stall struct {
 	Rounds int `json:"rounds"`
-	// Failures is a digest of the calls that keep failing.
+	// Failures has a digest, of the calls that failed, for each recent way of failing.
 	Failures string `json:"failures,omitempty"`
 }
 
@@ -62,8 +65,12 @@ func (s stall) after(round *tally) stall {
 	}
 	sum := sha256.Sum256([]byte(strings.Join(slices.Sorted(maps.Keys(round.failures)), "\x00")))
 	digest := hex.EncodeToString(sum[:6])
-	if s.Failures != "" && s.Failures != digest {
-		return stall{1, digest}
+	seen := strings.Fields(s.Failures)
+	switch {
+	case len(seen) == 0:
+		return stall{s.Rounds + 1, digest}
+	case slices.Contains(seen, digest):
+		return stall{s.Rounds + 1, s.Failures}
 	}
-	return stall{s.Rounds + 1, digest}
+	return stall{1, strings.Join(append(seen[max(len(seen)+1-rememberedFailures, 0):], digest), " ")}
 }

@@ -35,7 +35,10 @@ type verdict struct {
 
 // verify decides on a goal that is stored as auditing, and never leaves it so.
 func (k *Keeper) verify(ctx context.Context, call *agent.Call, claimed *goal, evidence string) (string, error) {
-	gaps := k.check(ctx, call, claimed)
+	if claimed.Check != "" {
+		call.Progress(agent.TextResult("Running the check: " + claimed.Check))
+	}
+	gaps := k.check(ctx, claimed)
 	if gaps == "" {
 		call.Progress(agent.TextResult("Auditing the goal…"))
 		gaps = k.audit(ctx, claimed, evidence)
@@ -60,15 +63,53 @@ func (k *Keeper) verify(ctx context.Context, call *agent.Call, claimed *goal, ev
 	case gaps != "":
 		return fmt.Sprintf("Not complete. %s\nThe goal stays active, at revision %d.", gaps, g.Revision), nil
 	}
+	k.mu.Lock()
+	k.proven, k.touched = g.ID, false
+	k.mu.Unlock()
 	return fmt.Sprintf("The audit accepted the work. Goal %s is complete, at revision %d.", g.ID, g.Revision), nil
 }
 
+// noteChange sees the calls of the whole tree.
+func (k *Keeper) noteChange(_ context.Context, call *agent.Call, result *agent.Result) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.touched = k.touched || result.Ran && call.Tool.Effect != agent.Harmless
+}
+
+// recheck reopens a completed goal whose check has been broken by the work that
+// followed, and returns what is wrong.
+func (k *Keeper) recheck(ctx context.Context) (string, error) {
+	k.mu.Lock()
+	proven, touched := k.proven, k.touched
+	k.touched = false
+	k.mu.Unlock()
+	done := k.current()
+	if !touched || done == nil || done.ID != proven || done.Status != complete {
+		return "", nil
+	}
+	gaps := k.check(ctx, done)
+	if gaps == "" || ctx.Err() != nil {
+		return "", ctx.Err()
+	}
+	_, err := k.change(func(g *goal) error {
+		if g.ID != done.ID || g.Revision != done.Revision {
+			return errNoGoal
+		}
+		g.Status, g.Armed = active, true
+		return nil
+	})
+	if errors.Is(err, errNoGoal) { // the user has moved on
+		return "", nil
+	}
+	k.agent.Warn("the goal is active again: its check failed after later changes")
+	return "The goal is active again, because work after its completion broke the check. " + gaps + "\n", err
+}
+
 // check returns what is wrong, or nothing.
-func (k *Keeper) check(ctx context.Context, call *agent.Call, g *goal) string {
+func (k *Keeper) check(ctx context.Context, g *goal) string {
 	if g.Check == "" {
 		return ""
 	}
-	call.Progress(agent.TextResult("Running the check: " + g.Check))
 	ctx, cancel := context.WithTimeoutCause(ctx, checkTimeLimit, fmt.Errorf("it ran for more than %s", checkTimeLimit))
 	defer cancel()
 	output, exitCode, err := k.opts.RunCheck(ctx, g.Check)

@@ -26,7 +26,7 @@ func (k *Keeper) command() agent.Command {
 
 func (k *Keeper) run(args string) (string, error) {
 	var err error
-	switch args {
+	switch strings.ToLower(args) {
 	case "", "status":
 	case "pause":
 		if _, err = k.change(func(g *goal) error { g.pause(""); return nil }); err == nil {

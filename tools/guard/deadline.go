@@ -54,8 +54,8 @@ func (d deadlines) clampWaits(_ context.Context, call *agent.Call) error {
 	if limit := d.limit(call.Name); limit > 0 {
 		most = min(most, limit)
 	}
-	// A wait in seconds stays at one or more, which is the least that tools accept.
-	seconds, millis := max(most.Seconds(), 1), float64(most.Milliseconds())
+	// A wait in seconds stays whole and at one or more, as tools' schemas may demand.
+	seconds, millis := float64(max(most/time.Second, 1)), float64(most.Milliseconds())
 	for key, bound := range map[string]float64{
 		"timeout": seconds, "timeoutSeconds": seconds, "timeout_seconds": seconds,
 		"timeoutMs": millis, "timeout_ms": millis, "timeoutMillis": millis,

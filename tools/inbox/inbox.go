@@ -32,6 +32,7 @@ type Inbox struct {
 	timer   *time.Timer // a wake that is due
 	timers  sync.WaitGroup
 	urgent  bool // that wake is for an urgent notice
+	overdue bool // an urgent notice came after the last step began
 	granted bool // a wake was sent, so a run with no input may deliver
 	awake   bool // false after a restart, abort or error, until the next step
 	wakes   int
@@ -77,6 +78,9 @@ func (in *Inbox) Notify(n agent.Notice) error {
 		return err
 	}
 	if entry != nil {
+		in.mu.Lock()
+		in.overdue = in.overdue || n.Urgent
+		in.mu.Unlock()
 		in.scheduleWake(n.Urgent)
 	}
 	return log.Sync()
@@ -159,7 +163,7 @@ func (in *Inbox) wantsStep(_ context.Context, run *agent.Run) (bool, error) {
 
 func (in *Inbox) deliver(ctx context.Context, step *agent.Step) error {
 	in.mu.Lock()
-	if in.awake, in.granted = true, false; step.HasUserInput() {
+	if in.awake, in.granted, in.overdue = true, false, false; step.HasUserInput() {
 		in.wakes = 0
 	}
 	in.mu.Unlock()
@@ -179,11 +183,18 @@ func (in *Inbox) deliver(ctx context.Context, step *agent.Step) error {
 	return err
 }
 
+// afterRun lets the agent sleep after a stop or an error. An urgent notice that
+// the run never got to has one more wake, so that it is neither stranded nor a cause of endless runs.
 func (in *Inbox) afterRun(_ *agent.Run, outcome agent.Outcome) {
+	if outcome.Status == agent.Completed {
+		return
+	}
 	in.mu.Lock()
-	defer in.mu.Unlock()
-	if outcome.Status != agent.Completed {
-		in.awake, in.granted = false, false
+	overdue := in.overdue
+	in.awake, in.granted, in.overdue = false, false, false
+	in.mu.Unlock()
+	if overdue {
+		in.scheduleWake(true)
 	}
 }
 

@@ -35,7 +35,7 @@ func Pack(a *agent.Agent) *agent.Pack {
 		Name:      "plan",
 		Tools:     []*agent.Tool{exit},
 		State:     p.state,
-		Inherited: agent.Hooks{Gate: p.gate},
+		Inherited: agent.Hooks{Gate: p.gate, BeforeStep: p.tellChild},
 		Commands: []agent.Command{{
 			Name: "plan", Description: "Plan before changing anything", Usage: "[task | off]", Complete: agent.CompleteFrom("off"), Run: p.command,
 		}},
@@ -60,6 +60,14 @@ func (p planner) state() string {
 		state += "\nThe task to plan: " + text.Clip(m.Prompt, 1000)
 	}
 	return state
+}
+
+// tellChild spares a child finding out from a refusal. The lead knows from its state.
+func (p planner) tellChild(ctx context.Context, step *agent.Step) error {
+	if step.Agent == p.agent || step.Run.Steps > 0 || !p.mode().Active || !step.Agent.AwaitsReply() {
+		return nil
+	}
+	return step.Store(ctx, llm.NewCustom("pi-dsh/plan", "For this task plan mode is on: edits are refused and commands run read-only. Report what you would change.", false))
 }
 
 func (p planner) gate(_ context.Context, call *agent.Call) error {
@@ -103,7 +111,7 @@ func (p planner) exit(_ context.Context, call *agent.Call, _ exitArgs) (string, 
 }
 
 func (p planner) command(ctx context.Context, task string) (string, error) {
-	if task == "off" {
+	if strings.EqualFold(task, "off") {
 		return "Plan mode is off.", modes.Append(p.agent.Log(), mode{})
 	}
 	if err := modes.Append(p.agent.Log(), mode{Active: true, Prompt: task}); err != nil || task == "" {

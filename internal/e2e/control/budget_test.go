@@ -74,3 +74,20 @@ func TestTheUserIsOfferedARaise(t *testing.T) {
 	equal(t, "suggestion", (*asked)[0].Default, "2000")
 	harness.Contains(t, live.Type("/budget"), "$0.30", "3000 of 3000 tokens", "cache hit rate")
 }
+
+func TestADeclinedRaiseIsNotOfferedAgainUntilACapChanges(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, spender, priced)
+	live := w.Open(app.Options{Goal: "finish", BudgetTokens: 1000})
+	ask, asked := answering(agent.Answer{}, agent.Answer{})
+	live.Session().SetAsker(ask)
+	for _, step := range []struct {
+		command string
+		offers  int
+	}{{"/budget", 1}, {"/budget", 1}, {"/budget tokens 2000", 2}} {
+		live.Type(step.command)
+		live.Type("/goal resume")
+		live.Settle()
+		equal(t, "offers", len(*asked), step.offers)
+	}
+}

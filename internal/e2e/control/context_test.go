@@ -1,11 +1,17 @@
 package control_test
 
 import (
+	"bytes"
 	"fmt"
+	"image"
+	"image/png"
 	"math/rand/v2"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
@@ -180,4 +186,67 @@ func TestAnOverflowCompactsAndRetriesOnce(t *testing.T) {
 	w.Model.SetScript(Replies(overflow, Say("A summary."), overflow))
 	live.Type("go on")
 	harness.Contains(t, fmt.Sprint(live.Settle().Err), "maximum context length")
+}
+
+func TestOldImagesMoveToFiles(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, func(r *Request) Reply {
+		look := Call("read_image", args{"file_path": "shot.png"})
+		switch {
+		case r.N == 1:
+			return look
+		case r.N < 7:
+			return Call("ls", args{"limit": r.N})
+		case r.N == 7:
+			return look.WithUsage(Usage{Input: 70_000})
+		}
+		return Say("ok")
+	}, window(100_000))
+	var shot bytes.Buffer
+	w.Must(png.Encode(&shot, image.NewGray(image.Rect(0, 0, 4, 4))))
+	w.Write("shot.png", shot.String())
+	w.Expect(0, "-p", "@shot.png", "look")
+	images := func(r *Request) (n int) {
+		for _, m := range r.Messages {
+			n += len(m.Images)
+		}
+		return n
+	}
+	equal(t, "images before", images(w.Model.Requests()[6]), 2)
+	equal(t, "images after", images(w.Model.Last()), 1)
+	saved, _ := filepath.Glob(filepath.Join(w.StateDir, "spill", "*", "*.png"))
+	equal(t, "files", len(saved), 2)
+	for _, path := range saved {
+		equal(t, "bytes", w.Read(path), shot.String())
+		harness.Contains(t, w.Model.Last().Text(), path, "look")
+	}
+}
+
+func TestASummaryIsRetriedInPisEvents(t *testing.T) {
+	t.Parallel()
+	w, live := longSession(t)
+	w.Must(live.Close())
+	w.Model.SetScript(Replies(Fail(503, "busy"), Say("A summary.")))
+	var events []string
+	for line := range strings.Lines(w.Expect(0, "-c", "--mode", "json", "/compact").Stdout) {
+		events = append(events, gjson.Get(line, "[type,source,reason]").Raw)
+	}
+	harness.Contains(t, strings.Join(events, ""), `["compaction_start","manual"]["summarization_retry_scheduled"]`+
+		`["summarization_retry_attempt_start","compaction","manual"]["summarization_retry_finished"]["compaction_end","manual"]`)
+}
+
+func TestAFailedCompactionDoesNotPutOffThoseOfASmallerModel(t *testing.T) {
+	t.Parallel()
+	w, live := longSession(t)
+	large := *live.Session().Model()
+	full := func(m config.Model) Reply { return Say("ok").WithUsage(Usage{Input: m.ContextWindow * 9 / 10}) }
+	small := large
+	small.ContextWindow /= 4
+	w.Model.SetScript(Replies(full(large), Fail(400, "no"), Fail(400, "no"), Fail(400, "no"), full(small), Say("A summary."), Say("ok")))
+	live.Prompt("one")
+	live.Prompt("two")
+	harness.Contains(t, live.Told(), "compaction failed")
+	w.Must(live.Session().SetModel(&small))
+	live.Prompt("three")
+	equal(t, "compactions", len(w.Entries("compaction")), 1)
 }

@@ -42,6 +42,29 @@ func TestCompleteRunsTheCheckAndThenTheAuditor(t *testing.T) {
 	equal(t, "goal", lastState(w, "pi-dsh/goal").Get("[status,armed,revision,roundsStarted]").Raw, `["complete",false,7,2]`)
 }
 
+func TestBreakingTheCheckAfterCompletionReopensTheGoal(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, nil)
+	complete := func() Reply { return update(w, "complete") }
+	w.Model.SetScript(inTurn(
+		complete, just(verdict("accept")), just(bash("rm done")), just(Say("Tidied up.")),
+		just(bash("touch done")), complete, just(verdict("accept")), just(bash("touch other")), just(Say("Mended.")),
+		just(bash("rm done")), just(Say("Removed, as you asked.")),
+	))
+	w.Write("done", "")
+	exit := w.Expect(0, "-p", "--goal", "finish", "--check", "echo MISSING; test -e done", "go", "remove it")
+	harness.Contains(t, w.Model.Requests()[4].Text(), "active again", "exit code 1:\nMISSING")
+	equal(t, "warnings", strings.Count(exit.Stderr, "active again"), 1)
+	equal(t, "stdout", exit.Stdout, "Removed, as you asked.\n")
+}
+
+func TestAGoalThatWasNeverWorkedOnIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Always(Say("thinking")))
+	harness.Contains(t, w.Expect(2, "-p", "--goal", "finish", "--tools", "read,bash").Stderr, "update_goal")
+	harness.Contains(t, w.Expect(3, "-p", "--goal", "finish", "/budget tokens 900000").Stderr, "paused after 3 rounds")
+}
+
 func TestOnlyAClearAcceptanceCompletes(t *testing.T) {
 	t.Parallel()
 	for name, tt := range map[string]struct {
@@ -80,11 +103,12 @@ func TestRoundsWithoutProgressPauseTheGoal(t *testing.T) {
 		act    func(w *harness.World, round int64) Reply
 		rounds string
 	}{
-		"no call":             {func(*harness.World, int64) Reply { return Say("thinking") }, "3 rounds"},
-		"a failing command":   {func(*harness.World, int64) Reply { return bash("exit 1") }, "3 rounds"},
-		"block fails too":     {func(*harness.World, int64) Reply { return Call("update_goal", args{"action": "block"}) }, "3 rounds"},
-		"a false completion":  {func(w *harness.World, _ int64) Reply { return update(w, "complete") }, "3 rounds"},
-		"new failures at 1–3": {func(_ *harness.World, round int64) Reply { return bash(fmt.Sprint("exit ", min(round, 3))) }, "5 rounds"},
+		"no call":              {func(*harness.World, int64) Reply { return Say("thinking") }, "3 rounds"},
+		"a failing command":    {func(*harness.World, int64) Reply { return bash("exit 1") }, "3 rounds"},
+		"block fails too":      {func(*harness.World, int64) Reply { return Call("update_goal", args{"action": "block"}) }, "3 rounds"},
+		"a false completion":   {func(w *harness.World, _ int64) Reply { return update(w, "complete") }, "3 rounds"},
+		"two failures in turn": {func(_ *harness.World, round int64) Reply { return bash(fmt.Sprint("exit ", 1+round%2)) }, "4 rounds"},
+		"new failures at 1–3":  {func(_ *harness.World, round int64) Reply { return bash(fmt.Sprint("exit ", min(round, 3))) }, "5 rounds"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -162,7 +186,7 @@ func TestGoalCommand(t *testing.T) {
 	equal(t, "busy", live.Session().Busy(), false)
 	live.Type("/goal resume")
 	await(w, 1)
-	live.Type("/goal pause")
+	live.Type("/goal Pause")
 	live.Settle()
 	equal(t, "status", live.Status(), "dsh · goal paused r1/256")
 	live.Type("/goal clear")

@@ -98,3 +98,16 @@ func TestAResultThatCannotBeSavedStaysWhole(t *testing.T) {
 	equal(t, "size", len(w.Model.Last().Results()[0].Text), 60000)
 	harness.Contains(t, live.Told(), "could not be saved")
 }
+
+func TestAClampedWaitStaysAWholeNumber(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, nil)
+	w.Configure(`{"defaultToolTimeoutMs": 90500}`)
+	live := w.Open(app.Options{})
+	type wait struct {
+		Timeout int `json:"timeout"`
+	}
+	live.Session().Install(&agent.Pack{Name: "wait", Tools: []*agent.Tool{agent.NewTool("wait", "A tool.", agent.Harmless,
+		func(_ context.Context, _ *agent.Call, in wait) (wait, error) { return in, nil })}})
+	equal(t, "arguments", live.ToolOK("wait", args{"timeout": 100}), `{"timeout":90}`)
+}

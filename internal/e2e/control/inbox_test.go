@@ -117,3 +117,19 @@ func TestACrashAtAnyEntryNeitherLosesNorRepeatsANotice(t *testing.T) {
 		size += len(line)
 	}
 }
+
+func TestAReminderOutlivesTheRunThatFailedBeforeTakingIt(t *testing.T) {
+	t.Parallel()
+	release := make(chan struct{})
+	w := harness.New(t, Replies(Fail(400, "broken").After(release), Fail(400, "still broken")))
+	w.Configure(`{"noticeCoalesceMs": 0}`)
+	live := w.Open(app.Options{})
+	live.Type("go")
+	await(w, 1)
+	notify(w, live, agent.Notice{Content: "reminder", Urgent: true})
+	harness.Eventually(t, "its first wake", func() bool { return !live.Session().Work()[0].Awaited })
+	close(release)
+	harness.Eventually(t, "its delivery", func() bool { return w.Model.Count() == 2 })
+	live.Settle()
+	equal(t, "last message", w.Model.Last().Last().Text, "reminder")
+}

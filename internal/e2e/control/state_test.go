@@ -1,6 +1,7 @@
 package control_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -86,4 +87,19 @@ func TestPlanInPrintMode(t *testing.T) {
 	w.Expect(0, "-c", "-p", "/plan off")
 	equal(t, "plan", lastState(w, "pi-dsh/plan").Raw, `{"active":false}`)
 	w.Expect(1, "-c", "-p", "/rules nonsense")
+}
+
+func TestAChildIsToldOfPlanMode(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, func(r *Request) Reply {
+		switch {
+		case r.N == 1:
+			return Call("subagent", args{"task": "look around"})
+		case r.Messages[0].Text == "look around":
+			return Say(fmt.Sprint("told: ", strings.Contains(r.Text(), "plan mode is on")))
+		}
+		return Say("ok")
+	})
+	w.Open(app.Options{}).Prompt("/plan delegate")
+	harness.Contains(t, w.Model.Last().Text(), "told: true")
 }

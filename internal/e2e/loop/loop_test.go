@@ -140,10 +140,39 @@ func TestNoInputIsLostOrDoubledAroundGoingIdle(t *testing.T) {
 	}
 }
 
+func TestAFailingHookLosesNoInput(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, nil)
+	w.Write(w.AgentDir+"/settings.json", strings.Replace(w.Read(w.AgentDir+"/settings.json"), "{", `{"steeringMode":"all",`, 1))
+	live := w.Open(app.Options{})
+	entered := make(chan struct{})
+	live.Session().Install(&agent.Pack{Name: "faulty", Hooks: agent.Hooks{BeforeRun: func(ctx context.Context, _ *agent.Run) error {
+		close(entered)
+		<-ctx.Done()
+		return ctx.Err()
+	}}})
+	first := submit(t, live, "one", false)
+	<-entered
+	live.Session().Abort()
+	live.Settle()
+	if n := len(live.Session().Queued()); n != 1 {
+		t.Fatalf("%d inputs wait after a stop before the run", n)
+	}
+
+	live.Session().Install(&agent.Pack{Name: "faulty", Hooks: agent.Hooks{BeforeStore: func(context.Context, *llm.Message) error { panic("storing") }}})
+	for _, receipt := range []*agent.Receipt{first, submit(t, live, "two", false)} {
+		if entry, err := receipt.Stored(t.Context()); entry == nil || err != nil {
+			t.Errorf("stored as %v: %v", entry, err)
+		}
+	}
+	harness.Contains(t, fmt.Sprint(live.Settle().Err), "internal error: storing")
+}
+
 func TestBadCallsGetAnErrorThatSaysWhatToDo(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Replies(
-		Call("bash", `{"command":"touch ran; ec`).Call("teleport", args{}).Call("bash", args{}).Call("read", args{"path": "a.txt", "limit": "1", "offset": nil}),
+		Call("bash", `{"command":"touch ran; ec`).Call("teleport", args{}).Call("bash", args{}).Call("read", args{"path": "a.txt", "limit": "1", "offset": nil}).
+			Call("bash", `{"command":"true","Command":"touch ran"}`),
 		Say("ok"),
 	))
 	w.Write("a.txt", "one\ntwo\n")
@@ -152,6 +181,7 @@ func TestBadCallsGetAnErrorThatSaysWhatToDo(t *testing.T) {
 	harness.Contains(t, results[0].Text, "Error: nothing was run")
 	harness.Contains(t, results[1].Text, `Error: there is no tool named "teleport"`, "bash")
 	harness.Contains(t, results[2].Text, "Error: invalid arguments", "command")
+	harness.Contains(t, results[4].Text, `write "command", not "Command"`)
 	if !strings.HasPrefix(results[3].Text, "one\n") || strings.Contains(results[3].Text, "two") || w.Exists("ran") {
 		t.Errorf("a quoted number and a null gave %q", results[3].Text)
 	}
@@ -159,7 +189,7 @@ func TestBadCallsGetAnErrorThatSaysWhatToDo(t *testing.T) {
 
 func TestFaultyPacksCostOneCall(t *testing.T) {
 	t.Parallel()
-	w := harness.New(t, Replies(Call("crash", args{}).Call("bash", args{"command": "touch ran"}), Say("ok")))
+	w := harness.New(t, Replies(Call("crash", args{}).Call("bash", args{"command": "touch ran"}).Call("ls", args{}), Say("ok")))
 	live := w.Open(app.Options{})
 	live.Session().Subscribe(func(agent.Event) { panic("listener") })
 	live.Session().Install(&agent.Pack{
@@ -170,11 +200,16 @@ func TestFaultyPacksCostOneCall(t *testing.T) {
 				panic("gate")
 			}
 			return nil
-		}},
+		}, AroundCall: func(ctx context.Context, call *agent.Call, next func(context.Context) agent.Result) agent.Result {
+			if call.Name == "ls" {
+				panic("wrapper")
+			}
+			return next(ctx)
+		}, AfterRun: func(*agent.Run, agent.Outcome) { panic("afterwards") }},
 	})
 	live.Prompt("go")
-	harness.Contains(t, w.Model.Last().Text(), "internal error: tool", "internal error: gate")
-	if w.Exists("ran") || len(live.Events(agent.ToolEnd)) != 2 {
+	harness.Contains(t, w.Model.Last().Text()+live.Told(), "internal error: tool", "internal error: gate", "internal error: wrapper", "internal error: afterwards")
+	if w.Exists("ran") || len(live.Events(agent.ToolEnd)) != 3 {
 		t.Error("a gate that failed did not deny, or a listener was starved")
 	}
 }

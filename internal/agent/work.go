@@ -1,0 +1,59 @@
+package agent
+
+import (
+	"context"
+	"slices"
+)
+
+// WorkKind classes what outlasts a run.
+type WorkKind string
+
+// The kinds of outstanding work.
+const (
+	WorkJob   WorkKind = "job"
+	WorkChild WorkKind = "child"
+	// WorkNotice is a message that the next step will store.
+	WorkNotice WorkKind = "notice"
+	// WorkHandler is code outside the loop that may yet submit input.
+	WorkHandler WorkKind = "handler"
+)
+
+// Work is something that goes on, or waits, outside the loop.
+type Work struct {
+	Kind      WorkKind
+	ID, Label string
+	// Awaited work holds a headless run open. It must queue its notice before
+	// it leaves the list, and then call [Agent.Changed].
+	Awaited bool
+}
+
+// Work lists every pack's outstanding work. The inbox comes early in a roster, so
+// it is read late, and work that ends meanwhile is seen either as itself or as its notice.
+func (a *Agent) Work() []Work {
+	var all []Work
+	for _, p := range slices.Backward(a.Packs()) {
+		if p.Work != nil {
+			all = append(all, p.Work()...)
+		}
+	}
+	return all
+}
+
+// WaitQuiet is Wait, but it also waits for awaited [Work] and for the runs that
+// it wakes. A run that fails or is aborted ends the wait at once.
+func (a *Agent) WaitQuiet(ctx context.Context) (Outcome, error) {
+	for {
+		if outcome, err := a.Wait(ctx); err != nil || outcome.Status != Completed {
+			return outcome, err
+		}
+		changes := a.Changes()
+		if !slices.ContainsFunc(a.Work(), func(w Work) bool { return w.Awaited }) && !a.Busy() {
+			return a.Wait(ctx)
+		}
+		select {
+		case <-changes:
+		case <-ctx.Done():
+			return Outcome{}, ctx.Err()
+		}
+	}
+}

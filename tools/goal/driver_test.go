@@ -1,0 +1,71 @@
+package goal_test
+
+import (
+	"context"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/tools/goal"
+)
+
+// idler is a model that never calls a tool, and notes what it was first asked, and when.
+type idler struct {
+	at    time.Time
+	asked string
+}
+
+func (m *idler) Stream(_ context.Context, req *llm.Request, _ func(llm.Delta)) (*llm.Message, error) {
+	if m.at.IsZero() {
+		m.at, m.asked = time.Now(), req.Messages[0].Content.Text()
+	}
+	return &llm.Message{Role: llm.RoleAssistant, Content: llm.Text("Waiting."), StopReason: llm.StopDone}, nil
+}
+
+// Real processes would stop the fake clock, so a pack stands for the work.
+func TestWhatDelaysARound(t *testing.T) {
+	for name, tt := range map[string]struct {
+		work        agent.Work
+		lasts, want time.Duration
+		hinted      bool
+	}{
+		"a server, by a minute":      {agent.Work{Kind: agent.WorkJob}, time.Hour, time.Minute, true},
+		"a short job, until it ends": {agent.Work{Kind: agent.WorkJob}, time.Second, time.Second, false},
+		"a child, until it ends":     {agent.Work{Kind: agent.WorkChild, Awaited: true}, time.Hour, time.Hour, false},
+		"a workflow, until it ends":  {agent.Work{Kind: agent.WorkJob, Awaited: true}, time.Hour, time.Hour, false},
+		"a handler, not at all":      {agent.Work{Kind: agent.WorkHandler, Awaited: true}, time.Hour, 0, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				model, start := &idler{}, time.Now()
+				a := agent.New(agent.Options{Log: session.New(session.Options{}), Model: &config.Model{}, Streamer: model})
+				defer a.Close()
+				var ended atomic.Bool
+				defer time.AfterFunc(tt.lasts, func() { ended.Store(true); a.Changed() }).Stop()
+				keeper := goal.New(a, goal.Options{})
+				a.Install(keeper.Pack(), &agent.Pack{Name: "work", Work: func() []agent.Work {
+					if ended.Load() {
+						return nil
+					}
+					return []agent.Work{tt.work}
+				}})
+				if err := keeper.Set("finish", ""); err != nil {
+					t.Fatal(err)
+				}
+				a.Wake()
+				if _, err := a.Wait(t.Context()); err != nil {
+					t.Fatal(err)
+				}
+				if got := model.at.Sub(start); got != tt.want || strings.Contains(model.asked, "job_output") != tt.hinted {
+					t.Errorf("the round came after %s, want %s:\n%s", got, tt.want, model.asked)
+				}
+			})
+		})
+	}
+}
