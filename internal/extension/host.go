@@ -45,6 +45,7 @@ type Host struct {
 	registry  atomic.Pointer[registry]
 	running   flights
 	providers providerSet
+	mcp       mcpServers
 
 	life    context.Context
 	endLife context.CancelFunc
@@ -279,7 +280,7 @@ func (h *Host) takeRefusal() (err error) {
 	return err
 }
 
-// setMCPServers leaves the servers to whichever extension connects them.
+// setMCPServers tells the MCP client and the extensions of the registered servers.
 func (h *Host) setMCPServers(servers []json.RawMessage) error {
 	if b := h.binding(); b != nil {
 		servers = slices.Clone(servers)
@@ -290,5 +291,5 @@ func (h *Host) setMCPServers(servers []json.RawMessage) error {
 			return nil
 		})
 	}
-	return nil
+	return h.mcp.set(servers)
 }

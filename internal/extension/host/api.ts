@@ -113,7 +113,6 @@ function registrations(extension: Extension): Registrations {
 			demand(/^[\w-]+$/.test(name) && ("command" in config || "url" in config), `the MCP server "${name}" without a valid name, or without a command or url`);
 			mcpServers.set(name, { name, config: structuredClone(config), extensionPath: owner });
 			extension.undo.push(() => mcpServers.delete(name));
-			extension.noteOnce(`registered the MCP server ${name}, which only another extension can connect`, "warning");
 			publishMcpServers();
 		},
 		unregisterMcpServer(name) {
