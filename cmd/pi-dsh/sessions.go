@@ -1,0 +1,232 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/claudelog"
+	"github.com/pi-dsh/pi-dsh/internal/export"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/internal/text"
+)
+
+const sessionsUsage = "sessions list [--all] | show SESSION | export SESSION [FILE] [--format pi|claude|html] | import FILE, each with [--json]"
+
+type sessionsCommand struct {
+	*invocation
+	shelf       app.Shelf
+	format      string
+	all, asJSON bool
+}
+
+func runSessions(_ context.Context, in *invocation, args []string) error {
+	c := sessionsCommand{invocation: in, shelf: app.Shelf{AgentDir: in.agentDir, Workspace: in.workspace}}
+	args, err := in.parseFlags(sessionsUsage, args, func(flags *pflag.FlagSet) {
+		flags.BoolVar(&c.asJSON, "json", false, "print JSON")
+		flags.BoolVar(&c.all, "all", false, "list the sessions of every folder")
+		flags.StringVar(&c.format, "format", "", "what export writes: pi, claude or html")
+		flags.StringVar(&c.shelf.Dir, "session-dir", "", "keep and look for sessions here")
+	})
+	switch {
+	case err != nil:
+		return err
+	case len(args) == 1 && args[0] == "list":
+		return c.list()
+	case len(args) == 2 && args[0] == "import":
+		return c.importFile(args[1])
+	case len(args) == 2 && args[0] == "show":
+		return c.reading(args[1], c.show)
+	case (len(args) == 2 || len(args) == 3) && args[0] == "export":
+		return c.reading(args[1], func(log *session.Log) error { return c.export(log, strings.Join(args[2:], "")) })
+	}
+	return usagef("use pi-dsh %s", sessionsUsage)
+}
+
+func (c sessionsCommand) reading(reference string, use func(*session.Log) error) error {
+	log, err := c.shelf.Read(reference)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	err = use(log)
+	c.warn(log.TakeDamage()...)
+	return err
+}
+
+type listedSession struct {
+	ID           string    `json:"id"`
+	Path         string    `json:"path"`
+	Cwd          string    `json:"cwd"`
+	Name         string    `json:"name"`
+	FirstMessage string    `json:"firstMessage"`
+	Messages     int       `json:"messages"`
+	Created      string    `json:"created"`
+	Modified     time.Time `json:"modified"`
+}
+
+func (c sessionsCommand) list() error {
+	listed := []listedSession{}
+	for _, s := range c.shelf.Summaries(c.all) {
+		listed = append(listed, listedSession{s.ID, s.Path, s.Cwd, s.Name, s.FirstMessage, s.Messages, s.Timestamp, s.Modified.UTC()})
+	}
+	if c.asJSON {
+		return c.printJSON(listed)
+	}
+	table := tabwriter.NewWriter(c.stdout, 0, 0, 2, ' ', 0)
+	if len(listed) == 0 && c.all {
+		fmt.Fprintln(table, "No sessions.")
+	} else if len(listed) == 0 {
+		fmt.Fprintln(table, "No sessions in this folder; --all lists those of every folder.")
+	}
+	for _, s := range listed {
+		cells := []string{s.ID, s.Modified.Local().Format("2006-01-02 15:04"), text.Count(s.Messages, "message"), text.Clip(cmp.Or(s.Name, s.FirstMessage), 60)}
+		if c.all {
+			cells = append(cells, s.Cwd)
+		}
+		for i, cell := range cells {
+			cells[i] = text.Inert(text.OneLine(cell))
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	return table.Flush()
+}
+
+type shownSession struct {
+	ID       string         `json:"id"`
+	Path     string         `json:"path"`
+	Cwd      string         `json:"cwd"`
+	Name     string         `json:"name"`
+	Usage    llm.Usage      `json:"usage"`
+	Messages []*llm.Message `json:"messages"`
+}
+
+func (c sessionsCommand) show(log *session.Log) error {
+	shown := shownSession{log.ID(), log.Path(), log.Header().Cwd, log.Name(), log.Usage(), []*llm.Message{}}
+	for _, e := range log.Branch() {
+		if !e.HasMessage() {
+			continue
+		}
+		if m, err := log.Message(e); err != nil {
+			c.warn(err.Error())
+		} else if m != nil && (m.Role != llm.RoleCustom || m.Display) {
+			shown.Messages = append(shown.Messages, m)
+		}
+	}
+	if c.asJSON {
+		return c.printJSON(shown)
+	}
+	var out strings.Builder
+	fmt.Fprintf(&out, "Id: %s\nName: %s\nFolder: %s\nFile: %s\nSpent: %d tokens, $%.4f\n",
+		shown.ID, cmp.Or(shown.Name, "(none)"), shown.Cwd, shown.Path, shown.Usage.Tokens(), shown.Usage.Cost.Total)
+	for _, m := range shown.Messages {
+		describeMessage(&out, m)
+	}
+	_, err := io.WriteString(c.stdout, text.Inert(out.String()))
+	return err
+}
+
+func describeMessage(out io.Writer, m *llm.Message) {
+	heading := strings.TrimSpace(string(m.Role) + " " + m.ToolName + m.CustomType)
+	if m.IsError || m.Failed() {
+		heading += ", " + cmp.Or(m.ErrorMessage, "failed")
+	}
+	fmt.Fprintf(out, "\n[%s]\n", heading)
+	for _, b := range m.UserContent() {
+		switch b.Type {
+		case llm.BlockText:
+			fmt.Fprintln(out, strings.TrimRight(b.Text, "\n"))
+		case llm.BlockImage:
+			fmt.Fprintf(out, "(%s)\n", b.MimeType)
+		case llm.BlockToolCall:
+			fmt.Fprintf(out, "→ %s %s\n", b.Name, b.Arguments)
+		}
+	}
+}
+
+type exportedSession struct {
+	ID     string `json:"id"`
+	Format string `json:"format"`
+	Path   string `json:"path,omitempty"`
+	// Content stands in for a file when none was named.
+	Content string `json:"content,omitempty"`
+}
+
+func (c sessionsCommand) export(log *session.Log, file string) error {
+	done := exportedSession{ID: log.ID(), Format: strings.ToLower(c.format)}
+	if done.Format == "" && strings.EqualFold(filepath.Ext(file), ".html") {
+		done.Format = "html"
+	}
+	write := export.JSONL
+	switch done.Format = cmp.Or(done.Format, "pi"); done.Format {
+	case "pi":
+	case "html":
+		write = export.HTML
+	case "claude":
+		write, done.ID = claudelog.Write, claudelog.ID(log)
+	default:
+		return usagef("there is no format %q; choose pi, claude or html", c.format)
+	}
+	var out bytes.Buffer
+	if err := write(&out, log); err != nil {
+		return err
+	}
+	if file == "" && !c.asJSON {
+		_, err := out.WriteTo(c.stdout)
+		return err
+	}
+	if file == "" {
+		done.Content = out.String()
+		return c.printJSON(done)
+	}
+	done.Path = config.ResolvePath(file, c.workspace)
+	if err := createFile(done.Path, out.Bytes()); err != nil {
+		return err
+	}
+	if c.asJSON {
+		return c.printJSON(done)
+	}
+	_, err := fmt.Fprintln(c.stdout, "Exported to", done.Path)
+	return err
+}
+
+// createFile never replaces a file, so a slip cannot cost a session.
+func createFile(path string, data []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, os.ErrExist) {
+		return fmt.Errorf("%s exists; remove it or choose another name", path)
+	}
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err = errors.Join(err, file.Close()); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return nil
+}
+
+func (c sessionsCommand) importFile(reference string) error {
+	imported, err := c.shelf.Import(cmp.Or(claudelog.Find(reference), config.ResolvePath(reference, c.workspace)), "")
+	if err != nil {
+		return err
+	}
+	if c.warn(imported.Warnings...); c.asJSON {
+		return c.printJSON(imported)
+	}
+	_, err = fmt.Fprintf(c.stdout, "Imported %s. Go on with: pi-dsh --session %s\n", text.Count(imported.Messages, "message"), imported.ID)
+	return err
+}
