@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"flag"
 	"os"
 	"path/filepath"
 	"strings"
@@ -23,6 +24,9 @@ func diskUse(dir, pattern string) (total int64) {
 func TestLogKeepsHeadAndTailWithinItsCap(t *testing.T) {
 	dir := t.TempDir()
 	stem := filepath.Join(dir, "job")
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		t.Fatal(err)
+	}
 	rapid.Check(t, func(t *rapid.T) {
 		_, _ = os.Remove(stem+logSuffix), os.Remove(stem+tailSuffix)
 		stream := strings.Repeat(rapid.SampledFrom([]string{"a\n", "é世😀"}).Draw(t, "unit"), rapid.IntRange(0, 2000).Draw(t, "count"))

@@ -12,9 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
-	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -23,14 +21,10 @@ import (
 
 const (
 	defaultGrace = 3 * time.Second
-	// lifelineDelay spares short commands the cost of a lifeline.
-	lifelineDelay = 250 * time.Millisecond
 
-	// wrapperScript reports the exit status on descriptor 3, for a supervisor,
-	// which is not the command's parent. It outlasts signals to the group.
-	wrapperScript = `trap : TERM INT HUP; (exec "$@" 2>&1 3>&-); status=$?; trap '' PIPE; echo $status >&3; exit $status`
-	// lifelineScript ends a process group if its input closes without a word.
-	lifelineScript = `read -r _ || { kill -TERM "-$1" && sleep "$2" && kill -KILL "-$1"; }`
+	// wrapperScript runs nothing before it has read a line. It reports the exit status on
+	// descriptor 3, for a supervisor, which is not the command's parent, and outlasts signals to the group.
+	wrapperScript = `read -r _ || exit; trap : TERM INT HUP; (exec "$@" </dev/null 2>&1 3>&-); status=$?; trap '' PIPE; echo $status >&3; exit $status`
 )
 
 // Command is a program to run without a terminal, input, pager or secrets.
@@ -64,6 +58,7 @@ func Run(ctx context.Context, cmd Command, out io.Writer) (exitCode int, err err
 		return 0, err
 	}
 	defer p.release()
+	p.beginOn(&lifeline{grace: defaultGrace, closed: true})
 	if p.follow(ctx, out) == stillRunning {
 		p.stop(out)
 		return p.exitCode(), ctx.Err()
@@ -77,9 +72,11 @@ type process struct {
 	cmd            *exec.Cmd
 	grace          time.Duration
 	output, status *os.File
-	cutLifeline    func()
+	gate           io.WriteCloser
+	leaveLifeline  func()
 }
 
+// start starts the wrapper, which waits to be told to begin.
 func start(c Command, grace time.Duration) (*process, error) {
 	if len(c.Argv) == 0 {
 		return nil, errors.New("no command was given")
@@ -108,6 +105,11 @@ func start(c Command, grace time.Duration) (*process, error) {
 	cmd := exec.Command("/bin/sh", append([]string{"-c", wrapperScript, "pi-dsh"}, c.Argv...)...)
 	cmd.Dir, cmd.Stdout, cmd.ExtraFiles = c.Dir, outputEnd, []*os.File{statusEnd}
 	cmd.Env = append(proc.Environ("PWD="+c.Dir, "PAGER=cat", "GIT_PAGER=cat", "GIT_TERMINAL_PROMPT=0", "GIT_EDITOR=true"), c.Env...)
+	gate, err := cmd.StdinPipe()
+	if err != nil {
+		closeAll(output, status)
+		return nil, err
+	}
 	wrapper, err := proc.Start(cmd)
 	if err != nil {
 		closeAll(output, status)
@@ -116,32 +118,18 @@ func start(c Command, grace time.Duration) (*process, error) {
 		}
 		return nil, err
 	}
-	return &process{wrapper, cmd, grace, output, status, lifeline(wrapper.ID.PID, grace)}, nil
+	return &process{wrapper, cmd, grace, output, status, gate, func() {}}, nil
 }
 
-// lifeline ends a foreground command if this program is killed, since nothing
-// would be left that knows of it. The returned function cuts the line harmlessly.
-func lifeline(group int, grace time.Duration) (cut func()) {
-	var watcher *proc.Process
-	var line io.WriteCloser
-	started := make(chan struct{})
-	timer := time.AfterFunc(lifelineDelay, func() {
-		defer close(started)
-		cmd := exec.Command("/bin/sh", "-c", lifelineScript, "pi-dsh", strconv.Itoa(group), fmt.Sprintf("%.3f", grace.Seconds()))
-		cmd.Dir = "/"
-		if line, _ = cmd.StdinPipe(); line != nil {
-			watcher, _ = proc.Start(cmd) // the command is still of use without one
-		}
-	})
-	return sync.OnceFunc(func() {
-		if timer.Stop() {
-			return
-		}
-		if <-started; watcher != nil {
-			_, _ = io.WriteString(line, "\n")
-			_ = watcher.Wait()
-		}
-	})
+// begin lets the command run. Whatever is to find it after a crash must know of it by now.
+func (p *process) begin() {
+	_, _ = io.WriteString(p.gate, "\n") // a wrapper that has been killed shows as an exit
+}
+
+// beginOn begins the command in the foreground, where it ends with this program.
+func (p *process) beginOn(line *lifeline) {
+	p.leaveLifeline = line.hold(p.ID.PID)
+	p.begin()
 }
 
 type ending int
@@ -192,7 +180,8 @@ func (p *process) exitCode() int {
 
 // release lets go of the command, whether or not it still runs.
 func (p *process) release() {
-	p.cutLifeline()
+	p.leaveLifeline()
+	_ = p.gate.Close()
 	closeAll(p.output, p.status)
 }
 

@@ -55,8 +55,9 @@ func (t *Table) Start(shell Shell) (Status, error) {
 	j, err := t.promote(shell, p, t.newCapture(Foreground{}), false)
 	if err != nil {
 		p.stop(io.Discard)
-		return Status{}, fmt.Errorf("the command was stopped, because it could not be made a job: %w", err)
+		return Status{}, fmt.Errorf("the command was not run, because it could not be made a job: %w", err)
 	}
+	p.begin()
 	return t.recordOf(j).Status, nil
 }
 
@@ -68,6 +69,7 @@ func (t *Table) Run(ctx context.Context, shell Shell, how Foreground) (Outcome, 
 	if err != nil {
 		return Outcome{}, err
 	}
+	p.beginOn(&t.lifeline)
 	patience, cancel := ctx, func() {}
 	if how.Timeout > 0 {
 		patience, cancel = context.WithTimeout(ctx, how.Timeout)

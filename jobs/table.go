@@ -50,6 +50,7 @@ type Table struct {
 	dir      string
 	listener Listener
 	expire   func()
+	lifeline lifeline
 
 	life    context.Context
 	end     context.CancelCauseFunc
@@ -79,6 +80,7 @@ type job struct {
 func NewTable(opts Options) *Table {
 	opts.LogCap = max(cmp.Or(opts.LogCap, DefaultLogCap), minLogCap)
 	t := &Table{opts: opts, dir: filepath.Join(opts.Root, filepath.Base(opts.Session))}
+	t.lifeline.grace = opts.KillGrace
 	t.life, t.end = context.WithCancelCause(context.Background())
 	t.expire = sync.OnceFunc(func() { expire(opts.Root, t.dir, time.Now().Add(-cmp.Or(opts.KeepFor, 7*24*time.Hour))) })
 	return t
@@ -122,6 +124,7 @@ func (t *Table) Close() {
 	t.end(killReason("the session was closed"))
 	t.mu.Unlock()
 	t.workers.Wait()
+	t.lifeline.close()
 }
 
 // List returns the jobs, oldest first.

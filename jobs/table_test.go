@@ -78,13 +78,16 @@ func TestRestoreFromStoredFiles(t *testing.T) {
 		t.Fatal(err)
 	}
 	table := open(t, root)
-	table.expect(t, "bash-1 printed compiled", "bash-1 completed", "bash-2 failed", "workflow-3 failed", "warning")
+	table.expect(t, "bash-1 printed compiled", "bash-1 completed", "bash-2 failed", "workflow-3 failed", "warning", "bash-5 killed")
+	if r := must(table.Read("bash-5")); r.Output != "last\n" || r.Missed != 1000 || r.Reason != "too loud" {
+		t.Errorf("read %+v", r)
+	}
 	if r := must(table.Read("bash-1")); r.Output != "compiled\n" || *r.ExitCode != 2 {
 		t.Errorf("read %+v", r)
 	}
 	next := must(table.Start(Shell{Command: Bash("true", root)}))
-	if next.ID != "bash-5" {
-		t.Errorf("the next job is %s, want bash-5", next.ID)
+	if next.ID != "bash-6" {
+		t.Errorf("the next job is %s, want bash-6", next.ID)
 	}
 	must(table.Wait(t.Context(), next.ID))
 	table.Close()
@@ -193,7 +196,7 @@ func takeCensus() census {
 func churn(t testing.TB, count int) {
 	root := t.TempDir()
 	table := open(t, root)
-	must(Run(t.Context(), Bash("true", root), io.Discard)) // the runtime opens its poller once
+	must(table.Run(t.Context(), Shell{Command: Bash("true", root)}, Foreground{})) // the poller and the lifeline start once
 	before := takeCensus()
 	for i := range count {
 		switch i % 4 {

@@ -146,9 +146,6 @@ func TestForegroundCommandEndsWhenTheAgentIsKilled(t *testing.T) {
 	p := w.Start("-p", "go")
 	child := awaitPID(w)
 	t.Cleanup(func() { child.Stop(0) })
-	harness.Eventually(t, "the lifeline", func() bool {
-		return strings.Contains(w.Sh(fmt.Sprintf("ps -ww -o args= --ppid %d", p.Cmd.Process.Pid)), "read -r")
-	})
 	p.Kill()
 	harness.Eventually(t, "the command to end", func() bool { return !child.Alive() })
 }

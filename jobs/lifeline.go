@@ -1,0 +1,73 @@
+package jobs
+
+import (
+	"fmt"
+	"io"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/proc"
+)
+
+// lifelineScript ends the process groups on the last line that it read, once its input closes.
+const lifelineScript = `groups=; while read -r line; do groups=$line; done; [ -z "$groups" ] || { kill -TERM $groups; sleep "$1"; kill -KILL $groups; }`
+
+// lifeline ends foreground commands if this program is killed, since nothing
+// would be left that knows of them. One watcher serves command after command.
+type lifeline struct {
+	grace time.Duration
+
+	mu      sync.Mutex
+	groups  []string
+	watcher *proc.Process
+	input   io.WriteCloser
+	closed  bool
+}
+
+// hold puts a process group on the line, until drop is called.
+func (l *lifeline) hold(group int) (drop func()) {
+	name := strconv.Itoa(-group)
+	l.change(func() { l.groups = append(l.groups, name) })
+	return func() {
+		l.change(func() { l.groups = slices.DeleteFunc(l.groups, func(other string) bool { return other == name }) })
+	}
+}
+
+// close ends the watcher as soon as it holds nothing.
+func (l *lifeline) close() { l.change(func() { l.closed = true }) }
+
+func (l *lifeline) change(apply func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	apply()
+	if !l.tell() && len(l.groups) > 0 {
+		l.startWatcher()
+		l.tell()
+	}
+	if l.closed && len(l.groups) == 0 && l.watcher != nil {
+		_ = l.input.Close()
+		_ = l.watcher.Wait()
+		l.watcher = nil
+	}
+}
+
+// tell reports whether there is a watcher to hear the groups.
+func (l *lifeline) tell() bool {
+	if l.watcher == nil {
+		return false
+	}
+	_, err := io.WriteString(l.input, strings.Join(l.groups, " ")+"\n")
+	return err == nil
+}
+
+func (l *lifeline) startWatcher() {
+	cmd := exec.Command("/bin/sh", "-c", lifelineScript, "pi-dsh", fmt.Sprintf("%.3f", l.grace.Seconds()))
+	cmd.Dir, l.watcher = "/", nil
+	if l.input, _ = cmd.StdinPipe(); l.input != nil {
+		l.watcher, _ = proc.Start(cmd) // the command is still of use without one
+	}
+}
