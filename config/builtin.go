@@ -1,7 +1,6 @@
 package config
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 
@@ -108,10 +107,6 @@ func (b builtin) convert(listed catwalk.Model) Model {
 		m.ThinkingLevelMap[ThinkingOff] = new("none")
 	} else if b.api == APIOpenAIResponses {
 		m.ThinkingLevelMap[ThinkingOff] = nil
-	}
-	// Claude gained adaptive thinking and the max level in the same release.
-	if b.id == "anthropic" && slices.Contains(listed.ReasoningLevels, "max") {
-		_ = json.Unmarshal([]byte(`{"forceAdaptiveThinking":true}`), &m.Compat)
 	}
 	return m
 }

@@ -75,8 +75,8 @@ func (c *Catalog) updateAuth(providerID string, entry any) error {
 	return err
 }
 
-// UseKey gives a provider a key for this process only. It wins over every other source.
-func (c *Catalog) UseKey(providerID, key string) {
+// useKey gives a provider a key for this process only. It wins over every other source.
+func (c *Catalog) useKey(providerID, key string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.runKeys[providerID] = key
@@ -150,7 +150,7 @@ func (c *Catalog) Check(m *Model) error {
 }
 
 // Credentials returns the key and headers for one request to m. The key comes from
-// UseKey, auth.json, models.json or the environment, in that order; it is empty for a server that needs none.
+// --api-key, auth.json, models.json or the environment, in that order; it is empty for a server that needs none.
 func (c *Catalog) Credentials(ctx context.Context, m *Model) (Credentials, error) {
 	if err := c.Check(m); err != nil {
 		return Credentials{}, err

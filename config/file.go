@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/google/renameio/v2"
 	"github.com/tidwall/jsonc"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -85,6 +86,9 @@ func UpdateJSON(path string, change func(object []byte) ([]byte, error)) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	if !json.Valid(data) && json.Valid(jsonc.ToJSON(data)) {
+		return fmt.Errorf("%s has comments or trailing commas, which saving would lose, so it was left as it is; remove them, or edit it by hand", path)
+	}
 	if data, err = checkObject(path, data); err != nil {
 		return fmt.Errorf("%w; the file was left as it is", err)
 	}
@@ -96,7 +100,8 @@ func UpdateJSON(path string, change func(object []byte) ([]byte, error)) error {
 		return err
 	}
 	out.WriteByte('\n')
-	return replaceFile(canonical(path), out.Bytes())
+	target := canonical(path)
+	return renameio.WriteFile(target, out.Bytes(), 0o600, renameio.WithTempDir(filepath.Dir(target)))
 }
 
 // lockBeside takes the lock of npm's proper-lockfile, as Pi does: a folder
@@ -117,22 +122,6 @@ func lockBeside(path string) (unlock func(), err error) {
 		}
 	}
 	return nil, fmt.Errorf("another program is changing %s; if none is, remove %s", path, lock)
-}
-
-func replaceFile(path string, data []byte) error {
-	temp, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.Remove(temp.Name()) }()
-	if info, statErr := os.Stat(path); statErr == nil {
-		err = temp.Chmod(info.Mode().Perm())
-	}
-	_, writeErr := temp.Write(data)
-	if err := errors.Join(err, writeErr, temp.Sync(), temp.Close()); err != nil {
-		return err
-	}
-	return os.Rename(temp.Name(), path)
 }
 
 // mergeJSON lays over on base: objects merge key by key, anything else replaces.

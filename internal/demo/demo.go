@@ -19,6 +19,9 @@ import (
 //go:embed project
 var project embed.FS
 
+// label ends the model's name, which is always on the screen.
+const label = " (scripted)"
+
 // Run calls show with the options that play the demo, and then removes all that it made.
 // The model pauses for pace after every few characters.
 func Run(pace time.Duration, show func(app.Options) error) (err error) {
@@ -41,7 +44,7 @@ func Run(pace time.Duration, show func(app.Options) error) (err error) {
 	opts := app.Options{
 		Workspace: filepath.Join(root, "project"), AgentDir: filepath.Join(root, "agent"),
 		Goal: "Make the tests of stats.sh pass", Check: runTests,
-		Model:   config.Selection{Model: modeltest.Route},
+		Model:   config.Selection{Model: modeltest.Route + label},
 		Session: app.SessionOptions{InMemory: true, Name: "Scripted demo"},
 		Context: app.ContextOptions{NoContextFiles: true, NoSkills: true, NoTemplates: true},
 		Trust:   config.Untrusted, Offline: true, NoMCP: true, NoExtensions: true,
@@ -50,8 +53,8 @@ func Run(pace time.Duration, show func(app.Options) error) (err error) {
 	if err != nil {
 		return err
 	}
-	free := func(m *config.Model) { m.Cost, m.Reasoning = &config.Price{}, false }
-	if err := errors.Join(os.CopyFS(opts.Workspace, files), model.WriteModels(opts.AgentDir, free)); err != nil {
+	describe := func(m *config.Model) { m.ID, m.Cost, m.Reasoning = m.ID+label, &config.Price{}, false }
+	if err := errors.Join(os.CopyFS(opts.Workspace, files), model.WriteModels(opts.AgentDir, describe)); err != nil {
 		return err
 	}
 	return show(opts)

@@ -6,7 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/sandbox"
@@ -113,6 +116,7 @@ func (e *examination) checkSession(ctx context.Context, opts app.Options, ping b
 		return
 	}
 	e.warn(opened.TakeWarnings())
+	e.checkDeferred(opened.Session())
 	if !slices.ContainsFunc(e.findings, func(f Finding) bool { return f.Subject == "config" }) {
 		e.add(OK, "config", "no fault found")
 	}
@@ -120,6 +124,34 @@ func (e *examination) checkSession(ctx context.Context, opts app.Options, ping b
 	e.checkSandbox(opened.Session().Sandbox)
 	if err := opened.Close(); err != nil {
 		e.add(Problem, "session", "%v", err)
+	}
+}
+
+// checkDeferred tries the settings that a session uses only when it needs them, perhaps hours in.
+func (e *examination) checkDeferred(s *app.Session) {
+	for _, pattern := range s.Config().FallbackModels {
+		choice, err := s.App.Catalog.Resolve("", pattern)
+		if err == nil {
+			err = s.App.Catalog.Check(choice.Model)
+		}
+		if err != nil {
+			e.add(Problem, "config", "fallbackModels in pi-dsh.json: %v", err)
+		}
+	}
+	programs := map[string]string{}
+	if path := s.Project().Settings.ShellPath; path != "" {
+		if strings.ContainsRune(path, filepath.Separator) {
+			path = config.ResolvePath(path, s.Workspace())
+		}
+		programs["shellPath in settings.json"] = path
+	}
+	for name, external := range s.Config().ExternalSubagents {
+		programs["externalSubagents."+name+".command in pi-dsh.json"] = cmp.Or(external.Command, strings.TrimSuffix(external.Type, "-code"))
+	}
+	for _, setting := range slices.Sorted(maps.Keys(programs)) {
+		if _, err := exec.LookPath(programs[setting]); err != nil {
+			e.add(Problem, "config", "%v; install it, or correct %s", err, setting)
+		}
 	}
 }
 
@@ -138,6 +170,15 @@ func (e *examination) checkModel(ctx context.Context, s *app.Session, ping bool)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, pingTimeLimit, fmt.Errorf("no reply in %s", pingTimeLimit))
 	defer cancel()
+	// The first failure is the answer; retries would only make the user wait for it.
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	heard := s.Subscribe(func(event agent.Event) {
+		if event.Type == agent.RetryStart {
+			giveUp(event.Retry.Err)
+		}
+	})
+	defer heard.Close()
 	request := llm.Request{Model: model, Thinking: model.ClampThinking(config.ThinkingOff), Messages: []*llm.Message{llm.NewUser(llm.Text("Reply with the word OK."))}}
 	if _, err := s.Complete(ctx, "doctor", request); err != nil {
 		e.add(Problem, "model", "%s does not answer: %v\nCheck its key and its address, or choose another with --model.", model.Route(), cmp.Or(context.Cause(ctx), err))

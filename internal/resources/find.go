@@ -11,7 +11,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/config"
 )
 
-const skillFile = "SKILL.md"
+func isSkillFile(path string) bool { return strings.EqualFold(filepath.Base(path), "SKILL.md") }
 
 // finder lists the resource files at a path, which may be a file, a folder or missing.
 type finder func(path string) []string
@@ -55,7 +55,7 @@ func (s *Set) configured(kind string, entries []string, base string, find finder
 
 // identities are the paths that stand for a file: a skill is also known by its folder.
 func identities(file string) []string {
-	if filepath.Base(file) == skillFile {
+	if isSkillFile(file) {
 		return []string{file, filepath.Dir(file)}
 	}
 	return []string{file}
@@ -87,7 +87,7 @@ type walk struct {
 	minDepth, maxDepth int
 }
 
-// maxWalkDepth is far below any real collection, and ends a walk that a link led astray.
+// maxWalkDepth is deeper than any real collection, and ends a walk that a link led astray.
 const maxWalkDepth = 12
 
 func (w walk) find(path string) []string {
@@ -103,7 +103,7 @@ func (w walk) visit(dir string, depth int, seen map[string]bool) []string {
 		return nil
 	}
 	for _, entry := range entries {
-		if path := filepath.Join(dir, entry.Name()); w.skills && strings.EqualFold(entry.Name(), skillFile) && isFile(path) {
+		if path := filepath.Join(dir, entry.Name()); w.skills && isSkillFile(path) && isFile(path) {
 			return []string{path}
 		}
 	}

@@ -74,7 +74,7 @@ func (s *Set) addSkill(path string) {
 	}
 	if err != nil {
 		// Any other Markdown file may be just a README among the skills.
-		if strings.EqualFold(filepath.Base(path), skillFile) {
+		if isSkillFile(path) {
 			s.warn("skill not loaded: %v", err)
 		}
 		return
