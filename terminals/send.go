@@ -105,7 +105,8 @@ func (s *Sent) Wait(ctx context.Context, pattern *regexp.Regexp, timeout time.Du
 	t := s.terminal
 	deadline := time.Now().Add(timeout)
 	err = t.watch(ctx, func() time.Duration {
-		if t.prompts >= s.prompts && !t.busy {
+		// Input that was typed ahead starts after the prompt of the command before it.
+		if out.Status = nil; t.prompts >= s.prompts && !t.busy {
 			out.Status = new(t.lastStatus)
 		}
 		if pattern != nil && !out.Matched && s.matches(pattern) {

@@ -97,13 +97,12 @@ func (m *model) observe(e agent.Event) {
 
 func (m *model) settled(outcome *agent.Outcome) {
 	ending := "Finished"
-	switch {
-	case outcome.Status == agent.Failed:
-		if ending = "Failed"; !m.transcript.EndsInFailure(outcome.Err) {
-			m.report(outcome.Err)
-		}
-	case outcome.Status == agent.Aborted && !m.transcript.EndsInFailure(nil):
-		m.transcript.Note(agent.Attention, "Stopped")
+	switch outcome.Status {
+	case agent.Failed:
+		ending = "Failed"
+		m.transcript.Failed(outcome.Err)
+	case agent.Aborted:
+		m.transcript.Stopped()
 	}
 	if began := m.work.began; !began.IsZero() && time.Since(began) >= longRun && outcome.Status != agent.Aborted {
 		m.alert(ending + " after " + paint.Seconds(time.Since(began)))

@@ -65,6 +65,17 @@ func (m *model) commands() []command {
 	return all
 }
 
+// warnOfShadows says, once for each, which of the interface's commands an extension has taken.
+func (m *model) warnOfShadows() {
+	own := m.builtins()
+	for _, c := range m.session.Commands() {
+		if _, taken := named(own, c.Name); taken && c.Foreign && !slices.Contains(m.shadowed, c.Name) {
+			m.shadowed = append(m.shadowed, c.Name)
+			m.transcript.Note(agent.Attention, "An extension's /"+c.Name+" replaces the built-in one")
+		}
+	}
+}
+
 func (m *model) findCommand(name string) (command, bool) { return named(m.commands(), name) }
 
 func named(commands []command, name string) (command, bool) {
@@ -195,7 +206,7 @@ func (m *model) reload(string) {
 	m.perform("Reloading", func(ctx context.Context) (func(), error) {
 		err := m.app.Reload(ctx)
 		if !errors.Is(err, agent.ErrBusy) {
-			m.Post(func() { m.loadSetUp(); m.transcript.Redraw() })
+			m.Post(func() { m.loadSetUp(); m.transcript.Redraw(); m.warnOfShadows() })
 		}
 		return func() { m.transcript.Note(agent.Done, "Reloaded") }, err
 	})

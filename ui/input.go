@@ -48,6 +48,9 @@ func (m *model) act(press tea.KeyPressMsg) {
 	name, since := keys.Name(press), time.Since(m.lastPress.at)
 	if name != m.lastPress.name {
 		since = time.Hour
+		if m.Toast == m.quitHint() {
+			m.Toast = ""
+		}
 	}
 	m.lastPress.name, m.lastPress.at = name, time.Now()
 	switch {
@@ -88,8 +91,10 @@ func (m *model) clear(again bool) {
 		return
 	}
 	m.editor.SetText("")
-	m.Say("Press " + m.Keys.Label(keys.Clear) + " again to quit")
+	m.Say(m.quitHint())
 }
+
+func (m *model) quitHint() string { return "Press " + m.Keys.Label(keys.Clear) + " again to quit" }
 
 func (m *model) appKey(press tea.KeyPressMsg) bool {
 	command := func(name string) func() { return func() { m.whenStarted(func() { m.runBuiltin(name) }) } }
@@ -103,7 +108,7 @@ func (m *model) appKey(press tea.KeyPressMsg) bool {
 		{keys.NewLine, func() { m.editor.Insert("\n") }},
 		{keys.Tab, m.completePath},
 		{keys.TakeBack, later(m.takeBack)},
-		{keys.Suspend, func() { m.Do(tea.Suspend) }},
+		{keys.Suspend, m.suspend},
 		{keys.External, later(m.editExternally)},
 		{keys.PasteImage, m.pasteClipboard},
 		{keys.Copy, command("copy")},

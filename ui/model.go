@@ -46,6 +46,8 @@ type model struct {
 	status  status
 	work    activity
 	foreign foreign
+	// shadowed names the built-in commands that the user knows an extension has taken.
+	shadowed []string
 
 	profile    colorprofile.Profile
 	background paint.Background
@@ -114,6 +116,7 @@ func (m *model) start(opened *app.App) {
 			}
 			m.history.Load(prompts)
 			m.report(historyErr)
+			m.warnOfShadows()
 			m.begin()
 		}
 	})

@@ -44,8 +44,8 @@ func Run(ctx context.Context, opts Options) error {
 	defer end(nil)
 	m := newModel(life, func() { end(errQuit) }, opts)
 
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
+	signals := make(chan os.Signal, 4)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGTSTP)
 	defer signal.Stop(signals)
 
 	opts.App.Mode, opts.App.AskTrust = app.ModeTUI, m
@@ -92,8 +92,11 @@ func (m *model) run(signals <-chan os.Signal, end context.CancelCauseFunc) error
 		for {
 			select {
 			case got := <-signals:
+				switch {
+				case got == syscall.SIGTSTP:
+					m.stopRequested()
 				// While another program has the terminal, the keyboard's signals are meant for it.
-				if !m.away.Load() || got == syscall.SIGTERM || got == syscall.SIGHUP {
+				case !m.away.Load() || got == syscall.SIGTERM || got == syscall.SIGHUP:
 					end(app.ErrInterrupted)
 				}
 			case <-ctx.Done():

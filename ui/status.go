@@ -22,6 +22,7 @@ import (
 type status struct {
 	widgets              []agent.Widget
 	showWidgets          bool
+	hideThinking         bool
 	queue                []*agent.Input
 	busy                 bool
 	model                *config.Model
@@ -34,6 +35,7 @@ func readStatus(s *app.Session) status {
 	return status{
 		widgets: s.Widgets(), showWidgets: s.Config().UIWidgets, queue: s.Queued(), busy: s.Busy(), model: s.Model(), thinking: s.Thinking(),
 		folder: tilde(s.Workspace()), branch: gitBranch(s.Workspace()), name: s.Log().Name(), resources: s.Project().Resources(),
+		hideThinking: s.Project().Settings.HideThinkingBlock,
 	}
 }
 

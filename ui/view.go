@@ -13,7 +13,6 @@ import (
 	"github.com/pi-dsh/pi-dsh/ui/internal/keys"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
 	"github.com/pi-dsh/pi-dsh/ui/internal/screen"
-	"github.com/pi-dsh/pi-dsh/ui/internal/transcript"
 )
 
 const (
@@ -87,7 +86,11 @@ func (m *model) conversation(width, height int) screen.Frame {
 	room = height - len(input.Lines) - len(footer) - len(above)
 
 	look := m.transcript.Look()
-	m.transcript.SetLook(transcript.Look{Theme: m.Theme, Width: inner, Tools: look.Tools, Thinking: look.Thinking, ThinkingLabel: m.foreign.scene.ThinkingLabel})
+	look.Theme, look.Width, look.ThinkingLabel = m.Theme, inner, m.foreign.scene.ThinkingLabel
+	if m.status.hideThinking && look.ThinkingLabel == "" {
+		look.ThinkingLabel = "Thinking…"
+	}
+	m.transcript.SetLook(look)
 	frame := screen.Frame{Lines: inset(m.transcript.Frame(room - 1))}
 	if room > 0 {
 		frame.Add(m.remark(width))

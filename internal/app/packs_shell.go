@@ -3,9 +3,7 @@ package app
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -15,6 +13,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/sandbox"
+	"github.com/pi-dsh/pi-dsh/terminals"
 	jobspack "github.com/pi-dsh/pi-dsh/tools/jobs"
 	sandboxpack "github.com/pi-dsh/pi-dsh/tools/sandbox"
 	"github.com/pi-dsh/pi-dsh/tools/shell"
@@ -52,7 +51,7 @@ func (s *Session) equipSandbox() error {
 	policy := sandbox.Policy{
 		Workspace: s.Workspace(),
 		Protected: []string{s.App.AgentDir},
-		Sockets:   []string{fmt.Sprintf("/tmp/pi-dsh-%d", os.Getuid())}, // those of durable terminals
+		Sockets:   []string{terminals.SocketDir()},
 	}
 	if path := s.Log().Path(); path != "" {
 		policy.Protected = append(policy.Protected, path) // it holds the mode, and a goal's check

@@ -10,5 +10,6 @@ func (s *Session) terminalPack() *agent.Pack {
 }
 
 func (s *Session) persistentShellPack() *agent.Pack {
-	return terminal.PersistentPack(s.Sandbox, s.Project().Settings.ShellCommandPrefix)
+	shell := s.shellOptions()
+	return terminal.PersistentPack(terminal.PersistentOptions{Sandbox: s.Sandbox, Path: shell.Path, Prefix: shell.Prefix})
 }

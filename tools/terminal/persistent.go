@@ -25,8 +25,8 @@ const (
 	stateLost         = "the next call starts a fresh one in the workspace"
 )
 
-// ShellOptions configure the persistent shells.
-type ShellOptions struct {
+// PersistentOptions configure the persistent shells.
+type PersistentOptions struct {
 	Sandbox *sandbox.Sandbox
 	// Path is the user's shell. It is used if it is a bash.
 	Path string
@@ -34,13 +34,8 @@ type ShellOptions struct {
 	Prefix string
 }
 
-// PersistentPack is [ShellPack] with the bash on PATH.
-func PersistentPack(box *sandbox.Sandbox, prefix string) *agent.Pack {
-	return ShellPack(ShellOptions{Sandbox: box, Prefix: prefix})
-}
-
-// ShellPack gives an agent bash_persistent and, where pwsh is installed, pwsh_persistent.
-func ShellPack(opts ShellOptions) *agent.Pack {
+// PersistentPack gives an agent bash_persistent and, where pwsh is installed, pwsh_persistent.
+func PersistentPack(opts PersistentOptions) *agent.Pack {
 	pack := &agent.Pack{Name: "persistent-shell"}
 	var all []*persistent
 	add := func(dialect terminals.Dialect, program, setUp, description string) {

@@ -29,5 +29,5 @@ func TestSubCallsShowUnderTheirProgram(t *testing.T) {
 	screen := w.TUI("go")
 	screen.Await("step 42", "notes.txt", "bash")
 	w.Write("go", "")
-	screen.Await("[1,2]", "finished")
+	screen.Await("[1,2]", "finished", "✓ read notes.txt", "✓ bash until")
 }

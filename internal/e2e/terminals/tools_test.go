@@ -79,12 +79,14 @@ func TestBackgroundSendIsAJob(t *testing.T) {
 func TestPersistentShell(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, nil)
-	w.Write(w.AgentDir+"/settings.json", `{"shellCommandPrefix": "n=0"}`)
+	w.Write(w.AgentDir+"/settings.json", `{"shellCommandPrefix": "n=0", "shellPath": "./bash-5"}`)
+	w.Sh(`printf '#!/bin/sh\nchosen=yes exec bash "$@"' > bash-5; chmod +x bash-5`)
 	live := w.Open(app.Options{})
 	run := func(command string) string { return live.ToolOK("bash_persistent", args{"command": command}) }
 	if got := run("mkdir sub; cd sub; n=1") + run("echo $n ${PWD##*/}; false"); got != "[exit code: 0]1 sub\n[exit code: 1]" {
 		t.Errorf("got %q", got)
 	}
+	harness.Contains(t, run("echo $chosen"), "yes\n")
 	w.Sh("rmdir sub")
 	harness.Contains(t, run("echo $n $PWD"), "no longer exists", "1 "+w.Workspace+"\n")
 

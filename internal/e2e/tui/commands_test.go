@@ -1,11 +1,13 @@
 package tui_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/harness"
 	"github.com/pi-dsh/pi-dsh/internal/modeltest"
+	"github.com/pi-dsh/pi-dsh/internal/testenv"
 )
 
 func TestSessionsAreNamedLeftAndResumed(t *testing.T) {
@@ -84,5 +86,17 @@ func TestModelAndThinkingChangeTheNextRequest(t *testing.T) {
 	say(s, "hello", "heard")
 	if effort := w.Model.Last().Get("reasoning.effort").Str; effort != "medium" {
 		t.Errorf("the request was %s", w.Model.Last().Body)
+	}
+}
+
+func TestAnExtensionThatTakesABuiltInCommandIsNamedOnce(t *testing.T) {
+	testenv.Need(t, "node")
+	w := world(t)
+	w.Write(w.AgentDir+"/extensions/copy.js", `export default (pi) => pi.registerCommand("copy", { handler() {} })`)
+	s := start(w)
+	s.Await("/copy replaces the built-in")
+	s.Type("/reload", enter)
+	if screen := s.Await("Reloaded"); strings.Count(screen, "replaces the built-in") != 1 {
+		t.Errorf("it is told again:\n%s", screen)
 	}
 }

@@ -76,6 +76,29 @@ func TestARetryCountsDownFoldsTheCutReplyAndCanBeStopped(t *testing.T) {
 	}
 }
 
+func TestAnErrorIsToldOnceHoweverOftenItWasRetried(t *testing.T) {
+	busy := modeltest.Fail(503, "overloaded")
+	s := start(world(t, busy, busy, busy, busy, modeltest.Fail(500, "hiccup"), modeltest.Say("through")))
+	say(s, "one", "gave up after 4 attempts")
+	screen := say(s, "two", "through")
+	if strings.Count(screen, "overloaded") != 1 || strings.Count(screen, "✗") != 1 {
+		t.Errorf("one run failed, with one error:\n%s", screen)
+	}
+	harness.Contains(t, screen, "Tried again after", "hiccup")
+}
+
+func TestFoldingKeepsWhyACommandFailedAndHidesThinkingOnRequest(t *testing.T) {
+	w := world(t, modeltest.Call("bash", args{"command": "seq 50; sleep 600"}).Think("private musing"))
+	w.Sh(`sed -i 's/^{/{"hideThinkingBlock":true,/' ` + w.AgentDir + "/settings.json")
+	s := start(w)
+	s.Type("go", enter)
+	harness.Lacks(t, s.Await("Thinking…", "earlier lines", " 50"), "musing")
+	s.Type(escape)
+	s.Await("Stopped", "the command was killed", " 50")
+	s.Type(ctrlT)
+	s.Await("private musing")
+}
+
 func TestSelectingAndCopyingWorkWhileAReplyStreams(t *testing.T) {
 	w := world(t, modeltest.Say("a whole reply"), modeltest.Say("copy 这些 words only\n\nmore to come").Stall())
 	s := start(w)

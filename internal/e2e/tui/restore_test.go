@@ -56,17 +56,35 @@ func TestTheTerminalIsRestored(t *testing.T) {
 			harness.Contains(t, p.Read(p.Sessions()[0]), "half a reply")
 		})
 	}
-	t.Run("during Ctrl-Z", func(t *testing.T) {
+	t.Run("while suspended", func(t *testing.T) {
 		p := newPane(world(t, modeltest.Say("welcome back")))
-		p.tmux(`send-keys 'stty -g > before; $PI_DSH' Enter`)
+		p.Write("edit.sh", `echo editing; read line; echo "edited $line" > "$1"`)
+		p.tmux(`send-keys 'stty -g > before; EDITOR="sh edit.sh" sh -c "echo \$\$ > pid; exec $PI_DSH"' Enter`)
 		p.await("─ dsh")
-		p.tmux("send-keys draft C-z")
-		p.awaitRestored()
-		p.tmux("send-keys fg Enter")
+		p.tmux("send-keys draft")
+		for _, stop := range []string{"tmux -S ../tmux send-keys C-z", "kill -TSTP $(cat pid)"} {
+			p.await("│ ❯ draft")
+			p.Sh(stop)
+			p.awaitRestored()
+			p.tmux("send-keys 'clear; fg' Enter")
+		}
 		p.await("│ ❯ draft")
+		p.tmux("send-keys C-g")
+		p.await("editing")
+		p.tmux("send-keys C-z")
+		p.awaitRestored()
+		p.tmux("send-keys fg Enter later Enter")
+		p.await("│ ❯ edited later")
 		p.tmux("send-keys Enter")
 		p.await("welcome back")
 		p.tmux("send-keys C-d")
 		p.await("To continue")
 	})
+}
+
+func TestCtrlZWithNoShellToReturnToDoesNotHang(t *testing.T) {
+	s := start(world(t, modeltest.Say("still here")))
+	s.Type("\x1a")
+	s.Await("none to suspend to")
+	say(s, "hello", "still here")
 }

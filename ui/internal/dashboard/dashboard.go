@@ -202,7 +202,7 @@ func (d *Dashboard) act(press tea.KeyPressMsg) bool {
 	case action.Prompt != "":
 		dialog.Ask(d.screen, agent.Question{Kind: agent.Line, Title: action.Prompt}, run)
 	case action.Confirm:
-		dialog.Ask(d.screen, agent.Question{Kind: agent.Confirm, Title: action.Label + "?", Detail: item.Text}, run)
+		dialog.Ask(d.screen, agent.Question{Kind: agent.Confirm, Title: "Really " + action.Label + "?", Detail: item.Text}, run)
 	default:
 		run("")
 	}

@@ -101,6 +101,9 @@ func (v *View) drawCall(b *block, c *call) []string {
 			lines = append(lines, c.arguments(l)...)
 		}
 	}
+	if made := int(gjson.GetBytes(c.result.Details, "calls").Int()); made > len(c.nested) {
+		lines = append(lines, l.Theme.Muted.On("… "+text.Count(made, "tool call")+" in all"))
+	}
 	for _, n := range c.nested {
 		lines = append(lines, l.Theme.Mark(n.tone())+" "+n.title(l, ""))
 	}
@@ -140,8 +143,12 @@ func (c *call) body(l Look, unfolded bool) (suffix string, lines []string) {
 		suffix = t.Muted.On(text.Count(images, "image"))
 	}
 	output := outputLines(c.result.Content.Text())
+	isCommand := gjson.GetBytes(c.args, "command").Exists()
 	switch {
-	case c.running || gjson.GetBytes(c.args, "command").Exists():
+	case isCommand && len(output) > 0 && c.result.IsError && strings.HasPrefix(output[0], "Error: "):
+		// The reason comes first, where folding would hide it.
+		return suffix, append(paint.Wrap(t.Bad.On(output[0]), width), drawOutput(l, output[1:], unfolded)...)
+	case c.running || isCommand:
 		return suffix, drawOutput(l, output, unfolded)
 	case c.result.IsError:
 		return suffix, head(l, paint.Wrap(t.Bad.On(strings.Join(output, "\n")), width), foldedOutput, unfolded)

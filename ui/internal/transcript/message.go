@@ -61,7 +61,9 @@ func (v *View) drawMessage(b *block, m *llm.Message) []string {
 	case m.Role == llm.RoleAssistant:
 		return v.drawReply(b, m)
 	case m.Role == llm.RoleToolResult:
-		return v.drawCall(b, v.storedCall(b.entry, m))
+		c := v.storedCall(b.entry, m)
+		c.nested = b.nested
+		return v.drawCall(b, c)
 	case m.Execution != nil:
 		return drawExecution(l, m.Execution, false, unfolded)
 	case m.Role == llm.RoleCompactionSummary:
@@ -155,13 +157,7 @@ func (v *View) drawReply(b *block, m *llm.Message) (lines []string) {
 			lines = stack(lines, marked(" ", markdown.Render(l.Theme, v.prose(b, i, m.Role, part.Text), l.Width-gutter)))
 		}
 	}
-	switch m.StopReason {
-	case llm.StopAborted:
-		lines = stack(lines, note(l, agent.Attention, "Stopped"))
-	case llm.StopError:
-		lines = stack(lines, note(l, agent.Broken, paint.Clean(cmp.Or(m.ErrorMessage, "The request failed"))))
-	}
-	return lines
+	return stack(lines, v.drawEnding(b, m))
 }
 
 func drawThinking(l Look, clean string, unfolded bool) []string {

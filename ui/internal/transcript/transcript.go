@@ -32,6 +32,12 @@ type block struct {
 	runs  bool // the shell command has not ended
 	note  func(Look) []string
 
+	// nested outlasts call: what a program called is not stored.
+	nested []*call
+	// retry is the reply that came straight after this one, and verdict what the run made of its error.
+	retry   *session.Entry
+	verdict string
+
 	flipped bool // folded the other way than the look says
 	version int  // of its content
 	*drawing
@@ -69,6 +75,7 @@ type View struct {
 	drawn  []*block // oldest first
 	known  int      // entries before this Seq are in blocks, or on another branch
 
+	last      *block // of the newest stored message
 	streaming *block
 	running   map[string]*block // by call id
 	shells    []*block
@@ -242,6 +249,16 @@ func (v *View) store(e *session.Entry) {
 		b = &block{}
 		v.blocks = append(v.blocks, b)
 	}
+	if b.call != nil {
+		b.nested = b.call.nested
+	}
+	if before := v.last; before != nil && before.entry.Role == llm.RoleAssistant && e.Role == llm.RoleAssistant {
+		before.retry = e
+		before.changed()
+	}
+	if e.HasMessage() {
+		v.last = b
+	}
 	b.entry, b.reply, b.call, b.shell = e, nil, nil, nil
 	b.changed()
 }
@@ -264,21 +281,6 @@ func (v *View) lines(index int) []string {
 		}
 	}
 	return b.lines
-}
-
-// EndsInFailure reports whether the last message is a broken-off reply, which says so itself:
-// with this error or, if that is nil, because it was stopped.
-func (v *View) EndsInFailure(cause error) bool {
-	for _, b := range slices.Backward(v.blocks) {
-		if b.entry != nil && b.entry.HasMessage() {
-			m, err := v.log.Message(b.entry)
-			if err != nil || m == nil {
-				return false
-			}
-			return cause == nil && m.StopReason == llm.StopAborted || cause != nil && m.ErrorMessage == cause.Error()
-		}
-	}
-	return false
 }
 
 // Tail returns the conversation's last lines, and whether that is all of it.
