@@ -90,7 +90,7 @@ func (b *Binding) Pack() *agent.Pack {
 
 // ChildPack gives a child the extensions' tools that are on, so that one which replaces a built-in does so there too.
 func (b *Binding) ChildPack() *agent.Pack {
-	tools := slices.DeleteFunc(b.tools(), func(t *agent.Tool) bool { return t.Exposure != agent.Undeclared && !b.isActive(t) })
+	tools := slices.DeleteFunc(b.tools(), b.isSwitchedOff)
 	return &agent.Pack{Name: packName, Tools: tools, Guidance: b.guidance(tools)}
 }
 
@@ -119,7 +119,7 @@ func (b *Binding) work() []agent.Work {
 	if b.holds.Load() <= 0 {
 		return nil
 	}
-	return []agent.Work{{Kind: agent.WorkNotice, ID: packName, Label: "an extension's handler", Awaited: true}}
+	return []agent.Work{{Kind: agent.WorkHandler, ID: packName, Label: "an extension's handler", Awaited: true}}
 }
 
 type sessionChange struct {
@@ -131,22 +131,15 @@ type sessionChange struct {
 func (b *Binding) start(ctx context.Context) error {
 	defer close(b.ready)
 	h := b.host
-	h.mu.Lock()
-	spent, sources := h.spent, h.sources
-	h.mu.Unlock()
-	// As in Pi, each session gets its own run of the factories.
-	if spent && h.Alive() {
-		failures, err := h.Load(ctx, sources)
-		for _, failure := range failures {
-			b.agent.Warn("%v", failure)
-		}
-		b.succeeded(ctx, "loading", err)
+	// A session goes on after an aborted reload, and so must its gates, also those that session_start adds.
+	if h.renew() && ctx.Err() != nil {
+		ctx = b.ctx
 	}
 	h.mu.Lock()
 	h.bound, h.spent = b, true
 	h.mu.Unlock()
 	b.install()
-	if err := b.node.call(ctx, "prepareSession", nil, nil); err != nil && h.Alive() {
+	if err := b.node.ask(ctx, h.timeout(), "prepareSession", nil, nil); err != nil && h.Alive() {
 		b.agent.Warn("an extension failed to set up the new session: %v", err)
 	}
 	b.emit(ctx, "session_start", sessionChange{Reason: b.arrival.Reason, Previous: b.arrival.Other}, nil)

@@ -71,12 +71,12 @@ func (b *Binding) hooked(call *agent.Call) hookedCall {
 // gate raises tool_call for this agent and its descendants. A call goes ahead only if every handler was heard.
 func (b *Binding) gate(ctx context.Context, call *agent.Call) error {
 	if call.Agent != b.agent {
-		b.awaitStart()
-	} else if b.catchUp(ctx); !call.FromModel && call.Tool.Exposure != agent.Undeclared && !b.isActive(call.Tool) {
+		b.awaitStart(ctx)
+	} else if b.catchUp(ctx); !call.FromModel && b.isSwitchedOff(call.Tool) {
 		return fmt.Errorf("an extension has switched off %s", call.Name)
 	}
 	if !b.wants("tool_call") {
-		return nil
+		return ctx.Err()
 	}
 	var verdict struct {
 		By, Reason        string

@@ -8,7 +8,6 @@ import (
 	"fmt"
 
 	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
@@ -173,23 +172,4 @@ func (b *Binding) quit() {
 			b.host.opts.App.Quit()
 		}
 	})
-}
-
-func (b *Binding) userCommand(ctx context.Context, e *llm.Execution) (bool, error) {
-	if !b.wants("user_bash") {
-		return false, nil
-	}
-	b.catchUp(ctx)
-	var done *llm.Execution
-	err := b.deliver(ctx, "user_bash", struct {
-		Command string `json:"command"`
-		Exclude bool   `json:"excludeFromContext"`
-		Cwd     string `json:"cwd"`
-	}{e.Command, e.ExcludeFromContext, b.agent.Workspace()}, &done)
-	if err != nil || done == nil {
-		return false, err
-	}
-	done.Command, done.ExcludeFromContext = e.Command, e.ExcludeFromContext
-	*e = *done
-	return true, nil
 }

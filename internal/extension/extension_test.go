@@ -2,6 +2,7 @@ package extension
 
 import (
 	"bytes"
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -76,9 +77,17 @@ func TestStoredAuditEntries(t *testing.T) {
 	}
 }
 
+func checkSeeded(t *testing.T, property func(*rapid.T)) {
+	t.Helper()
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		t.Fatal(err)
+	}
+	rapid.Check(t, property)
+}
+
 func TestASpliceRestoresTheText(t *testing.T) {
 	texts := rapid.StringOf(rapid.RuneFrom([]rune("abéè漢漣")))
-	rapid.Check(t, func(t *rapid.T) {
+	checkSeeded(t, func(t *rapid.T) {
 		before, after := texts.Draw(t, "before"), texts.Draw(t, "after")
 		if s := spliceOf(before, after); before[:s.At]+s.Text+before[s.At+s.Removed:] != after || !utf8.ValidString(s.Text) {
 			t.Fatalf("%+v", s)
@@ -91,7 +100,7 @@ func TestEditsRestoreTheContext(t *testing.T) {
 	for i := range pool {
 		pool[i] = &llm.Message{Timestamp: int64(i)}
 	}
-	rapid.Check(t, func(t *rapid.T) {
+	checkSeeded(t, func(t *rapid.T) {
 		before, after := pool[:5], rapid.SliceOf(rapid.SampledFrom(pool)).Draw(t, "after")
 		restored := slices.Clone(before)
 		for _, e := range slices.Backward(editsOf(before, after)) {

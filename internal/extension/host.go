@@ -157,6 +157,26 @@ func (h *Host) Load(ctx context.Context, sources []packages.Resource) (failures 
 	return failures, h.node.ask(ctx, limit, "finishLoading", append([]packages.Resource{}, loaded...), nil)
 }
 
+// renew runs the factories again if they have served a session, as Pi does, and reports whether they had.
+// A Node that cannot do so is ended: with some extensions missing it would approve calls in their name.
+func (h *Host) renew() bool {
+	h.mu.Lock()
+	spent, sources := h.spent, h.sources
+	h.mu.Unlock()
+	if !spent {
+		return false
+	}
+	var failures []Failure
+	err := h.node.ask(h.life, h.timeout(), "unload", nil, nil) // it may have been blocked when the last session ended
+	if err == nil {
+		failures, err = h.Load(h.life, sources)
+	}
+	if err != nil || len(failures) > 0 {
+		h.node.kill()
+	}
+	return true
+}
+
 // Flags lists the flags that extensions have registered.
 func (h *Host) Flags() []Flag { return h.registry.Load().Flags }
 

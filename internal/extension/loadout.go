@@ -19,6 +19,11 @@ func (b *Binding) isActive(t *agent.Tool) bool {
 	return t.Exposure != agent.Undeclared && (info == nil || !info.Inactive || slices.Contains(b.host.opts.NamedTools, t.Name))
 }
 
+// isSwitchedOff leaves out the tools that are only for programs, which can call them while they are not active.
+func (b *Binding) isSwitchedOff(t *agent.Tool) bool {
+	return t.Exposure != agent.Undeclared && !b.isActive(t)
+}
+
 func (b *Binding) piNames(tools []*agent.Tool) []string {
 	names := make([]string, len(tools))
 	for i, t := range tools {
@@ -32,7 +37,7 @@ func (b *Binding) activeTools() []string {
 }
 
 func (b *Binding) callableTools() []string {
-	return b.piNames(slices.DeleteFunc(b.agent.CallableTools(), func(t *agent.Tool) bool { return t.Exposure != agent.Undeclared && !b.isActive(t) }))
+	return b.piNames(slices.DeleteFunc(b.agent.CallableTools(), b.isSwitchedOff))
 }
 
 func (b *Binding) setActiveTools(names []string) error {

@@ -199,6 +199,12 @@ func (p *process) tell(method string, params any) {
 	_ = p.conn.Notify(ctx, method, params) // its death is reported where it is noticed
 }
 
+// kill ends Node as a crash would, and returns once calls fail.
+func (p *process) kill() {
+	p.child.Stop(0)
+	<-p.dead
+}
+
 // stop ends Node and what it has left running.
 func (p *process) stop() {
 	p.stopping.Store(true)

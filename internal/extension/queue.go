@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
 // Every event of a session passes through one queue. The agent's events enter
@@ -62,7 +60,7 @@ func (b *Binding) raise(ctx context.Context, event string, body, answer any) boo
 func (b *Binding) catchUp(ctx context.Context) {
 	heard := make(chan struct{})
 	go func() { // ends at the latest when the binding closes
-		b.awaitStart()
+		b.awaitStart(b.ctx)
 		b.listener.Flush()
 		close(heard)
 	}()
@@ -89,15 +87,16 @@ func (b *Binding) listenerContext() context.Context {
 	return b.ctx
 }
 
-func (b *Binding) awaitStart() {
+func (b *Binding) awaitStart(ctx context.Context) {
 	select {
 	case <-b.ready:
+	case <-ctx.Done():
 	case <-b.ctx.Done():
 	}
 }
 
 func (b *Binding) hear(e agent.Event) {
-	b.awaitStart()
+	b.awaitStart(b.ctx)
 	ctx := b.listenerContext()
 	switch e.Type {
 	case agent.RunStart, agent.RunEnd, agent.StepStart, agent.StepEnd, agent.Settled:
@@ -133,54 +132,4 @@ type modelSelect struct {
 type thinkingSelect struct {
 	Level    string `json:"level"`
 	Previous string `json:"previousLevel"`
-}
-
-type messageBody struct {
-	Message *llm.Message `json:"message"`
-}
-
-// wireDelta is a change to a reply in progress, as host/reply.ts reads and writes it.
-type wireDelta struct {
-	Type  llm.DeltaType `json:"type"`
-	Index int           `json:"index"`
-	Text  string        `json:"text,omitempty"`
-	Block *llm.Block    `json:"block,omitempty"`
-}
-
-// startReply raises a reply's message_start, which in Pi follows the provider's response.
-func (b *Binding) startReply(ctx context.Context) {
-	var reply *llm.Message
-	b.update(func(r *runState) { reply, r.unstarted = r.unstarted, nil })
-	if reply != nil {
-		b.emit(ctx, "message_start", messageBody{reply}, nil)
-	}
-}
-
-func (b *Binding) hearMessage(ctx context.Context, e agent.Event) {
-	b.startReply(ctx)
-	if e.Type == agent.MessageUpdate {
-		body := struct {
-			Start *llm.Message `json:"start,omitempty"`
-			Delta wireDelta    `json:"delta"`
-		}{b.heard.reply, wireDelta{e.Delta.Type, e.Delta.Index, e.Delta.Text, e.Delta.Block}}
-		if b.emit(ctx, "message_update", body, nil) {
-			b.heard.reply = nil
-		}
-		return
-	}
-	if isBookkeeping(e.Message) {
-		return
-	}
-	if e.Type == agent.MessageStart {
-		if e.Message.Role == llm.RoleAssistant {
-			b.heard.reply = e.Message
-			b.update(func(r *runState) { r.unstarted = e.Message })
-			return
-		}
-		b.emit(ctx, "message_start", messageBody{e.Message}, nil)
-		return
-	}
-	if !b.noteStored(session.Item{Entry: e.Entry, Message: e.Message}) {
-		b.emit(ctx, "message_end", messageBody{e.Message}, nil)
-	}
 }

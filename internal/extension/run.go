@@ -3,7 +3,6 @@ package extension
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
@@ -35,11 +34,6 @@ func (b *Binding) update(change func(*runState)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	change(&b.run)
-}
-
-// isBookkeeping reports the hidden messages in which packs tell the model their state.
-func isBookkeeping(m *llm.Message) bool {
-	return !m.Display && strings.HasPrefix(m.CustomType, "pi-dsh/")
 }
 
 type runTrigger struct {
@@ -93,42 +87,6 @@ func (b *Binding) beforeStep(ctx context.Context, step *agent.Step) error {
 	}
 	b.catchUp(ctx) // handlers may yet change the tools of this step
 	return b.host.takeRefusal()
-}
-
-func (b *Binding) beforeStore(ctx context.Context, m *llm.Message) error {
-	if isBookkeeping(m) || !b.wants("message_end") {
-		return nil
-	}
-	b.catchUp(ctx)
-	if ctx.Err() == nil {
-		b.startReply(ctx)
-	}
-	var changed *llm.Message
-	if !b.emit(ctx, "message_end", messageBody{m}, &changed) {
-		return nil
-	}
-	b.update(func(r *runState) { r.ended = m })
-	if changed == nil {
-		return nil
-	}
-	for i, block := range changed.Content {
-		// A call whose arguments were cut off must still not run.
-		if j := slices.IndexFunc(m.Content, func(old llm.Block) bool { return old.ID == block.ID }); j >= 0 {
-			changed.Content[i].BadArguments = m.Content[j].BadArguments
-		}
-	}
-	*m = *changed
-	return b.record(rewrite{What: rewroteMessage, Role: m.Role}, "message_end")
-}
-
-// noteStored reports whether a hook has raised the message's message_end already.
-func (b *Binding) noteStored(item session.Item) (raised bool) {
-	b.update(func(r *runState) {
-		if raised = r.ended == item.Message; r.open {
-			r.stored = append(r.stored, item)
-		}
-	})
-	return raised
 }
 
 func (b *Binding) hearRun(ctx context.Context, e agent.Event) {

@@ -32,6 +32,9 @@ interface Invocation {
 const invocations = new AsyncLocalStorage<Invocation>();
 let lastEntered: Extension | undefined;
 
+/** The events that a quarantined extension refuses instead of missing. */
+export const GATES = ["tool_call", "user_bash"];
+
 /** The extensions of the present session, in load order. */
 export const loaded: Extension[] = [];
 export const inService = () => loaded.filter((extension) => !extension.quarantine);

@@ -6,7 +6,7 @@ import { prepareSession, trackRun } from "./context.ts";
 import { draw } from "./drawing.ts";
 import { forgetEditor, suggest } from "./editor.ts";
 import { emit } from "./events.ts";
-import { culprit, Extension, loaded } from "./extension.ts";
+import { culprit, Extension, GATES, loaded } from "./extension.ts";
 import type { KeyPress } from "./keys.ts";
 import { importFile } from "./modules.ts";
 import { refreshModels, route, streamReply } from "./providers.ts";
@@ -25,6 +25,17 @@ import { messageOf, serve, tell } from "./wire.ts";
 /** Loading may start slow tools or ask a server, whatever limit handlers have. */
 const MIN_LOAD_MS = 30_000;
 
+/** The extensions of the last session, by path. */
+const earlier = new Map<string, Extension>();
+
+/** Holds the place of an extension whose factory has failed for a later session, so that its gates deny and do not vanish. */
+function standIn(predecessor: Extension, error: unknown): void {
+	const extension = new Extension(predecessor.source);
+	for (const type of GATES) extension.handlers.set(type, predecessor.handlers.get(type) ?? []);
+	loaded.push(extension);
+	extension.isolate("factory", "a new session", `it could not be loaded again: ${messageOf(error)}`);
+}
+
 async function load(source: Pi.SourceInfo): Promise<void> {
 	if (loaded.some((extension) => extension.source.path === source.path)) return;
 	const extension = new Extension(source);
@@ -39,7 +50,9 @@ async function load(source: Pi.SourceInfo): Promise<void> {
 		loaded.push(extension);
 	} catch (error) {
 		extension.unload();
-		throw error;
+		const predecessor = earlier.get(source.path);
+		if (!predecessor) throw error;
+		standIn(predecessor, error);
 	}
 }
 
@@ -55,7 +68,10 @@ async function finishLoading(order: Pi.SourceInfo[]): Promise<void> {
 
 /** Ends the extensions' session. Their modules stay, as in Pi, for the next one. */
 function unload(): void {
-	for (const extension of loaded.splice(0)) extension.unload();
+	for (const extension of loaded.splice(0)) {
+		earlier.set(extension.source.path, extension);
+		extension.unload();
+	}
 	forgetEditor();
 	clearScene();
 	forgetSession();

@@ -1,5 +1,5 @@
 // What the extensions have registered, as pi-dsh needs to know it.
-import { type Command, type Extension, inService, loaded } from "./extension.ts";
+import { type Command, type Extension, GATES, inService, loaded } from "./extension.ts";
 import { callNow } from "./wire.ts";
 
 /** Commands by the name that runs them. A name that several extensions use gets a number, as in Pi. */
@@ -45,7 +45,7 @@ function describe() {
 	const events: Record<string, string[]> = {};
 	for (const extension of loaded) {
 		for (const [type, handlers] of extension.handlers) {
-			if (handlers.length > 0 && (!extension.quarantine || type === "tool_call")) (events[type] ??= []).push(extension.name);
+			if (handlers.length > 0 && (!extension.quarantine || GATES.includes(type))) (events[type] ??= []).push(extension.name);
 		}
 	}
 	return {

@@ -84,7 +84,7 @@ export async function runTool(request: ToolRequest, signal: AbortSignal): Promis
 
 export function prepareArguments({ name, args }: { name: string; args: unknown }): unknown {
 	const { extension, tool } = usableTool(name);
-	return extension.run(() => tool.prepareArguments?.(args));
+	return extension.await(() => tool.prepareArguments?.(args), { patient: false });
 }
 
 /** Asks the declared tools that orchestrate others how to present them. */
