@@ -3,6 +3,9 @@ package llm
 import (
 	"encoding/json"
 	"strings"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // The kinds of content block.
@@ -64,17 +67,23 @@ type Content []Block
 // Text makes content of one text block.
 func Text(text string) Content { return Content{{Type: BlockText, Text: text}} }
 
-// UnmarshalJSON also accepts a bare string, Pi's short form of one text block.
-func (c *Content) UnmarshalJSON(data []byte) error {
-	if len(data) > 0 && data[0] == '"' {
+// UnmarshalJSONFrom also accepts a bare string, Pi's short form of one text block.
+func (c *Content) UnmarshalJSONFrom(in *jsontext.Decoder) error {
+	if in.PeekKind() == '"' {
 		*c = Text("")
-		return json.Unmarshal(data, &(*c)[0].Text)
+		return jsonv2.UnmarshalDecode(in, &(*c)[0].Text)
 	}
-	return json.Unmarshal(data, (*[]Block)(c))
+	return jsonv2.UnmarshalDecode(in, (*[]Block)(c))
 }
+
+// UnmarshalJSON gives encoding/json the same reading.
+func (c *Content) UnmarshalJSON(data []byte) error { return Unmarshal(data, c) }
 
 // Text joins the text blocks with newlines.
 func (c Content) Text() string {
+	if len(c) == 1 && c[0].Type == BlockText {
+		return c[0].Text
+	}
 	var parts []string
 	for i := range c {
 		if c[i].Type == BlockText {

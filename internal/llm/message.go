@@ -3,7 +3,6 @@
 package llm
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -161,15 +160,4 @@ func (e *Execution) describe() string {
 		text += "\n[all of the output: " + e.FullOutputPath + "]"
 	}
 	return text
-}
-
-// Marshal is json.Marshal without HTML escapes, which would bloat source code.
-func Marshal(v any) ([]byte, error) {
-	var buf bytes.Buffer
-	enc := json.NewEncoder(&buf)
-	enc.SetEscapeHTML(false)
-	if err := enc.Encode(v); err != nil {
-		return nil, err
-	}
-	return bytes.TrimSuffix(buf.Bytes(), []byte("\n")), nil
 }

@@ -59,32 +59,25 @@ func (l *Log) currentView() *view {
 		break
 	}
 	var edits []*Record
+	items := make([]Item, 0, len(kept))
 	for _, e := range kept {
-		if e.Type == TypeCompaction || !e.HasMessage() && e.Type != TypeContextEdit {
+		if e.HasMessage() && e.Type != TypeCompaction {
+			items = append(items, Item{Entry: e})
+		}
+		if e.Type != TypeContextEdit {
 			continue
 		}
-		switch r := l.usableRecord(e); {
-		case r == nil:
-		case e.Type == TypeContextEdit:
+		if r := l.usableRecord(e); r != nil {
 			edits = append(edits, r)
 			if v.reshaped == nil || v.reshaped.Seq < e.Seq {
 				v.reshaped = e
 			}
-		default:
-			v.add(e, r)
 		}
 	}
+	v.items = append(v.items, l.decodeItems(items)...)
 	v.applyEdits(edits)
 	l.view = v
 	return v
-}
-
-func (l *Log) usableRecord(e *Entry) *Record {
-	r, err := l.record(e)
-	if err != nil {
-		l.report("%v; the model will not see it", err)
-	}
-	return r
 }
 
 func (l *Log) extendView(e *Entry, r *Record) {
@@ -93,13 +86,9 @@ func (l *Log) extendView(e *Entry, r *Record) {
 	case e.Type == TypeCompaction || e.Type == TypeContextEdit:
 		l.view = nil
 	case e.HasMessage():
-		l.view.add(e, r)
-	}
-}
-
-func (v *view) add(e *Entry, r *Record) {
-	if m := r.asMessage(); m != nil {
-		v.items = append(v.items, Item{e, m})
+		if m := r.asMessage(); m != nil {
+			l.view.items = append(l.view.items, Item{e, m})
+		}
 	}
 }
 

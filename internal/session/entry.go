@@ -120,10 +120,11 @@ func (r *Record) Time() time.Time {
 
 // asMessage returns what the entry adds to a conversation, or nil.
 func (r *Record) asMessage() *llm.Message {
+	if r.Type == TypeMessage {
+		return r.Message
+	}
 	at := r.Time().UnixMilli()
 	switch r.Type {
-	case TypeMessage:
-		return r.Message
 	case TypeCustomMessage:
 		display := r.Display != nil && *r.Display
 		return &llm.Message{Role: llm.RoleCustom, CustomType: r.CustomType, Content: r.Content, Display: display, Details: r.Details, Timestamp: at}

@@ -9,7 +9,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"unique"
 	"unsafe"
 
 	"github.com/tidwall/gjson"
@@ -32,6 +31,7 @@ func (l *Log) index(r io.Reader) error {
 	lines.Buffer(make([]byte, 256<<10), MaxEntryBytes)
 	lines.Split(splitKeepingNewline)
 	var lineOf []int
+	names := interned{}
 	for number := 1; lines.Scan(); number++ {
 		whole := lines.Bytes()
 		line := bytes.TrimLeft(whole, "\uFEFF\x00 \t")
@@ -46,7 +46,7 @@ func (l *Log) index(r io.Reader) error {
 				return err
 			}
 		default:
-			l.indexLine(line, offset, number)
+			l.indexLine(line, offset, number, names)
 			for len(lineOf) < len(l.entries) {
 				lineOf = append(lineOf, number)
 			}
@@ -90,20 +90,20 @@ func (l *Log) readHeader(line []byte) error {
 	return nil
 }
 
-func (l *Log) indexLine(line []byte, offset int64, number int) {
+func (l *Log) indexLine(line []byte, offset int64, number int, names interned) {
 	// The view avoids copying the file; whatever outlives the line is cloned.
 	view := unsafe.String(unsafe.SliceData(line), len(line))
 	field := func(path string) string { return gjson.Get(view, path).Str }
-	e := &Entry{Type: intern(field("type")), ID: strings.Clone(field("id")), Seq: len(l.entries), offset: offset, size: len(line)}
+	e := &Entry{Type: names.of(field("type")), ID: strings.Clone(field("id")), Seq: len(l.entries), offset: offset, size: len(line)}
 	if line[0] != '{' || line[len(line)-1] != '}' || e.Type == "" || e.ID == "" {
 		l.reportSkipped(number)
 		return
 	}
 	switch e.Type {
 	case TypeMessage:
-		e.Role = llm.Role(intern(field("message.role")))
+		e.Role = llm.Role(names.of(field("message.role")))
 	case TypeCustom, TypeCustomMessage:
-		e.CustomType = intern(field("customType"))
+		e.CustomType = names.of(field("customType"))
 	}
 	e.inherited = l.header.ParentSession != "" && field("timestamp") < l.header.Timestamp
 	if parentID := field("parentId"); parentID != "" {
@@ -116,7 +116,17 @@ func (l *Log) indexLine(line []byte, offset int64, number int) {
 	l.entries, l.byID[e.ID] = append(l.entries, e), e
 }
 
-func intern(s string) string { return unique.Make(s).Value() }
+// interned keeps one copy of each of the few names that entries repeat.
+type interned map[string]string
+
+func (names interned) of(name string) string {
+	kept, known := names[name]
+	if !known {
+		kept = strings.Clone(name)
+		names[kept] = kept
+	}
+	return kept
+}
 
 func (l *Log) reportSkipped(number int) {
 	l.report("line %d is damaged or was cut short, and was skipped", number)

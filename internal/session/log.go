@@ -114,15 +114,7 @@ func (l *Log) Record(e *Entry) (*Record, error) {
 }
 
 func (l *Log) record(e *Entry) (*Record, error) {
-	raw, err := l.store.read(e, nil)
-	if err != nil {
-		return nil, err
-	}
-	var r Record
-	if err := json.Unmarshal(raw, &r); err != nil {
-		return nil, fmt.Errorf("entry %s is damaged: %w", e.ID, err)
-	}
-	return &r, nil
+	return (&decoder{store: &l.store}).decode(e)
 }
 
 // Message decodes an entry's message as it was first stored, without later

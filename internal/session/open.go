@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/google/uuid"
@@ -51,6 +52,9 @@ func newAt(opts Options, now time.Time) *Log {
 // Damage that costs only some entries is left to [Log.TakeDamage].
 func Open(path string) (*Log, error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_APPEND, 0)
+	if errors.Is(err, syscall.EROFS) || errors.Is(err, os.ErrPermission) {
+		return nil, fmt.Errorf("cannot go on with the session: %w; make it writable, or copy it elsewhere with --fork and --session-dir", err)
+	}
 	if err != nil {
 		return nil, err
 	}

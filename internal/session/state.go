@@ -1,6 +1,8 @@
 package session
 
 import (
+	"bytes"
+	"cmp"
 	"maps"
 
 	"github.com/tidwall/gjson"
@@ -39,11 +41,16 @@ var (
 			return e.Role == llm.RoleAssistant || e.Role == llm.RoleToolResult || e.Type == TypeUsage || e.Type == TypeCompaction || e.Type == TypeBranchSummary
 		},
 		Step: func(total llm.Usage, e *Entry, line []byte) (llm.Usage, error) {
+			// Most entries are tool results that spent nothing, and are long.
+			if !bytes.Contains(line, []byte(`"usage"`)) {
+				return total, nil
+			}
 			path := "usage"
 			if e.Type == TypeMessage {
 				path = "message.usage"
 			}
-			usage, err := Field[llm.Usage](line, path)
+			var usage llm.Usage
+			err := llm.Unmarshal([]byte(cmp.Or(gjson.GetBytes(line, path).Raw, "null")), &usage)
 			return total.Plus(usage), err
 		},
 	}

@@ -17,7 +17,7 @@ import (
 )
 
 // Turn is a user's message, or a reply with the results of its calls, holding
-// only what one model can accept. Both User and Reply may be empty.
+// only what one model can accept. Both User and Reply may be empty, and neither may be changed.
 type Turn struct {
 	User    llm.Content
 	Reply   llm.Content
@@ -60,9 +60,9 @@ func NewTurn(t Target, messages []*llm.Message, place Place) *Turn {
 		return turn
 	}
 	turn.Reply = replayable(t.Model, first)
-	stored, sent := first.ToolCalls(), turn.Reply.Only(llm.BlockToolCall)
+	stored, sent := callsIn(first.Content), callsIn(turn.Reply)
 	for _, m := range messages[1:] {
-		at := slices.IndexFunc(stored, func(call llm.Block) bool { return call.ID == m.ToolCallID })
+		at := slices.IndexFunc(stored, func(call *llm.Block) bool { return call.ID == m.ToolCallID })
 		if at < 0 {
 			continue
 		}
@@ -76,6 +76,15 @@ func NewTurn(t Target, messages []*llm.Message, place Place) *Turn {
 		stored, sent = slices.Delete(stored, at, at+1), slices.Delete(sent, at, at+1)
 	}
 	return turn
+}
+
+func callsIn(content llm.Content) (calls []*llm.Block) {
+	for i := range content {
+		if content[i].Type == llm.BlockToolCall {
+			calls = append(calls, &content[i])
+		}
+	}
+	return calls
 }
 
 // LooseImages returns the images of some results under captions, for a
@@ -98,6 +107,9 @@ func Blank(text string) bool { return strings.TrimSpace(text) == "" }
 
 // readable drops blank text, and puts a note in place of an image that would be refused.
 func readable(t Target, content llm.Content) llm.Content {
+	if len(content) == 1 && content[0].Type == llm.BlockText && !Blank(content[0].Text) {
+		return slices.Clip(content)
+	}
 	var kept llm.Content
 	for _, block := range content {
 		switch {

@@ -10,15 +10,20 @@ import (
 // dialect is the compat settings whose defaults depend on the provider.
 type dialect struct {
 	store, developerRole, effort bool
-	emptyReasoning               bool
 	breakpoints, longCache       bool
 	maxTokensField               string
 	thinkingFormat               string
 }
 
+func isDeepSeek(t codec.Target) bool { return t.Is("deepseek", "deepseek.com") }
+
+func takesBreakpoints(t codec.Target) bool {
+	return t.Model.Compat.CacheControlFormat == "anthropic" || strings.HasPrefix(t.Model.ID, "anthropic/") && t.IsOpenRouter()
+}
+
 func dialectOf(t codec.Target) dialect {
 	var (
-		deepSeek = t.Is("deepseek", "deepseek.com")
+		deepSeek = isDeepSeek(t)
 		zai      = t.Is("zai", "api.z.ai", "open.bigmodel.cn") || t.Is("zai-coding-cn")
 		moonshot = t.Is("moonshotai", "api.moonshot.") || t.Is("moonshotai-cn")
 		together = t.Is("together", "api.together.")
@@ -49,8 +54,7 @@ func dialectOf(t codec.Target) dialect {
 		store:          codec.Or(c.SupportsStore, !noStore),
 		developerRole:  codec.Or(c.SupportsDeveloperRole, t.Is("openai", "api.openai.com")),
 		effort:         codec.Or(c.SupportsReasoningEffort, !basic && !xai && !zai && !moonshot),
-		emptyReasoning: codec.Or(c.RequiresReasoningContentOnAssistantMessages, deepSeek),
-		breakpoints:    c.CacheControlFormat == "anthropic" || t.IsOpenRouter() && strings.HasPrefix(t.Model.ID, "anthropic/"),
+		breakpoints:    takesBreakpoints(t),
 		longCache:      t.LongCache && codec.Or(c.SupportsLongCacheRetention, !basic && !workers),
 		maxTokensField: cmp.Or(c.MaxTokensField, limit),
 		thinkingFormat: cmp.Or(c.ThinkingFormat, format),

@@ -49,21 +49,21 @@ type call struct {
 
 // Turn implements [codec.Protocol].
 func (Protocol) Turn(t codec.Target, turn *codec.Turn) []any {
-	d, c := dialectOf(t), &t.Model.Compat
+	breakpoints, c := takesBreakpoints(t), &t.Model.Compat
 	var items []any
 	if len(turn.Reply) > 0 {
-		items = append(items, assistant(t, d, turn.Reply))
+		items = append(items, assistant(t, turn.Reply))
 	}
 	user := turn.User
 	if len(turn.Results) > 0 {
 		user = codec.LooseImages(turn.Results)
 	}
 	body := func(content llm.Content, last bool) any {
-		if !d.breakpoints && len(content.Only(llm.BlockImage)) == 0 {
+		if !breakpoints && len(content.Only(llm.BlockImage)) == 0 {
 			return content.Text() // the one form that every server takes
 		}
 		list := parts(content)
-		if d.breakpoints && turn.Marked && last {
+		if breakpoints && turn.Marked && last {
 			list[len(list)-1].CacheControl = t.Breakpoint()
 		}
 		return list
@@ -79,7 +79,7 @@ func (Protocol) Turn(t codec.Target, turn *codec.Turn) []any {
 		return items
 	}
 	if (c.RequiresAssistantAfterToolResult || t.Is("mistral", "api.mistral.ai")) && (turn.AfterResults || len(turn.Results) > 0) {
-		items = append(items, assistant(t, d, llm.Text("Noted.")))
+		items = append(items, assistant(t, llm.Text("Noted.")))
 	}
 	return append(items, message{Role: "user", Content: body(user, true)})
 }
@@ -96,7 +96,7 @@ func parts(content llm.Content) []part {
 	return list
 }
 
-func assistant(t codec.Target, d dialect, content llm.Content) message {
+func assistant(t codec.Target, content llm.Content) message {
 	m, c, text := message{Role: "assistant"}, &t.Model.Compat, content.Text()
 	var thoughts []string
 	for _, block := range content.Only(llm.BlockThinking) {
@@ -119,7 +119,7 @@ func assistant(t codec.Target, d dialect, content llm.Content) message {
 		m.Calls = append(m.Calls, sent)
 	}
 	m.replay(t, content, strings.Join(thoughts, "\n"))
-	if d.emptyReasoning && t.Model.Reasoning && m.ReasoningContent == nil {
+	if t.Model.Reasoning && m.ReasoningContent == nil && codec.Or(c.RequiresReasoningContentOnAssistantMessages, isDeepSeek(t)) {
 		m.ReasoningContent = new("")
 	}
 	return m

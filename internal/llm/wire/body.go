@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"net"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -57,29 +58,60 @@ func (c *cache) encode(p codec.Protocol, target codec.Target, req *llm.Request) 
 		return nil, err
 	}
 	if c.requests++; c.turns == nil {
-		c.turns = map[turnKey]*encodedTurn{}
+		c.warm(p, target, req.Messages)
 	}
-	out := &encoded{tools: c.tools, parts: make([][]byte, 1, len(req.Messages)+2), tokens: (len(req.System) + len(c.tools)) / llm.CharsPerToken}
+	out, err := c.encodeTurns(p, target, req.Messages)
+	if err != nil {
+		return nil, err
+	}
+	out.tools, out.tokens = c.tools, out.tokens+(len(req.System)+len(c.tools))/llm.CharsPerToken
+	if c.requests%keepFor == 0 {
+		maps.DeleteFunc(c.turns, func(_ turnKey, t *encodedTurn) bool { return t.lastUsed <= c.requests-keepFor })
+	}
+	return out, nil
+}
+
+// warm starts the cache, and fills it on every core if a long session was resumed.
+// The turns at the edges of a share may come out wrong, and then never match.
+func (c *cache) warm(p codec.Protocol, target codec.Target, messages []*llm.Message) {
+	const leastShare = 512
+	c.turns = make(map[turnKey]*encodedTurn, len(messages))
+	if len(messages) <= leastShare {
+		return
+	}
+	var workers sync.WaitGroup
+	var merging sync.Mutex
+	for share := range slices.Chunk(messages, max(leastShare, len(messages)/runtime.GOMAXPROCS(0)+1)) {
+		workers.Go(func() {
+			part := cache{turns: make(map[turnKey]*encodedTurn, len(share))}
+			_, _ = part.encodeTurns(p, target, share) // the whole conversation meets the same error
+			merging.Lock()
+			defer merging.Unlock()
+			maps.Copy(c.turns, part.turns)
+		})
+	}
+	workers.Wait()
+}
+
+func (c *cache) encodeTurns(p codec.Protocol, target codec.Target, messages []*llm.Message) (*encoded, error) {
+	out := &encoded{parts: make([][]byte, 1, len(c.turns)+4)}
 	// Breakpoints go where this request ends and where the one before it ended,
 	// because providers look back only a few blocks for a cached prefix.
-	lastReply := len(req.Messages) - 1
-	for lastReply > 0 && req.Messages[lastReply].Role != llm.RoleAssistant {
+	lastReply := len(messages) - 1
+	for lastReply > 0 && messages[lastReply].Role != llm.RoleAssistant {
 		lastReply--
 	}
 	var place codec.Place
-	for start, end := 0, 0; start < len(req.Messages); start = end {
-		end = start + codec.TurnLength(req.Messages[start:])
-		place.Marked = end == len(req.Messages) || end == lastReply
-		turn, err := c.turn(p, turnKey{req.Messages[start], target, place}, req.Messages[start:end])
+	for start, end := 0, 0; start < len(messages); start = end {
+		end = start + codec.TurnLength(messages[start:])
+		place.Marked = end == len(messages) || end == lastReply
+		turn, err := c.turn(p, turnKey{messages[start], target, place}, messages[start:end])
 		if err != nil {
 			return nil, err
 		}
 		if len(turn.items) > 0 {
 			out.parts, out.tokens, place.AfterResults = append(out.parts, turn.items), out.tokens+turn.tokens, turn.endsInResults
 		}
-	}
-	if c.requests%keepFor == 0 {
-		maps.DeleteFunc(c.turns, func(_ turnKey, t *encodedTurn) bool { return t.lastUsed <= c.requests-keepFor })
 	}
 	return out, nil
 }

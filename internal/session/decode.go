@@ -1,0 +1,61 @@
+package session
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+)
+
+// decoder reuses its memory, so each record is valid only until the next.
+type decoder struct {
+	store  *store
+	line   []byte
+	record Record
+}
+
+func (d *decoder) decode(e *Entry) (_ *Record, err error) {
+	if d.line, err = d.store.read(e, d.line); err != nil {
+		return nil, err
+	}
+	d.record = Record{}
+	if err := llm.Unmarshal(d.line, &d.record); err != nil {
+		return nil, fmt.Errorf("entry %s is damaged: %w", e.ID, err)
+	}
+	return &d.record, nil
+}
+
+// decodeItems gives each item its message, on every core, and drops those that have none.
+func (l *Log) decodeItems(items []Item) []Item {
+	const leastShare = 256
+	var workers sync.WaitGroup
+	var reporting sync.Mutex
+	for share := range slices.Chunk(items, max(leastShare, len(items)/runtime.GOMAXPROCS(0)+1)) {
+		workers.Go(func() {
+			d := decoder{store: &l.store}
+			for i := range share {
+				if r, err := d.decode(share[i].Entry); err == nil {
+					share[i].Message = r.asMessage()
+				} else {
+					reporting.Lock()
+					l.reportUnusable(err)
+					reporting.Unlock()
+				}
+			}
+		})
+	}
+	workers.Wait()
+	return slices.DeleteFunc(items, func(item Item) bool { return item.Message == nil })
+}
+
+func (l *Log) usableRecord(e *Entry) *Record {
+	r, err := l.record(e)
+	if err != nil {
+		l.reportUnusable(err)
+	}
+	return r
+}
+
+func (l *Log) reportUnusable(err error) { l.report("%v; the model will not see it", err) }
