@@ -7,6 +7,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/extension"
 	"github.com/pi-dsh/pi-dsh/tools/mcp"
 )
 
@@ -43,8 +44,23 @@ func (s *Session) mcpPack() *agent.Pack {
 	client := mcp.New(s.Agent, opts)
 	pack := client.Pack()
 	pack.Start = func(context.Context) error {
-		client.Connect(nil)
+		if host == nil || replaced {
+			client.Connect(nil)
+		} else {
+			host.WatchMCPServers(func(servers []extension.MCPServer) { client.Connect(s.registeredEntries(servers)) })
+		}
 		return nil
 	}
 	return pack
+}
+
+func (s *Session) registeredEntries(servers []extension.MCPServer) (entries []mcp.Entry) {
+	for _, server := range servers {
+		if entry, err := mcp.Parse(server.Name, server.Extension, server.Config); err != nil {
+			s.Warn("%s: the MCP server %q was left out: %v", server.Extension, server.Name, err)
+		} else {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
 }

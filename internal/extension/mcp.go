@@ -35,6 +35,14 @@ func (m *mcpServers) set(registered []json.RawMessage) error {
 	return nil
 }
 
+// WatchMCPServers calls watch with the registered servers, now and at each change. It replaces any earlier watcher.
+func (h *Host) WatchMCPServers(watch func([]MCPServer)) {
+	h.mcp.mu.Lock()
+	defer h.mcp.mu.Unlock()
+	h.mcp.watch = watch
+	watch(h.mcp.servers)
+}
+
 // HasCommand reports whether an extension has registered a slash command.
 func (h *Host) HasCommand(name string) bool {
 	return slices.ContainsFunc(h.registry.Load().Commands, func(c commandInfo) bool { return c.Name == name })
