@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// DefaultLogCap bounds the disk that one command's output takes.
-	DefaultLogCap = 64 << 20
+	// defaultLogCap bounds the disk that one command's output takes.
+	defaultLogCap = 64 << 20
 	minLogCap     = 4 << 10
 	// maxTail is how much of the newest output a read can give.
 	maxTail = 256 << 10

@@ -23,7 +23,7 @@ type Options struct {
 	Root, Session string
 	// KillGrace separates SIGTERM from SIGKILL.
 	KillGrace time.Duration
-	// LogCap bounds each log on disk; zero means DefaultLogCap.
+	// LogCap bounds each log on disk; zero means 64 MiB.
 	LogCap int64
 	// KeepFor is how long the files of ended jobs are kept; zero means a week.
 	KeepFor time.Duration
@@ -78,7 +78,7 @@ type job struct {
 
 // NewTable returns an empty table. It touches no file until one is needed.
 func NewTable(opts Options) *Table {
-	opts.LogCap = max(cmp.Or(opts.LogCap, DefaultLogCap), minLogCap)
+	opts.LogCap = max(cmp.Or(opts.LogCap, defaultLogCap), minLogCap)
 	t := &Table{opts: opts, dir: filepath.Join(opts.Root, filepath.Base(opts.Session))}
 	t.lifeline.grace = opts.KillGrace
 	t.life, t.end = context.WithCancelCause(context.Background())

@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// MaxMessageBytes bounds one message.
-const MaxMessageBytes = 256 << 10
+// maxMessageBytes bounds one message.
+const maxMessageBytes = 256 << 10
 
 // Receipt says that a message is stored for its receiver, not that it was read.
 type Receipt struct {
@@ -26,8 +26,8 @@ func (t *Tree) Send(ctx context.Context, from, to, message string, followUp bool
 	switch {
 	case strings.TrimSpace(message) == "":
 		return Receipt{}, errors.New("the message is empty")
-	case len(message) > MaxMessageBytes:
-		return Receipt{}, fmt.Errorf("a message may have %d KiB at most; put the text in a file and send its path", MaxMessageBytes>>10)
+	case len(message) > maxMessageBytes:
+		return Receipt{}, fmt.Errorf("a message may have %d KiB at most; put the text in a file and send its path", maxMessageBytes>>10)
 	}
 	target, sender, err := t.route(from, to)
 	if err != nil {

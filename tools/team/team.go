@@ -14,7 +14,18 @@ import (
 )
 
 // The board belongs to the session, as its teammates do: a rewind takes back nobody's claim.
-var boards = session.NewSnapshot[subagents.Board]("pi-dsh/team-tasks", session.InSession)
+// An entry holds only the tasks that changed, so the log grows with the changes and not with their square.
+var boards = session.NewFold("pi-dsh/team-tasks", session.InSession, func(board, changed subagents.Board) subagents.Board {
+	board = slices.Clone(board)
+	for _, task := range changed {
+		if i := slices.IndexFunc(board, func(old subagents.Task) bool { return old.ID == task.ID }); i >= 0 {
+			board[i] = task
+		} else {
+			board = append(board, task)
+		}
+	}
+	return board
+})
 
 // Team is one lead's teammates and board.
 type Team struct {
@@ -131,7 +142,16 @@ func (t *Team) board() subagents.Board { return boards.Get(t.lead.Log()) }
 
 // write reads, checks and stores in one step of the log, which is all that compare-and-set needs.
 func (t *Team) write(change func(subagents.Board) (subagents.Board, error)) (subagents.Board, error) {
-	board, err := boards.Update(t.lead.Log(), change)
+	var board subagents.Board
+	_, err := boards.Update(t.lead.Log(), func(old subagents.Board) (changed subagents.Board, err error) {
+		board, err = change(old)
+		for i, task := range board {
+			if i >= len(old) || task.Revision != old[i].Revision {
+				changed = append(changed, task)
+			}
+		}
+		return changed, err
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -84,9 +84,12 @@ func TestATeamSurvivesARestartHalfway(t *testing.T) {
 			if got := w.Sh("cat a b c"); got != "a\nb\nc" {
 				t.Errorf("the merged files hold %q", got)
 			}
-			boards := w.Entries("pi-dsh/team-tasks")
-			if got := boards[len(boards)-1].Get("data.#.[status,owner]").Raw; got != `[["completed","ann"],["completed","bob"],["completed","cyd"]]` {
-				t.Errorf("the board is %s", got)
+			board := map[string]string{}
+			for _, change := range w.Entries("pi-dsh/team-tasks") {
+				board[change.Get("data.0.id").Str] = change.Get("data.#.[status,owner]").Raw
+			}
+			if got := fmt.Sprint(board); got != `map[task-1:[["completed","ann"]] task-2:[["completed","bob"]] task-3:[["completed","cyd"]]]` {
+				t.Errorf("the last changes of the board are %s", got)
 			}
 		})
 	}

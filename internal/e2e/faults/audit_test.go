@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
 	model "github.com/pi-dsh/pi-dsh/internal/modeltest"
 )
 
@@ -24,6 +26,14 @@ func (tr *trial) audit() {
 	tr.stopJobs()
 	last := tr.lastWords()
 	told := (&model.Request{Messages: last.Of(model.User)}).Text()
+	// A kill can come after a call has had its effect, and before the call is reported.
+	for _, reply := range last.Of(model.Assistant) {
+		for _, made := range reply.Calls {
+			if tr.calls[made.ID] == nil {
+				tr.calls[made.ID] = &call{tool: made.Name, args: gjson.Parse(made.Arguments)}
+			}
+		}
+	}
 	tr.auditRequests()
 	tr.neverTwice("a command ran", tokenPattern, tr.Read("ran"))
 	tr.neverTwice("a reminder came", tokenPattern, told)
