@@ -109,17 +109,16 @@ func (a *Agent) Root() *Agent {
 // Life returns a context that ends when the agent starts to close.
 func (a *Agent) Life() context.Context { return a.life }
 
-// Start runs the packs' Start hooks, in order. After an error, call Close.
+// Start runs the packs' Start hooks, in order. One that fails does not stop the
+// rest, whose gates must hold if a front end goes on with the session.
 func (a *Agent) Start(ctx context.Context) error {
+	var errs []error
 	for _, p := range a.Packs() {
-		if p.Start == nil {
-			continue
-		}
-		if err := p.Start(ctx); err != nil {
-			return err
+		if p.Start != nil {
+			errs = append(errs, p.Start(ctx))
 		}
 	}
-	return nil
+	return errors.Join(errs...)
 }
 
 // Close stops the run, closes the packs in reverse order, lets listeners hear

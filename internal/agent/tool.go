@@ -49,6 +49,8 @@ type Tool struct {
 	Exposure Exposure
 	// Sequential calls overlap with no other call of the same reply.
 	Sequential bool
+	// Detached means that a timeout argument bounds work that outlasts the call, so no guard lowers it.
+	Detached bool
 	// Foreign marks a tool of an extension or an MCP server.
 	Foreign bool
 

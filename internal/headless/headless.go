@@ -73,7 +73,12 @@ func (r *run) converse(ctx context.Context, prompts []llm.Content) error {
 	}
 	var outcome agent.Outcome
 	for _, prompt := range prompts {
-		sent, err := r.app.Session().Send(ctx, agent.Input{Content: prompt})
+		s := r.app.Session()
+		unmet := s.Verdict(outcome)
+		sent, err := s.Send(ctx, agent.Input{Content: prompt})
+		if err == nil && r.app.Session() != s {
+			err = unmet // leaving a session does not meet its goal
+		}
 		if err != nil {
 			r.printAnswer()
 			return err
@@ -115,6 +120,7 @@ func (r *run) settle(ctx context.Context) (agent.Outcome, error) {
 }
 
 func (r *run) adopt(s *app.Session) {
+	s.Install(commandPack(s))
 	if r.json {
 		r.writeJSON(s.Log().Header())
 	}

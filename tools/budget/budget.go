@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
@@ -29,6 +30,8 @@ var chosen = session.NewSnapshot[*Limits]("pi-dsh/budget", session.InSession)
 type meter struct {
 	agent      *agent.Agent
 	configured Limits
+	// unmet is a requested cap that could not be stored. It binds until another is chosen.
+	unmet atomic.Pointer[Limits]
 
 	// asking admits one request at a time to the offer, so that eight children raise one dialog.
 	asking   chan struct{}
@@ -55,6 +58,9 @@ func Pack(a *agent.Agent, configured, requested Limits) *agent.Pack {
 }
 
 func (m *meter) limits() Limits {
+	if unmet := m.unmet.Load(); unmet != nil {
+		return *unmet
+	}
 	if own := chosen.Get(m.agent.Log()); own != nil {
 		return *own
 	}
@@ -72,6 +78,7 @@ func (m *meter) request(requested Limits) error {
 	if limits == m.limits() {
 		return nil
 	}
+	m.unmet.Store(&limits)
 	return m.choose(limits)
 }
 
@@ -79,7 +86,11 @@ func (m *meter) choose(limits Limits) error {
 	if err := limits.checkPrice(m.agent.Model()); err != nil {
 		return err
 	}
-	return chosen.Append(m.agent.Log(), &limits)
+	if err := chosen.Append(m.agent.Log(), &limits); err != nil {
+		return err
+	}
+	m.unmet.Store(nil)
+	return nil
 }
 
 func (l Limits) checkPrice(model *config.Model) error {

@@ -30,12 +30,13 @@ func (g *goal) nextRound() ticket { return ticket{g.ID, g.Revision, g.RoundsStar
 var errWithdrawn = errors.New("the round no longer fits the goal")
 
 // beforeSettle asks for the next round, once nothing else is outstanding.
-func (k *Keeper) beforeSettle(ctx context.Context, _ *agent.Run) (bool, error) {
+func (k *Keeper) beforeSettle(ctx context.Context, run *agent.Run) (bool, error) {
 	relapse, err := k.recheck(ctx)
 	if err != nil {
 		return false, err
 	}
-	if interrupted := k.awaitWork(ctx); interrupted || ctx.Err() != nil {
+	// A round that the user has just asked for does not wait for jobs.
+	if interrupted := k.awaitWork(ctx, run.Steps > 0); interrupted || ctx.Err() != nil {
 		return interrupted, ctx.Err()
 	}
 	k.mu.Lock()
@@ -66,12 +67,11 @@ func (k *Keeper) beforeSettle(ctx context.Context, _ *agent.Run) (bool, error) {
 	return false, err
 }
 
-// awaitWork waits for children, and for a while for jobs. It reports whether
-// input or a notice came meanwhile, which goes first.
-func (k *Keeper) awaitWork(ctx context.Context) (interrupted bool) {
+// awaitWork waits for children and, if patient, for a while for jobs. It reports
+// whether input or a notice came meanwhile, which goes first.
+func (k *Keeper) awaitWork(ctx context.Context, patient bool) (interrupted bool) {
 	patience := time.NewTimer(jobPatience)
 	defer patience.Stop()
-	patient := true
 	for {
 		changes := k.agent.Changes()
 		if !k.current().driven() {

@@ -15,15 +15,17 @@ import (
 	"github.com/pi-dsh/pi-dsh/tools/goal"
 )
 
-// idler is a model that never calls a tool, and notes what it was first asked, and when.
+// idler is a model that never calls a tool, and notes the first round and its time.
 type idler struct {
 	at    time.Time
 	asked string
 }
 
 func (m *idler) Stream(_ context.Context, req *llm.Request, _ func(llm.Delta)) (*llm.Message, error) {
-	if m.at.IsZero() {
-		m.at, m.asked = time.Now(), req.Messages[0].Content.Text()
+	for _, message := range req.Messages {
+		if asked := message.Content.Text(); m.at.IsZero() && strings.HasPrefix(asked, "<goal_round>") {
+			m.at, m.asked = time.Now(), asked
+		}
 	}
 	return &llm.Message{Role: llm.RoleAssistant, Content: llm.Text("Waiting."), StopReason: llm.StopDone}, nil
 }
@@ -34,12 +36,14 @@ func TestWhatDelaysARound(t *testing.T) {
 		work        agent.Work
 		lasts, want time.Duration
 		hinted      bool
+		resumed     bool
 	}{
-		"a server, by a minute":      {agent.Work{Kind: agent.WorkJob}, time.Hour, time.Minute, true},
-		"a short job, until it ends": {agent.Work{Kind: agent.WorkJob}, time.Second, time.Second, false},
-		"a child, until it ends":     {agent.Work{Kind: agent.WorkChild, Awaited: true}, time.Hour, time.Hour, false},
-		"a workflow, until it ends":  {agent.Work{Kind: agent.WorkJob, Awaited: true}, time.Hour, time.Hour, false},
-		"a handler, not at all":      {agent.Work{Kind: agent.WorkHandler, Awaited: true}, time.Hour, 0, false},
+		"a server, by a minute":      {agent.Work{Kind: agent.WorkJob}, time.Hour, time.Minute, true, false},
+		"a server, not on resuming":  {agent.Work{Kind: agent.WorkJob}, time.Hour, 0, true, true},
+		"a short job, until it ends": {agent.Work{Kind: agent.WorkJob}, time.Second, time.Second, false, false},
+		"a child, until it ends":     {agent.Work{Kind: agent.WorkChild, Awaited: true}, time.Hour, time.Hour, false, false},
+		"a workflow, until it ends":  {agent.Work{Kind: agent.WorkJob, Awaited: true}, time.Hour, time.Hour, false, false},
+		"a handler, not at all":      {agent.Work{Kind: agent.WorkHandler, Awaited: true}, time.Hour, 0, false, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -58,7 +62,11 @@ func TestWhatDelaysARound(t *testing.T) {
 				if err := keeper.Set("finish", ""); err != nil {
 					t.Fatal(err)
 				}
-				a.Wake()
+				if tt.resumed {
+					a.Wake()
+				} else if _, err := a.Submit(t.Context(), agent.Input{Content: llm.Text("go")}); err != nil {
+					t.Fatal(err)
+				}
 				if _, err := a.Wait(t.Context()); err != nil {
 					t.Fatal(err)
 				}

@@ -112,8 +112,15 @@ func (k *Keeper) change(edit func(*goal) error) (*goal, error) {
 	})
 }
 
-// Set replaces any goal with a new, armed one. It starts no run.
+// Set replaces any goal with a new, armed one, which is [Keeper.Unmet] until it is complete. It starts no run.
 func (k *Keeper) Set(objective, check string) error {
+	k.mu.Lock()
+	k.pursued = true
+	k.mu.Unlock()
+	return k.replace(objective, check)
+}
+
+func (k *Keeper) replace(objective, check string) error {
 	if agent.FindTool(k.agent.Tools(), "update_goal") == nil {
 		return errors.New("a goal cannot be completed while the update_goal tool is off; add it to --tools")
 	}

@@ -42,7 +42,7 @@ func (k *Keeper) run(args string) (string, error) {
 		objective, check, checked := strings.Cut(" "+args+" ", " --check ")
 		if check = unquote(check); checked && strings.TrimSpace(objective) == "" {
 			err = k.SetCheck(check)
-		} else if err = k.Set(unquote(objective), check); err == nil {
+		} else if err = k.replace(unquote(objective), check); err == nil {
 			return k.current().String() + "\nIt starts with your next message, or with /goal resume.", nil
 		}
 	}

@@ -50,6 +50,9 @@ func (d deadlines) limit(tool string) time.Duration {
 }
 
 func (d deadlines) clampWaits(_ context.Context, call *agent.Call) error {
+	if call.Tool.Detached {
+		return nil
+	}
 	most := longestWait
 	if limit := d.limit(call.Name); limit > 0 {
 		most = min(most, limit)

@@ -2,6 +2,7 @@ package control_test
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 
 	"github.com/pi-dsh/pi-dsh/config"
@@ -51,6 +52,20 @@ func TestAMoneyCapNeedsAPrice(t *testing.T) {
 	harness.Contains(t, w.Expect(2, "-p", "--budget-usd", "1", "go").Stderr, "known price")
 	w.Configure(`{"budgetUsd": 1}`)
 	harness.Contains(t, w.Expect(2, "-p", "go").Stderr, "known price")
+}
+
+func TestACapThatANewSessionRefusesStillBinds(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Always(Say("ok")), priced)
+	live := w.Open(app.Options{BudgetUSD: 1})
+	unpriced := *live.Session().Model()
+	unpriced.Cost = nil
+	w.Must(live.Session().SetModel(&unpriced))
+	harness.Contains(t, fmt.Sprint(live.NewSession(t.Context(), "", nil)), "known price")
+	live.Type("go")
+	harness.Contains(t, fmt.Sprint(live.Settle().Err), "known price")
+	live.Type("/budget off")
+	live.Prompt("go on")
 }
 
 func TestAServerThatReportsNoUsageCannotLiftACap(t *testing.T) {

@@ -63,6 +63,7 @@ func TestAGoalThatWasNeverWorkedOnIsNoSuccess(t *testing.T) {
 	w := harness.New(t, Always(Say("thinking")))
 	harness.Contains(t, w.Expect(2, "-p", "--goal", "finish", "--tools", "read,bash").Stderr, "update_goal")
 	harness.Contains(t, w.Expect(3, "-p", "--goal", "finish", "/budget tokens 900000").Stderr, "paused after 3 rounds")
+	harness.Contains(t, w.Expect(3, "-p", "--goal", "finish", "/new").Stderr, "active after 0 rounds")
 }
 
 func TestOnlyAClearAcceptanceCompletes(t *testing.T) {

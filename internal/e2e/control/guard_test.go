@@ -110,4 +110,6 @@ func TestAClampedWaitStaysAWholeNumber(t *testing.T) {
 	live.Session().Install(&agent.Pack{Name: "wait", Tools: []*agent.Tool{agent.NewTool("wait", "A tool.", agent.Harmless,
 		func(_ context.Context, _ *agent.Call, in wait) (wait, error) { return in, nil })}})
 	equal(t, "arguments", live.ToolOK("wait", args{"timeout": 100}), `{"timeout":90}`)
+	agent.FindTool(live.Session().Tools(), "wait").Detached = true
+	equal(t, "a detached tool's", live.ToolOK("wait", args{"timeout": 100}), `{"timeout":100}`)
 }

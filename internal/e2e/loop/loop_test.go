@@ -15,6 +15,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/harness"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	. "github.com/pi-dsh/pi-dsh/internal/modeltest"
+	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
 type args = map[string]any
@@ -214,6 +215,18 @@ func TestFaultyPacksCostOneCall(t *testing.T) {
 	}
 }
 
+func TestAPackThatCannotStartDoesNotKeepTheRestFromStarting(t *testing.T) {
+	t.Parallel()
+	a := agent.New(agent.Options{Log: session.New(session.Options{})})
+	defer a.Close()
+	started := false
+	a.Install(&agent.Pack{Name: "faulty", Start: func(context.Context) error { return errors.New("broken") }},
+		&agent.Pack{Name: "gate", Start: func(context.Context) error { started = true; return nil }})
+	if err := a.Start(t.Context()); err == nil || !started {
+		t.Errorf("Start = %v, and the later pack started: %v", err, started)
+	}
+}
+
 func TestASlowListenerGetsAllOfTheText(t *testing.T) {
 	t.Parallel()
 	reply := strings.Repeat("é0123456789", 200)
@@ -252,6 +265,25 @@ func TestAReplyCutAtTheOutputLimitIsNoSuccess(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Replies(Say("The answer is").Ending(FinishLength)))
 	harness.Contains(t, w.Expect(1, "-p", "go").Stderr, "output limit")
+}
+
+func TestCommandsThatNeedNoDialogWorkInPrintMode(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Always(Say("a reply")))
+	w.Write(w.AgentDir+"/prompts/copy.md", "my own template")
+	exit := w.Expect(0, "-p", "one", "/export first.jsonl", "/new", "/model scripted/"+OtherModelID, "/thinking off", "/reload", "/model", "/copy", "/resume first.jsonl", "/clone", "two")
+	harness.Contains(t, exit.Stdout, "Exported to "+w.Path("first.jsonl"), "scripted/"+OtherModelID+"\n")
+	requests := w.Model.Requests()
+	if len(requests) != 3 {
+		t.Fatalf("%d requests", len(requests))
+	}
+	harness.Contains(t, string(requests[1].Body), `"model":"`+OtherModelID+`"`)
+	if got := []string{requests[1].Messages[0].Text, requests[2].Messages[0].Text}; !slices.Equal(got, []string{"my own template", "one"}) {
+		t.Errorf("the conversations began with %q", got)
+	}
+	harness.Lacks(t, w.Read("first.jsonl"), `"two"`)
+	harness.Contains(t, w.Expect(2, "-p", "/login").Stderr, "needs the terminal interface")
+	harness.Contains(t, w.Expect(2, "-p", "/thinking hard").Stderr, "hard")
 }
 
 func TestRewindForkAndNew(t *testing.T) {
