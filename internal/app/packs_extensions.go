@@ -2,7 +2,6 @@ package app
 
 import (
 	"context"
-	"errors"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/extension"
@@ -36,24 +35,11 @@ func (s *Session) beforeLeave(ctx context.Context, why Transition) error {
 	case b == nil:
 		return nil
 	case why.Reason == Fork:
-		return cancelled(b.BeforeFork(ctx, why.Entry, why.At))
+		return b.BeforeFork(ctx, why.Entry, why.At)
 	default:
-		return cancelled(b.BeforeSwitch(ctx, why.forExtensions()))
+		return b.BeforeSwitch(ctx, why.forExtensions())
 	}
 }
-
-// cancelled makes an objection recognisable on both sides.
-func cancelled(err error) error {
-	if errors.Is(err, extension.ErrCancelled) {
-		return objection{}
-	}
-	return err
-}
-
-type objection struct{}
-
-func (objection) Error() string   { return ErrCancelled.Error() }
-func (objection) Unwrap() []error { return []error{ErrCancelled, extension.ErrCancelled} }
 
 func (n *Navigation) forExtensions() *extension.Navigation {
 	return &extension.Navigation{Target: n.Target, Summarise: n.Summarise, Instructions: n.Instructions, Label: n.Label, From: n.From, Left: n.Left, Summary: n.Summary}
@@ -67,7 +53,7 @@ func (s *Session) beforeNavigate(ctx context.Context, n *Navigation) error {
 	seen := n.forExtensions()
 	err := b.BeforeNavigate(ctx, seen)
 	n.Instructions, n.Label, n.Summary, n.Details = seen.Instructions, seen.Label, seen.Summary, seen.Details
-	return cancelled(err)
+	return err
 }
 
 func (s *Session) afterNavigate(ctx context.Context, n *Navigation) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/extension"
 	"github.com/pi-dsh/pi-dsh/internal/harness"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/modeltest"
@@ -130,7 +131,7 @@ func TestASwitchCanBeCancelled(t *testing.T) {
 	w := newWorld(t)
 	w.Sh("git init -q && touch unsaved")
 	live := open(w, example("dirty-repo-guard.ts"))
-	if err := live.NewSession(t.Context(), "", nil); !errors.Is(err, app.ErrCancelled) {
+	if err := live.NewSession(t.Context(), "", nil); !errors.Is(err, extension.ErrCancelled) {
 		t.Errorf("NewSession: %v", err)
 	}
 }

@@ -63,6 +63,16 @@ func TestProviders(t *testing.T) {
 	}
 }
 
+func TestAStalledProviderFailsTheRun(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.Write(".pi/settings.json", `{"httpIdleTimeoutMs": 200, "retry": {"enabled": false}}`)
+	w.Write("silent.ts", `
+		import { createAssistantMessageEventStream } from "@earendil-works/pi-ai";
+		export default (pi) => pi.registerProvider("own", { baseUrl: "unused", apiKey: "k", api: "own-api", models: [{ id: "silent" }], streamSimple: createAssistantMessageEventStream });`)
+	harness.Contains(t, w.Expect(1, "--approve", "-e", "silent.ts", "--model", "own/silent", "-p", "go").Stderr, "own stalled", "httpIdleTimeoutMs")
+}
+
 func TestProvidersThatPisLibraryServes(t *testing.T) {
 	t.Parallel()
 	for name, registration := range map[string]string{
