@@ -7,27 +7,21 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 )
 
 const (
 	typeAPIKey = "api_key"
 	typeOAuth  = "oauth"
-
-	keyCommandTimeout = 10 * time.Second
 )
 
 // storedCredential is one entry of auth.json.
 type storedCredential struct {
-	Type string            `json:"type" enum:"api_key,oauth"`
-	Key  string            `json:"key"`
-	Env  map[string]string `json:"env"`
+	Type string      `json:"type" enum:"api_key,oauth"`
+	Key  string      `json:"key"`
+	Env  environment `json:"env"`
 }
 
 func (c *Catalog) authPath() string { return filepath.Join(c.agentDir, "auth.json") }
@@ -88,16 +82,12 @@ func (c *Catalog) runKey(p *provider) string {
 	return c.runKeys[p.id]
 }
 
-func (p *provider) getenv(name string) string {
-	return strings.TrimSpace(cmp.Or(p.stored.Env[name], os.Getenv(name)))
-}
-
 // bearerToken is how gateways in front of Anthropic are usually given their token.
 func (p *provider) bearerToken() string {
 	if p.id != "anthropic" {
 		return ""
 	}
-	return p.getenv("ANTHROPIC_AUTH_TOKEN")
+	return p.stored.Env.get("ANTHROPIC_AUTH_TOKEN")
 }
 
 // missingKey says why the provider has no credentials, without running any command.
@@ -106,13 +96,13 @@ func (c *Catalog) missingKey(p *provider) error {
 		return nil
 	}
 	if setting := cmp.Or(p.stored.Key, p.entry.APIKey); setting != "" {
-		if _, err := p.interpolate(setting); err != nil && !strings.HasPrefix(setting, "!") {
+		if _, err := p.stored.Env.interpolate(setting); err != nil && !strings.HasPrefix(setting, "!") {
 			return fmt.Errorf("the API key of %s %w", p.id, err)
 		}
 		return nil
 	}
 	switch {
-	case p.getenv(p.builtin.keyVariable) != "" || p.bearerToken() != "":
+	case p.stored.Env.get(p.builtin.keyVariable) != "" || p.bearerToken() != "":
 		return nil
 	case p.stored.Type == typeOAuth || len(p.entry.OAuth) > 0:
 		return fmt.Errorf("%s is set up for subscription sign-in (OAuth), which pi-dsh does not have; give it an API key with %s", p.id, p.keyAdvice())
@@ -128,7 +118,7 @@ func (p *provider) keyAdvice() string {
 
 // ready reports whether the provider is set up. A local server counts once something points at it.
 func (c *Catalog) ready(p *provider) bool {
-	if p.builtin.urlVariable != "" && p.getenv(p.builtin.urlVariable)+p.entry.BaseURL+p.stored.Type == "" && len(p.stated) == 0 {
+	if p.builtin.urlVariable != "" && p.stored.Env.get(p.builtin.urlVariable)+p.entry.BaseURL+p.stored.Type == "" && len(p.stated) == 0 {
 		return false
 	}
 	return p.problem == nil && c.missingKey(p) == nil
@@ -169,7 +159,7 @@ func (c *Catalog) Credentials(ctx context.Context, m *Model) (Credentials, error
 	}
 	for _, settings := range []map[string]string{p.entry.Headers, m.headers} {
 		for _, name := range slices.Sorted(maps.Keys(settings)) {
-			if headers[name], err = p.resolve(ctx, settings[name]); err != nil {
+			if headers[name], err = p.stored.Env.resolve(ctx, settings[name]); err != nil {
 				return Credentials{}, fmt.Errorf("header %s of %s %w", name, p.id, err)
 			}
 		}
@@ -185,10 +175,10 @@ func (c *Catalog) key(ctx context.Context, p *provider) (string, error) {
 		return key, nil
 	}
 	if p.stored.Key == "" && p.entry.APIKey == "" {
-		return p.getenv(p.builtin.keyVariable), nil
+		return p.stored.Env.get(p.builtin.keyVariable), nil
 	}
 	if !strings.HasPrefix(p.stored.Key, "!") {
-		return p.resolve(ctx, cmp.Or(p.stored.Key, p.entry.APIKey))
+		return p.stored.Env.resolve(ctx, cmp.Or(p.stored.Key, p.entry.APIKey))
 	}
 	// As in Pi, a command in auth.json runs once and one in models.json for every request.
 	c.mu.Lock()
@@ -197,57 +187,11 @@ func (c *Catalog) key(ctx context.Context, p *provider) (string, error) {
 	if cached {
 		return key, nil
 	}
-	key, err := p.resolve(ctx, p.stored.Key)
+	key, err := p.stored.Env.resolve(ctx, p.stored.Key)
 	if err == nil {
 		c.mu.Lock()
 		c.commands[p.stored.Key] = key
 		c.mu.Unlock()
 	}
 	return key, err
-}
-
-// resolve reads a value that is a literal, has $VARIABLES in it, or is a !command.
-// Its errors complete a sentence, and quote neither the command nor its output.
-func (p *provider) resolve(ctx context.Context, setting string) (string, error) {
-	script, isCommand := strings.CutPrefix(setting, "!")
-	if !isCommand {
-		return p.interpolate(setting)
-	}
-	ctx, cancel := context.WithTimeout(ctx, keyCommandTimeout)
-	defer cancel()
-	command := exec.CommandContext(ctx, "/bin/sh", "-c", script)
-	command.WaitDelay = 100 * time.Millisecond
-	output, err := command.Output()
-	value := strings.TrimSpace(string(output))
-	switch {
-	case ctx.Err() != nil:
-		return "", fmt.Errorf("comes from a command that did not finish: %w", ctx.Err())
-	case err != nil && !errors.Is(err, exec.ErrWaitDelay):
-		return "", fmt.Errorf("comes from a command that failed: %w", err)
-	case value == "":
-		return "", errors.New("comes from a command that printed nothing")
-	}
-	return value, nil
-}
-
-var variablePattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`\$(?:[$!]|[A-Za-z_]\w*|\{[A-Za-z_]\w*\})`)
-})
-
-func (p *provider) interpolate(setting string) (value string, err error) {
-	if !strings.Contains(setting, "$") {
-		return strings.TrimSpace(setting), nil
-	}
-	value = variablePattern().ReplaceAllStringFunc(setting, func(reference string) string {
-		name := strings.Trim(reference[1:], "{}")
-		if name == "$" || name == "!" {
-			return name
-		}
-		found := p.getenv(name)
-		if found == "" {
-			err = fmt.Errorf("needs the environment variable %s, which is not set", name)
-		}
-		return found
-	})
-	return strings.TrimSpace(value), err
 }

@@ -54,7 +54,7 @@ func (p *provider) build(source string, entry json.RawMessage, embedded func() [
 		if p.builtin.catalogID != "" {
 			listed = p.builtin.catalogModels(embedded())
 		} else if p.builtin.urlVariable != "" && len(p.stated) == 0 {
-			listed = servedModels(p.baseURL(), cmp.Or(p.stored.Key, p.getenv(p.builtin.keyVariable)))
+			listed = servedModels(p.baseURL(), cmp.Or(p.stored.Key, p.stored.Env.get(p.builtin.keyVariable)))
 		}
 		models := slices.Clone(p.stated)
 		for _, m := range listed {
@@ -166,7 +166,7 @@ func (p *provider) guess(id string) *Model {
 
 func (p *provider) baseURL() string {
 	if p.entry.BaseURL == "" && p.builtin.urlVariable != "" {
-		return localURL(p.getenv(p.builtin.urlVariable), p.builtin.baseURL)
+		return localURL(p.stored.Env.get(p.builtin.urlVariable), p.builtin.baseURL)
 	}
 	return cmp.Or(p.entry.BaseURL, p.builtin.baseURL)
 }

@@ -64,36 +64,14 @@ type ResourceSettings struct {
 	Prompts    []string          `json:"prompts"`
 }
 
-// CompactionSettings say when history is summarised and how much of it stays.
+// CompactionSettings say whether history is summarised without being asked.
 type CompactionSettings struct {
-	Enabled          bool                          `json:"enabled"`
-	ReserveTokens    int                           `json:"reserveTokens" min:"0"`
-	KeepRecentTokens int                           `json:"keepRecentTokens" min:"0"`
-	ModelOverrides   map[string]CompactionOverride `json:"modelOverrides"`
-}
-
-// CompactionOverride replaces token counts for one model.
-type CompactionOverride struct {
-	ReserveTokens    *int `json:"reserveTokens" min:"0"`
-	KeepRecentTokens *int `json:"keepRecentTokens" min:"0"`
-}
-
-// For returns the settings with the model's overrides applied.
-func (c CompactionSettings) For(m *Model) CompactionSettings {
-	override := c.ModelOverrides[m.Route()]
-	if override.ReserveTokens != nil {
-		c.ReserveTokens = *override.ReserveTokens
-	}
-	if override.KeepRecentTokens != nil {
-		c.KeepRecentTokens = *override.KeepRecentTokens
-	}
-	return c
+	Enabled bool `json:"enabled"`
 }
 
 // BranchSummarySettings govern the summary of a branch that is left.
 type BranchSummarySettings struct {
-	ReserveTokens int  `json:"reserveTokens" min:"0"`
-	SkipPrompt    bool `json:"skipPrompt"`
+	SkipPrompt bool `json:"skipPrompt"`
 }
 
 // RetrySettings bound the retries of a failed request.
@@ -115,8 +93,7 @@ func DefaultSettings() *Settings {
 		DefaultThinkingLevel: ThinkingMedium,
 		SteeringMode:         "one-at-a-time",
 		FollowUpMode:         "one-at-a-time",
-		Compaction:           CompactionSettings{Enabled: true, ReserveTokens: 16384, KeepRecentTokens: 20000},
-		BranchSummary:        BranchSummarySettings{ReserveTokens: 16384},
+		Compaction:           CompactionSettings{Enabled: true},
 		Retry:                RetrySettings{Enabled: true, MaxRetries: 3, BaseDelay: 2000, MaxDelay: 60000},
 		HTTPIdleTimeout:      300000,
 		DoubleEscapeAction:   "tree",

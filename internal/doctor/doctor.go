@@ -21,6 +21,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/sandbox"
+	"github.com/pi-dsh/pi-dsh/tools/mcp"
 )
 
 // Status says how much a finding matters.
@@ -95,7 +96,8 @@ func (e *examination) checkFiles(agentDir string) (usable bool) {
 			e.add(Problem, "config", "%v", err)
 		}
 	}
-	e.warn(slices.Concat(configWarnings, catalogWarnings))
+	_, serverWarnings := mcp.Load(filepath.Join(agentDir, "mcp.json"))
+	e.warn(slices.Concat(configWarnings, catalogWarnings, serverWarnings))
 	return errors.Join(configErr, catalogErr, overridesErr) == nil
 }
 
