@@ -101,6 +101,9 @@ func (s *server) call(ctx context.Context, request *sdk.CallToolRequest) (*sdk.C
 	if token := request.Params.GetProgressToken(); token != nil {
 		beating.Go(func() { beat(ctx, request.Session, token) })
 	}
+	if string(request.Params.Arguments) == "null" {
+		request.Params.Arguments = nil
+	}
 	result := s.session.CallAsModel(ctx, request.Params.Name, request.Params.Arguments)
 	answer := &sdk.CallToolResult{IsError: result.IsError, Content: []sdk.Content{&sdk.TextContent{Text: result.Content.Text()}}}
 	for _, picture := range result.Content.Only(llm.BlockImage) {

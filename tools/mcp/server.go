@@ -182,6 +182,8 @@ func (s *server) ready(ctx context.Context) (*link, error) {
 	switch now := s.await(ctx); {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
+	case s.client.life.Err() != nil:
+		return nil, fmt.Errorf("the MCP server %s has been disconnected, so nothing was run", s.Name)
 	case now.phase != connected:
 		return nil, fmt.Errorf("the MCP server %s is not connected (%s), so nothing was run", s.Name, now)
 	default:

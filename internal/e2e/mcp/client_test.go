@@ -94,7 +94,7 @@ func TestALiveServer(t *testing.T) {
 	if got := mcpTools(w.Model.Last()); len(got) != 10 || slices.Contains(got, "tool_search") {
 		t.Errorf("declared: %q", got)
 	}
-	live.ToolFails("mcp__n__delete_all", nil, "the notes are locked")
+	live.ToolFails("mcp__n__delete_all", args{}, "the notes are locked")
 	live.ToolFails("mcp__n__echo", args{"text": []int{1}}, "invalid arguments")
 	if content := live.Tool("mcp__n__draw", args{}).Content; len(content) != 2 || content[1].MimeType != "image/png" {
 		t.Errorf("a picture gave %+v", content)
@@ -136,7 +136,6 @@ func TestHTTP(t *testing.T) {
 	web := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
 		switch {
 		case r.URL.Path == "/stuck":
-			_ = http.NewResponseController(out).EnableFullDuplex()
 			<-t.Context().Done()
 		case r.Header.Get("Authorization") != "Bearer letmein":
 			http.Error(out, "who are you", http.StatusUnauthorized)

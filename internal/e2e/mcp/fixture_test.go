@@ -25,11 +25,7 @@ const serveArgument = "serve-notes"
 // TestMain lets the test binary be the server that the tests configure.
 func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && os.Args[1] == serveArgument {
-		var opts sdk.ServerOptions
-		opts.SupportedProtocolVersions = os.Args[2:]
-		if len(opts.SupportedProtocolVersions) == 0 {
-			opts.SupportedProtocolVersions = nil
-		}
+		opts := sdk.ServerOptions{SupportedProtocolVersions: append([]string(nil), os.Args[2:]...)}
 		_ = notesServer(opts).Run(context.Background(), &sdk.StdioTransport{})
 		return
 	}

@@ -67,7 +67,7 @@ func TestServesWithoutAModelUnderTheSandbox(t *testing.T) {
 	harness.Contains(t, c.call("bash", args{"command": "touch made"}), "Read-only")
 	harness.Contains(t, c.call("bash", args{}), "invalid arguments")
 	harness.Contains(t, c.call("subagent", args{"task": "think"}), "Error", "model")
-	harness.Contains(t, c.call("wait_for_notices", args{}), "Nothing is running")
+	harness.Contains(t, c.call("wait_for_notices", nil), "Nothing is running")
 	if w.Exists("made") || w.Exists("started") {
 		t.Error("it wrote outside the sandbox, or started an MCP server")
 	}
