@@ -118,8 +118,9 @@ func (k *Keeper) beforeStep(ctx context.Context, step *agent.Step) error {
 	due := k.due
 	k.due, k.pursued = nil, k.pursued || k.current().driven()
 	if step.HasUserInput() {
-		k.human, k.round, k.proven = true, nil, ""
+		k.human, k.round, k.proven = !k.given, nil, ""
 	}
+	k.given = false
 	k.mu.Unlock()
 	if due == nil || len(step.Inputs) > 0 || len(k.agent.Queued()) > 0 {
 		return nil

@@ -69,6 +69,7 @@ type Keeper struct {
 	due     *dueRound // a round that was asked for and has not started
 	round   *tally    // the round under way
 	pursued bool      // a goal was being driven at some time in this process
+	given   bool      // Set has been called, and no step has begun since
 	proven  string    // the goal that was completed since the user last spoke
 	touched bool      // something may have changed since its check passed
 }
@@ -112,10 +113,11 @@ func (k *Keeper) change(edit func(*goal) error) (*goal, error) {
 	})
 }
 
-// Set replaces any goal with a new, armed one, which is [Keeper.Unmet] until it is complete. It starts no run.
+// Set replaces any goal with a new, armed one, which is [Keeper.Unmet] until it is complete.
+// It starts no run, and a prompt that does is no leave for the model to change the goal.
 func (k *Keeper) Set(objective, check string) error {
 	k.mu.Lock()
-	k.pursued = true
+	k.pursued, k.given = true, true
 	k.mu.Unlock()
 	return k.replace(objective, check)
 }

@@ -148,11 +148,15 @@ func TestTheModelCannotEscapeItsGoal(t *testing.T) {
 		create, func() Reply { return update(w, "edit", "objective", "less") }, func() Reply { return update(w, "pause") },
 		just(Call("update_goal", args{"goal_id": "wrong", "revision": 1, "action": "complete"})), just(Fail(400, "enough")),
 	))
-	w.Expect(1, "-p", "--goal", "finish", "--check", "make test", "go")
+	w.Expect(1, "-p", "/goal finish --check make test", "go")
 	results := allResults(w.Model.Last())
 	equal(t, "refusals", strings.Count(results, "needs a request from the user"), 3)
 	harness.Contains(t, results, "at revision 1; call again")
 	equal(t, "goal", lastState(w, "pi-dsh/goal").Get("[check,status,armed]").Raw, `["make test","active",false]`)
+
+	w = harness.New(t, Replies(create(), Fail(400, "enough")))
+	w.Expect(1, "-p", "--goal", "finish", "go")
+	equal(t, "the objective given with a prompt", lastState(w, "pi-dsh/goal").Get("objective").Str, "finish")
 }
 
 func TestStoppingARoundPausesAndAKillDoesNot(t *testing.T) {
