@@ -8,9 +8,6 @@ import (
 	"sync"
 )
 
-// ErrNobodyToAsk is what an Approver returns when no person can be reached.
-var ErrNobodyToAsk = errors.New("nobody to ask")
-
 // Sandbox holds one agent's standing mode and workspace. It is safe for
 // concurrent use.
 type Sandbox struct {
@@ -94,14 +91,13 @@ func (s *Sandbox) Wrap(policy Policy, argv []string) ([]string, error) {
 
 // Request describes one call that is about to run a command or program.
 type Request struct {
-	Command       string // shown to the person who approves, unless the Approver shows it itself
 	Permissions   string // the mode asked for; empty means the standing mode
 	Justification string
 	ReadOnly      bool // the call must not write, whatever the standing mode
 }
 
-// Approver asks a person a yes-or-no question. A nil Approver means that there
-// is nobody to ask.
+// Approver asks a person a yes-or-no question, and shows them the command. A nil
+// Approver means that there is nobody to ask.
 type Approver func(ctx context.Context, title, detail string) (bool, error)
 
 // Decide returns the mode for one call. An equal or narrower mode simply
@@ -127,7 +123,7 @@ func (s *Sandbox) Decide(ctx context.Context, req Request, approve Approver) (Mo
 		if unavailable == nil {
 			return ReadOnly, nil
 		}
-		detail := req.Command + "\n\nIt should only read, but no sandbox is available to enforce that."
+		detail := "It should only read, but no sandbox is available to enforce that."
 		if err := ask(ctx, approve, "Run this command unconfined?", detail); err != nil {
 			return "", fmt.Errorf("this command must be read-only and cannot be confined; %w. %w", err, unavailable)
 		}
@@ -138,16 +134,16 @@ func (s *Sandbox) Decide(ctx context.Context, req Request, approve Approver) (Mo
 		return "", fmt.Errorf("%s is wider than the standing mode %s, so nothing ran; add a justification for the user to approve", mode, allowed)
 	}
 	title := fmt.Sprintf("Allow %s for this one call?", mode)
-	if err := ask(ctx, approve, title, req.Command+"\n\nReason given: "+req.Justification); err != nil {
+	if err := ask(ctx, approve, title, "Reason given: "+req.Justification); err != nil {
 		return "", fmt.Errorf("%s was not granted: %w. Work within %s, or tell the user what you need", mode, err, allowed)
 	}
 	return mode, nil
 }
 
 func ask(ctx context.Context, approve Approver, title, detail string) error {
-	approved, err := false, ErrNobodyToAsk
+	approved, err := false, errors.New("there is nobody to ask")
 	if approve != nil {
-		approved, err = approve(ctx, title, strings.TrimSpace(detail))
+		approved, err = approve(ctx, title, detail)
 	}
 	switch {
 	case err != nil:

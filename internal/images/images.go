@@ -39,9 +39,6 @@ const (
 	BMP  = "image/bmp"
 )
 
-// ErrNotImage reports bytes without the signature of a known image type.
-var ErrNotImage = errors.New("its content is not a PNG, JPEG, GIF, WebP or BMP image")
-
 // Type returns the MIME type of the image that starts with head, or "".
 func Type(head []byte) string {
 	switch mime := http.DetectContentType(head); mime {
@@ -75,23 +72,25 @@ func (i Image) Describe() string {
 // Prepare checks that data is a whole image and fits it into 2000×2000 pixels
 // and 4.5 MiB. One that fits already keeps its bytes, unless it is a bitmap,
 // which no provider takes. Errors read well after "cannot attach <name>: ".
-func Prepare(data []byte) (Image, error) {
+func Prepare(data []byte) (Image, error) { return prepare(data, maxEncoded) }
+
+func prepare(data []byte, room budget) (Image, error) {
 	mime := Type(data)
 	if mime == "" {
-		return Image{}, ErrNotImage
+		return Image{}, errors.New("its content is not a PNG, JPEG, GIF, WebP or BMP image")
 	}
 	picture, err := decode(data, mime)
 	if err != nil {
 		return Image{}, err
 	}
 	original := picture.Bounds().Size()
-	if mime != BMP && max(original.X, original.Y) <= maxSide && fits(data) {
+	if mime != BMP && max(original.X, original.Y) <= maxSide && room.fits(data) {
 		return Image{block(data, mime), original, original}, nil
 	}
 	for side := maxSide; ; side = side * 3 / 4 {
 		small := imaging.Fit(picture, side, side, imaging.CatmullRom)
-		data, mime, err := encode(small, mime != JPEG)
-		if err != nil || fits(data) {
+		data, mime, err := encode(small, mime != JPEG, room)
+		if err != nil || room.fits(data) {
 			return Image{block(data, mime), small.Bounds().Size(), original}, err
 		}
 	}
@@ -117,10 +116,10 @@ func decode(data []byte, mime string) (image.Image, error) {
 }
 
 // encode prefers PNG for what was lossless, because that keeps a screenshot's text sharp.
-func encode(picture *image.NRGBA, lossless bool) ([]byte, string, error) {
+func encode(picture *image.NRGBA, lossless bool, room budget) ([]byte, string, error) {
 	var out bytes.Buffer
 	if lossless {
-		if err := imaging.Encode(&out, picture, imaging.PNG); err != nil || fits(out.Bytes()) {
+		if err := imaging.Encode(&out, picture, imaging.PNG); err != nil || room.fits(out.Bytes()) {
 			return out.Bytes(), PNG, err
 		}
 		out.Reset()
@@ -133,7 +132,10 @@ func encode(picture *image.NRGBA, lossless bool) ([]byte, string, error) {
 	return out.Bytes(), JPEG, err
 }
 
-func fits(data []byte) bool { return base64.StdEncoding.EncodedLen(len(data)) <= maxEncoded }
+// budget is a size in bytes of base64.
+type budget int
+
+func (b budget) fits(data []byte) bool { return base64.StdEncoding.EncodedLen(len(data)) <= int(b) }
 
 func block(data []byte, mime string) llm.Block {
 	return llm.Block{Type: llm.BlockImage, MimeType: mime, Data: base64.StdEncoding.EncodeToString(data)}

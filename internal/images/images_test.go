@@ -35,7 +35,8 @@ func rotated(jpeg []byte) []byte {
 }
 
 func TestPrepare(t *testing.T) {
-	noise := image.NewNRGBA(image.Rect(0, 0, 1000, 1000))
+	const room = 40_000
+	noise := image.NewNRGBA(image.Rect(0, 0, 100, 100))
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise.Pix)
 	webp, _ := base64.StdEncoding.DecodeString("UklGRhoAAABXRUJQVlA4TA0AAAAvAAAAEAcQERGIiP4HAA==")
 	for _, tt := range []struct {
@@ -48,18 +49,18 @@ func TestPrepare(t *testing.T) {
 		{"small GIF", "image/gif, 3x2", plain(t, 3, 2, imaging.GIF), true},
 		{"small WebP", "image/webp, 1x1", webp, true},
 		{"bitmap is converted", "image/png, 3x2", plain(t, 3, 2, imaging.BMP), false},
-		{"wide image is shrunk", "image/png, 2000x10, shrunk from 4000x20", plain(t, 4000, 20, imaging.PNG), false},
+		{"wide image is shrunk", "image/png, 2000x2, shrunk from 4000x4", plain(t, 4000, 4, imaging.PNG), false},
 		{"a sliver keeps one row", "image/png, 2000x1, shrunk from 9000x1", plain(t, 9000, 1, imaging.PNG), false},
-		{"photo stays upright", "image/jpeg, 10x2000, shrunk from 20x4000", rotated(plain(t, 4000, 20, imaging.JPEG)), false},
-		{"heavy image is compressed", "image/jpeg, 1000x1000", encoded(t, noise, imaging.PNG), false},
+		{"photo stays upright", "image/jpeg, 2x2000, shrunk from 4x4000", rotated(plain(t, 4000, 4, imaging.JPEG)), false},
+		{"heavy image is compressed", "image/jpeg, 100x100", encoded(t, noise, imaging.PNG), false},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
-			got, err := Prepare(tt.data)
+			got, err := prepare(tt.data, room)
 			if err != nil || got.Describe() != tt.want {
 				t.Fatalf("got %q, %v; want %q", got.Describe(), err, tt.want)
 			}
 			sent, _ := base64.StdEncoding.DecodeString(got.Block.Data)
-			if Type(sent) != got.Block.MimeType || len(got.Block.Data) > maxEncoded || bytes.Equal(sent, tt.data) != tt.untouched {
+			if Type(sent) != got.Block.MimeType || len(got.Block.Data) > room || bytes.Equal(sent, tt.data) != tt.untouched {
 				t.Errorf("attached %d bytes of %s as %s", len(sent), Type(sent), got.Block.MimeType)
 			}
 		})

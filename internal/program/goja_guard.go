@@ -10,8 +10,8 @@ import (
 	"github.com/dop251/goja"
 )
 
-// SyncTimeoutCode is the Code of a failure for passing [Limits.SyncTimeout].
-const SyncTimeoutCode = "SYNC_TIMEOUT"
+// syncTimeoutCode is the Code of a failure for passing [Limits.SyncTimeout].
+const syncTimeoutCode = "SYNC_TIMEOUT"
 
 const (
 	guardInterval = 5 * time.Millisecond
@@ -59,7 +59,7 @@ func (g *guard) watch() {
 		}
 		if g.limit > 0 && time.Since(*since) > g.limit {
 			failure := failf(Timeout, "the script computed for %d ms without waiting for anything", g.limit.Milliseconds())
-			failure.Code = SyncTimeoutCode
+			failure.Code = syncTimeoutCode
 			g.stop(*failure)
 		}
 		g.timer.Reset(guardInterval)

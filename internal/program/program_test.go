@@ -240,7 +240,7 @@ func TestSyncTimeoutHoldsAfterAnAwaitToo(t *testing.T) {
 	t.Parallel()
 	req := request(t, JS, "await tools.echo()\nfor (;;) await null")
 	req.Limits.SyncTimeout = 300 * time.Millisecond
-	if got := Run(t.Context(), req); got.Failure == nil || got.Failure.Code != SyncTimeoutCode {
+	if got := Run(t.Context(), req); got.Failure == nil || got.Failure.Code != syncTimeoutCode {
 		t.Errorf("got %+v", got)
 	}
 }

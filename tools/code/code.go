@@ -91,6 +91,9 @@ func (r *runner) summary() string {
 	return summary
 }
 
+// writesItself is false for a backend that changes things only through calls, which are confined one by one.
+func writesItself(b program.Backend) bool { return b == program.Node || b == program.Python }
+
 // decideMode settles the sandbox mode before any deadline starts, since it may ask a person.
 func (r *runner) decideMode(ctx context.Context, call *agent.Call) error {
 	in, err := agent.Args[runArgs](call)
@@ -104,8 +107,7 @@ func (r *runner) decideMode(ctx context.Context, call *agent.Call) error {
 	}
 	call.Approved, err = r.Sandbox.Decide(ctx, sandbox.Request{
 		Permissions: in.Permissions, Justification: in.Justification,
-		// The other backends can change things only through calls, which inherit ReadOnly.
-		ReadOnly: call.ReadOnly && (in.Backend == program.Node || in.Backend == program.Python),
+		ReadOnly: call.ReadOnly && writesItself(in.Backend),
 	}, func(ctx context.Context, title, detail string) (bool, error) {
 		answer, err := call.Ask(ctx, agent.Question{Kind: agent.Confirm, Title: title, Detail: detail, Command: in.Code})
 		return answer.OK, err
@@ -134,8 +136,12 @@ func (r *runner) run(ctx context.Context, call *agent.Call, in runArgs) (agent.R
 	live.stop()
 
 	images, leftOut := calls.images()
+	said := report(outcome, leftOut)
+	if writesItself(req.Backend) && req.Mode != sandbox.FullAccess && !call.ReadOnly && sandbox.LooksDenied(said) {
+		said += fmt.Sprintf("\n[sandbox: this ran under %s, which may have denied a write. If it is needed, rerun with a wider sandbox_permissions and a justification]", req.Mode)
+	}
 	result := agent.Result{
-		Content: append(llm.Text(report(outcome, leftOut)), images...), Usage: calls.usage,
+		Content: append(llm.Text(said), images...), Usage: calls.usage,
 		Details: details{Backend: req.Backend, Calls: calls.started, Failure: outcome.Failure}, IsError: outcome.Failure != nil,
 	}
 	return result, nil

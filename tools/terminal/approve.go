@@ -48,3 +48,15 @@ func refuseUnknownArguments(call *agent.Call) error {
 	}
 	return nil
 }
+
+// denialNotes says how to ask for more, if output looks like the sandbox's doing.
+func denialNotes(call *agent.Call, mode sandbox.Mode, output string) []string {
+	if mode == sandbox.FullAccess || !sandbox.LooksDenied(output) {
+		return nil
+	}
+	note := fmt.Sprintf("sandbox: this ran under %s, which may have denied a write", mode)
+	if !call.ReadOnly {
+		note += ". If it is needed, use bash with a wider sandbox_permissions and a justification"
+	}
+	return []string{note}
+}

@@ -123,8 +123,8 @@ func (p *persistent) run(ctx context.Context, call *agent.Call, in persistentArg
 	case result.Ended:
 		notes = append(notes, "[the shell exited; "+stateLost+"]")
 	}
-	if mode != sandbox.FullAccess && sandbox.LooksDenied(output) {
-		notes = append(notes, fmt.Sprintf("[sandbox: this ran under %s, which may have denied a write. If that is needed, tell the user]", mode))
+	for _, note := range denialNotes(call, mode, output) {
+		notes = append(notes, "["+note+"]")
 	}
 	lines := append([]string{fmt.Sprintf("[exit code: %d]", result.ExitCode)}, notes...)
 	if output != "" {

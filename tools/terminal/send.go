@@ -83,6 +83,7 @@ func (p pack) send(ctx context.Context, call *agent.Call, in sendArgs) (reading,
 	}
 	r := readFrom(t, false)
 	r.Matched, r.TimedOut = outcome.Matched, outcome.TimedOut
+	r.notes = append(r.notes, denialNotes(call, t.Info().Mode, r.Output)...)
 	switch {
 	case pattern != nil && outcome.TimedOut:
 		r.notes = append(r.notes, fmt.Sprintf("wait_for did not match within %s", timeout))

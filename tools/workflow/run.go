@@ -154,7 +154,7 @@ func (r *run) report(outcome program.Outcome, end string, total tally) string {
 	add(true, ".")
 	add(dropped > 0, "\n%s threw and became null (the first: %s).", text.Count(dropped, "item"), itemFailure)
 	add(outcome.Unfinished > 0 && outcome.Failure == nil, "\nThe script did not await %s, which it left unfinished.", text.Count(outcome.Unfinished, "agent"))
-	add(outcome.Failure != nil || total.failed > 0, "\nresume_from: %q runs it again, and pays only for unfinished agents.", r.id)
+	add(outcome.Failure != nil && r.started+total.reused > 0 || total.failed > 0, "\nresume_from: %q runs it again, and pays only for unfinished agents.", r.id)
 	if outcome.Failure != nil {
 		logs := strings.TrimSpace(r.progress.printed() + "\n" + outcome.Stderr)
 		add(logs != "", "\nLogs so far:\n%s", logs)

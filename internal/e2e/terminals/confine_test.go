@@ -31,8 +31,8 @@ func TestShellsAreConfined(t *testing.T) {
 		outside := filepath.Join(w.AgentDir, "escaped")
 		harness.Contains(t, live.ToolOK("terminal_open", args{"durable": durable}), "workspace-write")
 		defer live.ToolOK("terminal_close", first)
-		harness.Contains(t, live.ToolOK("terminal_send", typing("touch typed "+outside, prompt)), "[exit code: 1]")
-		harness.Contains(t, live.ToolOK("bash_persistent", args{"command": "touch run " + outside}), "[exit code: 1]")
+		harness.Contains(t, live.ToolOK("terminal_send", typing("touch typed "+outside, prompt)), "exit code: 1]", "sandbox_permissions")
+		harness.Contains(t, live.ToolOK("bash_persistent", args{"command": "touch run " + outside}), "[exit code: 1]", "sandbox_permissions")
 		if durable {
 			socket := gjson.Get(w.Read(filepath.Join(w.StateDir, "terminals", live.Session().ID(), "term-1.json")), "tmuxSocket").Str
 			list := fmt.Sprintf("tmux -S %s list-sessions", socket)
@@ -61,7 +61,7 @@ func TestTerminalsUnderEachRunner(t *testing.T) {
 				results := drive(w, durable,
 					typing("touch inside "+outside, prompt), typing("echo $((6 * 7)); sleep 600", "^42$"), pressing(prompt, "Ctrl-C"),
 					typing("sh -c 'exit 3'", prompt))
-				harness.Contains(t, results[0], denial, "[exit code: 1]")
+				harness.Contains(t, results[0], denial, "exit code: 1]")
 				harness.Contains(t, results[2], "[exit code: 130]")
 				harness.Contains(t, results[3], "[exit code: 3]")
 				if !w.Exists("inside") || w.Exists(outside) {
@@ -91,7 +91,7 @@ func TestUnconfinedShellsAreOutOfReachOnceCallsAreReadOnly(t *testing.T) {
 			live.ToolOK("terminal_read", first)
 			harness.Contains(t, live.ToolOK("bash_persistent", args{"command": "touch changed"}), "[exit code: 1]", "shell for read-only")
 			harness.Contains(t, live.ToolOK("terminal_open", args{}), "read-only")
-			harness.Contains(t, live.ToolOK("terminal_send", with(typing("touch changed", prompt), "terminal_id", "term-2")), "[exit code: 1]")
+			harness.Contains(t, live.ToolOK("terminal_send", with(typing("touch changed", prompt), "terminal_id", "term-2")), "exit code: 1]")
 			live.ToolOK("terminal_close", args{"terminal_id": "term-2"})
 			if w.Exists("changed") {
 				t.Error("a file was made")
