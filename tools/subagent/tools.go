@@ -129,7 +129,8 @@ func (c *Children) childTools(self subagents.Record) []*agent.Tool {
 
 func forModelOnly(tools []*agent.Tool) []*agent.Tool {
 	for _, t := range tools {
-		t.ForModelOnly()
+		// Apart from a wait, a timeout here is a child's, which may be hours.
+		t.ForModelOnly().Detached = t.Name != "wait_agent"
 	}
 	return tools
 }

@@ -85,6 +85,7 @@ const updateDescription = "Change a task, giving the revision that you last read
 // Pack gives the lead spawn_teammate, the board's tools and its widget.
 func (t *Team) Pack() *agent.Pack {
 	spawn := agent.NewTool("spawn_teammate", "Start a named subagent that shares the task board and can message other teammates.", agent.RunsCommands, t.spawn).ForModelOnly()
+	spawn.Detached = true
 	update := agent.NewTool("team_task_update", updateDescription, agent.Harmless, func(_ context.Context, _ *agent.Call, in leadUpdateArgs) (string, error) {
 		return t.update(subagents.Lead, subagents.TaskChange{ID: in.TaskID, Revision: in.Revision, Action: in.Action, Owner: in.Owner, TaskFields: subagents.TaskFields(in.editArgs)})
 	})

@@ -118,7 +118,7 @@ func TestAReadOnlySessionFolderStopsTheRunBeforeAnyWork(t *testing.T) {
 	}
 	refused("--session-dir", "-p", "Hi.")
 	tr.Launch(tr.command("-p", "Hi.")).Wait()
-	refused(".jsonl", "-c", "-p", "Again.")
+	refused("--fork", "-c", "-p", "Again.")
 	if exit := tr.Launch(tr.readOnly(t, tr.AgentDir, "--no-session", "-p", "Hi.")).Wait(); exit.Code != 0 || exit.Stdout != "Hello.\n" {
 		t.Errorf("without a session: %+v", exit)
 	}

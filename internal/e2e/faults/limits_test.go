@@ -66,6 +66,8 @@ func TestLimitsOfTools(t *testing.T) {
 		{"an output schema", "subagent", 60 << 10, 64 << 10, func(_ *trial, n int) args {
 			return args{"task": "Go.", "output_schema": args{"type": "object", "description": letters(n)}}
 		}, "64 KiB at most"},
+		{"a child's timeout", "subagent", 1<<31 - 1, 1 << 31, func(_ *trial, n int) args { return args{"task": "Go.", "timeout_ms": n} }, "from 1 to 2147483647"},
+		{"a message", "send_message", 256 << 10, 256<<10 + 1, func(_ *trial, n int) args { return args{"agent_id": "ann", "message": letters(n)} }, "256 KiB at most"},
 		{"a command's output", "bash", 40_000, 100 << 20, func(_ *trial, n int) args { return args{"command": fmt.Sprint("yes 'a line' | head -c ", n)} }, "within the cap of 64 MiB"},
 		{"lines read", "read", 2000, 2001, func(tr *trial, n int) args {
 			tr.Write(fmt.Sprint(n), strings.Repeat("line\n", n))
@@ -92,6 +94,9 @@ func TestLimitsOfTools(t *testing.T) {
 			t.Parallel()
 			tr := newTrial(t, 0)
 			var replies []model.Reply
+			if tt.tool == "send_message" {
+				replies = append(replies, model.Call("spawn_teammate", args{"name": "ann", "task": "Go."}))
+			}
 			for _, n := range []int{tt.within, tt.past} {
 				with := tt.with(tr, n)
 				if tt.tool == "edit" {
