@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	patience = time.Minute
+	patience = 2 * time.Minute
 	answer   = "The scripted work is done."
 )
 

@@ -22,7 +22,7 @@ func (b *bench) readyForTyping(ctx context.Context, answersQueries bool) (sample
 	if b.editor == "" {
 		return sample{}, skipped("has no TUI")
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience/4)
+	ctx, cancel := context.WithTimeout(ctx, patience/8)
 	defer cancel()
 	cmd := b.command(ctx)
 	began := time.Now()
