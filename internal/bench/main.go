@@ -119,7 +119,7 @@ func locate(ctx context.Context, c *contender, chosen, scratch string) (string, 
 	build := exec.CommandContext(ctx, "go", "build", "-o", program, module+"/"+c.source)
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building %s: %v\n%s", c.name, err, output)
+		return "", fmt.Errorf("building %s: %w\n%s", c.name, err, output)
 	}
 	return program, nil
 }

@@ -175,9 +175,10 @@ func (l panicLog) Write(line []byte) (int, error) {
 }
 
 func (s *Server) track(_ net.Conn, state http.ConnState) {
-	if state == http.StateNew {
+	switch state {
+	case http.StateNew:
 		s.running.Add(1)
-	} else if state == http.StateClosed {
+	case http.StateClosed:
 		s.running.Done()
 	}
 }

@@ -102,8 +102,8 @@ func (c *cache) encodeTurns(p codec.Protocol, target codec.Target, messages []*l
 		lastReply--
 	}
 	var place codec.Place
-	for start, end := 0, 0; start < len(messages); start = end {
-		end = start + codec.TurnLength(messages[start:])
+	for start := 0; start < len(messages); {
+		end := start + codec.TurnLength(messages[start:])
 		place.Marked = end == len(messages) || end == lastReply
 		turn, err := c.turn(p, turnKey{messages[start], target, place}, messages[start:end])
 		if err != nil {
@@ -112,6 +112,7 @@ func (c *cache) encodeTurns(p codec.Protocol, target codec.Target, messages []*l
 		if len(turn.items) > 0 {
 			out.parts, out.tokens, place.AfterResults = append(out.parts, turn.items), out.tokens+turn.tokens, turn.endsInResults
 		}
+		start = end
 	}
 	return out, nil
 }

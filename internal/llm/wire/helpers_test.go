@@ -78,14 +78,14 @@ func (c *chat) step() *llm.Message {
 
 func (c *chat) say(text string) { c.Messages = append(c.Messages, llm.NewUser(llm.Text(text))) }
 
-func (c *chat) failure(kind llm.ErrorKind, words string) *llm.Error {
+func (c *chat) failure(kind llm.ErrorKind, words string) llm.Error {
 	c.t.Helper()
 	reply, err := c.try()
 	failure, ok := errors.AsType[*llm.Error](err)
 	if !ok || failure.Kind != kind || !strings.Contains(failure.Message, words) || !reply.Failed() {
 		c.t.Fatalf("got %#v, want kind %d with %q", err, kind, words)
 	}
-	return failure
+	return *failure
 }
 
 // sent checks the newest request's JSON at each path; "" means absent, and a path after "header " names a header.
