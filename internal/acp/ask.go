@@ -1,6 +1,7 @@
 package acp
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -9,7 +10,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
 
 const (
@@ -82,7 +82,7 @@ func (s *hosted) Ask(ctx context.Context, q agent.Question) (agent.Answer, error
 	defer stop()
 	defer context.AfterFunc(ctx, stop)()
 	s.catchUp()
-	if q.From == "" {
+	if q.Title = cmp.Or(strings.TrimSpace(q.Title), "pi-dsh asks"); q.From == "" {
 		defer s.feed.blockOn()()
 	} else {
 		q.Title = q.From + ": " + q.Title
@@ -103,16 +103,13 @@ func (s *hosted) askPermission(ctx context.Context, q agent.Question) (agent.Ans
 	detail := strings.TrimSpace(q.Detail + "\n\n" + fenced(q.Command))
 	call, shown := s.feed.callOf(q)
 	if s.v2 {
-		params.Title, params.Description = strings.TrimSpace(q.Title), detail
-		if params.Title == "" {
-			params.Title = "pi-dsh asks"
-		}
+		params.Title, params.Description = q.Title, detail
 		if shown {
 			params.Subject = &permissionSubject{"tool_call", call}
 		}
 	} else {
 		// Version 1 can only ask about a call, so the question goes in that.
-		call.Content = toolContents(llm.Text(strings.TrimSpace(q.Title + "\n\n" + detail)))
+		call.Content = []toolContent{{Type: "content", Content: textBlock(strings.TrimSpace(q.Title + "\n\n" + detail))}}
 		params.ToolCall = &call
 	}
 	var result permissionResult
@@ -137,22 +134,6 @@ func choices(q agent.Question) []permissionOption {
 		options = append(options, permissionOption{strconv.Itoa(i), name, "allow_once"})
 	}
 	return append(options, permissionOption{optionReject, "Dismiss", "reject_once"})
-}
-
-// fenced keeps code exact in a client that renders Markdown.
-func fenced(code string) string {
-	if code == "" {
-		return ""
-	}
-	longest, run := 2, 0
-	for _, c := range code {
-		if run++; c != '`' {
-			run = 0
-		}
-		longest = max(longest, run)
-	}
-	fence := strings.Repeat("`", longest+1)
-	return fence + "\n" + code + "\n" + fence
 }
 
 func (s *hosted) askForm(ctx context.Context, q agent.Question) (agent.Answer, error) {

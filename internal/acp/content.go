@@ -65,6 +65,22 @@ func localName(uri string) string {
 	return strings.TrimSuffix(u.Path+"#"+u.Fragment, "#")
 }
 
+// fenced keeps text exact, since clients render it as Markdown.
+func fenced(code string) string {
+	if code == "" {
+		return ""
+	}
+	longest, run := 2, 0
+	for _, c := range code {
+		if run++; c != '`' {
+			run = 0
+		}
+		longest = max(longest, run)
+	}
+	fence := strings.Repeat("`", longest+1)
+	return fence + "\n" + strings.TrimSuffix(code, "\n") + "\n" + fence
+}
+
 func textBlock(text string) block { return block{Type: "text", Text: text} }
 
 // blocks returns what a client can show of some content. It is never nil.

@@ -2,6 +2,7 @@ package acp
 
 import (
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -137,11 +138,23 @@ func (f *feed) notice(severity, text string) {
 func (f *feed) showState() {
 	switch {
 	case !f.host.v2:
-	case f.working && f.questions > 0:
+	case !f.working:
+		f.send(stateUpdate{kind: kind{"state_update"}, State: stateIdle})
+	case f.questions > 0:
 		f.send(stateUpdate{kind: kind{"state_update"}, State: stateBlocked})
-	case f.working:
+	default:
 		f.send(stateUpdate{kind: kind{"state_update"}, State: stateRunning})
 	}
+}
+
+// resume sends what must come before the answer to a resume: the history if it is wanted, and then the state.
+func (f *feed) resume(withHistory bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if withHistory {
+		f.replay()
+	}
+	f.showState()
 }
 
 func (f *feed) beginWork() {
@@ -206,11 +219,15 @@ func (f *feed) endLocal(err error, cancelled bool) {
 	}
 }
 
-func (f *feed) say(id string, content llm.Content) {
+// say shows a command's output as the agent's message. Markdown would run its lines together.
+func (f *feed) say(output string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if shown := blocks(content); len(shown) > 0 {
-		f.whole(fromAgent, id, shown)
+	if strings.Contains(output, "\n") {
+		output = fenced(output)
+	}
+	if output != "" {
+		f.whole(fromAgent, uuid.NewString(), []block{textBlock(output)})
 	}
 }
 
@@ -220,7 +237,7 @@ func (f *feed) blockOn() (answered func()) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		before := f.questions
-		if f.questions += change; before == 0 || f.questions == 0 {
+		if f.questions += change; f.working && (before == 0 || f.questions == 0) {
 			f.showState()
 		}
 	}

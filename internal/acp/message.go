@@ -66,11 +66,14 @@ func (f *feed) stream(d llm.Delta) {
 }
 
 // showReply sends what was not streamed of a reply, or mends one that a hook has rewritten.
+// It takes back an attempt that broke off, which the model does not see again either.
 func (f *feed) showReply(id string, m *llm.Message, streamed *draft) {
 	var final draft
 	for _, b := range m.Content {
-		final.text.WriteString(b.Text)
-		final.thinking.WriteString(b.Thinking)
+		if m.StopReason != llm.StopError {
+			final.text.WriteString(b.Text)
+			final.thinking.WriteString(b.Thinking)
+		}
 	}
 	f.complete(thought, thoughtID(id), streamed.thinking.String(), final.thinking.String())
 	f.complete(fromAgent, id, streamed.text.String(), final.text.String())
@@ -104,8 +107,6 @@ func (f *feed) finishMessage(e *session.Entry, m *llm.Message) {
 // replay sends the branch as far as the client would have heard it live, so that
 // the events that wait meanwhile repeat nothing and leave no gap.
 func (f *feed) replay() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
 	var branch []*session.Entry
 	for e := f.last; e != nil; e = lastMessage(e.Parent) {
 		branch = append(branch, e)

@@ -33,6 +33,9 @@ func (srv *server) readOpening(req *jsonrpc.Request) (opening, error) {
 			return o, invalid(`replayFrom can only be {"type":"start"}`)
 		}
 	}
+	if params.SystemPrompt != nil {
+		return o, invalid("a session takes no systemPrompt; start pi-dsh acp with --append-system-prompt instead")
+	}
 	if o.opts.Workspace, err = folder(params.Cwd); err != nil {
 		return o, err
 	}
@@ -92,10 +95,10 @@ func (srv *server) open(ctx context.Context, req *jsonrpc.Request, o opening) (o
 	if s.v2 {
 		result.AvailableCommands = s.commands(s.session())
 	}
-	if o.replay {
-		s.feed.replay()
+	if o.saved {
+		s.feed.resume(o.replay)
 	}
-	return result, err
+	return result, nil
 }
 
 func (srv *server) start(ctx context.Context, s *hosted, o opening) (err error) {
@@ -149,6 +152,10 @@ func (s *hosted) adopt(next *app.Session) {
 	if next.ID() != s.id {
 		next.Warn("an extension moved on to session %s; resume that one to come back here", next.ID())
 	}
+	next.Install(&agent.Pack{Name: "editor", Commands: []agent.Command{{
+		Name: "reload", Description: "Read instructions, skills, models, extensions and MCP servers again",
+		Run: func(ctx context.Context, _ string) (string, error) { return "Reloaded.", next.App.Reload(ctx) },
+	}}})
 	s.feed.follow(next)
 	s.heard.Store(next.Attend(func(e agent.Event) {
 		<-s.published

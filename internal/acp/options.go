@@ -77,6 +77,9 @@ func (s *hosted) setOption(ctx context.Context, req *jsonrpc.Request) (any, erro
 	if err := req.Bind(&params); err != nil {
 		return nil, err
 	}
+	if s.v2 && params.Type != "id" {
+		return nil, invalid(`every option takes a value of the type "id"`)
+	}
 	place, err := s.enter()
 	if err != nil {
 		return nil, err

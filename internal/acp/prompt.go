@@ -112,12 +112,11 @@ func (t *turn) submit() (receipt *agent.Receipt, run func() (string, error), err
 	return receipt, nil, err
 }
 
-// runCommand shows a command's output as the agent's message.
 func (t *turn) runCommand(run func() (string, error)) error {
 	output, err := run()
 	t.host.catchUp()
 	if err == nil {
-		t.host.feed.say(uuid.NewString(), llm.Text(output))
+		t.host.feed.say(output)
 	}
 	return err
 }

@@ -3,6 +3,7 @@
 package acp
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -126,29 +127,29 @@ func (srv *server) initialize(req *jsonrpc.Request) (any, error) {
 
 // within hands a request to the open session that it names.
 func (srv *server) within(ctx context.Context, req *jsonrpc.Request, handle func(*hosted, context.Context, *jsonrpc.Request) (any, error)) (any, error) {
-	var params sessionParams
-	if err := req.Bind(&params); err != nil {
-		return nil, err
-	}
-	srv.mu.Lock()
-	s := srv.sessions[params.SessionID]
-	srv.mu.Unlock()
+	s, id, err := srv.named(req)
 	if s == nil {
-		return nil, notOpen(params.SessionID)
+		return nil, cmp.Or(err, notOpen(id))
 	}
 	return handle(s, ctx, req)
 }
 
-func (srv *server) closeSession(req *jsonrpc.Request) (any, error) {
+// named returns the session that a request names, or nil if it is not open.
+func (srv *server) named(req *jsonrpc.Request) (_ *hosted, id string, err error) {
 	var params sessionParams
 	if err := req.Bind(&params); err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	srv.mu.Lock()
-	s := srv.sessions[params.SessionID]
-	srv.mu.Unlock()
+	defer srv.mu.Unlock()
+	return srv.sessions[params.SessionID], params.SessionID, nil
+}
+
+// closeSession succeeds for a session that is not open, as the protocol asks.
+func (srv *server) closeSession(req *jsonrpc.Request) (any, error) {
+	s, _, err := srv.named(req)
 	if s == nil {
-		return empty{}, nil
+		return empty{}, err
 	}
 	s.refuseMore()
 	req.Release()
@@ -185,11 +186,7 @@ func (srv *server) list(req *jsonrpc.Request) (any, error) {
 	summaries, more := srv.shelf(workspace).Page(params.Cwd == "", start, sessionsPerPage)
 	result := listResult{Sessions: []sessionInfo{}}
 	for _, s := range summaries {
-		info := sessionInfo{SessionID: s.ID, Cwd: s.Cwd, Title: s.Name, UpdatedAt: s.Modified.UTC().Format(time.RFC3339)}
-		if info.Title == "" {
-			info.Title = s.FirstMessage
-		}
-		result.Sessions = append(result.Sessions, info)
+		result.Sessions = append(result.Sessions, sessionInfo{s.ID, s.Cwd, cmp.Or(s.Name, s.FirstMessage), s.Modified.UTC().Format(time.RFC3339)})
 	}
 	if more {
 		result.NextCursor = strconv.Itoa(start + sessionsPerPage)

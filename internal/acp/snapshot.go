@@ -29,7 +29,6 @@ func (f *feed) announce() {
 	if f.last != nil {
 		f.showUsage()
 	}
-	f.showState()
 }
 
 func (f *feed) refresh() {

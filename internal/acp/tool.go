@@ -89,6 +89,7 @@ func (f *feed) endCall(call toolCall, content llm.Content, details json.RawMessa
 func toolContents(content llm.Content) []toolContent {
 	contents := []toolContent{}
 	for _, b := range blocks(content) {
+		b.Text = fenced(b.Text)
 		contents = append(contents, toolContent{Type: "content", Content: b})
 	}
 	return contents

@@ -59,6 +59,7 @@ type openParams struct {
 	ReplayFrom *struct {
 		Type string `json:"type"`
 	} `json:"replayFrom"` // 2
+	SystemPrompt *empty `json:"systemPrompt"`
 }
 
 type mcpServer struct {
@@ -140,6 +141,7 @@ type optionValue struct {
 
 type setOptionParams struct {
 	ConfigID string `json:"configId"`
+	Type     string `json:"type"` // 2
 	Value    string `json:"value"`
 }
 

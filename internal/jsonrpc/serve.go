@@ -18,7 +18,7 @@ import (
 // req.Release. So a handler that may take long does its ordered part, then
 // releases. Calling the peer with ctx releases by itself.
 //
-// ctx ends when the handler returns, the peer cancels or the connection ends.
+// ctx ends when the answer has been written, the peer cancels or the connection ends.
 type Handler func(ctx context.Context, req *Request) (any, error)
 
 // Request is one incoming request or notification.
@@ -28,18 +28,13 @@ type Request struct {
 	Method string
 	Params json.RawMessage
 
-	release    func()
-	afterReply func()
+	release func()
 }
 
 type requestKey struct{ conn *Conn }
 
 // Release lets the following messages be handled while this handler goes on.
 func (r *Request) Release() { r.release() }
-
-// AfterReply runs fn once a successful answer has been written, for
-// notifications that must not overtake it.
-func (r *Request) AfterReply(fn func()) { r.afterReply = fn }
 
 // Bind decodes the parameters, if there are any. Its error has CodeInvalidParams.
 func (r *Request) Bind(params any) error {
@@ -172,9 +167,7 @@ func (c *Conn) start(m incoming) {
 		delete(c.served, string(req.ID))
 		c.mu.Unlock()
 		req.Release() // a slow reader of the reply must not stop us reading
-		if c.reply(req.ID, result, err) && req.afterReply != nil {
-			req.afterReply()
-		}
+		c.reply(req.ID, result, err)
 	})
 	<-released
 }
@@ -191,9 +184,8 @@ func (c *Conn) handle(ctx context.Context, req *Request) (result any, err error)
 	return c.options.Handler(ctx, req)
 }
 
-// reply reports whether a successful answer was written. It outlives c.ctx,
-// so a peer that has only closed its own output still gets its answers.
-func (c *Conn) reply(id json.RawMessage, result any, err error) bool {
+// reply outlives c.ctx, so a peer that has only closed its own output still gets its answers.
+func (c *Conn) reply(id json.RawMessage, result any, err error) {
 	if result == nil {
 		result = json.RawMessage(null)
 	}
@@ -204,5 +196,5 @@ func (c *Conn) reply(id json.RawMessage, result any, err error) bool {
 	if err != nil {
 		line, _ = outgoing{ID: id, Error: wireError(err)}.encode(defaultMaxFrame)
 	}
-	return c.write(context.Background(), line) == nil && err == nil
+	_ = c.write(context.Background(), line) // a peer that has gone needs no answer
 }

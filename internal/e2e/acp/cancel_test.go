@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/harness"
 	"github.com/pi-dsh/pi-dsh/internal/jsonrpc"
@@ -16,7 +17,9 @@ func TestCancelReachesARunAfterTheSessionIsLoadedAgain(t *testing.T) {
 		e := open(w, version)
 		end := e.begin("first")
 		e.await("agent_message_chunk", "def")
-		e.reopen(e.session)
+		if e.reopen(e.session); version == 2 {
+			e.equal(e.stateOnResume(), "running")
+		}
 		e.refused(jsonrpc.CodeInvalidParams, "session/prompt", e.text(" "))
 		e.refused(jsonrpc.CodeInvalidRequest, "session/set_config_option", e.option("model", "scripted/other"))
 		e.cancel()
@@ -68,20 +71,33 @@ func TestReceiptsNameOnlyMessagesThatGotIn(t *testing.T) {
 	cold.equal(cold.must("session/prompt", keyed).Get("messageId").Str, id)
 }
 
-func TestPermissionIsAskedForTheSessionAndForItsChildren(t *testing.T) {
+func TestAPromptIsRefusedUntilACancelledRunHasStopped(t *testing.T) {
+	t.Parallel()
+	// The command takes note of SIGTERM, and goes on until the test lets it end.
+	stubborn := "trap 'touch told' TERM; touch begun; until [ -e go ]; do sleep 0.05; done"
+	w := harness.New(t, model.Replies(model.Call("bash", args{"command": stubborn}), model.Say("fine")))
+	w.Configure(`{"jobKillGraceMs": 600000}`)
+	e := open(w, 2)
+	end := e.begin("first")
+	harness.Eventually(t, "the command", func() bool { return w.Exists("begun") })
+	e.cancel()
+	harness.Eventually(t, "the signal", func() bool { return w.Exists("told") })
+	e.refused(jsonrpc.CodeInvalidRequest, "session/prompt", e.text("too early"))
+	if len(e.idles()) > 0 {
+		t.Error("idle was reported while the command still ran")
+	}
+	w.Write("go", "")
+	e.equal(end(), "cancelled")
+	e.say("second")
+	harness.Lacks(t, w.Read(w.Sessions()[0]), "too early")
+}
+
+func TestPermissionIsAskedAndACancelWithdrawsTheQuestion(t *testing.T) {
 	inBothVersions(t, func(t *testing.T, version int) {
-		w := harness.New(t, func(r *model.Request) model.Reply {
-			prompts := r.Of(model.User)
-			for i := len(prompts) - 1; i >= 0 && r.Last().Role == model.User; i-- {
-				if _, name, found := strings.Cut(prompts[i].Text, "touch:"); found && r.Step() == 0 || found && i >= len(prompts)-1 {
-					return model.Call("bash", args{"command": "touch " + strings.Fields(name)[0], "sandbox_permissions": "danger-full-access", "justification": "a test"})
-				}
-				if prompts[i].Text == "delegate" && i == len(prompts)-1 {
-					return model.Call("subagent", args{"task": "touch:child", "label": "helper"})
-				}
-			}
-			return model.Say("over")
-		})
+		touch := func(name string) model.Reply {
+			return model.Call("bash", args{"command": "touch " + name, "sandbox_permissions": "danger-full-access", "justification": "a test"})
+		}
+		w := harness.New(t, model.Replies(touch("allow"), model.Say("over"), touch("reject"), model.Say("over"), touch("cancelled")))
 		e := open(w, version, "--sandbox", "read-only")
 		for _, option := range []string{"allow", "reject"} {
 			end := e.begin("touch:" + option)
@@ -96,22 +112,46 @@ func TestPermissionIsAskedForTheSessionAndForItsChildren(t *testing.T) {
 		e.question()
 		e.cancel()
 		e.equal(end(), "cancelled")
+		harness.Eventually(t, "the question to be withdrawn", func() bool {
+			e.mu.Lock()
+			defer e.mu.Unlock()
+			return strings.Contains(fmt.Sprint(e.frames), "$/cancel_request")
+		})
+		e.equal(w.Sh("ls"), "allow")
+	})
+}
 
-		end = e.begin("delegate")
-		harness.Contains(t, e.question().Raw, e.session, "touch child")
+// A child's own tools never ask; an extension's gate does so on its behalf.
+func TestAChildAsksUnderItsRootsSession(t *testing.T) {
+	inBothVersions(t, func(t *testing.T, version int) {
+		released := make(chan struct{})
+		w := harness.New(t, func(r *model.Request) model.Reply {
+			switch child := !r.Contains("delegate"); {
+			case !child && r.Step() == 0:
+				return model.Call("subagent", args{"task": "make files", "label": "helper"})
+			case child && r.Step() < 2:
+				return model.Call("write", args{"path": fmt.Sprint("made/", r.Step()), "content": "x"})
+			case child:
+				close(released)
+			}
+			return model.Say("over")
+		})
+		w.Write("gate.ts", `export default function (pi) {
+  pi.on("tool_call", async (event, ctx) => event.toolName !== "write" || await ctx.ui.confirm("Write it?", event.input.path) ? undefined : {block: true, reason: "no"});
+}`)
+		e := open(w, version, "-e", w.Path("gate.ts"))
+		end := e.begin("delegate")
+		harness.Contains(t, e.question().Raw, e.session, "Write it?", "made/0")
+		e.choose("allow")
+		harness.Contains(t, e.question().Raw, "made/1")
 		e.cancel()
 		end()
-		harness.Eventually(t, "the child's wait to be released", func() bool {
-			for _, r := range w.Model.Requests() {
-				if !r.Contains("touch:allow") && len(r.Results()) > 0 {
-					return true
-				}
-			}
-			return false
-		})
-		if !w.Exists("allow") || w.Exists("reject") || w.Exists("cancelled") || w.Exists("child") {
-			t.Errorf("the wrong commands ran: %s", w.Sh("ls"))
+		select {
+		case <-released:
+		case <-time.After(harness.Patience):
+			t.Fatal("the child still waits for its answer")
 		}
+		e.equal(w.Sh("ls made"), "0")
 	})
 }
 

@@ -3,6 +3,7 @@ package acp_test
 import (
 	"encoding/json"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -29,6 +30,7 @@ func TestARunStreamsAndReplaysWithTheSameIDs(t *testing.T) {
 		harness.Contains(t, e.heard("tool_call"), `"locations":[{"path":"`+w.Path("a.txt"), `"kind":"edit"`, `"status":"failed"`, []string{
 			`"oldText":"one\ntwo","newText":"one\nthree"`, `+++ ` + w.Path("a.txt") + `\n@@ -1,2 +1,2 @@\n one\n-two\n`,
 		}[version-1])
+		harness.Contains(t, e.heard("tool_call"), "```\\nCreated a.txt")
 		harness.Contains(t, e.heard("plan"), `{"content":"mend it","priority":"medium","status":"in_progress"}`)
 		harness.Contains(t, e.heard("usage_update"), `"currency":"USD"`)
 		live := e.transcript()
@@ -40,8 +42,8 @@ func TestARunStreamsAndReplaysWithTheSameIDs(t *testing.T) {
 		cold.reopen(e.session)
 		cold.equal(cold.transcript(), live)
 		harness.Contains(t, cold.heard(""), "make a file", `"content":"mend it","priority"`)
-		if version == 2 && len(cold.updates("replay_complete")) != 1 {
-			t.Error("the replay's end was not marked once")
+		if version == 2 && (len(cold.updates("replay_complete")) != 1 || cold.stateOnResume() != "idle") {
+			t.Error("the replay's end was not marked once, and followed by the state")
 		}
 		cold.must("session/close", args{"sessionId": e.session})
 		cold.refused(-32002, "session/prompt", cold.text("closed"))
@@ -49,6 +51,9 @@ func TestARunStreamsAndReplaysWithTheSameIDs(t *testing.T) {
 		cold.must("session/resume", args{"sessionId": e.session, "cwd": w.Workspace})
 		if len(cold.updates("agent_message")) != before {
 			t.Error("a plain resume replayed the history")
+		}
+		if version == 2 {
+			cold.equal(cold.stateOnResume(), "idle")
 		}
 		cold.say("once more")
 		harness.Contains(t, w.Model.Last().Text(), "make a file", "Done.")
@@ -80,12 +85,32 @@ func TestCommandsOptionsAndFailures(t *testing.T) {
 		harness.Contains(t, e.begin("/sandbox nonsense")(), "error: unknown sandbox mode")
 		harness.Contains(t, e.begin("fail")(), "error: ", "no such luck")
 		e.say("/session")
+		harness.Contains(t, e.heard("agent_message"), "```\\nName: ")
+		w.Write(filepath.Join(w.AgentDir, "prompts", "code review.md"), "Review it.")
+		e.say("/reload")
+		e.await("available_commands_update", `"name":"code-review"`)
 		e.equal(e.begin("go on")(), "max_tokens")
 
 		e.refused(jsonrpc.CodeInvalidParams, "session/new", args{"cwd": w.Path("absent"), "mcpServers": []args{}})
 		e.refused(jsonrpc.CodeInvalidParams, "session/resume", args{"sessionId": e.session, "cwd": w.Home})
+		e.refused(jsonrpc.CodeInvalidParams, "session/new", args{"cwd": w.Workspace, "mcpServers": []args{}, "systemPrompt": args{"mode": "append", "content": e.text("Be brief.")["prompt"]}})
 		e.refused(-32002, "session/resume", args{"sessionId": e.session[:8], "cwd": w.Workspace})
 	})
+}
+
+func TestAnAttemptThatBrokeOffIsTakenBack(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, model.Replies(model.Say("half-baked").Cut(), model.Say("whole")))
+	e := open(w, 2)
+	e.say("go")
+	harness.Contains(t, e.heard("agent_message_chunk"), "half-")
+	live := e.transcript()
+	harness.Contains(t, live, ": whole")
+	harness.Lacks(t, live, "half-")
+	e.quit()
+	cold := connect(w, 2)
+	cold.reopen(e.session)
+	cold.equal(cold.transcript(), live)
 }
 
 func TestSessionsWorkAtOnceInTheirOwnFolders(t *testing.T) {

@@ -219,8 +219,9 @@ func (e *editor) await(prefix, part string) {
 	harness.Eventually(e.T, prefix+" with "+part, func() bool { return strings.Contains(e.heard(prefix), part) })
 }
 
+// idles returns the ends of work. The idle that only tells a resumed session's state has no stop reason.
 func (e *editor) idles() []gjson.Result {
-	return slices.DeleteFunc(e.updates("state_update"), func(u gjson.Result) bool { return u.Get("state").Str != "idle" })
+	return slices.DeleteFunc(e.updates("state_update"), func(u gjson.Result) bool { return !u.Get("stopReason").Exists() })
 }
 
 func (e *editor) question() gjson.Result {
@@ -245,6 +246,27 @@ func (e *editor) reopen(id string) gjson.Result {
 	return e.must("session/resume", params)
 }
 
+// stateOnResume returns the last state that the agent sent between the newest resume's replay and its answer.
+func (e *editor) stateOnResume() (state string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	told := ""
+	for _, line := range e.frames {
+		switch frame := gjson.Parse(line); {
+		case frame.Get("params.update.sessionUpdate").Str == "state_update":
+			told = frame.Get("params.update.state").Str
+		case frame.Get("params.update.sessionUpdate").Str == "replay_complete":
+			told = ""
+		case frame.Get("result").Exists():
+			if e.methods[frame.Get("id").Raw] == "session/resume" {
+				state = told
+			}
+			told = ""
+		}
+	}
+	return state
+}
+
 // transcript applies the updates as a client would, and gives a line for each message and call.
 func (e *editor) transcript() string {
 	var order []string
@@ -266,6 +288,7 @@ func (e *editor) transcript() string {
 			shown[id] = u.Get("status").Str + " " + u.Get("content").Raw
 		}
 	}
+	order = slices.DeleteFunc(order, func(id string) bool { return shown[id] == "" })
 	for i, id := range order {
 		order[i] = id + ": " + shown[id]
 	}
