@@ -2,48 +2,45 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"os"
-
-	"github.com/charmbracelet/x/term"
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/acp"
 )
 
+const acpHelp = `Usage: pi-dsh acp [options]
+
+Serves an editor over the Agent Client Protocol, version 1 or 2, on stdin and stdout.
+The usual options, such as --model, --preset and --sandbox, apply to every session.
+`
+
 func runACP(ctx context.Context, in *invocation, args []string) error {
-	line, err := in.parse(args)
+	opts, err := in.parseServer("acp", acpHelp, args)
 	if err != nil {
 		return err
 	}
-	opts := line.Options
-	chosen := opts.Session
-	switch {
-	case line.Help:
-		return writeHelp(in.stdout)
-	case len(line.Messages)+len(line.Files) > 0, line.Print, line.JSON, line.ListModels, line.Export != "":
-		return usagef("pi-dsh acp takes its prompts from the editor; leave out messages, -p, --mode, --export and --list-models")
-	case line.Resume, chosen.Continue, chosen.Open+chosen.ID+chosen.Fork+chosen.Name != "", opts.Goal+opts.Check != "":
-		return usagef("pi-dsh acp serves many sessions, which the editor chooses; leave out the flags that pick or name one, and set a goal with /goal")
+	chosen := &opts.Session
+	if chosen.Continue || chosen.Open+chosen.ID+chosen.Fork+chosen.Name != "" {
+		return usagef("pi-dsh acp serves many sessions, which the editor chooses; leave out the flags that pick or name one")
 	}
 	// Sessions work in other folders, but a path in a flag was typed in this one.
-	for _, paths := range [][]string{opts.Extensions, opts.Context.Skills, opts.Context.Templates} {
-		for i, path := range paths {
-			if resolved := config.ResolvePath(path, in.workspace); fileExists(resolved) {
-				paths[i] = resolved
-			}
+	for _, values := range [][]string{opts.Extensions, opts.Context.Skills, opts.Context.Templates, opts.Context.AppendSystemPrompt} {
+		for i, value := range values {
+			values[i] = in.absoluteIfPath(value)
 		}
 	}
+	opts.Context.SystemPrompt = in.absoluteIfPath(opts.Context.SystemPrompt)
 	if chosen.Dir != "" {
-		opts.Session.Dir = config.ResolvePath(chosen.Dir, in.workspace)
+		chosen.Dir = config.ResolvePath(chosen.Dir, in.workspace)
 	}
-	if term.IsTerminal(in.stdin.Fd()) {
-		fmt.Fprintln(in.stderr, "Waiting for an editor to speak the Agent Client Protocol on stdin; Ctrl-D ends it.")
-	}
+	in.awaitClient("the Agent Client Protocol")
 	return acp.Serve(ctx, opts, in.stdin, in.stdout)
 }
 
-func fileExists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
+func (in *invocation) absoluteIfPath(value string) string {
+	path := config.ResolvePath(value, in.workspace)
+	if _, err := os.Stat(path); err != nil || value == "" {
+		return value
+	}
+	return path
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// errHelped ends a subcommand that has only been asked for its help.
+// errHelped ends a subcommand that has only been asked for its help or the version.
 var errHelped = errors.New("help was shown")
 
 // parseFlags reads a subcommand's own flags and returns its other arguments.

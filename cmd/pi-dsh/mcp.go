@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/pi-dsh/pi-dsh/internal/mcpserver"
@@ -21,15 +20,13 @@ func runMCP(ctx context.Context, in *invocation, args []string) error {
 	if len(args) > 0 && slices.Contains([]string{"add", "remove", "list", "login", "logout"}, args[0]) {
 		return usagef("pi-dsh does not have Pi's mcp %s command: pi-dsh mcp is a server; edit mcp.json in %s, and see the servers with pi-dsh -p /mcp", args[0], in.agentDir)
 	}
-	line, err := in.parse(args)
-	switch {
-	case err != nil:
+	opts, err := in.parseServer("mcp", mcpHelp, args)
+	if err != nil {
 		return err
-	case line.Help:
-		_, err := fmt.Fprint(in.stdout, mcpHelp)
-		return err
-	case len(line.Messages)+len(line.Files) > 0 || line.Options.Goal != "" || line.Options.Check != "" || len(line.Options.Extensions) > 0:
-		return usagef("pi-dsh mcp takes no prompt, goal or extension; see pi-dsh mcp --help")
 	}
-	return mcpserver.Serve(ctx, line.Options, mcpserver.Streams{Stdin: in.stdin, Stdout: in.stdout, Stderr: in.stderr})
+	if opts.Preset != "" || len(opts.Extensions) > 0 {
+		return usagef("pi-dsh mcp takes no preset or extension; --tools and --exclude-tools choose what it serves")
+	}
+	in.awaitClient("MCP")
+	return mcpserver.Serve(ctx, opts, mcpserver.Streams{Stdin: in.stdin, Stdout: in.stdout, Stderr: in.stderr})
 }

@@ -3,7 +3,6 @@
 package mcpserver
 
 import (
-	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -38,9 +37,11 @@ type Streams struct {
 
 // Serve serves one client until it hangs up or ctx ends.
 func Serve(ctx context.Context, opts app.Options, streams Streams) (err error) {
-	opts.Mode, opts.Preset = app.ModePrint, cmp.Or(opts.Preset, "standard")
-	// The client has MCP servers and extensions of its own, and the rest drive a conversation, of which there is none here.
-	opts.WithoutPacks = append(opts.WithoutPacks, "mcp", "extensions", "plan", "rules", "goal", "team", "schedule", "title", "prompts")
+	// A preset in pi-dsh.json is for conversations; some would leave nothing to serve.
+	opts.Mode, opts.Preset = app.ModePrint, "standard"
+	// The client has MCP servers and extensions of its own. The rest drive or watch a
+	// conversation, and this side sees only some of its calls.
+	opts.WithoutPacks = append(opts.WithoutPacks, "mcp", "extensions", "plan", "rules", "goal", "team", "schedule", "title", "prompts", "repeat-guard")
 	if opts.Session.Dir == "" {
 		// Among the user's own, it would be the session that -c continues.
 		opts.Session.Dir = filepath.Join(config.StateDir(opts.AgentDir), "mcp-sessions")

@@ -46,7 +46,7 @@ func TestServesWithoutAModelUnderTheSandbox(t *testing.T) {
 	testenv.Need(t, "bwrap")
 	w := harness.New(t, Replies())
 	w.Must(os.Remove(filepath.Join(w.AgentDir, "models.json")))
-	w.Configure(`{"sandboxMode": "read-only"}`)
+	w.Configure(`{"sandboxMode": "read-only", "preset": "minimal"}`)
 	w.Write("fact.txt", "forty-two")
 	configure(w, args{"other": script("touch started")})
 	c := serve(w)
@@ -67,6 +67,10 @@ func TestServesWithoutAModelUnderTheSandbox(t *testing.T) {
 	harness.Contains(t, c.call("bash", args{"command": "touch made"}), "Read-only")
 	harness.Contains(t, c.call("bash", args{}), "invalid arguments")
 	harness.Contains(t, c.call("subagent", args{"task": "think"}), "Error", "model")
+	// The client may have edited files between calls that are alike, so they are no loop.
+	for range 4 {
+		harness.Lacks(t, c.call("job_list", nil), "Notice")
+	}
 	harness.Contains(t, c.call("wait_for_notices", nil), "Nothing is running")
 	if w.Exists("made") || w.Exists("started") {
 		t.Error("it wrote outside the sandbox, or started an MCP server")
