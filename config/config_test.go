@@ -71,6 +71,14 @@ func TestUnknownKeysWarnWithTheNearest(t *testing.T) {
 	}
 }
 
+func TestNearestSeesSwappedLettersAndPartsOfNames(t *testing.T) {
+	for word, want := range map[string]string{"modle": "model", "web": "tool-web", "job": "jobs", "Mod": "mode"} {
+		if got := Nearest(word, []string{"jobs", "mode", "model", "tool-web"}); got != want {
+			t.Errorf("Nearest(%q) = %q, want %q", word, got, want)
+		}
+	}
+}
+
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	const clean = "{\n\"sandboxMode\": \"read-only\",\n\"budgetTokens\": 1000000\n}"
 	wide := []byte{0xff, 0xfe}

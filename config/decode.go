@@ -151,12 +151,20 @@ func joinKey(prefix, key string) string {
 	return prefix + "." + key
 }
 
-// Nearest returns the name that takes the fewest edits to reach from word.
+// Nearest returns the name that word was most likely meant for: one with the same
+// letters, else the one that is fewest edits away. Leaving out a start or an end counts as two edits at most.
 func Nearest(word string, names []string) string {
 	word = strings.ToLower(word[:min(len(word), 100)])
 	nearest, least := "", 0
 	for _, name := range names {
-		if edits := levenshtein.ComputeDistance(word, strings.ToLower(name)); name != "" && (nearest == "" || edits < least) {
+		lower := strings.ToLower(name)
+		edits := levenshtein.ComputeDistance(word, lower)
+		if slices.Equal(slices.Sorted(slices.Values([]byte(word))), slices.Sorted(slices.Values([]byte(lower)))) {
+			edits = 0
+		} else if len(word) > 2 && strings.Contains(lower, word) {
+			edits = min(edits, 2)
+		}
+		if name != "" && (nearest == "" || edits < least) {
 			nearest, least = name, edits
 		}
 	}

@@ -41,6 +41,7 @@ func commands() []command {
 		{name: "uninstall", run: withPackages(removePackages)},
 		{name: "list", summary: "List the installed packages", run: withPackages(listPackages)},
 		{name: "completion", verbs: strings.Join(completion.Shells(), " "), summary: "Print a shell's completion script", run: runCompletion},
+		{name: "help", run: func(_ context.Context, in *invocation, _ []string) error { return writeHelp(in.stdout) }},
 		{name: "auth", run: refuse("Pi's auth command", "set the provider's key variable, or use /login in the TUI")},
 		{name: "config", run: refuse("Pi's config command", "edit settings.json and pi-dsh.json in the agent folder")},
 		{name: "update", run: refuse("Pi's update command", "install pi-dsh or the package again")},

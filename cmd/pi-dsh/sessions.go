@@ -221,6 +221,9 @@ func createFile(path string, data []byte) error {
 
 func (c sessionsCommand) importFile(reference string) error {
 	imported, err := c.shelf.Import(cmp.Or(claudelog.Find(reference), config.ResolvePath(reference, c.workspace)), "")
+	if errors.Is(err, os.ErrNotExist) {
+		return usagef("%s is neither a file nor the whole id of one of Claude Code's sessions", reference)
+	}
 	if err != nil {
 		return err
 	}

@@ -19,8 +19,8 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
-// ErrNoConversation is a file with none of Claude Code's messages.
-var ErrNoConversation = errors.New("it holds no conversation in Claude Code's format")
+// errNoConversation is a file with none of Claude Code's messages.
+var errNoConversation = errors.New("it holds no conversation in Claude Code's format")
 
 // Conversation is the branch that Claude Code would resume, without thinking and without its own reminders.
 type Conversation struct {
@@ -64,7 +64,7 @@ func Read(r io.Reader) (*Conversation, error) {
 		return nil, err
 	}
 	if c.Messages = t.messages(); len(c.Messages) == 0 {
-		return nil, ErrNoConversation
+		return nil, errNoConversation
 	}
 	return &c, nil
 }

@@ -100,6 +100,9 @@ func (s *Set) textOrFile(value string) string {
 		content, _ := s.read(path)
 		return content
 	}
+	if !strings.ContainsAny(value, " \t\n") && (strings.Contains(value, "/") || slices.Contains([]string{".md", ".txt"}, filepath.Ext(value))) {
+		s.warn("there is no file %s, so its name is used as the text of the prompt", value)
+	}
 	return value
 }
 
@@ -154,8 +157,14 @@ func (s *Set) Expand(input string) (prompt string, expanded bool, err error) {
 			return template.Expand(args), true, nil
 		}
 	}
+	if wanted, isSkill := strings.CutPrefix(name, "skill:"); isSkill {
+		return input, false, s.noSuchSkill(wanted)
+	}
 	return input, false, nil
 }
+
+// commandName makes one word of a name, since a command ends at the first space.
+func commandName(name string) string { return strings.Join(strings.Fields(name), "-") }
 
 func isFile(path string) bool {
 	info, err := os.Stat(path)

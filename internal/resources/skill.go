@@ -33,6 +33,18 @@ func (k Skill) Expand(request string) (string, error) {
 	return strings.TrimSpace(block + "\n\n" + request), nil
 }
 
+// noSuchSkill keeps the model from being asked to work without the instructions that the user counts on.
+func (s *Set) noSuchSkill(name string) error {
+	var names []string
+	for _, skill := range s.Skills {
+		names = append(names, skill.Name)
+	}
+	if names == nil {
+		return fmt.Errorf("there is no skill %q, nor any other; --skill PATH loads one", name)
+	}
+	return fmt.Errorf("there is no skill %q; the nearest is /skill:%s", name, config.Nearest(name, names))
+}
+
 func (s *Set) loadSkills(o Options) {
 	own := walk{skills: true}.find
 	shared := walk{skills: true, minDepth: 1, maxDepth: maxWalkDepth}.find
@@ -79,7 +91,7 @@ func (s *Set) addSkill(path string) {
 		}
 		return
 	}
-	name := strings.Join(strings.Fields(cmp.Or(doc.Name, filepath.Base(filepath.Dir(path)))), "-")
+	name := commandName(cmp.Or(doc.Name, filepath.Base(filepath.Dir(path))))
 	if i := slices.IndexFunc(s.Skills, func(k Skill) bool { return k.Name == name }); i >= 0 {
 		s.warn("skill %s in %s is hidden by %s", name, path, s.Skills[i].Path)
 		return

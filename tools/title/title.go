@@ -21,8 +21,7 @@ const (
 	// Reasoning that cannot be turned off counts against the limit too.
 	maxTokens = 1024
 
-	// Instruction is the system prompt of a request for a title.
-	Instruction = "Give a title of at most six words, in the user's language, for a conversation that starts with the message in the tags. Reply with the title alone."
+	instruction = "Give a title of at most six words, in the user's language, for a conversation that starts with the message in the tags. Reply with the title alone."
 )
 
 type namer struct {
@@ -74,7 +73,7 @@ func (n *namer) generate(opening string) {
 	ctx, cancel := context.WithTimeout(n.agent.Life(), timeLimit)
 	defer cancel()
 	reply, err := n.agent.Complete(ctx, agent.PurposeTitle, llm.Request{
-		System: Instruction, Thinking: config.ThinkingOff, MaxTokens: maxTokens,
+		System: instruction, Thinking: config.ThinkingOff, MaxTokens: maxTokens,
 		Messages: []*llm.Message{llm.NewUser(llm.Text("<message>\n" + opening + "\n</message>"))},
 	})
 	if err != nil || reply.StopReason != llm.StopDone {

@@ -31,6 +31,7 @@ func TestInstructionsComeFromTheUserDownToTheFolder(t *testing.T) {
 	w.Expect(0, "-nc", "--system-prompt", "Be a poet.", "--append-system-prompt", "extra.md", "--append-system-prompt", "as-typed", "hi")
 	harness.Contains(t, lastRequest(w).System, "Be a poet.\n\nfrom-a-file\n\nas-typed")
 	harness.Lacks(t, lastRequest(w).System, "-rule", "You are pi-dsh")
+	harness.Contains(t, w.Expect(0, "--system-prompt", "extar.md", "hi").Stderr, "no file extar.md")
 }
 
 func TestAProjectLoadsOnlyOnceTrusted(t *testing.T) {
@@ -66,6 +67,8 @@ func TestSkillsAndTemplatesExpand(t *testing.T) {
 	harness.Contains(t, lastRequest(w).Text(), "Review the API for bugs.", "Steps of pdf.\n</skill>\n\nread a.pdf")
 	harness.Contains(t, lastRequest(w).System, "About pdf")
 	harness.Lacks(t, lastRequest(w).System, "Steps of pdf")
+
+	harness.Contains(t, w.Expect(1, "-p", "/skill:pfd read a.pdf").Stderr, "the nearest is /skill:pdf")
 
 	w.Expect(0, "-ns", "-np", "--skill", "mine", "/review")
 	harness.Contains(t, lastRequest(w).System+lastRequest(w).Text(), "About mine", "/review")

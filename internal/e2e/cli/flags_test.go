@@ -48,7 +48,10 @@ func TestBadUsageExits2AndAsksNoModel(t *testing.T) {
 	for args, want := range map[string]string{
 		"-p":                                  "nothing to do",
 		"-z hi":                               "unknown option -z",
-		"--modelx x -p hi":                    "--modelx",
+		"--modle x -p hi":                     "--modle; the nearest is --model,",
+		"acp -p":                              "from a client",
+		"mcp --preset minimal":                "takes no preset",
+		"sessions import absent":              "neither a file",
 		"-p hi --model":                       "--model needs a value",
 		"--model -p hi":                       "--model needs a value",
 		"--model no-such-thing -p hi":         "no model matches",
@@ -207,7 +210,8 @@ func TestHelpAndVersionNeedNoSetUp(t *testing.T) {
 	w := agreeable(t)
 	w.Configure("{damaged")
 	harness.Contains(t, w.Expect(0, "-h").Stdout, "-nbt, --no-builtin-tools", "130 interrupted")
-	if w.Expect(0, "-v").Stdout == "" {
+	harness.Contains(t, w.Expect(0, "help").Stdout, "Usage: pi-dsh")
+	if version := w.Expect(0, "-v").Stdout; version == "" || w.Expect(0, "acp", "-v").Stdout != version {
 		t.Error("no version")
 	}
 	harness.Contains(t, w.Expect(1, "hi").Stderr, "pi-dsh.json:1:2")
