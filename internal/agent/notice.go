@@ -5,6 +5,8 @@ type Notice struct {
 	// Kind is the message type that it gets when delivered alone, such as "pi-dsh/job-complete".
 	Kind    string
 	Content string
+	// Gist, if set, is what a person is shown in place of Content.
+	Gist string
 	// Key makes it replace a waiting notice with the same key.
 	Key string
 	// Once names the event behind it. A notice whose Once this session has ever
