@@ -48,6 +48,8 @@ type Status struct {
 	Reason  string    `json:"reason,omitempty"`
 	Started time.Time `json:"startedAt"`
 	Ended   time.Time `json:"endedAt,omitzero"`
+	// Sandbox is that of its [Shell].
+	Sandbox string `json:"sandbox,omitempty"`
 	// Awaited marks a task that a headless run should wait for.
 	Awaited bool `json:"-"`
 }

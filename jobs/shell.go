@@ -16,6 +16,8 @@ const pollEvery = 250 * time.Millisecond
 type Shell struct {
 	Command
 	Label string
+	// Sandbox names what confines Command, if anything does. The table only keeps it.
+	Sandbox string
 	// NotifyOn is a regular expression. Its first match in the job's output
 	// goes to the listener.
 	NotifyOn string
@@ -142,7 +144,8 @@ func (t *Table) promote(shell Shell, p *process, out *capture, children bool) (*
 	if err != nil {
 		return nil, err
 	}
-	j.record.Dir, j.record.Process, j.record.Supervisor, j.record.Started = shell.Dir, p.ID, supervisor.ID, out.began
+	j.record.Dir, j.record.Sandbox, j.record.Started = shell.Dir, shell.Sandbox, out.began
+	j.record.Process, j.record.Supervisor = p.ID, supervisor.ID
 	err = t.admit(j, func() {
 		defer closeAll(news)
 		defer context.AfterFunc(t.life, func() { closeAll(news) })()

@@ -1,12 +1,6 @@
 package sandbox
 
-import (
-	"context"
-	"errors"
-	"fmt"
-	"strings"
-	"sync"
-)
+import "sync"
 
 // Sandbox holds one agent's standing mode and workspace. It is safe for
 // concurrent use.
@@ -87,69 +81,4 @@ func (s *Sandbox) Wrap(policy Policy, argv []string) ([]string, error) {
 		return nil, err
 	}
 	return r.wrap(policy, argv)
-}
-
-// Request describes one call that is about to run a command or program.
-type Request struct {
-	Permissions   string // the mode asked for; empty means the standing mode
-	Justification string
-	ReadOnly      bool // the call must not write, whatever the standing mode
-}
-
-// Approver asks a person a yes-or-no question, and shows them the command. A nil
-// Approver means that there is nobody to ask.
-type Approver func(ctx context.Context, title, detail string) (bool, error)
-
-// Decide returns the mode for one call. An equal or narrower mode simply
-// applies; a wider one needs a justification and approval. A ReadOnly request
-// cannot be widened, but where no runner exists a person may let it run unconfined.
-func (s *Sandbox) Decide(ctx context.Context, req Request, approve Approver) (Mode, error) {
-	allowed := s.Mode()
-	if req.ReadOnly {
-		allowed = ReadOnly
-	}
-	mode := allowed
-	if req.Permissions != "" {
-		var err error
-		if mode, err = ParseMode(req.Permissions); err != nil {
-			return "", err
-		}
-	}
-	switch {
-	case req.ReadOnly && mode != ReadOnly:
-		return "", errors.New("commands are read-only while planning or auditing, so nothing ran; leave out sandbox_permissions")
-	case req.ReadOnly:
-		_, unavailable := s.Runner()
-		if unavailable == nil {
-			return ReadOnly, nil
-		}
-		detail := "It should only read, but no sandbox is available to enforce that."
-		if err := ask(ctx, approve, "Run this command unconfined?", detail); err != nil {
-			return "", fmt.Errorf("this command must be read-only and cannot be confined; %w. %w", err, unavailable)
-		}
-		return FullAccess, nil
-	case !mode.Wider(allowed):
-		return mode, nil
-	case strings.TrimSpace(req.Justification) == "":
-		return "", fmt.Errorf("%s is wider than the standing mode %s, so nothing ran; add a justification for the user to approve", mode, allowed)
-	}
-	title := fmt.Sprintf("Allow %s for this one call?", mode)
-	if err := ask(ctx, approve, title, "Reason given: "+req.Justification); err != nil {
-		return "", fmt.Errorf("%s was not granted: %w. Work within %s, or tell the user what you need", mode, err, allowed)
-	}
-	return mode, nil
-}
-
-func ask(ctx context.Context, approve Approver, title, detail string) error {
-	approved, err := false, errors.New("there is nobody to ask")
-	if approve != nil {
-		approved, err = approve(ctx, title, detail)
-	}
-	switch {
-	case err != nil:
-		return fmt.Errorf("nothing ran, as approval could not be had (%w)", err)
-	case !approved:
-		return errors.New("the user refused, so nothing ran")
-	}
-	return nil
 }

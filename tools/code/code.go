@@ -13,6 +13,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/permit"
 	"github.com/pi-dsh/pi-dsh/internal/program"
 	"github.com/pi-dsh/pi-dsh/internal/text"
 	"github.com/pi-dsh/pi-dsh/sandbox"
@@ -105,12 +106,9 @@ func (r *runner) decideMode(ctx context.Context, call *agent.Call) error {
 	case in.TimeoutMs != nil && *in.TimeoutMs < 1:
 		return errors.New("timeout_ms must be 1 or more")
 	}
-	call.Approved, err = r.Sandbox.Decide(ctx, sandbox.Request{
-		Permissions: in.Permissions, Justification: in.Justification,
+	call.Approved, err = permit.Decide(ctx, call, r.Sandbox, permit.Request{
+		Command: in.Code, Permissions: in.Permissions, Justification: in.Justification,
 		ReadOnly: call.ReadOnly && writesItself(in.Backend),
-	}, func(ctx context.Context, title, detail string) (bool, error) {
-		answer, err := call.Ask(ctx, agent.Question{Kind: agent.Confirm, Title: title, Detail: detail, Command: in.Code})
-		return answer.OK, err
 	})
 	return err
 }
@@ -137,8 +135,8 @@ func (r *runner) run(ctx context.Context, call *agent.Call, in runArgs) (agent.R
 
 	images, leftOut := calls.images()
 	said := report(outcome, leftOut)
-	if writesItself(req.Backend) && req.Mode != sandbox.FullAccess && !call.ReadOnly && sandbox.LooksDenied(said) {
-		said += fmt.Sprintf("\n[sandbox: this ran under %s, which may have denied a write. If it is needed, rerun with a wider sandbox_permissions and a justification]", req.Mode)
+	if note := permit.DenialNote(call, req.Mode, said); note != "" && writesItself(req.Backend) {
+		said += "\n" + note
 	}
 	result := agent.Result{
 		Content: append(llm.Text(said), images...), Usage: calls.usage,

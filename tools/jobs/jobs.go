@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/permit"
 	"github.com/pi-dsh/pi-dsh/internal/text"
 	"github.com/pi-dsh/pi-dsh/jobs"
+	"github.com/pi-dsh/pi-dsh/sandbox"
 )
 
 const (
@@ -63,7 +65,10 @@ type outputArgs struct {
 	TimeoutMs float64 `json:"timeout_ms,omitempty" doc:"Longest wait; default 30000"`
 }
 
-type reading jobs.Reading
+type reading struct {
+	jobs.Reading
+	denial string
+}
 
 func (r reading) String() string {
 	var lines []string
@@ -73,8 +78,8 @@ func (r reading) String() string {
 	if r.Output != "" || r.Result == "" {
 		lines = append(lines, cmp.Or(strings.TrimSuffix(r.Output, "\n"), "(no new output)"))
 	}
-	if r.Result != "" {
-		lines = append(lines, r.Result)
+	if more := cmp.Or(r.Result, r.denial); more != "" {
+		lines = append(lines, more)
 	}
 	status := r.Status
 	if status.ExitCode != nil && status.State == jobs.Completed {
@@ -84,7 +89,7 @@ func (r reading) String() string {
 	return strings.Join(append(lines, "[status: "+status.Summary()+"]"), "\n")
 }
 
-func (p pack) output(ctx context.Context, _ *agent.Call, in outputArgs) (reading, error) {
+func (p pack) output(ctx context.Context, call *agent.Call, in outputArgs) (reading, error) {
 	if in.Wait {
 		wait := defaultWait
 		if in.TimeoutMs > 0 {
@@ -101,10 +106,13 @@ func (p pack) output(ctx context.Context, _ *agent.Call, in outputArgs) (reading
 		}
 	}
 	r, err := p.table.Read(in.ID)
-	if err == nil && r.State != jobs.Running {
+	if err != nil {
+		return reading{}, explain(err)
+	}
+	if r.State != jobs.Running {
 		p.withdraw(in.ID)
 	}
-	return reading(r), explain(err)
+	return reading{r, permit.DenialNote(call, cmp.Or(sandbox.Mode(r.Sandbox), sandbox.FullAccess), r.Output)}, nil
 }
 
 type listing []jobs.Status

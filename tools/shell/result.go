@@ -10,7 +10,6 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/jobs"
-	"github.com/pi-dsh/pi-dsh/sandbox"
 )
 
 // details is what front ends and extensions get beside the text.
@@ -51,19 +50,4 @@ func finished(o jobs.Outcome, timeout time.Duration, hint string) agent.Result {
 	}
 	lines = slices.DeleteFunc(lines, func(line string) bool { return line == "" })
 	return result(strings.Join(lines, "\n"), o)
-}
-
-// denialHint says how to ask for more when output looks like the sandbox's doing.
-func (s shell) denialHint(call *agent.Call, mode sandbox.Mode, o jobs.Outcome) string {
-	if mode == sandbox.FullAccess || !sandbox.LooksDenied(o.Output) {
-		return ""
-	}
-	remedy := `If the write is needed, rerun with bash, a wider sandbox_permissions and a justification, for the user to approve. For a build cache, the user can add it to sandboxWritablePaths`
-	switch {
-	case call.ReadOnly:
-		remedy = "Commands are read-only while planning or auditing"
-	case s.foreground:
-		remedy = "If the write is needed, say so in your report"
-	}
-	return fmt.Sprintf("[sandbox: this ran under %s, which may have denied a write. %s]", mode, remedy)
 }

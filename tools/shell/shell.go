@@ -13,6 +13,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/permit"
 	"github.com/pi-dsh/pi-dsh/internal/text"
 	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/sandbox"
@@ -131,13 +132,8 @@ func (s shell) approve(ctx context.Context, call *agent.Call, in bashArgs) (appr
 	if in.Timeout < 0 {
 		return approved{}, errors.New("timeout is in seconds, from 1 to 600")
 	}
-	request := sandbox.Request{Permissions: in.Permissions, Justification: in.Justification, ReadOnly: call.ReadOnly}
-	mode, err := s.Sandbox.Decide(ctx, request, func(ctx context.Context, title, detail string) (bool, error) {
-		if in.Workdir != "" {
-			detail += "\nIn the folder " + in.Workdir
-		}
-		answer, err := call.Ask(ctx, agent.Question{Kind: agent.Confirm, Title: title, Detail: detail, Command: in.Command})
-		return answer.OK, err
+	mode, err := permit.Decide(ctx, call, s.Sandbox, permit.Request{
+		Command: in.Command, Dir: in.Workdir, Permissions: in.Permissions, Justification: in.Justification, ReadOnly: call.ReadOnly,
 	})
 	return approved{in, mode}, err
 }
@@ -151,6 +147,9 @@ func (s shell) run(ctx context.Context, call *agent.Call, in approved) (agent.Re
 	}
 	label := cmp.Or(text.Clip(text.OneLine(in.Description), 2*labelChars), Label(in.Command))
 	job := jobs.Shell{Command: command, Label: label, NotifyOn: in.NotifyOn}
+	if in.mode != sandbox.FullAccess {
+		job.Sandbox = string(in.mode)
+	}
 	if in.Background {
 		status, err := s.Jobs.Start(job)
 		if err != nil {
@@ -173,7 +172,7 @@ func (s shell) run(ctx context.Context, call *agent.Call, in approved) (agent.Re
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 		err = errors.New("the command was killed (aborted); it may have partly taken effect")
 	}
-	return finished(outcome, how.Timeout, s.denialHint(call, in.mode, outcome)), err
+	return finished(outcome, how.Timeout, permit.DenialNote(call, in.mode, outcome.Output)), err
 }
 
 // Bash returns the command that runs a script with the user's shell settings.

@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/permit"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 )
 
@@ -17,10 +18,7 @@ func approveMode(box *sandbox.Sandbox) func(context.Context, *agent.Call) error 
 		if err := refuseUnknownArguments(call); err != nil {
 			return err
 		}
-		call.Approved, err = box.Decide(ctx, sandbox.Request{ReadOnly: call.ReadOnly}, func(ctx context.Context, title, detail string) (bool, error) {
-			answer, err := call.Ask(ctx, agent.Question{Kind: agent.Confirm, Title: title, Detail: detail, Command: commandOf(call)})
-			return answer.OK, err
-		})
+		call.Approved, err = permit.Decide(ctx, call, box, permit.Request{Command: commandOf(call), ReadOnly: call.ReadOnly})
 		return err
 	}
 }
@@ -47,16 +45,4 @@ func refuseUnknownArguments(call *agent.Call) error {
 		}
 	}
 	return nil
-}
-
-// denialNotes says how to ask for more, if output looks like the sandbox's doing.
-func denialNotes(call *agent.Call, mode sandbox.Mode, output string) []string {
-	if mode == sandbox.FullAccess || !sandbox.LooksDenied(output) {
-		return nil
-	}
-	note := fmt.Sprintf("sandbox: this ran under %s, which may have denied a write", mode)
-	if !call.ReadOnly {
-		note += ". If it is needed, use bash with a wider sandbox_permissions and a justification"
-	}
-	return []string{note}
 }

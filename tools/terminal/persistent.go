@@ -12,6 +12,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/permit"
 	"github.com/pi-dsh/pi-dsh/internal/spill"
 	"github.com/pi-dsh/pi-dsh/internal/text"
 	"github.com/pi-dsh/pi-dsh/sandbox"
@@ -123,8 +124,8 @@ func (p *persistent) run(ctx context.Context, call *agent.Call, in persistentArg
 	case result.Ended:
 		notes = append(notes, "[the shell exited; "+stateLost+"]")
 	}
-	for _, note := range denialNotes(call, mode, output) {
-		notes = append(notes, "["+note+"]")
+	if note := permit.DenialNote(call, mode, output); note != "" {
+		notes = append(notes, note)
 	}
 	lines := append([]string{fmt.Sprintf("[exit code: %d]", result.ExitCode)}, notes...)
 	if output != "" {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/permit"
 	"github.com/pi-dsh/pi-dsh/internal/text"
 	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/sandbox"
@@ -81,9 +82,8 @@ func (p pack) send(ctx context.Context, call *agent.Call, in sendArgs) (reading,
 	if err != nil {
 		return reading{}, fmt.Errorf("the wait was interrupted; the input was typed, and %s runs on", in.ID)
 	}
-	r := readFrom(t, false)
+	r := readFrom(call, t, false)
 	r.Matched, r.TimedOut = outcome.Matched, outcome.TimedOut
-	r.notes = append(r.notes, denialNotes(call, t.Info().Mode, r.Output)...)
 	switch {
 	case pattern != nil && outcome.TimedOut:
 		r.notes = append(r.notes, fmt.Sprintf("wait_for did not match within %s", timeout))
@@ -123,12 +123,12 @@ type readArgs struct {
 	Screen bool   `json:"screen,omitempty"`
 }
 
-func (p pack) read(_ context.Context, _ *agent.Call, in readArgs) (reading, error) {
+func (p pack) read(_ context.Context, call *agent.Call, in readArgs) (reading, error) {
 	t, err := p.get(in.ID)
 	if err != nil {
 		return reading{}, err
 	}
-	return readFrom(t, in.Screen), nil
+	return readFrom(call, t, in.Screen), nil
 }
 
 // reading is what a send or a read returns.
@@ -142,16 +142,18 @@ type reading struct {
 	TimedOut bool   `json:"timedOut,omitempty"`
 	JobID    string `json:"jobId,omitempty"`
 
-	notes []string
+	denial string
+	notes  []string
 }
 
 // readFrom consumes the unread output, unless only the screen is wanted. A
 // full-screen program leaves no output, so its screen comes unasked.
-func readFrom(t *terminals.Terminal, onlyScreen bool) reading {
+func readFrom(call *agent.Call, t *terminals.Terminal, onlyScreen bool) reading {
 	info := t.Info()
 	r := reading{Alive: info.Alive, ExitCode: info.ExitCode}
 	if !onlyScreen {
 		r.Output = withMissed(t.Read())
+		r.denial = permit.DenialNote(call, info.Mode, r.Output)
 	}
 	screen, err := t.Screen()
 	switch {
@@ -182,7 +184,7 @@ func (r reading) String() string {
 	if r.JobID != "" {
 		return fmt.Sprintf("Typed. Background job %s collects the output; job_output reads it.", r.JobID)
 	}
-	parts := slices.DeleteFunc([]string{strings.TrimSuffix(r.Output, "\n"), r.Screen}, func(part string) bool { return part == "" })
+	parts := slices.DeleteFunc([]string{strings.TrimSuffix(r.Output, "\n"), r.Screen, r.denial}, func(part string) bool { return part == "" })
 	shown := cmp.Or(strings.Join(parts, "\n"), "(no new output)")
 	if len(r.notes) > 0 {
 		shown += "\n[" + strings.Join(r.notes, "; ") + "]"

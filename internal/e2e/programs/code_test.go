@@ -111,6 +111,17 @@ func TestAWiderSandboxNeedsAPerson(t *testing.T) {
 	}
 }
 
+func TestADeniedProgramIsToldHowToAskForMore(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "python3")
+	w := harness.New(t, inTurn(runCode("python", `open("made", "w")`)))
+	w.Expect(0, "--sandbox", "read-only", "-p", "go")
+	if strings.Contains(results(w)[0], "sandbox-unavailable") {
+		testenv.Missing(t, results(w)[0])
+	}
+	harness.Contains(t, results(w)[0], "[sandbox: this ran under read-only", "sandbox_permissions")
+}
+
 func TestNothingRunsWithoutAWorkingSandbox(t *testing.T) {
 	eachBackend(t, func(t *testing.T, backend string, pick func(js, python string) string) {
 		w := harness.New(t, inTurn(runCode(backend, pick("return 1", "result = 1"))))

@@ -185,7 +185,8 @@ func TestABackgroundWorkflowCanBeKilledAndFails(t *testing.T) {
 	}, func(task string) modeltest.Reply { return answer(task).Stall() }))
 	w.Expect(0, "-p", "go")
 	harness.Contains(t, results(w)[1], "killed")
-	harness.Contains(t, results(w)[3], "[status: failed", "mine", "resume_from")
+	harness.Contains(t, results(w)[3], "[status: failed", "mine")
+	harness.Lacks(t, results(w)[3], "resume_from") // nothing was paid for
 }
 
 func TestClosingTheSessionDoesNotCompleteABackgroundWorkflow(t *testing.T) {

@@ -52,7 +52,7 @@ func TestNoToolWritesOutsideTheWorkspace(t *testing.T) {
 	harness.Contains(t, use(live, "bash", call{Command: "echo x > b", Workdir: out}), "[exit code: 1]")
 	harness.Contains(t, use(live, "bash", call{Command: "echo {} > " + w.AgentDir + "/pi-dsh.json"}), "[exit code: 1]")
 	use(live, "bash", call{Command: "echo x > link/c", Background: true})
-	harness.Contains(t, use(live, "job_output", call{Job: "bash-1", Wait: true, TimeoutMs: 90_000}), "[exit code: 1]")
+	harness.Contains(t, use(live, "job_output", call{Job: "bash-1", Wait: true, TimeoutMs: 90_000}), "[exit code: 1]", "sandbox_permissions")
 	for _, path := range []string{"link/d", ".pi/settings.json", ".git/hooks/pre-commit", filepath.Join(w.AgentDir, "x")} {
 		harness.Contains(t, use(live, "write", call{Path: path, Content: "x"}), "FS_SANDBOX_DENIED")
 	}
