@@ -14,6 +14,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/program"
+	"github.com/pi-dsh/pi-dsh/internal/text"
 	"github.com/pi-dsh/pi-dsh/subagents"
 )
 
@@ -82,8 +83,10 @@ func refusal(err error) error {
 	return &program.Failure{Code: invalidArgument, Message: "agent(): " + strings.TrimPrefix(err.Error(), invalidArgument+": ")}
 }
 
-func (p *pack) capFailure() *program.Failure {
-	return &program.Failure{Code: agentCap, Message: fmt.Sprintf("one call may start %d agents at most (workflowMaxAgents)", p.MaxAgents)}
+const raiseCap = "raise workflowMaxAgents in pi-dsh.json and restart"
+
+func (p *pack) capRule() string {
+	return fmt.Sprintf("one call may start %s at most", text.Count(p.MaxAgents, "agent"))
 }
 
 // admit decides, in the script's order, whether a call is answered from the record or by a new child.
@@ -100,7 +103,7 @@ func (r *run) admit(ctx context.Context, _ string, args json.RawMessage) func() 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.halted == nil && r.started == r.pack.MaxAgents {
-		r.halted = r.pack.capFailure()
+		r.halted = &program.Failure{Code: agentCap, Message: r.pack.capRule() + "; resume it, or " + raiseCap}
 	}
 	if r.halted != nil {
 		return func() (any, error) { return nil, r.drain() }

@@ -1,11 +1,20 @@
 // The globals of a workflow script.
 
 /** @type {Prelude} */
-const prelude = ({ call, note, format }, { meta, args, maxItems, maxUnanswered, capMessage }) => {
+const prelude = ({ call, note, format }, { meta, args, maxItems, maxCalls, capMessage }) => {
   /** Mistakes in the script itself, which no item may swallow as null. */
   const fatalCodes = ["INVALID_ARGUMENT", "AGENT_CAP", "ITEM_CAP"];
   let currentPhase = "";
+  let asked = 0;
   let unanswered = 0;
+  let capForeseen = false;
+
+  /** Tells of the cap as soon as it is in sight, before the children are paid for. @param {number} more */
+  function foresee(more) {
+    if (capForeseen || asked + more <= maxCalls) return;
+    capForeseen = true;
+    note("cap", "");
+  }
 
   /** @type {(code: string, message: string) => never} */
   const refuse = (code, message) => {
@@ -45,7 +54,9 @@ const prelude = ({ call, note, format }, { meta, args, maxItems, maxUnanswered, 
     async agent(prompt, options = {}) {
       if (typeof options !== "object" || Array.isArray(options)) refuse("INVALID_ARGUMENT", "agent() takes its options as an object");
       const child = typeof prompt === "object" ? { ...prompt, ...options } : { ...options, prompt };
-      if (unanswered >= maxUnanswered) refuse("AGENT_CAP", capMessage);
+      if (unanswered >= maxCalls) refuse("AGENT_CAP", capMessage);
+      foresee(1);
+      asked++;
       note("queued", currentPhase);
       unanswered++;
       try {
@@ -66,6 +77,7 @@ const prelude = ({ call, note, format }, { meta, args, maxItems, maxUnanswered, 
     async pipeline(items, ...stages) {
       const list = checkList("pipeline", items);
       checkFunctions(stages.length > 0 ? stages : [null], "pipeline() takes one or more functions after its items");
+      foresee(list.length * stages.length);
       /** @type {(item: unknown, index: number) => Promise<unknown>} */
       const advance = async (item, index) => {
         let value = item;

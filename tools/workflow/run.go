@@ -28,9 +28,10 @@ type preludeData struct {
 	Meta     *meta           `json:"meta"`
 	Args     json.RawMessage `json:"args,omitempty"`
 	MaxItems int             `json:"maxItems"`
-	// With more calls than this unanswered, the cap is certain to be passed.
-	MaxUnanswered int    `json:"maxUnanswered"`
-	CapMessage    string `json:"capMessage"`
+	// MaxCalls is the cap and the recorded results together. With more
+	// unanswered at once, the script fails with CapMessage, and so would a resume.
+	MaxCalls   int    `json:"maxCalls"`
+	CapMessage string `json:"capMessage"`
 }
 
 // details are what front ends are told of a run.
@@ -80,7 +81,7 @@ func (r *run) execute(ctx context.Context, out io.Writer, show func()) agent.Res
 	limits.ParallelCalls, limits.PendingCalls = p.Capacity, p.MaxAgents+r.finished.count()
 	outcome := program.Run(ctx, program.Request{
 		Backend: program.JS, Code: r.Script, Dir: p.agent.Workspace(), Sandbox: p.Sandbox, Mode: p.Sandbox.Mode(), Limits: limits,
-		Prelude: prelude, Data: preludeData{r.Meta, r.Args, p.MaxItems, limits.PendingCalls, p.capFailure().Message},
+		Prelude: prelude, Data: preludeData{r.Meta, r.Args, p.MaxItems, limits.PendingCalls, p.capRule() + ", and the script asks for more at once; split the items among calls, or " + raiseCap},
 		Call: r.admit, OnNote: r.noted, OnLog: r.write,
 	})
 
@@ -112,6 +113,11 @@ func (r *run) noted(name, note string) {
 	case "dropped":
 		r.progress.drop(note)
 		r.write("[item failed] " + note + "\n")
+	case "cap":
+		warning := fmt.Sprintf("Workflow %s may need more agents than its cap: %s. It would stop there, and resume_from would go on at no loss. To need no resume, %s.",
+			r.title(), r.pack.capRule(), raiseCap)
+		r.pack.agent.Warn("%s", warning)
+		_, _ = io.WriteString(r.out, warning+"\n") // a job's log reports its own faults
 	case "queued":
 		r.count(note, func(t *tally) { t.asked++ })
 	}

@@ -25,7 +25,7 @@ const description = "Send many items through child agents with a JavaScript asyn
 	"It has no tools, only meta, args and: " +
 	"agent(prompt, {label, cwd, model, preset, thinkingLevel, timeoutMs, schema, requireStructured}) gives the child's structured result or final text, null if it failed; " +
 	"parallel(thunks); pipeline(items, ...stages), each stage (value, item, index) => …, where a throw makes that item null; phase(title); log(message). " +
-	"Children queue for capacity; %d at most a call."
+	"Children queue. A call stops after %d in all its stages (the user's workflowMaxAgents); resume_from goes on."
 
 // Options configure workflows.
 type Options struct {

@@ -16,6 +16,7 @@ func TestTheUserWatchesPhasesAndEscapeLeavesARunToResume(t *testing.T) {
 		return answer(task)
 	}))
 	screen := w.TUI("go")
+	harness.Eventually(t, "every child to start", func() bool { return w.Model.Count() == 41 })
 	screen.Await("Review", "20/20 done", "Verify", "19/20 done, 1 running", "1 workflow")
 	screen.Type(harness.Escape)
 	screen.Await("40 agents started", `resume_from: "`+runID(w))

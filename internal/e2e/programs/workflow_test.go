@@ -82,7 +82,7 @@ func TestItemsPassThroughReviewAndVerificationWhileThePhasesShow(t *testing.T) {
 		return strings.Contains(p.Stdout(), `● Review  39/40 done, 1 running\n● Verify  39/39 done`)
 	})
 	close(release)
-	p.Wait()
+	harness.Lacks(t, p.Wait().Stdout, "raise workflowMaxAgents")
 	harness.Contains(t, results(w)[0], `"audit" (run `+runID(w)+") completed: 80 agents started.\n40")
 	harness.Lacks(t, w.Model.Last().Text(), "seen review")
 }
@@ -103,7 +103,7 @@ func TestHooksAndTheirErrors(t *testing.T) {
 		{`try { await pipeline(Array(6).fill(0), v => v) } catch (e) { return e.code }`, `"ITEM_CAP"`},
 		{`await parallel([() => parallel(Array(6).fill(() => 1))])`, "Error: ITEM_CAP"},
 		{`await parallel([async () => { for (;;) await agent("a") }])`, "Error: AGENT_CAP at line 1"},
-		{`await parallel(Array(5).fill(() => agent("a")))`, "Error: AGENT_CAP"},
+		{`await parallel(Array(5).fill(() => agent("a")))`, "Error: AGENT_CAP at line 1: one call may start 4 agents at most, and the script asks for more at once; split"},
 		{"log('before')\nthrow new Error('mine')", "Logs so far:\nbefore"},
 		{`return new Map()`, "Error: invalid-output"},
 		{`return "x".repeat(60000)`, "all 60002 bytes are in"},
@@ -281,6 +281,16 @@ func TestASpentBudgetOrCapStopsTheRunAndLosesNothing(t *testing.T) {
 			harness.Contains(t, results(w)[1], "completed", "reused.\n10")
 		})
 	}
+}
+
+func TestTheUserHearsOfTheCapBeforeAnyChildHasAnswered(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, withChildren(inTurn(workflow(reviewAndVerify, args{"args": args{"items": 6}})), func(task string) modeltest.Reply { return answer(task).Stall() }))
+	w.Configure(`{"workflowMaxAgents": 10}`)
+	p := w.Start("-p", "go")
+	harness.Eventually(t, "the warning", func() bool { return strings.Contains(p.Stderr(), "raise workflowMaxAgents") })
+	p.Signal(syscall.SIGTERM)
+	p.Wait()
 }
 
 func TestAStoredRunCanBeResumed(t *testing.T) {
