@@ -19,6 +19,8 @@ const (
 	// if there is reason to think that nothing more will come.
 	quietAfter  = 500 * time.Millisecond
 	settleAfter = 25 * time.Millisecond
+	// settleLimit is the longest that a wait goes on once it has what it came for.
+	settleLimit = 10 * settleAfter
 	// escapePause lets a program tell Escape from the start of another key.
 	escapePause = 60 * time.Millisecond
 	// checkEvery bounds how often a flood of output is searched.
@@ -40,6 +42,10 @@ type Sent struct {
 	from     place
 	echo     []string // the typed lines
 	prompts  int      // the count of prompts that means the shell has dealt with all of it
+	ended    int      // the terminal's count of finished commands, before it
+	// ahead means that a command was running. If that does not read the input, the
+	// shell will, so the next prompt and its exit code may not be the last.
+	ahead bool
 }
 
 // Send types. Empty input types nothing, and its Sent covers the unread output.
@@ -68,7 +74,7 @@ func (t *Terminal) prepare(in Input) (sent *Sent, strokes []string, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if in.Text == "" && len(in.Keys) == 0 && !t.record.Exited {
-		return &Sent{terminal: t, from: t.unread, prompts: t.prompts + 1}, nil, nil
+		return &Sent{terminal: t, from: t.unread, prompts: t.prompts + 1, ended: t.ended}, nil, nil
 	}
 	if err := t.usable(); err != nil {
 		return nil, nil, err
@@ -87,7 +93,8 @@ func (t *Terminal) prepare(in Input) (sent *Sent, strokes []string, err error) {
 	if run != "" {
 		strokes = append(strokes, run)
 	}
-	sent.prompts = t.prompts + max(strings.Count(strings.Join(strokes, ""), "\r"), 1)
+	lines := strings.Count(strings.Join(strokes, ""), "\r")
+	sent.prompts, sent.ended, sent.ahead = t.prompts+max(lines, 1), t.ended, t.busy && lines > 0
 	return sent, strokes, nil
 }
 
@@ -105,20 +112,23 @@ func (s *Sent) Wait(ctx context.Context, pattern *regexp.Regexp, timeout time.Du
 	t := s.terminal
 	deadline := time.Now().Add(timeout)
 	err = t.watch(ctx, func() time.Duration {
-		// Input that was typed ahead starts after the prompt of the command before it.
-		if out.Status = nil; t.prompts >= s.prompts && !t.busy {
+		prompted, settle := t.prompts >= s.prompts && !t.busy, settleAfter
+		if out.Status = nil; prompted && t.ended > s.ended {
 			out.Status = new(t.lastStatus)
 		}
+		if prompted && s.ahead {
+			settle = settleLimit
+		}
 		if pattern != nil && !out.Matched && s.matches(pattern) {
-			out.Matched, deadline = true, time.Now().Add(10*settleAfter) // the rest of a line or a screen is on its way
+			out.Matched, deadline = true, time.Now().Add(settleLimit) // the rest of a line or a screen is on its way
 		}
 		silence := min(time.Since(s.at), time.Since(t.lastOutput))
 		left := time.Until(deadline)
 		switch {
 		case t.record.Exited:
 			return 0
-		case out.Matched, pattern == nil && out.Status != nil && len(t.transcript.line) > 0:
-			return min(left, settleAfter-silence)
+		case out.Matched, pattern == nil && prompted && len(t.transcript.line) > 0:
+			return min(left, settle-silence)
 		case pattern == nil && silence >= quietAfter:
 			return 0
 		case pattern == nil:

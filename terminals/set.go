@@ -72,7 +72,7 @@ type Spec struct {
 	Label   string
 	Dir     string
 	Durable bool
-	// Mode confines the shell for as long as it lives.
+	// Mode confines the shell for as long as it lives; by default the sandbox's standing mode.
 	Mode sandbox.Mode
 }
 
@@ -90,6 +90,7 @@ func (s *Set) Open(ctx context.Context, spec Spec) (*Terminal, error) {
 }
 
 func (s *Set) launch(ctx context.Context, spec Spec) (*Terminal, error) {
+	spec.Mode = cmp.Or(spec.Mode, s.opts.Sandbox.Mode())
 	// Start-up files could export the secrets that were removed, or start another shell.
 	argv, err := s.opts.Sandbox.Wrap(s.opts.Sandbox.Policy(spec.Mode), []string{"bash", "--noprofile", "--norc", "+H", "-i"})
 	if err != nil {

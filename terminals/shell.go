@@ -53,7 +53,8 @@ type Shell struct {
 	copied     int       // the offset up to which whole has the transcript
 }
 
-// ShellSpec says what shell to start.
+// ShellSpec says what shell to start. Only Sandbox is required: by default it is
+// bash, under the standing mode.
 type ShellSpec struct {
 	Dialect Dialect
 	// Program, if set, is run in place of the dialect's program on PATH.
@@ -89,7 +90,7 @@ func StartShell(spec ShellSpec) (*Shell, error) {
 		env = append(env, "PI_DSH_MARK="+mark, "POWERSHELL_TELEMETRY_OPTOUT=1", "POWERSHELL_UPDATECHECK=Off")
 	}
 	argv[0] = cmp.Or(spec.Program, argv[0])
-	argv, err := spec.Sandbox.Wrap(spec.Sandbox.Policy(spec.Mode), argv)
+	argv, err := spec.Sandbox.Wrap(spec.Sandbox.Policy(cmp.Or(spec.Mode, spec.Sandbox.Mode())), argv)
 	if err != nil {
 		return nil, err
 	}

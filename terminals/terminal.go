@@ -52,6 +52,7 @@ type Terminal struct {
 	lastScreen Screen
 	lastOutput time.Time
 	prompts    int // how many the shell has shown
+	ended      int // how many of those followed a command, and not an empty line
 	busy       bool
 	lastStatus int
 	console    *Console
@@ -74,8 +75,11 @@ func newTerminal(set *Set, r record) *Terminal {
 	t := &Terminal{id: r.ID, set: set, record: r, changed: make(chan struct{}), log: logFile{store: set.store, id: r.ID}}
 	t.transcript = newTranscript(r.Cols, func(data string) {
 		if status, ended := strings.CutPrefix(data, markEnded); ended {
-			t.prompts, t.busy = t.prompts+1, false
-			t.lastStatus, _ = strconv.Atoi(status) // a program's own marks may have no code
+			code, _ := strconv.Atoi(status)     // a program's own marks may have no code
+			if t.busy || code != t.lastStatus { // a syntax error starts no command
+				t.ended++
+			}
+			t.prompts, t.busy, t.lastStatus = t.prompts+1, false, code
 			// The shell has the screen again, even if a program died without giving it back.
 			t.transcript.fullScreen = false
 		} else if data == markStarted {

@@ -134,7 +134,7 @@ func TestTypingAndReading(t *testing.T) {
 		if screen := d.screen(); !strings.HasPrefix(screen.Text, "29992\n") || screen.Row != 10 || screen.Column != 3 {
 			d.Errorf("the screen is %+v", screen)
 		}
-		d.expect(`printf '\e[6n'; read -rsdR at; echo "at ${at#*[}"`+"\n", "^at 10;1$")
+		d.expect(`read -rsdR -p $'\e[6n' at; echo "at ${at#*[}"`+"\n", "^at 10;1$")
 	})
 }
 
@@ -157,6 +157,32 @@ func TestSignalsAndExit(t *testing.T) {
 			d.Errorf("restored as %+v with %d bytes", d.Info(), len(got))
 		}
 	})
+}
+
+func TestAnExitCodeBelongsToTheInput(t *testing.T) {
+	t.Parallel()
+	d := open(t, false, "")
+	const none = -1
+	for _, tt := range []struct {
+		line, until string
+		want        int
+	}{
+		{"false", `^\$ $`, 1},
+		{"", `^\$ $`, none},
+		{"false", `^\$ $`, 1},
+		{"fi", `^\$ $`, 2},
+		{"echo waiting; until [[ -e go ]]; do sleep 0.05; done", "^waiting", none},
+		{"(echo ahead; exit 3)", `^ahead\n\$ $`, 3},
+	} {
+		sent, err := d.Send(terminals.Input{Text: tt.line + "\n"})
+		if d.must(err); tt.want == 3 {
+			d.must(os.WriteFile(filepath.Join(d.dir, "go"), nil, 0o600))
+		}
+		outcome, err := sent.Wait(t.Context(), regexp.MustCompile("(?m)"+tt.until), patience)
+		if got := *cmp.Or(outcome.Status, new(none)); err != nil || !outcome.Matched || got != tt.want {
+			t.Fatalf("%q gave %d, %v; want %d after:\n%s", tt.line, got, err, tt.want, d.Read().Text)
+		}
+	}
 }
 
 func TestRemoveGivesGraceAndThenKills(t *testing.T) {
