@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"os"
@@ -30,7 +31,7 @@ type capture struct {
 }
 
 func (t *Table) newCapture(how Foreground) *capture {
-	return &capture{table: t, limit: how.MaxOutput, progress: how.Progress, began: time.Now()}
+	return &capture{table: t, limit: cmp.Or(how.MaxOutput, maxTail), progress: how.Progress, began: time.Now()}
 }
 
 func (c *capture) Write(p []byte) (int, error) {

@@ -3,8 +3,10 @@ package jobs
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -54,6 +56,11 @@ func sessionFolders(root string) []string {
 	return dirs
 }
 
+// ownFile matches what a table writes, so that expiry takes nothing else that lies under its root.
+var ownFile = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^([^.]+-\d+|output-[a-z2-7]{12})\.(json|log|tail|state|kill)(\.new)?$`)
+})
+
 // expire deletes the files of the jobs and long outputs that have not changed
 // since a time and have no processes. The open session keeps its records, and
 // with them its numbering. What cannot be deleted is left for the next time.
@@ -62,6 +69,9 @@ func expire(root, open string, since time.Time) {
 		entries, _ := os.ReadDir(dir)
 		files, recent := map[string][]string{}, map[string]bool{}
 		for _, entry := range entries {
+			if !ownFile().MatchString(entry.Name()) {
+				continue
+			}
 			id, _, _ := strings.Cut(entry.Name(), ".")
 			files[id] = append(files[id], filepath.Join(dir, entry.Name()))
 			if info, err := entry.Info(); err != nil || info.ModTime().After(since) {
@@ -82,7 +92,7 @@ func expire(root, open string, since time.Time) {
 			}
 		}
 		// A folder that was empty already may be one that a session has just made.
-		if len(entries) > 0 && dir != open {
+		if len(files) > 0 && dir != open {
 			_ = os.Remove(dir)
 		}
 	}

@@ -1,7 +1,8 @@
 // Package jobs runs shell commands and keeps the table of a session's
 // background work. A short command leaves no file. One that becomes a job is
 // handed to a supervisor process, so that it, its output and its exit code
-// outlive the program that started it.
+// outlive the program that started it. The supervisor is a copy of the calling
+// program, which this package takes over before main starts.
 package jobs
 
 import (

@@ -30,7 +30,7 @@ type Foreground struct {
 	// NoJob stops the command at the timeout instead. What it leaves running
 	// after an exit is stopped when the table closes.
 	NoJob bool
-	// MaxOutput bounds the output that is returned. Anything longer is kept in a file.
+	// MaxOutput bounds the output that is returned; zero means 256 KiB. Anything longer is kept in a file.
 	MaxOutput int
 	// Progress, if set, is given the newest output a few times a second.
 	Progress func(tail string)

@@ -19,7 +19,8 @@ var errClosed = errors.New("the session is closed")
 
 // Options configure a Table.
 type Options struct {
-	// Root holds a folder for each Session that has needed one.
+	// Root holds a folder for each Session that has needed one. It is the
+	// tables' own: old logs and records expire in all of its folders.
 	Root, Session string
 	// KillGrace separates SIGTERM from SIGKILL.
 	KillGrace time.Duration

@@ -153,6 +153,7 @@ func TestOldFilesExpireUnlessTheirJobLives(t *testing.T) {
 	long := must(table.Run(t.Context(), Shell{Command: Bash("seq 1000", root)}, Foreground{MaxOutput: 100}))
 	eventually(t, "the first supervisor to go", func() bool { return len(Leftovers(root)) == 1 })
 	table.Close()
+	must(table.dir, os.WriteFile(table.dir+"/notes.log", nil, 0o600))
 	for _, path := range must(filepath.Glob(table.dir + "/*")) {
 		if err := os.Chtimes(path, time.Time{}, time.Now().AddDate(0, 0, -8)); err != nil {
 			t.Fatal(err)
@@ -161,7 +162,7 @@ func TestOldFilesExpireUnlessTheirJobLives(t *testing.T) {
 	if err := NewTable(Options{Root: root, Session: "later"}).prepare(); err != nil {
 		t.Fatal(err)
 	}
-	if left := must(filepath.Glob(table.dir + "/*")); long.File == "" || !slices.Equal(left, []string{table.dir + "/bash-2.json", table.dir + "/bash-2.log"}) {
+	if left := must(filepath.Glob(table.dir + "/*")); long.File == "" || !slices.Equal(left, []string{table.dir + "/bash-2.json", table.dir + "/bash-2.log", table.dir + "/notes.log"}) {
 		t.Errorf("left %q", left)
 	}
 }

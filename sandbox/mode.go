@@ -1,6 +1,9 @@
 // Package sandbox limits where commands and tools may write. Reading and the
 // network stay open. Commands run under bubblewrap or, failing that, Landlock;
 // with neither, a restricted mode runs nothing.
+//
+// A confined command is launched by a copy of the calling program, which this
+// package takes over before main starts.
 package sandbox
 
 import (

@@ -38,6 +38,17 @@ func (p Policy) clone() Policy {
 	return p
 }
 
+// check refuses a path that is not absolute. Taken from the root, as it would be,
+// an empty workspace would make everything writable.
+func (p Policy) check() error {
+	for _, path := range slices.Concat([]string{p.Workspace}, p.Writable, p.Protected, p.Sockets, p.Readable) {
+		if !filepath.IsAbs(path) {
+			return fmt.Errorf("a sandbox's workspace and other paths must be absolute, and %q is not", path)
+		}
+	}
+	return nil
+}
+
 // CheckWrite returns an error that wraps ErrDenied unless the policy lets a
 // tool write the file at path. Symbolic links are followed, dangling ones too.
 func (p Policy) CheckWrite(path string) error {
@@ -46,6 +57,9 @@ func (p Policy) CheckWrite(path string) error {
 	}
 	if p.Mode != WorkspaceWrite {
 		return fmt.Errorf("%w: cannot write %s: the sandbox is %s. The user can change that with /sandbox", ErrDenied, path, ReadOnly)
+	}
+	if err := p.check(); err != nil {
+		return fmt.Errorf("%w: %w", ErrDenied, err)
 	}
 	if !filepath.IsAbs(path) {
 		path = p.Workspace + "/" + path

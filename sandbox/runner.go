@@ -96,6 +96,9 @@ func (r runner) wrap(policy Policy, argv []string) ([]string, error) {
 	if len(argv) == 0 {
 		return nil, errors.New("no command to confine")
 	}
+	if err := policy.check(); err != nil {
+		return nil, err
+	}
 	spec, err := json.Marshal(launch{Runner: r, Policy: policy})
 	if err != nil {
 		return nil, err

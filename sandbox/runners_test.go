@@ -147,6 +147,13 @@ func TestWhatRunnersAllowAndDeny(t *testing.T) {
 	}
 }
 
+func TestAPolicyWithoutAWorkspaceAllowsNothing(t *testing.T) {
+	policy := Policy{Mode: WorkspaceWrite}
+	if argv, err := (runner{}).wrap(policy, []string{"true"}); err == nil || policy.CheckWrite("/etc/file") == nil {
+		t.Errorf("a write is allowed, or the command would run as %q", argv)
+	}
+}
+
 func TestTmuxServerIsOutOfReach(t *testing.T) {
 	t.Parallel()
 	testenv.Need(t, "tmux")
