@@ -52,8 +52,9 @@ type acpRun struct {
 	*product
 	process *process
 	conn    *jsonrpc.Conn
-	// said is its text since its last tool call. It is guarded by the product's lock.
-	said strings.Builder
+	// said is the text of its latest message, since its last tool call. Both are guarded by the product's lock.
+	said      strings.Builder
+	messageID string
 }
 
 func (p *product) runACP(ctx context.Context, task string) (string, error) {
@@ -207,6 +208,10 @@ func (r *acpRun) update(update gjson.Result) {
 	switch update.Get("sessionUpdate").Str {
 	case "agent_message_chunk":
 		r.note(func(progress *Progress) {
+			if id := update.Get("messageId").Str; id != "" && id != r.messageID {
+				r.messageID = id
+				r.said.Reset() // the message before may be a reply that broke off and was retried
+			}
 			if r.said.Len() == 0 {
 				progress.Turns++
 			}

@@ -195,8 +195,7 @@ func (b Board) act(t *Task, member string, change TaskChange) error {
 	case "edit":
 		return b.edit(t, change.TaskFields)
 	case "delete":
-		// Every later snapshot repeats a tombstone, so it keeps no bulk.
-		t.Status, t.Description = TaskDeleted, ""
+		t.Status = TaskDeleted
 	default:
 		return errors.New("there is no such action")
 	}

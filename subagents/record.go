@@ -170,9 +170,4 @@ func (r Record) Started() string {
 	return told
 }
 
-// Elapsed is how long the last activation took, or has taken so far.
-func (r Record) Elapsed() time.Duration {
-	return time.Duration(cmp.Or(r.SettledAt, now())-cmp.Or(r.ActivatedAt, r.CreatedAt)) * time.Millisecond
-}
-
 func now() int64 { return time.Now().UnixMilli() }

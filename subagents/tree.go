@@ -141,10 +141,7 @@ func (t *Tree) Announce() {
 }
 
 // List returns the whole catalog in pre-order, live children as they are now.
-func (t *Tree) List() []Record { return t.Below(t.opts.RootID) }
-
-// Below returns an agent's descendants in pre-order.
-func (t *Tree) Below(id string) []Record {
+func (t *Tree) List() []Record {
 	t.mu.Lock()
 	children := map[string][]string{}
 	for _, child := range t.order {
@@ -163,7 +160,7 @@ func (t *Tree) Below(id string) []Record {
 			visit(child)
 		}
 	}
-	visit(id)
+	visit(t.opts.RootID)
 	t.mu.Unlock()
 	for i, w := range workers {
 		if w != nil {

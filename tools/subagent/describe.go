@@ -123,7 +123,7 @@ func status(r subagents.Record) string {
 		}
 	}
 	add("parent", r.ParentID)
-	add("elapsed", fmt.Sprintf("%ds", r.Elapsed()/time.Second))
+	add("elapsed", fmt.Sprintf("%ds", (cmp.Or(r.SettledAt, time.Now().UnixMilli())-cmp.Or(r.ActivatedAt, r.CreatedAt))/1000))
 	add("turns", fmt.Sprint(r.Turns))
 	add("tool calls", fmt.Sprint(r.ToolCalls))
 	add("spent", spent(r))

@@ -181,6 +181,15 @@ func TestAnACPAgentWorksInTheFolderOfItsEntry(t *testing.T) {
 	}
 }
 
+func TestAnACPAgentsReplyThatBrokeOffIsNoPartOfItsAnswer(t *testing.T) {
+	t.Parallel()
+	v := newVendor(t, "sh", model.Replies(model.Say("half an ans").Cut(), model.Say("the whole answer")))
+	remote := harness.New(t, nil)
+	remote.Must(v.model.WriteModels(remote.AgentDir))
+	entry := args{"type": "acp", "command": harness.Binary(t), "args": []string{"acp"}, "env": args{"HOME": remote.Home}, "cwd": remote.Workspace}
+	harness.Contains(t, v.delegate("danger-full-access", entry, args{}), "[completed]\nthe whole answer")
+}
+
 func TestAProductsFailureHasOneShape(t *testing.T) {
 	t.Parallel()
 	script := func(kind, text string) args {

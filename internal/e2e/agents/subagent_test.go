@@ -308,7 +308,7 @@ func TestStoppingAChildStopsThoseBelowIt(t *testing.T) {
 	}))
 	id := l.start("subagent", args{"task": "middle"})
 	lastRequest(l.w, func(r *model.Request) bool { return hasTask("bottom")(r) && r.Step() == 1 })
-	bottom := l.Session().Tree().Below(id)[0].ID
+	bottom := l.Session().Tree().List()[1].ID
 	harness.Contains(t, l.call("send_message", args{"agent_id": bottom, "message": "hi"}), "out of reach")
 	l.call("interrupt_agent", args{"agent_id": id})
 	once(t, l.heard(), "hello from below", "stopped with it: "+bottom)
