@@ -65,10 +65,11 @@ func Open(ctx context.Context, opts Options) (*App, error) {
 	plan, err := app.plan(ctx, log, Transition{Reason: Startup}, opts.Model)
 	if err != nil {
 		// Warnings often explain the error, as when a provider in models.json was skipped.
-		for _, warning := range app.takeWarnings() {
+		for _, warning := range app.TakeWarnings() {
 			err = fmt.Errorf("%w\nwarning: %s", err, warning)
 		}
-		return nil, errors.Join(err, app.closeExtensions(), log.Close())
+		app.closeExtensions()
+		return nil, errors.Join(err, log.Close())
 	}
 	if app.current, err = app.build(plan); err != nil {
 		return nil, errors.Join(err, app.Close())
@@ -124,8 +125,8 @@ func (app *App) StateDir() string { return config.StateDir(app.AgentDir) }
 
 // Close ends the session and everything that it started, but for shell jobs and durable terminals.
 func (app *App) Close() error {
-	err := app.Session().leave(Transition{Reason: Quit})
-	return errors.Join(err, app.closeExtensions())
+	defer app.closeExtensions()
+	return app.Session().leave(Transition{Reason: Quit})
 }
 
 func (app *App) warn(warnings ...string) {
@@ -134,7 +135,8 @@ func (app *App) warn(warnings ...string) {
 	app.warnings = append(app.warnings, warnings...)
 }
 
-func (app *App) takeWarnings() []string {
+// TakeWarnings returns what loading had to say, for a command that never calls Start.
+func (app *App) TakeWarnings() []string {
 	app.mu.Lock()
 	defer app.mu.Unlock()
 	warnings := app.warnings
@@ -143,7 +145,7 @@ func (app *App) takeWarnings() []string {
 }
 
 func (app *App) passWarnings(s *Session) {
-	for _, warning := range app.takeWarnings() {
+	for _, warning := range app.TakeWarnings() {
 		s.Warn("%s", warning)
 	}
 	s.ReportDamage()

@@ -36,9 +36,7 @@ func (s *Session) newChild(ctx context.Context, opts childOptions) (*Session, er
 	child.Agent = agent.New(base)
 	err := errors.Join(child.recordChoice(), child.equipShell(s, opts.worktree))
 	if err == nil {
-		err = child.installRoster()
-	}
-	if err == nil {
+		child.installRoster()
 		child.addOwnPacks(opts)
 		err = child.Start(ctx)
 	}

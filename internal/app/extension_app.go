@@ -91,10 +91,7 @@ func (x extensionApp) AddResources(skills, templates []string) {
 	e.skills, e.templates = append(e.skills, skills...), append(e.templates, templates...)
 	e.mu.Unlock()
 	project := *s.Project()
-	if err := x.app.loadContext(&project); err != nil {
-		s.Warn("the skills and templates of extensions were not loaded: %v", err)
-		return
-	}
+	x.app.loadResources(&project)
 	s.project.Store(&project)
 	for _, r := range s.Project().rows {
 		if r.name == "context" || r.name == "prompts" {

@@ -33,6 +33,12 @@ type extensionState struct {
 	retiring sync.WaitGroup
 }
 
+func (e *extensionState) currentHost() *extension.Host {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.host
+}
+
 // resources lists the skills and templates of packages and extensions.
 func (e *extensionState) resources() (skills, templates []string) {
 	e.mu.Lock()
@@ -141,10 +147,7 @@ func (app *App) loadHost(ctx context.Context, p *Project, host *extension.Host, 
 
 func (app *App) dropHost(host *extension.Host) *extension.Host {
 	if host != nil {
-		app.extensions.mu.Lock()
-		current := app.extensions.host
-		app.extensions.mu.Unlock()
-		host.Retire(current)()
+		host.Retire(app.extensions.currentHost())()
 	}
 	return nil
 }
@@ -207,7 +210,7 @@ func (app *App) trustByExtension(ctx context.Context, workspace string, cfg *con
 	return trust
 }
 
-func (app *App) closeExtensions() error {
+func (app *App) closeExtensions() {
 	e := &app.extensions
 	e.mu.Lock()
 	all := e.all
@@ -216,5 +219,4 @@ func (app *App) closeExtensions() error {
 		host.Close()
 	}
 	e.retiring.Wait()
-	return nil
 }

@@ -36,9 +36,6 @@ type Transition struct {
 	At    bool
 }
 
-// ErrCancelled means that an extension stopped a change of session or branch.
-var ErrCancelled = errors.New("an extension cancelled it")
-
 // NewSession replaces the session with an empty one on the same model. setup, if set, may write to it first.
 func (app *App) NewSession(ctx context.Context, parent string, setup func(*session.Log) error) error {
 	return app.replace(ctx, Transition{Reason: New}, func(old *Session) (*session.Log, error) {
@@ -60,7 +57,7 @@ func (app *App) Resume(ctx context.Context, path string) error {
 		return nil
 	}
 	return app.replace(ctx, Transition{Reason: Resume, Other: path}, func(*Session) (*session.Log, error) {
-		return app.openAfterHost(ctx, app.FrontEnd().Asker, func() (*session.Log, error) { return openLog(path) })
+		return app.openAfterHost(ctx, app.FrontEnd().Asker, func() (*session.Log, error) { return session.OpenAnyVersion(path) })
 	})
 }
 

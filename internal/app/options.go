@@ -113,6 +113,3 @@ func (o Options) refuseUnclaimedFlags(claimed []string) error {
 	}
 	return nil
 }
-
-// TakeWarnings returns what loading had to say, for a command that never calls Start.
-func (app *App) TakeWarnings() []string { return app.takeWarnings() }

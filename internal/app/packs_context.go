@@ -9,22 +9,16 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/resources"
 )
 
-// contextState is a project's system prompt, skills and templates.
-type contextState struct {
-	found *resources.Set
-}
-
 // Resources returns the project's instructions, skills and templates.
-func (p *Project) Resources() *resources.Set { return p.context.found }
+func (p *Project) Resources() *resources.Set { return p.resources }
 
-func (app *App) loadContext(p *Project) error {
+func (app *App) loadResources(p *Project) {
 	skills, templates := app.extensions.resources()
-	p.context.found = resources.Load(resources.Options{
+	p.resources = resources.Load(resources.Options{
 		Flags: app.Options.Context, AgentDir: app.AgentDir, Cwd: p.Workspace, Trusted: p.Trusted, Settings: p.Settings,
 		MoreSkills: slices.Concat(skills, p.bundledSkills), MoreTemplates: templates,
 	})
-	app.warn(p.context.found.Warnings...)
-	return nil
+	app.warn(p.resources.Warnings...)
 }
 
 func (s *Session) contextPack() *agent.Pack {

@@ -15,13 +15,11 @@ func (s *Session) extensionPack() *agent.Pack {
 		}
 		return nil
 	}
-	e.mu.Lock()
-	host := e.host
-	e.mu.Unlock()
+	host := e.currentHost()
 	if e.binding.Store(nil); host == nil {
 		return nil
 	}
-	b := host.Bind(s.Agent, s.Arrival.forExtensions(), func() extension.Transition { return s.Departure().forExtensions() })
+	b := host.Bind(s.Agent, s.Arrival.forExtensions(), func() extension.Transition { return s.whyLeft().forExtensions() })
 	e.binding.Store(b)
 	return b.Pack()
 }

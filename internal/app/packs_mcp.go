@@ -31,9 +31,7 @@ func (s *Session) mcpPack() *agent.Pack {
 	if own := filepath.Join(config.ProjectDir(s.Workspace()), "mcp.json"); project.Trusted && own != files[0] {
 		files = append(files, own)
 	}
-	s.App.extensions.mu.Lock()
-	host := s.App.extensions.host
-	s.App.extensions.mu.Unlock()
+	host := s.App.extensions.currentHost()
 	// As in Pi, an extension that has /mcp takes mcp.json over.
 	replaced := host != nil && host.HasCommand("mcp")
 	if !replaced {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/resources"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
@@ -23,7 +24,7 @@ type Project struct {
 	trustAsked    bool
 	rows          []row
 	bundledSkills []string
-	context       contextState
+	resources     *resources.Set
 }
 
 func (app *App) loadProject(ctx context.Context, workspace string, log *session.Log, why Reason) (*Project, error) {
@@ -61,7 +62,8 @@ func (app *App) loadProject(ctx context.Context, workspace string, log *session.
 	if err := app.compose(p, overrides, log); err != nil {
 		return nil, err
 	}
-	return p, app.loadContext(p)
+	app.loadResources(p)
+	return p, nil
 }
 
 // The answers to the question of trust.

@@ -67,7 +67,7 @@ func roster() []row {
 	})
 }
 
-func (s *Session) installRoster() error {
+func (s *Session) installRoster() {
 	cfg := s.Config()
 	s.Inbox = inbox.New(s.Agent, inbox.Options{Quiet: cfg.CompletionDelivery == "quiet", MaxWakes: cfg.MaxConsecutiveWakes, Coalesce: cfg.NoticeCoalesce.Duration()})
 	for _, r := range s.Project().rows {
@@ -75,7 +75,6 @@ func (s *Session) installRoster() error {
 			s.Install(r.pack(s))
 		}
 	}
-	return nil
 }
 
 // pack builds the row. An empty pack holds its place, for a reload that has something to put there.

@@ -71,7 +71,8 @@ func (app *App) build(b *blueprint) (*Session, error) {
 	if err := s.equipShell(nil, ""); err != nil {
 		return s, err
 	}
-	return s, s.installRoster()
+	s.installRoster()
+	return s, nil
 }
 
 func (s *Session) agentOptions(log *session.Log, workspace string, choice config.Choice) agent.Options {
@@ -173,8 +174,7 @@ func (s *Session) leave(why Transition) error {
 	return s.Close()
 }
 
-// Departure says why a closing session is being left.
-func (s *Session) Departure() Transition {
+func (s *Session) whyLeft() Transition {
 	if why := s.departure.Load(); why != nil {
 		return *why
 	}

@@ -21,36 +21,17 @@ var hostSources embed.FS
 // recipe is part of every cache key. Change it with esbuild's version or the options below.
 const recipe = "2"
 
-// compiler turns TypeScript into what Node runs, and keeps the results in its folder.
-type compiler struct{ dir string }
+// compiler turns TypeScript into what Node runs.
+type compiler struct{ *cache }
 
 func digest(parts ...string) string {
 	return fmt.Sprintf("%.12x", sha256.Sum256([]byte(recipe+"\x00"+strings.Join(parts, "\x00"))))
 }
 
-// store replaces a file in one step, since other starts may be reading it.
-func (c compiler) store(file string, content []byte) error {
-	if err := os.MkdirAll(c.dir, 0o700); err != nil {
-		return err
-	}
-	draft, err := os.CreateTemp(c.dir, "draft-")
-	if err != nil {
-		return err
-	}
-	_, err = draft.Write(content)
-	if err = errors.Join(err, draft.Close()); err == nil {
-		err = os.Rename(draft.Name(), file)
-	}
-	if err != nil {
-		_ = os.Remove(draft.Name())
-	}
-	return err
-}
-
 // build bundles an entry point into the named file, unless that exists.
 func (c compiler) build(name string, options api.BuildOptions) (string, error) {
 	file := filepath.Join(c.dir, name)
-	if _, err := os.Stat(file); err == nil {
+	if info, err := os.Stat(file); err == nil && info.Size() > 0 { // a power cut can leave it empty
 		return file, nil
 	}
 	options.Bundle, options.Platform, options.AbsWorkingDir = true, api.PlatformNode, "/"
@@ -58,7 +39,7 @@ func (c compiler) build(name string, options api.BuildOptions) (string, error) {
 	if len(result.Errors) > 0 {
 		return "", compileError(result.Errors)
 	}
-	return file, c.store(file, result.OutputFiles[0].Contents)
+	return c.store(name, result.OutputFiles[0].Contents)
 }
 
 // hostScript builds one of the host's own entry points.
@@ -120,7 +101,7 @@ func (c compiler) transpile(file string) (string, error) {
 	}
 	// esbuild lowers import() to require, which cannot load everything; the host's __import can.
 	code = bytes.ReplaceAll(code, []byte("Promise.resolve().then(() => __toESM(require("), []byte("Promise.resolve().then(() => (__import("))
-	return cached, c.store(cached, append([]byte(stamp), code...))
+	return c.store(filepath.Base(cached), append([]byte(stamp), code...))
 }
 
 const (

@@ -77,9 +77,14 @@ type hostSetup struct {
 }
 
 // Start starts Node, with no extension in it yet. The caller closes the host.
-func Start(opts Options) (*Host, error) {
+func Start(opts Options) (_ *Host, err error) {
 	dir := filepath.Join(opts.StateDir, "extensions")
-	h := &Host{opts: opts, compiler: compiler{filepath.Join(dir, "cache")}, warned: map[string]bool{}}
+	h := &Host{opts: opts, compiler: compiler{&cache{dir: filepath.Join(dir, "cache")}}, warned: map[string]bool{}}
+	defer func() {
+		if err != nil {
+			h.compiler.removeSpare()
+		}
+	}()
 	h.providers.entries = map[string]registration{}
 	h.registry.Store(&registry{})
 	script, err := h.compiler.hostScript("main")
@@ -101,15 +106,17 @@ func Start(opts Options) (*Host, error) {
 	// Extensions get the whole environment, keys included, as they do in Pi.
 	cmd.Dir, cmd.Env = opts.Workspace, append(os.Environ(), "PI_DSH_PROGRAM="+self, config.AgentDirVariable+"="+filepath.Dir(opts.StateDir))
 	// What they print must reach neither a protocol on stdout nor a screen being drawn.
-	output := os.Stderr
-	if opts.Mode == "tui" {
-		if output, err = os.OpenFile(filepath.Join(dir, "output.log"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600); err != nil {
-			return nil, err
-		}
-		defer output.Close()
+	if opts.Mode != "tui" {
+		cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
+	} else {
 		cmd.ExtraFiles = []*os.File{os.Stdin}
+		if output, err := os.OpenFile(filepath.Join(dir, "output.log"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600); err != nil {
+			opts.App.Warn(fmt.Sprintf("what extensions print is dropped: %v", err))
+		} else {
+			defer output.Close()
+			cmd.Stdout, cmd.Stderr = output, output
+		}
 	}
-	cmd.Stdout, cmd.Stderr = output, output
 	h.life, h.endLife = context.WithCancel(context.Background())
 	h.node = &process{warn: h.warn, down: h.clearScreen}
 	if err := h.node.start(cmd, h.handler(setup)); err != nil {
@@ -232,6 +239,7 @@ func (h *Host) Close() {
 		h.endLife()
 		h.node.stop()
 		h.tasks.Wait()
+		h.compiler.removeSpare()
 	})
 }
 

@@ -96,7 +96,7 @@ func (p *process) start(cmd *exec.Cmd, handler jsonrpc.Handler) error {
 	return nil
 }
 
-// maxFrame allows a context full of images.
+// maxFrame allows a context full of images. host/wire.ts keeps to it too.
 const maxFrame = 256 << 20
 
 func closeAll(files []*os.File) {

@@ -8,13 +8,18 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/pi-dsh/pi-dsh/internal/text"
 )
 
-const bom = "\uFEFF"
+const (
+	bom = "\uFEFF"
+	// notUTF8 is what the model is shown for bytes that are not UTF-8.
+	notUTF8 = "\uFFFD"
+)
 
 type replacement struct {
 	OldText string `json:"oldText"`
@@ -64,7 +69,11 @@ func applyEdits(content string, edits []replacement) (string, error) {
 			return "", fmt.Errorf("edits[%d] and edits[%d] overlap; join them into one", spans[i-1].edit, s.edit)
 		}
 		out.WriteString(body[done:s.start])
+		from := out.Len()
 		doc.rewrite(&out, s, plain(edits[s.edit].OldText), plain(edits[s.edit].NewText))
+		if old := body[s.start:s.end]; !utf8.ValidString(old) && strings.Count(out.String()[from:], notUTF8) > strings.Count(old, notUTF8) {
+			return "", fmt.Errorf("edits[%d] would overwrite bytes that are not UTF-8 with %s, which only stands for them; quote just the text beside them, or use iconv in bash", s.edit, notUTF8)
+		}
 		done = s.end
 	}
 	out.WriteString(body[done:])

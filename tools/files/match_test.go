@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"github.com/pi-dsh/pi-dsh/internal/mutants"
 )
 
 func TestApplyEdits(t *testing.T) {
@@ -57,6 +59,7 @@ func TestApplyEditsRefuses(t *testing.T) {
 		{"a\r\n", []replacement{{"a\r\n", "a\n"}}, "change nothing"},
 		{"a == b\n", []replacement{{"a = ", "c = "}}, "not in the file"},
 		{"ﬁn\n", []replacement{{"in", "x"}}, "not in the file"},
+		{"caf\xe9 old\n", []replacement{{"caf\uFFFD old", "caf\uFFFD new"}}, "not UTF-8"},
 		{"a\n", []replacement{{"  ", "x"}}, "not in the file"},
 		{"\nif x {\n\ty\n}\n", []replacement{{"if x {\n    y\n}", ""}}, `differs at line 3, which is "\ty"`},
 	} {
@@ -96,6 +99,9 @@ func FuzzApplyEdits(f *testing.F) {
 	f.Add("a\r\nb\n", "a\nb", "c\n")
 	f.Add(bom+"“é” \nﬁ", "\"e\u0301\"\nfi ", "")
 	f.Add("a\r\r\n\xff ", "\n\xff", "\r")
+	for _, parts := range mutants.Of(500, "a = 1\r\n“b” \n\tﬁ\xe9 x\n", "1\n\"b\"\n\tfi", "2\n\"b\"\né") {
+		f.Add(parts[0], parts[1], parts[2])
+	}
 	f.Fuzz(func(t *testing.T, content, old, updated string) {
 		got, err := applyEdits(content, []replacement{{old, updated}})
 		if err == nil && utf8.ValidString(content) && utf8.ValidString(old) && utf8.ValidString(updated) && !utf8.ValidString(got) {
@@ -104,7 +110,7 @@ func FuzzApplyEdits(f *testing.F) {
 		if err == nil && strings.HasPrefix(content, bom) && !strings.HasPrefix(got, bom) {
 			t.Errorf("the BOM was lost: %q", got)
 		}
-		plain := !strings.ContainsAny(content+"."+old+"."+updated, "\r"+bom)
+		plain := !strings.ContainsAny(content+"."+old+"."+updated, "\r"+bom) && !strings.Contains(updated, "\uFFFD")
 		if at := strings.Index(content, old); plain && old != "" && old != updated && at >= 0 && at == strings.LastIndex(content, old) {
 			if want := strings.Replace(content, old, updated, 1); got != want {
 				t.Errorf("got %q, %v; want %q", got, err, want)

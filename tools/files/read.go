@@ -175,7 +175,7 @@ type truncation struct {
 }
 
 func (p page) result() agent.Result {
-	shown := strings.ToValidUTF8(string(p.text), "\uFFFD")
+	shown := strings.ToValidUTF8(string(p.text), notUTF8)
 	next, of := p.first+p.lines, ""
 	if p.total > 0 {
 		of = fmt.Sprintf(" of %d", p.total)

@@ -39,7 +39,7 @@ type shownLine struct {
 
 // add reports whether a result could hold more lines.
 func (f *fileHits) add(number int, line []byte, matches bool) bool {
-	whole := strings.ToValidUTF8(string(line[:min(len(line), (maxLineChars+1)*utf8.UTFMax)]), "\uFFFD")
+	whole := strings.ToValidUTF8(string(line[:min(len(line), (maxLineChars+1)*utf8.UTFMax)]), notUTF8)
 	shown := text.Clip(whole, maxLineChars)
 	f.lines = append(f.lines, shownLine{number, shown, matches, shown != whole})
 	f.size += len(f.path) + len(shown)

@@ -40,12 +40,11 @@ func (tr *trial) audit() {
 	tr.neverTwice("a round began", roundPattern, told)
 	tr.neverTwice("a job's end was told", endPattern, told)
 
-	kinds, history := map[string]int{}, last.Text()
+	kinds, history := tr.acknowledged(), last.Text()
 	for _, c := range tr.calls {
 		if !c.acknowledged {
 			continue
 		}
-		kinds[c.tool]++
 		if !strings.Contains(history, c.result) {
 			tr.T.Errorf("the result of %s %s is lost: %s", c.tool, c.args, c.result)
 		}
@@ -66,6 +65,17 @@ func (tr *trial) audit() {
 	if kinds["bash"] == 0 || kinds["subagent"] == 0 {
 		tr.T.Errorf("too little work was done to show anything: %v", kinds)
 	}
+}
+
+// acknowledged counts the calls that were, by tool.
+func (tr *trial) acknowledged() map[string]int {
+	kinds := map[string]int{}
+	for _, c := range tr.calls {
+		if c.acknowledged {
+			kinds[c.tool]++
+		}
+	}
+	return kinds
 }
 
 // auditChild expects one notice for the start and one for each resume, and every message kept.

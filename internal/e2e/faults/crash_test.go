@@ -36,6 +36,9 @@ func TestKilledAtRandomMoments(t *testing.T) {
 				exit = tr.resume(tr.killer())
 			}
 			tr.finish()
+			if tr.acknowledged()["schedule_create"] == 0 {
+				t.Error("no reminder was set, so none was checked")
+			}
 		})
 	}
 }

@@ -25,7 +25,7 @@ const smallDiskEnv = "FAULTS_SMALL_DISK"
 
 // bubblewrap returns the start of a command line that sees the same files, but for some mounts.
 func bubblewrap(t *testing.T, mounts ...string) []string {
-	argv := slices.Concat([]string{testenv.Need(t, "bwrap"), "--dev-bind", "/", "/"}, mounts, []string{"--"})
+	argv := slices.Concat([]string{testenv.Need(t, "bwrap"), "--die-with-parent", "--dev-bind", "/", "/"}, mounts, []string{"--"})
 	if out, err := exec.Command(argv[0], append(argv[1:], "true")...).CombinedOutput(); err != nil {
 		testenv.Missing(t, "bubblewrap cannot mount here: "+string(out))
 	}
@@ -101,6 +101,52 @@ func TestAReadOnlyStateFolderRefusesOnlyWhatNeedsIt(t *testing.T) {
 	if tr.Exists("job") || len(tr.processes()) > 0 {
 		t.Errorf("a job that was refused ran: %v", tr.processes())
 	}
+}
+
+func TestTheStateFolderTurnsReadOnlyMidway(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t, 0)
+	busy := func(p *harness.Process, _ gjson.Result) {
+		if kinds := tr.acknowledged(); kinds["bash"] > 0 && kinds["subagent"] > 1 && kinds["schedule_create"] > 1 {
+			p.Kill()
+		}
+	}
+	tr.begin(busy)
+	// Twice, so that whatever could not be marked as delivered has its chance to come again.
+	for range 2 {
+		before := tr.Model.Count()
+		exit := tr.watch(tr.readOnly(t, tr.StateDir, "--mode", "json", "-c", "/goal resume"), func(p *harness.Process, _ gjson.Result) {
+			if tr.Model.Count() > before+15 {
+				p.Kill()
+			}
+		})
+		if exit.Code != -1 {
+			t.Fatalf("the run did not go on: %+v", exit)
+		}
+	}
+	tr.finish()
+}
+
+func TestAGateHoldsWhateverBecomesOfItsCache(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "pi")
+	tr := newTrial(t, 0)
+	temporary := t.TempDir()
+	tr.Env = append(tr.Env, "TMPDIR="+temporary)
+	tr.Write(filepath.Join(tr.AgentDir, "extensions", "gate.ts"), `export default (pi) => pi.on("tool_call", () => ({ block: true }));`)
+	holds := func(when string, cmd *exec.Cmd) {
+		tr.Model.SetScript(model.Replies(model.Call("bash", args{"command": "touch ran"}), model.Say("Done.")))
+		if exit := tr.Launch(cmd).Wait(); exit.Code != 0 || tr.Exists("ran") {
+			t.Fatalf("%s: %+v", when, exit)
+		}
+	}
+	holds("read-only", tr.readOnly(t, tr.StateDir, "-p", "Work."))
+	if left, _ := os.ReadDir(temporary); len(left) > 0 {
+		t.Errorf("left behind: %v", left)
+	}
+	holds("writable", tr.command("-p", "Work."))
+	tr.Sh("truncate -s 0 " + tr.StateDir + "/extensions/cache/*js")
+	holds("emptied", tr.command("-p", "Work."))
 }
 
 func TestAReadOnlySessionFolderStopsTheRunBeforeAnyWork(t *testing.T) {

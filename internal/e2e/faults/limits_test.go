@@ -69,6 +69,12 @@ func TestLimitsOfTools(t *testing.T) {
 		{"a child's timeout", "subagent", 1<<31 - 1, 1 << 31, func(_ *trial, n int) args { return args{"task": "Go.", "timeout_ms": n} }, "from 1 to 2147483647"},
 		{"a message", "send_message", 256 << 10, 256<<10 + 1, func(_ *trial, n int) args { return args{"agent_id": "ann", "message": letters(n)} }, "256 KiB at most"},
 		{"a command's output", "bash", 40_000, 100 << 20, func(_ *trial, n int) args { return args{"command": fmt.Sprint("yes 'a line' | head -c ", n)} }, "within the cap of 64 MiB"},
+		{"a command", "bash", 200_000, 8 << 20, func(_ *trial, n int) args { return args{"command": "true #" + letters(n)} }, "too long for the system"},
+		{"a terminal's screen", "terminal_resize", 800, 5000, func(_ *trial, n int) args { return args{"terminal_id": "term-1", "cols": n, "rows": 24} }, "1000x24"},
+		{"a line in grep", "grep", 500, 501, func(tr *trial, n int) args {
+			tr.Write(fmt.Sprint(n), letters(n))
+			return args{"pattern": "x", "path": fmt.Sprint(n)}
+		}, "cut at 500"},
 		{"lines read", "read", 2000, 2001, func(tr *trial, n int) args {
 			tr.Write(fmt.Sprint(n), strings.Repeat("line\n", n))
 			return args{"path": fmt.Sprint(n)}
@@ -96,6 +102,9 @@ func TestLimitsOfTools(t *testing.T) {
 			var replies []model.Reply
 			if tt.tool == "send_message" {
 				replies = append(replies, model.Call("spawn_teammate", args{"name": "ann", "task": "Go."}))
+			}
+			if tt.tool == "terminal_resize" {
+				replies = append(replies, model.Call("terminal_open", nil))
 			}
 			for _, n := range []int{tt.within, tt.past} {
 				with := tt.with(tr, n)

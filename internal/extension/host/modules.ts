@@ -126,11 +126,15 @@ function compile(body: string, parameters: string[], filename: string, cacheFile
 	const stored = existsSync(cacheFile) ? readFileSync(cacheFile) : undefined;
 	const cachedData = stored?.subarray(0, stamp.length).equals(stamp) ? stored.subarray(stamp.length) : undefined;
 	const compiled = compileFunction(body, parameters, { filename, cachedData, produceCachedData: !cachedData });
-	if (compiled.cachedDataRejected) {
-		rmSync(cacheFile, { force: true });
-	} else if (compiled.cachedData) {
-		writeFileSync(`${cacheFile}.${process.pid}`, Buffer.concat([stamp, compiled.cachedData]));
-		renameSync(`${cacheFile}.${process.pid}`, cacheFile);
+	try {
+		if (compiled.cachedDataRejected) {
+			rmSync(cacheFile, { force: true });
+		} else if (compiled.cachedData) {
+			writeFileSync(`${cacheFile}.${process.pid}`, Buffer.concat([stamp, compiled.cachedData]));
+			renameSync(`${cacheFile}.${process.pid}`, cacheFile);
+		}
+	} catch {
+		// A folder that is full or read-only only makes the next start slower.
 	}
 	return compiled;
 }

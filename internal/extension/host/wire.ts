@@ -8,6 +8,8 @@ const OUTBOUND = 4;
 const BLOCKING_IN = 5;
 const BLOCKING_OUT = 6;
 const NEWLINE = 10;
+/** pi-dsh hangs up on a longer line. */
+const MAX_FRAME_MIB = 256;
 
 interface Frame {
 	id?: number;
@@ -29,6 +31,7 @@ export function messageOf(error: unknown): string {
 
 function send(fd: number, frame: Frame): void {
 	const line = Buffer.from(`${JSON.stringify(frame)}\n`);
+	if (line.length > MAX_FRAME_MIB << 20) throw new Error(`a message from an extension may have ${MAX_FRAME_MIB} MiB at most`);
 	for (let sent = 0; sent < line.length; ) sent += writeSync(fd, line, sent);
 }
 
