@@ -92,6 +92,7 @@ func (app *App) Start(ctx context.Context, front FrontEnd) error {
 	if err := app.start(ctx, s); err != nil {
 		return err
 	}
+	s.warnOfUnknownTools()
 	return s.armGoal(app.Options.Goal, app.Options.Check)
 }
 

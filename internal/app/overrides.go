@@ -94,12 +94,22 @@ func (o *Overrides) SetEnabled(name string, enabled bool) error {
 	if known && enabled {
 		return nil // even a name that is no pack can be taken off the list
 	}
-	_, err := findRow(name)
+	r, err := findRow(name)
+	if err == nil && enabled && r.optIn {
+		at := slices.IndexFunc(Presets(), func(p Preset) bool { return p.has(r) })
+		return fmt.Errorf("%s is on only in its preset; use --preset %s", name, Presets()[at].Name)
+	}
 	return err
 }
 
 // SetValue overrides one of a pack's keys; an empty value removes the override.
-func (o *Overrides) SetValue(name, key string, value json.RawMessage) {
+func (o *Overrides) SetValue(name, key string, value json.RawMessage) error {
+	// Even an override that is not valid can be removed.
+	if _, present := o.Config[name][key]; !present {
+		if err := checkKeys(name, key); err != nil {
+			return err
+		}
+	}
 	values := map[string]json.RawMessage{}
 	maps.Copy(values, o.Config[name])
 	if values[key] = value; len(value) == 0 {
@@ -111,6 +121,7 @@ func (o *Overrides) SetValue(name, key string, value json.RawMessage) {
 	if o.Config[name] = values; len(values) == 0 {
 		delete(o.Config, name)
 	}
+	return nil
 }
 
 // List gives every row of a preset, by default cfg's. It lays the overrides over cfg.
@@ -148,16 +159,23 @@ func findRow(name string) (row, error) {
 	return row{}, fmt.Errorf("there is no pack %q (the nearest is %q); `pi-dsh plugins list` shows them", name, config.Nearest(name, names))
 }
 
+func checkKeys(pack string, keys ...string) error {
+	r, err := findRow(pack)
+	if err != nil {
+		return err
+	}
+	for _, key := range keys {
+		if !slices.Contains(r.keys, key) {
+			return fmt.Errorf("the pack %s has no key %q; it has %s", pack, key, cmp.Or(strings.Join(r.keys, ", "), "none"))
+		}
+	}
+	return nil
+}
+
 func (o *Overrides) apply(cfg *config.Config) error {
 	for _, name := range slices.Sorted(maps.Keys(o.Config)) {
-		r, err := findRow(name)
-		if err != nil {
+		if err := checkKeys(name, slices.Sorted(maps.Keys(o.Config[name]))...); err != nil {
 			return fmt.Errorf("%s: %w", o.path, err)
-		}
-		for key := range o.Config[name] {
-			if !slices.Contains(r.keys, key) {
-				return fmt.Errorf("%s: the pack %s has no key %q; it has %s", o.path, name, key, cmp.Or(strings.Join(r.keys, ", "), "none"))
-			}
 		}
 		object, err := json.Marshal(o.Config[name])
 		if err == nil {

@@ -28,6 +28,21 @@ func (o ToolOptions) rule(defaults []string) func(*agent.Tool) bool {
 	}
 }
 
+// warnOfUnknownTools keeps a misspelt name from leaving a tool on, or off, in silence.
+// MCP servers add theirs later, and a child has one that the root has not.
+func (s *Session) warnOfUnknownTools() {
+	known := []string{"tool_search", "structured_output"}
+	for _, t := range s.AllTools() {
+		known = append(known, t.Name)
+	}
+	for _, entry := range slices.Concat(s.App.Options.Tools.Only, s.App.Options.Tools.Exclude) {
+		pattern := strings.TrimLeft(entry, "+-")
+		if !strings.HasPrefix(pattern, mcpPrefix) && !slices.ContainsFunc(known, func(name string) bool { return matchesAny([]string{pattern}, name) }) {
+			s.Warn("no tool here is named %q (the nearest is %q)", pattern, config.Nearest(pattern, known))
+		}
+	}
+}
+
 // onByDefault lets a list of names in defaultTools choose among Pi's own tools
 // only: it was written for Pi, where pi-dsh's other tools would be an extension's.
 func onByDefault(t *agent.Tool, defaults []string) bool {

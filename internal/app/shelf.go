@@ -90,7 +90,7 @@ func (s Shelf) Find(reference string) (path string, elsewhere bool, err error) {
 	}
 	switch len(matches) {
 	case 0:
-		return "", false, UsageError{fmt.Errorf("no session's id starts with %q; pi-dsh -r lists them", reference)}
+		return "", false, UsageError{fmt.Errorf("no session's id starts with %q; `pi-dsh sessions list --all` shows them", reference)}
 	case 1:
 		return matches[0].Path, elsewhere, nil
 	}

@@ -83,7 +83,13 @@ func (b *Binding) gate(ctx context.Context, call *agent.Call) error {
 		Broken, Terminate bool
 		Input             json.RawMessage
 	}
-	if err := b.deliver(ctx, "tool_call", b.hooked(call), &verdict); ctx.Err() != nil {
+	token, done := b.host.running.add(inFlight{call: call, ctx: ctx})
+	defer done()
+	event := struct {
+		hookedCall
+		Token int `json:"token"`
+	}{b.hooked(call), token}
+	if err := b.deliver(ctx, "tool_call", event, &verdict); ctx.Err() != nil {
 		return ctx.Err()
 	} else if err != nil {
 		verdict.By, verdict.Reason, verdict.Broken = b.handlersOf("tool_call"), err.Error(), true

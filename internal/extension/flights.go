@@ -1,6 +1,7 @@
 package extension
 
 import (
+	"context"
 	"sync"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
@@ -9,7 +10,9 @@ import (
 
 // inFlight is a tool call or a model reply that Node is working on.
 type inFlight struct {
-	call   *agent.Call
+	call *agent.Call
+	// ctx is the call's.
+	ctx    context.Context
 	deltas chan<- llm.Delta
 	gone   <-chan struct{}
 }

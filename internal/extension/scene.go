@@ -139,6 +139,7 @@ func (h *Host) drive(request surfaceRequest) error {
 }
 
 type question struct {
+	Token                                     int // of the call that it is about, if any
 	Kind, Title, Detail, Placeholder, Prefill string
 	Options                                   []string
 }
@@ -161,10 +162,13 @@ func (h *Host) ask(ctx context.Context, q question) (*string, error) {
 	if asker == nil {
 		return nil, nil
 	}
-	// An abort of the run, or the session's end, closes the dialog too.
+	// A dialog ends with the call that it is about, which may be a child's, or else with the run or the session.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if b := h.binding(); b != nil {
+	if work := h.running.get(q.Token); work.call != nil {
+		asker = work.call.Agent
+		defer context.AfterFunc(work.ctx, cancel)()
+	} else if b := h.binding(); b != nil {
 		defer context.AfterFunc(b.listenerContext(), cancel)()
 	}
 	kind := map[string]agent.QuestionKind{"confirm": agent.Confirm, "select": agent.Select, "input": agent.Line, "editor": agent.Edit}[q.Kind]

@@ -84,7 +84,7 @@ func (b *Binding) tool(info toolInfo) *agent.Tool {
 		}
 	}
 	t.Run = func(ctx context.Context, call *agent.Call) (result agent.Result, err error) {
-		token, done := b.host.running.add(inFlight{call: call})
+		token, done := b.host.running.add(inFlight{call: call, ctx: ctx})
 		defer done()
 		var answer wireResult
 		if err := b.node.call(ctx, "tool", toolRequest{token, call.ID, info.Name, call.Args, call.Agent.Workspace()}, &answer); err != nil {

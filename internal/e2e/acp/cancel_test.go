@@ -141,7 +141,7 @@ func TestAChildAsksUnderItsRootsSession(t *testing.T) {
 }`)
 		e := open(w, version, "-e", w.Path("gate.ts"))
 		end := e.begin("delegate")
-		harness.Contains(t, e.question().Raw, e.session, "Write it?", "made/0")
+		harness.Contains(t, e.question().Raw, e.session, "helper: ", "Write it?", "made/0")
 		e.choose("allow")
 		harness.Contains(t, e.question().Raw, "made/1")
 		e.cancel()

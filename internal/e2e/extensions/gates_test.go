@@ -2,6 +2,7 @@ package extensions
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -220,5 +221,29 @@ func TestUnansweredDialogsGiveNoSelection(t *testing.T) {
 	live.Type("/ask")
 	if want := "[false,null,false,null,null,null]\n" + `[true,"a",true,"a","a",null]` + "\n"; notes(w) != want {
 		t.Errorf("got %s", notes(w))
+	}
+}
+
+func TestAChildsDialogOutlastsItsParentsRun(t *testing.T) {
+	t.Parallel()
+	w, asked := newWorld(t), make(chan struct{})
+	w.Model.SetScript(func(r *modeltest.Request) modeltest.Reply {
+		switch child := r.HasTool("structured_output"); {
+		case r.Step() > 0:
+			return say("done").After(asked)
+		case child:
+			return bash("touch approved")
+		}
+		return call("subagent", args{"task": "work", "label": "helper"})
+	})
+	install(w, "ask.ts", `pi.on("tool_call", async (e, ctx) => ({ block: e.toolName === "bash" && !(await ctx.ui.confirm("Run it?", "")) }))`)
+	live := open(w)
+	live.Session().SetAsker(harness.AskFunc(func(ctx context.Context, q agent.Question) (agent.Answer, error) {
+		close(asked)
+		_, err := live.Session().Wait(ctx)
+		return agent.Answer{OK: q.From == "helper"}, errors.Join(err, ctx.Err())
+	}))
+	if live.Prompt("go"); !w.Exists("approved") {
+		t.Errorf("the child's call was not approved in its name:\n%s", live.Told())
 	}
 }

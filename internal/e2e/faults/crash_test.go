@@ -20,7 +20,7 @@ func TestKilledAtRandomMoments(t *testing.T) {
 		t.Run(fmt.Sprint(number), func(t *testing.T) {
 			t.Parallel()
 			tr := newTrial(t, number)
-			tr.worker.hangs = true
+			tr.worker.allowHangs()
 			exit := tr.begin(func(p *harness.Process, event gjson.Result) {
 				if event.Get("type").Str == "tool_execution_start" {
 					p.Kill()

@@ -25,7 +25,7 @@ const smallDiskEnv = "FAULTS_SMALL_DISK"
 
 // bubblewrap returns the start of a command line that sees the same files, but for some mounts.
 func bubblewrap(t *testing.T, mounts ...string) []string {
-	argv := slices.Concat([]string{testenv.Need(t, "bwrap"), "--die-with-parent", "--dev-bind", "/", "/"}, mounts, []string{"--"})
+	argv := slices.Concat([]string{testenv.Need(t, "bwrap"), "--dev-bind", "/", "/"}, mounts, []string{"--"})
 	if out, err := exec.Command(argv[0], append(argv[1:], "true")...).CombinedOutput(); err != nil {
 		testenv.Missing(t, "bubblewrap cannot mount here: "+string(out))
 	}
@@ -114,16 +114,18 @@ func TestTheStateFolderTurnsReadOnlyMidway(t *testing.T) {
 	tr.begin(busy)
 	// Twice, so that whatever could not be marked as delivered has its chance to come again.
 	for range 2 {
-		before := tr.Model.Count()
-		exit := tr.watch(tr.readOnly(t, tr.StateDir, "--mode", "json", "-c", "/goal resume"), func(p *harness.Process, _ gjson.Result) {
-			if tr.Model.Count() > before+15 {
-				p.Kill()
+		last := tr.Model.Count() + 15
+		tr.Model.SetScript(func(r *model.Request) model.Reply {
+			if isLead(r) && r.N > last {
+				return model.Fail(400, "Enough.")
 			}
+			return tr.worker.reply(r)
 		})
-		if exit.Code != -1 {
+		if exit := tr.watch(tr.readOnly(t, tr.StateDir, "--mode", "json", "-c", "/goal resume"), nil); !strings.Contains(exit.Stderr, "Enough.") {
 			t.Fatalf("the run did not go on: %+v", exit)
 		}
 	}
+	tr.Model.SetScript(tr.worker.reply)
 	tr.finish()
 }
 

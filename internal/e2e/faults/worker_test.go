@@ -45,6 +45,12 @@ func (w *worker) finishAfter(steps int) {
 	w.steps = steps
 }
 
+func (w *worker) allowHangs() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.hangs = true
+}
+
 func (w *worker) reply(r *model.Request) model.Reply {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -30,6 +30,8 @@ interface Invocation {
 }
 
 const invocations = new AsyncLocalStorage<Invocation>();
+/** Holds pi-dsh's token for the tool call that the running code checks or serves. */
+export const callInHand = new AsyncLocalStorage<number>();
 let lastEntered: Extension | undefined;
 
 /** The events that a quarantined extension refuses instead of missing. */

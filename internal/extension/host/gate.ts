@@ -1,7 +1,7 @@
 // tool_call: the one event whose handlers must be heard. Any that cannot be denies.
 import type * as Pi from "@earendil-works/pi-coding-agent";
 import { createContext } from "./context.ts";
-import { loaded, Unsupported } from "./extension.ts";
+import { callInHand, loaded, Unsupported } from "./extension.ts";
 import { messageOf } from "./wire.ts";
 
 interface Verdict {
@@ -15,7 +15,7 @@ interface Verdict {
 	input?: unknown;
 }
 
-export async function gate({ cwd, ...event }: Pi.ToolCallEvent & { cwd?: string }, signal: AbortSignal): Promise<Verdict> {
+export async function gate({ cwd, token, ...event }: Pi.ToolCallEvent & { cwd?: string; token: number }, signal: AbortSignal): Promise<Verdict> {
 	const given = JSON.stringify(event.input);
 	for (const extension of [...loaded]) {
 		const by = extension.name;
@@ -23,7 +23,7 @@ export async function gate({ cwd, ...event }: Pi.ToolCallEvent & { cwd?: string 
 			signal.throwIfAborted();
 			if (extension.quarantine) return { by, broken: true, reason: `it is quarantined: ${extension.quarantine}` };
 			try {
-				const asked = () => handler(event, createContext(extension, cwd)) as Pi.ToolCallEventResult | undefined;
+				const asked = () => callInHand.run(token, handler, event, createContext(extension, cwd)) as Pi.ToolCallEventResult | undefined;
 				const result = await extension.await(asked, { patient: false });
 				if (result?.block) return { by, reason: result.reason && String(result.reason), terminate: result.terminate === true };
 			} catch (error) {

@@ -2,7 +2,7 @@
 import type { AgentTool, AgentToolResult } from "@earendil-works/pi-agent-core";
 import type * as Pi from "@earendil-works/pi-coding-agent";
 import { createCommandContext, createContext } from "./context.ts";
-import { type Extension, loaded } from "./extension.ts";
+import { callInHand, type Extension, loaded } from "./extension.ts";
 import { commandsByName, publish } from "./registry.ts";
 import { call, callNow, tell } from "./wire.ts";
 
@@ -77,7 +77,7 @@ export async function runTool(request: ToolRequest, signal: AbortSignal): Promis
 	const { extension, tool } = usableTool(request.name);
 	const onUpdate = (result: Result) => tell("progress", { token: request.token, result });
 	const ctx = toolContext(extension, request, signal);
-	const result = await extension.run(() => tool.execute(request.id, request.args, signal, onUpdate, ctx));
+	const result = await callInHand.run(request.token, () => extension.run(() => tool.execute(request.id, request.args, signal, onUpdate, ctx)));
 	if (typeof result !== "object" || result === null) throw new Error(`the extension ${extension.name} returned no result object`);
 	return result;
 }

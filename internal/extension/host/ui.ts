@@ -3,7 +3,7 @@ import type * as Pi from "@earendil-works/pi-coding-agent";
 import { createContext } from "./context.ts";
 import { notify } from "./dispatch.ts";
 import { addAutocomplete, editor, editorText, setEditor, setEditorText } from "./editor.ts";
-import { dialogs, type Extension, inService, Unsupported } from "./extension.ts";
+import { callInHand, dialogs, type Extension, inService, Unsupported } from "./extension.ts";
 import { encodeKey, frontEndName, type KeyPress } from "./keys.ts";
 import { type Disposable, fill, type Place, repaint, request, scene, view } from "./scene.ts";
 import { dismissals, getScreen } from "./screen.ts";
@@ -41,7 +41,7 @@ async function ask(extension: Extension, question: Question, { signal, timeout }
 		return undefined;
 	}
 	const limit = AbortSignal.any([signal ?? [], timeout ? AbortSignal.timeout(timeout) : []].flat());
-	return prompting(question.kind, question.title, () => call<string | undefined>("ask", question, limit));
+	return prompting(question.kind, question.title, () => call<string | undefined>("ask", { ...question, token: callInHand.getStore() }, limit));
 }
 
 function showCustom<T>(extension: Extension, ...[factory, options]: Parameters<Ui["custom"]>): Promise<T> {
