@@ -121,7 +121,7 @@ func (b *Book) Change(id string, d Draft, grant json.RawMessage, now time.Time) 
 		if err != nil {
 			return r, err
 		}
-		if !rule.Recurs() || !rule.sameAs(r.Rule) {
+		if !rule.recurs() || !rule.sameAs(r.Rule) {
 			r.Rule, r.ScheduledAt, r.Skipped, r.Early = rule, Instant{first}, interval{}, interval{}
 		}
 	}

@@ -69,7 +69,7 @@ func (b *Book) Collect(now time.Time) error {
 		if r.followClockBack(now); r.Ended || r.ScheduledAt.After(now) {
 			continue
 		}
-		if !r.Recurs() {
+		if !r.recurs() {
 			r.Ended, once = true, append(once, occurrence{r.ID, r.ScheduledAt, r.Prompt})
 			continue
 		}

@@ -44,8 +44,8 @@ func (i Instant) String() string { return i.UTC().Format(instantLayout) }
 // MarshalJSON always writes three decimals.
 func (i Instant) MarshalJSON() ([]byte, error) { return []byte(`"` + i.String() + `"`), nil }
 
-// Recurs reports whether the rule fires more than once.
-func (r Rule) Recurs() bool { return r.Kind != After && r.Kind != At }
+// recurs reports whether the rule fires more than once.
+func (r Rule) recurs() bool { return r.Kind != After && r.Kind != At }
 
 // Next returns a recurring rule's first occurrence after an instant. A fixed
 // rate needs one known occurrence to keep in step with; the other kinds ignore it.
@@ -134,6 +134,14 @@ func (r Rule) String() string {
 	clock := strings.TrimSuffix(strings.TrimSuffix(r.Time, ".000"), ":00") + " " + r.TimeZone
 	switch r.Kind {
 	case Every:
+		for _, unit := range []struct {
+			seconds int64
+			name    string
+		}{{86400, "d"}, {3600, "h"}, {60, "min"}} {
+			if r.EverySeconds%unit.seconds == 0 {
+				return fmt.Sprintf("every %d %s", r.EverySeconds/unit.seconds, unit.name)
+			}
+		}
 		return fmt.Sprintf("every %d s", r.EverySeconds)
 	case Daily:
 		return "daily at " + clock

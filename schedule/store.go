@@ -50,7 +50,7 @@ func (s Store) Read() (*Book, error) {
 		err = b.check()
 	}
 	if err != nil {
-		return nil, refuse(Internal, "the reminders in %s are paused, because it cannot be read (%v); mend the file or move it away", s.Path, err)
+		return nil, refuse(Internal, "the reminders in %s are paused, because that file cannot be read (%v); mend the file or move it away", s.Path, err)
 	}
 	return &b, nil
 }

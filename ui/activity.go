@@ -104,8 +104,9 @@ func (m *model) settled(outcome *agent.Outcome) {
 	case agent.Aborted:
 		m.transcript.Stopped()
 	}
-	if began := m.work.began; !began.IsZero() && time.Since(began) >= longRun && outcome.Status != agent.Aborted {
-		m.alert(ending + " after " + paint.Seconds(time.Since(began)))
+	// A short run counts too if the user has been away, as when a reminder began it.
+	if took := time.Since(m.work.began); !m.work.began.IsZero() && max(took, time.Since(m.lastPress.at)) >= longRun && outcome.Status != agent.Aborted {
+		m.alert(ending + " after " + paint.Seconds(took))
 	}
 	m.work.run = run{}
 }

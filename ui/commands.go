@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -40,7 +41,8 @@ func (m *model) builtins() []command {
 		own("login", "[provider]", "Save an API key", m.login, m.completeProvider(false)),
 		own("logout", "[provider]", "Remove a saved API key", m.logout, m.completeProvider(true)),
 		own("new", "", "Start a new session", m.newSession, nil),
-		own("resume", "[file]", "Open a saved session", m.pickSession, nil),
+		own("resume", "[id|file]", "Open a saved session", m.pickSession, nil),
+		own("import", "<file>", "Go on in a copy of a session file, or of Claude Code's", m.importSession, nil),
 		own("tree", "", "Go back to any point of this session", m.pickFromTree, nil),
 		own("fork", "", "Start a new session from an earlier message", m.pickFork, nil),
 		own("clone", "", "Go on in a copy of this session", m.clone, nil),
@@ -105,16 +107,40 @@ func (m *model) runCommand(draft editor.Draft, line string) bool {
 	case found || strings.Contains(name, "/") || m.outbox.doubted == line:
 		return false
 	default:
-		var names []string
-		for _, c := range m.commands() {
-			names = append(names, c.Name)
-		}
 		m.outbox.doubted = line
 		m.editor.Prepend(draft)
 		m.dismissMenu()
-		m.transcript.Note(agent.Attention, fmt.Sprintf("There is no /%s; the nearest is /%s. Send it again to give it to the model as it is.", name, config.Nearest(name, names)))
+		m.transcript.Note(agent.Attention, fmt.Sprintf("There is no /%s; %s. Send it again to give it to the model as it is.", name, m.instead(name)))
 	}
 	return true
+}
+
+// instead answers a habit from Pi or another agent, and otherwise assumes a slip.
+func (m *model) instead(name string) string {
+	settings := tilde(filepath.Join(m.app.AgentDir, "settings.json"))
+	switch name {
+	case "settings", "config":
+		return "edit " + settings + " and /reload, or pi-dsh.json beside it and start again"
+	case "scoped-models":
+		return "list them as enabledModels in " + settings + ", or start with --models"
+	case "share":
+		return "/export saves a page that you can pass on"
+	case "llama":
+		return "/model llama.cpp/<name> uses a model of a running llama.cpp"
+	case "bug", "debug":
+		return "pi-dsh doctor checks the set-up, and /session names this session's file"
+	case "changelog":
+		return "pi-dsh --version names this release"
+	case "clear":
+		return "/new starts an empty session"
+	case "exit":
+		return "/quit ends the program"
+	}
+	var names []string
+	for _, c := range m.commands() {
+		names = append(names, c.Name)
+	}
+	return "the nearest is /" + config.Nearest(name, names)
 }
 
 // table shows terms with their meanings, under a title.

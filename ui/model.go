@@ -72,6 +72,7 @@ func newModel(life context.Context, quit func(), opts Options) *model {
 		m.Width, m.Height = cols, rows // so that the first frame is right too
 	}
 	m.transcript, m.foreign.screen = transcript.New(nil, nil), m.Screen
+	m.lastPress.at = time.Now()
 	m.restyle()
 	m.publish()
 	return m

@@ -35,15 +35,23 @@ func (m *model) useModel(choice config.Choice, save bool) {
 }
 
 func (m *model) pickModel(pattern string) {
-	if pattern != "" {
-		m.perform("Finding the model", func(context.Context) (func(), error) {
-			choice, err := m.app.Catalog.Resolve("", pattern)
-			return func() { m.useModel(choice, false) }, err
-		})
+	if pattern == "" {
+		m.listModels("")
 		return
 	}
+	m.perform("Finding the model", func(context.Context) (func(), error) {
+		choice, err := m.app.Catalog.Resolve("", pattern)
+		if err != nil && len(m.completeModel(pattern)) > 1 {
+			return func() { m.listModels(pattern) }, nil
+		}
+		return func() { m.useModel(choice, false) }, err
+	})
+}
+
+func (m *model) listModels(filter string) {
 	first := m.session.Model() == nil
 	picker := &dialog.Picker[*config.Model]{Screen: m.Screen, Title: "Model", Empty: "Loading…"}
+	picker.Filter.SetText(filter)
 	picker.Pick = func(model *config.Model) { m.useModel(config.Choice{Model: model}, first) }
 	picker.Extras = []dialog.Extra[*config.Model]{{Action: keys.SaveModel, Hint: "make the default", Run: func(chosen **config.Model) {
 		if chosen != nil {

@@ -40,9 +40,34 @@ func (m *model) clone(string) {
 	})
 }
 
-func (m *model) resume(path string) {
+// resume opens a session by its path or the start of its id.
+func (m *model) resume(reference string) {
 	m.perform("Opening the session", func(ctx context.Context) (func(), error) {
+		path, _, err := m.app.Shelf().Find(reference)
+		if err != nil {
+			return nil, err
+		}
 		return nil, m.app.Resume(ctx, path)
+	})
+}
+
+func (m *model) importSession(file string) {
+	if file == "" {
+		m.report(errors.New("name the file, as in /import session.jsonl"))
+		return
+	}
+	path := config.ResolvePath(strings.Trim(file, `"'`), m.session.Workspace())
+	m.perform("Importing", func(ctx context.Context) (func(), error) {
+		imported, err := m.app.Shelf().Import(path, "")
+		if err != nil {
+			return nil, err
+		}
+		return func() {
+			for _, warning := range imported.Warnings {
+				m.transcript.Note(agent.Attention, warning)
+			}
+			m.transcript.Note(agent.Done, "Imported "+text.Count(imported.Messages, "message"))
+		}, m.app.Resume(ctx, imported.Path)
 	})
 }
 
@@ -52,9 +77,9 @@ type sessionList struct {
 	everywhere, named, paths, longestFirst bool
 }
 
-func (m *model) pickSession(file string) {
-	if file != "" {
-		m.resume(config.ResolvePath(strings.Trim(file, `"'`), m.session.Workspace()))
+func (m *model) pickSession(reference string) {
+	if reference != "" {
+		m.resume(strings.Trim(reference, `"'`))
 		return
 	}
 	var list sessionList

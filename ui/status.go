@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/config"
@@ -113,10 +112,15 @@ func (m *model) footer(width int) []string {
 	if all := paint.Join(dot, append([]string{brain}, segments...)...); paint.Width(place)+paint.Width(all)+2 <= width {
 		return []string{line(all)}
 	}
-	lines := []string{line(brain), ""}
-	for _, segment := range slices.DeleteFunc(segments, func(s string) bool { return s == "" }) {
+	return append([]string{line(brain)}, flow(segments, dot, width, 2)...)
+}
+
+// flow joins segments into lines, and breaks only between them. The last line takes what is left.
+func flow(segments []string, separator string, width, maxLines int) []string {
+	lines := []string{""}
+	for _, segment := range segments {
 		last := &lines[len(lines)-1]
-		if longer := paint.Join(dot, *last, segment); paint.Width(longer) <= width || *last == "" || len(lines) == 3 {
+		if longer := paint.Join(separator, *last, segment); paint.Width(longer) <= width || *last == "" || segment == "" || len(lines) >= maxLines {
 			*last = longer
 		} else {
 			lines = append(lines, segment)

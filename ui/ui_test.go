@@ -6,10 +6,12 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/x/ansi"
 
+	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/harness"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/modeltest"
@@ -62,5 +64,17 @@ func BenchmarkFrame(b *testing.B) {
 				m.View()
 			}
 		})
+	}
+}
+
+func TestAShortRunIsAnnouncedOnlyToAUserWhoHasBeenAway(t *testing.T) {
+	for away, want := range map[time.Duration]bool{0: false, longRun: true} {
+		m := newModel(t.Context(), func() {}, Options{})
+		m.observe(agent.Event{Type: agent.RunStart})
+		m.lastPress.at = time.Now().Add(-away)
+		m.observe(agent.Event{Type: agent.Settled, Outcome: &agent.Outcome{}})
+		if announced := m.Commands() != nil; announced != want {
+			t.Errorf("after %s without a key, announced = %v", away, announced)
+		}
 	}
 }

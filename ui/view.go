@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	tea "charm.land/bubbletea/v2"
+	"github.com/charmbracelet/x/ansi"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/ui/internal/dashboard"
@@ -70,7 +71,11 @@ func (m *model) conversation(width, height int) screen.Frame {
 		footer = inset(m.footer(inner))
 	}
 	if line := m.statusLine(); line != "" && (!fitsEdge(line, width) || m.foreign.pane(agent.PlaceEditor).Lines != nil) {
-		footer = append(inset(paint.Wrap(line, inner)), footer...)
+		var wrapped []string
+		for _, row := range flow(strings.Split(ansi.Strip(line), " · "), " · ", inner, height/4) {
+			wrapped = append(wrapped, m.Theme.Accent.On(row))
+		}
+		footer = append(inset(wrapped), footer...)
 	}
 	input := m.input(width, height-len(footer))
 	var above []string

@@ -1,6 +1,7 @@
 package goal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,12 @@ type ticket struct {
 	GoalID   string `json:"goalId"`
 	Revision int    `json:"revision"`
 	Round    int    `json:"round"`
+}
+
+// roundDetails is stored with a round's message. A person is shown the gist in place of the prompt.
+type roundDetails struct {
+	ticket
+	Gist string `json:"gist"`
 }
 
 func (g *goal) nextRound() ticket { return ticket{g.ID, g.Revision, g.RoundsStarted + 1} }
@@ -72,6 +79,7 @@ func (k *Keeper) beforeSettle(ctx context.Context, run *agent.Run) (bool, error)
 func (k *Keeper) awaitWork(ctx context.Context, patient bool) (interrupted bool) {
 	patience := time.NewTimer(jobPatience)
 	defer patience.Stop()
+	defer k.showWait("")
 	for {
 		changes := k.agent.Changes()
 		if !k.current().driven() {
@@ -81,11 +89,13 @@ func (k *Keeper) awaitWork(ctx context.Context, patient bool) (interrupted bool)
 		if len(k.agent.Queued()) > 0 || slices.ContainsFunc(work, func(w agent.Work) bool { return w.Kind == agent.WorkNotice }) {
 			return true
 		}
-		if !slices.ContainsFunc(work, func(w agent.Work) bool {
+		awaited := slices.IndexFunc(work, func(w agent.Work) bool {
 			return w.Kind == agent.WorkChild || w.Kind == agent.WorkJob && (patient || w.Awaited)
-		}) {
+		})
+		if awaited < 0 {
 			return false
 		}
+		k.showWait(cmp.Or(work[awaited].Label, work[awaited].ID))
 		select {
 		case <-changes:
 		case <-patience.C:
@@ -93,6 +103,13 @@ func (k *Keeper) awaitWork(ctx context.Context, patient bool) (interrupted bool)
 		case <-ctx.Done():
 			return false
 		}
+	}
+}
+
+// showWait tells the widget what the next round waits for, so that the wait does not look like a hang.
+func (k *Keeper) showWait(label string) {
+	if old, _ := k.awaited.Swap(label).(string); old != label {
+		k.agent.Changed()
 	}
 }
 
@@ -143,7 +160,7 @@ func (k *Keeper) beforeStep(ctx context.Context, step *agent.Step) error {
 	k.mu.Unlock()
 	m := llm.NewCustom(roundType, fmt.Sprintf("<goal_round>\nObjective: %s\nRound: %d/%d\n%sCheck where the work stands, then take the next concrete steps. When all of the objective is met and verified, call update_goal with action complete (goal_id %s, revision %d).\n</goal_round>",
 		strconv.Quote(g.Objective), g.RoundsStarted, g.MaxRounds, due.news, g.ID, g.Revision), true)
-	if m.Details, err = llm.Marshal(due.ticket); err != nil {
+	if m.Details, err = llm.Marshal(roundDetails{due.ticket, fmt.Sprintf("Goal round %d of %d", g.RoundsStarted, g.MaxRounds)}); err != nil {
 		return err
 	}
 	return step.Store(ctx, m)

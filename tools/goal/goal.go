@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
@@ -63,6 +64,8 @@ type Options struct {
 type Keeper struct {
 	agent *agent.Agent
 	opts  Options
+	// awaited is the label of the work that delays the next round, or "".
+	awaited atomic.Value
 
 	mu      sync.Mutex
 	human   bool      // the turn is a person's

@@ -2,6 +2,7 @@ package goal
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -69,16 +70,16 @@ func (k *Keeper) createTool(_ context.Context, _ *agent.Call, in createArgs) (st
 	return g.String(), err
 }
 
-func (k *Keeper) updateTool(ctx context.Context, call *agent.Call, in updateArgs) (string, error) {
+func (k *Keeper) updateTool(ctx context.Context, call *agent.Call, in updateArgs) (agent.Result, error) {
 	if in.Action != "complete" && in.Action != "block" {
 		if err := k.needHuman(in.Action); err != nil {
-			return "", err
+			return agent.Result{}, err
 		}
 	}
 	if in.Action == "edit" && strings.TrimSpace(in.Objective) != "" {
 		var err error
 		if in.Objective, err = expandObjective(in.Objective, k.agent.Workspace()); err != nil {
-			return "", err
+			return agent.Result{}, err
 		}
 	}
 	g, err := k.change(func(g *goal) error {
@@ -89,13 +90,20 @@ func (k *Keeper) updateTool(ctx context.Context, call *agent.Call, in updateArgs
 	})
 	switch {
 	case err != nil:
-		return "", err
+		return agent.Result{}, err
 	case in.Action == "complete":
 		return k.verify(ctx, call, g, in.Evidence)
 	case in.Action == "block" && g.Status != blocked:
-		return fmt.Sprintf("Blocker noted (%d of %d). Look for a way around it; if there is none, report the same blocker again.\n%s", g.BlockerRounds, k.opts.BlockedThreshold, g), nil
+		return declined(fmt.Sprintf("Blocker noted (%d of %d). Look for a way around it; if there is none, report the same blocker again.\n%s", g.BlockerRounds, k.opts.BlockedThreshold, g)), nil
 	}
-	return g.String(), nil
+	return agent.TextResult(g.String()), nil
+}
+
+// declined is no error to the model, yet must not look like success to a person.
+func declined(why string) agent.Result {
+	result := agent.TextResult(why)
+	result.Details = json.RawMessage(`{"declined":true}`)
+	return result
 }
 
 func (k *Keeper) apply(g *goal, in updateArgs) error {

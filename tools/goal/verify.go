@@ -34,7 +34,7 @@ type verdict struct {
 }
 
 // verify decides on a goal that is stored as auditing, and never leaves it so.
-func (k *Keeper) verify(ctx context.Context, call *agent.Call, claimed *goal, evidence string) (string, error) {
+func (k *Keeper) verify(ctx context.Context, call *agent.Call, claimed *goal, evidence string) (agent.Result, error) {
 	if claimed.Check != "" {
 		call.Progress(agent.TextResult("Running the check: " + claimed.Check))
 	}
@@ -57,16 +57,16 @@ func (k *Keeper) verify(ctx context.Context, call *agent.Call, claimed *goal, ev
 	})
 	switch {
 	case err != nil:
-		return "", err
+		return agent.Result{}, err
 	case ctx.Err() != nil && gaps != "":
-		return "", ctx.Err()
+		return agent.Result{}, ctx.Err()
 	case gaps != "":
-		return fmt.Sprintf("Not complete. %s\nThe goal stays active, at revision %d.", gaps, g.Revision), nil
+		return declined(fmt.Sprintf("Not complete. %s\nThe goal stays active, at revision %d.", strings.TrimSpace(gaps), g.Revision)), nil
 	}
 	k.mu.Lock()
 	k.proven, k.touched = g.ID, false
 	k.mu.Unlock()
-	return fmt.Sprintf("The audit accepted the work. Goal %s is complete, at revision %d.", g.ID, g.Revision), nil
+	return agent.TextResult(fmt.Sprintf("The audit accepted the work. Goal %s is complete, at revision %d.", g.ID, g.Revision)), nil
 }
 
 // noteChange sees the calls of the whole tree.

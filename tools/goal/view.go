@@ -29,7 +29,7 @@ func (k *Keeper) run(args string) (string, error) {
 	switch strings.ToLower(args) {
 	case "", "status":
 	case "pause":
-		if _, err = k.change(func(g *goal) error { g.pause(""); return nil }); err == nil {
+		if _, err = k.change(pauseUnfinished); err == nil {
 			k.agent.Abort()
 		}
 	case "resume":
@@ -39,14 +39,32 @@ func (k *Keeper) run(args string) (string, error) {
 	case "clear":
 		return "Goal cleared.", goals.Append(k.agent.Log(), nil)
 	default:
-		objective, check, checked := strings.Cut(" "+args+" ", " --check ")
-		if check = unquote(check); checked && strings.TrimSpace(objective) == "" {
-			err = k.SetCheck(check)
-		} else if err = k.replace(unquote(objective), check); err == nil {
-			return k.current().String() + "\nIt starts with your next message, or with /goal resume.", nil
-		}
+		return k.setFromCommand(args)
 	}
 	return k.current().String(), err
+}
+
+func pauseUnfinished(g *goal) error {
+	if g.Status == complete {
+		return errors.New("the goal is complete, so there is nothing to pause")
+	}
+	g.pause("")
+	return nil
+}
+
+func (k *Keeper) setFromCommand(args string) (string, error) {
+	objective, check, checked := strings.Cut(" "+strings.Replace(args, "--check=", "--check ", 1)+" ", " --check ")
+	objective, check = unquote(objective), unquote(check)
+	switch old := k.current(); {
+	case checked && objective == "":
+		err := k.SetCheck(check)
+		return k.current().String(), err
+	case old != nil && old.Status != complete && !strings.ContainsAny(args, " \n\t@\"'"):
+		// A lone word is likelier a guess at a subcommand, such as "stop", than a new objective.
+		return "", fmt.Errorf("/goal takes status, pause, resume or clear; to replace the goal with that one word, write /goal %q", args)
+	}
+	err := k.replace(objective, check)
+	return k.current().String() + "\nIt starts with your next message, or with /goal resume.", err
 }
 
 // unquote drops the quotes that shell habit puts around a whole argument.
@@ -88,12 +106,22 @@ func (k *Keeper) widget() agent.Widget {
 		})
 	}
 	tones := map[string]agent.Tone{active: agent.Active, auditing: agent.Active, paused: agent.Pending, complete: agent.Done, blocked: agent.Broken}
-	add("objective", g.Objective, tones[g.Status])
-	if g.Check != "" {
-		add("check", "check: "+g.Check, agent.Plain)
+	idle := g.Status == active && (!g.Armed || !k.agent.Busy())
+	if idle {
+		tones[active] = agent.Pending
 	}
+	add("objective", g.Objective, tones[g.Status])
+	// Before the check, which is the row to lose on a small screen.
 	if why := g.why(); why != "" {
 		add("why", why, agent.Attention)
+	}
+	if awaited, _ := k.awaited.Load().(string); awaited != "" {
+		add("next", "the next round waits for "+awaited, agent.Plain)
+	} else if idle || g.Status == paused || g.Status == blocked {
+		add("next", "/goal resume starts a round", agent.Plain)
+	}
+	if g.Check != "" {
+		add("check", "check: "+g.Check, agent.Plain)
 	}
 	return w
 }

@@ -70,7 +70,7 @@ func (in *Inbox) Notify(n agent.Notice) error {
 			return nil, nil
 		}
 		return snapshot(append(box.without(func(old notice) bool { return n.Key != "" && old.Key == n.Key }), notice{
-			ID: "n" + strconv.Itoa(box.lastID+1), Kind: cmp.Or(n.Kind, defaultKind), Content: n.Content,
+			ID: "n" + strconv.Itoa(box.lastID+1), Kind: cmp.Or(n.Kind, defaultKind), Content: n.Content, Gist: n.Gist,
 			At: time.Now().UnixMilli(), Key: n.Key, Once: n.Once, Urgent: n.Urgent,
 		}))
 	})
@@ -84,6 +84,16 @@ func (in *Inbox) Notify(n agent.Notice) error {
 		in.scheduleWake(n.Urgent)
 	}
 	return log.Sync()
+}
+
+// Take removes the waiting notices and returns their texts, oldest first, for
+// a front end that carries them to a model which is not the agent's own.
+func (in *Inbox) Take() (texts []string, err error) {
+	_, err = in.drop(func(n notice) bool {
+		texts = append(texts, n.Content)
+		return true
+	})
+	return texts, err
 }
 
 // Withdraw drops the waiting notice with a key.

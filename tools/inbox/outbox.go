@@ -1,6 +1,7 @@
 package inbox
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -9,6 +10,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/internal/text"
 )
 
 const (
@@ -22,16 +24,23 @@ type notice struct {
 	ID      string `json:"id"`
 	Kind    string `json:"kind"`
 	Content string `json:"content"`
+	Gist    string `json:"gist,omitempty"`
 	At      int64  `json:"at"`
 	Key     string `json:"key,omitempty"`
 	Once    string `json:"once,omitempty"`
 	Urgent  bool   `json:"urgent,omitempty"`
 }
 
+// headline is the notice in one line, for a person.
+func (n notice) headline() string {
+	return text.Clip(text.OneLine(text.Head(cmp.Or(n.Gist, n.Content), 400)), 100)
+}
+
 // delivery is the details of a delivered message. The message is its own
 // receipt, so no crash can come between delivering and recording that.
 type delivery struct {
 	Notices []string `json:"notices"`
+	Gist    string   `json:"gist,omitempty"`
 }
 
 type outbox struct {
@@ -111,7 +120,12 @@ func nextMessage(waiting []notice) (*llm.Message, error) {
 	}
 	m := llm.NewCustom(batchKind, batch, true)
 	if taken == 1 {
-		m = llm.NewCustom(waiting[0].Kind, waiting[0].Content, true)
+		m, receipt.Gist = llm.NewCustom(waiting[0].Kind, waiting[0].Content, true), waiting[0].Gist
+	} else if slices.ContainsFunc(waiting[:taken], func(n notice) bool { return n.Gist != "" }) {
+		receipt.Gist = fmt.Sprintf("%d notices", taken)
+		for _, n := range waiting[:taken] {
+			receipt.Gist += "\n" + n.headline()
+		}
 	}
 	var err error
 	m.Details, err = llm.Marshal(receipt)

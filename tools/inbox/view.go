@@ -16,7 +16,7 @@ func (in *Inbox) widget() agent.Widget {
 	w := agent.Widget{ID: "inbox", Title: "Inbox", Rank: agent.RankNotices}
 	for _, n := range in.waiting() {
 		w.Items = append(w.Items, agent.Item{
-			ID: n.ID, Text: n.ID + " " + text.Clip(text.OneLine(text.Head(n.Content, 400)), 100), Note: strings.TrimPrefix(n.Kind, "pi-dsh/"), Tone: agent.Pending,
+			ID: n.ID, Text: n.ID + " " + n.headline(), Note: strings.TrimPrefix(n.Kind, "pi-dsh/"), Tone: agent.Pending,
 			Detail: func() string { return n.Content },
 			Actions: []agent.Action{
 				{Key: "d", Label: "drop", Run: func(context.Context, string) (string, error) { return in.run("drop", n.ID) }},

@@ -3,6 +3,7 @@ package plan
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -100,14 +101,16 @@ func (p planner) review(ctx context.Context, call *agent.Call) error {
 	return err
 }
 
-func (p planner) exit(_ context.Context, call *agent.Call, _ exitArgs) (string, error) {
-	switch answer := call.Approved.(agent.Answer); {
-	case answer.OK:
-		return "The user approved the plan, and plan mode is off. Carry it out.", modes.Append(p.agent.Log(), mode{})
-	case answer.Text != "":
-		return "Not approved; plan mode stays on. The user's feedback:\n" + answer.Text, nil
+func (p planner) exit(_ context.Context, call *agent.Call, _ exitArgs) (agent.Result, error) {
+	answer := call.Approved.(agent.Answer)
+	if answer.OK {
+		return agent.TextResult("The user approved the plan, and plan mode is off. Carry it out."), modes.Append(p.agent.Log(), mode{})
 	}
-	return "Not approved; plan mode stays on. Ask the user what should change.", nil
+	next := "Ask the user what should change."
+	if answer.Text != "" {
+		next = "The user's feedback:\n" + answer.Text
+	}
+	return agent.Result{Content: llm.Text("Not approved; plan mode stays on. " + next), Details: json.RawMessage(`{"declined":true}`)}, nil
 }
 
 func (p planner) command(ctx context.Context, task string) (string, error) {

@@ -36,6 +36,8 @@ type keeper struct {
 	problem atomic.Pointer[string]        // why reminders are paused
 	writing sync.Mutex                    // keeps book in the order of the file's versions
 
+	cautioned atomic.Bool // the user has heard that reminders depend on this session being open
+
 	changed  chan struct{}
 	watching sync.WaitGroup
 }
@@ -139,7 +141,7 @@ func (k *keeper) fire() error {
 		return err
 	}
 	for _, m := range book.Outgoing {
-		if err := k.opts.Notices.Notify(agent.Notice{Kind: "pi-dsh/schedule", Content: m.Content, Key: m.Key, Once: m.ID, Urgent: true}); err != nil {
+		if err := k.opts.Notices.Notify(agent.Notice{Kind: "pi-dsh/schedule", Content: m.Content, Gist: gistOf(book, m, k.zone), Key: m.Key, Once: m.ID, Urgent: true}); err != nil {
 			return err
 		}
 		if _, err := k.update(func(b *schedule.Book) error { b.Sent(m.ID); return nil }); err != nil {

@@ -54,10 +54,21 @@ type record struct {
 	State        string           `json:"state"`
 	DeliveryMode string           `json:"deliveryMode"`
 	Note         string           `json:"note,omitempty"`
+
+	gist string
 }
 
-func recordOf(r schedule.Reminder) record {
-	return record{ID: r.ID, Title: r.Title, Prompt: r.Prompt, Rule: r.Rule, ScheduledAt: r.ScheduledAt, State: r.State(time.Now()), DeliveryMode: "host"}
+func (k *keeper) recordOf(r schedule.Reminder) record {
+	state := r.State(time.Now())
+	return record{
+		ID: r.ID, Title: r.Title, Prompt: r.Prompt, Rule: r.Rule, ScheduledAt: r.ScheduledAt, State: state, DeliveryMode: "host",
+		gist: when(state, r.ScheduledAt, r.Rule, k.zone),
+	}
+}
+
+// resultDetails has what a person is shown in place of the JSON.
+type resultDetails struct {
+	Gist string `json:"gist"`
 }
 
 type changeResult struct {
@@ -97,12 +108,15 @@ func jsonTool[Schema, In any](name, description string, effect agent.Effect, run
 			} else {
 				value, err = run(in)
 			}
-			failed := err != nil
-			if failed {
-				value = &schedule.Error{Code: codeOf(err), Message: err.Error()}
+			result := agent.Result{Value: value, IsError: err != nil}
+			if err != nil {
+				result.Value, result.Details = &schedule.Error{Code: codeOf(err), Message: err.Error()}, resultDetails{err.Error()}
+			} else if made, isRecord := value.(record); isRecord {
+				result.Details = resultDetails{made.gist}
 			}
-			encoded, err := llm.Marshal(value)
-			return agent.Result{Content: llm.Text(string(encoded)), Value: value, IsError: failed}, err
+			encoded, err := llm.Marshal(result.Value)
+			result.Content = llm.Text(string(encoded))
+			return result, err
 		}}
 }
 
@@ -125,14 +139,14 @@ func (k *keeper) create(draft schedule.Draft) (any, error) {
 	}); err != nil {
 		return nil, err
 	}
-	result := recordOf(made)
+	result := k.recordOf(made)
 	switch {
 	case k.agent.Log().Path() == "":
 		result.Note = "This session is not saved, so the reminder ends with it."
 	case !schedule.Hosted(filepath.Dir(k.opts.Store.Path)):
-		result.Note = "No reminder host is running, so while this session is closed the reminder waits for it. `pi-dsh schedule run` fires it regardless."
+		result.Note = "No reminder host is running, so while this session is closed the reminder waits for it. Start one with: pi-dsh schedule run"
 	}
-	if result.Note != "" {
+	if result.Note != "" && !k.cautioned.Swap(true) {
 		k.agent.Inform("%s", result.Note)
 	}
 	return result, nil
@@ -145,7 +159,7 @@ func (k *keeper) list(in listArgs) (any, error) {
 	}
 	records := []record{}
 	for _, r := range book.Active() {
-		records = append(records, recordOf(r))
+		records = append(records, k.recordOf(r))
 	}
 	if in.Clock {
 		return listWithClock{time.Now().In(k.zone).Format(time.RFC3339 + " Monday"), k.zone.String(), records}, nil
@@ -167,7 +181,7 @@ func (k *keeper) change(in changeArgs) (any, error) {
 	if code := codeOf(err); code == schedule.NotFound || code == schedule.Ended {
 		return changeResult{ID: in.ID, Updated: new(false), Code: code}, nil
 	}
-	return recordOf(changed), err
+	return k.recordOf(changed), err
 }
 
 func (k *keeper) delete(in deleteArgs) (any, error) {

@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,19 +22,54 @@ const (
 	timeLayout  = "Mon 2006-01-02 15:04:05 MST"
 )
 
-func when(r schedule.Reminder, zone *time.Location) string {
-	state := r.State(time.Now())
+func when(state string, at schedule.Instant, rule schedule.Rule, zone *time.Location) string {
 	if state == "scheduled" {
 		state = "next"
 	}
-	return state + " " + r.ScheduledAt.In(zone).Format(timeLayout) + " · " + r.Rule.String()
+	return state + " " + at.In(zone).Format(timeLayout) + " · " + rule.String()
 }
 
-// Listing describes a book's reminders, a line each, with times in a zone.
-func Listing(b *schedule.Book, zone *time.Location) string {
+// standing gives a reminder's time, led by how its last run went if that was not well.
+func standing(b *schedule.Book, r schedule.Reminder, zone *time.Location) (note string, tone agent.Tone) {
+	note, tone = when(r.State(time.Now()), r.ScheduledAt, r.Rule, zone), agent.Pending
+	for _, d := range slices.Backward(b.History) {
+		switch {
+		case d.ScheduleID != r.ID:
+			continue
+		case d.Outcome == schedule.Queued:
+			tone = agent.Active
+		case d.Outcome != schedule.Completed:
+			note, tone = "last "+string(d.Outcome)+" · "+note, agent.Attention
+		case r.Ended:
+			tone = agent.Done
+		}
+		break
+	}
+	return note, tone
+}
+
+// gistOf tells a person which reminders a message carries: a heading, and then their prompts.
+func gistOf(b *schedule.Book, m schedule.Message, zone *time.Location) string {
+	var titles, prompts []string
+	var fired time.Time
+	for _, d := range b.History {
+		if d.MessageID != m.ID {
+			continue
+		}
+		titles, fired = append(titles, text.OneLine(d.Title)), d.FiredAt.Time
+		if r := b.Find(d.ScheduleID); r != nil {
+			prompts = append(prompts, text.Clip(r.Prompt, 500))
+		}
+	}
+	return fmt.Sprintf("Reminder: %s · %s\n%s", strings.Join(titles, ", "), fired.In(zone).Format(timeLayout), strings.Join(prompts, "\n"))
+}
+
+// listing describes a book's reminders, a line each, with times in a zone.
+func listing(b *schedule.Book, zone *time.Location) string {
 	var lines []string
 	for _, r := range b.Reminders {
-		lines = append(lines, fmt.Sprintf("%s  %s  (%s)", r.ID, text.OneLine(r.Title), when(r, zone)))
+		note, _ := standing(b, r, zone)
+		lines = append(lines, fmt.Sprintf("%s  %s  (%s)", r.ID, text.OneLine(r.Title), note))
 	}
 	return strings.Join(lines, "\n")
 }
@@ -46,7 +82,7 @@ func ListingOfAll(dir string, zone *time.Location) (string, error) {
 		if b, err := store.Read(); err != nil {
 			parts = append(parts, err.Error())
 		} else if len(b.Reminders) > 0 {
-			parts = append(parts, "Session "+b.Owner.SessionID+" in "+b.Owner.Workspace+"\n"+Listing(b, zone))
+			parts = append(parts, "Session "+b.Owner.SessionID+" in "+b.Owner.Workspace+"\n"+listing(b, zone))
 		}
 	}
 	return orNone(strings.Join(parts, "\n\n")), err
@@ -57,12 +93,7 @@ func HistoryLine(d schedule.Delivery, zone *time.Location) string {
 	return strings.TrimSuffix(fmt.Sprintf("%s  %s: %s", d.OccurrenceAt.In(zone).Format(timeLayout), d.Outcome, text.OneLine(d.Detail)), ": ")
 }
 
-func orNone(listing string) string {
-	if listing == "" {
-		return "No reminders."
-	}
-	return listing
-}
+func orNone(lines string) string { return cmp.Or(lines, "No reminders.") }
 
 func (k *keeper) widget() agent.Widget {
 	w := agent.Widget{ID: "reminders", Title: "Reminders", Rank: agent.RankReminders}
@@ -71,16 +102,13 @@ func (k *keeper) widget() agent.Widget {
 	}
 	book := k.book.Load()
 	for _, r := range book.Reminders {
-		item := agent.Item{
-			ID: r.ID, Text: r.Title, Note: when(r, k.zone), Tone: agent.Pending, Past: r.Ended,
+		note, tone := standing(book, r, k.zone)
+		w.Items = append(w.Items, agent.Item{
+			ID: r.ID, Text: r.Title, Note: note, Tone: tone, Past: r.Ended,
 			Detail: func() string { return k.details(k.book.Load(), r) },
 			Actions: []agent.Action{{Key: "d", Label: "delete", Confirm: true,
 				Run: func(context.Context, string) (string, error) { return k.run("delete", r.ID) }}},
-		}
-		if r.Ended {
-			item.Tone = agent.Done
-		}
-		w.Items = append(w.Items, item)
+		})
 	}
 	if active := len(book.Active()); active > 0 {
 		w.Status = text.Count(active, "reminder")
@@ -89,7 +117,7 @@ func (k *keeper) widget() agent.Widget {
 }
 
 func (k *keeper) details(b *schedule.Book, r schedule.Reminder) string {
-	return fmt.Sprintf("%s  %s\n%s\n\n%s\n\n%s", r.ID, r.Title, when(r, k.zone), r.Prompt, k.history(b, r.ID, 0))
+	return r.Prompt + "\n\n" + k.history(b, r.ID, 0)
 }
 
 // history lists a page of deliveries, newest first. They are numbered from the oldest that is kept.
@@ -116,11 +144,13 @@ func (k *keeper) command() agent.Command {
 	return agent.Command{
 		Name: "schedule", Description: "Show or delete reminders", Usage: usage,
 		Complete: func(args string) []agent.Completion {
-			words := []string{"list", "all"}
+			all := []agent.Completion{{Value: "list"}, {Value: "all"}}
 			for _, r := range k.book.Load().Reminders {
-				words = append(words, "show "+r.ID, "history "+r.ID, "delete "+r.ID)
+				for _, verb := range []string{"show ", "history ", "delete "} {
+					all = append(all, agent.Completion{Value: verb + r.ID, Description: r.Title})
+				}
 			}
-			return agent.CompleteFrom(words...)(args)
+			return slices.DeleteFunc(all, func(c agent.Completion) bool { return !strings.HasPrefix(c.Value, args) })
 		},
 		Run: func(_ context.Context, args string) (string, error) { return k.run(agent.CutWord(args)) },
 	}
@@ -138,13 +168,14 @@ func (k *keeper) run(verb, args string) (string, error) {
 	before, badPage := strconv.Atoi(rest)
 	switch r := book.Find(id); {
 	case verb == "" || verb == "list":
-		return orNone(Listing(book, k.zone)), nil
+		return orNone(listing(book, k.zone)), nil
 	case !slices.Contains([]string{"show", "history", "delete"}, verb) || id == "" || rest != "" && (verb != "history" || badPage != nil):
 		return "", errors.New("use /schedule " + usage)
 	case r == nil:
 		return "", fmt.Errorf("this session has no reminder %q; /schedule lists them", id)
 	case verb == "show":
-		return k.details(book, *r), nil
+		note, _ := standing(book, *r, k.zone)
+		return r.Title + "\n" + note + "\n\n" + k.details(book, *r), nil
 	case verb == "history":
 		return k.history(book, id, before), nil
 	}

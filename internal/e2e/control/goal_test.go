@@ -39,6 +39,7 @@ func TestCompleteRunsTheCheckAndThenTheAuditor(t *testing.T) {
 	harness.Lacks(t, auditor.Text()+strings.Join(auditor.ToolNames(), ",")+",", "more to do", "write,", "edit,")
 	harness.Contains(t, allResults(requests[6]), "no docs")
 	equal(t, "the auditor wrote", w.Exists("by-auditor"), false)
+	harness.Contains(t, w.Expect(1, "-c", "-p", "/goal pause").Stderr, "nothing to pause")
 	equal(t, "goal", lastState(w, "pi-dsh/goal").Get("[status,armed,revision,roundsStarted]").Raw, `["complete",false,7,2]`)
 }
 
@@ -188,6 +189,11 @@ func TestGoalCommand(t *testing.T) {
 	live := w.Open(app.Options{})
 	harness.Contains(t, live.Type(`/goal check the logs --check "make test"`), "Objective: check the logs\nCheck: make test\n")
 	harness.Contains(t, live.Type(`/goal --check [ "a" = "b" ]`), `Check: [ "a" = "b" ]`)
+	harness.Contains(t, live.Type(`/goal mend it --check=true`), "Objective: mend it\nCheck: true\n")
+	if _, err := live.Session().Say(t.Context(), "/goal stop"); err == nil {
+		t.Error("a guess at a subcommand was taken")
+	}
+	harness.Contains(t, live.Type("/goal"), "mend it")
 	equal(t, "busy", live.Session().Busy(), false)
 	live.Type("/goal resume")
 	await(w, 1)

@@ -10,7 +10,6 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/harness"
 	"github.com/pi-dsh/pi-dsh/internal/modeltest"
-	"github.com/pi-dsh/pi-dsh/internal/testenv"
 )
 
 // wakeUps counts how often the program's threads go to sleep in a period, which each does once for every waking.
@@ -34,27 +33,6 @@ func wakeUps(t testing.TB, s *harness.Screen, period time.Duration) int {
 	before := count()
 	time.Sleep(period)
 	return count() - before
-}
-
-// BenchmarkReadyForTyping runs from the start until a typed word is in the editor, on a terminal that answers no query.
-func BenchmarkReadyForTyping(b *testing.B) {
-	for _, name := range []string{"pi-dsh", "pi"} {
-		b.Run(name, func(b *testing.B) {
-			w, program := harness.New(b, modeltest.Replies()), name
-			if name == "pi" {
-				testenv.Need(b, name)
-			} else {
-				program = harness.PlainBinary(b)
-			}
-			for b.Loop() {
-				s := w.OnScreen(w.Command(program))
-				s.Await("────")
-				s.Type("ready")
-				s.Await("ready")
-				s.Kill()
-			}
-		})
-	}
 }
 
 func BenchmarkIdleWakeUps(b *testing.B) {

@@ -1,6 +1,7 @@
 package tui_test
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -36,6 +37,21 @@ func TestSessionsAreNamedLeftAndResumed(t *testing.T) {
 	harness.Contains(t, w.Sh("cat pi-dsh-session-*.html"), "<title>Orchard</title>", "more apples")
 	say(s, "/export copy.jsonl", "copy.jsonl")
 	say(s, "/export copy.jsonl", "exists")
+
+	s.Type("/new", enter)
+	s.AwaitGone("more apples")
+	harness.Contains(t, say(s, "/import copy.jsonl", "Imported 4 messages"), "more apples")
+	_, pears, _ := strings.Cut(strings.TrimSuffix(filepath.Base(w.Sessions()[1]), ".jsonl"), "_")
+	say(s, "/resume "+pears, "about pears")
+}
+
+func TestACommandThatOnlyPiHasSaysWhatToDoInstead(t *testing.T) {
+	w := world(t)
+	s := start(w)
+	s.Type("/settings", enter)
+	s.Await("There is no /settings; edit ~/.pi/agent/settings.json")
+	s.Type(ctrlU, "/modle", enter)
+	s.Await("the nearest is /model")
 }
 
 func TestTheTreeRewindsAndAForkCopies(t *testing.T) {
@@ -79,9 +95,9 @@ func TestModelAndThinkingChangeTheNextRequest(t *testing.T) {
 	s.Type("\x1b[Z")
 	s.Await("· thinking medium")
 	route := modeltest.RouteOf(config.APIOpenAIResponses)
-	s.Type("/model", enter)
-	s.Await(route)
-	s.Type(route, enter)
+	s.Type("/model scripted-", enter)
+	s.Await("─ Model", "❯ scripted-", route)
+	s.Type(ctrlU, route, enter)
 	s.Await("Model: " + route)
 	say(s, "hello", "heard")
 	if effort := w.Model.Last().Get("reasoning.effort").Str; effort != "medium" {

@@ -221,7 +221,7 @@ func TestKeybindingsAreReadAndReloaded(t *testing.T) {
 	}
 	w.Write(file, `{"app.message.followUp": "f5"}`)
 	s.Type("/reload", "\x11")
-	s.Await("Reloaded")
+	s.Await("✓ Reloaded") // the bare word is in the path of the test's folder
 	s.Type("/hotkeys", enter)
 	s.Until("the new key", regexp.MustCompile(`f5 +queue a follow-up`).MatchString)
 }

@@ -46,7 +46,7 @@ func TestTheDashboardPausesTheGoalAndTailsAndKillsAJob(t *testing.T) {
 	say(s, "go", "Under way.")
 	say(s, "/goal Mend the roof", "dsh · goal active r0/256 · 1 todo · 1 job")
 	s.Type("/dsh", enter)
-	s.Await("Dashboard", "› ● Mend the roof", "Paint the fence", "Terminals", "Inbox", "Spend", "p pause")
+	s.Await("Dashboard", "› ○ Mend the roof", "Paint the fence", "Terminals", "Inbox", "Spend", "p pause")
 	s.Type("p")
 	s.Await("goal paused")
 	s.Type(tab, tab, enter)

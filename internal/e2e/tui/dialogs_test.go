@@ -31,7 +31,7 @@ func TestAPlanIsSentBackWithFeedbackAndThenApproved(t *testing.T) {
 	harness.Contains(t, awaitRequest(w, 2).Text(), "fewer steps")
 	s.Await("Short plan", choosing)
 	s.Type(enter)
-	harness.Lacks(t, s.Await("Starting.", idle), "dsh · plan")
+	harness.Lacks(t, s.Await("! exit_plan_mode", "Short plan", "Starting.", idle), "dsh · plan", "Long plan")
 }
 
 func TestTypingNeverAnswersAnEscalationWhichShowsTheExactCommand(t *testing.T) {

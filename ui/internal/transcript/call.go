@@ -13,6 +13,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/internal/text"
+	"github.com/pi-dsh/pi-dsh/ui/internal/markdown"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
 )
 
@@ -77,10 +78,18 @@ func (c *call) tone() agent.Tone {
 		return agent.Active
 	case c.result.IsError || gjson.GetBytes(c.result.Details, "exitCode").Int() != 0:
 		return agent.Broken
-	case gjson.GetBytes(c.result.Details, "timedOut").Bool():
+	case gjson.GetBytes(c.result.Details, "timedOut").Bool() || c.declined():
 		return agent.Attention
 	}
 	return agent.Done
+}
+
+// declined reports a result that is no error, but says that what was asked for did not happen.
+func (c *call) declined() bool { return gjson.GetBytes(c.result.Details, "declined").Bool() }
+
+// gistOf is what a pack would have a person read in place of text that it wrote for the model.
+func gistOf(details json.RawMessage) string {
+	return strings.TrimSpace(paint.Clean(gjson.GetBytes(details, "gist").Str))
 }
 
 func (c *call) title(l Look, suffix string) string {
@@ -143,7 +152,10 @@ func (c *call) body(l Look, unfolded bool) (suffix string, lines []string) {
 		suffix = t.Muted.On(text.Count(images, "image"))
 	}
 	output := outputLines(c.result.Content.Text())
-	isCommand := gjson.GetBytes(c.args, "command").Exists()
+	if gist := gistOf(c.result.Details); gist != "" && !unfolded {
+		output = outputLines(gist)
+	}
+	isCommand, plan := gjson.GetBytes(c.args, "command").Exists(), gjson.GetBytes(c.args, "plan").Str
 	switch {
 	case isCommand && len(output) > 0 && c.result.IsError && strings.HasPrefix(output[0], "Error: "):
 		// The reason comes first, where folding would hide it.
@@ -154,6 +166,10 @@ func (c *call) body(l Look, unfolded bool) (suffix string, lines []string) {
 		return suffix, head(l, paint.Wrap(t.Bad.On(strings.Join(output, "\n")), width), foldedOutput, unfolded)
 	case unfolded:
 		return suffix, drawOutput(l, output, true)
+	case c.declined():
+		return suffix, head(l, paint.Wrap(t.Warn.On(strings.Join(output, "\n")), width), foldedOutput, false)
+	case plan != "":
+		return suffix, markdown.Render(t, plan, width) // the user will want to hold the work against it
 	case path != "" && len(output) > 1:
 		return cmp.Or(suffix, t.Muted.On(text.Count(len(output), "line"))), nil
 	}

@@ -76,9 +76,18 @@ func (v *View) drawMessage(b *block, m *llm.Message) []string {
 	if lines, ok := v.foreign(b, 0, agent.Drawing{Kind: agent.DrawMessage, Name: m.CustomType}, m); ok {
 		return marked(" ", lines)
 	}
-	title := paint.Bold.On(paint.Label(strings.TrimPrefix(m.CustomType, "pi-dsh/")))
-	body := head(l, paint.Wrap(l.Theme.Muted.On(strings.TrimSpace(paint.Clean(m.Content.Text()))), l.Width-gutter), foldedMessage, unfolded)
-	return marked(l.Theme.Accent.On("◆"), append([]string{title}, body...))
+	title, body := strings.TrimPrefix(m.CustomType, "pi-dsh/"), strings.TrimSpace(paint.Clean(m.Content.Text()))
+	if gist := gistOf(m.Details); gist != "" {
+		var rest string
+		if title, rest, _ = strings.Cut(gist, "\n"); !unfolded {
+			body = rest
+		}
+	}
+	lines := paint.Wrap(paint.Bold.On(paint.Label(title)), l.Width-gutter)
+	if body != "" {
+		lines = append(lines, head(l, paint.Wrap(l.Theme.Muted.On(body), l.Width-gutter), foldedMessage, unfolded)...)
+	}
+	return marked(l.Theme.Accent.On("◆"), lines)
 }
 
 // source is the text that a search must look at before it is worth drawing a stored block.
