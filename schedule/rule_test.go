@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pi-dsh/pi-dsh/internal/mutants"
 	"github.com/pi-dsh/pi-dsh/schedule"
 )
 
@@ -151,6 +152,9 @@ func TestNextAgreesWithAMinuteByMinuteSearch(t *testing.T) {
 func FuzzCron(f *testing.F) {
 	for _, seed := range []string{"* * * * *", "0 9 * * 1-5", "*/7 1-23/2 29 2 0,7", "99 * * * *", "0 0 31 4 *", "1-2-3 * * * *"} {
 		f.Add(seed)
+	}
+	for _, parts := range mutants.Of(500, "*/7 1-23/2 29 2 0,7") {
+		f.Add(parts[0])
 	}
 	now := instant(f, "2026-03-08T06:59:30Z")
 	f.Fuzz(func(t *testing.T, expression string) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/ui/internal/editor"
@@ -112,7 +113,9 @@ func (m *model) send(draft editor.Draft, input agent.Input) {
 			if m.outbox.release(message) && err != nil {
 				m.editor.Prepend(draft)
 			}
-			if m.tell(output); !errors.Is(err, agent.ErrWithdrawn) {
+			if m.tell(output); errors.Is(err, config.ErrNoModel) {
+				m.welcome()
+			} else if !errors.Is(err, agent.ErrWithdrawn) {
 				m.report(err)
 			}
 		}

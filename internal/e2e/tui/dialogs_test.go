@@ -89,6 +89,10 @@ func TestAFirstStartLeadsToAKeyAndAModel(t *testing.T) {
 	w.Must(os.RemoveAll(w.AgentDir))
 	s := w.TUI()
 	s.Await("No model is set up", "Provider")
+	s.Type(escape)
+	s.Await(idle)
+	s.Type("hello", enter)
+	s.Await("Provider")
 	s.Type("deepseek", enter)
 	s.Await("API key for DeepSeek", writing)
 	s.Type(paste(" sk-very-secret\n"), enter)
@@ -103,7 +107,8 @@ func TestAFirstStartLeadsToAKeyAndAModel(t *testing.T) {
 	if info, err := os.Stat(auth); err != nil || info.Mode().Perm() != 0o600 {
 		t.Errorf("auth.json: %v, %v", info, err)
 	}
-	s.Type("/logout deepseek", enter)
+	s.Await("❯ hello")
+	s.Type(ctrlU, "/logout deepseek", enter)
 	s.Await("Removed the saved key")
 	harness.Lacks(t, w.Sh("cat $(find ~ -type f)"), "very-secret")
 }
