@@ -26,6 +26,18 @@ type line struct {
 	IsMeta      bool   `json:"isMeta,omitempty"`
 	IsAPIError  bool   `json:"isApiErrorMessage,omitempty"`
 	CustomTitle string `json:"customTitle,omitempty"`
+
+	CompactMetadata struct {
+		Kept segment `json:"preservedSegment"`
+	} `json:"compactMetadata,omitzero"`
+}
+
+// segment is the run of lines that a compaction kept word for word. They stay
+// where they were in the file, and belong after the line that Anchor names.
+type segment struct {
+	Head   string `json:"headUuid"`
+	Tail   string `json:"tailUuid"`
+	Anchor string `json:"anchorUuid"`
 }
 
 type message struct {

@@ -39,6 +39,7 @@ type tree struct {
 	leaf   *line
 	// results are kept by call, since those of parallel calls hang off the branch.
 	results map[string]block
+	kept    []segment
 }
 
 // Read reads a record. A damaged line costs only itself.
@@ -95,6 +96,9 @@ func (t *tree) add(l *line) {
 		return
 	}
 	t.byUUID[l.UUID], t.before[l], t.newest = l, t.newest, l
+	if kept := l.CompactMetadata.Kept; kept.Head != "" {
+		t.kept = append(t.kept, kept)
+	}
 	if l.Message == nil {
 		return
 	}
@@ -106,8 +110,27 @@ func (t *tree) add(l *line) {
 	}
 }
 
+// splice moves what a compaction kept to its place after the summary.
+func (t *tree) splice(kept segment) {
+	head, tail := t.byUUID[kept.Head], t.byUUID[kept.Tail]
+	if head == nil || tail == nil || t.byUUID[kept.Anchor] == nil {
+		return
+	}
+	for _, l := range t.byUUID {
+		if l.ParentUUID != nil && *l.ParentUUID == kept.Anchor {
+			l.ParentUUID = &tail.UUID
+		}
+	}
+	if head.ParentUUID = &kept.Anchor; t.leaf == t.byUUID[kept.Anchor] {
+		t.leaf = tail
+	}
+}
+
 // branch ends at the newest message. After a compaction it starts at the summary.
 func (t *tree) branch() []*line {
+	for _, kept := range t.kept {
+		t.splice(kept)
+	}
 	var branch []*line
 	seen := map[*line]bool{}
 	for l := t.leaf; l != nil && !seen[l]; {

@@ -89,6 +89,13 @@ func TestARecordOfClaudeCodesIsResumedAndImported(t *testing.T) {
 	}
 	w.Expect(0, "-p", "--session", imported.Get("id").Str, "go on")
 	continued()
+
+	// A compaction keeps the last reply, which stays before the summary in the file.
+	claude(w, model.Always(model.Say("<summary>In short, it ran.</summary>")), "-p", "-c", "/compact")
+	compacted := sessions(w, "show", sessions(w, "import", id).Get("id").Str).Get("messages")
+	harness.Contains(t, compacted.Get("0").Raw, "In short, it ran.")
+	harness.Contains(t, compacted.Get("1").Raw, "both ran")
+	harness.Lacks(t, compacted.Raw, "Looking.")
 }
 
 func TestASessionIsListedShownAndExported(t *testing.T) {
