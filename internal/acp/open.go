@@ -74,7 +74,10 @@ func (srv *server) open(ctx context.Context, req *jsonrpc.Request, o opening) (o
 	srv.mu.Unlock()
 	place, err := s.enter()
 	if err != nil {
-		return openResult{}, err
+		// It is closing, and can be opened afresh once that is done.
+		req.Release()
+		_ = s.close() // whoever closes it reports a failure
+		return srv.open(ctx, req, o)
 	}
 	defer place.leave()
 	req.Release()

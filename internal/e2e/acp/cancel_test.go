@@ -16,7 +16,7 @@ func TestCancelReachesARunAfterTheSessionIsLoadedAgain(t *testing.T) {
 		w := harness.New(t, model.Replies(model.Say("abcdef").Stall(), model.Say("fine"), model.Say("uvwxyz").Stall()))
 		e := open(w, version)
 		end := e.begin("first")
-		e.await("agent_message_chunk", "def")
+		e.awaitText("abcdef")
 		if e.reopen(e.session); version == 2 {
 			e.equal(e.stateOnResume(), "running")
 		}
@@ -27,7 +27,7 @@ func TestCancelReachesARunAfterTheSessionIsLoadedAgain(t *testing.T) {
 		e.say("second")
 
 		end = e.begin("third")
-		e.await("agent_message_chunk", "xyz")
+		e.awaitText("uvwxyz")
 		e.must("session/close", args{"sessionId": e.session})
 		if version == 2 && len(e.idles()) != 3 {
 			t.Error("close was answered before the run's end was reported")
@@ -48,17 +48,13 @@ func TestReceiptsNameOnlyMessagesThatGotIn(t *testing.T) {
 	e.equal(w.Entries("message")[0].Get("id").Str, id)
 	e.equal(e.must("session/prompt", keyed).Get("messageId").Str, id)
 
-	e.await("agent_message_chunk", "def")
+	e.awaitText("abcdef")
 	queued := make(chan struct{})
 	go func() {
 		defer close(queued)
 		e.refused(jsonrpc.CodeCancelled, "session/prompt", e.text("never seen"))
 	}()
-	harness.Eventually(t, "the second prompt to be sent", func() bool {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		return strings.Count(fmt.Sprint(e.methods), "session/prompt") == 3
-	})
+	e.awaitSent("session/prompt", 3)
 	e.cancel()
 	<-queued
 	e.await("state_update", "cancelled")
@@ -71,15 +67,20 @@ func TestReceiptsNameOnlyMessagesThatGotIn(t *testing.T) {
 	cold.equal(cold.must("session/prompt", keyed).Get("messageId").Str, id)
 }
 
-func TestAPromptIsRefusedUntilACancelledRunHasStopped(t *testing.T) {
-	t.Parallel()
-	// The command takes note of SIGTERM, and goes on until the test lets it end.
+// withAStubbornCommand starts a run whose command answers SIGTERM with the file "told", and ends only once there is a file "go".
+func withAStubbornCommand(t *testing.T) (*harness.World, *editor) {
 	stubborn := "trap 'touch told' TERM; touch begun; until [ -e go ]; do sleep 0.05; done"
 	w := harness.New(t, model.Replies(model.Call("bash", args{"command": stubborn}), model.Say("fine")))
 	w.Configure(`{"jobKillGraceMs": 600000}`)
 	e := open(w, 2)
-	end := e.begin("first")
+	e.must("session/prompt", e.text("first"))
 	harness.Eventually(t, "the command", func() bool { return w.Exists("begun") })
+	return w, e
+}
+
+func TestAPromptIsRefusedUntilACancelledRunHasStopped(t *testing.T) {
+	t.Parallel()
+	w, e := withAStubbornCommand(t)
 	e.cancel()
 	harness.Eventually(t, "the signal", func() bool { return w.Exists("told") })
 	e.refused(jsonrpc.CodeInvalidRequest, "session/prompt", e.text("too early"))
@@ -87,9 +88,27 @@ func TestAPromptIsRefusedUntilACancelledRunHasStopped(t *testing.T) {
 		t.Error("idle was reported while the command still ran")
 	}
 	w.Write("go", "")
-	e.equal(end(), "cancelled")
+	e.await("state_update", "cancelled")
 	e.say("second")
 	harness.Lacks(t, w.Read(w.Sessions()[0]), "too early")
+}
+
+func TestAResumeWaitsForACloseThatIsUnderWay(t *testing.T) {
+	t.Parallel()
+	w, e := withAStubbornCommand(t)
+	answered := make(chan error, 2)
+	ask := func(method string) {
+		_, err := e.call(method, args{"sessionId": e.session, "cwd": w.Workspace})
+		answered <- err
+	}
+	go ask("session/close")
+	harness.Eventually(t, "the signal", func() bool { return w.Exists("told") })
+	go ask("session/resume")
+	e.awaitSent("session/resume", 1)
+	w.Write("go", "")
+	w.Must(<-answered)
+	w.Must(<-answered)
+	e.say("second")
 }
 
 func TestPermissionIsAskedAndACancelWithdrawsTheQuestion(t *testing.T) {

@@ -23,7 +23,7 @@ func TestARunStreamsAndReplaysWithTheSameIDs(t *testing.T) {
 		))
 		e := open(w, version)
 		end := e.begin("make a file")
-		e.await("agent_message_chunk", "it.")
+		e.awaitText("On it.")
 		close(hold)
 		e.equal(end(), "end_turn")
 		e.equal(w.Read("a.txt"), "one\nthree")

@@ -219,6 +219,22 @@ func (e *editor) await(prefix, part string) {
 	harness.Eventually(e.T, prefix+" with "+part, func() bool { return strings.Contains(e.heard(prefix), part) })
 }
 
+// awaitText waits for a message, however it is cut into chunks.
+func (e *editor) awaitText(text string) {
+	e.T.Helper()
+	harness.Eventually(e.T, text, func() bool { return strings.Contains(e.transcript(), ": "+text) })
+}
+
+// awaitSent waits until so many requests of a kind have gone to the agent.
+func (e *editor) awaitSent(method string, count int) {
+	e.T.Helper()
+	harness.Eventually(e.T, method+" to be sent", func() bool {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		return strings.Count(fmt.Sprint(e.methods), method) == count
+	})
+}
+
 // idles returns the ends of work. The idle that only tells a resumed session's state has no stop reason.
 func (e *editor) idles() []gjson.Result {
 	return slices.DeleteFunc(e.updates("state_update"), func(u gjson.Result) bool { return !u.Get("stopReason").Exists() })
