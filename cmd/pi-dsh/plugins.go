@@ -33,7 +33,12 @@ func runPlugins(_ context.Context, in *invocation, args []string) error {
 	var saved *app.Overrides
 	if err := app.ChangeOverrides(in.agentDir, func(o *app.Overrides) error {
 		saved = o
-		return setPlugin(o, args[1], args[2:])
+		for _, change := range args[2:] {
+			if err := setPlugin(o, args[1], change); err != nil {
+				return err
+			}
+		}
+		return nil
 	}); err != nil {
 		return err
 	}
@@ -44,24 +49,18 @@ func runPlugins(_ context.Context, in *invocation, args []string) error {
 	return err
 }
 
-func setPlugin(o *app.Overrides, pack string, changes []string) error {
-	for _, change := range changes {
-		key, value, assigns := strings.Cut(change, "=")
-		switch {
-		case assigns && (value == "" || json.Valid([]byte(value))):
-			o.SetValue(pack, key, json.RawMessage(value))
-		case assigns:
-			quoted, _ := json.Marshal(value) // a string always encodes
-			o.SetValue(pack, key, quoted)
-		case change == "enabled" || change == "disabled":
-			if err := o.SetEnabled(pack, change == "enabled"); err != nil {
-				return err
-			}
-		default:
-			return usagef("%q is not enabled, disabled or KEY=VALUE", change)
-		}
+func setPlugin(o *app.Overrides, pack, change string) error {
+	key, value, assigns := strings.Cut(change, "=")
+	switch {
+	case assigns && (value == "" || json.Valid([]byte(value))):
+		return o.SetValue(pack, key, json.RawMessage(value))
+	case assigns:
+		quoted, _ := json.Marshal(value) // a string always encodes
+		return o.SetValue(pack, key, quoted)
+	case change == "enabled" || change == "disabled":
+		return o.SetEnabled(pack, change == "enabled")
 	}
-	return nil
+	return usagef("%q is not enabled, disabled or KEY=VALUE", change)
 }
 
 func listPlugins(in *invocation, preset string, asJSON bool) error {

@@ -66,6 +66,7 @@ func hostReminders(ctx context.Context, in *invocation, once bool) error {
 	if once {
 		return host.Once(ctx)
 	}
+	fmt.Fprintf(in.stderr, "Watching the reminders in %s; Ctrl-C stops.\n", text.Inert(host.Dir))
 	return host.Run(ctx)
 }
 

@@ -29,7 +29,7 @@ func commandPack(s *app.Session) *agent.Pack {
 		{Name: "reload", Run: func(ctx context.Context, _ string) (string, error) { return "", s.App.Reload(ctx) }},
 	}}
 	// Sent to the model as text, these would seem to have worked.
-	for name := range strings.FieldsSeq("login logout tree fork copy trust hotkeys help quit") {
+	for name := range strings.FieldsSeq("login logout tree fork import copy trust hotkeys help quit") {
 		pack.Commands = append(pack.Commands, agent.Command{Name: name, Run: func(context.Context, string) (string, error) {
 			return "", app.UsageError{Err: fmt.Errorf("/%s needs the terminal interface; start pi-dsh without -p", name)}
 		}})

@@ -118,6 +118,10 @@ func Parse(name, source string, raw json.RawMessage) (Entry, error) {
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		err = fmt.Errorf("%s cannot be or hold a JSON %s", cmp.Or(mistyped.Field, "an entry"), mistyped.Value)
 	}
+	// Other clients' way to turn a server off must not start it.
+	if gjson.GetBytes(raw, "disabled").Type == gjson.True {
+		err = errors.New(`"disabled" is not one of its keys; write "enabled": false`)
+	}
 	e.Type, e.Exposure = strings.ToLower(e.Type), strings.ToLower(e.Exposure)
 	return e, err
 }

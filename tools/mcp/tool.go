@@ -157,7 +157,7 @@ func resultOf(answer *sdk.CallToolResult, from details) agent.Result {
 		if picture, err := images.Prepare(data); err == nil {
 			pictures = append(pictures, picture.Block)
 		} else {
-			lines = append(lines, fmt.Sprintf("[%s of %d bytes, which cannot be shown]", what, len(data)))
+			lines = append(lines, fmt.Sprintf("[%s of %d bytes, which cannot be shown: %v]", what, len(data), err))
 		}
 	}
 	for _, part := range answer.Content {

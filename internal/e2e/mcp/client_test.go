@@ -168,12 +168,13 @@ func TestConfiguration(t *testing.T) {
 	configure(w, args{
 		"kept": notes(w, nil), "off": script("touch started"), "a b": script(""), "old": args{"type": "sse", "url": "http://127.0.0.1/sse"},
 		"typo": notes(w, args{"exposure": "hiden"}), "line": args{"command": "x", "args": "-y z"},
-		"self": args{"command": harness.Binary(t), "args": []string{"mcp"}}, "wrapped": script(`exec "$0" mcp`, harness.Binary(t)),
+		"theirs": args{"command": "touch", "args": []string{"started"}, "disabled": true},
+		"self":   args{"command": harness.Binary(t), "args": []string{"mcp"}}, "wrapped": script(`exec "$0" mcp`, harness.Binary(t)),
 	})
 	w.Write(".pi/mcp.json", "\ufeff{\r\n// ours\r\n\"mcpServers\": {\"off\": {\"enabled\": false}, \"own\": {\"command\": \"missing program\"},}}\r\n")
 	exit := w.Expect(0, "--approve", "-p", "/mcp")
 	harness.Contains(t, exit.Stdout, "kept: connected", "off: disabled", "self: skipped", "wrapped: skipped", "own: failed", `arguments go in "args"`)
-	harness.Contains(t, exit.Stderr, "only letters", "SSE transport", `no exposure "hiden"`, "args cannot be")
+	harness.Contains(t, exit.Stderr, "only letters", "SSE transport", `no exposure "hiden"`, "args cannot be", `write "enabled": false`)
 	if w.Exists("started") {
 		t.Error("a disabled server was started")
 	}

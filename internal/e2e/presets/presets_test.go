@@ -129,6 +129,7 @@ func TestPluginsDisableAndConfigurePacks(t *testing.T) {
 	for change, want := range map[string]string{
 		"sandbox disabled": "core pack", "jobs disabled": "`pi-dsh plugins set shell disabled`", "tod disabled": `"todo"`,
 		"todo colour=red": "allowParallelInProgress", "inbox noticeCoalesceMs=soon": "noticeCoalesceMs",
+		"anchor enabled": "anchored", "todo colour=": "allowParallelInProgress",
 	} {
 		harness.Contains(t, w.Expect(1, append([]string{"plugins", "set"}, strings.Fields(change)...)...).Stderr, want)
 	}
