@@ -72,7 +72,7 @@ func TestUnknownKeysWarnWithTheNearest(t *testing.T) {
 }
 
 func TestNearestSeesSwappedLettersAndPartsOfNames(t *testing.T) {
-	for word, want := range map[string]string{"modle": "model", "web": "tool-web", "job": "jobs", "Mod": "mode"} {
+	for word, want := range map[string]string{"modle": "model", "web": "tool-web", "job": "jobs", "Mod": "mode"} { //nolint:misspell // the slip under test
 		if got := Nearest(word, []string{"jobs", "mode", "model", "tool-web"}); got != want {
 			t.Errorf("Nearest(%q) = %q, want %q", word, got, want)
 		}

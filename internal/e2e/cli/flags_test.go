@@ -48,7 +48,7 @@ func TestBadUsageExits2AndAsksNoModel(t *testing.T) {
 	for args, want := range map[string]string{
 		"-p":                                  "nothing to do",
 		"-z hi":                               "unknown option -z",
-		"--modle x -p hi":                     "--modle; the nearest is --model,",
+		"--modle x -p hi":                     "--modle; the nearest is --model,", //nolint:misspell // the slip under test
 		"acp -p":                              "from a client",
 		"mcp --preset minimal":                "takes no preset",
 		"sessions import absent":              "neither a file",
