@@ -103,7 +103,7 @@ func TestProjectSettingsLieOverTheUsers(t *testing.T) {
 	project := folder(t, ".pi/settings.json", `{"retry":{"enabled":false},"defaultTools":["+ls"],"skills":["b"],"httpProxy":"http://proxy.invalid"}`)
 	s, warnings := LoadSettings(user, project, true)
 	mentions(t, warnings, "retry.baseDelayMs")
-	if got := fmt.Sprint(s.Retry, s.DefaultTools, s.User.Skills, s.Project.Skills, s.HTTPIdleTimeout) + s.HTTPProxy; got != "{false 7 2000 60000} [read +ls] [a] [b] 0" {
+	if got := fmt.Sprint(s.Retry.Enabled, *s.Retry.MaxRetries, s.Retry.BaseDelay, s.DefaultTools, s.User.Skills, s.Project.Skills, s.HTTPIdleTimeout) + s.HTTPProxy; got != "false 7 2000 [read +ls] [a] [b] 0" {
 		t.Error(got)
 	}
 	if s, _ = LoadSettings(user, project, false); !s.Retry.Enabled || s.Project.Skills != nil {

@@ -76,8 +76,9 @@ type BranchSummarySettings struct {
 
 // RetrySettings bound the retries of a failed request.
 type RetrySettings struct {
-	Enabled    bool   `json:"enabled"`
-	MaxRetries int    `json:"maxRetries" min:"0"`
+	Enabled bool `json:"enabled"`
+	// MaxRetries is nil unless the user set it.
+	MaxRetries *int   `json:"maxRetries" min:"0"`
 	BaseDelay  Millis `json:"baseDelayMs" min:"0"`
 	MaxDelay   Millis `json:"maxAgentDelayMs" min:"0"`
 }
@@ -94,7 +95,7 @@ func DefaultSettings() *Settings {
 		SteeringMode:         "one-at-a-time",
 		FollowUpMode:         "one-at-a-time",
 		Compaction:           CompactionSettings{Enabled: true},
-		Retry:                RetrySettings{Enabled: true, MaxRetries: 3, BaseDelay: 2000, MaxDelay: 60000},
+		Retry:                RetrySettings{Enabled: true, BaseDelay: 2000, MaxDelay: 60000},
 		HTTPIdleTimeout:      300000,
 		DoubleEscapeAction:   "tree",
 		EnableSkillCommands:  true,

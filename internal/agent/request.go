@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
@@ -85,7 +84,7 @@ func (a *Agent) Complete(ctx context.Context, purpose string, base llm.Request) 
 	if base.Model == nil {
 		base.Model = a.Model()
 	}
-	tries := retrier{agent: a, side: true}
+	tries := retrier{agent: a, side: true, limit: a.opts.Retry.MaxRetries}
 	for {
 		attempt := base
 		attempt.Messages = slices.Clone(base.Messages)
@@ -140,6 +139,7 @@ func (s *Step) askModel(ctx context.Context, declared []*Tool) error {
 				continue
 			}
 		}
+		tries.limit = s.retryLimit(req.Model)
 		if err = tries.wait(ctx, err); err == nil {
 			continue
 		}
@@ -193,24 +193,4 @@ func (a *Agent) makeRoom(ctx context.Context, overflow error) (bool, error) {
 		}
 	}
 	return false, overflow
-}
-
-// fallBack moves on to the model after the one that failed, if the failure was
-// the provider's. It only moves forward in the list, so it cannot go round.
-func (a *Agent) fallBack(failed *config.Model, cause error) bool {
-	if kind := kindOf(cause); a.opts.Fallbacks == nil || kind != llm.Transient && kind != llm.Quota {
-		return false
-	}
-	models := a.opts.Fallbacks()
-	next := 0
-	for i, m := range models {
-		if m.Route() == failed.Route() {
-			next = i + 1
-		}
-	}
-	if next == len(models) || a.SetModel(models[next]) != nil {
-		return false
-	}
-	a.Warn("%s failed (%v); going on with %s", failed.Route(), cause, models[next].Route())
-	return true
 }

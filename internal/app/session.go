@@ -5,7 +5,6 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
@@ -16,9 +15,6 @@ import (
 	"github.com/pi-dsh/pi-dsh/tools/goal"
 	"github.com/pi-dsh/pi-dsh/tools/inbox"
 )
-
-// longestRetryAfter is the most that an unattended run waits on a server's word before it falls back or fails.
-const longestRetryAfter = 5 * time.Minute
 
 // Session is an agent with the services that its packs share. Children are sessions too.
 type Session struct {
@@ -77,15 +73,11 @@ func (app *App) build(b *blueprint) (*Session, error) {
 
 func (s *Session) agentOptions(log *session.Log, workspace string, choice config.Choice) agent.Options {
 	settings := s.Project().Settings
-	opts := agent.Options{
+	return agent.Options{
 		Log: log, Workspace: workspace, StateDir: s.App.StateDir(), Model: choice.Model, Thinking: choice.Thinking,
 		SteerAll: settings.SteeringMode == "all", FollowUpAll: settings.FollowUpMode == "all",
-		Streamer: s.App.newStreamer(settings),
+		Streamer: s.App.newStreamer(settings), Retry: retryPolicy(settings.Retry),
 	}
-	if retry := settings.Retry; retry.Enabled {
-		opts.Retry = agent.RetryPolicy{MaxRetries: retry.MaxRetries, BaseDelay: retry.BaseDelay.Duration(), MaxDelay: retry.MaxDelay.Duration(), MaxRetryAfter: longestRetryAfter}
-	}
-	return opts
 }
 
 // recordChoice logs the model and level that the session starts with, where they are news.

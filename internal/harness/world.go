@@ -49,7 +49,7 @@ func New(t testing.TB, script modeltest.Script, edits ...func(*config.Model)) *W
 	w.Must(os.Mkdir(w.Workspace, 0o755))
 	w.Must(w.Model.WriteModels(w.AgentDir, edits...))
 	provider, model, _ := strings.Cut(modeltest.Route, "/")
-	w.Write(filepath.Join(w.AgentDir, "settings.json"), `{"defaultProvider":"`+provider+`","defaultModel":"`+model+`","retry":{"baseDelayMs":1}}`)
+	w.Write(filepath.Join(w.AgentDir, "settings.json"), `{"defaultProvider":"`+provider+`","defaultModel":"`+model+`","retry":{"baseDelayMs":1,"maxAgentDelayMs":4}}`)
 	// A request for a title would take a reply that the script meant for something else.
 	w.Write(filepath.Join(w.StateDir, "plugins.json"), `{"disabled":["title"]}`)
 	return w

@@ -3,6 +3,8 @@ package models
 import (
 	"bytes"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -66,6 +68,28 @@ func TestRetriesEndAndNameTheCause(t *testing.T) {
 	harness.Lacks(t, exit.Stdout+exit.Stderr+w.Read(w.Sessions()[0]), modeltest.APIKey)
 	if n := w.Model.Count(); n != 4 {
 		t.Errorf("%d requests, want 4", n)
+	}
+}
+
+func TestAnOutageInMidRunIsSatOutUnlessTheUserSetsALimit(t *testing.T) {
+	t.Parallel()
+	outage := func(failures int) *harness.World {
+		down := slices.Repeat([]modeltest.Reply{modeltest.Fail(503, "down")}, failures)
+		return harness.New(t, modeltest.Replies(slices.Concat([]modeltest.Reply{shell("true")}, down, []modeltest.Reply{modeltest.Say("back")})...))
+	}
+	harness.Contains(t, outage(15).Expect(0, "-p", "go").Stdout, "back")
+	harness.Contains(t, outage(16).Expect(1, "-p", "go").Stderr, "gave up after 16 attempts")
+	w := outage(3)
+	w.Write(filepath.Join(w.AgentDir, "settings.json"), `{"retry":{"baseDelayMs":1,"maxRetries":2}}`)
+	harness.Contains(t, w.Expect(1, "--model", modeltest.Route, "-p", "go").Stderr, "gave up after 3 attempts")
+}
+
+func TestAnOversizedEventIsRefusedAtOnce(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, modeltest.Always(modeltest.Reply{Raw: "data: " + strings.Repeat("x", 33<<20) + "\n\n"}))
+	harness.Contains(t, w.Expect(1, "-p", "go").Stderr, "the reply is larger than 32 MiB")
+	if n := w.Model.Count(); n != 1 {
+		t.Errorf("%d requests, want 1", n)
 	}
 }
 
