@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+
+	"github.com/pi-dsh/pi-dsh/internal/mutants"
 )
 
 const fuzzMarker = "\x1eMARK"
@@ -33,6 +35,9 @@ func FuzzFrames(f *testing.F) {
 	f.Add([]byte("a line\n"), "note", uint8(3))
 	f.Add([]byte("\x1eMAR"), "世界\n", uint8(0))
 	f.Add([]byte(fuzzMarker+`!{"type":"done"}`+"\n"+fuzzMarker+"+{\n"+fuzzMarker+".\n"+fuzzMarker+"\n"+fuzzMarker), "", uint8(200))
+	for i, parts := range mutants.Of(300, "a line\n"+fuzzMarker+`+{"type":`+"\n"+fuzzMarker+`."done"}`+"\n", "\x1eMAR text\n", "a \"note\" 世界") {
+		f.Add([]byte(parts[i%2]), parts[2], uint8(i))
+	}
 	f.Fuzz(func(t *testing.T, printed []byte, note string, chunk uint8) {
 		whole, trickled := overhear(bytes.NewReader(printed)), overhear(iotest.OneByteReader(bytes.NewReader(printed)))
 		if !bytes.Equal(whole.logs, trickled.logs) || len(whole.messages) != len(trickled.messages) {

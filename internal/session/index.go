@@ -52,8 +52,10 @@ func (l *Log) index(r io.Reader) error {
 			}
 		}
 	}
-	if err := lines.Err(); err != nil {
-		return fmt.Errorf("cannot read it (a line may have %d MiB at most): %w", MaxEntryBytes>>20, err)
+	if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
+		return fmt.Errorf("a line is over the limit of %d MiB; remove it from a copy of the file, and open that", MaxEntryBytes>>20)
+	} else if err != nil {
+		return err
 	}
 	if l.header.ID == "" {
 		return ErrEmpty

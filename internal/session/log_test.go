@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/mutants"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
@@ -235,6 +236,9 @@ func FuzzOpen(f *testing.F) {
 	for at := 97; at < len(fixture); at += 97 {
 		f.Add(fixture[:at])
 		f.Add(slices.Concat(fixture[:at], fixture[min(at+40, len(fixture)):]))
+	}
+	for _, parts := range mutants.Of(200, string(fixture)) {
+		f.Add([]byte(parts[0]))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		l, err := session.Open(write(t, data))

@@ -82,7 +82,8 @@ func (r *Reply) Start(block llm.Block) *Part {
 	}
 	delta := llm.Delta{Type: p.pick(llm.TextStart, llm.ThinkingStart, llm.ToolCallStart)}
 	if block.Type == llm.BlockToolCall {
-		if id, item, compound := strings.Cut(block.ID, "|"); id == "" || r.taken(id) {
+		p.ID = strings.ToValidUTF8(p.ID, "") // or it would change on its way through the log
+		if id, item, compound := strings.Cut(p.ID, "|"); id == "" || r.taken(id) {
 			if p.ID = "call_" + rand.Text(); compound {
 				p.ID += "|" + item
 			}
@@ -133,10 +134,13 @@ func (p *Part) Add(text string) {
 // Admit counts bytes that the reply will hold, and fails it past the limit.
 func (r *Reply) Admit(size int) bool {
 	if r.size += size; r.size > MaxReplyBytes {
-		r.Fail(llm.Rejected, "the reply is larger than 32 MB")
+		r.FailAsTooLarge()
 	}
 	return r.size <= MaxReplyBytes
 }
+
+// FailAsTooLarge fails the reply for good: another try would only be as large.
+func (r *Reply) FailAsTooLarge() { r.Fail(llm.Rejected, "the reply is larger than 32 MiB") }
 
 // Settle takes the whole of a block, which a stream may repeat or send in place of deltas.
 func (p *Part) Settle(whole string) {

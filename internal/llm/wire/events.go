@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -29,7 +30,9 @@ func (x *exchange) read(ctx context.Context, response *http.Response, watch *wat
 		return &llm.Error{Kind: llm.Rejected, Message: "the server answered with a web page; check the provider's baseUrl, and any proxy"}
 	case "{":
 		var whole []byte
-		if whole, err = io.ReadAll(io.LimitReader(source, codec.MaxReplyBytes)); err == nil {
+		if whole, err = io.ReadAll(io.LimitReader(source, codec.MaxReplyBytes+1)); len(whole) > codec.MaxReplyBytes {
+			reply.FailAsTooLarge()
+		} else if err == nil {
 			x.take(sse.Event{Data: string(bytes.TrimSpace(whole))}, decode)
 		}
 	default:
@@ -45,6 +48,9 @@ func (x *exchange) read(ctx context.Context, response *http.Response, watch *wat
 				break
 			}
 		}
+	}
+	if errors.Is(err, bufio.ErrTooLong) {
+		reply.FailAsTooLarge()
 	}
 	if reply.Closed && reply.Err == nil {
 		watch.drain(source)

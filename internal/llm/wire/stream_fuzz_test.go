@@ -6,6 +6,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/modeltest"
+	"github.com/pi-dsh/pi-dsh/internal/mutants"
 )
 
 // Any bytes give an error, or a reply that can be stored and that a strict provider takes back.
@@ -20,6 +21,9 @@ func FuzzStream(f *testing.F) {
 		chats = append(chats, c)
 		f.Add(uint8(i), events(genuine...).Raw)
 		f.Add(uint8(i), events(genuine[:len(genuine)/2]...).Raw)
+		for _, damaged := range mutants.Of(100, genuine...) {
+			f.Add(uint8(i), events(damaged...).Raw)
+		}
 	}
 	f.Fuzz(func(t *testing.T, api uint8, stream string) {
 		c := chats[int(api)%len(chats)]
