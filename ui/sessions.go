@@ -29,7 +29,7 @@ func (m *model) show(view *transcript.View) {
 
 func (m *model) newSession(string) {
 	m.perform("Starting a session", func(ctx context.Context) (func(), error) {
-		return func() { m.Say("New session") }, m.app.NewSession(ctx, "", nil)
+		return func() { m.Say("New session") }, m.app.NewSession(ctx, "")
 	})
 }
 

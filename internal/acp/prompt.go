@@ -179,7 +179,7 @@ func (t *turn) insert(ctx context.Context) (id string, stored bool, err error) {
 	entry, err := receipt.Stored(ctx)
 	if ctx.Err() != nil {
 		// The answer has to say whether it got in, so it must not be left waiting.
-		s.session().TakeBack()
+		s.session().Withdraw(receipt)
 		entry, err = receipt.Stored(context.WithoutCancel(ctx))
 	}
 	s.catchUp()

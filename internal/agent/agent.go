@@ -112,6 +112,7 @@ func (a *Agent) Life() context.Context { return a.life }
 // Start runs the packs' Start hooks, in order. One that fails does not stop the
 // rest, whose gates must hold if a front end goes on with the session.
 func (a *Agent) Start(ctx context.Context) error {
+	defer a.Changed() // packs restore their jobs and terminals as they start
 	var errs []error
 	for _, p := range a.Packs() {
 		if p.Start != nil {

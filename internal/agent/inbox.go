@@ -149,11 +149,24 @@ func (a *Agent) Queued() []*Input {
 
 // TakeBack withdraws and returns the inputs that wait.
 func (a *Agent) TakeBack() []*Input {
+	return a.withdraw(func(*Input) bool { return true })
+}
+
+// Withdraw takes back one input, if it still waits. Its receipt tells whether it did.
+func (a *Agent) Withdraw(r *Receipt) {
+	a.withdraw(func(input *Input) bool { return input.receipt == r })
+}
+
+func (a *Agent) withdraw(chosen func(*Input) bool) (taken []*Input) {
 	in := &a.inbox
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	taken := in.queue
-	if in.queue = nil; len(taken) > 0 {
+	for _, input := range in.queue {
+		if chosen(input) {
+			taken = append(taken, input)
+		}
+	}
+	if in.queue = slices.DeleteFunc(in.queue, chosen); len(taken) > 0 {
 		a.queueChanged()
 	}
 	for _, input := range taken {

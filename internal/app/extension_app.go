@@ -101,7 +101,7 @@ func (x extensionApp) AddResources(skills, templates []string) {
 }
 
 func (x extensionApp) NewSession(ctx context.Context, parent string) error {
-	return x.app.NewSession(ctx, parent, nil)
+	return x.app.NewSession(ctx, parent)
 }
 
 func (x extensionApp) Fork(ctx context.Context, entry *session.Entry, at bool) error {

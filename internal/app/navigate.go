@@ -36,18 +36,12 @@ type Transition struct {
 	At    bool
 }
 
-// NewSession replaces the session with an empty one on the same model. setup, if set, may write to it first.
-func (app *App) NewSession(ctx context.Context, parent string, setup func(*session.Log) error) error {
+// NewSession replaces the session with an empty one on the same model.
+func (app *App) NewSession(ctx context.Context, parent string) error {
 	return app.replace(ctx, Transition{Reason: New}, func(old *Session) (*session.Log, error) {
 		opts := app.logOptions(old.Workspace())
 		opts.ParentSession = parent
-		log := session.New(opts)
-		if setup != nil {
-			if err := setup(log); err != nil {
-				return nil, errors.Join(err, log.Close())
-			}
-		}
-		return log, nil
+		return session.New(opts), nil
 	})
 }
 

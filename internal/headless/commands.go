@@ -24,7 +24,7 @@ func commandPack(s *app.Session) *agent.Pack {
 		{Name: "thinking", Run: c.thinking},
 		{Name: "export", Run: c.export},
 		{Name: "resume", Run: c.resume},
-		{Name: "new", Run: func(ctx context.Context, _ string) (string, error) { return "", s.App.NewSession(ctx, "", nil) }},
+		{Name: "new", Run: func(ctx context.Context, _ string) (string, error) { return "", s.App.NewSession(ctx, "") }},
 		{Name: "clone", Run: func(ctx context.Context, _ string) (string, error) { return "", s.App.Fork(ctx, s.Log().Leaf(), true) }},
 		{Name: "reload", Run: func(ctx context.Context, _ string) (string, error) { return "", s.App.Reload(ctx) }},
 	}}

@@ -61,7 +61,7 @@ func TestACapThatANewSessionRefusesStillBinds(t *testing.T) {
 	unpriced := *live.Session().Model()
 	unpriced.Cost = nil
 	w.Must(live.Session().SetModel(&unpriced))
-	harness.Contains(t, fmt.Sprint(live.NewSession(t.Context(), "", nil)), "known price")
+	harness.Contains(t, fmt.Sprint(live.NewSession(t.Context(), "")), "known price")
 	live.Type("go")
 	harness.Contains(t, fmt.Sprint(live.Settle().Err), "known price")
 	live.Type("/budget off")

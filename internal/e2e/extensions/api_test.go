@@ -131,7 +131,7 @@ func TestASwitchCanBeCancelled(t *testing.T) {
 	w := newWorld(t)
 	w.Sh("git init -q && touch unsaved")
 	live := open(w, example("dirty-repo-guard.ts"))
-	if err := live.NewSession(t.Context(), "", nil); !errors.Is(err, extension.ErrCancelled) {
+	if err := live.NewSession(t.Context(), ""); !errors.Is(err, extension.ErrCancelled) {
 		t.Errorf("NewSession: %v", err)
 	}
 }

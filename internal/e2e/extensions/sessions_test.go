@@ -31,7 +31,7 @@ func TestAFactoryThatFailsForALaterSessionStillDenies(t *testing.T) {
 		pi.on("tool_call", () => {});`)
 	live := open(w)
 	for range 2 {
-		w.Must(live.NewSession(t.Context(), "", nil))
+		w.Must(live.NewSession(t.Context(), ""))
 		live.ToolFails("bash", args{"command": "true"}, "guard.ts", "quarantined", "only once")
 	}
 	w.Must(live.Reload(t.Context()))
@@ -44,7 +44,7 @@ func TestANewSessionStartsNoSecondHost(t *testing.T) {
 	w.Write(".pi/settings.json", `{}`)
 	w.Write(w.AgentDir+"/trust.json", `{"`+w.Workspace+`": true}`)
 	install(w, "counter.ts", `note(String(process.pid))`)
-	w.Must(open(w).NewSession(t.Context(), "", nil))
+	w.Must(open(w).NewSession(t.Context(), ""))
 	if pids := strings.Fields(notes(w)); len(pids) != 2 || pids[0] != pids[1] {
 		t.Errorf("the factory ran in %v", pids)
 	}

@@ -304,7 +304,7 @@ func TestRewindForkAndNew(t *testing.T) {
 	harness.Contains(t, w.Model.Last().Text(), "one", "four")
 	harness.Lacks(t, w.Model.Last().Text(), "three")
 
-	w.Must(live.NewSession(t.Context(), "", nil))
+	w.Must(live.NewSession(t.Context(), ""))
 	live.Prompt("five")
 	w.Must(live.Resume(t.Context(), w.Sessions()[0]))
 	live.Prompt("six")

@@ -34,7 +34,7 @@ func TestTitles(t *testing.T) {
 	close(release)
 	harness.Eventually(t, "the model's title", func() bool { return live.Session().Log().Name() == "Fix the build" })
 
-	w.Must(live.NewSession(t.Context(), "", nil))
+	w.Must(live.NewSession(t.Context(), ""))
 	live.Prompt("another")
 	_, err := w.Model.Wait(t.Context(), 5)
 	w.Must(err)

@@ -143,7 +143,7 @@ func TestModeSurvivesResumeAndNewSessionsAndTheModelIsTold(t *testing.T) {
 	w.Must(w.Model.Last().Extends(first))
 
 	path := live.Session().Log().Path()
-	w.Must(live.NewSession(t.Context(), "", nil))
+	w.Must(live.NewSession(t.Context(), ""))
 	equal(t, string(live.Session().Sandbox.Mode()), "read-only")
 	flagged := w.Open(app.Options{Sandbox: "workspace-write", Session: app.SessionOptions{Open: path}})
 	equal(t, string(flagged.Reopen().Session().Sandbox.Mode()), "workspace-write")

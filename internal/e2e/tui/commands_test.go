@@ -50,7 +50,7 @@ func TestACommandThatOnlyPiHasSaysWhatToDoInstead(t *testing.T) {
 	s := start(w)
 	s.Type("/settings", enter)
 	s.Await("There is no /settings; edit ~/.pi/agent/settings.json")
-	s.Type(ctrlU, "/modle", enter)
+	s.Type(ctrlU, "/modxl", enter)
 	s.Await("the nearest is /model")
 }
 

@@ -34,6 +34,12 @@ func TestWidgetsStandSideBySideUntilTheyMustStack(t *testing.T) {
 	s.Await("Paint the fence", idle)
 }
 
+func TestAJobThatOutlivedTheProgramIsShownOnResuming(t *testing.T) {
+	w := busyWorld(t)
+	w.Expect(0, "-p", "go")
+	w.TUI("-c").Await("─ dsh · 1 todo · 1 job ─", "─ Jobs")
+}
+
 func TestWidgetsCanBeSwitchedOff(t *testing.T) {
 	w := busyWorld(t)
 	w.Configure(`{"uiWidgets": false}`)
