@@ -139,7 +139,7 @@ func promises() []promise {
 		},
 		{
 			name: "a memory bomb", kind: WorkerExit, says: "out of memory", logs: "up\n",
-			js:     "console.log('up'); const a = [], s = 'x'.repeat(1e7)\nfor (;;) a.push(s.toUpperCase())",
+			js:     "console.log('up'); const a = [], s = 'x'.repeat(1e7)\nfor (;;) a.push((s + a.length).toLowerCase())",
 			python: "print('up'); a = []\nwhile True: a.append([1] * 1000000)",
 		},
 		{name: "a bomb of buffers", only: javaScript, js: "const a = []\nfor (;;) a.push(new Uint8Array(2e7).fill(1))", kind: WorkerExit, says: "out of memory"},
