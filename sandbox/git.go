@@ -143,7 +143,12 @@ func folderControls(folder, top string) []area {
 	worktrees, _ := os.ReadDir(filepath.Join(folder, "worktrees"))
 	for _, entry := range worktrees {
 		worktree := filepath.Join(folder, "worktrees", entry.Name())
-		list = append(list, area{filepath.Join(worktree, "commondir"), absentArea}, area{filepath.Join(worktree, "gitdir"), absentArea})
+		for _, name := range []string{"commondir", "gitdir"} {
+			// One that is missing may be about to come from git, outside the sandbox, and must not be set aside then.
+			if pointer := filepath.Join(worktree, name); exists(pointer) {
+				list = append(list, area{pointer, absentArea})
+			}
+		}
 		if worktreeConfig {
 			list = append(list, area{filepath.Join(worktree, "config.worktree"), fileArea})
 		}

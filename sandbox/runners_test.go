@@ -190,6 +190,26 @@ func TestPlaceholderOutlastsAnOverlappingCommand(t *testing.T) {
 	})
 }
 
+func TestAWorktreeThatIsHalfMadeAsACommandStartsIsLeftWhole(t *testing.T) {
+	t.Parallel()
+	eachRunner(t, func(s *scene) {
+		s.host(repo + "git -C ws worktree add -q ../other; mv ws/.git/worktrees/other/{commondir,gitdir} .")
+		long := s.confined("echo ready; read -r _")
+		input, _ := long.StdinPipe()
+		output, _ := long.StdoutPipe()
+		if err := long.Start(); err != nil {
+			s.Fatal(err)
+		}
+		_, _ = output.Read(make([]byte, 16))
+		s.host("mv commondir gitdir ws/.git/worktrees/other")
+		_, _ = input.Write([]byte("\n"))
+		if err := long.Wait(); err != nil {
+			s.Error(err)
+		}
+		s.host("git -C other status; git -C ws worktree list | grep -q other")
+	})
+}
+
 func TestExitCodeDescriptorsAndWorkdir(t *testing.T) {
 	t.Parallel()
 	eachRunner(t, func(s *scene) {
