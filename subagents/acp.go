@@ -58,10 +58,40 @@ type acpRun struct {
 }
 
 func (p *product) runACP(ctx context.Context, task string) (string, error) {
-	argv, err := p.acpCommand()
+	if permission := p.entry.Permission; permission != "" && permission != "allow" && permission != "reject" {
+		return "", p.refuse("permission=" + permission)
+	}
+	program, err := exec.LookPath(p.entry.Command)
+	if err != nil {
+		return "", p.fail("process", categoryUnavailable)
+	}
+	// The agent has no sandbox of its own.
+	policy := p.box.Policy(p.mode)
+	state, err := p.acpState(policy.Workspace)
 	if err != nil {
 		return "", err
 	}
+	if p.mode == sandbox.ReadOnly && len(state) > 0 {
+		// Its own state is then all that it can write. An empty folder stands in as
+		// the workspace, since the repository around a workspace is writable too.
+		empty, err := os.MkdirTemp("", "pi-dsh-acp-")
+		if err != nil {
+			return "", p.fail("process", categoryNoSandbox)
+		}
+		defer os.RemoveAll(empty)
+		policy.Protected = append(policy.Protected, policy.Workspace)
+		policy.Mode, policy.Workspace, policy.Writable = sandbox.WorkspaceWrite, empty, nil
+	}
+	policy.Writable = append(policy.Writable, state...)
+	argv, err := p.box.Wrap(policy, append([]string{program}, p.entry.Args...))
+	if err != nil {
+		return "", p.fail("process", categoryNoSandbox)
+	}
+	return p.converse(ctx, argv, task)
+}
+
+// converse starts the agent, gives it its task in a new session, and ends it.
+func (p *product) converse(ctx context.Context, argv []string, task string) (_ string, err error) {
 	run := &acpRun{product: p}
 	// It outlives ctx for long enough to be told of the cancellation.
 	life := context.WithoutCancel(ctx)
@@ -78,35 +108,17 @@ func (p *product) runACP(ctx context.Context, task string) (string, error) {
 	return run.prompt(ctx, id, task)
 }
 
-// acpCommand confines the agent, which has no sandbox of its own.
-func (p *product) acpCommand() ([]string, error) {
-	if permission := p.entry.Permission; permission != "" && permission != "allow" && permission != "reject" {
-		return nil, p.refuse("permission=" + permission)
-	}
-	program, err := exec.LookPath(p.entry.Command)
-	if err != nil {
-		return nil, p.fail("process", categoryUnavailable)
-	}
-	policy := p.box.Policy(p.mode)
+// acpState returns the paths where the agent keeps its state, and makes those that are missing.
+func (p *product) acpState(workspace string) ([]string, error) {
 	var state []string
 	for _, path := range p.entry.WritablePaths {
-		path = config.ResolvePath(path, policy.Workspace)
+		path = config.ResolvePath(path, workspace)
 		if _, err := os.Stat(path); err != nil && os.MkdirAll(path, 0o700) != nil {
 			return nil, p.refuse("writablePaths")
 		}
 		state = append(state, path)
 	}
-	if p.mode == sandbox.ReadOnly && len(state) > 0 {
-		// Its own state is then all that it can write.
-		policy.Readable = append(policy.Readable, policy.Workspace)
-		policy.Mode, policy.Workspace, policy.Writable = sandbox.WorkspaceWrite, state[0], nil
-	}
-	policy.Writable = append(policy.Writable, state...)
-	argv, err := p.box.Wrap(policy, append([]string{program}, p.entry.Args...))
-	if err != nil {
-		return nil, p.fail("process", categoryNoSandbox)
-	}
-	return argv, nil
+	return state, nil
 }
 
 func (r *acpRun) call(ctx context.Context, stage, method string, params acpParams) (gjson.Result, error) {

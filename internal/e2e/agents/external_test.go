@@ -168,6 +168,20 @@ func TestAnACPAgentRunsInTheSandbox(t *testing.T) {
 	}
 }
 
+func TestAReadOnlyACPAgentCannotWriteTheRepositoryAroundItsState(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "bwrap")
+	for _, paths := range [][]string{{"state"}, {".", "state"}} {
+		v := newVendor(t, "sh", nil)
+		makeRepository(v.World)
+		entry := args{"type": "acp", "command": "sh", "args": []string{"-c", "git branch made; echo x > state/own; exit 4"}, "writablePaths": paths}
+		harness.Contains(t, v.delegate("read-only", entry, args{}), "exit code: 4")
+		if own, branch := v.Exists("state/own"), v.Exists(".git/refs/heads/made"); !own || branch {
+			t.Errorf("with %q, it wrote its own state: %t; it made a branch: %t", paths, own, branch)
+		}
+	}
+}
+
 func TestAnACPAgentWorksInTheFolderOfItsEntry(t *testing.T) {
 	t.Parallel()
 	v := newVendor(t, "opencode", steps(model.Call("bash", args{"command": "echo x > made", "description": "write"}), model.Say("done")))
