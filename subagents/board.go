@@ -124,7 +124,7 @@ func covers(scope, inner string) bool {
 // Create adds a task, which is then the last, if fewer than limit are undeleted.
 func (b Board) Create(member string, fields TaskFields, limit int) (Board, error) {
 	if len(b.Undeleted()) >= limit {
-		return nil, fmt.Errorf("%w: the board holds %d tasks (maxTeamTasks); delete finished ones", ErrTaskLimit, limit)
+		return nil, fmt.Errorf("%w: the board holds %d tasks (maxTeamTasks); delete finished ones that block no other", ErrTaskLimit, limit)
 	}
 	last := 0
 	for _, t := range b {
