@@ -21,6 +21,8 @@ type App struct {
 	AgentDir string
 	Catalog  *config.Catalog
 
+	// startedIn is the first session's folder, the only one that --approve speaks of.
+	startedIn  string
 	fileLocks  files.Locks
 	extensions extensionState
 

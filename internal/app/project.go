@@ -83,8 +83,11 @@ func (app *App) trusts(ctx context.Context, p *Project, why Reason, extended boo
 		return s.Project().Trusted, nil
 	}
 	trust := app.Options.Trust
-	if trust == config.Trusted && s != nil && !again {
-		trust = config.Undecided // --approve spoke of the folder that we started in
+	if s == nil {
+		app.startedIn = p.Workspace
+	}
+	if trust == config.Trusted && p.Workspace != app.startedIn {
+		trust = config.Undecided
 	}
 	if trust == config.Undecided && extended && why != Reload {
 		trust = app.trustByExtension(ctx, p.Workspace, p.Config)

@@ -58,6 +58,22 @@ func TestAProjectLoadsOnlyOnceTrusted(t *testing.T) {
 	expect(false)
 }
 
+func TestApprovalCoversOnlyTheStartingFolder(t *testing.T) {
+	w := agreeable(t)
+	w.Write(".pi/SYSTEM.md", "other-system")
+	w.Expect(0, "hi")
+	other := w.Sessions()[0]
+	w.Write(filepath.Join(w.AgentDir, "trust.json"), fmt.Sprintf(`{%q: false}`, w.Workspace))
+	w.Workspace = filepath.Join(filepath.Dir(w.Workspace), "start")
+	w.Write(".pi/SYSTEM.md", "own-system")
+	for _, command := range []string{"/reload", "/new"} {
+		w.Expect(0, "--approve", command, "hi")
+		harness.Contains(t, lastRequest(w).System, "own-system")
+		w.Expect(0, "--approve", "/resume "+other, command, "hi")
+		harness.Lacks(t, lastRequest(w).System, "other-system", "own-system")
+	}
+}
+
 func TestSkillsAndTemplatesExpand(t *testing.T) {
 	w := agreeable(t)
 	w.Write(filepath.Join(w.AgentDir, "skills/pdf/SKILL.md"), skill("pdf"))
