@@ -48,17 +48,14 @@ type FrontEnd struct {
 
 // Open loads the user's set-up and builds the first session. Nothing runs until Start.
 func Open(ctx context.Context, opts Options) (*App, error) {
-	agentDir, err := config.AgentDir(opts.AgentDir, opts.Workspace)
+	app, log := &App{Options: opts}, opts.Session.Log
+	err := app.loadCatalog()
 	if err != nil {
+		if log != nil {
+			err = errors.Join(err, log.Close())
+		}
 		return nil, err
 	}
-	app := &App{Options: opts, AgentDir: agentDir}
-	var warnings []string
-	if app.Catalog, warnings, err = config.LoadCatalog(agentDir); err != nil {
-		return nil, err
-	}
-	app.warn(warnings...)
-	log := opts.Session.Log
 	if log == nil {
 		if log, err = app.openAfterHost(ctx, opts.AskTrust, app.firstLog); err != nil {
 			return nil, err
@@ -77,6 +74,16 @@ func Open(ctx context.Context, opts Options) (*App, error) {
 		return nil, errors.Join(err, app.Close())
 	}
 	return app, nil
+}
+
+func (app *App) loadCatalog() (err error) {
+	if app.AgentDir, err = config.AgentDir(app.Options.AgentDir, app.Options.Workspace); err != nil {
+		return err
+	}
+	var warnings []string
+	app.Catalog, warnings, err = config.LoadCatalog(app.AgentDir)
+	app.warn(warnings...)
+	return err
 }
 
 // Start connects a front end and starts the first session. Extensions may ask

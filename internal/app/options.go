@@ -84,7 +84,7 @@ type SessionOptions struct {
 	InMemory bool
 	Dir      string
 	Name     string
-	// Log, if set, is the session, already open.
+	// Log, if set, is the session, already open. The app closes it, even if it cannot start.
 	Log *session.Log
 }
 

@@ -61,14 +61,13 @@ func (app *App) build(b *blueprint) (*Session, error) {
 	opts.AllowTool = s.toolRule()
 	opts.Fallbacks = sync.OnceValue(s.fallbacks)
 	s.Agent = agent.New(opts)
-	if err := s.recordChoice(); err != nil {
-		return s, err
-	}
 	if err := s.equipShell(nil, ""); err != nil {
 		return s, err
 	}
+	// A failed write must leave it whole, since the session that it replaces is gone.
+	err := s.recordChoice()
 	s.installRoster()
-	return s, nil
+	return s, err
 }
 
 func (s *Session) agentOptions(log *session.Log, workspace string, choice config.Choice) agent.Options {
