@@ -1,6 +1,7 @@
 package packages
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -146,11 +147,11 @@ func (m *Manager) checkOut(ctx context.Context, s source, target string) error {
 
 // moveTo brings a clone to the source's ref. Git refuses if that would lose edits.
 func (m *Manager) moveTo(ctx context.Context, s source, clone string) error {
-	ref := s.pin
-	if ref == "" {
-		ref = "HEAD"
+	// Git would otherwise work on the repository around the folder, such as the user's project.
+	if !exists(filepath.Join(clone, ".git")) {
+		return fmt.Errorf("%s is not a git clone; remove it and install again", clone)
 	}
-	if err := run(ctx, clone, "git", "fetch", "--quiet", "origin", ref); err != nil {
+	if err := run(ctx, clone, "git", "fetch", "--quiet", "origin", cmp.Or(s.pin, "HEAD")); err != nil {
 		return err
 	}
 	if err := run(ctx, clone, "git", "reset", "--quiet", "--keep", "FETCH_HEAD"); err != nil {

@@ -144,6 +144,20 @@ func TestInstallFromGit(t *testing.T) {
 	}
 }
 
+func TestAFolderThatIsNoCloneLeavesTheProjectsRepositoryAlone(t *testing.T) {
+	testenv.Need(t, "git")
+	m := newMachine(t, map[string]string{"project/.pi/git/example.com/a/b/index.ts": ""})
+	before := m.sh(`commit() { git -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m "$1"; }
+		git init -q origin; cd origin; commit pushed
+		cd ../project; git init -q; git remote add origin ../origin; git pull -q origin HEAD; commit unpushed; git rev-parse HEAD`)
+	if err := m.manager().Install(t.Context(), "git:example.com/a/b", Project); err == nil || !strings.Contains(err.Error(), "is not a git clone") {
+		t.Errorf("got %v", err)
+	}
+	if m.sh("git -C project rev-parse HEAD") != before {
+		t.Error("the project's branch was moved")
+	}
+}
+
 func TestInstallFromNpm(t *testing.T) {
 	testenv.Need(t, "npm")
 	m := newMachine(t, map[string]string{
