@@ -109,7 +109,7 @@ func (c *Catalog) rebuild() {
 		if p.registered {
 			source = "extension"
 		}
-		p.build(source, mergeJSON(entry, c.registered[id]), c.embedded)
+		p.build(source, mergeJSON(entry, c.registered[id]), c)
 		providers = append(providers, p)
 	}
 	for _, named := range c.file {

@@ -169,6 +169,26 @@ func TestALocalServerNeedsNoKey(t *testing.T) {
 	}
 }
 
+func TestALocalServerIsListedWithItsKey(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") == "Bearer key" {
+			fmt.Fprint(w, `{"data":[{"id":"m"}]}`)
+		}
+	}))
+	defer server.Close()
+	for _, file := range [][]string{
+		{"auth.json", `{"llama.cpp": {"type": "api_key", "key": "$OWN_KEY"}}`},
+		{"auth.json", `{"llama.cpp": {"type": "api_key", "key": "!echo key"}}`},
+		{"models.json", `{"providers": {"llama.cpp": {"apiKey": "key"}}}`},
+	} {
+		c, _ := catalog(t, file...)
+		t.Setenv("LLAMA_BASE_URL", server.URL)
+		if c.Find("llama.cpp", "m") == nil {
+			t.Errorf("no model is listed with %s", file)
+		}
+	}
+}
+
 func TestRegisterAndUnregister(t *testing.T) {
 	c, _ := catalog(t)
 	mentions(t, c.Register("ext", json.RawMessage(`{"models":[{"id":"m"}]}`)), `no "api"`)

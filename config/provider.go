@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 	"strings"
 	"sync"
 
-	"charm.land/catwalk/pkg/catwalk"
 	"github.com/tidwall/gjson"
 )
 
@@ -43,7 +43,7 @@ type provider struct {
 	models func() []*Model
 }
 
-func (p *provider) build(source string, entry json.RawMessage, embedded func() []catwalk.Provider) {
+func (p *provider) build(source string, entry json.RawMessage, c *Catalog) {
 	p.models = func() []*Model { return nil }
 	if err := p.readEntry(entry); err != nil {
 		p.problem, p.stated = fmt.Errorf("%s: provider %q: %w", source, p.id, err), nil
@@ -52,9 +52,10 @@ func (p *provider) build(source string, entry json.RawMessage, embedded func() [
 	p.models = sync.OnceValue(func() []*Model {
 		var listed []Model
 		if p.builtin.catalogID != "" {
-			listed = p.builtin.catalogModels(embedded())
+			listed = p.builtin.catalogModels(c.embedded())
 		} else if p.builtin.urlVariable != "" && len(p.stated) == 0 {
-			listed = servedModels(p.baseURL(), cmp.Or(p.stored.Key, p.stored.Env.get(p.builtin.keyVariable)))
+			key, _ := c.key(context.Background(), p) // a request says why there is none
+			listed = servedModels(p.baseURL(), key)
 		}
 		models := slices.Clone(p.stated)
 		for _, m := range listed {
