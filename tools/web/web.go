@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 	"time"
+	"unicode/utf8"
 
 	"golang.org/x/net/html/charset"
 
@@ -144,9 +145,11 @@ func render(ctx context.Context, response *http.Response) (string, error) {
 	if !isHTML && !strings.Contains(strings.ToLower(contentType), "charset=") {
 		contentType = "text/plain; charset=utf-8" // as JSON and source files are; only HTML says for itself
 	}
-	encoding, _, _ := charset.DetermineEncoding(body, contentType)
-	if body, err = encoding.NewDecoder().Bytes(body); err != nil {
-		return "", err
+	// windows-1252 is the guess for any page whose first kilobyte is ASCII.
+	if encoding, name, certain := charset.DetermineEncoding(body, contentType); certain || name != "windows-1252" || !utf8.Valid(body) {
+		if body, err = encoding.NewDecoder().Bytes(body); err != nil {
+			return "", err
+		}
 	}
 	if !isHTML {
 		return string(body) + note, nil

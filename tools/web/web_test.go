@@ -73,6 +73,8 @@ func TestPages(t *testing.T) {
 		{"links are whole", html(`<a href="next">on</a>`), "/docs/next)", 0},
 		{"tables stay tables", html(`<table><tr><th>a<th>b<tr><td>1<td>2</table>`), "| 1 | 2 |", 0},
 		{"the page's own charset", html("<meta charset=iso-8859-1><p>caf\xe9"), "café", 0},
+		{"UTF-8 need not be declared", html("<!--" + strings.Repeat(" ", 2000) + "--><p>café"), "café", 0},
+		{"nor need Latin-1", html("<p>caf\xe9 au lait"), "café au lait", 0},
 		{"JSON is as it was", page(200, "application/json", strings.Repeat(" ", 2000)+`{"a":"<b>é"}`), `{"a":"<b>é"}`, 0},
 		{"an error shows its page", page(404, "text/html", "<p>Gone</p>"), "HTTP 404 Not Found\nGone", 0},
 		{"an image is refused", page(200, "image/png", "\x89PNG\r\n\x1a\n"), "not text; download it with a command instead", 0},
