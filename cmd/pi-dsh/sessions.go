@@ -180,20 +180,20 @@ func (c sessionsCommand) export(log *session.Log, file string) error {
 	default:
 		return usagef("there is no format %q; choose pi, claude or html", c.format)
 	}
-	var out bytes.Buffer
-	if err := write(&out, log); err != nil {
-		return err
-	}
-	if file == "" && !c.asJSON {
-		_, err := out.WriteTo(c.stdout)
-		return err
-	}
 	if file == "" {
+		var out bytes.Buffer
+		if err := write(&out, log); err != nil {
+			return err
+		}
+		if !c.asJSON {
+			_, err := out.WriteTo(c.stdout)
+			return err
+		}
 		done.Content = out.String()
 		return c.printJSON(done)
 	}
 	done.Path = config.ResolvePath(file, c.workspace)
-	if err := createFile(done.Path, out.Bytes()); err != nil {
+	if err := export.NewFile(log, done.Path, write); err != nil {
 		return err
 	}
 	if c.asJSON {
@@ -201,22 +201,6 @@ func (c sessionsCommand) export(log *session.Log, file string) error {
 	}
 	_, err := fmt.Fprintln(c.stdout, "Exported to", done.Path)
 	return err
-}
-
-// createFile never replaces a file, so a slip cannot cost a session.
-func createFile(path string, data []byte) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if errors.Is(err, os.ErrExist) {
-		return fmt.Errorf("%s exists; remove it or choose another name", path)
-	}
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Close()); err != nil {
-		return errors.Join(err, os.Remove(path))
-	}
-	return nil
 }
 
 func (c sessionsCommand) importFile(reference string) error {

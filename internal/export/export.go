@@ -23,12 +23,21 @@ func DefaultName(log *session.Log) string {
 // File writes JSONL if the path ends in .jsonl, and otherwise HTML. It replaces
 // only a page that it wrote itself, so a slip cannot cost a session or a source file.
 func File(log *session.Log, path string) error {
-	write, flag := HTML, os.O_EXCL
-	if strings.EqualFold(filepath.Ext(path), ".jsonl") {
-		write = JSONL
-	} else if isOurPage(path) {
-		flag = os.O_TRUNC
+	switch {
+	case strings.EqualFold(filepath.Ext(path), ".jsonl"):
+		return NewFile(log, path, JSONL)
+	case isOurPage(path):
+		return save(log, path, HTML, os.O_TRUNC)
 	}
+	return NewFile(log, path, HTML)
+}
+
+// NewFile writes a file in any format, and never replaces one.
+func NewFile(log *session.Log, path string, write func(io.Writer, *session.Log) error) error {
+	return save(log, path, write, os.O_EXCL)
+}
+
+func save(log *session.Log, path string, write func(io.Writer, *session.Log) error, flag int) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|flag, 0o600)
 	if errors.Is(err, os.ErrExist) {
 		return fmt.Errorf("%s exists; remove it or choose another name", path)

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"github.com/pi-dsh/pi-dsh/config"
 )
 
 // The codes that errors start with.
@@ -26,15 +28,7 @@ func (w *workspace) absolute(name string) string {
 			name = bare
 		}
 	}
-	if name == "~" || strings.HasPrefix(name, "~/") {
-		if home, err := os.UserHomeDir(); err == nil {
-			name = home + name[1:]
-		}
-	}
-	if filepath.IsAbs(name) {
-		return filepath.Clean(name)
-	}
-	return filepath.Join(w.dir, name)
+	return config.ResolvePath(name, w.dir)
 }
 
 func exists(path string) bool {
