@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
@@ -53,8 +54,7 @@ func pauseUnfinished(g *goal) error {
 }
 
 func (k *Keeper) setFromCommand(args string) (string, error) {
-	objective, check, checked := strings.Cut(" "+strings.Replace(args, "--check=", "--check ", 1)+" ", " --check ")
-	objective, check = unquote(objective), unquote(check)
+	objective, check, checked := cutCheck(args)
 	switch old := k.current(); {
 	case checked && objective == "":
 		err := k.SetCheck(check)
@@ -65,6 +65,15 @@ func (k *Keeper) setFromCommand(args string) (string, error) {
 	}
 	err := k.replace(objective, check)
 	return k.current().String() + "\nIt starts with your next message, or with /goal resume.", err
+}
+
+// cutCheck splits at the first --check. Any later one belongs to the user's command.
+func cutCheck(args string) (objective, check string, found bool) {
+	at := regexp.MustCompile(`(?:^|\s)--check(?:[=\s]|$)`).FindStringIndex(args)
+	if at == nil {
+		return unquote(args), "", false
+	}
+	return unquote(args[:at[0]]), unquote(args[at[1]:]), true
 }
 
 // unquote drops the quotes that shell habit puts around a whole argument.
