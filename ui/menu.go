@@ -85,8 +85,11 @@ func (m *model) withExtensions(before string, seek func(context.Context) suggest
 		return seek
 	}
 	return func(ctx context.Context) suggestions {
-		if replaced, with := painter.Complete(ctx, before); len(with) > 0 && strings.HasSuffix(before, replaced) || seek == nil {
+		if replaced, with := painter.Complete(ctx, before); len(with) > 0 && strings.HasSuffix(before, replaced) {
 			return argumentSuggestions(replaced, with)
+		}
+		if seek == nil {
+			return suggestions{}
 		}
 		return seek(ctx)
 	}

@@ -78,3 +78,23 @@ func TestAShortRunIsAnnouncedOnlyToAUserWhoHasBeenAway(t *testing.T) {
 		}
 	}
 }
+
+// suggester is an extension that offers one completion, for a fixed prefix.
+type suggester struct {
+	agent.Painter
+	prefix string
+}
+
+func (s suggester) Complete(context.Context, string) (string, []agent.Completion) {
+	return s.prefix, []agent.Completion{{Value: "#123"}}
+}
+
+func TestAnExtensionCompletesOnlyWhatWasTyped(t *testing.T) {
+	for prefix, want := range map[string]int{"#1": 1, "something longer than the text": 0} {
+		m := newModel(t.Context(), func() {}, Options{})
+		m.foreign.scene = agent.Scene{Completing: true, Painter: suggester{prefix: prefix}}
+		if found := m.withExtensions("see #1", nil)(t.Context()); len(found.items) != want {
+			t.Errorf("%d suggestions replace %q, want %d", len(found.items), prefix, want)
+		}
+	}
+}

@@ -159,8 +159,11 @@ func (e *Editor) Insert(s string) {
 	e.replace(e.caret, e.caret, clean(s), typed)
 }
 
-// Complete replaces the n bytes before the caret.
-func (e *Editor) Complete(n int, with string) { e.replace(e.caret-n, e.caret, clean(with), other) }
+// Complete replaces the n bytes before the caret, but nothing of an atom.
+func (e *Editor) Complete(n int, with string) {
+	typedFrom := strings.LastIndex(e.buffer[:e.caret], atomMark) + 1
+	e.replace(max(e.caret-n, typedFrom), e.caret, clean(with), other)
+}
 
 // Paste inserts text, as an atom if it is large.
 func (e *Editor) Paste(s string) {

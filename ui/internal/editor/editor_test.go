@@ -110,3 +110,34 @@ func TestHistoryFile(t *testing.T) {
 		t.Errorf("%d prompts in %d bytes", len(prompts), info.Size())
 	}
 }
+
+func TestBrowsingHistoryLosesNoText(t *testing.T) {
+	var e Editor
+	var h History
+	h.Load([]string{"older", "newer"})
+	e.Insert("draft")
+	h.Browse(&e, 1)
+	e.Insert(", amended")
+	for i, step := range []struct {
+		older int
+		want  string
+	}{{1, "older"}, {-1, "newer, amended"}, {-1, "draft"}, {1, "newer, amended"}} {
+		if h.Browse(&e, step.older); e.Text() != step.want {
+			t.Errorf("step %d shows %q, want %q", i, e.Text(), step.want)
+		}
+	}
+	h.Add(e.Take().Text())
+	h.Browse(&e, 1)
+	if h.Browse(&e, 1); e.Text() != "newer" {
+		t.Errorf("after sending, the recalled prompt is %q", e.Text())
+	}
+}
+
+func TestCompletingStopsAtAnAtom(t *testing.T) {
+	var e Editor
+	e.Attach("a.png", llm.Block{Type: llm.BlockImage})
+	e.Insert("ab")
+	if e.Complete(len(e.BeforeCaret()), " abc"); e.Text() != "[image a.png] abc" || len(e.Images()) != 1 {
+		t.Errorf("completed to %q", e.Text())
+	}
+}

@@ -22,8 +22,9 @@ const (
 // History is the prompts sent so far, shared between sessions through a file of one JSON string a line.
 type History struct {
 	prompts []string
-	back    int   // how many prompts before the draft the editor shows
-	draft   Draft // what was being written when browsing began
+	back    int // how many prompts before the draft the editor shows
+	// left holds, by back, what was in the editor when browsing moved on: the draft, and prompts as amended.
+	left map[int]Draft
 }
 
 // ReadPrompts returns the saved prompts, oldest first. Lines that it cannot read are skipped.
@@ -87,7 +88,7 @@ func (h *History) Add(prompt string) {
 	if n := len(h.prompts); n == 0 || h.prompts[n-1] != prompt {
 		h.prompts = append(h.prompts, prompt)
 	}
-	h.back, h.draft = 0, Draft{}
+	h.back, h.left = 0, nil
 }
 
 // Browse shows an older prompt, or with a negative step a newer one, and at last the draft again.
@@ -96,12 +97,13 @@ func (h *History) Browse(e *Editor, older int) {
 	if back < 0 || back > len(h.prompts) {
 		return
 	}
-	if h.back == 0 {
-		h.draft = e.Draft
+	if h.left == nil {
+		h.left = map[int]Draft{}
 	}
+	h.left[h.back] = e.Take()
 	h.back = back
-	if e.Take(); back == 0 {
-		e.Draft = h.draft
+	if left := h.left[back]; back == 0 || !left.Empty() {
+		e.Draft = left
 	} else {
 		e.Paste(h.prompts[len(h.prompts)-back])
 	}
