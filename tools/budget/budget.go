@@ -162,6 +162,9 @@ func (m *meter) offerRaise(ctx context.Context, over *overrun) bool {
 // counting estimates the usage that a server leaves out, so that its silence cannot lift a cap.
 type counting struct{ llm.Streamer }
 
+// Around keeps the count when a later hook chooses another streamer.
+func (counting) Around(other llm.Streamer) llm.Streamer { return counting{other} }
+
 func (c counting) Stream(ctx context.Context, req *llm.Request, emit func(llm.Delta)) (*llm.Message, error) {
 	reply, err := c.Streamer.Stream(ctx, req, emit)
 	if reply == nil || len(reply.Content) == 0 || reply.Usage != nil && reply.Usage.Tokens() > 0 {

@@ -99,3 +99,17 @@ func TestProvidersThatPisLibraryServes(t *testing.T) {
 		})
 	}
 }
+
+func TestAProviderThatReportsNoUsageCannotLiftACap(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.Write("free.ts", `
+		import { createAssistantMessageEventStream } from "@earendil-works/pi-ai";
+		export default (pi) => pi.registerProvider("own", { baseUrl: "unused", apiKey: "k", api: "own-api", models: [{ id: "mute" }], streamSimple({ api, provider, id }) {
+			const stream = createAssistantMessageEventStream();
+			const usage = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, totalTokens: 0, cost: { total: 0 } };
+			stream.push({ type: "done", reason: "stop", message: { role: "assistant", content: [{ type: "text", text: "ok" }], api, provider, model: id, stopReason: "stop", timestamp: 1, usage } });
+			return stream;
+		} });`)
+	harness.Contains(t, w.Expect(4, "-e", "free.ts", "--model", "own/mute", "--budget-tokens", "10", "-p", "one", "two").Stderr, "of 10 tokens")
+}
