@@ -74,6 +74,13 @@ func (o *outbox) takeForNextTurn() (messages []*llm.Message) {
 	return messages
 }
 
+// putBack keeps for the next turn the messages of one that never began.
+func (o *outbox) putBack(messages []*llm.Message) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.nextTurn = append(messages, o.nextTurn...)
+}
+
 type customSend struct {
 	Message     llm.Message
 	TriggerTurn *bool

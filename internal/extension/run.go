@@ -24,8 +24,8 @@ type runState struct {
 	ended *llm.Message
 	// turnEnded is set when a hook has raised the step's turn_end.
 	turnEnded bool
-	// opening holds what before_agent_start added, until the prompt is stored.
-	opening []*llm.Message
+	// deferred holds what was sent for this turn, and opening what before_agent_start added, until the prompt is stored.
+	deferred, opening []*llm.Message
 	// terminating counts the step's calls that asked to end the run.
 	terminating int
 }
@@ -51,13 +51,13 @@ func (b *Binding) beforeRun(ctx context.Context, run *agent.Run) error {
 
 	// A run that a notice or a goal starts has no prompt, and in Pi's terms a custom message.
 	trigger := runTrigger{MessageType: "custom", Message: llm.NewCustom("pi-dsh/wake", "", false)}
-	var added []*llm.Message
+	var deferred, added []*llm.Message
 	if queued := b.agent.Queued(); len(queued) > 0 && queued[0].Message != nil {
 		trigger.Message = queued[0].Message
 	} else if len(queued) > 0 {
 		content := queued[0].Content
 		trigger = runTrigger{MessageType: "user", Prompt: new(content.Text()), Images: content.Only(llm.BlockImage)}
-		added = b.outbox.takeForNextTurn()
+		deferred = b.outbox.takeForNextTurn()
 	}
 	var answer struct {
 		Messages     []*llm.Message
@@ -67,7 +67,7 @@ func (b *Binding) beforeRun(ctx context.Context, run *agent.Run) error {
 	for _, m := range answer.Messages {
 		added = append(added, asCustom(m))
 	}
-	b.update(func(r *runState) { r.opening = added })
+	b.update(func(r *runState) { r.deferred, r.opening = deferred, added })
 	run.System = answer.SystemPrompt
 	return b.recordText(rewroteSystem, "before_agent_start", b.agent.SystemPrompt(), run.System)
 }
@@ -79,7 +79,10 @@ func asCustom(m *llm.Message) *llm.Message {
 
 func (b *Binding) beforeStep(ctx context.Context, step *agent.Step) error {
 	var opening []*llm.Message
-	b.update(func(r *runState) { opening, r.opening, r.terminating = r.opening, nil, 0 })
+	b.update(func(r *runState) {
+		opening = slices.Concat(r.deferred, r.opening)
+		r.deferred, r.opening, r.terminating = nil, nil, 0
+	})
 	for _, m := range opening {
 		if err := step.Store(ctx, m); err != nil {
 			return err
@@ -195,11 +198,14 @@ func (b *Binding) beforeSettle(ctx context.Context, _ *agent.Run) (bool, error) 
 
 func (b *Binding) afterRun(*agent.Run, agent.Outcome) {
 	ctx := b.ctx
+	var unsent []*llm.Message
 	b.update(func(r *runState) {
 		if r.ctx != nil {
 			ctx = r.ctx
 		}
+		unsent, r.deferred = r.deferred, nil
 	})
+	b.outbox.putBack(unsent)
 	ctx, cancel := lingering(ctx)
 	defer cancel()
 	b.catchUp(ctx)

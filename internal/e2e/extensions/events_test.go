@@ -75,3 +75,17 @@ func TestEventsComeInOrder(t *testing.T) {
 		}
 	}
 }
+
+func TestAMessageForTheNextTurnOutlastsARunThatNeverBegan(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, say("done"))
+	install(w, "later.ts", `
+		pi.on("session_start", () => pi.sendMessage({ customType: "later", content: "kept for later", display: false }, { deliverAs: "nextTurn" }));
+		pi.on("before_agent_start", (e, ctx) => { if (e.prompt === "stopped") ctx.abort() });`)
+	live := open(w)
+	live.Type("stopped")
+	live.Settle()
+	live.Session().TakeBack()
+	live.Prompt("go")
+	harness.Contains(t, string(w.Model.Last().Body), "kept for later")
+}
