@@ -3,6 +3,7 @@ package extension
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -145,12 +146,9 @@ func (b *Binding) record(r rewrite, event string) error {
 
 // standing holds, for each kind of rewrite, the last entry on the branch.
 var standing = session.NewFold(typeRewrite, session.OnBranch, func(old map[string]json.RawMessage, r rewrite) map[string]json.RawMessage {
-	next := map[string]json.RawMessage{r.What: r.effect()}
-	for what, effect := range old {
-		if what != r.What {
-			next[what] = effect
-		}
-	}
+	next := map[string]json.RawMessage{}
+	maps.Copy(next, old)
+	next[r.What] = r.effect()
 	return next
 })
 

@@ -45,3 +45,8 @@ func (b *Binding) isBuiltInCommand(name string) bool {
 		return p.Name != packName && slices.ContainsFunc(p.Commands, func(c agent.Command) bool { return c.Name == name && c.Run != nil })
 	})
 }
+
+// HasCommand reports whether an extension has registered a slash command.
+func (h *Host) HasCommand(name string) bool {
+	return slices.ContainsFunc(h.registry.Load().Commands, func(c commandInfo) bool { return c.Name == name })
+}

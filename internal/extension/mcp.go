@@ -2,7 +2,6 @@ package extension
 
 import (
 	"encoding/json"
-	"slices"
 	"sync"
 )
 
@@ -41,9 +40,4 @@ func (h *Host) WatchMCPServers(watch func([]MCPServer)) {
 	defer h.mcp.mu.Unlock()
 	h.mcp.watch = watch
 	watch(h.mcp.servers)
-}
-
-// HasCommand reports whether an extension has registered a slash command.
-func (h *Host) HasCommand(name string) bool {
-	return slices.ContainsFunc(h.registry.Load().Commands, func(c commandInfo) bool { return c.Name == name })
 }
