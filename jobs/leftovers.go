@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/proc"
 )
 
 // Leftover is a shell job of any session that still has processes.
@@ -28,7 +30,7 @@ func Leftovers(root string) []Leftover {
 	var list []Leftover
 	for _, dir := range sessionFolders(root) {
 		for _, stem := range stems(dir) {
-			if r, err := readRecord(stem); err == nil && r.hasProcesses() {
+			if r, err := readRecord(stem); err == nil && r.hasProcesses(stem) {
 				status, _ := observe(stem, r)
 				list = append(list, Leftover{status, filepath.Base(dir), r.Dir, r.Process.PID, stem + logSuffix, stem, r})
 			}
@@ -43,7 +45,15 @@ func (l Leftover) Kill(reason string, grace time.Duration) error {
 	return stopShell(l.stem, l.record, reason, grace)
 }
 
-func (r record) hasProcesses() bool { return r.Supervisor.Alive() || len(r.Process.Tree()) > 0 }
+// hasProcesses needs a process that is known to be the job's. The number of its
+// session proves nothing: once that has emptied, any daemon may come to bear it.
+func (r record) hasProcesses(stem string) bool {
+	if r.Supervisor.Alive() || r.Process.Alive() {
+		return true
+	}
+	_, seen := observe(stem, r)
+	return slices.ContainsFunc(seen.Left, proc.ID.Alive)
+}
 
 func sessionFolders(root string) []string {
 	entries, _ := os.ReadDir(root) // there is none before the first job
@@ -82,7 +92,8 @@ func expire(root, open string, since time.Time) {
 			if recent[id] {
 				continue
 			}
-			if r, err := readRecord(filepath.Join(dir, id)); err == nil && r.hasProcesses() {
+			stem := filepath.Join(dir, id)
+			if r, err := readRecord(stem); err == nil && r.hasProcesses(stem) {
 				continue
 			}
 			for _, path := range paths {

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 	"unicode/utf8"
+
+	"github.com/pi-dsh/pi-dsh/internal/proc"
 )
 
 const (
@@ -107,7 +109,7 @@ func (w *logWriter) suspend() {
 	w.live = true
 	w.publishLocked()
 	w.live = false
-	closeAll(w.file)
+	proc.CloseAll(w.file)
 }
 
 // close completes STEM.log and returns how many bytes it lacks.
@@ -142,7 +144,7 @@ func readLog(stem string, from int64, limit int) (data []byte, size int64, err e
 	} else if err != nil {
 		return nil, from, err
 	}
-	defer closeAll(file)
+	defer proc.CloseAll(file)
 	// Measured before looking for a tail, which exists before it joins this file.
 	if size, err = file.Seek(0, io.SeekEnd); err != nil {
 		return nil, from, err

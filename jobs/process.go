@@ -95,25 +95,25 @@ func start(c Command, grace time.Duration) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer closeAll(outputEnd)
+	defer proc.CloseAll(outputEnd)
 	status, statusEnd, err := os.Pipe()
 	if err != nil {
-		closeAll(output)
+		proc.CloseAll(output)
 		return nil, err
 	}
-	defer closeAll(statusEnd)
+	defer proc.CloseAll(statusEnd)
 
 	cmd := exec.Command("/bin/sh", append([]string{"-c", wrapperScript, "pi-dsh"}, c.Argv...)...)
 	cmd.Dir, cmd.Stdout, cmd.ExtraFiles = c.Dir, outputEnd, []*os.File{statusEnd}
 	cmd.Env = append(proc.Environ("PWD="+c.Dir, "PAGER=cat", "GIT_PAGER=cat", "GIT_TERMINAL_PROMPT=0", "GIT_EDITOR=true"), c.Env...)
 	gate, err := cmd.StdinPipe()
 	if err != nil {
-		closeAll(output, status)
+		proc.CloseAll(output, status)
 		return nil, err
 	}
 	wrapper, err := proc.Start(cmd)
 	if err != nil {
-		closeAll(output, status)
+		proc.CloseAll(output, status)
 		if errors.Is(err, syscall.E2BIG) {
 			err = errors.New("the command is too long for the system; put it in a file and run that")
 		}
@@ -183,11 +183,5 @@ func (p *process) exitCode() int {
 func (p *process) release() {
 	p.leaveLifeline()
 	_ = p.gate.Close()
-	closeAll(p.output, p.status)
-}
-
-func closeAll(files ...*os.File) {
-	for _, f := range files {
-		_ = f.Close() // pipes and files that were only read have nothing to lose
-	}
+	proc.CloseAll(p.output, p.status)
 }

@@ -88,6 +88,8 @@ type report struct {
 	Ended    time.Time `json:"endedAt,omitzero"`
 	ExitCode *int      `json:"exitCode,omitempty"`
 	LogError string    `json:"logError,omitempty"`
+	// Left is what still ran of the job after its end.
+	Left []proc.ID `json:"left,omitempty"`
 }
 
 // observe works out from a shell job's files and processes how it stands now.
@@ -124,7 +126,9 @@ func stopShell(stem string, r record, reason string, grace time.Duration) error 
 	if status, _ := observe(stem, r); status.State == Running {
 		err = replaceFile(stem+killSuffix, []byte(reason))
 	}
-	r.Process.Stop(grace)
+	if r.hasProcesses(stem) {
+		r.Process.Stop(grace)
+	}
 	// The supervisor goes by itself, unless a daemon that got away holds the output.
 	for limit := time.Now().Add(2 * time.Second); r.Supervisor.Alive() && time.Now().Before(limit); {
 		time.Sleep(2 * time.Millisecond)

@@ -7,6 +7,8 @@ import (
 	"io"
 	"os"
 	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/proc"
 )
 
 // pollEvery paces the watch on a job that an earlier program started.
@@ -140,15 +142,15 @@ func (t *Table) promote(shell Shell, p *process, out *capture, children bool) (*
 	if j.cursor, err = out.handOver(j.stem); err != nil {
 		return nil, err
 	}
-	supervisor, news, err := supervision{j.stem, t.opts.LogCap, shell.NotifyOn, children}.start(p)
+	supervisor, news, err := supervision{j.stem, p.ID, t.opts.LogCap, shell.NotifyOn, children}.start(p)
 	if err != nil {
 		return nil, err
 	}
 	j.record.Dir, j.record.Sandbox, j.record.Started = shell.Dir, shell.Sandbox, out.began
 	j.record.Process, j.record.Supervisor = p.ID, supervisor.ID
 	err = t.admit(j, func() {
-		defer closeAll(news)
-		defer context.AfterFunc(t.life, func() { closeAll(news) })()
+		defer proc.CloseAll(news)
+		defer context.AfterFunc(t.life, func() { proc.CloseAll(news) })()
 		for t.life.Err() == nil && t.refresh(j) {
 			if _, err := news.Read(make([]byte, 8)); errors.Is(err, io.EOF) {
 				<-supervisor.Done()
@@ -158,7 +160,7 @@ func (t *Table) promote(shell Shell, p *process, out *capture, children bool) (*
 		}
 	})
 	if err != nil {
-		closeAll(news)
+		proc.CloseAll(news)
 		p.Stop(p.grace)
 		supervisor.Stop(defaultGrace)
 	}
@@ -196,7 +198,7 @@ func (t *Table) refresh(j *job) (running bool) {
 	if before.State == Running && seen.LogError != "" {
 		t.warn(fmt.Errorf("the log of %s is incomplete: %s", status.ID, seen.LogError))
 	}
-	if before.State == Running && status.State == Failed {
+	if before.State == Running && status.State == Failed && before.hasProcesses(j.stem) {
 		before.Process.Stop(t.opts.KillGrace) // nothing reads its output any more
 	}
 	t.finish(j, status, "")

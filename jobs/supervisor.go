@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -26,9 +27,10 @@ const supervisorRole proc.Role = "job-supervisor"
 func init() { supervisorRole.Play(supervisorMain) }
 
 type supervision struct {
-	Stem     string `json:"stem"`
-	LogCap   int64  `json:"logCap"`
-	NotifyOn string `json:"notifyOn,omitempty"`
+	Stem     string  `json:"stem"`
+	Process  proc.ID `json:"process"`
+	LogCap   int64   `json:"logCap"`
+	NotifyOn string  `json:"notifyOn,omitempty"`
 	// Children means that the shell has exited, and the job is what it left running.
 	Children bool `json:"children,omitempty"`
 }
@@ -47,11 +49,11 @@ func (s supervision) start(p *process) (supervisor *proc.Process, news *os.File,
 	if err != nil {
 		return nil, nil, err
 	}
-	defer closeAll(newsEnd)
+	defer proc.CloseAll(newsEnd)
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.ExtraFiles = "/", newsEnd, []*os.File{p.output, p.status}
 	if supervisor, err = proc.Start(cmd); err != nil {
-		closeAll(news)
+		proc.CloseAll(news)
 		return nil, nil, fmt.Errorf("start the job's supervisor: %w", err)
 	}
 	return supervisor, news, nil
@@ -125,6 +127,9 @@ func (s supervision) supervise(ctx context.Context, output, status *os.File) {
 		// What the command left running would die of a closed pipe.
 		copyUntil(log, output, nil, ctx.Done())
 		_, _ = log.close()
+	}
+	if seen.Left = slices.DeleteFunc(s.Process.Tree(), func(id proc.ID) bool { return id == s.Process }); len(seen.Left) > 0 {
+		send()
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -140,8 +141,35 @@ func TestLostSupervisorFailsTheJobAndLeavesNoOrphan(t *testing.T) {
 	if err := must(os.FindProcess(r.Supervisor.PID)).Kill(); err != nil {
 		t.Fatal(err)
 	}
-	if status := must(table.Wait(t.Context(), job.ID)); status.State != Failed || r.hasProcesses() {
-		t.Errorf("got %v, with processes %t", status, r.hasProcesses())
+	if status := must(table.Wait(t.Context(), job.ID)); status.State != Failed || len(r.Process.Tree()) > 0 {
+		t.Errorf("got %v, with processes %v", status, r.Process.Tree())
+	}
+}
+
+func TestAnEndedJobKeepsWhatItLeftButNoStrangerWithItsNumber(t *testing.T) {
+	root := t.TempDir()
+	table := open(t, root)
+	ended := func(script string) (string, record) {
+		stem := filepath.Join(table.dir, must(table.Wait(t.Context(), must(table.Start(Shell{Command: Bash(script, root)})).ID)).ID)
+		r := must(readRecord(stem))
+		eventually(t, "the supervisor to go", func() bool { return !r.Supervisor.Alive() })
+		return stem, r
+	}
+	daemon := must(proc.Start(exec.Command("sh", "-c", "sleep 600 &")))
+	defer daemon.Stop(0)
+	<-daemon.Done()
+	stem, reused := ended("true")
+	reused.Process.PID = daemon.ID.PID
+	must(stem, writeJSON(stem+recordSuffix, reused))
+	_, own := ended("sleep 600 >/dev/null 2>&1 &")
+
+	left := Leftovers(root)
+	if len(left) != 1 || left[0].ID != own.ID {
+		t.Errorf("got %+v", left)
+	}
+	must(stem, errors.Join(stopShell(stem, reused, "", 0), left[0].Kill("", 0)))
+	if len(daemon.ID.Tree()) == 0 || len(own.Process.Tree()) > 0 {
+		t.Errorf("the stranger has %v, the job %v", daemon.ID.Tree(), own.Process.Tree())
 	}
 }
 

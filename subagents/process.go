@@ -53,8 +53,8 @@ func (p *product) launch(ctx context.Context, argv []string) (*process, error) {
 	if err == nil {
 		started, err = proc.Start(cmd)
 	}
-	if closeAll(theirIn, theirOut); err != nil {
-		closeAll(stdin, stdout)
+	if proc.CloseAll(theirIn, theirOut); err != nil {
+		proc.CloseAll(stdin, stdout)
 		return nil, p.fail("process", categoryUnavailable)
 	}
 	id, _ := json.Marshal(started.ID) // numbers and a string always encode
@@ -71,20 +71,14 @@ func (p *product) launch(ctx context.Context, argv []string) (*process, error) {
 		}
 		started.Stop(p.entry.Grace.Duration())
 		_ = stdout.SetReadDeadline(time.Now().Add(drainTime)) // it may be closed already
-		closeAll(stdin)
+		proc.CloseAll(stdin)
 		_ = os.Remove(p.processFile) // a stale id never matches another process
 	}()
 	return &process{cmd: cmd, stdin: stdin, stdout: stdout, exited: started.Done(), end: func() {
 		cancel()
 		<-gone
-		closeAll(stdout)
+		proc.CloseAll(stdout)
 	}}, nil
-}
-
-func closeAll(files ...*os.File) {
-	for _, f := range files {
-		_ = f.Close() // pipes, which may be nil or closed already
-	}
 }
 
 // exit describes how an ended process failed, or is empty if it did not.
@@ -117,7 +111,7 @@ func (p *product) runOnce(ctx context.Context, argv []string, task string, read 
 	go func() {
 		defer close(written)
 		_, _ = io.WriteString(pr.stdin, task) // a product that does not read it fails by its own account
-		closeAll(pr.stdin)
+		proc.CloseAll(pr.stdin)
 	}()
 	var v verdict
 	events := bufio.NewScanner(pr.stdout)

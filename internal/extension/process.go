@@ -46,11 +46,11 @@ type process struct {
 // start runs cmd with the four pipes that host/wire.ts expects, before any files that it already has.
 func (p *process) start(cmd *exec.Cmd, handler jsonrpc.Handler) error {
 	var ours, theirs []*os.File
-	defer func() { closeAll(theirs) }()
+	defer func() { proc.CloseAll(theirs...) }()
 	for i := range 4 {
 		read, write, err := os.Pipe()
 		if err != nil {
-			closeAll(ours)
+			proc.CloseAll(ours...)
 			return err
 		}
 		if i%2 == 0 {
@@ -72,7 +72,7 @@ func (p *process) start(cmd *exec.Cmd, handler jsonrpc.Handler) error {
 		}
 	})
 	if err := <-started; err != nil {
-		closeAll(ours)
+		proc.CloseAll(ours...)
 		return err
 	}
 	p.dead = make(chan struct{})
@@ -98,12 +98,6 @@ func (p *process) start(cmd *exec.Cmd, handler jsonrpc.Handler) error {
 
 // maxFrame allows a context full of images. host/wire.ts keeps to it too.
 const maxFrame = 256 << 20
-
-func closeAll(files []*os.File) {
-	for _, f := range files {
-		_ = f.Close() // pipes, with nothing to flush
-	}
-}
 
 func (p *process) culprit() string {
 	if name := p.entered.Load(); name != nil {

@@ -65,3 +65,10 @@ func ExitCode(state *os.ProcessState) int {
 	}
 	return state.ExitCode()
 }
+
+// CloseAll closes pipes, and files that were only read, which have nothing to lose. Any may be nil or closed already.
+func CloseAll(files ...*os.File) {
+	for _, f := range files {
+		_ = f.Close()
+	}
+}

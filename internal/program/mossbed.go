@@ -107,7 +107,7 @@ func callRunJS(ctx context.Context, cmd *exec.Cmd, limits Limits, module string)
 	}
 	cmd.Stdin, cmd.Stdout = readers[0], writers[1]
 	process, err := proc.Start(cmd)
-	closeAll(readers[0], writers[1])
+	proc.CloseAll(readers[0], writers[1])
 	// The answer holds the output twice, as text and as structure, each escaped.
 	conn := jsonrpc.New(ctx, readers[1], writers[0], jsonrpc.Options{MaxFrame: 4*limits.OutputBytes + 4*maxCodeBytes, OnJunk: func([]byte) {}})
 	defer conn.Close()

@@ -42,18 +42,12 @@ func pipes(n int) (readers, writers []*os.File, err error) {
 	for range n {
 		r, w, err := os.Pipe()
 		if err != nil {
-			closeAll(append(readers, writers...)...)
+			proc.CloseAll(append(readers, writers...)...)
 			return nil, nil, err
 		}
 		readers, writers = append(readers, r), append(writers, w)
 	}
 	return readers, writers, nil
-}
-
-func closeAll(files ...*os.File) {
-	for _, f := range files {
-		_ = f.Close() // pipes have nothing to flush
-	}
 }
 
 func startWorker(req Request) (*worker, *Failure) {
@@ -67,10 +61,10 @@ func startWorker(req Request) (*worker, *Failure) {
 		return nil, failf(WorkerExit, "cannot start backend %s: %v", req.Backend, err)
 	}
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = writers[0], writers[1], readers[2:]
-	defer closeAll(writers[0], writers[1], readers[2], readers[3])
+	defer proc.CloseAll(writers[0], writers[1], readers[2], readers[3])
 	w := &worker{cmd: cmd, grace: req.Limits.Grace, outputs: readers[:2], input: writers[2], lifeline: writers[3]}
 	if w.process, err = proc.Start(cmd); err != nil {
-		closeAll(readers[0], readers[1], w.input, w.lifeline)
+		proc.CloseAll(readers[0], readers[1], w.input, w.lifeline)
 		return nil, failf(WorkerExit, "cannot start backend %s: %v", req.Backend, err)
 	}
 	w.readers.Go(func() { demultiplex(readers[0], marker, w) })
@@ -156,7 +150,7 @@ func (w *worker) await(e *execution, c *compiled) (Outcome, bool) {
 
 // locate asks the runner which line the program is at.
 func (w *worker) locate(e *execution, c *compiled) int {
-	closeAll(w.lifeline)
+	proc.CloseAll(w.lifeline)
 	var last *message
 	select {
 	case last = <-e.done:
@@ -211,12 +205,12 @@ func (w *worker) exited() bool {
 func (w *worker) stop() {
 	w.stopOnce.Do(func() {
 		w.process.Stop(w.grace)
-		closeAll(w.input, w.lifeline)
+		proc.CloseAll(w.input, w.lifeline)
 		for _, output := range w.outputs {
 			_ = output.SetReadDeadline(time.Now().Add(drainWait)) // pipes from os.Pipe take deadlines
 		}
 		w.readers.Wait()
-		closeAll(w.outputs...)
+		proc.CloseAll(w.outputs...)
 	})
 }
 
