@@ -65,10 +65,11 @@ func (c packageCommand) each(out io.Writer, done string, change func(source stri
 		return usagef("name a source: npm:name[@version], git:host/owner/repo[@ref], a URL or a path")
 	}
 	for _, source := range c.sources {
+		shown := packages.WithoutCredentials(source)
 		if err := change(source); err != nil {
-			return fmt.Errorf("%s: %w", source, err)
+			return fmt.Errorf("%s: %w", shown, err)
 		}
-		fmt.Fprintln(out, done, source)
+		fmt.Fprintln(out, done, shown)
 	}
 	return nil
 }
@@ -95,7 +96,7 @@ func listPackages(_ context.Context, c packageCommand, out io.Writer) error {
 		if path == "" {
 			path = "(missing)"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\n", p.Scope, text.Inert(p.Source), text.Inert(path))
+		fmt.Fprintf(table, "%s\t%s\t%s\n", p.Scope, text.Inert(packages.WithoutCredentials(p.Source)), text.Inert(path))
 	}
 	if !c.trusted {
 		fmt.Fprintln(table, "The project is not trusted; --approve lists its packages too.")

@@ -42,7 +42,7 @@ func (m *Manager) Find(ctx context.Context, explicit []string, discover bool) (F
 			continue // Pi's bundled extensions are packs here
 		}
 		if err := f.addPackage(ctx, Package{Source: spec, Scope: Temporary}); err != nil {
-			return Found{}, fmt.Errorf("--extension %s: %w", spec, err)
+			return Found{}, fmt.Errorf("--extension %s: %w", WithoutCredentials(spec), err)
 		}
 	}
 	asked := len(f.found.Extensions)
@@ -53,7 +53,7 @@ func (m *Manager) Find(ctx context.Context, explicit []string, discover bool) (F
 	f.found.Warnings = append(f.found.Warnings, problems...)
 	for _, p := range m.effective(configured) {
 		if err := f.addPackage(ctx, p); err != nil {
-			f.found.Warnings = append(f.found.Warnings, fmt.Sprintf("the package %s was left out: %v", p.Source, err))
+			f.found.Warnings = append(f.found.Warnings, fmt.Sprintf("the package %s was left out: %v", WithoutCredentials(p.Source), err))
 		}
 	}
 	if !discover {
@@ -121,7 +121,7 @@ func (f *finder) addPackage(ctx context.Context, p Package) error {
 	if err != nil {
 		return err
 	}
-	from := Resource{Source: p.Source, Scope: p.Scope, Origin: "package", BaseDir: root}
+	from := Resource{Source: WithoutCredentials(p.Source), Scope: p.Scope, Origin: "package", BaseDir: root}
 	if !isDir(root) {
 		from.BaseDir = filepath.Dir(root)
 	}

@@ -63,7 +63,7 @@ func parsePackage(raw json.RawMessage, scope Scope) (Package, error) {
 		return p, nil
 	}
 	if json.Unmarshal(raw, &p) != nil || json.Unmarshal(raw, &p.filter) != nil || p.Source == "" {
-		return p, fmt.Errorf(`the package %s must be a source, or an object with a "source" and lists of patterns`, raw)
+		return p, fmt.Errorf(`the package %s must be a source, or an object with a "source" and lists of patterns`, WithoutCredentials(string(raw)))
 	}
 	return p, nil
 }
@@ -173,7 +173,7 @@ func (m *Manager) Remove(ctx context.Context, spec string, scope Scope) error {
 	}
 	err = m.edit(scope, s, func(object []byte, place string) ([]byte, error) {
 		if place == "" {
-			return nil, fmt.Errorf("%s has no package %s; `pi-dsh list` shows the sources", m.settingsPath(scope), spec)
+			return nil, fmt.Errorf("%s has no package %s; `pi-dsh list` shows the sources", m.settingsPath(scope), WithoutCredentials(spec))
 		}
 		return sjson.DeleteBytes(object, place)
 	})
@@ -208,7 +208,7 @@ func run(ctx context.Context, dir string, argv ...string) error {
 	defer cancel()
 	var output strings.Builder
 	cmd := exec.Command(argv[0], argv[1:]...) //nolint:noctx // Stop ends its whole tree
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, append(os.Environ(), "GIT_TERMINAL_PROMPT=0"), &output, &output, time.Second
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, proc.ForGit(os.Environ()), &output, &output, time.Second
 	child, err := proc.Start(cmd)
 	if errors.Is(err, exec.ErrNotFound) {
 		return fmt.Errorf("it needs %s, which is not on PATH", argv[0])
@@ -222,7 +222,7 @@ func run(ctx context.Context, dir string, argv ...string) error {
 		return fmt.Errorf("%s was stopped: %w", argv[0], ctx.Err())
 	}
 	if err := child.Wait(); err != nil {
-		return fmt.Errorf("%s %s failed (%w): %s", argv[0], argv[1], err, text.Inert(text.Tail(strings.TrimSpace(output.String()), 2000)))
+		return fmt.Errorf("%s %s failed (%w): %s", argv[0], argv[1], err, text.Inert(text.Tail(WithoutCredentials(strings.TrimSpace(output.String())), 2000)))
 	}
 	return nil
 }

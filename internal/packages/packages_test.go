@@ -127,6 +127,7 @@ func TestInstallFromGit(t *testing.T) {
 	m.sh(`cd origin/a/b; git init -q; commit() { git add .; git -c user.name=t -c user.email=t@example.com commit -qm x; }; commit; git tag v1; touch extensions/two.ts; commit`)
 	const one = "agent/git/example.com/a/b/extensions/one.ts"
 
+	t.Setenv("GIT_DIR", m.path("origin/a/b/.git")) // as under a git hook
 	m.must(m.manager().Install(t.Context(), "git:example.com/a/b@v1", User))
 	if got := m.found(); got != one {
 		t.Errorf("pinned: %s", got)

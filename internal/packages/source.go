@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"net/url"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/pi-dsh/pi-dsh/config"
 )
@@ -47,6 +49,11 @@ func parseSource(spec, base string) (source, error) {
 	}
 	return source{kind: localSource, name: resolve(spec, base)}, nil
 }
+
+var userInfo = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(https?://)[^/\s]*@`) })
+
+// WithoutCredentials makes a source, or text that quotes one, fit to show. A token may stand where the user's name does.
+func WithoutCredentials(s string) string { return userInfo().ReplaceAllString(s, "$1") }
 
 const sourceForms = "write npm:name[@version], git:host/owner/repo[@ref], a URL or a path"
 
@@ -102,7 +109,7 @@ func parseGit(spec string) (source, error) {
 	path = strings.TrimSuffix(path, "/")
 	s := source{kind: gitSource, name: host + "/" + strings.TrimSuffix(path, ".git"), pin: cmp.Or(ref, fragment), fetch: origin + path}
 	if !plainPath(s.name) || strings.Count(s.name, "/") < 2 || strings.HasPrefix(s.pin, "-") || strings.HasPrefix(s.fetch, "-") {
-		return source{}, fmt.Errorf("%q is not a git repository's address; %s", spec, sourceForms)
+		return source{}, fmt.Errorf("%q is not a git repository's address; %s", WithoutCredentials(spec), sourceForms)
 	}
 	return s, nil
 }

@@ -184,3 +184,15 @@ func TestAPackageFromInstallToRemoval(t *testing.T) {
 	harness.Contains(t, w.Expect(2, "remove", "-l", "./kit").Stderr, "--approve")
 	harness.Contains(t, w.Expect(0, "list", "--approve").Stdout, "project")
 }
+
+func TestAPackagesCredentialsAreNeverShown(t *testing.T) {
+	t.Parallel()
+	const source, shown = "https://hush@example.invalid/a/b", "https://example.invalid/a/b"
+	w := newWorld(t, say("done"))
+	w.Write(".pi/settings.json", `{"packages": ["`+source+`"]}`)
+	for _, args := range [][]string{{"list", "-a"}, {"-a", "--offline", "-p", "go"}, {"remove", "-a", "-l", source}} {
+		exit := w.Expect(0, args...)
+		harness.Contains(t, exit.Stdout+exit.Stderr, shown)
+		harness.Lacks(t, exit.Stdout+exit.Stderr, "hush")
+	}
+}
