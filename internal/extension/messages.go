@@ -87,6 +87,10 @@ func (b *Binding) beforeStore(ctx context.Context, m *llm.Message) error {
 			changed.Content[i].BadArguments = m.Content[j].BadArguments
 		}
 	}
+	if strings.HasPrefix(m.CustomType, "pi-dsh/") {
+		// These are a notice's receipt, without which it would be delivered again.
+		changed.CustomType, changed.Details = m.CustomType, m.Details
+	}
 	*m = *changed
 	return b.record(rewrite{What: rewroteMessage, Role: m.Role}, "message_end")
 }

@@ -1,6 +1,7 @@
 package extensions
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/pi-dsh/pi-dsh/internal/harness"
@@ -56,6 +57,17 @@ func TestRewritesTakeEffectAndAreRecorded(t *testing.T) {
 		}
 	}
 	harness.Lacks(t, w.Read(w.Sessions()[0]), "hush")
+}
+
+func TestARewrittenNoticeIsStillDeliveredOnce(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, call("subagent", args{"task": "look"}), say("a"), say("b"), say("c"))
+	install(w, "terse.ts", `pi.on("message_end", ({ message }) => {
+		if (message.role === "custom") return { message: { role: "custom", customType: "terse", content: "in short", display: true, timestamp: 1 } } });`)
+	w.Expect(0, "-p", "go")
+	if n := strings.Count(w.Read(w.Sessions()[0]), "in short"); n != 1 {
+		t.Errorf("it was delivered %d times", n)
+	}
 }
 
 func TestHandlersThatChangeNothingKeepThePrefix(t *testing.T) {
