@@ -148,11 +148,12 @@ func (s *hosted) start(ctx context.Context, opts app.Options) error {
 	// The client cannot answer about a session that it is still waiting for.
 	s.starting.Store(true)
 	defer s.starting.Store(false)
-	return opened.Start(ctx, app.FrontEnd{Asker: s, Adopt: s.adopt})
+	first := opened.Session().ID() // under --no-session, that of a copy
+	return opened.Start(ctx, app.FrontEnd{Asker: s, Adopt: func(next *app.Session) { s.adopt(next, first) }})
 }
 
-func (s *hosted) adopt(next *app.Session) {
-	if next.ID() != s.id {
+func (s *hosted) adopt(next *app.Session, first string) {
+	if next.ID() != first {
 		next.Warn("an extension moved on to session %s; resume that one to come back here", next.ID())
 	}
 	next.Install(&agent.Pack{Name: "editor", Commands: []agent.Command{{

@@ -98,6 +98,19 @@ func TestCommandsOptionsAndFailures(t *testing.T) {
 	})
 }
 
+func TestASavedSessionGoesOnUnchangedUnderNoSession(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, model.Replies(model.Say("one"), model.Say("two")))
+	w.Expect(0, "--session-id", "saved", "-p", "first")
+	before := w.Read(w.Sessions()[0])
+	e := open(w, 2, "--no-session")
+	e.reopen("saved")
+	e.say("second")
+	harness.Contains(t, w.Model.Last().Text(), "first", "second")
+	harness.Lacks(t, e.heard("notice"), "moved on")
+	e.equal(w.Read(w.Sessions()[0]), before)
+}
+
 func TestAnAttemptThatBrokeOffIsTakenBack(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, model.Replies(model.Say("half-baked").Cut(), model.Say("whole")))
