@@ -64,8 +64,18 @@ func (f Folder) Text(name, whole string, limit, headPercent int) (string, error)
 	return text.Head(whole, head) + note + text.Tail(whole, room-head), nil
 }
 
-// Images saves the images in content and returns a line for each that says where it is.
-func (f Folder) Images(name string, content llm.Content) (string, error) {
+// Content returns content as text of about limit bytes at most, having saved its images and any text that does not fit.
+func (f Folder) Content(name string, content llm.Content, limit, headPercent int) (string, error) {
+	images, err := f.images(name, content)
+	body := content.Text()
+	if err == nil && len(body)+len(images) > limit {
+		body, err = f.Text(name, body, limit-len(images), headPercent)
+	}
+	return body + images, err
+}
+
+// images saves the images in content and returns a line for each that says where it is.
+func (f Folder) images(name string, content llm.Content) (string, error) {
 	var notes strings.Builder
 	for _, image := range content.Only(llm.BlockImage) {
 		data, err := base64.StdEncoding.DecodeString(image.Data)

@@ -1,6 +1,7 @@
 package compact
 
 import (
+	"math"
 	"slices"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
@@ -92,11 +93,10 @@ func repliesSince(items []session.Item, since *session.Entry) int {
 }
 
 func shortened(folder spill.Folder, item session.Item) (llm.Content, error) {
-	m := item.Message
-	images, err := folder.Images(item.Entry.ID, m.Content)
-	body := m.Content.Text()
-	if err == nil && m.Role == llm.RoleToolResult && len(body)+len(images) > prunedChars {
-		body, err = folder.Text(item.Entry.ID, body, prunedChars-len(images), prunedHeadShare)
+	limit := prunedChars
+	if item.Message.Role != llm.RoleToolResult {
+		limit = math.MaxInt // only its images go
 	}
-	return llm.Text(body + images), err
+	short, err := folder.Content(item.Entry.ID, item.Message.Content, limit, prunedHeadShare)
+	return llm.Text(short), err
 }

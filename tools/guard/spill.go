@@ -21,7 +21,7 @@ func Spill(a *agent.Agent, maxTokens int, exempt ...string) *agent.Pack {
 			if slices.Contains(exempt, call.Name) && call.Tool != nil && !call.Tool.Foreign {
 				return
 			}
-			short, err := shorten(folder, call.ID, result.Content, maxTokens*llm.CharsPerToken)
+			short, err := folder.Content(call.ID, result.Content, maxTokens*llm.CharsPerToken, 50)
 			if err != nil {
 				a.Warn("a large result of %s stays whole, because it could not be saved: %v", call.Name, err)
 				return
@@ -29,13 +29,4 @@ func Spill(a *agent.Agent, maxTokens int, exempt ...string) *agent.Pack {
 			result.Content = llm.Text(short)
 		},
 	}}
-}
-
-func shorten(folder spill.Folder, name string, content llm.Content, limit int) (string, error) {
-	images, err := folder.Images(name, content)
-	body := content.Text()
-	if err == nil && len(body)+len(images) > limit {
-		body, err = folder.Text(name, body, limit-len(images), 50)
-	}
-	return body + images, err
 }
