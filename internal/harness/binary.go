@@ -3,6 +3,7 @@ package harness
 import (
 	"crypto/sha256"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -64,6 +65,9 @@ func build(variant string, flags ...string) (string, error) {
 		return "", err
 	}
 	cache, goMod, _ := strings.Cut(paths, "\n")
+	if err := dependOn(filepath.Dir(goMod)); err != nil {
+		return "", err
+	}
 	dir := filepath.Join(filepath.Dir(cache), "pi-dsh-test", fmt.Sprintf("%.6x-%s", sha256.Sum256([]byte(goMod)), variant))
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
@@ -79,4 +83,15 @@ func build(variant string, flags ...string) (string, error) {
 	path := filepath.Join(dir, "pi-dsh")
 	_, err = goTool(slices.Concat([]string{"build", "-o", path}, flags, []string{filepath.Join(filepath.Dir(goMod), "cmd", "pi-dsh")})...)
 	return path, err
+}
+
+// dependOn lists a tree, so that go test runs a test again when any file there changes.
+// It would otherwise repeat a cached result after a change to code that only the binary has.
+func dependOn(root string) error {
+	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && path != root && strings.HasPrefix(entry.Name(), ".") {
+			return fs.SkipDir
+		}
+		return err
+	})
 }

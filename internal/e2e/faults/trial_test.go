@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -132,11 +133,14 @@ func (tr *trial) stopJobs() {
 	}
 }
 
+// tornLine is the warning that is due when a kill came in the middle of a write, which was then never acknowledged.
+var tornLine = regexp.MustCompile(`(?m)^warning: .*: line \d+ is damaged or was cut short, and was skipped\n`)
+
 // lastWords returns all that the lead's model has been told, once no reminder is left to fire.
 func (tr *trial) lastWords() *model.Request {
 	harness.Eventually(tr.T, "the reminders to come due", func() bool {
 		exit := tr.watch(tr.command("--mode", "json", "-c", "Anything else?"), nil)
-		if exit.Code != 0 || exit.Stderr != "" {
+		if exit.Code != 0 || tornLine.ReplaceAllString(exit.Stderr, "") != "" {
 			tr.T.Fatalf("the session does not open cleanly: %+v", exit)
 		}
 		reminders := gjson.Parse(tr.Launch(tr.command("schedule", "list", "--json")).Wait().Stdout)
