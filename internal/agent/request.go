@@ -34,6 +34,8 @@ type Request struct {
 	// Purpose is [PurposeStep], or what a side request is for, such as "compaction".
 	Purpose  string
 	Streamer llm.Streamer
+	// Around wraps whichever Streamer the hooks end with, the first innermost.
+	Around []func(llm.Streamer) llm.Streamer
 }
 
 // SystemPrompt returns the system prompt with the packs' guidance.
@@ -74,6 +76,9 @@ func (a *Agent) prepare(ctx context.Context, purpose string, base llm.Request) (
 	req := &Request{Request: base, Agent: a, Purpose: purpose, Streamer: a.opts.Streamer}
 	if err := runHooks(ctx, a, req, func(h *Hooks) hook[*Request] { return h.BeforeRequest }); err != nil {
 		return nil, err
+	}
+	for _, wrap := range req.Around {
+		req.Streamer = wrap(req.Streamer)
 	}
 	return req, ctx.Err()
 }

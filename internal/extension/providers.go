@@ -136,19 +136,9 @@ func (b *Binding) direct(ctx context.Context, req *agent.Request) error {
 		}
 	}
 	if b.host.serves(req.Model.Provider) {
-		var node llm.Streamer = nodeStreamer{b, req.Agent == b.agent && req.Purpose == agent.PurposeStep}
-		if earlier, wraps := req.Streamer.(wrapper); wraps {
-			node = earlier.Around(node)
-		}
-		req.Streamer = node
+		req.Streamer = nodeStreamer{b, req.Agent == b.agent && req.Purpose == agent.PurposeStep}
 	}
 	return nil
-}
-
-// wrapper is what an earlier hook has put around a request's streamer, such as a
-// meter. It stays around the one that takes that streamer's place.
-type wrapper interface {
-	Around(llm.Streamer) llm.Streamer
 }
 
 type routeRequest struct {

@@ -108,7 +108,7 @@ func (m *meter) admit(ctx context.Context, req *agent.Request) error {
 	if err := limits.checkPrice(req.Model); err != nil {
 		return err
 	}
-	req.Streamer = counting{req.Streamer}
+	req.Around = append(req.Around, func(s llm.Streamer) llm.Streamer { return counting{s} })
 	select {
 	case m.asking <- struct{}{}:
 		defer func() { <-m.asking }()
@@ -161,9 +161,6 @@ func (m *meter) offerRaise(ctx context.Context, over *overrun) bool {
 
 // counting estimates the usage that a server leaves out, so that its silence cannot lift a cap.
 type counting struct{ llm.Streamer }
-
-// Around keeps the count when a later hook chooses another streamer.
-func (counting) Around(other llm.Streamer) llm.Streamer { return counting{other} }
 
 func (c counting) Stream(ctx context.Context, req *llm.Request, emit func(llm.Delta)) (*llm.Message, error) {
 	reply, err := c.Streamer.Stream(ctx, req, emit)
