@@ -97,6 +97,12 @@ type Result struct {
 // TextResult makes a successful result.
 func TextResult(s string) Result { return Result{Content: llm.Text(s)} }
 
+// DeclinedResult says that what was asked for did not happen. That is no error
+// to the model, yet must not look like success to a person.
+func DeclinedResult(why string) Result {
+	return Result{Content: llm.Text(why), Details: json.RawMessage(`{"declined":true}`)}
+}
+
 // ErrorResult makes a failed result in the one shape that failures have.
 func ErrorResult(err error) Result {
 	return Result{Content: llm.Text("Error: " + strings.TrimPrefix(err.Error(), "Error: ")), IsError: true}

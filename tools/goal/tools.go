@@ -2,7 +2,6 @@ package goal
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -94,16 +93,9 @@ func (k *Keeper) updateTool(ctx context.Context, call *agent.Call, in updateArgs
 	case in.Action == "complete":
 		return k.verify(ctx, call, g, in.Evidence)
 	case in.Action == "block" && g.Status != blocked:
-		return declined(fmt.Sprintf("Blocker noted (%d of %d). Look for a way around it; if there is none, report the same blocker again.\n%s", g.BlockerRounds, k.opts.BlockedThreshold, g)), nil
+		return agent.DeclinedResult(fmt.Sprintf("Blocker noted (%d of %d). Look for a way around it; if there is none, report the same blocker again.\n%s", g.BlockerRounds, k.opts.BlockedThreshold, g)), nil
 	}
 	return agent.TextResult(g.String()), nil
-}
-
-// declined is no error to the model, yet must not look like success to a person.
-func declined(why string) agent.Result {
-	result := agent.TextResult(why)
-	result.Details = json.RawMessage(`{"declined":true}`)
-	return result
 }
 
 func (k *Keeper) apply(g *goal, in updateArgs) error {

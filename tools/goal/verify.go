@@ -61,7 +61,7 @@ func (k *Keeper) verify(ctx context.Context, call *agent.Call, claimed *goal, ev
 	case ctx.Err() != nil && gaps != "":
 		return agent.Result{}, ctx.Err()
 	case gaps != "":
-		return declined(fmt.Sprintf("Not complete. %s\nThe goal stays active, at revision %d.", strings.TrimSpace(gaps), g.Revision)), nil
+		return agent.DeclinedResult(fmt.Sprintf("Not complete. %s\nThe goal stays active, at revision %d.", strings.TrimSpace(gaps), g.Revision)), nil
 	}
 	k.mu.Lock()
 	k.proven, k.touched = g.ID, false

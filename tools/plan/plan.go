@@ -3,7 +3,6 @@ package plan
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -110,7 +109,7 @@ func (p planner) exit(_ context.Context, call *agent.Call, _ exitArgs) (agent.Re
 	if answer.Text != "" {
 		next = "The user's feedback:\n" + answer.Text
 	}
-	return agent.Result{Content: llm.Text("Not approved; plan mode stays on. " + next), Details: json.RawMessage(`{"declined":true}`)}, nil
+	return agent.DeclinedResult("Not approved; plan mode stays on. " + next), nil
 }
 
 func (p planner) command(ctx context.Context, task string) (string, error) {
