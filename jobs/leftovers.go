@@ -48,11 +48,7 @@ func (l Leftover) Kill(reason string, grace time.Duration) error {
 // hasProcesses needs a process that is known to be the job's. The number of its
 // session proves nothing: once that has emptied, any daemon may come to bear it.
 func (r record) hasProcesses(stem string) bool {
-	if r.Supervisor.Alive() || r.Process.Alive() {
-		return true
-	}
-	_, seen := observe(stem, r)
-	return slices.ContainsFunc(seen.Left, proc.ID.Alive)
+	return r.Supervisor.Alive() || r.Process.Alive() || slices.ContainsFunc(readReport(stem).Left, proc.ID.Alive)
 }
 
 func sessionFolders(root string) []string {

@@ -96,8 +96,7 @@ type report struct {
 func observe(stem string, r record) (Status, report) {
 	// Asked first: a supervisor writes its last report before it goes.
 	supervised := r.Supervisor.Alive()
-	var seen report
-	_ = readJSON(stem+reportSuffix, &seen) // there is none until something has happened
+	seen := readReport(stem)
 	status := r.Status
 	if status.State != Running || supervised && seen.Ended.IsZero() {
 		return status, seen
@@ -164,6 +163,11 @@ func readRecord(stem string) (record, error) {
 		err = errors.New("it does not name its job")
 	}
 	return r, err
+}
+
+func readReport(stem string) (seen report) {
+	_ = readJSON(stem+reportSuffix, &seen) // there is none until something has happened
+	return seen
 }
 
 func readJSON(path string, value any) error {
