@@ -76,6 +76,22 @@ func (s *scene) confined(script string) *exec.Cmd {
 	return s.command(s.policy.Workspace, argv...)
 }
 
+// startPaused returns once a confined command is running. It goes on to script when finish is called.
+func (s *scene) startPaused(script string) (finish func() error) {
+	s.Helper()
+	cmd := s.confined("echo ready; read -r _; " + script)
+	input, _ := cmd.StdinPipe()
+	output, _ := cmd.StdoutPipe()
+	if err := cmd.Start(); err != nil {
+		s.Fatal(err)
+	}
+	_, _ = output.Read(make([]byte, 16))
+	return func() error {
+		_, _ = input.Write([]byte("\n"))
+		return cmd.Wait()
+	}
+}
+
 const repo = "git init -q -b main ws; git -C ws add .; git -C ws commit -qm first; "
 
 const worktree = "git init -q -b main main; git -C main commit -qm first --allow-empty; rm -r ws; git -C main worktree add -q ../ws; "
@@ -172,18 +188,11 @@ func TestTmuxServerIsOutOfReach(t *testing.T) {
 func TestPlaceholderOutlastsAnOverlappingCommand(t *testing.T) {
 	t.Parallel()
 	eachRunner(t, func(s *scene) {
-		long := s.confined("echo ready; read -r _; mkdir -p .pi; echo x > .pi/x")
-		input, _ := long.StdinPipe()
-		output, _ := long.StdoutPipe()
-		if err := long.Start(); err != nil {
-			s.Fatal(err)
-		}
-		_, _ = output.Read(make([]byte, 16))
+		finish := s.startPaused("mkdir -p .pi; echo x > .pi/x")
 		if err := s.confined("true").Run(); err != nil {
 			s.Error(err)
 		}
-		_, _ = input.Write([]byte("\n"))
-		if long.Wait() == nil {
+		if finish() == nil {
 			s.Error("the longer command could write to .pi")
 		}
 		s.host("[ ! -e ws/.pi ]")
@@ -194,16 +203,9 @@ func TestAWorktreeThatIsHalfMadeAsACommandStartsIsLeftWhole(t *testing.T) {
 	t.Parallel()
 	eachRunner(t, func(s *scene) {
 		s.host(repo + "git -C ws worktree add -q ../other; mv ws/.git/worktrees/other/{commondir,gitdir} .")
-		long := s.confined("echo ready; read -r _")
-		input, _ := long.StdinPipe()
-		output, _ := long.StdoutPipe()
-		if err := long.Start(); err != nil {
-			s.Fatal(err)
-		}
-		_, _ = output.Read(make([]byte, 16))
+		finish := s.startPaused("")
 		s.host("mv commondir gitdir ws/.git/worktrees/other")
-		_, _ = input.Write([]byte("\n"))
-		if err := long.Wait(); err != nil {
+		if err := finish(); err != nil {
 			s.Error(err)
 		}
 		s.host("git -C other status; git -C ws worktree list | grep -q other")
