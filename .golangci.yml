@@ -18,18 +18,18 @@ linters:
         llm:
           files: ["**/internal/llm/**", "!$test"]
           list-mode: lax
-          allow: [github.com/pi-dsh/pi-dsh/config, github.com/pi-dsh/pi-dsh/internal/llm, github.com/pi-dsh/pi-dsh/internal/text]
+          allow: [github.com/pi-dsh/pi-dsh/config, github.com/pi-dsh/pi-dsh/internal/llm, github.com/pi-dsh/pi-dsh/internal/leaf]
           deny: &upward
             - {pkg: github.com/pi-dsh/pi-dsh, desc: imports run one way; see docs/architecture.md}
         session:
-          files: ["**/internal/session/**", "!$test"]
+          files: ["**/internal/session/*.go", "!$test"]
           list-mode: lax
-          allow: [github.com/pi-dsh/pi-dsh/config, github.com/pi-dsh/pi-dsh/internal/llm, github.com/pi-dsh/pi-dsh/internal/text]
+          allow: [github.com/pi-dsh/pi-dsh/config, github.com/pi-dsh/pi-dsh/internal/llm, github.com/pi-dsh/pi-dsh/internal/leaf]
           deny: *upward
         agent:
           files: ["**/internal/agent/**", "!$test"]
           list-mode: lax
-          allow: [github.com/pi-dsh/pi-dsh/config, github.com/pi-dsh/pi-dsh/internal/llm, github.com/pi-dsh/pi-dsh/internal/session, github.com/pi-dsh/pi-dsh/internal/text]
+          allow: [github.com/pi-dsh/pi-dsh/config, github.com/pi-dsh/pi-dsh/internal/llm, github.com/pi-dsh/pi-dsh/internal/session, github.com/pi-dsh/pi-dsh/internal/leaf]
           deny: *upward
         engines:
           files: ["${base-path}/jobs/**", "${base-path}/terminals/**", "${base-path}/subagents/**", "${base-path}/schedule/**", "${base-path}/sandbox/**", "!$test"]
@@ -40,6 +40,8 @@ linters:
             - {pkg: github.com/pi-dsh/pi-dsh/ui, desc: engines know nothing of screens}
         packs:
           files: ["${base-path}/tools/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/pi-dsh/pi-dsh/tools/internal]
           deny:
             - {pkg: github.com/pi-dsh/pi-dsh/tools, desc: packs never import each other; app passes in what two share}
             - {pkg: github.com/pi-dsh/pi-dsh/internal/app, desc: app builds packs}
@@ -48,8 +50,8 @@ linters:
           files: ["**/internal/app/**", "!$test"]
           deny:
             - {pkg: github.com/pi-dsh/pi-dsh/ui, desc: front ends hold the app}
-            - {pkg: github.com/pi-dsh/pi-dsh/internal/headless, desc: front ends hold the app}
-            - {pkg: github.com/pi-dsh/pi-dsh/internal/acp, desc: front ends hold the app}
+            - {pkg: github.com/pi-dsh/pi-dsh/internal/frontend/headless, desc: front ends hold the app}
+            - {pkg: github.com/pi-dsh/pi-dsh/internal/frontend/acp, desc: front ends hold the app}
         ui:
           files: ["${base-path}/ui/**", "!$test"]
           deny:

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pi-dsh/pi-dsh/internal/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 )
 
 // Leftover is a shell job of any session that still has processes.

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pi-dsh/pi-dsh/internal/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 )
 
 // lifelineScript ends the process groups on the last line that it read, once its input closes.

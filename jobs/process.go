@@ -17,7 +17,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/pi-dsh/pi-dsh/internal/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 )
 
 const (

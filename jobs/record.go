@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pi-dsh/pi-dsh/internal/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 )
 
 // A job's files share a stem, FOLDER/ID. Each has one writer.

@@ -8,7 +8,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/pi-dsh/pi-dsh/internal/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 )
 
 // pollEvery paces the watch on a job that an earlier program started.

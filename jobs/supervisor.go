@@ -15,8 +15,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/pi-dsh/pi-dsh/internal/proc"
-	"github.com/pi-dsh/pi-dsh/internal/text"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 )
 
 // The supervisor is a copy of this program that reads a job's output from

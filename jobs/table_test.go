@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pi-dsh/pi-dsh/internal/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 )
 
 // heard is a table with all that its listener was told.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pi-dsh/pi-dsh/internal/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 )
 
 // ErrUnavailable means that nothing on this machine can confine a command.

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/pi-dsh/pi-dsh/internal/testenv"
+	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
 )
 
 var probed = map[string]func() (runner, error){

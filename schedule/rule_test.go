@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pi-dsh/pi-dsh/internal/mutants"
+	"github.com/pi-dsh/pi-dsh/internal/testing/mutants"
 	"github.com/pi-dsh/pi-dsh/schedule"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/jsonrpc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/jsonrpc"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 )
 

@@ -16,8 +16,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pi-dsh/pi-dsh/internal/proc"
-	"github.com/pi-dsh/pi-dsh/internal/text"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 )
 
 // gitTimeout leaves room to check out a very large repository.

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/pi-dsh/pi-dsh/internal/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 )
 
 // closeGrace is the time from SIGTERM to SIGKILL.

@@ -13,7 +13,7 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
-	"github.com/pi-dsh/pi-dsh/internal/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 )
 
 // ptyProcess is a process whose output goes to a pseudo-terminal of ours.

@@ -16,8 +16,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pi-dsh/pi-dsh/internal/proc"
-	"github.com/pi-dsh/pi-dsh/internal/text"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pi-dsh/pi-dsh/internal/testenv"
+	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 	"github.com/pi-dsh/pi-dsh/terminals"
 )

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/pi-dsh/pi-dsh/internal/text"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 )
 

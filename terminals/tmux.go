@@ -19,7 +19,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"github.com/pi-dsh/pi-dsh/internal/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 )
 
 // tmuxPatience bounds the wait for a tmux server that does not answer.

@@ -12,8 +12,8 @@ import (
 	"sync"
 
 	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/images"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/llm/images"
 	"github.com/pi-dsh/pi-dsh/ui/internal/screen"
 )
 

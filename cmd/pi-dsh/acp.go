@@ -5,7 +5,7 @@ import (
 	"os"
 
 	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/acp"
+	"github.com/pi-dsh/pi-dsh/internal/frontend/acp"
 )
 
 const acpHelp = `Usage: pi-dsh acp [options]

@@ -11,12 +11,12 @@ import (
 
 	"github.com/charmbracelet/x/term"
 
+	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/cli"
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/app"
-	"github.com/pi-dsh/pi-dsh/internal/cli"
-	"github.com/pi-dsh/pi-dsh/internal/export"
-	"github.com/pi-dsh/pi-dsh/internal/headless"
-	"github.com/pi-dsh/pi-dsh/internal/text"
+	"github.com/pi-dsh/pi-dsh/internal/frontend/headless"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/session/export"
 	"github.com/pi-dsh/pi-dsh/ui"
 )
 

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/cli"
+	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/completion"
 	"github.com/pi-dsh/pi-dsh/internal/app"
-	"github.com/pi-dsh/pi-dsh/internal/cli"
-	"github.com/pi-dsh/pi-dsh/internal/completion"
-	"github.com/pi-dsh/pi-dsh/internal/text"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 )
 
 // command is a subcommand. One without a summary is left out of the help.

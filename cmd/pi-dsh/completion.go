@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/pi-dsh/pi-dsh/internal/cli"
-	"github.com/pi-dsh/pi-dsh/internal/completion"
+	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/cli"
+	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/completion"
 )
 
 func runCompletion(ctx context.Context, in *invocation, args []string) error {

@@ -7,8 +7,8 @@ import (
 	"github.com/charmbracelet/x/term"
 	"github.com/spf13/pflag"
 
+	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/demo"
 	"github.com/pi-dsh/pi-dsh/internal/app"
-	"github.com/pi-dsh/pi-dsh/internal/demo"
 	"github.com/pi-dsh/pi-dsh/ui"
 )
 

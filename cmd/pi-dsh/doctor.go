@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/doctor"
 	"github.com/pi-dsh/pi-dsh/internal/app"
-	"github.com/pi-dsh/pi-dsh/internal/doctor"
-	"github.com/pi-dsh/pi-dsh/internal/text"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 )
 
 func runDoctor(ctx context.Context, in *invocation, args []string) error {

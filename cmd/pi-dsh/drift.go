@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/drift"
 	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/drift"
 )
 
 func runDrift(ctx context.Context, in *invocation, args []string) error {

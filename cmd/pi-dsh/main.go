@@ -18,10 +18,10 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/cli"
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/app"
-	"github.com/pi-dsh/pi-dsh/internal/cli"
-	"github.com/pi-dsh/pi-dsh/internal/text"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 )
 
 // version is set by a release's build; other builds take the module's.

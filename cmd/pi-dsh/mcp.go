@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/pi-dsh/pi-dsh/internal/mcpserver"
+	"github.com/pi-dsh/pi-dsh/internal/frontend/mcpserver"
 )
 
 const mcpHelp = `Usage: pi-dsh mcp [options]

@@ -17,11 +17,11 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/app"
-	"github.com/pi-dsh/pi-dsh/internal/claudelog"
-	"github.com/pi-dsh/pi-dsh/internal/export"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
-	"github.com/pi-dsh/pi-dsh/internal/text"
+	"github.com/pi-dsh/pi-dsh/internal/session/claudelog"
+	"github.com/pi-dsh/pi-dsh/internal/session/export"
 )
 
 const sessionsUsage = "sessions list [--all] | show SESSION | export SESSION [FILE] [--format pi|claude|html] | import FILE, each with [--json]"

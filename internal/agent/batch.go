@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/text"
 )
 
 // maxOverlap bounds how many calls of one reply run at once.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/text"
 )
 
 // sessionPack holds the commands about the session as a whole that need no dialog.

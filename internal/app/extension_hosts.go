@@ -14,7 +14,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/extension"
-	"github.com/pi-dsh/pi-dsh/internal/packages"
+	"github.com/pi-dsh/pi-dsh/internal/project/packages"
 )
 
 // extensionState outlives each session. Without extensions it stays empty, and no process is started.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/pi-dsh/pi-dsh/internal/claudelog"
 	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/internal/session/claudelog"
 )
 
 // Imported is a session that was made from a file.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/resources"
+	"github.com/pi-dsh/pi-dsh/internal/project/resources"
 )
 
 // Resources returns the project's instructions, skills and templates.

@@ -13,9 +13,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/packages"
+	"github.com/pi-dsh/pi-dsh/internal/project/packages"
 	"github.com/pi-dsh/pi-dsh/internal/session"
-	"github.com/pi-dsh/pi-dsh/internal/testenv"
+	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
 )
 
 // The host's objects are declared with Pi's own types, so this also shows that no member is missing.

@@ -4,7 +4,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/pi-dsh/pi-dsh/internal/packages"
+	"github.com/pi-dsh/pi-dsh/internal/project/packages"
 )
 
 type promptOptions struct {

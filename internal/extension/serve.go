@@ -8,7 +8,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/jsonrpc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/jsonrpc"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 

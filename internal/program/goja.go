@@ -11,7 +11,7 @@ import (
 
 	"github.com/dop251/goja"
 
-	"github.com/pi-dsh/pi-dsh/internal/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 )
 
 // jsRole runs the js backend. goja has no memory limit, so it gets a process of its own.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pi-dsh/pi-dsh/internal/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 )
 

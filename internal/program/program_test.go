@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pi-dsh/pi-dsh/internal/testenv"
+	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"github.com/pi-dsh/pi-dsh/internal/mutants"
+	"github.com/pi-dsh/pi-dsh/internal/testing/mutants"
 )
 
 const fuzzMarker = "\x1eMARK"

@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/mutants"
 	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/internal/testing/mutants"
 )
 
 func must[T any](value T, err error) T {

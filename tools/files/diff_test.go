@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pi-dsh/pi-dsh/internal/testenv"
+	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
 )
 
 func numberedLines(count int) (lines []string) {

@@ -14,7 +14,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/walk"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/walk"
 )
 
 // pathList is what programs get from find and ls. Folders end in a slash.

@@ -12,7 +12,7 @@ import (
 	"sync"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/walk"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/walk"
 )
 
 type grepArgs struct {

@@ -9,8 +9,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/text"
 )
 
 // cutDetails tells front ends, in Pi's fields, which limit a result ran into.

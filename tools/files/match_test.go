@@ -7,7 +7,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/pi-dsh/pi-dsh/internal/mutants"
+	"github.com/pi-dsh/pi-dsh/internal/testing/mutants"
 )
 
 func TestApplyEdits(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pi-dsh/pi-dsh/internal/testenv"
+	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
 )
 
 // BenchmarkSearch runs grep and find beside ripgrep on 100,000 files, of which one matches.

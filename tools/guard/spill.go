@@ -6,7 +6,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/spill"
+	"github.com/pi-dsh/pi-dsh/tools/internal/spill"
 )
 
 // Spill keeps each result that the model reads under maxTokens, and saves the

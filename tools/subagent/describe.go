@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pi-dsh/pi-dsh/internal/text"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/subagents"
 )
 

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/pi-dsh/pi-dsh/internal/spill"
-	"github.com/pi-dsh/pi-dsh/internal/text"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/terminals"
+	"github.com/pi-dsh/pi-dsh/tools/internal/spill"
 )
 
 const (

@@ -11,12 +11,12 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/permit"
-	"github.com/pi-dsh/pi-dsh/internal/spill"
-	"github.com/pi-dsh/pi-dsh/internal/text"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 	"github.com/pi-dsh/pi-dsh/terminals"
+	"github.com/pi-dsh/pi-dsh/tools/internal/permit"
+	"github.com/pi-dsh/pi-dsh/tools/internal/spill"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/session"
-	"github.com/pi-dsh/pi-dsh/internal/text"
 )
 
 const (

@@ -19,7 +19,7 @@ import (
 	"golang.org/x/net/html/charset"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/text"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 )
 
 const (

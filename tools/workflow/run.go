@@ -10,9 +10,9 @@ import (
 	"sync"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/program"
-	"github.com/pi-dsh/pi-dsh/internal/spill"
-	"github.com/pi-dsh/pi-dsh/internal/text"
+	"github.com/pi-dsh/pi-dsh/tools/internal/spill"
 )
 
 //go:embed prelude.js

@@ -12,7 +12,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/modeltest"
+	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
 
 func TestReasoningAndCallsAreStreamedAndReplayed(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/modeltest"
+	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
 
 func TestErrorsAreClassifiedByTheirWords(t *testing.T) {

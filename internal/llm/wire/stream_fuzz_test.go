@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/modeltest"
-	"github.com/pi-dsh/pi-dsh/internal/mutants"
+	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
+	"github.com/pi-dsh/pi-dsh/internal/testing/mutants"
 )
 
 // Any bytes give an error, or a reply that can be stored and that a strict provider takes back.

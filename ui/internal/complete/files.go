@@ -14,7 +14,7 @@ import (
 	"github.com/sahilm/fuzzy"
 
 	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/walk"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/walk"
 )
 
 const (

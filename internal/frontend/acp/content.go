@@ -1,0 +1,98 @@
+package acp
+
+import (
+	"encoding/base64"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/llm/images"
+)
+
+// readPrompt makes one text, in which a mention keeps its place, followed by the images.
+func readPrompt(prompt []block) (llm.Content, error) {
+	var said, attached strings.Builder
+	var pictures llm.Content
+	for i, b := range prompt {
+		switch {
+		case b.Type == "text":
+			if i > 0 && prompt[i-1].Type == "text" {
+				said.WriteString("\n")
+			}
+			said.WriteString(b.Text)
+		case b.Type == "resource_link":
+			said.WriteString(" " + localName(b.URI) + " ")
+		case b.Type == "resource" && b.Resource.Blob == "":
+			name := localName(b.Resource.URI)
+			said.WriteString(" " + name + " ")
+			fmt.Fprintf(&attached, "\n\n<file name=%q>\n%s\n</file>", name, b.Resource.Text)
+		case b.Type == "image", b.Type == "resource":
+			picture, err := readImage(b.Data + b.Resource.Blob)
+			if err != nil {
+				return nil, invalid("block %d of the prompt cannot be attached: %v", i+1, err)
+			}
+			pictures = append(pictures, picture)
+		default:
+			return nil, invalid("a prompt can hold text, images and resources, but not %q", b.Type)
+		}
+	}
+	text := said.String() + attached.String()
+	if strings.TrimSpace(text) != "" {
+		return append(llm.Text(text), pictures...), nil
+	}
+	if len(pictures) == 0 {
+		return nil, invalid("the prompt is empty")
+	}
+	return pictures, nil
+}
+
+func readImage(encoded string) (llm.Block, error) {
+	data, err := base64.StdEncoding.DecodeString(encoded)
+	if err != nil {
+		return llm.Block{}, err
+	}
+	image, err := images.Prepare(data)
+	return image.Block, err
+}
+
+// localName turns a file URI into the path that tools take, and keeps a fragment such as #L10.
+func localName(uri string) string {
+	u, err := url.Parse(uri)
+	if err != nil || u.Scheme != "file" {
+		return uri
+	}
+	return strings.TrimSuffix(u.Path+"#"+u.Fragment, "#")
+}
+
+// fenced keeps text exact, since clients render it as Markdown.
+func fenced(code string) string {
+	if code == "" {
+		return ""
+	}
+	longest, run := 2, 0
+	for _, c := range code {
+		if run++; c != '`' {
+			run = 0
+		}
+		longest = max(longest, run)
+	}
+	fence := strings.Repeat("`", longest+1)
+	return fence + "\n" + strings.TrimSuffix(code, "\n") + "\n" + fence
+}
+
+func textBlock(text string) block { return block{Type: "text", Text: text} }
+
+// blocks returns what a client can show of some content. It is never nil.
+func blocks(content llm.Content) []block {
+	shown := []block{}
+	for _, b := range content {
+		switch {
+		case b.Type == llm.BlockText && b.Text != "":
+			shown = append(shown, textBlock(b.Text))
+		case b.Type == llm.BlockImage && b.Data != "":
+			shown = append(shown, block{Type: "image", Data: b.Data, MimeType: b.MimeType})
+		}
+	}
+	return shown
+}

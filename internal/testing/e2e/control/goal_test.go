@@ -1,0 +1,219 @@
+package control_test
+
+import (
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
+	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
+)
+
+func startsRound(r *Request) bool {
+	for i := len(r.Messages) - 1; i >= 0 && r.Messages[i].Role == User; i-- {
+		if strings.Contains(r.Messages[i].Text, "<goal_round>") {
+			return true
+		}
+	}
+	return false
+}
+
+func TestCompleteRunsTheCheckAndThenTheAuditor(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, nil)
+	complete := func() Reply { return update(w, "complete", "evidence", "I made it") }
+	w.Model.SetScript(inTurn(
+		complete, just(Say("more to do")),
+		just(bash("touch done")), complete, just(bash("touch by-auditor")), just(verdict("reject", "no docs")),
+		complete, just(verdict("accept")), just(Say("All done.")),
+	))
+	w.Write("spec.md", "THE SPEC")
+	equal(t, "stdout", w.Expect(0, "-p", "--goal", "build @spec.md", "--check", "echo MISSING; test -e done").Stdout, "All done.\n")
+	requests := w.Model.Requests()
+	harness.Contains(t, requests[0].Text(), "<goal_round>", "1/256", "THE SPEC")
+	harness.Contains(t, allResults(requests[1]), "exit code 1", "MISSING")
+	auditor := requests[4]
+	harness.Contains(t, auditor.Text(), "THE SPEC", "I made it")
+	harness.Lacks(t, auditor.Text()+strings.Join(auditor.ToolNames(), ",")+",", "more to do", "write,", "edit,")
+	harness.Contains(t, allResults(requests[6]), "no docs")
+	equal(t, "the auditor wrote", w.Exists("by-auditor"), false)
+	harness.Contains(t, w.Expect(1, "-c", "-p", "/goal pause").Stderr, "nothing to pause")
+	equal(t, "goal", lastState(w, "pi-dsh/goal").Get("[status,armed,revision,roundsStarted]").Raw, `["complete",false,7,2]`)
+}
+
+func TestBreakingTheCheckAfterCompletionReopensTheGoal(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, nil)
+	complete := func() Reply { return update(w, "complete") }
+	w.Model.SetScript(inTurn(
+		complete, just(verdict("accept")), just(bash("rm done")), just(Say("Tidied up.")),
+		just(bash("touch done")), complete, just(verdict("accept")), just(bash("touch other")), just(Say("Mended.")),
+		just(bash("rm done")), just(Say("Removed, as you asked.")),
+	))
+	w.Write("done", "")
+	exit := w.Expect(0, "-p", "--goal", "finish", "--check", "echo MISSING; test -e done", "go", "remove it")
+	harness.Contains(t, w.Model.Requests()[4].Text(), "active again", "exit code 1:\nMISSING")
+	equal(t, "warnings", strings.Count(exit.Stderr, "active again"), 1)
+	equal(t, "stdout", exit.Stdout, "Removed, as you asked.\n")
+}
+
+func TestAGoalThatWasNeverWorkedOnIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Always(Say("thinking")))
+	harness.Contains(t, w.Expect(2, "-p", "--goal", "finish", "--tools", "read,bash").Stderr, "update_goal")
+	harness.Contains(t, w.Expect(3, "-p", "--goal", "finish", "/budget tokens 900000").Stderr, "paused after 3 rounds")
+	harness.Contains(t, w.Expect(3, "-p", "--goal", "finish", "/new").Stderr, "active after 0 rounds")
+}
+
+func TestOnlyAClearAcceptanceCompletes(t *testing.T) {
+	t.Parallel()
+	for name, tt := range map[string]struct {
+		audit Reply
+		want  string
+	}{
+		"JSON in the text": {Say("Checked.\n```json\n{\"verdict\": \"accept\", \"evidence\": {\"a\": 1}}\n```"), "complete"},
+		"prose":            {Say("**Verdict:** accept"), "complete"},
+		"prose both ways":  {Say("My verdict is accept. No: verdict: reject."), "active"},
+		"no verdict":       {Say("I cannot accept this."), "active"},
+		"a failed auditor": {Fail(400, "broken"), "active"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := harness.New(t, nil)
+			w.Model.SetScript(func(r *Request) Reply {
+				switch {
+				case isAudit(r):
+					return tt.audit
+				case r.N == 1:
+					return update(w, "complete")
+				}
+				return Fail(400, "enough")
+			})
+			live := w.Open(app.Options{Goal: "finish"})
+			live.Type("go")
+			live.Settle()
+			equal(t, "status", lastState(w, "pi-dsh/goal").Get("status").Str, tt.want)
+		})
+	}
+}
+
+func TestRoundsWithoutProgressPauseTheGoal(t *testing.T) {
+	t.Parallel()
+	for name, tt := range map[string]struct {
+		act    func(w *harness.World, round int64) Reply
+		rounds string
+	}{
+		"no call":              {func(*harness.World, int64) Reply { return Say("thinking") }, "3 rounds"},
+		"a failing command":    {func(*harness.World, int64) Reply { return bash("exit 1") }, "3 rounds"},
+		"block fails too":      {func(*harness.World, int64) Reply { return Call("update_goal", args{"action": "block"}) }, "3 rounds"},
+		"a false completion":   {func(w *harness.World, _ int64) Reply { return update(w, "complete") }, "3 rounds"},
+		"two failures in turn": {func(_ *harness.World, round int64) Reply { return bash(fmt.Sprint("exit ", 1+round%2)) }, "4 rounds"},
+		"new failures at 1–3":  {func(_ *harness.World, round int64) Reply { return bash(fmt.Sprint("exit ", min(round, 3))) }, "5 rounds"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := harness.New(t, nil)
+			w.Model.SetScript(func(r *Request) Reply {
+				if startsRound(r) {
+					return tt.act(w, lastState(w, "pi-dsh/goal").Get("roundsStarted").Int())
+				}
+				return Say("It is all done.")
+			})
+			harness.Contains(t, w.Expect(3, "-p", "--goal", "finish", "--check", "false").Stderr, "paused after "+tt.rounds, "no progress")
+		})
+	}
+}
+
+func TestTheCapAndARepeatedBlockerBlock(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Replies(Call("create_goal", args{"objective": "go far", "max_rounds": 1}), Say("set"), bash("true"), Say("step")))
+	harness.Contains(t, w.Expect(3, "-p", "start").Stderr, "blocked after 1 round", "round-limit")
+
+	w = harness.New(t, nil)
+	block := func(blocker string) func() Reply {
+		return func() Reply { return update(w, "block", "blocker", blocker) }
+	}
+	w.Model.SetScript(inTurn(block("a"), block("no key"), block("no key"), block("no key"), just(Say("stuck")), just(Say("hello"))))
+	harness.Contains(t, w.Expect(3, "-p", "--goal", "finish").Stderr, "blocked", "no key")
+	w.Expect(0, "-c", "-p", "an unrelated question")
+}
+
+func TestTheModelCannotEscapeItsGoal(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, nil)
+	create := just(Call("create_goal", args{"objective": "something easy"}))
+	w.Model.SetScript(inTurn(
+		create, just(Say("replaced")),
+		create, func() Reply { return update(w, "edit", "objective", "less") }, func() Reply { return update(w, "pause") },
+		just(Call("update_goal", args{"goal_id": "wrong", "revision": 1, "action": "complete"})), just(Fail(400, "enough")),
+	))
+	w.Expect(1, "-p", "/goal finish --check make test", "go")
+	results := allResults(w.Model.Last())
+	equal(t, "refusals", strings.Count(results, "needs a request from the user"), 3)
+	harness.Contains(t, results, "at revision 1; call again")
+	equal(t, "goal", lastState(w, "pi-dsh/goal").Get("[check,status,armed]").Raw, `["make test","active",false]`)
+
+	w = harness.New(t, Replies(create(), Fail(400, "enough")))
+	w.Expect(1, "-p", "--goal", "finish", "go")
+	equal(t, "the objective given with a prompt", lastState(w, "pi-dsh/goal").Get("objective").Str, "finish")
+}
+
+func TestStoppingARoundPausesAndAKillDoesNot(t *testing.T) {
+	t.Parallel()
+	for signal, want := range map[syscall.Signal]string{syscall.SIGINT: `["paused",false]`, syscall.SIGKILL: `["active",true]`} {
+		w := harness.New(t, Always(Say("…").Stall()))
+		run := w.Start("-p", "--goal", "finish")
+		await(w, 1)
+		run.Signal(signal)
+		run.Wait()
+		equal(t, signal.String(), lastState(w, "pi-dsh/goal").Get("[status,armed]").Raw, want)
+	}
+}
+
+func TestAKillDuringTheAuditLeavesTheGoalActive(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, nil)
+	w.Model.SetScript(inTurn(func() Reply { return update(w, "complete") }, just(Say("…").Stall())))
+	run := w.Start("-p", "--goal", "finish")
+	await(w, 2)
+	run.Kill()
+	equal(t, "status", lastState(w, "pi-dsh/goal").Get("status").Str, "auditing")
+	harness.Contains(t, w.Expect(0, "-c", "-p", "/goal").Stdout, "active, armed")
+}
+
+func TestGoalCommand(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Always(Say("…").Stall()))
+	live := w.Open(app.Options{})
+	harness.Contains(t, live.Type(`/goal check the logs --check "make test"`), "Objective: check the logs\nCheck: make test\n")
+	harness.Contains(t, live.Type(`/goal --check [ "a" = "b" ]`), `Check: [ "a" = "b" ]`)
+	harness.Contains(t, live.Type("/goal tidy up\n--check lint --check=all"), "Objective: tidy up\nCheck: lint --check=all\n")
+	harness.Contains(t, live.Type(`/goal mend it --check=true`), "Objective: mend it\nCheck: true\n")
+	if _, err := live.Session().Say(t.Context(), "/goal stop"); err == nil {
+		t.Error("a guess at a subcommand was taken")
+	}
+	harness.Contains(t, live.Type("/goal"), "mend it")
+	equal(t, "busy", live.Session().Busy(), false)
+	live.Type("/goal resume")
+	await(w, 1)
+	live.Type("/goal Pause")
+	live.Settle()
+	equal(t, "status", live.Status(), "dsh · goal paused r1/256")
+	live.Type("/goal clear")
+	equal(t, "status", live.Reopen().Status(), "dsh")
+}
+
+// The fixture holds one of each entry that the control packs store.
+func TestStoredStateFixture(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Always(Say("ok")))
+	w.Write("old.jsonl", strings.ReplaceAll(w.Read(fixture(t, "state.jsonl")), "WORKSPACE", w.Workspace))
+	live := w.Open(app.Options{Session: app.SessionOptions{Open: "old.jsonl"}})
+	equal(t, "status", live.Status(), "dsh · plan · goal paused r4/9 · 1 todo · 1 notice")
+	harness.Contains(t, live.Type("/dsh"), "make test", "use tabs", "of 900000 tokens", "n2 waiting")
+	live.Prompt("go")
+	harness.Contains(t, w.Model.Last().Text(), "<goal_round_withdrawn>")
+	harness.Lacks(t, w.Model.Last().Text(), "round five")
+}

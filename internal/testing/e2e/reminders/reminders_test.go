@@ -1,0 +1,224 @@
+package reminders_test
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
+	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
+	"github.com/pi-dsh/pi-dsh/schedule"
+)
+
+type args = map[string]any
+
+var weekdays = args{"title": "Build", "prompt": "check the build", "weekly": args{"time": "09:00:00", "time_zone": "Europe/Berlin", "weekdays": []int{5, 4, 3, 2, 1}}}
+
+// remind sets a reminder in a new session and moves it three days into the past, in place of the clock.
+func remind(w *harness.World, flags ...string) schedule.Store {
+	w.T.Helper()
+	w.Model.SetScript(Replies(Call("schedule_create", weekdays), Say("set")))
+	w.Expect(0, append(flags, "-p", "every weekday at 9, check the build")...)
+	stores, err := schedule.Stores(app.ScheduleDir(w.AgentDir))
+	w.Must(err)
+	store := stores[len(stores)-1]
+	_, err = store.Update(func(b *schedule.Book) error {
+		b.Reminders[0].ScheduledAt.Time = time.Now().AddDate(0, 0, -3)
+		return nil
+	})
+	w.Must(err)
+	return store
+}
+
+func outcomes(w *harness.World) string {
+	w.T.Helper()
+	return gjson.Get(w.Expect(0, "schedule", "history", "--json").Stdout, "#.outcome|@ugly").Raw
+}
+
+func want(t *testing.T, got, want any) {
+	t.Helper()
+	if got != want {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestTheHostDoesTheWorkInTheClosedSession(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, nil)
+	w.Env = append(w.Env, "TZ=Asia/Kolkata")
+	remind(w, "--model", "scripted/"+OtherModelID)
+	harness.Contains(t, string(w.Model.Last().Body), "zone is Asia/Kolkata")
+	harness.Contains(t, w.Model.Last().Last().Text, `"kind":"weekly","time":"09:00:00.000"`, `"weekdays":[1,2,3,4,5]`, `"state":"scheduled","deliveryMode":"host"`, "No reminder host")
+	before := w.Model.Last()
+
+	w.Model.SetScript(Replies(Call("bash", args{"command": "touch fixed"}), Say("Fixed the build.")))
+	var hosts []*harness.Process
+	for range 3 {
+		host := w.Command(harness.Binary(t), "schedule", "run", "--once")
+		host.Dir = w.Home
+		hosts = append(hosts, w.Launch(host))
+	}
+	for _, host := range hosts {
+		want(t, host.Wait().Code, 0)
+	}
+	w.Must(w.Model.Last().Extends(before))
+	want(t, w.Model.Last().Model, OtherModelID)
+	want(t, strings.Count(w.Model.Last().Text(), "[SCHEDULE REMINDER BATCH]"), 1)
+	want(t, w.Exists("fixed") && strings.Contains(w.Read(w.Sessions()[0]), "Fixed the build."), true)
+	want(t, outcomes(w), `["completed"]`)
+
+	harness.Contains(t, w.Expect(0, "-c", "-p", "/dsh").Stdout, "dsh · 1 reminder", "Build", "IST")
+	id := gjson.Get(w.Expect(0, "schedule", "list", "--json").Stdout, "0.id").Str
+	harness.Contains(t, w.Expect(0, "-c", "-p", "/schedule show "+id).Stdout, "check the build", "completed")
+	w.Expect(0, "schedule", "delete", id)
+	w.Expect(1, "schedule", "delete", id)
+	harness.Contains(t, w.Expect(0, "schedule", "list").Stdout+w.Expect(0, "schedule", "unit").Stdout, "No reminders", "schedule run", w.AgentDir)
+}
+
+func TestAnOpenSessionIsWokenDespiteQuiet(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Replies(Call("schedule_create", args{"title": "Tea", "prompt": "tea is ready", "after_seconds": 1}), Say("set"), Say("Tea!"), Say("spare")))
+	w.Configure(`{"completionDelivery": "quiet"}`)
+	live := w.Open(app.Options{})
+	live.Prompt("remind me")
+	harness.Eventually(t, "the reminder's run", func() bool { return strings.Contains(w.Expect(0, "schedule", "history").Stdout, "completed") })
+	harness.Contains(t, w.Model.Last().Text()+live.Type("/schedule"), `reminder_prompt_json: "tea is ready"`, "ended")
+	want(t, live.Status(), "dsh")
+}
+
+func TestToolResultsAreJSON(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Replies(
+		Call("schedule_create", args{"title": "t", "prompt": "p", "every_seconds": 5}).Call("schedule_create", args{"title": "t", "prompt": "p", "after": 5}).
+			Call("schedule_update", args{"id": "x", "title": "t"}).Call("schedule_delete", args{"id": "x"}).Call("schedule_list", args{}).Call("schedule_list", args{"clock": true}),
+		Say("ok"),
+	))
+	w.Open(app.Options{}).Prompt("go")
+	for i, part := range []string{`{"code":"frequency_too_high"`, `{"code":"invalid_selector"`, `{"id":"x","updated":false,"code":"schedule_not_found"}`, `{"id":"x","deleted":false,"code":"schedule_not_found"}`, "[]", `{"now":"20`} {
+		harness.Contains(t, w.Model.Last().Results()[i].Text, part)
+	}
+}
+
+func TestTheHostNeverHasWiderRights(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, nil)
+	store := remind(w, "--sandbox", "read-only", "--exclude-tools", "grep")
+	book := w.Read(store.Path)
+	w.Must(os.Remove(store.Path))
+	w.Expect(0, "-c", "-p", "/sandbox danger-full-access")
+	w.Write(store.Path, book)
+
+	w.Model.SetScript(Replies(Call("write", args{"path": "f", "content": "x"}), Say("refused")))
+	w.Expect(0, "schedule", "run", "--once")
+	want(t, w.Exists("f") || w.Model.Last().HasTool("grep"), false)
+	harness.Contains(t, w.Expect(0, "-c", "-p", "/sandbox").Stdout, "danger-full-access")
+}
+
+func TestOneFailingSessionDoesNotStopTheRest(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, nil)
+	damaged := remind(w)
+	w.Write(damaged.Path, "{ not json")
+	w.Model.SetScript(Replies(Call("schedule_create", weekdays), Say("paused")))
+	harness.Contains(t, w.Expect(0, "-c", "-p", "set another").Stderr+w.Model.Last().Last().Text, "paused", `"code":"internal_error"`)
+	remind(w)
+	w.Must(os.Remove(w.Sessions()[1]))
+	remind(w, "--budget-tokens", "1000000")
+	remind(w)
+	w.Model.SetScript(Replies(Say("done"), Fail(400, "no")))
+	harness.Contains(t, w.Expect(1, "schedule", "run", "--once").Stderr, "3 of 4 sessions")
+	harness.Contains(t, outcomes(w), "completed", "failed", "not-started")
+	want(t, w.Read(damaged.Path), "{ not json")
+}
+
+func TestOnlyTheOwnerGetsAReminder(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, nil)
+	remind(w, "--session-id", "main")
+	w.Model.SetScript(Always(Say("ok")))
+	w.Expect(0, "-p", "a second session")
+	w.Expect(0, "--fork", "main", "-p", "a fork")
+	elsewhere := w.Command(harness.Binary(t), "--session-id", "main", "-p", "the same id in another folder")
+	elsewhere.Dir = w.Home
+	w.Launch(elsewhere).Wait()
+	for _, r := range w.Model.Requests() {
+		harness.Lacks(t, r.Text(), "SCHEDULE REMINDER")
+	}
+	w.Expect(0, "--session-id", "main", "-p", "the owner")
+	harness.Contains(t, w.Model.Last().Text(), "SCHEDULE REMINDER")
+}
+
+func TestHostAndUserTakeTurns(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, nil)
+	remind(w)
+	file, err := os.Open(w.Sessions()[0])
+	w.Must(err)
+	w.Must(syscall.Flock(int(file.Fd()), syscall.LOCK_EX))
+	w.Expect(0, "schedule", "run", "--once")
+	want(t, outcomes(w), "[]")
+	w.Must(syscall.Flock(int(file.Fd()), syscall.LOCK_UN))
+	w.Must(file.Close())
+
+	release := make(chan struct{})
+	w.Model.SetScript(Replies(Say("the host's answer").After(release), Say("the user's answer")))
+	host := w.Start("schedule", "run")
+	_, err = w.Model.Wait(t.Context(), 3)
+	w.Must(err)
+	user := w.Start("-c", "-p", "hello")
+	harness.Eventually(t, "the user to be told", func() bool { return strings.Contains(user.Stderr(), "reminder host is running") })
+	close(release)
+	want(t, user.Wait().Stdout, "the user's answer\n")
+	host.Signal(syscall.SIGTERM)
+	want(t, host.Wait().Code, 0)
+}
+
+// Each pair of files is what a kill leaves at one point of a delivery.
+func TestAKillAtEachPointDeliversOnce(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, nil)
+	store := remind(w)
+	session := w.Sessions()[0]
+	due, logged := w.Read(store.Path), len(w.Read(session))
+	_, err := store.Update(func(b *schedule.Book) error { return b.Collect(time.Now()) })
+	w.Must(err)
+	collected := w.Read(store.Path)
+
+	w.Model.SetScript(Always(Say("…").Stall()))
+	host := w.Start("schedule", "run", "--once")
+	_, err = w.Model.Wait(t.Context(), 3)
+	w.Must(err)
+	host.Kill()
+	acknowledged, whole := w.Read(store.Path), []byte(w.Read(session))
+
+	type files struct {
+		book string
+		log  int
+	}
+	points := []files{{due, logged}, {collected, logged}}
+	for line := range bytes.Lines(whole[logged:]) {
+		points = append(points, files{collected, logged + len(line)/2}, files{collected, logged + len(line)})
+		if logged += len(line); bytes.Contains(whole[:logged], []byte("pi-dsh/outbox")) {
+			points = append(points, files{acknowledged, logged})
+		}
+	}
+	w.Model.SetScript(Always(Say("done")))
+	for i, point := range points {
+		w.Write(store.Path, point.book)
+		w.Write(session, string(whole[:point.log]))
+		w.Expect(0, "schedule", "run", "--once")
+		if got := outcomes(w); len(w.Entries("pi-dsh/schedule")) != 1 || got != `["completed"]` && got != `["interrupted"]` {
+			t.Errorf("point %d: %d messages, outcomes %s", i, len(w.Entries("pi-dsh/schedule")), got)
+		}
+	}
+	if leftovers, _ := filepath.Glob(filepath.Join(filepath.Dir(store.Path), ".*")); len(leftovers) > 0 {
+		t.Errorf("left behind: %q", leftovers)
+	}
+}
