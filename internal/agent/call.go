@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
 
@@ -66,22 +66,13 @@ func (c *Call) info() *CallInfo {
 	return info
 }
 
-// Subject picks the argument that tells a person most about a call, on one line.
-func Subject(args json.RawMessage) string {
-	for _, key := range []string{"command", "pattern", "path", "file_path", "url", "query", "description", "title", "subject", "objective", "task", "input", "meta.name", "job_id", "agent_id", "terminal_id", "task_id", "action", "id"} {
-		if value := gjson.GetBytes(args, key).Str; value != "" {
-			return text.Clip(text.OneLine(text.Head(value, 1000)), 200)
-		}
-	}
-	return ""
-}
-
 // Result is what a call gives back.
 type Result struct {
 	Content llm.Content
 	// Value is the structured result that programs get in place of the text.
 	Value any
 	// Details is stored for front ends, as JSON, and never reaches the model.
+	// Use [toolcall.Details], or embed it, for what other tools report too.
 	Details any
 	// Usage is model work that the tool did and has not recorded itself.
 	Usage   *llm.Usage
@@ -94,13 +85,16 @@ type Result struct {
 	Duration time.Duration
 }
 
+// SharedDetails returns the fields of Details that mean the same for every tool.
+func (r *Result) SharedDetails() toolcall.Details { return toolcall.ReadDetails(r.DetailsJSON()) }
+
 // TextResult makes a successful result.
 func TextResult(s string) Result { return Result{Content: llm.Text(s)} }
 
 // DeclinedResult says that what was asked for did not happen. That is no error
 // to the model, yet must not look like success to a person.
 func DeclinedResult(why string) Result {
-	return Result{Content: llm.Text(why), Details: json.RawMessage(`{"declined":true}`)}
+	return Result{Content: llm.Text(why), Details: toolcall.Details{Declined: true}}
 }
 
 // ErrorResult makes a failed result in the one shape that failures have.

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
 
@@ -77,6 +78,7 @@ func (t *Tool) Spec() llm.ToolSpec {
 // NewTool makes a tool whose arguments are the struct In; see [SchemaOf].
 // A string from run is the result's text, and a [Result] is used as it is. Any
 // other value goes to programs, while the model reads its String method, or else its JSON.
+// Its Details method, if it has one, gives the result's details.
 func NewTool[In, Out any](name, description string, effect Effect, run func(context.Context, *Call, In) (Out, error)) *Tool {
 	t := &Tool{Name: name, Description: description, Effect: effect, Schema: SchemaOf[In]()}
 	if out := reflect.TypeFor[Out](); out != reflect.TypeFor[string]() && out != reflect.TypeFor[Result]() {
@@ -91,7 +93,11 @@ func NewTool[In, Out any](name, description string, effect Effect, run func(cont
 		if result, whole := any(out).(Result); whole || err != nil {
 			return result, err
 		}
-		return resultOf(out)
+		result, err := resultOf(out)
+		if detailed, ok := any(out).(interface{ Details() toolcall.Details }); ok {
+			result.Details = detailed.Details()
+		}
+		return result, err
 	}
 	return t
 }

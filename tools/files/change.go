@@ -29,15 +29,13 @@ func (w *workspace) write(ctx context.Context, call *agent.Call, in writeArgs) (
 	if strings.HasSuffix(in.Path, "/") {
 		return agent.Result{}, fmt.Errorf("%s names a folder; give the path of a file, and its folders are made", in.Path)
 	}
-	verb := "Created"
-	details, err := w.change(ctx, call, in.Path, func(old original) (string, error) {
-		if old.info != nil {
-			verb = "Replaced"
-		}
-		return in.Content, nil
-	})
+	details, err := w.change(ctx, call, in.Path, func(original) (string, error) { return in.Content, nil })
 	if err != nil {
 		return agent.Result{}, err
+	}
+	verb := "Replaced"
+	if details != nil && details.Created {
+		verb = "Created"
 	}
 	return agent.Result{Content: llm.Text(fmt.Sprintf("%s %s (%s).", verb, in.Path, text.Count(len(in.Content), "byte"))), Details: details}, nil
 }
@@ -162,5 +160,6 @@ func (w *workspace) change(ctx context.Context, call *agent.Call, name string, t
 		return nil, nil
 	}
 	details := describeChange(name, old.content, content)
+	details.Created = old.info == nil
 	return &details, nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
 )
 
 const (
@@ -18,10 +19,7 @@ const (
 
 // changeDetails is what front ends show of a write or an edit, in Pi's fields.
 type changeDetails struct {
-	Diff             string `json:"diff"`            // a sign, a line number and the text on each line
-	Patch            string `json:"patch,omitempty"` // unified; left out rather than cut
-	FirstChangedLine int    `json:"firstChangedLine,omitempty"`
-
+	toolcall.Details
 	added, removed int
 }
 

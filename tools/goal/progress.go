@@ -29,7 +29,7 @@ func (t *tally) add(call *agent.Call, result *agent.Result) {
 	case strings.HasSuffix(call.Name, "_goal"):
 		// Talking about the goal is not work on it, and a new revision is not a new call.
 		signature = call.Name + gjson.GetBytes(call.Args, "action").Str
-	case !result.IsError && !exitedNonzero(result):
+	case !result.IsError && !result.SharedDetails().CommandFailed():
 		t.progress = true
 		return
 	}
@@ -37,13 +37,6 @@ func (t *tally) add(call *agent.Call, result *agent.Result) {
 		t.failures = map[string]bool{}
 	}
 	t.failures[signature] = true
-}
-
-// exitedNonzero spots a failed command, which is no tool error.
-func exitedNonzero(result *agent.Result) bool {
-	output := strings.TrimSpace(result.Content.Text())
-	last := output[strings.LastIndexByte(output, '\n')+1:]
-	return strings.HasPrefix(last, "[exit code: ") && last != "[exit code: 0]"
 }
 
 // stall counts the latest rounds without progress.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
 	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 	"github.com/pi-dsh/pi-dsh/tools/internal/permit"
@@ -87,6 +88,14 @@ func (r reading) String() string {
 	}
 	status.ExitCode = nil
 	return strings.Join(append(lines, "[status: "+status.Summary()+"]"), "\n")
+}
+
+func (r reading) Details() toolcall.Details {
+	details := toolcall.Details{JobID: r.ID}
+	if r.State == jobs.Completed {
+		details.ExitCode = r.ExitCode
+	}
+	return details
 }
 
 func (p pack) output(ctx context.Context, call *agent.Call, in outputArgs) (reading, error) {

@@ -8,20 +8,14 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/jobs"
 )
 
-// details is what front ends and extensions get beside the text.
-type details struct {
-	ExitCode       *int   `json:"exitCode,omitempty"`
-	TimedOut       bool   `json:"timedOut,omitempty"`
-	JobID          string `json:"jobId,omitempty"`
-	FullOutputPath string `json:"fullOutputPath,omitempty"`
-}
-
 func result(message string, o jobs.Outcome) agent.Result {
-	return agent.Result{Content: llm.Text(message), Value: o, Details: details{o.ExitCode, o.TimedOut, o.JobID, o.File}}
+	details := toolcall.Details{ExitCode: o.ExitCode, TimedOut: o.TimedOut, JobID: o.JobID, FullOutputPath: o.File}
+	return agent.Result{Content: llm.Text(message), Value: o, Details: details}
 }
 
 func started(job jobs.Status, notifyOn string) agent.Result {

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/subagents"
@@ -47,7 +47,7 @@ var done = &session.Fold[doings]{
 			d.Activities = d.Activities.With("said: " + said)
 		}
 		for _, call := range calls {
-			d.Activities = d.Activities.With(call.Name + " " + agent.Subject(call.Arguments))
+			d.Activities = d.Activities.With(call.Name + " " + toolcall.Subject(call.Arguments))
 		}
 		return d, nil
 	},

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 	"github.com/pi-dsh/pi-dsh/terminals"
@@ -132,7 +133,7 @@ func (p *persistent) run(ctx context.Context, call *agent.Call, in persistentArg
 		lines[0] = strings.TrimSuffix(output, "\n") + "\n" + lines[0]
 	}
 	value := ran{output, result.ExitCode}
-	return agent.Result{Content: llm.Text(strings.Join(lines, "\n")), Value: value}, nil
+	return agent.Result{Content: llm.Text(strings.Join(lines, "\n")), Value: value, Details: toolcall.Details{ExitCode: &result.ExitCode}}, nil
 }
 
 // shellFor also says if the shell is not the one that the model expects.

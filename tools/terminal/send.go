@@ -13,6 +13,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
 	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 	"github.com/pi-dsh/pi-dsh/terminals"
@@ -144,6 +145,10 @@ type reading struct {
 
 	denial string
 	notes  []string
+}
+
+func (r reading) Details() toolcall.Details {
+	return toolcall.Details{ExitCode: r.ExitCode, TimedOut: r.TimedOut, JobID: r.JobID}
 }
 
 // readFrom consumes the unread output, unless only the screen is wanted. A

@@ -10,6 +10,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
 
@@ -37,7 +38,7 @@ func toolKind(name string) string {
 }
 
 func describeCall(id, name string, args json.RawMessage) toolCall {
-	call := toolCall{ToolCallID: id, Name: name, Title: strings.TrimSpace(name + " " + agent.Subject(args)), Kind: toolKind(name)}
+	call := toolCall{ToolCallID: id, Name: name, Title: strings.TrimSpace(name + " " + toolcall.Subject(args)), Kind: toolKind(name)}
 	if json.Valid(args) {
 		call.RawInput = args
 	}
@@ -72,11 +73,12 @@ func (f *feed) endCall(call toolCall, content llm.Content, details json.RawMessa
 	if failed {
 		end.Status = "failed"
 	} else if call.Kind == "edit" && len(call.Locations) > 0 {
-		change := edit{path: call.Locations[0].Path, created: strings.HasPrefix(content.Text(), "Created ")}
-		if _, hunks, found := strings.Cut(gjson.GetBytes(details, "patch").Str, "\n@@"); found {
+		shared := toolcall.ReadDetails(details)
+		change := edit{path: call.Locations[0].Path, created: shared.Created}
+		if _, hunks, found := strings.Cut(shared.Patch, "\n@@"); found {
 			change.hunks = "@@" + hunks
 		}
-		end.Locations = []location{{change.path, int(gjson.GetBytes(details, "firstChangedLine").Int())}}
+		end.Locations = []location{{change.path, shared.FirstChangedLine}}
 		if f.host.v2 {
 			end.Content = append(end.Content, change.asPatch())
 		} else {

@@ -8,6 +8,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
 
@@ -26,7 +27,7 @@ func (r *run) describe(s *app.Session, e agent.Event) string {
 	}
 	switch {
 	case e.Type == agent.ToolStart && e.Call.ParentID == "":
-		return "· " + e.Call.Name + " " + brief(agent.Subject(e.Call.Args))
+		return "· " + e.Call.Name + " " + brief(toolcall.Subject(e.Call.Args))
 	case e.Type == agent.ToolEnd && e.Call.ParentID == "" && e.Result.IsError:
 		return "✗ " + e.Call.Name + ": " + brief(e.Result.Content.Text())
 	case e.Type == agent.MessageEnd && e.Message.Role == llm.RoleAssistant && len(e.Message.ToolCalls()) > 0:

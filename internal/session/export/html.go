@@ -18,8 +18,8 @@ import (
 	mdhtml "github.com/yuin/goldmark/v2/renderer/html"
 	mdtext "github.com/yuin/goldmark/v2/text"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/llm/images"
 	"github.com/pi-dsh/pi-dsh/internal/session"
@@ -116,7 +116,7 @@ func (p *page) result(m *llm.Message) {
 	if m.IsError {
 		class = "bad"
 	}
-	p.add(`<details><summary><b class="%s">%s</b> <code>%s</code></summary><pre>`, class, m.ToolName, agent.Subject(args))
+	p.add(`<details><summary><b class="%s">%s</b> <code>%s</code></summary><pre>`, class, m.ToolName, toolcall.Subject(args))
 	for name, value := range gjson.ParseBytes(args).ForEach {
 		p.add("<b>%s</b>: %s\n", name.Str, value.String())
 	}

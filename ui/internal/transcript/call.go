@@ -11,6 +11,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/ui/internal/markdown"
@@ -93,7 +94,7 @@ func gistOf(details json.RawMessage) string {
 }
 
 func (c *call) title(l Look, suffix string) string {
-	title := paint.Join(" ", paint.Bold.On(paint.Label(c.name)), l.Theme.Type.On(paint.Label(agent.Subject(c.args))))
+	title := paint.Join(" ", paint.Bold.On(paint.Label(c.name)), l.Theme.Type.On(paint.Label(toolcall.Subject(c.args))))
 	if suffix == "" {
 		return paint.Fit(title, l.Width-gutter)
 	}
@@ -126,7 +127,7 @@ func (v *View) drawCall(b *block, c *call) []string {
 
 // arguments lists those that the title does not show in full.
 func (c *call) arguments(l Look) (lines []string) {
-	subject, width := agent.Subject(c.args), l.Width-gutter
+	subject, width := toolcall.Subject(c.args), l.Width-gutter
 	for name, value := range gjson.ParseBytes(c.args).ForEach {
 		shown := strings.TrimRight(paint.Clean(value.String()), "\n")
 		if shown == subject && paint.Width(c.name+" "+subject) < width {
