@@ -18,24 +18,24 @@ linters:
         llm:
           files: ["**/internal/llm/**", "!$test"]
           list-mode: lax
-          allow: [github.com/pi-dsh/pi-dsh/config, github.com/pi-dsh/pi-dsh/internal/llm, github.com/pi-dsh/pi-dsh/internal/leaf]
+          allow: [github.com/pi-dsh/pi-dsh/config, github.com/pi-dsh/pi-dsh/internal/llm, github.com/pi-dsh/pi-dsh/internal/leaf, github.com/pi-dsh/pi-dsh/internal/api]
           deny: &upward
             - {pkg: github.com/pi-dsh/pi-dsh, desc: imports run one way; see docs/architecture.md}
         session:
           files: ["**/internal/session/*.go", "!$test"]
           list-mode: lax
-          allow: [github.com/pi-dsh/pi-dsh/config, github.com/pi-dsh/pi-dsh/internal/llm, github.com/pi-dsh/pi-dsh/internal/leaf]
+          allow: [github.com/pi-dsh/pi-dsh/config, github.com/pi-dsh/pi-dsh/internal/llm, github.com/pi-dsh/pi-dsh/internal/leaf, github.com/pi-dsh/pi-dsh/internal/api]
           deny: *upward
         agent:
           files: ["**/internal/agent/**", "!$test"]
           list-mode: lax
-          allow: [github.com/pi-dsh/pi-dsh/config, github.com/pi-dsh/pi-dsh/internal/llm, github.com/pi-dsh/pi-dsh/internal/session, github.com/pi-dsh/pi-dsh/internal/leaf]
+          allow: [github.com/pi-dsh/pi-dsh/config, github.com/pi-dsh/pi-dsh/internal/llm, github.com/pi-dsh/pi-dsh/internal/session, github.com/pi-dsh/pi-dsh/internal/leaf, github.com/pi-dsh/pi-dsh/internal/api]
           deny: *upward
         engines:
           files: ["${base-path}/jobs/**", "${base-path}/terminals/**", "${base-path}/subagents/**", "${base-path}/schedule/**", "${base-path}/sandbox/**", "!$test"]
           deny:
             - {pkg: github.com/pi-dsh/pi-dsh/internal/agent, desc: engines know nothing of tools}
-            - {pkg: github.com/pi-dsh/pi-dsh/internal/app, desc: engines know nothing of the roster}
+            - {pkg: github.com/pi-dsh/pi-dsh/internal/roster, desc: engines know nothing of the roster}
             - {pkg: github.com/pi-dsh/pi-dsh/tools, desc: engines know nothing of tools}
             - {pkg: github.com/pi-dsh/pi-dsh/ui, desc: engines know nothing of screens}
         packs:
@@ -44,10 +44,10 @@ linters:
           allow: [github.com/pi-dsh/pi-dsh/tools/internal]
           deny:
             - {pkg: github.com/pi-dsh/pi-dsh/tools, desc: packs never import each other; app passes in what two share}
-            - {pkg: github.com/pi-dsh/pi-dsh/internal/app, desc: app builds packs}
+            - {pkg: github.com/pi-dsh/pi-dsh/internal/roster, desc: app builds packs}
             - {pkg: github.com/pi-dsh/pi-dsh/ui, desc: packs show widgets as data}
         app:
-          files: ["**/internal/app/**", "!$test"]
+          files: ["**/internal/roster/**", "!$test"]
           deny:
             - {pkg: github.com/pi-dsh/pi-dsh/ui, desc: front ends hold the app}
             - {pkg: github.com/pi-dsh/pi-dsh/internal/frontend/headless, desc: front ends hold the app}

@@ -15,7 +15,7 @@ import (
 	"github.com/charmbracelet/x/term"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/ui/internal/editor"
 	"github.com/pi-dsh/pi-dsh/ui/internal/keys"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
@@ -32,8 +32,8 @@ type model struct {
 	// failure is why the program could not go on.
 	failure error
 
-	app        *app.App     // nil until it has opened
-	session    *app.Session // nil until the app has started it
+	app        *roster.App     // nil until it has opened
+	session    *roster.Session // nil until the app has started it
 	transcript *transcript.View
 	// early is what the user asked for before the first session had started; nil afterwards.
 	early []func()
@@ -104,11 +104,11 @@ func (m *model) loadSetUp() {
 
 func (m *model) historyPath() string { return filepath.Join(m.app.StateDir(), "history.jsonl") }
 
-func (m *model) start(opened *app.App) {
+func (m *model) start(opened *roster.App) {
 	m.app = opened
 	m.loadSetUp()
 	m.Go(func(ctx context.Context) func() {
-		err := opened.Start(ctx, app.FrontEnd{Asker: m, Surface: surface{m}, Adopt: m.adopt, Quit: m.quit})
+		err := opened.Start(ctx, roster.FrontEnd{Asker: m, Surface: surface{m}, Adopt: m.adopt, Quit: m.quit})
 		prompts, historyErr := editor.ReadPrompts(m.historyPath())
 		return func() {
 			if m.failure = err; err != nil {
@@ -153,7 +153,7 @@ func (m *model) whenStarted(act func()) {
 }
 
 // adopt is called off the loop, before a session starts.
-func (m *model) adopt(s *app.Session) {
+func (m *model) adopt(s *roster.Session) {
 	first := readStatus(s)
 	view := transcript.New(s.Log(), m.greeting)
 	m.Post(func() {

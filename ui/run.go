@@ -15,15 +15,16 @@ import (
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/colorprofile"
 
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
 )
 
 // Options say what the interface starts with.
 type Options struct {
 	// App is what to open. Run sets its Mode and AskTrust.
-	App app.Options
+	App roster.Options
 	// Messages are sent at once, each after the reply to the one before.
 	Messages []llm.Content
 	// PickSession starts with the list of saved sessions.
@@ -48,13 +49,13 @@ func Run(ctx context.Context, opts Options) error {
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGTSTP)
 	defer signal.Stop(signals)
 
-	opts.App.Mode, opts.App.AskTrust = app.ModeTUI, m
-	var opened *app.App
+	opts.App.Mode, opts.App.AskTrust = roster.ModeTUI, m
+	var opened *roster.App
 	var openErr error
 	done := make(chan struct{})
 	m.Go(func(ctx context.Context) func() {
 		defer close(done)
-		if opened, openErr = app.Open(ctx, opts.App); opened == nil {
+		if opened, openErr = roster.Open(ctx, opts.App); opened == nil {
 			m.quit()
 			return nil
 		}
@@ -97,7 +98,7 @@ func (m *model) run(signals <-chan os.Signal, end context.CancelCauseFunc) error
 					m.stopRequested()
 				// While another program has the terminal, the keyboard's signals are meant for it.
 				case !m.away.Load() || got == syscall.SIGTERM || got == syscall.SIGHUP:
-					end(app.ErrInterrupted)
+					end(api.ErrInterrupted)
 				}
 			case <-ctx.Done():
 				program.Send(tea.QuitMsg{})

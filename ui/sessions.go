@@ -43,7 +43,7 @@ func (m *model) clone(string) {
 // resume opens a session by its path or the start of its id.
 func (m *model) resume(reference string) {
 	m.perform("Opening the session", func(ctx context.Context) (func(), error) {
-		path, _, err := m.app.Shelf().Find(reference)
+		path, _, err := m.app.Saved().Find(reference)
 		if err != nil {
 			return nil, err
 		}
@@ -58,7 +58,7 @@ func (m *model) importSession(file string) {
 	}
 	path := config.ResolvePath(strings.Trim(file, `"'`), m.session.Workspace())
 	m.perform("Importing", func(ctx context.Context) (func(), error) {
-		imported, err := m.app.Shelf().Import(path, "")
+		imported, err := m.app.Saved().Import(path, "")
 		if err != nil {
 			return nil, err
 		}
@@ -91,7 +91,7 @@ func (m *model) pickSession(reference string) {
 			picker.Title = "Sessions in all folders"
 		}
 		m.Go(func(context.Context) func() {
-			found := m.app.Shelf().Summaries(everywhere)
+			found := m.app.Saved().Summaries(everywhere)
 			return func() {
 				if everywhere == list.everywhere {
 					list.found, picker.Empty = found, "No saved sessions"

@@ -8,9 +8,9 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/project/resources"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/ui/internal/dashboard"
 	"github.com/pi-dsh/pi-dsh/ui/internal/keys"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
@@ -30,7 +30,7 @@ type status struct {
 	resources            *resources.Set
 }
 
-func readStatus(s *app.Session) status {
+func readStatus(s *roster.Session) status {
 	return status{
 		widgets: s.Widgets(), showWidgets: s.Config().UIWidgets, queue: s.Queued(), busy: s.Busy(), model: s.Model(), thinking: s.Thinking(),
 		folder: tilde(s.Workspace()), branch: gitBranch(s.Workspace()), name: s.Log().Name(), resources: s.Project().Resources(),

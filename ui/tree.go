@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/ui/internal/dialog"
 	"github.com/pi-dsh/pi-dsh/ui/internal/keys"
@@ -167,7 +167,7 @@ func (m *model) pickFromTree(string) {
 // goTo asks what the model should know of the branch that is left, and moves.
 func (m *model) goTo(target *session.Entry) {
 	s := m.session
-	move := func(n app.Navigation) {
+	move := func(n roster.Navigation) {
 		n.Target = target
 		m.perform("Moving", func(ctx context.Context) (func(), error) {
 			return func() { m.editor.Prepend(draftOf(llm.Text(n.EditorText))) }, s.Navigate(ctx, &n)
@@ -178,17 +178,17 @@ func (m *model) goTo(target *session.Entry) {
 		last = last.Parent
 	}
 	if last == target || s.Project().Settings.BranchSummary.SkipPrompt {
-		move(app.Navigation{})
+		move(roster.Navigation{})
 		return
 	}
 	const plain, summarised, guided = "No summary", "Summarise it for the model", "Summarise it with instructions…"
 	dialog.Ask(m.Screen, agent.Question{Kind: agent.Select, Title: "Keep a summary of the branch that you leave?", Options: []string{plain, summarised, guided}}, func(answer string) {
 		if answer != guided {
-			move(app.Navigation{Summarise: answer == summarised})
+			move(roster.Navigation{Summarise: answer == summarised})
 			return
 		}
 		dialog.Ask(m.Screen, agent.Question{Kind: agent.Edit, Title: "What should the summary keep?"}, func(instructions string) {
-			move(app.Navigation{Summarise: true, Instructions: instructions})
+			move(roster.Navigation{Summarise: true, Instructions: instructions})
 		})
 	})
 }

@@ -13,10 +13,11 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/cli"
 	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/frontend/headless"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/session/export"
+	"github.com/pi-dsh/pi-dsh/internal/session/saved"
 	"github.com/pi-dsh/pi-dsh/ui"
 )
 
@@ -80,9 +81,9 @@ func runAgent(ctx context.Context, in *invocation, args []string) error {
 	case interactive:
 		return runTUI(ctx, ui.Options{App: line.Options, Messages: prompts, PickSession: line.Resume})
 	case line.JSON:
-		line.Options.Mode = app.ModeJSON
+		line.Options.Mode = roster.ModeJSON
 	default:
-		line.Options.Mode = app.ModePrint
+		line.Options.Mode = roster.ModePrint
 	}
 	return headless.Run(ctx, line.Options, prompts, streams)
 }
@@ -96,8 +97,8 @@ func runTUI(ctx context.Context, opts ui.Options) error {
 // listModels opens a session that is never started, because extensions may add providers.
 func listModels(ctx context.Context, in *invocation, line *cli.Line) error {
 	opts := line.Options
-	opts.Mode, opts.Session = app.ModePrint, app.SessionOptions{InMemory: true}
-	opened, err := app.Open(ctx, opts)
+	opts.Mode, opts.Session = roster.ModePrint, roster.SessionOptions{InMemory: true}
+	opened, err := roster.Open(ctx, opts)
 	if err != nil {
 		return err
 	}
@@ -109,7 +110,7 @@ func exportSession(in *invocation, line *cli.Line) error {
 	if len(line.Messages) > 1 {
 		return usagef("--export takes a session and at most one file to write")
 	}
-	log, err := app.Shelf{AgentDir: in.agentDir, Workspace: in.workspace, Dir: line.Options.Session.Dir}.Read(line.Export)
+	log, err := saved.Store{AgentDir: in.agentDir, Workspace: in.workspace, Override: line.Options.Session.Dir}.Read(line.Export)
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/cli"
 	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/completion"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 )
 
@@ -21,7 +21,7 @@ type command struct {
 	verbs, usage string
 	// agent marks a command that takes the usual flags. Any other starts with parseFlags.
 	agent bool
-	// run gets the arguments after the name. An [app.UsageError] exits 2.
+	// run gets the arguments after the name. An [api.UsageError] exits 2.
 	run func(ctx context.Context, in *invocation, args []string) error
 }
 
@@ -72,7 +72,7 @@ func refuse(what, instead string) func(context.Context, *invocation, []string) e
 }
 
 func usagef(format string, args ...any) error {
-	return app.UsageError{Err: fmt.Errorf(format, args...)}
+	return api.UsageError{Err: fmt.Errorf(format, args...)}
 }
 
 func writeHelp(w io.Writer) error {

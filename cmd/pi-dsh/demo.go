@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/demo"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/ui"
 )
 
@@ -29,7 +29,7 @@ func runDemo(ctx context.Context, in *invocation, args []string) error {
 	if fast {
 		pace = 0
 	}
-	return demo.Run(pace, func(opts app.Options) error {
+	return demo.Run(pace, func(opts roster.Options) error {
 		opts.Version = buildVersion()
 		return runTUI(ctx, ui.Options{App: opts})
 	})

@@ -9,13 +9,13 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/doctor"
-	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 )
 
 func runDoctor(ctx context.Context, in *invocation, args []string) error {
 	const usage = "doctor [--model PATTERN] [--ping] [--json]"
-	opts := app.Options{Workspace: in.workspace, AgentDir: in.agentDir, Version: buildVersion()}
+	opts := roster.Options{Workspace: in.workspace, AgentDir: in.agentDir, Version: buildVersion()}
 	var ping, asJSON bool
 	args, err := in.parseFlags(usage, args, func(flags *pflag.FlagSet) {
 		flags.StringVar(&opts.Model.Model, "model", "", "check this model, not the default one")

@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/jobs"
 )
 
@@ -30,7 +30,7 @@ func runJobs(_ context.Context, in *invocation, args []string) error {
 	if err != nil {
 		return err
 	}
-	left := jobs.Leftovers(app.JobsDir(in.agentDir))
+	left := jobs.Leftovers(roster.JobsDir(in.agentDir))
 	listing := !all && (len(args) == 0 || slices.Equal(args, []string{"list"}))
 	killing := !asJSON && len(args) > 0 && args[0] == "kill"
 	switch {

@@ -20,8 +20,10 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/cli"
 	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/host"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/project"
 )
 
 // version is set by a release's build; other builds take the module's.
@@ -41,7 +43,7 @@ func main() {
 	if err != nil {
 		report(os.Stderr, err)
 	}
-	os.Exit(app.ExitCode(err))
+	os.Exit(host.ExitCode(err))
 }
 
 func start(ctx context.Context, args []string) error {
@@ -86,7 +88,7 @@ func interruptible() context.Context {
 		for s := range signals {
 			// A closing terminal sends its hangup twice.
 			if s != syscall.SIGHUP {
-				os.Exit(app.ExitInterrupted)
+				os.Exit(api.ExitInterrupted)
 			}
 		}
 	}()
@@ -95,10 +97,10 @@ func interruptible() context.Context {
 
 func report(w io.Writer, err error) {
 	message := err.Error()
-	if unknown := (app.UnknownFlagError{}); errors.As(err, &unknown) {
+	if unknown := (project.UnknownFlagError{}); errors.As(err, &unknown) {
 		message = fmt.Sprintf("%v; the nearest is --%s, and pi-dsh --help lists them all", unknown, cli.NearestFlag(unknown.Name))
 	} else if errors.Is(err, context.Canceled) {
-		message = app.ErrInterrupted.Error()
+		message = api.ErrInterrupted.Error()
 	}
 	fmt.Fprintln(w, "pi-dsh:", text.Inert(message))
 }

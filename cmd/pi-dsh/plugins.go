@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 )
 
 const pluginsUsage = "plugins list [--preset NAME] [--json] | plugins set PACK (enabled | disabled | KEY=VALUE)... [--json]"
@@ -30,8 +30,8 @@ func runPlugins(_ context.Context, in *invocation, args []string) error {
 	case len(args) < 3 || args[0] != "set":
 		return usagef("use pi-dsh %s", pluginsUsage)
 	}
-	var saved *app.Overrides
-	if err := app.ChangeOverrides(in.agentDir, func(o *app.Overrides) error {
+	var saved *roster.Overrides
+	if err := roster.ChangeOverrides(in.agentDir, func(o *roster.Overrides) error {
 		saved = o
 		for _, change := range args[2:] {
 			if err := setPlugin(o, args[1], change); err != nil {
@@ -49,7 +49,7 @@ func runPlugins(_ context.Context, in *invocation, args []string) error {
 	return err
 }
 
-func setPlugin(o *app.Overrides, pack, change string) error {
+func setPlugin(o *roster.Overrides, pack, change string) error {
 	key, value, assigns := strings.Cut(change, "=")
 	switch {
 	case assigns && (value == "" || json.Valid([]byte(value))):
@@ -68,7 +68,7 @@ func listPlugins(in *invocation, preset string, asJSON bool) error {
 	if in.warn(warnings...); err != nil {
 		return err
 	}
-	overrides, err := app.LoadOverrides(in.agentDir)
+	overrides, err := roster.LoadOverrides(in.agentDir)
 	if err != nil {
 		return err
 	}

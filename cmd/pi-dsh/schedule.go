@@ -12,8 +12,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/host"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/schedule"
 	schedulepack "github.com/pi-dsh/pi-dsh/tools/schedule"
 )
@@ -46,10 +47,10 @@ func runSchedule(ctx context.Context, in *invocation, args []string) error {
 }
 
 func hostReminders(ctx context.Context, in *invocation, once bool) error {
-	host := schedule.Host{
-		Dir: app.ScheduleDir(in.agentDir),
+	runner := schedule.Host{
+		Dir: roster.ScheduleDir(in.agentDir),
 		Resume: func(ctx context.Context, book *schedule.Book) error {
-			return app.RunReminders(ctx, in.agentDir, buildVersion(), book)
+			return host.RunReminders(ctx, in.agentDir, buildVersion(), book)
 		},
 		Report: func(owner schedule.Owner, err error) {
 			line := time.Now().Format(time.DateTime) + " "
@@ -64,15 +65,15 @@ func hostReminders(ctx context.Context, in *invocation, once bool) error {
 		},
 	}
 	if once {
-		return host.Once(ctx)
+		return runner.Once(ctx)
 	}
-	fmt.Fprintf(in.stderr, "Watching the reminders in %s; Ctrl-C stops.\n", text.Inert(host.Dir))
-	return host.Run(ctx)
+	fmt.Fprintf(in.stderr, "Watching the reminders in %s; Ctrl-C stops.\n", text.Inert(runner.Dir))
+	return runner.Run(ctx)
 }
 
 // eachBook visits every store that can be read, and warns of the others.
 func eachBook(in *invocation, visit func(schedule.Store, *schedule.Book)) error {
-	stores, err := schedule.Stores(app.ScheduleDir(in.agentDir))
+	stores, err := schedule.Stores(roster.ScheduleDir(in.agentDir))
 	for _, store := range stores {
 		if book, err := store.Read(); err != nil {
 			in.warn(err.Error())
@@ -85,7 +86,7 @@ func eachBook(in *invocation, visit func(schedule.Store, *schedule.Book)) error 
 
 func listReminders(in *invocation, asJSON bool) error {
 	if !asJSON {
-		listing, err := schedulepack.ListingOfAll(app.ScheduleDir(in.agentDir), schedule.UserZone())
+		listing, err := schedulepack.ListingOfAll(roster.ScheduleDir(in.agentDir), schedule.UserZone())
 		if err == nil {
 			_, err = fmt.Fprintln(in.stdout, text.Inert(listing))
 		}

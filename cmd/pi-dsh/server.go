@@ -6,11 +6,11 @@ import (
 
 	"github.com/charmbracelet/x/term"
 
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 )
 
 // parseServer reads the usual flags for a subcommand whose work comes from a client on stdin.
-func (in *invocation) parseServer(name, help string, args []string) (app.Options, error) {
+func (in *invocation) parseServer(name, help string, args []string) (roster.Options, error) {
 	line, err := in.parse(args)
 	switch {
 	case err != nil:
@@ -25,7 +25,7 @@ func (in *invocation) parseServer(name, help string, args []string) (app.Options
 	default:
 		return line.Options, nil
 	}
-	return app.Options{}, err
+	return roster.Options{}, err
 }
 
 // awaitClient tells somebody who has started a server by hand why nothing happens.

@@ -16,30 +16,30 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/internal/session/claudelog"
 	"github.com/pi-dsh/pi-dsh/internal/session/export"
+	"github.com/pi-dsh/pi-dsh/internal/session/saved"
 )
 
 const sessionsUsage = "sessions list [--all] | show SESSION | export SESSION [FILE] [--format pi|claude|html] | import FILE, each with [--json]"
 
 type sessionsCommand struct {
 	*invocation
-	shelf       app.Shelf
+	store       saved.Store
 	format      string
 	all, asJSON bool
 }
 
 func runSessions(_ context.Context, in *invocation, args []string) error {
-	c := sessionsCommand{invocation: in, shelf: app.Shelf{AgentDir: in.agentDir, Workspace: in.workspace}}
+	c := sessionsCommand{invocation: in, store: saved.Store{AgentDir: in.agentDir, Workspace: in.workspace}}
 	args, err := in.parseFlags(sessionsUsage, args, func(flags *pflag.FlagSet) {
 		flags.BoolVar(&c.asJSON, "json", false, "print JSON")
 		flags.BoolVar(&c.all, "all", false, "list the sessions of every folder")
 		flags.StringVar(&c.format, "format", "", "what export writes: pi, claude or html")
-		flags.StringVar(&c.shelf.Dir, "session-dir", "", "keep and look for sessions here")
+		flags.StringVar(&c.store.Override, "session-dir", "", "keep and look for sessions here")
 	})
 	switch {
 	case err != nil:
@@ -57,7 +57,7 @@ func runSessions(_ context.Context, in *invocation, args []string) error {
 }
 
 func (c sessionsCommand) reading(reference string, use func(*session.Log) error) error {
-	log, err := c.shelf.Read(reference)
+	log, err := c.store.Read(reference)
 	if err != nil {
 		return err
 	}
@@ -80,7 +80,7 @@ type listedSession struct {
 
 func (c sessionsCommand) list() error {
 	listed := []listedSession{}
-	for _, s := range c.shelf.Summaries(c.all) {
+	for _, s := range c.store.Summaries(c.all) {
 		listed = append(listed, listedSession{s.ID, s.Path, s.Cwd, s.Name, s.FirstMessage, s.Messages, s.Timestamp, s.Modified.UTC()})
 	}
 	if c.asJSON {
@@ -204,7 +204,7 @@ func (c sessionsCommand) export(log *session.Log, file string) error {
 }
 
 func (c sessionsCommand) importFile(reference string) error {
-	imported, err := c.shelf.Import(cmp.Or(claudelog.Find(reference), config.ResolvePath(reference, c.workspace)), "")
+	imported, err := c.store.Import(cmp.Or(claudelog.Find(reference), config.ResolvePath(reference, c.workspace)), "")
 	if errors.Is(err, os.ErrNotExist) {
 		return usagef("%s is neither a file nor the whole id of one of Claude Code's sessions", reference)
 	}

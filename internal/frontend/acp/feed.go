@@ -9,8 +9,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
@@ -27,7 +27,7 @@ type feed struct {
 	host *hosted
 
 	mu      sync.Mutex // guards the fields below, and keeps updates in order
-	session *app.Session
+	session *roster.Session
 	muted   bool
 	// last is the newest entry that holds a message.
 	last *session.Entry
@@ -46,7 +46,7 @@ type feed struct {
 	questions int
 }
 
-func (f *feed) follow(s *app.Session) {
+func (f *feed) follow(s *roster.Session) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.session, f.last, f.calls = s, lastMessage(s.Log().Leaf()), map[string]toolCall{}

@@ -8,15 +8,16 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/jsonrpc"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/session/claudelog"
+	"github.com/pi-dsh/pi-dsh/internal/session/saved"
 )
 
 // opening is a request for a session, new or saved.
 type opening struct {
 	id     string
-	opts   app.Options
+	opts   roster.Options
 	saved  bool
 	replay bool
 }
@@ -118,7 +119,7 @@ func (srv *server) start(ctx context.Context, s *hosted, o opening) (err error) 
 }
 
 // findSaved imports a session of Claude Code's when it is first asked for, and leaves the record as it is.
-func findSaved(shelf app.Shelf, id string) (string, error) {
+func findSaved(shelf saved.Store, id string) (string, error) {
 	if file, found := shelf.Exact(id); found {
 		header, err := file.Header()
 		if err == nil && header.Cwd != "" && realPath(header.Cwd) != shelf.Workspace {
@@ -139,8 +140,8 @@ func otherFolder(id, cwd string) error {
 }
 
 // start builds the session's app. Its listener stays held until [hosted.publish].
-func (s *hosted) start(ctx context.Context, opts app.Options) error {
-	opened, err := app.Open(ctx, opts)
+func (s *hosted) start(ctx context.Context, opts roster.Options) error {
+	opened, err := roster.Open(ctx, opts)
 	if err != nil {
 		return err
 	}
@@ -149,10 +150,10 @@ func (s *hosted) start(ctx context.Context, opts app.Options) error {
 	s.starting.Store(true)
 	defer s.starting.Store(false)
 	first := opened.Session().ID() // under --no-session, that of a copy
-	return opened.Start(ctx, app.FrontEnd{Asker: s, Adopt: func(next *app.Session) { s.adopt(next, first) }})
+	return opened.Start(ctx, roster.FrontEnd{Asker: s, Adopt: func(next *roster.Session) { s.adopt(next, first) }})
 }
 
-func (s *hosted) adopt(next *app.Session, first string) {
+func (s *hosted) adopt(next *roster.Session, first string) {
 	if next.ID() != first {
 		next.Warn("an extension moved on to session %s; resume that one to come back here", next.ID())
 	}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/jsonrpc"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 )
 
@@ -27,7 +27,7 @@ var errPending = jsonrpc.Errorf(jsonrpc.CodeInvalidRequest, "a prompt or another
 // settings are the options' present values.
 type settings struct{ model, thinking, sandbox, preset string }
 
-func settingsOf(s *app.Session) settings {
+func settingsOf(s *roster.Session) settings {
 	now := settings{thinking: string(s.Thinking()), sandbox: string(s.Sandbox.Mode()), preset: s.Project().Preset.Name}
 	if model := s.Model(); model != nil {
 		now.model, now.thinking = model.Route(), string(model.ClampThinking(s.Thinking()))
@@ -35,7 +35,7 @@ func settingsOf(s *app.Session) settings {
 	return now
 }
 
-func (c *client) configOptions(s *app.Session) []configOption {
+func (c *client) configOptions(s *roster.Session) []configOption {
 	var options []configOption
 	add := func(id, name, category, current string, values []optionValue) {
 		option := configOption{ID: id, Name: name, Category: category, Type: "select", CurrentValue: current, Options: values}
@@ -51,7 +51,7 @@ func (c *client) configOptions(s *app.Session) []configOption {
 	for _, m := range s.App.Catalog.Available() {
 		models = append(models, optionValue{m.Route(), cmp.Or(m.Name, m.ID), m.Route()})
 	}
-	for _, p := range app.Presets() {
+	for _, p := range roster.Presets() {
 		presets = append(presets, optionValue{p.Name, p.Name, p.Description})
 	}
 	now := settingsOf(s)
@@ -144,7 +144,7 @@ func (s *hosted) apply(ctx context.Context, id, value string) error {
 }
 
 // chooseSandbox goes to the pack itself, as an extension may have a command of the same name.
-func chooseSandbox(ctx context.Context, s *app.Session, mode string) error {
+func chooseSandbox(ctx context.Context, s *roster.Session, mode string) error {
 	for _, p := range s.Packs() {
 		if p.Name == "sandbox" && len(p.Commands) > 0 {
 			_, err := p.Commands[0].Run(ctx, mode)
@@ -154,7 +154,7 @@ func chooseSandbox(ctx context.Context, s *app.Session, mode string) error {
 	return invalid("this session's sandbox cannot be changed")
 }
 
-func switchModel(ctx context.Context, s *app.Session, route string) error {
+func switchModel(ctx context.Context, s *roster.Session, route string) error {
 	available := s.App.Catalog.Available()
 	i := slices.IndexFunc(available, func(m *config.Model) bool { return m.Route() == route })
 	if i < 0 {

@@ -1,5 +1,5 @@
 // Package acp serves the Agent Client Protocol, versions 1 and 2, so that an
-// editor can host pi-dsh. Each of its sessions is an [app.App] of its own.
+// editor can host pi-dsh. Each of its sessions is an [roster.App] of its own.
 package acp
 
 import (
@@ -16,8 +16,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/jsonrpc"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
+	"github.com/pi-dsh/pi-dsh/internal/session/saved"
 )
 
 // The error codes that ACP adds to JSON-RPC's.
@@ -40,7 +41,7 @@ type client struct {
 
 type server struct {
 	life context.Context
-	opts app.Options
+	opts roster.Options
 	// client is set by initialize, which no later message overtakes.
 	client *client
 
@@ -50,8 +51,8 @@ type server struct {
 
 // Serve answers one client until its input or ctx ends, and then closes every session.
 // opts are the flags that all sessions share; the client gives each its folder.
-func Serve(ctx context.Context, opts app.Options, in io.Reader, out io.Writer) error {
-	opts.Mode, opts.Waiting = app.ModeRPC, nil
+func Serve(ctx context.Context, opts roster.Options, in io.Reader, out io.Writer) error {
+	opts.Mode, opts.Waiting = roster.ModeRPC, nil
 	srv := &server{life: ctx, opts: opts, sessions: map[string]*hosted{}}
 	err := jsonrpc.New(ctx, in, out, jsonrpc.Options{Handler: srv.handle, CancelMethod: "$/cancel_request"}).Wait()
 
@@ -194,8 +195,8 @@ func (srv *server) list(req *jsonrpc.Request) (any, error) {
 	return result, nil
 }
 
-func (srv *server) shelf(workspace string) app.Shelf {
-	return app.Shelf{AgentDir: srv.opts.AgentDir, Workspace: workspace, Dir: srv.opts.Session.Dir}
+func (srv *server) shelf(workspace string) saved.Store {
+	return saved.Store{AgentDir: srv.opts.AgentDir, Workspace: workspace, Override: srv.opts.Session.Dir}
 }
 
 // realPath is the name that sessions are filed under.

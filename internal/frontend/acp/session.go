@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/jsonrpc"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 )
 
 var errCancelled = jsonrpc.Errorf(jsonrpc.CodeCancelled, "cancelled before it took effect")
@@ -19,7 +19,7 @@ type hosted struct {
 	id     string
 	feed   *feed
 
-	app      atomic.Pointer[app.App]
+	app      atomic.Pointer[roster.App]
 	heard    atomic.Pointer[agent.Subscription]
 	starting atomic.Bool
 	// published is closed, by letHear, once the client may be sent updates.
@@ -58,7 +58,7 @@ func newHosted(srv *server, id string) *hosted {
 }
 
 // session returns the agent, which exists for a request whose turn has come.
-func (s *hosted) session() *app.Session { return s.app.Load().Session() }
+func (s *hosted) session() *roster.Session { return s.app.Load().Session() }
 
 // catchUp returns when the client has been sent every event so far.
 func (s *hosted) catchUp() {

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 )
 
 // snapshot is the state that the client holds, so that only changes are sent.
@@ -75,7 +75,7 @@ func (f *feed) showPlan() {
 }
 
 // todos asks the one pack, since other widgets cost more and this runs at every change.
-func todos(s *app.Session) []planEntry {
+func todos(s *roster.Session) []planEntry {
 	entries := []planEntry{}
 	for _, p := range s.Packs() {
 		if p.Name != "todo" || p.Widgets == nil {
@@ -95,7 +95,7 @@ func todos(s *app.Session) []planEntry {
 	return entries
 }
 
-func (c *client) commands(s *app.Session) []command {
+func (c *client) commands(s *roster.Session) []command {
 	commands := []command{}
 	for _, known := range s.Commands() {
 		listed := command{Name: known.Name, Description: known.Description, Input: commandInput{Hint: known.Usage}}

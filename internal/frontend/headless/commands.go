@@ -9,15 +9,16 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/session/export"
 )
 
 // commands are the terminal interface's own, in the forms that need no dialog.
-type commands struct{ session *app.Session }
+type commands struct{ session *roster.Session }
 
 // commandPack goes last, so that a template of the user's keeps its name.
-func commandPack(s *app.Session) *agent.Pack {
+func commandPack(s *roster.Session) *agent.Pack {
 	c := commands{s}
 	pack := &agent.Pack{Name: "headless", Commands: []agent.Command{
 		{Name: "model", Run: c.model},
@@ -31,7 +32,7 @@ func commandPack(s *app.Session) *agent.Pack {
 	// Sent to the model as text, these would seem to have worked.
 	for name := range strings.FieldsSeq("login logout tree fork import copy trust hotkeys help quit") {
 		pack.Commands = append(pack.Commands, agent.Command{Name: name, Run: func(context.Context, string) (string, error) {
-			return "", app.UsageError{Err: fmt.Errorf("/%s needs the terminal interface; start pi-dsh without -p", name)}
+			return "", api.UsageError{Err: fmt.Errorf("/%s needs the terminal interface; start pi-dsh without -p", name)}
 		}})
 	}
 	return pack
@@ -45,7 +46,7 @@ func (c commands) model(_ context.Context, pattern string) (string, error) {
 	if pattern != "" {
 		choice, err := c.session.App.Catalog.Resolve("", pattern)
 		if err != nil {
-			return "", app.UsageError{Err: err}
+			return "", api.UsageError{Err: err}
 		}
 		return "", c.session.UseModel(choice)
 	}
@@ -61,7 +62,7 @@ func (c commands) thinking(_ context.Context, name string) (string, error) {
 	}
 	level, err := config.ParseThinkingLevel(name)
 	if err != nil {
-		return "", app.UsageError{Err: err}
+		return "", api.UsageError{Err: err}
 	}
 	return "", c.session.SetThinking(c.session.Model().ClampThinking(level))
 }
@@ -74,7 +75,7 @@ func (c commands) export(_ context.Context, typed string) (string, error) {
 
 func (c commands) resume(ctx context.Context, typed string) (string, error) {
 	if typed == "" {
-		return "", app.UsageError{Err: errors.New("/resume needs a session's file here; -c continues the latest session")}
+		return "", api.UsageError{Err: errors.New("/resume needs a session's file here; -c continues the latest session")}
 	}
 	return "", c.session.App.Resume(ctx, c.path(typed))
 }

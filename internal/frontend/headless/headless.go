@@ -10,9 +10,11 @@ import (
 	"sync"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/host"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 )
 
 // Streams are where a run writes. Text for a terminal is made inert, and only a terminal is shown progress.
@@ -23,7 +25,7 @@ type Streams struct {
 
 // run is one invocation. Events arrive on the session's goroutine, and answers on the caller's.
 type run struct {
-	app     *app.App
+	app     *roster.App
 	streams Streams
 	json    bool
 	// stop ends the run early, when its reader has gone.
@@ -41,21 +43,21 @@ type run struct {
 var errNoPrompt = errors.New(`nothing to do: give a message, as in pi-dsh -p "Explain this project", or pipe one in, or set a --goal`)
 
 // Run sends each prompt in turn and waits for the work that it starts. The
-// first failure ends it. [app.ExitCode] turns the error into the exit code.
-func Run(ctx context.Context, opts app.Options, prompts []llm.Content, streams Streams) error {
-	opened, err := app.Open(ctx, opts)
+// first failure ends it. [host.ExitCode] turns the error into the exit code.
+func Run(ctx context.Context, opts roster.Options, prompts []llm.Content, streams Streams) error {
+	opened, err := roster.Open(ctx, opts)
 	if err != nil {
 		return err
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	r := &run{app: opened, streams: streams, json: opts.Mode == app.ModeJSON, stop: stop}
-	err = opened.Start(ctx, app.FrontEnd{Adopt: r.adopt})
+	r := &run{app: opened, streams: streams, json: opts.Mode == roster.ModeJSON, stop: stop}
+	err = opened.Start(ctx, roster.FrontEnd{Adopt: r.adopt})
 	if err == nil {
 		err = r.converse(ctx, prompts)
 	}
 	if ctx.Err() != nil {
-		err = app.ErrInterrupted
+		err = api.ErrInterrupted
 	}
 	left := opened.Session().Work()
 	closeErr := opened.Close()
@@ -69,12 +71,12 @@ func Run(ctx context.Context, opts app.Options, prompts []llm.Content, streams S
 func (r *run) converse(ctx context.Context, prompts []llm.Content) error {
 	hasGoal := r.app.Options.Goal != ""
 	if len(prompts) == 0 && !hasGoal {
-		return app.UsageError{Err: errNoPrompt}
+		return api.UsageError{Err: errNoPrompt}
 	}
 	var outcome agent.Outcome
 	for _, prompt := range prompts {
 		s := r.app.Session()
-		unmet := s.Verdict(outcome)
+		unmet := host.Verdict(s, outcome)
 		sent, err := s.Send(ctx, agent.Input{Content: prompt})
 		if err == nil && r.app.Session() != s {
 			err = unmet // leaving a session does not meet its goal
@@ -91,7 +93,7 @@ func (r *run) converse(ctx context.Context, prompts []llm.Content) error {
 			return err
 		}
 		if outcome.Status != agent.Completed {
-			return r.app.Session().Verdict(outcome)
+			return host.Verdict(r.app.Session(), outcome)
 		}
 	}
 	// No prompt has started the goal: there was none, or only commands.
@@ -108,7 +110,7 @@ func (r *run) converse(ctx context.Context, prompts []llm.Content) error {
 	if outcome.Status == agent.Completed {
 		r.printAnswer()
 	}
-	return r.app.Session().Verdict(outcome)
+	return host.Verdict(r.app.Session(), outcome)
 }
 
 func (r *run) settle(ctx context.Context) (agent.Outcome, error) {
@@ -119,7 +121,7 @@ func (r *run) settle(ctx context.Context) (agent.Outcome, error) {
 	return outcome, err
 }
 
-func (r *run) adopt(s *app.Session) {
+func (r *run) adopt(s *roster.Session) {
 	s.Install(commandPack(s))
 	if r.json {
 		r.writeJSON(s.Log().Header())

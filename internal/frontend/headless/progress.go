@@ -6,14 +6,14 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 )
 
 // describe returns an event's line for stderr, or "". Trouble is always told; progress only to a terminal.
-func (r *run) describe(s *app.Session, e agent.Event) string {
+func (r *run) describe(s *roster.Session, e agent.Event) string {
 	switch e.Type {
 	case agent.Warning:
 		return "warning: " + e.Text

@@ -17,9 +17,9 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 )
 
 // heartbeat spaces the progress reports that keep a client from timing a long call out.
@@ -36,9 +36,9 @@ type Streams struct {
 }
 
 // Serve serves one client until it hangs up or ctx ends.
-func Serve(ctx context.Context, opts app.Options, streams Streams) (err error) {
+func Serve(ctx context.Context, opts roster.Options, streams Streams) (err error) {
 	// A preset in pi-dsh.json is for conversations; some would leave nothing to serve.
-	opts.Mode, opts.Preset = app.ModePrint, "standard"
+	opts.Mode, opts.Preset = roster.ModePrint, "standard"
 	// The client has MCP servers and extensions of its own. The rest drive or watch a
 	// conversation, and this side sees only some of its calls.
 	opts.WithoutPacks = append(opts.WithoutPacks, "mcp", "extensions", "plan", "rules", "goal", "team", "schedule", "title", "prompts", "repeat-guard")
@@ -46,7 +46,7 @@ func Serve(ctx context.Context, opts app.Options, streams Streams) (err error) {
 		// Among the user's own, it would be the session that -c continues.
 		opts.Session.Dir = filepath.Join(config.StateDir(opts.AgentDir), "mcp-sessions")
 	}
-	opened, err := app.Open(ctx, opts)
+	opened, err := roster.Open(ctx, opts)
 	if err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func Serve(ctx context.Context, opts app.Options, streams Streams) (err error) {
 			fmt.Fprintln(streams.Stderr, "warning:", text.Inert(e.Text))
 		}
 	})
-	if err := opened.Start(ctx, app.FrontEnd{}); err != nil {
+	if err := opened.Start(ctx, roster.FrontEnd{}); err != nil {
 		return err
 	}
 	served := sdk.NewServer(&sdk.Implementation{Name: "pi-dsh", Version: opts.Version},
@@ -70,7 +70,7 @@ func Serve(ctx context.Context, opts app.Options, streams Streams) (err error) {
 }
 
 type server struct {
-	session *app.Session
+	session *roster.Session
 	life    context.Context
 }
 

@@ -7,13 +7,13 @@ import (
 	"sync"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 )
 
 // Live is the real roster of packs, running inside the test. The test's end closes it.
 // Its shells have the test's environment, not the world's.
 type Live struct {
-	*app.App
+	*roster.App
 	world *World
 
 	mu     sync.Mutex
@@ -28,13 +28,13 @@ type AskFunc func(context.Context, agent.Question) (agent.Answer, error)
 func (f AskFunc) Ask(ctx context.Context, q agent.Question) (agent.Answer, error) { return f(ctx, q) }
 
 // Open starts a session in the world, with nobody to ask until SetAsker is called on it.
-func (w *World) Open(opts app.Options) *Live {
+func (w *World) Open(opts roster.Options) *Live {
 	w.T.Helper()
 	opts.Workspace, opts.AgentDir = w.Workspace, w.AgentDir
 	if opts.Mode == "" {
-		opts.Mode = app.ModePrint
+		opts.Mode = roster.ModePrint
 	}
-	opened, err := app.Open(w.T.Context(), opts)
+	opened, err := roster.Open(w.T.Context(), opts)
 	w.Must(err)
 	live := &Live{App: opened, world: w}
 	w.T.Cleanup(func() {
@@ -42,11 +42,11 @@ func (w *World) Open(opts app.Options) *Live {
 			w.T.Errorf("close: %v", err)
 		}
 	})
-	w.Must(opened.Start(w.T.Context(), app.FrontEnd{Adopt: live.adopt}))
+	w.Must(opened.Start(w.T.Context(), roster.FrontEnd{Adopt: live.adopt}))
 	return live
 }
 
-func (l *Live) adopt(s *app.Session) {
+func (l *Live) adopt(s *roster.Session) {
 	heard := s.Attend(func(e agent.Event) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -62,7 +62,7 @@ func (l *Live) Reopen() *Live {
 	l.world.T.Helper()
 	path := l.Session().Log().Path()
 	l.world.Must(l.Close())
-	return l.world.Open(app.Options{Session: app.SessionOptions{Open: path}})
+	return l.world.Open(roster.Options{Session: roster.SessionOptions{Open: path}})
 }
 
 // Type sends a line as the user would, and returns a command's output. It does not wait for a run.

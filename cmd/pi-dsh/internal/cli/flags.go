@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 )
 
@@ -34,7 +34,7 @@ func (f Flag) Choices() (choices []string) {
 			choices = append(choices, string(mode))
 		}
 	case "preset":
-		for _, preset := range app.Presets() {
+		for _, preset := range roster.Presets() {
 			choices = append(choices, preset.Name)
 		}
 	case "thinking":

@@ -9,12 +9,13 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 )
 
 // Line is a command line. The caller adds the options' Mode, Workspace and Version.
 type Line struct {
-	Options app.Options
+	Options roster.Options
 	// Messages are the plain arguments, and Files those that started with @.
 	Messages, Files []string
 
@@ -24,7 +25,7 @@ type Line struct {
 	Warnings                  []string
 }
 
-// Parse reads args. Every error is an [app.UsageError].
+// Parse reads args. Every error is an [api.UsageError].
 func Parse(args []string) (*Line, error) {
 	l := &Line{}
 	err := l.read(args)
@@ -32,7 +33,7 @@ func Parse(args []string) (*Line, error) {
 		err = l.check()
 	}
 	if err != nil {
-		return nil, app.UsageError{Err: err}
+		return nil, api.UsageError{Err: err}
 	}
 	return l, nil
 }

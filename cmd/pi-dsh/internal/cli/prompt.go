@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/llm/images"
 )
@@ -56,16 +56,16 @@ func ReadPiped(ctx context.Context, stdin io.Reader, stderr io.Writer) ([]byte, 
 func (l *Line) Prompts(piped []byte) ([]llm.Content, error) {
 	var first attachments
 	if err := first.add("", piped); err != nil {
-		return nil, app.UsageError{Err: fmt.Errorf("the input on stdin %w", err)}
+		return nil, api.UsageError{Err: fmt.Errorf("the input on stdin %w", err)}
 	}
 	for _, name := range l.Files {
 		path := config.ResolvePath(name, l.Options.Workspace)
 		data, err := readAtMost(path, max(maxInputBytes, images.MaxBytes)+1)
 		if err != nil {
-			return nil, app.UsageError{Err: fmt.Errorf("@%s: %w", name, err)}
+			return nil, api.UsageError{Err: fmt.Errorf("@%s: %w", name, err)}
 		}
 		if err := first.add(path, data); err != nil {
-			return nil, app.UsageError{Err: fmt.Errorf("@%s %w", name, err)}
+			return nil, api.UsageError{Err: fmt.Errorf("@%s %w", name, err)}
 		}
 	}
 	messages := l.Messages

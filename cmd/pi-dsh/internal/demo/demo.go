@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
 
@@ -24,7 +24,7 @@ const label = " (scripted)"
 
 // Run calls show with the options that play the demo, and then removes all that it made.
 // The model pauses for pace after every few characters.
-func Run(pace time.Duration, show func(app.Options) error) (err error) {
+func Run(pace time.Duration, show func(roster.Options) error) (err error) {
 	scratch, err := os.MkdirTemp("", "pi-dsh-demo-")
 	if err != nil {
 		return err
@@ -41,12 +41,12 @@ func Run(pace time.Duration, show func(app.Options) error) (err error) {
 	}
 	defer model.Close()
 
-	opts := app.Options{
+	opts := roster.Options{
 		Workspace: filepath.Join(root, "project"), AgentDir: filepath.Join(root, "agent"),
 		Goal: "Make the tests of stats.sh pass", Check: runTests,
 		Model:   config.Selection{Model: modeltest.Route + label},
-		Session: app.SessionOptions{InMemory: true, Name: "Scripted demo"},
-		Context: app.ContextOptions{NoContextFiles: true, NoSkills: true, NoTemplates: true},
+		Session: roster.SessionOptions{InMemory: true, Name: "Scripted demo"},
+		Context: roster.ContextOptions{NoContextFiles: true, NoSkills: true, NoTemplates: true},
 		Trust:   config.Untrusted, Offline: true, NoMCP: true, NoExtensions: true,
 	}
 	files, err := fs.Sub(project, "project")

@@ -18,8 +18,8 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 	"github.com/pi-dsh/pi-dsh/tools/mcp"
 )
@@ -53,7 +53,7 @@ func (e *examination) add(status Status, subject, format string, args ...any) {
 }
 
 // Examine checks what a session with opts would run on. It asks the model for a reply only if ping is set.
-func Examine(ctx context.Context, opts app.Options, ping bool) []Finding {
+func Examine(ctx context.Context, opts roster.Options, ping bool) []Finding {
 	e := &examination{}
 	e.checkFolder(opts.AgentDir)
 	if e.checkFiles(opts.AgentDir) {
@@ -84,7 +84,7 @@ func (e *examination) checkFolder(agentDir string) {
 func (e *examination) checkFiles(agentDir string) (usable bool) {
 	_, configWarnings, configErr := config.Load(agentDir)
 	_, catalogWarnings, catalogErr := config.LoadCatalog(agentDir)
-	_, overridesErr := app.LoadOverrides(agentDir)
+	_, overridesErr := roster.LoadOverrides(agentDir)
 	for _, err := range []error{configErr, catalogErr, overridesErr} {
 		if err != nil {
 			e.add(Problem, "config", "%v", err)
@@ -110,9 +110,9 @@ func (e *examination) warn(warnings []string) {
 }
 
 // checkSession opens a session that is never started or saved, because extensions may add providers.
-func (e *examination) checkSession(ctx context.Context, opts app.Options, ping bool) {
-	opts.Mode, opts.Session, opts.NoMCP, opts.Offline = app.ModePrint, app.SessionOptions{InMemory: true}, true, true
-	opened, err := app.Open(ctx, opts)
+func (e *examination) checkSession(ctx context.Context, opts roster.Options, ping bool) {
+	opts.Mode, opts.Session, opts.NoMCP, opts.Offline = roster.ModePrint, roster.SessionOptions{InMemory: true}, true, true
+	opened, err := roster.Open(ctx, opts)
 	if err != nil {
 		e.add(Problem, "session", "%v", err)
 		return
@@ -130,7 +130,7 @@ func (e *examination) checkSession(ctx context.Context, opts app.Options, ping b
 }
 
 // checkDeferred tries the settings that a session uses only when it needs them, perhaps hours in.
-func (e *examination) checkDeferred(s *app.Session) {
+func (e *examination) checkDeferred(s *roster.Session) {
 	for _, pattern := range s.Config().FallbackModels {
 		choice, err := s.App.Catalog.Resolve("", pattern)
 		if err == nil {
@@ -157,7 +157,7 @@ func (e *examination) checkDeferred(s *app.Session) {
 	}
 }
 
-func (e *examination) checkModel(ctx context.Context, s *app.Session, ping bool) {
+func (e *examination) checkModel(ctx context.Context, s *roster.Session, ping bool) {
 	model, err := s.Model(), s.NeedsModel()
 	if err == nil {
 		_, err = s.App.Catalog.Credentials(ctx, model)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	model "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 	"github.com/pi-dsh/pi-dsh/subagents"
@@ -162,7 +162,7 @@ func BenchmarkLiveChild(b *testing.B) {
 	for b.Loop() {
 		w := harness.New(b, steps(bash("true").Call("ls", args{}), hang()))
 		w.Configure(fmt.Sprintf(`{"maxActiveSubagents":%d}`, children))
-		live := w.Open(app.Options{})
+		live := w.Open(roster.Options{})
 		before := inUse()
 		for range children {
 			_, err := live.Session().Tree().Start(b.Context(), subagents.Spec{Task: "wait"})

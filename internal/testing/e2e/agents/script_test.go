@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	model "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
@@ -67,7 +67,7 @@ func newLead(t testing.TB, config string, children model.Script) *lead {
 	if config != "" {
 		w.Configure(config)
 	}
-	return &lead{w.Open(app.Options{}), w}
+	return &lead{w.Open(roster.Options{}), w}
 }
 
 func (l *lead) restart() { l.Live = l.Reopen() }

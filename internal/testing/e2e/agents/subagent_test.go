@@ -10,7 +10,8 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	model "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
@@ -320,7 +321,7 @@ func TestStoppingAChildStopsThoseBelowIt(t *testing.T) {
 func TestChildrenSpendTheLeadsBudget(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, obey(model.Always(model.Call("ls", args{}).WithUsage(model.Usage{Input: 50_000}))))
-	w.Expect(app.ExitBudgetSpent, "--budget-tokens", "200000", "-p", callsIn(model.Call("subagent", args{"task": "spin"})))
+	w.Expect(api.ExitBudgetSpent, "--budget-tokens", "200000", "-p", callsIn(model.Call("subagent", args{"task": "spin"})))
 	if n := len(slices.DeleteFunc(w.Model.Requests(), isLead)); n == 0 || n > 4 {
 		t.Errorf("the child made %d requests", n)
 	}
@@ -434,7 +435,7 @@ func TestAStoredSessionOpensWithItsTeam(t *testing.T) {
 		w.Must(err)
 		w.Write(name, strings.ReplaceAll(string(stored), "/project", w.Workspace))
 	}
-	l := &lead{w.Open(app.Options{Session: app.SessionOptions{Open: w.Path("lead.jsonl")}}), w}
+	l := &lead{w.Open(roster.Options{Session: roster.SessionOptions{Open: w.Path("lead.jsonl")}}), w}
 	harness.Contains(t, l.call("team_task_list", nil), "task-1 [in_progress] @ann rev=2")
 	harness.Contains(t, l.wait("ann"), "[failed/host-exit]", "It had not read 1 message.", "halfway there")
 	harness.Contains(t, l.call("send_message", args{"agent_id": "ann", "message": "go on"}), "m-8")

@@ -7,7 +7,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
@@ -57,7 +57,7 @@ func TestAMoneyCapNeedsAPrice(t *testing.T) {
 func TestACapThatANewSessionRefusesStillBinds(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Always(Say("ok")), priced)
-	live := w.Open(app.Options{BudgetUSD: 1})
+	live := w.Open(roster.Options{BudgetUSD: 1})
 	unpriced := *live.Session().Model()
 	unpriced.Cost = nil
 	w.Must(live.Session().SetModel(&unpriced))
@@ -77,7 +77,7 @@ func TestAServerThatReportsNoUsageCannotLiftACap(t *testing.T) {
 func TestTheUserIsOfferedARaise(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, spender, priced)
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	ask, asked := answering(agent.Answer{OK: true, Text: "3000"}, agent.Answer{})
 	live.Session().SetAsker(ask)
 	live.Type("/budget tokens 1000")
@@ -93,7 +93,7 @@ func TestTheUserIsOfferedARaise(t *testing.T) {
 func TestADeclinedRaiseIsNotOfferedAgainUntilACapChanges(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, spender, priced)
-	live := w.Open(app.Options{Goal: "finish", BudgetTokens: 1000})
+	live := w.Open(roster.Options{Goal: "finish", BudgetTokens: 1000})
 	ask, asked := answering(agent.Answer{}, agent.Answer{})
 	live.Session().SetAsker(ask)
 	for _, step := range []struct {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
@@ -38,7 +38,7 @@ func TestEachRequestBeginsWithTheOneBefore(t *testing.T) {
 					Call("bash", `{"command":"ec`), Call("write", args{"path": "f", "content": word}),
 				}[model.IntN(9)]
 			}, window(10_000_000))
-			live := w.Open(app.Options{Model: config.Selection{Model: RouteOf(api)}})
+			live := w.Open(roster.Options{Model: config.Selection{Model: RouteOf(api)}})
 			live.Prompt("start")
 			for turn := range 30 {
 				switch user.IntN(7) {
@@ -112,7 +112,7 @@ func TestOldResultsArePrunedInBatches(t *testing.T) {
 		}
 		return printing(r.N, 16000)
 	}, window(200_000))
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	live.Prompt("go")
 	requests, breaks := w.Model.Requests(), 0
 	for i := 1; i < len(requests); i++ {
@@ -131,7 +131,7 @@ func TestOldResultsArePrunedInBatches(t *testing.T) {
 
 func longSession(t *testing.T) (*harness.World, *harness.Live) {
 	w := harness.New(t, Replies(printing(1, 7000), Say("X is finished."), printing(2, 7000), printing(3, 7000), Say("Half of Y.")))
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	live.Prompt("Do task X.")
 	live.Prompt("Now do  Y,\nexactly so.")
 	return w, live

@@ -9,7 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
@@ -28,7 +28,7 @@ func TestTheManifestNamesOnlyWhatIsRegistered(t *testing.T) {
 		}
 	}
 	w.Must(json.Unmarshal(data, &manifest))
-	s := w.Open(app.Options{}).Session()
+	s := w.Open(roster.Options{}).Session()
 	for _, area := range manifest.Areas {
 		if !slices.Contains([]string{"ported", "partial", "not-ported", "not-applicable"}, area.Status) || area.Status == "partial" && len(area.Gaps) == 0 {
 			t.Errorf("%s: status %q with gaps %q", area.Area, area.Status, area.Gaps)

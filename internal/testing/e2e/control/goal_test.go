@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
@@ -91,7 +91,7 @@ func TestOnlyAClearAcceptanceCompletes(t *testing.T) {
 				}
 				return Fail(400, "enough")
 			})
-			live := w.Open(app.Options{Goal: "finish"})
+			live := w.Open(roster.Options{Goal: "finish"})
 			live.Type("go")
 			live.Settle()
 			equal(t, "status", lastState(w, "pi-dsh/goal").Get("status").Str, tt.want)
@@ -186,7 +186,7 @@ func TestAKillDuringTheAuditLeavesTheGoalActive(t *testing.T) {
 func TestGoalCommand(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Always(Say("…").Stall()))
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	harness.Contains(t, live.Type(`/goal check the logs --check "make test"`), "Objective: check the logs\nCheck: make test\n")
 	harness.Contains(t, live.Type(`/goal --check [ "a" = "b" ]`), `Check: [ "a" = "b" ]`)
 	harness.Contains(t, live.Type("/goal tidy up\n--check lint --check=all"), "Objective: tidy up\nCheck: lint --check=all\n")
@@ -210,7 +210,7 @@ func TestStoredStateFixture(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Always(Say("ok")))
 	w.Write("old.jsonl", strings.ReplaceAll(w.Read(fixture(t, "state.jsonl")), "WORKSPACE", w.Workspace))
-	live := w.Open(app.Options{Session: app.SessionOptions{Open: "old.jsonl"}})
+	live := w.Open(roster.Options{Session: roster.SessionOptions{Open: "old.jsonl"}})
 	equal(t, "status", live.Status(), "dsh · plan · goal paused r4/9 · 1 todo · 1 notice")
 	harness.Contains(t, live.Type("/dsh"), "make test", "use tabs", "of 900000 tokens", "n2 waiting")
 	live.Prompt("go")

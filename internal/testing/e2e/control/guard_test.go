@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
@@ -27,7 +27,7 @@ func TestRepeatsAreNudgedAtThreeFiveAndEight(t *testing.T) {
 		}
 		return Call("missing", []string{`{"a":1,"b":{"c":2,"d":3}}`, `{"b":{"d":3,"c":2}, "a":1}`}[r.N%2])
 	})
-	w.Open(app.Options{}).Prompt("go")
+	w.Open(roster.Options{}).Prompt("go")
 	for i, r := range w.Model.Requests() {
 		equal(t, "nudged", strings.Contains(r.Last().Text, "times in a row"), i == 3 || i == 5 || i == 8)
 	}
@@ -37,7 +37,7 @@ func TestADeadlineCancelsOnlyItsOwnCall(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Replies(Call("stuck", args{}).Call("patient", args{"timeout": 9999, "timeout_ms": 5}), Say("went on")))
 	w.Configure(`{"toolTimeoutMs": {"stuck": 20}}`)
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	cancelled := make(chan struct{})
 	offer(live, "stuck", func(ctx context.Context, _ *agent.Call) string { <-ctx.Done(); close(cancelled); return "half of it" })
 	offer(live, "patient", func(ctx context.Context, call *agent.Call) string {
@@ -57,7 +57,7 @@ func TestNotifyOnlyWarns(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Replies(Call("slow", args{}), Say("ok")))
 	w.Configure(`{"defaultToolTimeoutMs": 10, "toolTimeoutAction": "notify"}`)
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	offer(live, "slow", func(ctx context.Context, _ *agent.Call) string {
 		harness.Eventually(t, "the warning", func() bool { return strings.Contains(live.Told(), "deadline") })
 		if ctx.Err() != nil {
@@ -73,7 +73,7 @@ func TestLargeResultsSpillToAPrivateFile(t *testing.T) {
 	t.Parallel()
 	whole := "HEAD" + strings.Repeat("語", 70000) + "TAIL\n\n"
 	w := harness.New(t, Replies(Call("large", args{}), Say("ok")))
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	offer(live, "large", func(context.Context, *agent.Call) string { return whole })
 	live.Prompt("go")
 	saved, _ := filepath.Glob(filepath.Join(w.StateDir, "spill", live.Session().ID(), "*"))
@@ -92,7 +92,7 @@ func TestAResultThatCannotBeSavedStaysWhole(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Replies(Call("large", args{}), Say("ok")))
 	w.Write(filepath.Join(w.StateDir, "spill"), "in the way")
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	offer(live, "large", func(context.Context, *agent.Call) string { return strings.Repeat("x", 60000) })
 	live.Prompt("go")
 	equal(t, "size", len(w.Model.Last().Results()[0].Text), 60000)
@@ -103,7 +103,7 @@ func TestAClampedWaitStaysAWholeNumber(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, nil)
 	w.Configure(`{"defaultToolTimeoutMs": 90500}`)
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	type wait struct {
 		Timeout int `json:"timeout"`
 	}

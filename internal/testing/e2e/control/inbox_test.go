@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
@@ -23,7 +23,7 @@ func TestNoticesRideTheRunInOrderAndInBoundedBatches(t *testing.T) {
 	t.Parallel()
 	release := make(chan struct{})
 	w := harness.New(t, Replies(Say("busy").After(release), Say("one"), Say("two")))
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	live.Type("go")
 	await(w, 1)
 	notify(w, live, agent.Notice{Content: "stale", Key: "k"}, agent.Notice{Content: "first"}, agent.Notice{Content: "fresh", Key: "k"}, agent.Notice{Content: strings.Repeat("x", 30000)})
@@ -39,7 +39,7 @@ func TestWakesAreCappedAndRefilledByTheUser(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Always(Say("ok")))
 	w.Configure(`{"maxConsecutiveWakes": 1, "noticeCoalesceMs": 0}`)
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	live.Prompt("go")
 	for _, step := range []struct {
 		notice   agent.Notice
@@ -59,7 +59,7 @@ func TestQuietNoticesWaitForTheUser(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Always(Say("ok")))
 	w.Configure(`{"completionDelivery": "quiet"}`)
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	live.Prompt("go")
 	notify(w, live, agent.Notice{Content: "unwanted"}, agent.Notice{Content: "wanted"})
 	live.Settle()
@@ -75,7 +75,7 @@ func TestANoticeIsDeliveredOnceAcrossRestartRewindAndFork(t *testing.T) {
 	w := harness.New(t, Always(Say("ok")))
 	w.Configure(`{"noticeCoalesceMs": 3600000}`)
 	news := agent.Notice{Content: "NEWS", Once: "job-1"}
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	live.Prompt("one")
 	notify(w, live, news)
 	path := live.Session().Log().Path()
@@ -87,7 +87,7 @@ func TestANoticeIsDeliveredOnceAcrossRestartRewindAndFork(t *testing.T) {
 	live.Prompt("two")
 	equal(t, "deliveries", strings.Count(w.Model.Last().Text(), "NEWS"), 1)
 
-	w.Must(live.Session().Navigate(t.Context(), &app.Navigation{Target: live.Session().Log().LastUserEntry()}))
+	w.Must(live.Session().Navigate(t.Context(), &roster.Navigation{Target: live.Session().Log().LastUserEntry()}))
 	notify(w, live, news)
 	live.Prompt("three")
 	harness.Lacks(t, w.Model.Last().Text(), "NEWS")
@@ -97,7 +97,7 @@ func TestACrashAtAnyEntryNeitherLosesNorRepeatsANotice(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Always(Say("ok")))
 	news := agent.Notice{Content: "NEWS", Once: "job-1"}
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	live.Prompt("one")
 	path := live.Session().Log().Path()
 	size := len(w.Read(path))
@@ -108,7 +108,7 @@ func TestACrashAtAnyEntryNeitherLosesNorRepeatsANotice(t *testing.T) {
 	for line := range bytes.Lines(whole[size:]) {
 		for _, cut := range []int{size + len(line)/2, size + len(line)} {
 			w.Must(os.WriteFile(path, whole[:cut], 0o600))
-			live = w.Open(app.Options{Session: app.SessionOptions{Open: path}})
+			live = w.Open(roster.Options{Session: roster.SessionOptions{Open: path}})
 			notify(w, live, news)
 			live.Prompt("two")
 			equal(t, "deliveries", strings.Count(w.Model.Last().Text(), "NEWS"), 1)
@@ -123,7 +123,7 @@ func TestAReminderOutlivesTheRunThatFailedBeforeTakingIt(t *testing.T) {
 	release := make(chan struct{})
 	w := harness.New(t, Replies(Fail(400, "broken").After(release), Fail(400, "still broken")))
 	w.Configure(`{"noticeCoalesceMs": 0}`)
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	live.Type("go")
 	await(w, 1)
 	notify(w, live, agent.Notice{Content: "reminder", Urgent: true})

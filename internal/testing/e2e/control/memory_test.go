@@ -4,7 +4,7 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
@@ -35,9 +35,9 @@ func BenchmarkLongRunMemory(b *testing.B) {
 		w := harness.New(b, nil)
 		w.Must(err)
 		w.Must(server.WriteModels(w.AgentDir, window(128_000)))
-		opened, err := app.Open(b.Context(), app.Options{Workspace: w.Workspace, AgentDir: w.AgentDir})
+		opened, err := roster.Open(b.Context(), roster.Options{Workspace: w.Workspace, AgentDir: w.AgentDir})
 		w.Must(err)
-		w.Must(opened.Start(b.Context(), app.FrontEnd{}))
+		w.Must(opened.Start(b.Context(), roster.FrontEnd{}))
 		_, err = opened.Session().Say(b.Context(), "go")
 		w.Must(err)
 		outcome, err := opened.Session().WaitQuiet(b.Context())

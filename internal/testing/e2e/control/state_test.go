@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
@@ -19,7 +19,7 @@ func TestStateSurvivesRestartAndFollowsTheBranch(t *testing.T) {
 		todos(" write it ", "in_progress", "test it", "pending", "plan it", "completed").Call("rules_write", args{"rules": []string{"use tabs", " use tabs "}}),
 		Say("noted"), Say("rewound"),
 	))
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	live.Prompt("one")
 	live.Prompt("two")
 	harness.Contains(t, w.Model.Last().Text(), "1 pending, 1 in progress, 1 completed", "[in_progress] write it", "- use tabs")
@@ -32,7 +32,7 @@ func TestStateSurvivesRestartAndFollowsTheBranch(t *testing.T) {
 	equal(t, "status", live.Status(), "dsh · plan · goal active r0/256 · 2 todos")
 	harness.Contains(t, live.Type("/dsh"), "ship it", "● write it", "✓ plan it", "use tabs", "Spend")
 
-	w.Must(live.Session().Navigate(t.Context(), &app.Navigation{Target: live.Session().Log().LastUserEntry()}))
+	w.Must(live.Session().Navigate(t.Context(), &roster.Navigation{Target: live.Session().Log().LastUserEntry()}))
 	equal(t, "status after rewinding", live.Status(), "dsh")
 	live.Prompt("three")
 	harness.Lacks(t, w.Model.Last().Text(), "write it", "use tabs", "ship it")
@@ -50,7 +50,7 @@ func TestBadListsChangeNothing(t *testing.T) {
 	} {
 		w := harness.New(t, Replies(call, Say("ok")))
 		w.Configure(`{"allowParallelInProgress": false}`)
-		w.Open(app.Options{}).Prompt("go")
+		w.Open(roster.Options{}).Prompt("go")
 		harness.Contains(t, w.Model.Last().Results()[0].Text, "Error: ", want)
 		equal(t, "entries", len(w.Entries("pi-dsh/todo"))+len(w.Entries("pi-dsh/rules")), 0)
 	}
@@ -61,7 +61,7 @@ func TestPlanModeChangesNothingUntilApproved(t *testing.T) {
 	testenv.Need(t, "bwrap")
 	write, plan := Call("write", args{"path": "a", "content": "x"}), Call("exit_plan_mode", args{"plan": "# Steps"})
 	w := harness.New(t, Replies(write.Call("bash", args{"command": "echo x > b"}), plan, Say("waiting"), plan, write, Say("done")))
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	ask, asked := answering(agent.Answer{Text: "add tests"}, agent.Answer{OK: true})
 	live.Session().SetAsker(ask)
 
@@ -100,6 +100,6 @@ func TestAChildIsToldOfPlanMode(t *testing.T) {
 		}
 		return Say("ok")
 	})
-	w.Open(app.Options{}).Prompt("/plan delegate")
+	w.Open(roster.Options{}).Prompt("/plan delegate")
 	harness.Contains(t, w.Model.Last().Text(), "told: true")
 }

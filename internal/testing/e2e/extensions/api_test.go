@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/extension"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
@@ -61,7 +61,7 @@ func TestAnExtensionWinsOverBuiltIns(t *testing.T) {
 		pi.registerTool({ name: "ls", description: "x", parameters: none, execute: () => text("my listing") });
 		pi.registerFlag("goal", { type: "string" });
 		pi.registerCommand("plan", { handler: () => note(pi.getFlag("goal")) });`)
-	live := w.Open(app.Options{Goal: "its value"})
+	live := w.Open(roster.Options{Goal: "its value"})
 	live.Type("/plan")
 	live.Prompt("go")
 	harness.Contains(t, lastResult(w)+notes(w), "my listing", "its value")

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
@@ -198,10 +198,10 @@ func TestUnsupportedReads(t *testing.T) {
 		w := newWorld(t)
 		w.Configure(`{"extensions": {"onUnsupported": "fail"}}`)
 		install(w, "reader.ts", `pi.on("session_start", (_, ctx) => ctx.sessionManager.resetLeaf())`)
-		opened, err := app.Open(t.Context(), app.Options{Mode: app.ModePrint, Workspace: w.Workspace, AgentDir: w.AgentDir})
+		opened, err := roster.Open(t.Context(), roster.Options{Mode: roster.ModePrint, Workspace: w.Workspace, AgentDir: w.AgentDir})
 		w.Must(err)
 		defer opened.Close()
-		if err := opened.Start(t.Context(), app.FrontEnd{}); err == nil || !strings.Contains(err.Error(), "reader.ts") {
+		if err := opened.Start(t.Context(), roster.FrontEnd{}); err == nil || !strings.Contains(err.Error(), "reader.ts") {
 			t.Errorf("Start: %v", err)
 		}
 	})

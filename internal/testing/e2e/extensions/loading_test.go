@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 )
 
@@ -97,13 +97,13 @@ func TestWhereExtensionsComeFrom(t *testing.T) {
 	t.Parallel()
 	for _, tt := range []struct {
 		name string
-		opts app.Options
+		opts roster.Options
 		want string
 	}{
-		{"untrusted", app.Options{}, "user"},
-		{"trusted", app.Options{Trust: config.Trusted, Extensions: []string{"given.js"}}, "given project user"},
-		{"no discovery", app.Options{Trust: config.Trusted, NoExtensions: true, Extensions: []string{"given.js"}}, "given"},
-		{"trusted by an extension", app.Options{Extensions: []string{"trusting.js"}}, "project user"},
+		{"untrusted", roster.Options{}, "user"},
+		{"trusted", roster.Options{Trust: config.Trusted, Extensions: []string{"given.js"}}, "given project user"},
+		{"no discovery", roster.Options{Trust: config.Trusted, NoExtensions: true, Extensions: []string{"given.js"}}, "given"},
+		{"trusted by an extension", roster.Options{Extensions: []string{"trusting.js"}}, "project user"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			t.Parallel()

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
@@ -51,7 +51,7 @@ func TestProviders(t *testing.T) {
 			} });
 			pi.registerVirtualModel({ provider: "router", id: "auto", name: "Auto", route: (request, ctx) => ({ model: ctx.modelRegistry.find("proxy", "`+modeltest.ModelID+`"), thinkingLevel: "off", state: request.reason }) });
 		};`)
-	opts := app.Options{Extensions: []string{"providers.ts"}}
+	opts := roster.Options{Extensions: []string{"providers.ts"}}
 	for _, tt := range []struct{ route, want string }{{"proxy/" + modeltest.ModelID, "through the proxy"}, {"own/coded", "I have bash: true"}, {"router/auto", "routed"}} {
 		opts.Model.Model = tt.route
 		if got := w.Open(opts).Prompt("go").Reply.Content.Text(); got != tt.want {

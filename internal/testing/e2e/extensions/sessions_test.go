@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 )
 
@@ -65,7 +65,7 @@ func TestAWaitingCompactionDoesNotEndAGoal(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, bash("true"), say("paused"), say("one"), say("two"), say("three"))
 	install(w, "compactor.ts", `pi.on("tool_result", (_, ctx) => void ctx.compact({ onError() {} })); pi.on("session_before_compact", () => ({ cancel: true }))`)
-	live := w.Open(app.Options{Goal: "finish", Offline: true})
+	live := w.Open(roster.Options{Goal: "finish", Offline: true})
 	live.Prompt("go")
 	harness.Contains(t, live.Status(), "goal paused r3/")
 }

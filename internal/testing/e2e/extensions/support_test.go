@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/project/packages"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
@@ -56,7 +56,7 @@ func notes(w *harness.World) string {
 }
 
 func open(w *harness.World, explicit ...string) *harness.Live {
-	return w.Open(app.Options{Extensions: explicit, Offline: true})
+	return w.Open(roster.Options{Extensions: explicit, Offline: true})
 }
 
 // answering makes a person who gives the same answer to every question.

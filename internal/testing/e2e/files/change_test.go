@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
@@ -46,7 +46,7 @@ func TestReadBeforeEdit(t *testing.T) {
 
 	live.ToolOK("read", args{"path": "f"})
 	live.Prompt("hello")
-	w.Must(live.Session().Navigate(t.Context(), &app.Navigation{Target: live.Events(agent.MessageEnd)[0].Entry}))
+	w.Must(live.Session().Navigate(t.Context(), &roster.Navigation{Target: live.Events(agent.MessageEnd)[0].Entry}))
 	refused(live, "FS_NOT_OBSERVED")
 
 	live.ToolOK("read", args{"path": "f"})

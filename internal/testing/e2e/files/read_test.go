@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
@@ -21,7 +21,7 @@ func open(t *testing.T) (*harness.World, *harness.Live) {
 	t.Helper()
 	t.Parallel()
 	w := harness.New(t, modeltest.Always(modeltest.Say("ok")))
-	return w, w.Open(app.Options{})
+	return w, w.Open(roster.Options{})
 }
 
 func equal(t *testing.T, got, want string) {

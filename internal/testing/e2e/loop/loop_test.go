@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
@@ -62,7 +62,7 @@ func TestCallsOverlapAndAreStoredInOrder(t *testing.T) {
 	t.Parallel()
 	// The first call can end only once the second has run.
 	w := harness.New(t, Replies(bash("until [ -e b ]; do sleep 0.01; done; echo first").Call("bash", args{"command": "touch b; echo second"}), Say("ok")))
-	w.Open(app.Options{}).Prompt("go")
+	w.Open(roster.Options{}).Prompt("go")
 	var stored []string
 	for _, e := range w.Entries("message") {
 		if e.Get("message.role").Str == "toolResult" {
@@ -78,7 +78,7 @@ func TestSteeringComesAtTheNextStepAndFollowUpsAfterTheAnswer(t *testing.T) {
 	t.Parallel()
 	release := make(chan struct{})
 	w := harness.New(t, Replies(bash("true").After(release), Say("first answer"), Say("second answer")))
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	live.Type("start")
 	await(w, 1)
 	submit(t, live, "later", true)
@@ -97,7 +97,7 @@ func TestSteeringComesAtTheNextStepAndFollowUpsAfterTheAnswer(t *testing.T) {
 func TestAbortAnswersEveryCallAndKeepsTheQueue(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Replies(bash("touch started; sleep 600").Call("write", args{"path": "never", "content": "x"}), Say("ok")))
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	live.Type("start")
 	harness.Eventually(t, "the command", func() bool { return w.Exists("started") })
 	receipt := submit(t, live, "queued", false)
@@ -121,7 +121,7 @@ func TestAbortAnswersEveryCallAndKeepsTheQueue(t *testing.T) {
 func TestNoInputIsLostOrDoubledAroundGoingIdle(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Always(Say("ok")))
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	var senders sync.WaitGroup
 	for sender := range 4 {
 		senders.Go(func() {
@@ -145,7 +145,7 @@ func TestAFailingHookLosesNoInput(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, nil)
 	w.Write(w.AgentDir+"/settings.json", strings.Replace(w.Read(w.AgentDir+"/settings.json"), "{", `{"steeringMode":"all",`, 1))
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	entered := make(chan struct{})
 	live.Session().Install(&agent.Pack{Name: "faulty", Hooks: agent.Hooks{BeforeRun: func(ctx context.Context, _ *agent.Run) error {
 		close(entered)
@@ -177,7 +177,7 @@ func TestBadCallsGetAnErrorThatSaysWhatToDo(t *testing.T) {
 		Say("ok"),
 	))
 	w.Write("a.txt", "one\ntwo\n")
-	w.Open(app.Options{}).Prompt("go")
+	w.Open(roster.Options{}).Prompt("go")
 	results := w.Model.Last().Results()
 	harness.Contains(t, results[0].Text, "Error: nothing was run")
 	harness.Contains(t, results[1].Text, `Error: there is no tool named "teleport"`, "bash")
@@ -191,7 +191,7 @@ func TestBadCallsGetAnErrorThatSaysWhatToDo(t *testing.T) {
 func TestFaultyPacksCostOneCall(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Replies(Call("crash", args{}).Call("bash", args{"command": "touch ran"}).Call("ls", args{}), Say("ok")))
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	live.Session().Subscribe(func(agent.Event) { panic("listener") })
 	live.Session().Install(&agent.Pack{
 		Name:  "faulty",
@@ -231,7 +231,7 @@ func TestASlowListenerGetsAllOfTheText(t *testing.T) {
 	t.Parallel()
 	reply := strings.Repeat("é0123456789", 200)
 	w := harness.New(t, Replies(Say(reply).Paced(3, 0)))
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	release, heard, deltas := make(chan struct{}), "", 0
 	slow := live.Session().Subscribe(func(e agent.Event) {
 		if <-release; e.Delta.Type == llm.TextDelta {
@@ -249,7 +249,7 @@ func TestASlowListenerGetsAllOfTheText(t *testing.T) {
 func TestAWaitForARetryCanBeCancelled(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Replies(Fail(429, "slow down").RetryAfter(4*time.Minute)))
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	live.Type("go")
 	harness.Eventually(t, "the wait", func() bool { return len(live.Events(agent.RetryStart)) > 0 })
 	if delay := live.Events(agent.RetryStart)[0].Retry.Delay; delay != 4*time.Minute {
@@ -289,10 +289,10 @@ func TestCommandsThatNeedNoDialogWorkInPrintMode(t *testing.T) {
 func TestRewindForkAndNew(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Always(Say("a reply")))
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	live.Prompt("one")
 	live.Prompt("two")
-	move := app.Navigation{Target: live.Session().Log().LastUserEntry(), Summarise: true}
+	move := roster.Navigation{Target: live.Session().Log().LastUserEntry(), Summarise: true}
 	w.Must(live.Session().Navigate(t.Context(), &move))
 	harness.Contains(t, w.Model.Last().Text(), "two")
 	live.Prompt("three")

@@ -11,7 +11,7 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
@@ -87,7 +87,7 @@ func TestALiveServer(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Always(Say("ok")))
 	configure(w, args{"n": notes(w, args{"exposure": "direct"})})
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	// The hashes are the ones that Pi gives these names.
 	harness.Contains(t, connected(t, live, "n"), "mcp__n__a_b_570a8ef0", "mcp__n__a_b_2f750d18", "mcp__n__longlonglonglonglonglonglonglonglonglonglonglon_7a420308")
 	live.Prompt("go")
@@ -151,7 +151,7 @@ func TestHTTP(t *testing.T) {
 		"unset": args{"url": web.URL, "headers": args{"Authorization": "${NOT_SET_ANYWHERE}"}},
 		"stuck": args{"url": web.URL + "/stuck", "timeout": 0.2},
 	})
-	live := w.Open(app.Options{MCPServers: []app.MCPServer{{Name: "My editor", URL: web.URL, Headers: map[string]string{"Authorization": "Bearer letmein"}}}})
+	live := w.Open(roster.Options{MCPServers: []roster.MCPServer{{Name: "My editor", URL: web.URL, Headers: map[string]string{"Authorization": "Bearer letmein"}}}})
 	for name, want := range map[string]string{
 		"web": "connected", "My editor": "(direct)", "locked": "does not support OAuth", "oauth": "neither OAuth", "unset": "NOT_SET_ANYWHERE", "stuck": "no answer within 200ms",
 	} {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 )
 
@@ -32,8 +32,8 @@ func anchors(page string) (found []string) {
 func TestTheIndexListsEveryToolAndCommand(t *testing.T) {
 	t.Parallel()
 	registered := map[string]bool{}
-	for _, preset := range app.Presets() {
-		s := harness.New(t, nil).Open(app.Options{Preset: preset.Name}).Session()
+	for _, preset := range roster.Presets() {
+		s := harness.New(t, nil).Open(roster.Options{Preset: preset.Name}).Session()
 		for _, tool := range s.Tools() {
 			registered[tool.Name] = true
 		}

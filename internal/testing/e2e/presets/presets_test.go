@@ -8,7 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
@@ -26,7 +26,7 @@ func TestTitles(t *testing.T) {
 	w.EnableTitles()
 	w.Expect(0, "-p", "headless")
 
-	live := w.Open(app.Options{Mode: app.ModeTUI})
+	live := w.Open(roster.Options{Mode: roster.ModeTUI})
 	live.Prompt("please\nfix it")
 	if name := live.Session().Log().Name(); name != "please fix it" {
 		t.Errorf("the plain title is %q", name)
@@ -73,7 +73,7 @@ func TestAnchoredStartsBareAndDoesSoAgainAfterCompaction(t *testing.T) {
 	w.Configure(`{"preset": "anchored"}`)
 	w.Write("AGENTS.md", "INSTRUCTIONS")
 	w.Write("long.txt", strings.Repeat("a line\n", 1000))
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	live.Prompt("go")
 	live.Type("/compact")
 	live.Prompt("go on")

@@ -11,7 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 	"github.com/pi-dsh/pi-dsh/schedule"
@@ -26,7 +26,7 @@ func remind(w *harness.World, flags ...string) schedule.Store {
 	w.T.Helper()
 	w.Model.SetScript(Replies(Call("schedule_create", weekdays), Say("set")))
 	w.Expect(0, append(flags, "-p", "every weekday at 9, check the build")...)
-	stores, err := schedule.Stores(app.ScheduleDir(w.AgentDir))
+	stores, err := schedule.Stores(roster.ScheduleDir(w.AgentDir))
 	w.Must(err)
 	store := stores[len(stores)-1]
 	_, err = store.Update(func(b *schedule.Book) error {
@@ -86,7 +86,7 @@ func TestAnOpenSessionIsWokenDespiteQuiet(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Replies(Call("schedule_create", args{"title": "Tea", "prompt": "tea is ready", "after_seconds": 1}), Say("set"), Say("Tea!"), Say("spare")))
 	w.Configure(`{"completionDelivery": "quiet"}`)
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	live.Prompt("remind me")
 	harness.Eventually(t, "the reminder's run", func() bool { return strings.Contains(w.Expect(0, "schedule", "history").Stdout, "completed") })
 	harness.Contains(t, w.Model.Last().Text()+live.Type("/schedule"), `reminder_prompt_json: "tea is ready"`, "ended")
@@ -100,7 +100,7 @@ func TestToolResultsAreJSON(t *testing.T) {
 			Call("schedule_update", args{"id": "x", "title": "t"}).Call("schedule_delete", args{"id": "x"}).Call("schedule_list", args{}).Call("schedule_list", args{"clock": true}),
 		Say("ok"),
 	))
-	w.Open(app.Options{}).Prompt("go")
+	w.Open(roster.Options{}).Prompt("go")
 	for i, part := range []string{`{"code":"frequency_too_high"`, `{"code":"invalid_selector"`, `{"id":"x","updated":false,"code":"schedule_not_found"}`, `{"id":"x","deleted":false,"code":"schedule_not_found"}`, "[]", `{"now":"20`} {
 		harness.Contains(t, w.Model.Last().Results()[i].Text, part)
 	}

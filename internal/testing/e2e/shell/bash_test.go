@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
@@ -19,7 +19,7 @@ import (
 func TestShortCommandsLeaveNoFile(t *testing.T) {
 	w := newWorld(t)
 	w.Write("sub/file", "inside")
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	for _, tt := range []struct {
 		name string
 		args call
@@ -42,7 +42,7 @@ func TestShortCommandsLeaveNoFile(t *testing.T) {
 			t.Errorf("%s: got %q, want %q", tt.name, got, tt.want)
 		}
 	}
-	if w.Exists(app.JobsDir(w.AgentDir)) || w.Sh("ls -A") != "sub" {
+	if w.Exists(roster.JobsDir(w.AgentDir)) || w.Sh("ls -A") != "sub" {
 		t.Error("files were left behind")
 	}
 }
@@ -51,7 +51,7 @@ func TestCutOutputNamesAFileWithAllOfIt(t *testing.T) {
 	w := newWorld(t, modeltest.Call("bash", call{Command: "cat long; exit 2"}), modeltest.Say("done"))
 	long := strings.Repeat("é世😀", 23_000) + "\n\n"
 	w.Write("long", long)
-	w.Open(app.Options{}).Prompt("go")
+	w.Open(roster.Options{}).Prompt("go")
 	got := results(w)[0]
 	file := regexp.MustCompile(`is in (\S+) …\]`).FindStringSubmatch(got)
 	if file == nil || len(got) > 50_000 || !utf8.ValidString(got) || strings.Contains(got, "\uFFFD") || !strings.HasPrefix(got, "é世") || !strings.HasSuffix(got, "😀\n\n[exit code: 2]") {
@@ -64,7 +64,7 @@ func TestCutOutputNamesAFileWithAllOfIt(t *testing.T) {
 
 func TestShellThatLeavesAChildReturnsAndTheChildBecomesAJob(t *testing.T) {
 	w := newWorld(t)
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	harness.Contains(t, use(live, "bash", call{Command: "(while :; do echo x; sleep 0.05; done) & echo $! > pid; echo ok", Timeout: 600}), "ok\n", "background job bash-1")
 	child := awaitPID(w)
 	harness.Eventually(t, "more output", func() bool { return strings.HasPrefix(use(live, "job_output", call{Job: "bash-1"}), "x\n") })
@@ -77,7 +77,7 @@ func TestShellThatLeavesAChildReturnsAndTheChildBecomesAJob(t *testing.T) {
 func TestAbortEndsTheGroupAndKeepsItsOutput(t *testing.T) {
 	w := newWorld(t)
 	w.Configure(`{"jobKillGraceMs": 50}`)
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	ctx, abort := context.WithCancel(t.Context())
 	defer abort()
 	result := make(chan string)
@@ -97,7 +97,7 @@ func TestAbortEndsTheGroupAndKeepsItsOutput(t *testing.T) {
 
 func TestPwsh(t *testing.T) {
 	testenv.Need(t, "pwsh")
-	live := newWorld(t).Open(app.Options{})
+	live := newWorld(t).Open(roster.Options{})
 	equal(t, use(live, "pwsh", call{Command: `"sum: $(1 + 2)"; sh -c 'exit 7' # note`}), "sum: 3\n[exit code: 7]")
 }
 
@@ -105,7 +105,7 @@ func TestShellSettingsAndTheUsersOwnCommand(t *testing.T) {
 	w := newWorld(t)
 	settings := w.AgentDir + "/settings.json"
 	w.Write(settings, `{"shellPath":"/bin/sh","shellCommandPrefix":"GREETING=hello",`+w.Read(settings)[1:])
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	equal(t, use(live, "bash", call{Command: "echo $0 $GREETING"}), "/bin/sh hello")
 	for command, exclude := range map[string]bool{"echo $GREETING-shown; exit 4": false, "echo hidden": true} {
 		_, err := live.Session().RunShell(t.Context(), command, exclude, nil)

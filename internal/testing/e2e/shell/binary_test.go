@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
@@ -153,7 +153,7 @@ func TestForegroundCommandEndsWhenTheAgentIsKilled(t *testing.T) {
 func TestPrintModeNamesTheJobsItLeavesAndHidesSecrets(t *testing.T) {
 	w := newWorld(t, modeltest.Call("bash", call{Command: "env"}).Call("bash", call{Command: "sleep 600", Background: true}), modeltest.Say("started"))
 	w.Env = append(w.Env, "DEPLOY_TOKEN=hidden-value", "EDITOR=plain-value")
-	exit := w.Expect(app.ExitDone, "-p", "go")
+	exit := w.Expect(api.ExitDone, "-p", "go")
 	equal(t, exit.Stdout, "started\n")
 	harness.Contains(t, exit.Stderr, "bash-1")
 	harness.Contains(t, results(w)[0], "plain-value")
@@ -161,7 +161,7 @@ func TestPrintModeNamesTheJobsItLeavesAndHidesSecrets(t *testing.T) {
 	if len(leftovers(w)) != 1 {
 		t.Error("the job did not outlive the program")
 	}
-	harness.Contains(t, w.Expect(app.ExitUsage, "--sandbox", "loose", "-p", "go").Stderr, "workspace-write")
+	harness.Contains(t, w.Expect(api.ExitUsage, "--sandbox", "loose", "-p", "go").Stderr, "workspace-write")
 }
 
 func TestStubbornJobIsKilledAndLeavesNothing(t *testing.T) {

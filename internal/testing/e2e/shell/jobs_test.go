@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 )
 
@@ -17,7 +17,7 @@ func awaitNotice(w *harness.World, live *harness.Live, part string) {
 
 func TestTimeoutPromotesAndTheNoticeComesOnce(t *testing.T) {
 	w := newWorld(t)
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	live.Prompt("hello")
 	promoted := use(live, "bash", call{Command: "echo early; " + untilGo + "echo late; exit 3", Description: "slow build", Timeout: 1})
 	harness.Contains(t, promoted, "still running after 1s", "bash-1")
@@ -42,7 +42,7 @@ func TestTimeoutPromotesAndTheNoticeComesOnce(t *testing.T) {
 func TestWaitAndKillReportInPlaceOfANotice(t *testing.T) {
 	w := newWorld(t)
 	w.Configure(`{"completionDelivery": "quiet"}`)
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	use(live, "bash", call{Command: "echo built", Background: true})
 	equal(t, use(live, "job_output", call{Job: "bash-1", Wait: true, TimeoutMs: 90_000}), "built\n[exit code: 0]\n[status: completed]")
 	use(live, "bash", call{Command: "trap 'echo tidied; exit' TERM; sleep 600 & echo $! > pid; wait", Background: true})
@@ -58,7 +58,7 @@ func TestWaitAndKillReportInPlaceOfANotice(t *testing.T) {
 
 func TestNotifyOnWakesTheAgent(t *testing.T) {
 	w := newWorld(t)
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	live.Prompt("hello")
 	harness.Contains(t, use(live, "bash", call{Command: "touch ran", Background: true, NotifyOn: "("}), "Error:", "missing closing )")
 	use(live, "bash", call{Command: "echo starting; echo listening on 80; echo listening on 81; sleep 600", Description: "server", Background: true, NotifyOn: `listening on \d+`})
@@ -71,7 +71,7 @@ func TestNotifyOnWakesTheAgent(t *testing.T) {
 
 func TestTheUserSeesAndKillsJobs(t *testing.T) {
 	w := newWorld(t)
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	live.Prompt("hello")
 	equal(t, live.Type("/jobs"), "No jobs.")
 	for range 2 {
@@ -97,8 +97,8 @@ func TestTheUserSeesAndKillsJobs(t *testing.T) {
 
 func TestAnotherSessionDoesNotSeeTheJob(t *testing.T) {
 	w := newWorld(t)
-	use(w.Open(app.Options{}), "bash", call{Command: "sleep 600", Background: true})
-	harness.Contains(t, use(w.Open(app.Options{}), "job_kill", call{Job: "bash-1"}), "no such job")
+	use(w.Open(roster.Options{}), "bash", call{Command: "sleep 600", Background: true})
+	harness.Contains(t, use(w.Open(roster.Options{}), "job_kill", call{Job: "bash-1"}), "no such job")
 	if len(leftovers(w)) != 1 {
 		t.Error("the job is gone")
 	}

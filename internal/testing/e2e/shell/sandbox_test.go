@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
@@ -45,7 +45,7 @@ func TestNoToolWritesOutsideTheWorkspace(t *testing.T) {
 	out, cache := outside(w), outside(w)+"/cache"
 	w.Configure(`{"sandboxMode": "workspace-write", "sandboxWritablePaths": ["` + cache + `"]}`)
 	w.Must(os.Symlink(out, w.Path("link")))
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 
 	equal(t, use(live, "bash", call{Command: "echo a > inside; echo b > " + cache + "/entry"}), "(no output)")
 	harness.Contains(t, use(live, "bash", call{Command: "echo x > link/a"}), "[sandbox:", "sandbox_permissions", "sandboxWritablePaths")
@@ -75,7 +75,7 @@ func TestPwshIsConfinedFromItsFirstRun(t *testing.T) {
 func TestWideningNeedsAReasonAndApprovalEachTime(t *testing.T) {
 	needRunner(t)
 	w := newWorld(t)
-	live := w.Open(app.Options{Sandbox: "read-only"})
+	live := w.Open(roster.Options{Sandbox: "read-only"})
 	wider := call{Command: "touch made", Permissions: "workspace-write", Justification: "to save the result"}
 	harness.Contains(t, use(live, "bash", wider), "Error:", "nobody to ask")
 	answerWith(live, false)
@@ -96,7 +96,7 @@ func TestPlanModeRunsCommandsReadOnly(t *testing.T) {
 	needRunner(t)
 	w := newWorld(t)
 	w.Write("file", "readable")
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	asked := answerWith(live, true)
 	live.Type("/plan")
 	harness.Contains(t, use(live, "bash", call{Command: "cat file; echo x > f"}), "readable", "read-only while planning")
@@ -109,7 +109,7 @@ func TestPlanModeRunsCommandsReadOnly(t *testing.T) {
 func TestWithoutARunnerNothingRunsUnlessAPlanningUserApproves(t *testing.T) {
 	w := newWorld(t)
 	w.Configure(`{"sandboxRunnerCommand": ["sh", "-c", "echo namespaces are denied >&2; exit 1"]}`)
-	live := w.Open(app.Options{Sandbox: "workspace-write"})
+	live := w.Open(roster.Options{Sandbox: "workspace-write"})
 	touch := call{Command: "touch made"}
 	harness.Contains(t, use(live, "bash", touch), "Error: sandbox-unavailable", "namespaces are denied", "sandboxRunnerCommand")
 	harness.Contains(t, live.Type("/sandbox"), "No command will run")
@@ -129,7 +129,7 @@ func TestWithoutARunnerNothingRunsUnlessAPlanningUserApproves(t *testing.T) {
 
 func TestModeSurvivesResumeAndNewSessionsAndTheModelIsTold(t *testing.T) {
 	w := newWorld(t)
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	live.Prompt("hello")
 	harness.Lacks(t, w.Model.Last().Text(), "sandbox")
 	first := w.Model.Last()
@@ -145,6 +145,6 @@ func TestModeSurvivesResumeAndNewSessionsAndTheModelIsTold(t *testing.T) {
 	path := live.Session().Log().Path()
 	w.Must(live.NewSession(t.Context(), ""))
 	equal(t, string(live.Session().Sandbox.Mode()), "read-only")
-	flagged := w.Open(app.Options{Sandbox: "workspace-write", Session: app.SessionOptions{Open: path}})
+	flagged := w.Open(roster.Options{Sandbox: "workspace-write", Session: roster.SessionOptions{Open: path}})
 	equal(t, string(flagged.Reopen().Session().Sandbox.Mode()), "workspace-write")
 }

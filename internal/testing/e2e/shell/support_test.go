@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pi-dsh/pi-dsh/internal/app"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 	"github.com/pi-dsh/pi-dsh/jobs"
@@ -53,7 +53,7 @@ func newWorld(t *testing.T, replies ...modeltest.Reply) *harness.World {
 	return w
 }
 
-func leftovers(w *harness.World) []jobs.Leftover { return jobs.Leftovers(app.JobsDir(w.AgentDir)) }
+func leftovers(w *harness.World) []jobs.Leftover { return jobs.Leftovers(roster.JobsDir(w.AgentDir)) }
 
 func useWith(ctx context.Context, live *harness.Live, tool string, args call) string {
 	encoded, _ := json.Marshal(args)

@@ -11,7 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
@@ -26,7 +26,7 @@ func needSandbox(t *testing.T, live *harness.Live) {
 
 func TestShellsAreConfined(t *testing.T) {
 	eachBackend(t, func(t *testing.T, w *harness.World, durable bool) {
-		live := w.Open(app.Options{Sandbox: "workspace-write"})
+		live := w.Open(roster.Options{Sandbox: "workspace-write"})
 		needSandbox(t, live)
 		outside := filepath.Join(w.AgentDir, "escaped")
 		harness.Contains(t, live.ToolOK("terminal_open", args{"durable": durable}), "workspace-write")
@@ -108,7 +108,7 @@ func TestPlanModeWithoutARunnerAsksForEachCall(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, nil)
 	w.Configure(`{"sandboxRunnerCommand": ["false"]}`)
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	live.ToolOK("terminal_open", args{})
 	live.Type("/plan")
 	live.ToolFails("terminal_send", typing("touch refused", ""), "nobody to ask")

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
 )
@@ -37,7 +37,7 @@ func holdingsOf(w *harness.World) holdings {
 func cycle(tb testing.TB, count int) (heapGrowth int64) {
 	testenv.Need(tb, "tmux")
 	w := harness.New(tb, nil)
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	use := func(i int) {
 		id := strings.Fields(live.ToolOK("terminal_open", args{"durable": i%5 == 4}))[0]
 		input := []string{"echo up", "sleep 600 & echo up", "echo up; exit", "sh -c 'echo up; exec sleep 600'"}[i%4]

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
@@ -19,7 +19,7 @@ func open(t *testing.T) (*harness.World, *harness.Live) {
 	t.Helper()
 	t.Parallel()
 	w := harness.New(t, modeltest.Always(modeltest.Say("ok")))
-	return w, w.Open(app.Options{})
+	return w, w.Open(roster.Options{})
 }
 
 // typing is a send to term-1 that waits patiently for a pattern.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 )
 
@@ -81,7 +81,7 @@ func TestPersistentShell(t *testing.T) {
 	w := harness.New(t, nil)
 	w.Write(w.AgentDir+"/settings.json", `{"shellCommandPrefix": "n=0", "shellPath": "./bash-5"}`)
 	w.Sh(`printf '#!/bin/sh\nchosen=yes exec bash "$@"' > bash-5; chmod +x bash-5`)
-	live := w.Open(app.Options{})
+	live := w.Open(roster.Options{})
 	run := func(command string) string { return live.ToolOK("bash_persistent", args{"command": command}) }
 	if got := run("mkdir sub; cd sub; n=1") + run("echo $n ${PWD##*/}; false"); got != "[exit code: 0]1 sub\n[exit code: 1]" {
 		t.Errorf("got %q", got)

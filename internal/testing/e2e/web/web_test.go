@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/pi-dsh/pi-dsh/internal/app"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
@@ -23,7 +23,7 @@ func TestPrivateAddressesNeedTheSetting(t *testing.T) {
 	at := func(url string) map[string]string { return map[string]string{"url": url} }
 
 	w := harness.New(t, modeltest.Replies())
-	guarded := w.Open(app.Options{})
+	guarded := w.Open(roster.Options{})
 	guarded.ToolFails("web_fetch", at(server.URL), "webFetchAllowPrivate")
 	guarded.ToolFails("web_fetch", at(strings.Replace(server.URL, "127.0.0.1", "localhost", 1)), "webFetchAllowPrivate")
 	guarded.ToolFails("web_fetch", at("file://"+w.Path("notes.txt")), "http://")
@@ -32,5 +32,5 @@ func TestPrivateAddressesNeedTheSetting(t *testing.T) {
 	}
 
 	w.Configure(`{"webFetchAllowPrivate":true}`)
-	harness.Contains(t, w.Open(app.Options{}).ToolOK("web_fetch", at(server.URL)), "# Notes\n\nIt **works**.")
+	harness.Contains(t, w.Open(roster.Options{}).ToolOK("web_fetch", at(server.URL)), "# Notes\n\nIt **works**.")
 }

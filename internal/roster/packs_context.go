@@ -1,0 +1,40 @@
+package roster
+
+import (
+	"context"
+	"slices"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+)
+
+func (s *Session) contextPack() *agent.Pack {
+	return &agent.Pack{Guidance: s.Project().Resources().SystemPromptIn(s.Workspace())}
+}
+
+// promptsPack turns /template and /skill:name into the prompts that they stand for.
+func (s *Session) promptsPack() *agent.Pack {
+	found := s.Project().Resources()
+	pack := &agent.Pack{}
+	for _, template := range found.Templates {
+		pack.Commands = append(pack.Commands, agent.Command{Name: template.Name, Description: template.Description, Usage: template.ArgumentHint})
+	}
+	for _, skill := range found.Skills {
+		if s.Project().Settings.EnableSkillCommands {
+			pack.Commands = append(pack.Commands, agent.Command{Name: "skill:" + skill.Name, Description: skill.Description, Usage: "[request]"})
+		}
+	}
+	pack.Hooks.Input = func(_ context.Context, input *agent.Input) error {
+		i := slices.IndexFunc(input.Content, func(b llm.Block) bool { return b.Type == llm.BlockText })
+		if input.Literal || i < 0 {
+			return nil
+		}
+		prompt, expanded, err := found.Expand(input.Content[i].Text)
+		if expanded {
+			input.Content = slices.Clone(input.Content)
+			input.Content[i].Text = prompt
+		}
+		return err
+	}
+	return pack
+}

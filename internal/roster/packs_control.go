@@ -1,0 +1,109 @@
+package roster
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/tools/budget"
+	"github.com/pi-dsh/pi-dsh/tools/compact"
+	"github.com/pi-dsh/pi-dsh/tools/goal"
+	"github.com/pi-dsh/pi-dsh/tools/guard"
+	"github.com/pi-dsh/pi-dsh/tools/plan"
+	"github.com/pi-dsh/pi-dsh/tools/rules"
+	"github.com/pi-dsh/pi-dsh/tools/todo"
+)
+
+func (s *Session) inboxPack() *agent.Pack { return s.Inbox.Pack() }
+
+func (s *Session) todoPack() *agent.Pack {
+	return todo.Pack(s.Agent, s.Config().AllowParallelInProgress)
+}
+
+func (s *Session) planPack() *agent.Pack { return plan.Pack(s.Agent) }
+
+func (s *Session) rulesPack() *agent.Pack { return rules.Pack(s.Agent) }
+
+func (s *Session) goalPack() *agent.Pack {
+	s.Goal = goal.New(s.Agent, goal.Options{BlockedThreshold: s.Config().GoalBlockedThreshold, RunCheck: s.runCheck, Audit: s.audit})
+	return s.Goal.Pack()
+}
+
+// armGoal carries out --goal and --check. The front end then starts the run, with a prompt or with Wake.
+func (s *Session) armGoal(objective, check string) error {
+	var err error
+	switch {
+	case objective == "" && check == "":
+		return nil
+	case s.Goal == nil:
+		err = errors.New("--goal needs the goal pack, which this preset leaves out or which is disabled")
+	case objective != "":
+		err = s.Goal.Set(objective, check)
+	case s.Goal.SetCheck(check) != nil:
+		err = errors.New("--check needs a goal; add --goal")
+	}
+	if err != nil {
+		return api.UsageError{Err: err}
+	}
+	return nil
+}
+
+// runCheck is confined like the model's own commands, since it runs code that the model wrote.
+func (s *Session) runCheck(ctx context.Context, command string) (string, int, error) {
+	output := tailBuffer{limit: 64 << 10}
+	exitCode, err := s.runConfined(ctx, command, &output)
+	return output.String(), exitCode, err
+}
+
+// tailBuffer keeps at least the last limit bytes written, and at most twice that.
+type tailBuffer struct {
+	buf   bytes.Buffer
+	limit int
+}
+
+func (b *tailBuffer) Write(p []byte) (int, error) {
+	if b.buf.Write(p); b.buf.Len() > 2*b.limit {
+		b.buf.Next(b.buf.Len() - b.limit)
+	}
+	return len(p), nil
+}
+
+func (b *tailBuffer) String() string { return b.buf.String() }
+
+func (s *Session) budgetPack() *agent.Pack {
+	cfg, flags := s.Config(), s.App.Options
+	return budget.Pack(s.Agent, budget.Limits{USD: cfg.BudgetUSD, Tokens: cfg.BudgetTokens}, budget.Limits{USD: flags.BudgetUSD, Tokens: flags.BudgetTokens})
+}
+
+func (s *Session) repeatPack() *agent.Pack { return guard.Repeats(s.Inbox) }
+
+func (s *Session) deadlinePack() *agent.Pack {
+	cfg := s.Config()
+	opts := guard.DeadlineOptions{ByTool: map[string]time.Duration{}, Default: cfg.DefaultToolTimeout.Duration(), NotifyOnly: cfg.ToolTimeoutAction == "notify"}
+	for name, limit := range cfg.ToolTimeouts {
+		opts.ByTool[name] = limit.Duration()
+	}
+	return guard.Deadlines(opts, s.Inbox)
+}
+
+func (s *Session) spillPack() *agent.Pack {
+	if s.Config().SpillMaxInlineTokens == 0 {
+		return nil
+	}
+	return guard.Spill(s.Agent, s.Config().SpillMaxInlineTokens, "read", "read_image")
+}
+
+func (s *Session) compactPack() *agent.Pack {
+	cfg := s.Config()
+	return compact.Pack(s.Agent, compact.Options{
+		PruneAtPercent: float64(cfg.PruneAtContextPercent), PruneAtChars: cfg.PruneThresholdChars, Manual: !s.Project().Settings.Compaction.Enabled,
+	})
+}
+
+// Compact summarises the older part of an idle session.
+func (s *Session) Compact(ctx context.Context, instructions string) (*agent.Compaction, error) {
+	return compact.Now(ctx, s.Agent, instructions)
+}

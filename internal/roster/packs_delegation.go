@@ -1,0 +1,72 @@
+package roster
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/subagents"
+	"github.com/pi-dsh/pi-dsh/tools/subagent"
+	"github.com/pi-dsh/pi-dsh/tools/team"
+)
+
+// delegationState is made on first use, since the goal and workflows need
+// children even where the rows for delegating are left out.
+type delegationState struct {
+	once     sync.Once
+	children *subagent.Children
+	team     *team.Team
+}
+
+func delegationRows() []row {
+	return []row{
+		{name: "subagent", about: "Subagents, and other vendors' agents", build: func(s *Session) *agent.Pack { return s.delegates().children.Tools() },
+			keys: strings.Fields("maxActiveSubagents maxSubagentDepth subagentTimeoutMs subagentModels subagentPresets externalSubagents")},
+		{name: "team", about: "Teammates and their task board", build: func(s *Session) *agent.Pack { return s.delegates().team.Pack() },
+			keys: []string{"maxTeamMembers", "maxTeamTasks"}, needs: []string{"subagent"}},
+	}
+}
+
+// Tree returns the root's tree of children.
+func (s *Session) Tree() *subagents.Tree { return s.root.delegates().children.Tree() }
+
+func (s *Session) delegates() *delegationState {
+	d := &s.delegation
+	d.once.Do(func() {
+		d.children = subagent.New(s.Agent, subagent.Options{
+			Config: s.Config(), Catalog: s.App.Catalog, Notifier: s.Inbox, Sandbox: s.Sandbox, Build: s.buildChild,
+			TeammatePack: func(self subagents.Record) *agent.Pack { return d.team.TeammatePack(self) },
+		})
+		d.team = team.New(s.Agent, d.children.Tree(), s.Config().MaxTeamTasks)
+		s.Install(d.children.Pack())
+	})
+	return d
+}
+
+func (s *Session) buildChild(ctx context.Context, b subagent.Blueprint) error {
+	_, err := s.newChild(ctx, childOptions{
+		log: b.Log, name: b.Name, parent: b.Parent, cwd: b.Cwd, worktree: b.Worktree, choice: b.Choice, allow: b.Allow,
+		packs: func(child *Session) []*agent.Pack { return b.Packs(child.Agent) },
+	})
+	return err
+}
+
+// audit is the goal's [goal.Auditor]. It waits for a slot, so a busy team delays a verdict but does not decide it.
+func (s *Session) audit(ctx context.Context, task string, schema json.RawMessage) (json.RawMessage, string, error) {
+	report, err := s.Tree().Run(ctx, subagents.Spec{
+		Task: task, Label: "goal-auditor", Role: subagents.RoleAuditor, OutputSchema: schema, Queue: true,
+		Tools: []string{"read", "grep", "find", "ls", "bash"}, ReadOnly: true,
+	})
+	switch {
+	case err != nil:
+		return nil, "", err
+	case report.Err != nil:
+		return nil, "", report.Err
+	case report.Status != subagents.Completed:
+		return nil, "", fmt.Errorf("the auditor ended as %s", report.State())
+	}
+	return report.Data, report.Text, nil
+}

@@ -1,0 +1,60 @@
+package roster
+
+import (
+	"context"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/extension"
+)
+
+func (s *Session) extensionPack() *agent.Pack {
+	if s.isChild() {
+		if b := s.App.binding.Load(); b != nil {
+			return b.ChildPack()
+		}
+		return nil
+	}
+	host := s.App.projects.Extensions()
+	if s.App.binding.Store(nil); host == nil {
+		return nil
+	}
+	b := host.Bind(s.Agent, s.Arrival.forExtensions(), func() extension.Transition { return s.whyLeft().forExtensions() })
+	s.App.binding.Store(b)
+	return b.Pack()
+}
+
+func (t Transition) forExtensions() extension.Transition {
+	return extension.Transition{Reason: string(t.Reason), Other: t.Other}
+}
+
+func (s *Session) beforeLeave(ctx context.Context, why Transition) error {
+	switch b := s.App.binding.Load(); {
+	case b == nil:
+		return nil
+	case why.Reason == Fork:
+		return b.BeforeFork(ctx, why.Entry, why.At)
+	default:
+		return b.BeforeSwitch(ctx, why.forExtensions())
+	}
+}
+
+func (n *Navigation) forExtensions() *extension.Navigation {
+	return &extension.Navigation{Target: n.Target, Summarise: n.Summarise, Instructions: n.Instructions, Label: n.Label, From: n.From, Left: n.Left, Summary: n.Summary}
+}
+
+func (s *Session) beforeNavigate(ctx context.Context, n *Navigation) error {
+	b := s.App.binding.Load()
+	if b == nil {
+		return nil
+	}
+	seen := n.forExtensions()
+	err := b.BeforeNavigate(ctx, seen)
+	n.Instructions, n.Label, n.Summary, n.Details = seen.Instructions, seen.Label, seen.Summary, seen.Details
+	return err
+}
+
+func (s *Session) afterNavigate(ctx context.Context, n *Navigation) {
+	if b := s.App.binding.Load(); b != nil {
+		b.AfterNavigate(ctx, n.forExtensions())
+	}
+}

@@ -1,0 +1,152 @@
+package roster
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/jobs"
+	"github.com/pi-dsh/pi-dsh/sandbox"
+	"github.com/pi-dsh/pi-dsh/terminals"
+	jobspack "github.com/pi-dsh/pi-dsh/tools/jobs"
+	sandboxpack "github.com/pi-dsh/pi-dsh/tools/sandbox"
+	"github.com/pi-dsh/pi-dsh/tools/shell"
+)
+
+// defaultInlineTokens bounds a command's output when spilling is off, since memory must be.
+const defaultInlineTokens = 64_000
+
+// equipShell gives the session its sandbox and job table. A child shares its
+// parent's sandbox unless it has a worktree.
+func (s *Session) equipShell(parent *Session, worktree string) error {
+	cfg := s.Config()
+	switch {
+	case parent == nil:
+		if err := s.equipSandbox(); err != nil {
+			return err
+		}
+	case worktree != "":
+		s.Sandbox = parent.Sandbox.Child(worktree)
+	default:
+		s.Sandbox = parent.Sandbox
+	}
+	s.Jobs = jobs.NewTable(jobs.Options{
+		Root: JobsDir(s.App.AgentDir), Session: s.ID(),
+		KillGrace: cfg.JobKillGrace.Duration(), LogCap: cfg.JobLogMaxBytes, KeepFor: time.Duration(cfg.JobLogRetentionDays) * 24 * time.Hour,
+	})
+	return nil
+}
+
+// JobsDir returns the folder that holds every session's jobs.
+func JobsDir(agentDir string) string { return filepath.Join(config.StateDir(agentDir), "jobs") }
+
+func (s *Session) equipSandbox() error {
+	cfg := s.Config()
+	policy := sandbox.Policy{
+		Workspace: s.Workspace(),
+		Protected: []string{s.App.AgentDir},
+		Sockets:   []string{terminals.SocketDir()},
+	}
+	if path := s.Log().Path(); path != "" {
+		policy.Protected = append(policy.Protected, path) // it holds the mode, and a goal's check
+	}
+	for _, path := range cfg.SandboxWritablePaths {
+		policy.Writable = append(policy.Writable, config.ResolvePath(path, s.Workspace()))
+	}
+	var err error
+	if policy.Mode, err = sandbox.ParseMode(cmp.Or(s.App.Options.Sandbox, cfg.SandboxMode)); err != nil {
+		return api.UsageError{Err: err}
+	}
+	if previous := s.App.Session(); previous != nil && previous.Sandbox != nil {
+		policy.Mode = previous.Sandbox.Mode()
+	}
+	s.Sandbox = sandbox.New(policy, cfg.SandboxRunnerCommand)
+	return nil
+}
+
+func (s *Session) sandboxPack() *agent.Pack {
+	if s.isChild() {
+		return sandboxpack.ChildPack(s.Sandbox)
+	}
+	return sandboxpack.Pack(s.Agent, s.Sandbox, s.startingMode)
+}
+
+// startingMode picks the mode that a session is to remember, if any. At start-up
+// the flag beats the stored mode. A change of session never widens the sandbox.
+func (s *Session) startingMode(stored sandbox.Mode) sandbox.Mode {
+	given := s.Sandbox.Mode()
+	switch {
+	case s.Arrival.Reason == Startup && s.App.Options.Sandbox == "":
+		return stored
+	case s.Arrival.Reason == Startup:
+		return given
+	case stored != "" && given.Wider(stored):
+		return stored
+	case stored == "" && string(given) == s.Config().SandboxMode:
+		return ""
+	}
+	return given
+}
+
+func (s *Session) shellOptions() shell.Options {
+	settings := s.Project().Settings
+	opts := shell.Options{
+		Sandbox: s.Sandbox, Jobs: s.Jobs, Prefix: settings.ShellCommandPrefix, Path: settings.ShellPath,
+		MaxResult: cmp.Or(s.Config().SpillMaxInlineTokens, defaultInlineTokens) * llm.CharsPerToken,
+	}
+	if strings.ContainsRune(opts.Path, filepath.Separator) {
+		opts.Path = config.ResolvePath(opts.Path, s.Workspace())
+	}
+	return opts
+}
+
+func (s *Session) shellPack() *agent.Pack {
+	if s.isChild() {
+		return shell.ForegroundPack(s.shellOptions())
+	}
+	return shell.Pack(s.shellOptions())
+}
+
+// RunShell runs a command that the user typed, outside the sandbox and without
+// a timeout, and adds it to the session. With exclude the model does not see it.
+// onOutput, if set, gets the newest output. Ending ctx stops the command.
+func (s *Session) RunShell(ctx context.Context, command string, exclude bool, onOutput func(tail string)) (*llm.Message, error) {
+	run := &llm.Execution{Command: command, ExcludeFromContext: exclude}
+	handled, err := s.OfferCommand(ctx, run)
+	if err != nil {
+		return nil, err
+	}
+	if !handled {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(s.Life(), cancel)()
+		opts := s.shellOptions()
+		outcome, err := s.Jobs.Run(ctx, jobs.Shell{Command: opts.Bash(run.Command, s.Workspace()), Label: shell.Label(run.Command)},
+			jobs.Foreground{MaxOutput: opts.MaxResult, Progress: onOutput})
+		if run.Cancelled = ctx.Err() != nil && err != nil; err != nil && !run.Cancelled {
+			return nil, err
+		}
+		run.Output, run.ExitCode = outcome.Output, outcome.ExitCode
+		run.Truncated, run.FullOutputPath = outcome.File != "", outcome.File
+	}
+	message := &llm.Message{Role: llm.RoleBashExecution, Execution: run, Timestamp: time.Now().UnixMilli()}
+	return message, s.AddMessage(message)
+}
+
+func (s *Session) jobsPack() *agent.Pack { return jobspack.Pack(s.Agent, s.Jobs, s.Inbox) }
+
+// runConfined runs a command under the standing sandbox mode.
+func (s *Session) runConfined(ctx context.Context, script string, out io.Writer) (exitCode int, err error) {
+	command := s.shellOptions().Bash(script, s.Workspace())
+	if command.Argv, err = s.Sandbox.Wrap(s.Sandbox.Policy(s.Sandbox.Mode()), command.Argv); err != nil {
+		return 0, err
+	}
+	return jobs.Run(ctx, command, out)
+}

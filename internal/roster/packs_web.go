@@ -1,0 +1,10 @@
+package roster
+
+import (
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/tools/web"
+)
+
+func (s *Session) webPack() *agent.Pack {
+	return web.Pack(web.Options{AllowPrivate: s.Config().WebFetchAllowPrivate, UserAgent: "pi-dsh/" + s.App.Options.Version})
+}

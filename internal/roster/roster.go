@@ -1,0 +1,88 @@
+package roster
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/tools/inbox"
+)
+
+// row is one line of the roster.
+type row struct {
+	name, about string
+	// build gives the row's pack, or nil if the session has no use for it.
+	build func(*Session) *agent.Pack
+	// keys are the keys of pi-dsh.json that configure it; needs, the packs that it cannot do without.
+	keys, needs []string
+
+	core     bool // it is in every preset and cannot be disabled
+	optIn    bool // only a preset that names it has it
+	children bool // children get it too
+	reloads  bool // /reload builds it anew
+}
+
+// roster lists every pack in order. Hooks run, and tools are declared, in this
+// order; packs close in the reverse.
+func roster() []row {
+	words := strings.Fields
+	return slices.Concat([]row{
+		{name: "context", about: "The system prompt, instruction files and skills", build: (*Session).contextPack, core: true, children: true, reloads: true},
+		// Early, so that notices go before a goal's next round, and can still be queued while others close.
+		{name: "inbox", about: "Notices for the model", build: (*Session).inboxPack, core: true, children: true,
+			keys: words("completionDelivery maxConsecutiveWakes noticeCoalesceMs")},
+		{name: "sandbox", about: "Limits on what may be written", build: (*Session).sandboxPack, core: true, children: true,
+			keys: words("sandboxMode sandboxRunnerCommand sandboxWritablePaths")},
+		{name: "files", about: "Reading, searching and editing files", build: (*Session).filesPack, children: true},
+		{name: "shell", about: "bash and pwsh", build: (*Session).shellPack, children: true, needs: words("jobs")},
+		{name: "jobs", about: "Background jobs", build: (*Session).jobsPack, keys: words("jobKillGraceMs jobLogMaxBytes jobLogRetentionDays")},
+		{name: "terminal", about: "Interactive terminals", build: (*Session).terminalPack, needs: words("jobs"), keys: words("durableTerminals")},
+		{name: "persistent-shell", about: "Shells that keep their state", build: (*Session).persistentShellPack},
+		{name: "todo", about: "The todo list", build: (*Session).todoPack, keys: words("allowParallelInProgress")},
+		{name: "plan", about: "Plan mode", build: (*Session).planPack},
+		{name: "rules", about: "Standing rules", build: (*Session).rulesPack},
+		{name: "goal", about: "Goals, with their check and audit", build: (*Session).goalPack, needs: words("files"), keys: words("goalBlockedThreshold")},
+	}, delegationRows(), []row{
+		{name: "code", about: "Programs that call tools", build: (*Session).codePack,
+			keys: words("ptcOnly persistentPtc maxParallelSubCalls ptcGraceMs ptcMaxOutputBytes ptcMaxPendingCalls ptcMaxMessageBytes")},
+		{name: "workflow", about: "Scripts that send items through many children", build: (*Session).workflowPack, needs: words("jobs"),
+			keys: words("workflowMaxAgents workflowMaxItemsPerCall workflowSyncTimeoutMs")},
+		{name: "schedule", about: "Reminders", build: (*Session).schedulePack, keys: words("schedule scheduleHistoryDays scheduleHistoryRecords")},
+		{name: "tool-web", about: "Fetching web pages", build: (*Session).webPack, keys: words("webFetchAllowPrivate")},
+		{name: "mcp", about: "The tools of MCP servers", build: (*Session).mcpPack, reloads: true},
+		{name: "cordis", about: "Tools that inspect the live packs", build: (*Session).inspectPack, optIn: true},
+		{name: "budget", about: "Spend and its caps", build: (*Session).budgetPack, core: true, keys: words("budgetUsd budgetTokens")},
+		{name: "session", about: "/dsh, /name and /session", build: (*Session).sessionPack, core: true, keys: words("uiWidgets fallbackModels")},
+		{name: "title", about: "Names for new sessions", build: (*Session).titlePack},
+		{name: "repeat-guard", about: "Nudges on repeated calls", build: (*Session).repeatPack, children: true},
+		{name: "deadline-guard", about: "Deadlines for tools", build: (*Session).deadlinePack, children: true,
+			keys: words("toolTimeoutMs defaultToolTimeoutMs toolTimeoutAction")},
+		{name: "extensions", about: "Pi extensions", build: (*Session).extensionPack, children: true, reloads: true, keys: words("extensions")},
+		// After extensions, which see input as it was typed.
+		{name: "prompts", about: "Prompt templates and skill commands", build: (*Session).promptsPack, reloads: true},
+		// Late, so that they measure what every other pack has added.
+		{name: "spill", about: "Large results go to files", build: (*Session).spillPack, children: true, keys: words("spillMaxInlineTokens")},
+		{name: "compact", about: "Pruning and compaction", build: (*Session).compactPack, children: true, keys: words("pruneAtContextPercent pruneThresholdChars")},
+		{name: "anchor", about: "A bare first request", build: (*Session).anchorPack, optIn: true},
+	})
+}
+
+func (s *Session) installRoster() {
+	cfg := s.Config()
+	s.Inbox = inbox.New(s.Agent, inbox.Options{Quiet: cfg.CompletionDelivery == "quiet", MaxWakes: cfg.MaxConsecutiveWakes, Coalesce: cfg.NoticeCoalesce.Duration()})
+	for _, r := range s.Project().rows {
+		if r.children || !s.isChild() {
+			s.Install(r.pack(s))
+		}
+	}
+}
+
+// pack builds the row. An empty pack holds its place, for a reload that has something to put there.
+func (r row) pack(s *Session) *agent.Pack {
+	pack := r.build(s)
+	if pack == nil {
+		pack = &agent.Pack{}
+	}
+	pack.Name = r.name
+	return pack
+}
