@@ -40,7 +40,7 @@ func (l *Log) decodeItems(items []Item) []Item {
 					share[i].Message = r.asMessage()
 				} else {
 					reporting.Lock()
-					l.reportUnusable(err)
+					l.reportUnusable(share[i].Entry, err)
 					reporting.Unlock()
 				}
 			}
@@ -53,9 +53,11 @@ func (l *Log) decodeItems(items []Item) []Item {
 func (l *Log) usableRecord(e *Entry) *Record {
 	r, err := l.record(e)
 	if err != nil {
-		l.reportUnusable(err)
+		l.reportUnusable(e, err)
 	}
 	return r
 }
 
-func (l *Log) reportUnusable(err error) { l.report("%v; the model will not see it", err) }
+func (l *Log) reportUnusable(e *Entry, err error) {
+	l.report(damagedPart{Entry: e.ID}, "%v; the model will not see it", err)
+}

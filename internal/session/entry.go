@@ -41,6 +41,8 @@ type Header struct {
 	Timestamp     string `json:"timestamp"`
 	Cwd           string `json:"cwd"`
 	ParentSession string `json:"parentSession,omitempty"`
+	// ChosenID means that the id was given to the session, so it may not be unique.
+	ChosenID bool `json:"chosenId,omitempty"`
 }
 
 // Entry is a line of the log as the index knows it. It never changes.

@@ -65,7 +65,7 @@ func (f *Fold[S]) get(l *Log) S {
 			next, err = f.Step(known.state, e, line)
 		}
 		if err != nil {
-			l.report("entry %s (%s %s) was skipped: %v", e.ID, e.Type, e.CustomType, err)
+			l.report(damagedPart{Entry: e.ID}, "entry %s (%s %s) was skipped: %v", e.ID, e.Type, e.CustomType, err)
 			continue
 		}
 		known.state = next

@@ -35,7 +35,11 @@ func (l *Log) index(r io.Reader) error {
 	for number := 1; lines.Scan(); number++ {
 		whole := lines.Bytes()
 		line := bytes.TrimLeft(whole, "\uFEFF\x00 \t")
-		offset := l.store.size + int64(len(whole)-len(line))
+		skipped := whole[:len(whole)-len(line)]
+		offset := l.store.size + int64(len(skipped))
+		if bytes.IndexByte(skipped, 0) >= 0 {
+			l.report(damagedPart{Line: number}, "line %d has zero bytes where something was written, as a power cut leaves them; they were skipped", number)
+		}
 		line = bytes.TrimRight(line, " \t\r\n")
 		l.store.size += int64(len(whole))
 		l.store.torn = whole[len(whole)-1] != '\n'
@@ -112,7 +116,10 @@ func (l *Log) indexLine(line []byte, offset int64, number int, names interned) {
 		// The line before is the best guess for a lost parent, and keeps the history above it.
 		if e.Parent = l.byID[parentID]; e.Parent == nil && len(l.entries) > 0 {
 			e.Parent = l.entries[len(l.entries)-1]
-			l.report("line %d follows a missing entry, so it was joined to the entry before it", number)
+			// A damaged line above has been reported already, and explains the loss.
+			if last := len(l.damage) - 1; last < 0 || l.damage[last].part.Line == 0 {
+				l.report(damagedPart{Entry: e.ID}, "line %d follows a missing entry, so it was joined to the entry before it", number)
+			}
 		}
 	}
 	l.entries, l.byID[e.ID] = append(l.entries, e), e
@@ -131,7 +138,7 @@ func (names interned) of(name string) string {
 }
 
 func (l *Log) reportSkipped(number int) {
-	l.report("line %d is damaged or was cut short, and was skipped", number)
+	l.report(damagedPart{Line: number}, "line %d is damaged or was cut short, and was skipped", number)
 }
 
 // dropTornLeaves validates the entries that nothing follows. A write that was

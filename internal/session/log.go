@@ -25,7 +25,7 @@ type Log struct {
 	rewinds  int      // counts moves of the leaf, which void what was derived from the branch
 	view     *view    // the model's context, once asked for
 	folds    map[any]any
-	damage   []string
+	damage   []damage
 	observer func(*Entry)
 }
 
@@ -130,19 +130,6 @@ func (l *Log) Message(e *Entry) (*llm.Message, error) {
 	return r.asMessage(), nil
 }
 
-// TakeDamage returns what has been found damaged since it was last called.
-func (l *Log) TakeDamage() []string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	damage := l.damage
-	l.damage = nil
-	return damage
-}
-
-func (l *Log) report(format string, args ...any) {
-	l.damage = append(l.damage, l.store.path+": "+fmt.Sprintf(format, args...))
-}
-
 // Append writes records after the leaf, in one write, giving each its id,
 // parent and time. It returns the last one's entry.
 func (l *Log) Append(records ...Record) (*Entry, error) {
@@ -184,6 +171,7 @@ func (l *Log) append(records ...Record) (*Entry, error) {
 	if err != nil {
 		return nil, err
 	}
+	l.store.keepSpare(l.header.Cwd)
 	for i, e := range added {
 		e.offset += start
 		l.entries, l.branch, l.byID[e.ID] = append(l.entries, e), append(l.branch, e), e

@@ -36,10 +36,11 @@ func DefaultDir(agentDir, cwd string) string {
 func New(opts Options) *Log { return newAt(opts, time.Now()) }
 
 func newAt(opts Options, now time.Time) *Log {
-	if opts.ID == "" {
+	chosen := opts.ID != ""
+	if !chosen {
 		opts.ID = uuid.Must(uuid.NewV7()).String()
 	}
-	header := Header{Type: "session", Version: Version, ID: opts.ID, Timestamp: stamp(now), Cwd: opts.Cwd, ParentSession: opts.ParentSession}
+	header := Header{Type: "session", Version: Version, ID: opts.ID, Timestamp: stamp(now), Cwd: opts.Cwd, ParentSession: opts.ParentSession, ChosenID: chosen}
 	if opts.Path == "" && opts.Dir != "" {
 		opts.Path = filepath.Join(opts.Dir, strings.NewReplacer(":", "-", ".", "-").Replace(header.Timestamp)+"_"+opts.ID+".jsonl")
 	}
@@ -58,10 +59,11 @@ func Open(path string) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := lock(file); err != nil {
+	s := store{path: path}
+	if err := errors.Join(lock(file), s.adopt(file, path)); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return load(store{path: path, file: file})
+	return load(s)
 }
 
 // OpenReadOnly opens a session as it is now, whoever is writing it.

@@ -26,6 +26,12 @@ type store struct {
 	newFile  bool // its folder has not been synced yet
 	readOnly bool
 	closed   bool
+
+	location   string      // where file should be found: path, with links resolved
+	known      os.FileInfo // of file
+	spare      *os.File    // a nameless copy of file, if one is kept
+	triedSpare bool
+	notes      []string // what happened to the file, until the user is told
 }
 
 // lock takes the one writer's lock, which the kernel releases after a crash.
@@ -53,7 +59,7 @@ func (s *store) read(e *Entry, buf []byte) ([]byte, error) {
 		copy(buf, s.memory[e.offset:])
 		return buf, nil
 	}
-	if _, err := s.file.ReadAt(buf, e.offset); err != nil {
+	if _, err := s.source().ReadAt(buf, e.offset); err != nil {
 		return nil, fmt.Errorf("read entry %s: %w", e.ID, err)
 	}
 	return buf, nil
@@ -79,6 +85,9 @@ func (s *store) write(lines []byte, needFile bool) (int64, error) {
 		s.size += int64(len(lines))
 		return start, nil
 	}
+	if err := s.verify(); err != nil {
+		return 0, err
+	}
 	// Pi takes no lock, so its writes can only be noticed.
 	if info, err := s.file.Stat(); err == nil && info.Size() != s.size {
 		return 0, fmt.Errorf("another program changed %s; close that program and open the session again", s.path)
@@ -90,10 +99,12 @@ func (s *store) write(lines []byte, needFile bool) (int64, error) {
 	if n, err := s.file.Write(lines); err != nil {
 		if s.file.Truncate(s.size) != nil && n > 0 {
 			s.size, s.torn = s.size+int64(n), true
+			s.extendSpare(lines[:n])
 		}
 		return 0, fmt.Errorf("cannot save the session: %w; what was saved before is intact", err)
 	}
 	s.size, s.torn, s.dirty = s.size+int64(len(lines)), false, true
+	s.extendSpare(lines)
 	return start, nil
 }
 
@@ -105,10 +116,13 @@ func (s *store) create() error {
 	if err != nil {
 		return err
 	}
-	if err := claim(file, s.memory); err != nil {
+	if err = claim(file, s.memory); err == nil {
+		err = s.adopt(file, s.path)
+	}
+	if err != nil {
 		return errors.Join(err, file.Close())
 	}
-	s.file, s.memory, s.dirty, s.newFile = file, nil, true, true
+	s.memory, s.dirty, s.newFile = nil, true, true
 	return nil
 }
 
@@ -127,15 +141,18 @@ func claim(file *os.File, lines []byte) error {
 }
 
 func (s *store) sync() error {
-	if !s.dirty || s.closed {
+	if s.file == nil || s.readOnly || s.closed {
 		return nil
+	}
+	if err := s.verify(); err != nil || !s.dirty {
+		return err
 	}
 	if err := s.file.Sync(); err != nil {
 		return fmt.Errorf("cannot save the session: %w", err)
 	}
 	if s.newFile {
 		// Some file systems cannot sync a folder; the file's own sync is then all there is.
-		if dir, err := os.Open(filepath.Dir(s.path)); err == nil {
+		if dir, err := os.Open(filepath.Dir(s.location)); err == nil {
 			_ = dir.Sync()
 			_ = dir.Close()
 		}
@@ -150,10 +167,15 @@ func (s *store) close() error {
 	}
 	err := s.sync()
 	s.closed = true
+	s.dropSpare()
 	if s.file != nil {
-		// A child between fork and exec shares the descriptor, and would keep the lock.
-		_ = syscall.Flock(int(s.file.Fd()), syscall.LOCK_UN)
-		err = errors.Join(err, s.file.Close())
+		err = errors.Join(err, release(s.file))
 	}
 	return err
+}
+
+// release unlocks before it closes, because a child between fork and exec shares the descriptor.
+func release(file *os.File) error {
+	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
+	return file.Close()
 }
