@@ -15,6 +15,8 @@ import (
 // Leftover is a shell job of any session that still has processes.
 type Leftover struct {
 	Status
+	// Key is the table's [Options.Session], and Session that without any "@" and what follows.
+	Key     string `json:"key"`
 	Session string `json:"session"`
 	Dir     string `json:"dir"`
 	PID     int    `json:"pid"`
@@ -32,7 +34,9 @@ func Leftovers(root string) []Leftover {
 		for _, stem := range stems(dir) {
 			if r, err := readRecord(stem); err == nil && r.hasProcesses(stem) {
 				status, _ := observe(stem, r)
-				list = append(list, Leftover{status, filepath.Base(dir), r.Dir, r.Process.PID, stem + logSuffix, stem, r})
+				key := filepath.Base(dir)
+				session, _, _ := strings.Cut(key, "@")
+				list = append(list, Leftover{status, key, session, r.Dir, r.Process.PID, stem + logSuffix, stem, r})
 			}
 		}
 	}

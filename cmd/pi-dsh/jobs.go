@@ -50,8 +50,13 @@ func runJobs(_ context.Context, in *invocation, args []string) error {
 	return usagef("use pi-dsh %s", jobsUsage)
 }
 
-// jobName uses the end of the session's id, because its start is only a time.
-func jobName(job jobs.Leftover) string { return text.Tail(job.Session, 8) + "/" + job.ID }
+// jobName uses the end of a generated id, because its start is only a time, and all of a chosen one's key.
+func jobName(job jobs.Leftover) string {
+	if job.Key != job.Session {
+		return job.Key + "/" + job.ID
+	}
+	return text.Tail(job.Session, 8) + "/" + job.ID
+}
 
 func listJobs(w io.Writer, left []jobs.Leftover) error {
 	if len(left) == 0 {
@@ -80,7 +85,7 @@ func chooseJobs(left []jobs.Leftover, names []string) ([]jobs.Leftover, error) {
 			session, id = "", name
 		}
 		matches := slices.DeleteFunc(slices.Clone(left), func(job jobs.Leftover) bool {
-			return job.ID != id || !strings.HasSuffix(job.Session, session) && !strings.HasPrefix(job.Session, session)
+			return job.ID != id || !strings.HasSuffix(job.Session, session) && !strings.HasPrefix(job.Key, session)
 		})
 		switch len(matches) {
 		case 0:

@@ -2,16 +2,12 @@ package roster
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-
-	"github.com/google/uuid"
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
@@ -28,13 +24,8 @@ func (s *Session) schedulePack() *agent.Pack {
 	if !cfg.Schedule {
 		return nil
 	}
-	// An id that the user chose may be in use in another folder too.
-	name := s.ID()
-	if header := s.Log().Header(); uuid.Validate(name) != nil {
-		name = fmt.Sprintf("%.8x", sha256.Sum256([]byte(header.ID+"\x00"+header.Cwd+"\x00"+header.Timestamp)))
-	}
 	pack := schedulepack.Pack(s.Agent, schedulepack.Options{
-		Store: schedule.Store{Path: filepath.Join(ScheduleDir(s.App.AgentDir), name+".json")}, Notices: s.Inbox, Grant: s.grant,
+		Store: schedule.Store{Path: s.Log().Header().StatePath(ScheduleDir(s.App.AgentDir), ".json")}, Notices: s.Inbox, Grant: s.grant,
 		HistoryDays: cfg.ScheduleHistoryDays, HistoryRecords: cfg.ScheduleHistoryRecords,
 	})
 	// Before each run rather than at the start, where the session's own mode is restored.

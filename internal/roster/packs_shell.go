@@ -38,7 +38,7 @@ func (s *Session) equipShell(parent *Session, worktree string) error {
 		s.Sandbox = parent.Sandbox
 	}
 	s.Jobs = jobs.NewTable(jobs.Options{
-		Root: JobsDir(s.App.AgentDir), Session: s.ID(),
+		Root: JobsDir(s.App.AgentDir), Session: filepath.Base(s.Log().Header().StatePath(JobsDir(s.App.AgentDir), "")),
 		KillGrace: cfg.JobKillGrace.Duration(), LogCap: cfg.JobLogMaxBytes, KeepFor: time.Duration(cfg.JobLogRetentionDays) * 24 * time.Hour,
 	})
 	return nil

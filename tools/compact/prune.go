@@ -39,7 +39,7 @@ func (c *compactor) prune(usage agent.ContextUsage, pressed bool) (int, error) {
 	if small && pressed && !c.opts.Manual {
 		return 0, nil
 	}
-	folder := spill.For(c.agent.StateDir(), c.agent.ID())
+	folder := spill.For(c.agent.StateDir(), c.agent.Log().Header())
 	edits := make([]session.Record, len(bulky))
 	for i, item := range bulky {
 		content, err := shortened(folder, item)

@@ -12,7 +12,7 @@ import (
 // Spill keeps each result that the model reads under maxTokens, and saves the
 // whole in a file. The exempt tools page their own output: they are how that file is read.
 func Spill(a *agent.Agent, maxTokens int, exempt ...string) *agent.Pack {
-	folder := spill.For(a.StateDir(), a.ID())
+	folder := spill.For(a.StateDir(), a.Log().Header())
 	return &agent.Pack{Name: "spill", Hooks: agent.Hooks{
 		AfterCall: func(_ context.Context, call *agent.Call, result *agent.Result) {
 			if !call.FromModel || result.Content.EstimateTokens() <= maxTokens {

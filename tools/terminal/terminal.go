@@ -33,7 +33,7 @@ type pack struct {
 func Pack(a *agent.Agent, opts Options) *agent.Pack {
 	var dir string
 	if a.Log().Path() != "" { // a session that is not saved cannot come back for its terminals
-		dir = filepath.Join(a.StateDir(), "terminals", a.ID())
+		dir = a.Log().Header().StatePath(filepath.Join(a.StateDir(), "terminals"), "")
 	}
 	p := pack{opts, terminals.NewSet(terminals.Options{
 		Dir: dir, Session: a.ID(), Sandbox: opts.Sandbox, Changed: a.Changed,

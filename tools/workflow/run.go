@@ -173,7 +173,7 @@ func (r *run) report(outcome program.Outcome, end string, total tally) string {
 	}
 	if room := longestResult - b.Len() - 1; len(value) > room {
 		a := r.pack.agent
-		if cut, err := spill.For(a.StateDir(), a.ID()).Text(r.id, value, room, 80); err == nil {
+		if cut, err := spill.For(a.StateDir(), a.Log().Header()).Text(r.id, value, room, 80); err == nil {
 			value = cut
 		} else {
 			a.Warn("the result of workflow %s stays whole, because it could not be saved: %v", r.title(), err)

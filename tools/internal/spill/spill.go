@@ -12,14 +12,15 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
 // Folder is where one session's files go. It is made on first use.
 type Folder string
 
 // For returns a session's folder.
-func For(stateDir, sessionID string) Folder {
-	return Folder(filepath.Join(stateDir, "spill", safeName(sessionID)))
+func For(stateDir string, owner session.Header) Folder {
+	return Folder(owner.StatePath(filepath.Join(stateDir, "spill"), ""))
 }
 
 func safeName(name string) string {
