@@ -1,0 +1,152 @@
+package secret
+
+import (
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+const (
+	minLength = 8
+	// minPhrase is how long plain words must be to count as a secret. Masking
+	// a password such as "postgres" would garble every mention of the word.
+	minPhrase = 16
+	// minToken is how long a random word must be to count as a secret by itself.
+	minToken = 20
+)
+
+var (
+	// A name is secret if one of its words is in secretWords or ends with one of secretEndings,
+	secretWords   = []string{"PASS", "PAT", "AUTH", "AUTHORIZATION", "COOKIE", "KEYS", "SECRETS", "TOKENS"}
+	secretEndings = []string{"KEY", "SECRET", "TOKEN", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "CREDENTIALS"}
+	// unless its last word says that the value only describes a secret.
+	describingWords = []string{"PATH", "FILE", "DIR", "SOCK", "NAME", "HOST", "DOMAIN", "USER", "USERNAME", "EMAIL", "TYPE", "METHOD", "MODE", "ALGORITHM", "REGION", "TTL", "EXPIRY", "EXPIRATION", "COMMAND", "CMD", "PREFIX"}
+)
+
+// AddEnvironment adds the secrets among NAME=value pairs; see [AddSetting].
+func AddEnvironment(env []string) {
+	for _, pair := range env {
+		name, value, _ := strings.Cut(pair, "=")
+		AddSetting(name, value)
+	}
+}
+
+// AddSetting adds the value of a variable or header if its name says that it
+// is secret. Under any name, it adds the password in a URL.
+func AddSetting(name, value string) {
+	if isSecretName(name) {
+		Add(name, value)
+	} else if password, ok := urlPassword(value); ok {
+		Add(name, password)
+	}
+}
+
+func isSecretName(name string) bool {
+	name = strings.ToUpper(name)
+	words := strings.FieldsFunc(name, func(r rune) bool { return r == '_' || r == '-' || r == '.' })
+	if len(words) == 0 || slices.Contains(describingWords, words[len(words)-1]) || slices.Contains(words, "PUBLIC") ||
+		strings.HasPrefix(name, "GIT_CONFIG_KEY_") { // these hold the names of git settings
+		return false
+	}
+	return strings.HasSuffix(name, "_PWD") || slices.ContainsFunc(words, func(word string) bool {
+		word = strings.TrimRight(word, "0123456789")
+		return slices.Contains(secretWords, word) ||
+			slices.ContainsFunc(secretEndings, func(ending string) bool { return strings.HasSuffix(word, ending) })
+	})
+}
+
+// secretParts returns the value, unless it is ordinary, and the tokens in it:
+// the lines of a private key, or what follows "Bearer".
+func secretParts(value string) []string {
+	if isPath(value) {
+		return nil
+	}
+	separators := " \t\r\n\"',;:\\"
+	var parts []string
+	if password, isURL := urlPassword(value); isURL {
+		separators += "/?&=@."
+		if !isOrdinary(password) {
+			parts = append(parts, password)
+		}
+	} else if !isOrdinary(value) {
+		parts = append(parts, value)
+	}
+	for word := range strings.FieldsFuncSeq(value, func(r rune) bool { return strings.ContainsRune(separators, r) }) {
+		if isToken(word) && !strings.HasPrefix(word, "//") {
+			parts = append(parts, word)
+		}
+	}
+	return parts
+}
+
+// urlPassword returns the password as the URL spells it, or "" if it has none.
+func urlPassword(value string) (password string, isURL bool) {
+	_, rest, found := strings.Cut(value, "://")
+	if !found {
+		return "", false
+	}
+	u, err := url.Parse(value)
+	if err != nil || u.Host == "" {
+		return "", false
+	}
+	if u.User != nil {
+		_, password, _ = strings.Cut(rest[:strings.LastIndex(rest, "@"+u.Host)+1], ":")
+	}
+	return strings.TrimSuffix(password, "@"), true
+}
+
+// isPath asks the disk, because a key in base64 has slashes too. Of an absolute path only the first folder must exist.
+func isPath(value string) bool {
+	if strings.HasPrefix(value, "~/") || strings.HasPrefix(value, "./") || strings.HasPrefix(value, "../") {
+		return true
+	}
+	if filepath.IsAbs(value) {
+		top, _, _ := strings.Cut(value[1:], "/")
+		value = "/" + top
+	}
+	_, err := os.Stat(value)
+	return value != "/" && err == nil
+}
+
+// isOrdinary reports whether a value is short, or a number or plain words of modest length.
+func isOrdinary(value string) bool {
+	if len(value) < minLength {
+		return true
+	}
+	const number, words = "0123456789.", "abcdefghijklmnopqrstuvwxyz-_. /"
+	capitalOnlyFirst := strings.ToLower(value[:1]) + value[1:]
+	return len(value) < minPhrase && (strings.Trim(value, number) == "" ||
+		strings.Trim(capitalOnlyFirst, words) == "" || strings.Trim(value, strings.ToUpper(words)) == "")
+}
+
+// isToken reports whether a value is one long word in an alphabet that keys are written in.
+func isToken(value string) bool {
+	for _, c := range []byte(value) {
+		if !isLetter(c) && !isDigit(c) && !strings.ContainsRune("-_./+=~", rune(c)) {
+			return false
+		}
+	}
+	return len(value) >= minToken && looksRandom(value)
+}
+
+// looksRandom tells a piece of a key from words and from padding such as AAAA.
+func looksRandom(piece string) bool {
+	var seen [256]bool
+	distinct, changes := 0, 0
+	for i, c := range []byte(piece) {
+		if !seen[c] {
+			seen[c] = true
+			distinct++
+		}
+		if i > 0 && (isDigit(c) != isDigit(piece[i-1]) || isUpper(c) != isUpper(piece[i-1])) {
+			changes++
+		}
+	}
+	return distinct >= 7 && changes >= 3
+}
+
+func isDigit(c byte) bool  { return '0' <= c && c <= '9' }
+func isUpper(c byte) bool  { return 'A' <= c && c <= 'Z' }
+func isLetter(c byte) bool { return isUpper(c) || 'a' <= c && c <= 'z' }

@@ -1,0 +1,115 @@
+// Package secret keeps known secret values out of text. Each occurrence becomes
+// a mask such as [secret:GH_TOKEN:1a2b3c], and [Restore] turns a mask back into
+// the value. The values belong to the whole process, as its environment does,
+// and none is ever forgotten: a token that was replaced may still be valid.
+package secret
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+)
+
+// Value is a secret and the name that its mask shows.
+type Value struct {
+	Name string `json:"name"`
+	Text string `json:"text"`
+}
+
+var registry struct {
+	sync.Mutex
+	added  []Value
+	seen   map[Value]bool
+	finder atomic.Pointer[finder] // nil after a change, until it is next needed
+}
+
+// Add makes text a secret from now on, unless it is too short or too ordinary
+// to be one, such as "ollama" or a path. Adding a value again costs little.
+func Add(name, text string) {
+	v := Value{name, strings.TrimSpace(text)}
+	registry.Lock()
+	defer registry.Unlock()
+	if registry.seen[v] || len(v.Text) < minLength {
+		return
+	}
+	if registry.seen == nil {
+		registry.seen = map[Value]bool{}
+	}
+	registry.seen[v] = true
+	registry.added = append(registry.added, v)
+	registry.finder.Store(nil)
+}
+
+// All returns what has been added, for a helper process that must mask as this one does.
+func All() []Value {
+	registry.Lock()
+	defer registry.Unlock()
+	return slices.Clone(registry.added)
+}
+
+// known is one exact string to mask.
+type known struct {
+	label string // NAME:tag
+	text  string
+	// random is set for a key or token, of which a long piece is masked too.
+	random bool
+}
+
+func current() *finder {
+	if f := registry.finder.Load(); f != nil {
+		return f
+	}
+	registry.Lock()
+	defer registry.Unlock()
+	byText, byLabel := map[string]*known{}, map[string]string{}
+	for _, v := range registry.added {
+		for _, text := range spellings(v.Text) {
+			label := labelFor(v.Name, text)
+			byLabel[label] = text
+			if byText[text] == nil {
+				byText[text] = &known{label, text, isToken(text)}
+			}
+		}
+	}
+	// A fixed order gives the same masks in each run.
+	f := newFinder(slices.SortedFunc(maps.Values(byText), func(a, b *known) int { return strings.Compare(a.text, b.text) }), byLabel)
+	registry.finder.Store(f)
+	return f
+}
+
+// spellings returns the strings that would give a value away: its secret parts, also as JSON writes them.
+func spellings(value string) []string {
+	var all []string
+	for _, part := range secretParts(value) {
+		var plain strings.Builder
+		encoder := json.NewEncoder(&plain)
+		encoder.SetEscapeHTML(false)
+		_ = encoder.Encode(part) // a string always encodes
+		forHTML, _ := json.Marshal(part)
+		all = append(all, part, plain.String()[1:plain.Len()-2], string(forHTML[1:len(forHTML)-1]))
+	}
+	return all
+}
+
+// labelFor names a value. The tag's first four digits tell apart values of one
+// name, and are too few to test guesses against. The last two are a checksum.
+func labelFor(name, text string) string {
+	name = strings.Map(func(r rune) rune {
+		if r < 0x80 && (isLetter(byte(r)) || isDigit(byte(r)) || r == '-' || r == '.') {
+			return r
+		}
+		return '_'
+	}, name)
+	sum := sha256.Sum256([]byte(text))
+	return withChecksum(fmt.Sprintf("%s:%x", name, sum[:2]))
+}
+
+func withChecksum(label string) string {
+	sum := sha256.Sum256([]byte(label))
+	return fmt.Sprintf("%s%x", label, sum[:1])
+}

@@ -1,0 +1,125 @@
+package secret
+
+import (
+	"bytes"
+	"encoding/json"
+	"flag"
+	"io"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+const (
+	token    = "sk-ant-api03-Zq7Lm2Xv9Rt4Bn8Kc1Wd6Yh3Fj5Gs0PaUe7Io2NxTb4Vr9"
+	password = `tr0ub"4dor&\3`
+	keyLine  = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj"
+	pem      = "-----BEGIN PRIVATE KEY-----\n" + keyLine + "\n-----END PRIVATE KEY-----"
+)
+
+func init() {
+	AddEnvironment([]string{"ANTHROPIC_API_KEY=" + token, "PGPASSWORD=" + password, "DEPLOY_KEY=" + pem})
+}
+
+func TestWhichVariablesAreSecret(t *testing.T) {
+	for pair, hidden := range map[string]string{
+		"GH_TOKEN=ghp_16C7e42F292c6912E7710c838347Ae178B4a":              "16C7e42F292c6912E7710c838347Ae178B4a",
+		"npm_config__authToken=hunter2hunter2":                           "hunter2hunter2",
+		"AWS_SECRET_ACCESS_KEY=/JalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY": "K7MDENG",
+		"SECRET_KEY_BASE=correct horse battery staple":                   "horse",
+		"DATABASE_URL=postgres://app:s3cr%40t-pw@db.example.com/app":     "s3cr%40t-pw",
+		"TOKEN_URL=https://example.com/hook/T0aB1cD2eF3gH4iJ5kL6mN7":     "T0aB1cD2eF3gH4iJ5kL6mN7",
+		"KEYCLOAK_URL=https://sso.example.com:8443/realms/dev":           "",
+		"KEYCLOAK_REALM=customers-2024":                                  "",
+		"AUTH_TOKEN_URL=https://sso.example.com/oauth2/token":            "",
+		"SSH_KEY_PATH=keys/id_ed25519":                                   "",
+		"SSH_KEY=/usr/nobody/.ssh/id_ed25519":                            "",
+		"SSH_AUTH_SOCK=/nowhere/agent.4711":                              "",
+		"TOKENIZERS_PARALLELISM=false":                                   "",
+		"POSTGRES_PASSWORD=postgres":                                     "",
+		"MAX_TOKENS=100000000":                                           "",
+		"GIT_CONFIG_KEY_0=url.ssh.insteadOf.example":                     "",
+		"PWD=elsewhere/project-2":                                        "",
+	} {
+		AddEnvironment([]string{pair})
+		masked := Mask(pair)
+		if hidden == "" && masked != pair || hidden != "" && strings.Contains(masked, hidden) {
+			t.Errorf("%s became %s", pair, masked)
+		}
+		if restored, _ := Restore(masked); restored != pair {
+			t.Errorf("%s came back as %s", pair, restored)
+		}
+	}
+}
+
+func TestPiecesOfATokenAreMaskedAndCommonTextIsNot(t *testing.T) {
+	for _, piece := range []string{token[:30], token[25:], token[20:40], keyLine} {
+		if masked := Mask("a " + piece + "…"); !strings.HasPrefix(masked, "a [secret:") || !strings.HasSuffix(masked, "]…") {
+			t.Errorf("%s became %s", piece, masked)
+		}
+	}
+	for _, common := range []string{"keys begin with sk-ant-api03-", "-----BEGIN PRIVATE KEY-----\nother"} {
+		if masked := Mask(common); masked != common {
+			t.Errorf("%s became %s", common, masked)
+		}
+	}
+}
+
+func TestOnlyRealMasksAreRestored(t *testing.T) {
+	const example = "[secret:GH_TOKEN:1a2b3c]"
+	if text, uses := Restore(example); text != example || uses != nil {
+		t.Errorf("the example gave %q, %v", text, uses)
+	}
+	stale := maskStart + labelFor("OLD_TOKEN", "no longer set") + "]"
+	if text, uses := Restore(stale); text != stale || len(uses) != 1 || uses[0].Value != "" {
+		t.Errorf("a mask from another run gave %q, %v", text, uses)
+	}
+}
+
+func TestStreamsAndJSONLoseNothingAndLeakNothing(t *testing.T) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		t.Fatal(err)
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		parts := rapid.SampledFrom([]string{token, password, pem, token[:9], "s", "tr", "\n", "é", `"`, `\`, "plain text "})
+		text := strings.Join(rapid.SliceOf(parts).Draw(t, "parts"), "")
+		check := func(how, masked, restored string) {
+			if restored != text || strings.Contains(masked, token[13:21]) || strings.Contains(masked, "4dor") || strings.Contains(masked, keyLine[8:16]) {
+				t.Fatalf("%s: masked as %q, restored as %q", how, masked, restored)
+			}
+		}
+
+		var out strings.Builder
+		w := NewWriter(&out)
+		for rest := text; rest != ""; {
+			n := min(rapid.IntRange(1, 70).Draw(t, "chunk"), len(rest))
+			_, _ = io.WriteString(w, rest[:n])
+			rest, w = rest[n:], ResumeWriter(&out, w.Suspend())
+		}
+		_ = w.Flush()
+		restored, _ := Restore(out.String())
+		check("stream", out.String(), restored)
+		if again := Mask(out.String()); again != out.String() {
+			t.Fatalf("masking twice gave %q", again)
+		}
+
+		encoded, _ := json.Marshal([]string{text})
+		masked := MaskJSON(encoded)
+		back, _ := RestoreJSON(masked)
+		var decoded []string
+		if err := json.Unmarshal(back, &decoded); err != nil || !json.Valid(masked) {
+			t.Fatalf("%s: %v", masked, err)
+		}
+		check("JSON", string(masked), decoded[0])
+	})
+}
+
+func BenchmarkWriter(b *testing.B) {
+	chunk := bytes.Repeat([]byte("ok  \tgithub.com/example/project/internal/store\t0.412s\n"), 1200)
+	w := NewWriter(io.Discard)
+	b.SetBytes(int64(len(chunk)))
+	for b.Loop() {
+		_, _ = w.Write(chunk)
+	}
+}
