@@ -39,7 +39,8 @@ type Run struct {
 	// System, if a hook sets it, replaces the system prompt for the rest of the run.
 	System string
 
-	stored []*session.Entry
+	stored     []*session.Entry
+	askedAgain int // replies in a row that were no answer
 }
 
 func (a *Agent) run(ctx context.Context) Outcome {

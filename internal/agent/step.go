@@ -60,6 +60,9 @@ func (s *Step) take(ctx context.Context) error {
 	if err := s.runCalls(ctx, declared); err != nil || ctx.Err() != nil {
 		return err
 	}
+	if err := s.requireAnswer(ctx, declared); err != nil {
+		return err
+	}
 	return runHooks(ctx, a, s, func(h *Hooks) hook[*Step] { return h.AfterStep })
 }
 

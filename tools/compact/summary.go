@@ -94,7 +94,7 @@ func ask(ctx context.Context, a *agent.Agent, req llm.Request) (string, error) {
 		return "", err
 	}
 	summary := strings.TrimSpace(reply.Content.Text())
-	if summary == "" || reply.StopReason == llm.StopLength || len(reply.ToolCalls()) > 0 {
+	if agent.CheckAnswer(reply.Content, a.Tools()) != nil || reply.StopReason == llm.StopLength || len(reply.ToolCalls()) > 0 {
 		return "", errUnusable
 	}
 	return summary, nil

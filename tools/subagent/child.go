@@ -25,6 +25,8 @@ type child struct {
 	system string // of a fork, which is its parent's
 	// idle belongs to the loop: the next step follows a finished answer, so follow-ups are due.
 	idle bool
+	// reminders, which also belongs to the loop, counts the requests for a structured result.
+	reminders int
 
 	mu sync.Mutex
 	// stopped is final, so that no late message can start another run.
@@ -93,7 +95,7 @@ func (c *child) packs(a *agent.Agent) []*agent.Pack {
 	pack := &agent.Pack{
 		Name:  "child",
 		Tools: append(c.family.childTools(c.record), c.structuredOutput()),
-		Hooks: agent.Hooks{BeforeStep: c.readMail, BeforeSettle: c.wantsStep, AfterRun: c.afterRun},
+		Hooks: agent.Hooks{BeforeStep: c.readMail, AfterStep: c.askForResult, BeforeSettle: c.wantsStep, AfterRun: c.afterRun},
 	}
 	if c.record.ReadOnly {
 		pack.Hooks.Gate = onlyRead

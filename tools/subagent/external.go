@@ -81,5 +81,9 @@ func (b billed) Close() subagents.Result {
 	if err := b.root.RecordUsage("subagent", b.record.Provider, b.record.Model, usage); err != nil {
 		b.root.Warn("the spend of %s was not recorded: %v", b.record.Title(), err)
 	}
+	// It is not asked again: it takes no follow-up, and a second run could repeat its changes.
+	if fault := agent.CheckAnswer(llm.Text(result.Text), nil); fault != nil && result.Err == nil {
+		result.Text, result.Err = "", fmt.Errorf("it gave no answer: its reply %w", fault)
+	}
 	return result
 }

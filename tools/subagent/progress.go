@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
@@ -42,7 +43,7 @@ var done = &session.Fold[doings]{
 		}
 		calls := reply.ToolCalls()
 		d.Turns, d.ToolCalls = d.Turns+1, d.ToolCalls+len(calls)
-		if said != "" && (len(calls) == 0 || calls[len(calls)-1].Name == "structured_output") {
+		if agent.CheckAnswer(reply.Content, nil) == nil && (len(calls) == 0 || calls[len(calls)-1].Name == "structured_output") {
 			d.answers = append(slices.Clip(d.answers), said)
 			d.Activities = d.Activities.With("said: " + said)
 		}

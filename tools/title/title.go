@@ -76,7 +76,7 @@ func (n *namer) generate(opening string) {
 		System: instruction, Thinking: config.ThinkingOff, MaxTokens: maxTokens,
 		Messages: []*llm.Message{llm.NewUser(llm.Text("<message>\n" + opening + "\n</message>"))},
 	})
-	if err != nil || reply.StopReason != llm.StopDone {
+	if err != nil || reply.StopReason != llm.StopDone || agent.CheckAnswer(reply.Content, nil) != nil {
 		return
 	}
 	line, _, _ := strings.Cut(strings.TrimSpace(reply.Content.Text()), "\n")

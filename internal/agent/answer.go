@@ -1,0 +1,158 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+)
+
+const (
+	// AskAgainType is the hidden message that follows a reply that was no answer.
+	AskAgainType = "pi-dsh/ask-again"
+	// maxAsksAgain bounds how often in a row the model is asked again.
+	maxAsksAgain = 2
+)
+
+// The ways in which a reply can fail to be an answer. Each completes "the reply …".
+var (
+	errEmptyReply    = errors.New("was empty")
+	errOnlyReasoning = errors.New("held only reasoning")
+	errLeakedCall    = errors.New("was a tool call written as text, which did not run")
+)
+
+// ErrNoAnswer fails a run whose model kept replying with something that is no answer.
+var ErrNoAnswer = errors.New("the model gave no answer")
+
+// CheckAnswer returns nil if a reply's text can be used as an answer. Otherwise its
+// error completes the sentence "the reply …". tools are those that the model could call, if known.
+func CheckAnswer(reply llm.Content, tools []*Tool) error {
+	said, thoughtAloud := cutReasoning(reply.Text())
+	switch {
+	case said == "" && (thoughtAloud || len(reply.Only(llm.BlockThinking)) > 0):
+		return errOnlyReasoning
+	case said == "":
+		return errEmptyReply
+	case isJSONCall(said, tools) || hasCallMarkup(withoutQuotes(said), tools):
+		return errLeakedCall
+	}
+	return nil
+}
+
+// requireAnswer asks for another step if the model has stopped without an answer.
+// A reply that hit the output limit is left to [ErrCutOff].
+func (s *Step) requireAnswer(ctx context.Context, declared []*Tool) error {
+	var fault error
+	if len(s.Reply.ToolCalls()) == 0 && s.Reply.StopReason != llm.StopLength {
+		fault = CheckAnswer(s.Reply.Content, declared)
+	}
+	if fault == nil {
+		s.Run.askedAgain = 0
+		return nil
+	}
+	if s.Run.askedAgain == maxAsksAgain {
+		return fmt.Errorf("%w in %d tries: its last reply %w; try again, or choose another model", ErrNoAnswer, maxAsksAgain+1, fault)
+	}
+	s.Run.askedAgain++
+	s.Continue = true
+	s.Agent.Warn("the model's reply %v; asking again", fault)
+	request := fmt.Sprintf("Your last reply %v. If work remains, go on with real tool calls. Otherwise give your answer as text.", fault)
+	if errors.Is(fault, errLeakedCall) {
+		request += " To show a call without making it, introduce it in words and put it in a code fence."
+	}
+	return s.Store(ctx, llm.NewCustom(AskAgainType, request, false))
+}
+
+// cutReasoning drops the reasoning that a server without a parser for it leaves at the start of the text.
+func cutReasoning(text string) (rest string, found bool) {
+	text = strings.TrimSpace(text)
+	for _, tag := range []string{"think", "thinking"} {
+		if strings.HasPrefix(text, "<"+tag+">") {
+			_, rest, _ = strings.Cut(text, "</"+tag+">")
+			return strings.TrimSpace(rest), true
+		}
+	}
+	return text, false
+}
+
+// isJSONCall reports a reply that is nothing but a call to one of the tools, as Llama and Qwen write it.
+func isJSONCall(text string, tools []*Tool) bool {
+	text = strings.TrimSpace(strings.TrimPrefix(strings.Trim(text, "`"), "json"))
+	if !gjson.Valid(text) {
+		return false
+	}
+	calls := gjson.Parse(text).Array()
+	if len(calls) == 0 {
+		return false
+	}
+	call := calls[0]
+	return FindTool(tools, call.Get("name").Str) != nil && (call.Get("arguments").Exists() || call.Get("parameters").Exists())
+}
+
+// callMarkup matches what opens a tool call in the chat templates of model families.
+var callMarkup = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(strings.Join([]string{
+		`</?[｜|]+ ?DSML ?[｜|]`,                      // DeepSeek V3.2 and later
+		`<[｜|]tool[▁_]calls?[▁_a-z]*[｜|]?>`,         // earlier DeepSeek, Kimi K2, Granite, Gemma
+		`<\|open\|>tools`,                           // Kimi K3
+		`<(?:\w+:)?(?:tool_calls?|function_calls)>`, // Qwen, GLM, MiniMax, Claude
+		`<(?:\w+:)?invoke name=`,                    // MiniMax, Claude
+		`<function=`,                                // Qwen Coder, Llama
+		`<\|python_tag\|>`,                          // Llama
+		`\[TOOL_CALLS\]`,                            // Mistral
+		`(?:<\|channel\|>\w+ )?to=functions\.`,      // gpt-oss
+	}, "|"))
+})
+
+// hasCallMarkup tells a leaked call from a mention of the markup. A mention sits within a
+// sentence. A call runs to the end of the reply, or opens a line and names a tool.
+func hasCallMarkup(text string, tools []*Tool) bool {
+	text = strings.TrimSpace(text)
+	at := callMarkup().FindStringIndex(text)
+	if at == nil {
+		return false
+	}
+	before, markup := strings.TrimRight(text[:at[0]], " \t"), text[at[0]:]
+	opensLine := before == "" || strings.HasSuffix(before, "\n")
+	endsReply := strings.ContainsAny(markup[len(markup)-1:], ">}]")
+	hasArguments := strings.ContainsAny(markup, `{=`) || strings.Count(markup, "<") > 2
+	if endsReply && hasArguments {
+		return true
+	}
+	opening := strings.FieldsFunc(markup[:min(len(markup), 200)], func(r rune) bool { return strings.ContainsRune(" \n\"<>=[]{|｜.:", r) })
+	namesTool := false
+	for _, word := range opening {
+		namesTool = namesTool || FindTool(tools, word) != nil
+	}
+	cutShort := !strings.ContainsAny(markup, " \n")
+	return opensLine && (cutShort || namesTool && hasArguments)
+}
+
+var inlineCode = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("``.*?``|`[^`]*`") })
+
+// withoutQuotes drops what Markdown marks as quoted: fenced and inline code, and block quotes.
+func withoutQuotes(text string) string {
+	var kept strings.Builder
+	fence := ""
+	for line := range strings.Lines(text) {
+		trimmed := strings.TrimSpace(line)
+		marks := trimmed[:len(trimmed)-len(strings.TrimLeft(trimmed, "`~"))]
+		switch {
+		case fence != "":
+			if strings.HasPrefix(marks, fence) && marks == trimmed {
+				fence = ""
+			}
+		case len(marks) >= 3 && !strings.Contains(trimmed[len(marks):], "`"):
+			fence = marks
+		case !strings.HasPrefix(trimmed, ">"):
+			kept.WriteString(inlineCode().ReplaceAllString(line, "code"))
+		}
+	}
+	return kept.String()
+}

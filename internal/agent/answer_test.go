@@ -1,0 +1,53 @@
+package agent
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+)
+
+func TestWhatCountsAsAnAnswer(t *testing.T) {
+	const dsml = "<｜DSML｜tool_calls>\n<｜DSML｜invoke name=\"bash\">\n<｜DSML｜parameter name=\"command\" string=\"true\">ls</｜DSML｜parameter>\n</｜DSML｜invoke>\n</｜DSML｜tool_calls>"
+	const qwen = "<tool_call>\n{\"name\": \"bash\", \"arguments\": {\"command\": \"ls\"}}\n</tool_call>"
+	for want, replies := range map[error][]string{
+		errEmptyReply:    {"", " \n\t"},
+		errOnlyReasoning: {"<think>I should look.</think>\n", "<think>I should"},
+		errLeakedCall: {
+			dsml, qwen,
+			"I will look.\n\n" + dsml,
+			"I will look." + qwen,
+			"<think>Look first.</think>" + qwen,
+			qwen + "\nAll of the tests pass.",
+			"I will look.\n\n<｜DSML｜function_calls",
+			"<｜｜DSML｜｜tool_calls> <｜｜DSML｜｜invoke name=\"read_file\"> </｜｜DSML｜｜tool_calls>",
+			"<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>bash<｜tool▁sep｜>{\"command\":\"ls\"}<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
+			"<|tool_calls_section_begin|><|tool_call_begin|>functions.bash:0<|tool_call_argument_begin|>{}<|tool_call_end|>",
+			"<function=bash>\n<parameter=command>\nls\n</parameter>\n</function>",
+			"<tool_call>bash\n<arg_key>command</arg_key>\n<arg_value>ls</arg_value>\n</tool_call>",
+			"<minimax:tool_call>\n<invoke name=\"bash\">\n<parameter name=\"command\">cat <<E\n```\nE</parameter>\n</invoke>",
+			"[TOOL_CALLS]bash[ARGS]{\"command\":\"ls\"}",
+			"<|channel|>commentary to=functions.bash<|message|>{\"command\":\"ls\"}",
+			`{"name": "bash", "parameters": {"command": "ls"}}`,
+			"```json\n{\"name\": \"bash\", \"arguments\": {\"command\": \"ls\"}}\n```",
+		},
+		nil: {
+			"Done.", "0", "[]", "<think>Easy.</think>4",
+			"DeepSeek writes a call so:\n```xml\n" + dsml + "\n```",
+			"````md\n```\n" + qwen + "\n```\n````",
+			"The parser now skips `<tool_call>{}</tool_call>`",
+			"The parser choked on <tool_call> tags in bash output, and I fixed it.",
+			"The tag that broke it was <tool_call>",
+			"<tool_call> is the tag that Qwen uses to call bash.",
+			"The log has:\n> <tool_call>{\"name\": \"bash\"}</tool_call>",
+			`{"name": "deploy", "arguments": ["--all"]}`,
+			"<html><body>hello</body></html>",
+		},
+	} {
+		for _, reply := range replies {
+			if got := CheckAnswer(llm.Text(reply), []*Tool{{Name: "bash"}}); !errors.Is(got, want) {
+				t.Errorf("CheckAnswer(%q) = %v, want %v", reply, got, want)
+			}
+		}
+	}
+}

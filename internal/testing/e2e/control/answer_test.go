@@ -1,0 +1,69 @@
+package control_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
+	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
+)
+
+const leakedCall = "<｜DSML｜tool_calls>\n<｜DSML｜invoke name=\"bash\">\n<｜DSML｜parameter name=\"command\" string=\"true\">ls</｜DSML｜parameter>\n</｜DSML｜invoke>\n</｜DSML｜tool_calls>"
+
+func TestAReplyThatIsNoAnswerIsAskedForAgainAndThenFails(t *testing.T) {
+	t.Parallel()
+	for fault, reply := range map[string]Reply{
+		"was empty":           Say(""),
+		"held only reasoning": Say("").Think("I should look first."),
+		"written as text":     Say("I will look.\n" + leakedCall),
+	} {
+		t.Run(fault, func(t *testing.T) {
+			t.Parallel()
+			w := harness.New(t, Replies(reply, reply, bash("true"), reply, Say("The answer.")))
+			equal(t, "stdout", w.Expect(0, "-p", "go").Stdout, "The answer.\n")
+			harness.Contains(t, w.Model.Requests()[1].Text(), fault)
+
+			w = harness.New(t, Always(reply))
+			exit := w.Expect(1, "-p", "go")
+			harness.Contains(t, exit.Stderr, "no answer in 3 tries", fault)
+			equal(t, "stdout", exit.Stdout, "")
+			equal(t, "requests", len(w.Model.Requests()), 3)
+		})
+	}
+}
+
+func TestAChildThatGivesNoAnswerFails(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, func(r *Request) Reply {
+		switch {
+		case r.N == 1:
+			return Call("subagent", args{"task": "look around"})
+		case r.Messages[0].Text == "look around":
+			return Say(leakedCall)
+		}
+		return Say("ok")
+	})
+	w.Expect(0, "-p", "delegate")
+	harness.Contains(t, w.Model.Last().Text(), "failed", "gave no answer")
+}
+
+func TestALeakedCallIsNoSummary(t *testing.T) {
+	t.Parallel()
+	summaries := Replies(Say(leakedCall), Say("THE SUMMARY"))
+	w := harness.New(t, func(r *Request) Reply {
+		if isSummary(r) {
+			return summaries(r)
+		}
+		return Say(strings.Repeat("word ", 4000))
+	}, window(30_000))
+	w.Expect(0, "-p", "one", "two", "/compact")
+	harness.Contains(t, w.Entries("compaction")[0].Get("summary").Str, "THE SUMMARY")
+}
+
+func TestASessionThatEndsInAnEmptyReplyGoesOn(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Replies(Say("The answer.")))
+	w.Write("old.jsonl", strings.ReplaceAll(w.Read(fixture(t, "asked-again.jsonl")), "WORKSPACE", w.Workspace))
+	equal(t, "stdout", w.Expect(0, "--session", "old.jsonl", "-p", "continue").Stdout, "The answer.\n")
+	harness.Contains(t, w.Model.Last().Text(), "Your last reply was empty")
+}

@@ -1,0 +1,27 @@
+package subagent
+
+import (
+	"context"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+)
+
+// maxResultReminders bounds how often a child is asked for the structured result that it owes.
+const maxResultReminders = 2
+
+// askForResult sends back a child that has ended in prose although it must give a
+// structured result. One that waits for children of its own has not ended.
+func (c *child) askForResult(ctx context.Context, step *agent.Step) error {
+	if !c.record.RequireStructured || len(step.Results) > 0 || step.Continue || c.reminders == maxResultReminders {
+		return nil
+	}
+	for _, other := range c.family.tree.Outstanding() {
+		if other.ParentID == c.record.ID {
+			return nil
+		}
+	}
+	c.reminders++
+	step.Continue = true
+	return step.Store(ctx, llm.NewCustom(agent.AskAgainType, "A reply in prose does not count. Give your result by calling structured_output.", false))
+}
