@@ -207,7 +207,7 @@ func TestAParentIsToldTheTruthOfAFailure(t *testing.T) {
 	harness.Contains(t, l.run(args{"task": "break"}), "[failed]", "no such thing", "not a final answer:\nall done!")
 	harness.Contains(t, l.run(args{"task": "long"}), "[failed]", "cut off")
 	harness.Contains(t, l.run(args{"task": "slow", "timeout_ms": 50}), "[killed/timeout]", "send_message resumes it")
-	harness.Contains(t, l.run(args{"task": "mute"}), "It gave no answer.")
+	harness.Contains(t, l.run(args{"task": "mute"}), "[failed]", "gave no answer")
 }
 
 func TestWaitingAndInterrupting(t *testing.T) {
