@@ -1,0 +1,229 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/walk"
+)
+
+// ErrHomeFolder means that the workspace is too broad to copy or to restore.
+var ErrHomeFolder = errors.New("the workspace is the home folder, or holds it")
+
+// Workspace takes checkpoints of one folder. It is safe for concurrent use.
+type Workspace struct {
+	*Store
+	root     string
+	excluded []string
+	readRoot func() (*walk.Folder, error)
+
+	mu sync.Mutex
+	// tree is the last checkpoint, and records is what it holds. records is nil before the first.
+	tree    Tree
+	records map[string]record
+	// included paths are recorded although git ignores them.
+	included map[string]bool
+	// unsaved is set when the cache on disk is behind records.
+	unsaved bool
+}
+
+// Workspace returns the recorder of root. It never records the paths in exclude, nor the store.
+func (s *Store) Workspace(root string, exclude ...string) *Workspace {
+	root = realPath(root)
+	w := &Workspace{Store: s, root: root, readRoot: walk.Reader(root), included: map[string]bool{}}
+	for _, path := range append(exclude, s.dir) {
+		if relative, inside := w.Relative(path); inside {
+			w.excluded = append(w.excluded, relative)
+		}
+	}
+	return w
+}
+
+// realPath resolves the links in as much of an absolute path as exists.
+func realPath(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(realPath(parent), filepath.Base(path))
+	}
+	return path
+}
+
+// Root is the folder that is recorded, with links resolved.
+func (w *Workspace) Root() string { return w.root }
+
+// Relative gives the name that checkpoints use for an absolute path.
+func (w *Workspace) Relative(path string) (relative string, inside bool) {
+	relative, err := filepath.Rel(w.root, realPath(path))
+	return relative, err == nil && filepath.IsLocal(relative)
+}
+
+// Include has later checkpoints record these paths even if git ignores them.
+// It reports whether the last checkpoint left any of them out, so that a new one is due before they change.
+func (w *Workspace) Include(paths ...string) (wereLeftOut bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.include(paths)
+}
+
+func (w *Workspace) include(paths []string) (wereLeftOut bool) {
+	for _, p := range paths {
+		for ; p != "." && p != "/"; p = path.Dir(p) {
+			wereLeftOut = wereLeftOut || w.records[p].State.Kind == Ignored
+			w.included[p] = true
+		}
+	}
+	return wereLeftOut
+}
+
+// Snapshot records the workspace as it is now. If nothing has changed it
+// returns the same tree as before, and has only looked at the files' times.
+func (w *Workspace) Snapshot(ctx context.Context) (Tree, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.records != nil {
+		return w.update(ctx, false)
+	}
+	if home, err := os.UserHomeDir(); err == nil {
+		if _, inside := w.Relative(home); inside {
+			return "", ErrHomeFolder
+		}
+	}
+	if _, err := exec.LookPath("git"); err != nil {
+		return "", ErrNoGit
+	}
+	w.include(w.trackedButIgnored(ctx))
+	if w.loadCache() {
+		if tree, err := w.update(ctx, true); err == nil {
+			return tree, nil
+		}
+	}
+	w.tree, w.records = Empty, map[string]record{}
+	tree, err := w.update(ctx, true)
+	if err != nil {
+		w.records = nil
+	}
+	return tree, err
+}
+
+// trackedButIgnored lists the files that the user's repository holds in spite of its ignore rules.
+func (w *Workspace) trackedButIgnored(ctx context.Context) []string {
+	cmd := exec.CommandContext(ctx, "git", "-c", "core.fsmonitor=false", "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+	cmd.Dir, cmd.Env = w.root, proc.ForGit(proc.Environ())
+	out, _ := cmd.Output() // it fails outside a repository
+	return strings.FieldsFunc(string(out), func(r rune) bool { return r == 0 })
+}
+
+// update brings tree and records up to date. With claim it writes even an
+// unchanged tree, so that this session keeps a tree that another one made.
+func (w *Workspace) update(ctx context.Context, claim bool) (Tree, error) {
+	s := &scan{w: w, ctx: ctx, started: time.Now(), seen: make(map[string]struct{}, len(w.records)), suspects: map[string]record{}}
+	top, err := w.readRoot()
+	if err == nil {
+		err = s.folder(top, "", false)
+	}
+	if err != nil {
+		return "", err
+	}
+	if len(s.seen) < len(w.records) {
+		for path := range w.records {
+			if _, seen := s.seen[path]; !seen {
+				s.suspects[path] = record{}
+			}
+		}
+	}
+	if claim || s.anyChanged() {
+		tree, err := w.write(ctx, w.tree, s.writeSuspects)
+		if err != nil {
+			return "", err
+		}
+		w.tree = tree
+	}
+	for path, found := range s.suspects {
+		w.records[path], w.unsaved = found, true
+		if found.State.Kind == Absent {
+			delete(w.records, path)
+		}
+	}
+	return w.tree, nil
+}
+
+// anyChanged spares starting git for files that were only touched, or were too fresh to trust last time.
+func (s *scan) anyChanged() bool {
+	for path, suspect := range s.suspects {
+		found, _ := s.read(path, suspect)
+		if found.State != s.w.records[path].State {
+			return true
+		}
+		s.suspects[path] = found
+	}
+	return false
+}
+
+func (s *scan) writeSuspects(out writer) error {
+	paths := slices.Sorted(maps.Keys(s.suspects))
+	for _, path := range paths {
+		out.remove(path, s.w.records[path].State)
+	}
+	for _, path := range paths {
+		if err := s.ctx.Err(); err != nil {
+			return err
+		}
+		found, content := s.read(path, s.suspects[path])
+		if old := s.w.records[path].State; old.hasBlob() && found.State.Content == old.Content {
+			content = nil
+		}
+		out.add(path, found.State, content)
+		s.suspects[path] = found
+	}
+	return nil
+}
+
+// read completes the record of a file or link, and returns its content.
+func (s *scan) read(path string, found record) (record, []byte) {
+	if !found.State.hasBlob() {
+		return found, nil
+	}
+	content, err := readContent(s.w.root+"/"+path, found.State.Kind)
+	switch {
+	case errors.Is(err, os.ErrNotExist):
+		return record{}, nil
+	case err != nil:
+		return found.unrecorded(Unreadable), nil
+	case len(content) > MaxFileBytes:
+		return found.unrecorded(TooLarge), nil
+	}
+	found.State.Content = blobID(content)
+	if !found.Stamp.settled(s.started) {
+		found.Stamp = stamp{}
+	}
+	return found, content
+}
+
+// readContent never returns nil content without an error.
+func readContent(path string, kind Kind) ([]byte, error) {
+	if kind == Link {
+		target, err := os.Readlink(path)
+		return []byte(target), err
+	}
+	// The file may have become a link or a pipe since it was listed.
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, MaxFileBytes+1))
+}
