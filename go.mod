@@ -6,7 +6,6 @@ require github.com/charmbracelet/x/ansi v0.12.0
 
 require (
 	charm.land/bubbletea/v2 v2.4.1
-	charm.land/catwalk v0.52.1
 	charm.land/lipgloss/v2 v2.1.1
 	github.com/JohannesKaufmann/dom v0.3.1
 	github.com/JohannesKaufmann/html-to-markdown/v2 v2.5.2

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"sync"
 
-	"charm.land/catwalk/pkg/catwalk"
-	"charm.land/catwalk/pkg/embedded"
 	"github.com/tidwall/gjson"
 )
 
@@ -19,7 +17,9 @@ import (
 // built-in providers and of extensions. It is safe for concurrent use.
 type Catalog struct {
 	agentDir string
-	embedded func() []catwalk.Provider
+	listing  listing
+	// decoded holds the []Model of each built-in provider that has been used, by its id.
+	decoded sync.Map
 
 	mu         sync.Mutex
 	file       []namedEntry // models.json, in its own order
@@ -39,14 +39,22 @@ type namedEntry struct {
 // costs no other. A file that cannot be read at all is an error, since going on
 // without it could send a request past the user's proxy or to the wrong account.
 func LoadCatalog(agentDir string) (c *Catalog, warnings []string, err error) {
-	c = &Catalog{
-		agentDir: agentDir, embedded: sync.OnceValue(embedded.GetAll),
-		registered: map[string]json.RawMessage{}, runKeys: map[string]string{},
-	}
+	c = &Catalog{agentDir: agentDir, registered: map[string]json.RawMessage{}, runKeys: map[string]string{}}
+	var listingWarnings []string
+	c.listing, listingWarnings = openListing(agentDir)
 	if warnings, err = c.Reload(); err != nil {
 		return nil, nil, err
 	}
-	return c, warnings, nil
+	return c, append(warnings, listingWarnings...), nil
+}
+
+// listed returns the catalog's models of a built-in provider. Callers share them.
+func (c *Catalog) listed(b builtin) []Model {
+	models, found := c.decoded.Load(b.id)
+	if !found {
+		models, _ = c.decoded.LoadOrStore(b.id, c.listing.models(b))
+	}
+	return models.([]Model)
 }
 
 func (c *Catalog) modelsPath() string { return filepath.Join(c.agentDir, "models.json") }
@@ -101,7 +109,7 @@ func (c *Catalog) rebuild() {
 		if slices.ContainsFunc(providers, func(p *provider) bool { return p.id == id }) {
 			return
 		}
-		p := &provider{id: id, stored: c.stored[id], registered: c.registered[id] != nil}
+		p := &provider{id: id, stored: c.stored[id], registered: c.registered[id] != nil, listed: c.listed}
 		if i := slices.IndexFunc(known, func(b builtin) bool { return b.id == id }); i >= 0 {
 			p.builtin = known[i]
 		}

@@ -10,8 +10,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"charm.land/catwalk/pkg/catwalk"
 )
 
 const ownModels = `{"providers": {
@@ -63,13 +61,15 @@ func TestModelsJSON(t *testing.T) {
 
 func TestAStatedModelNeverReadsTheEmbeddedCatalog(t *testing.T) {
 	c, _ := catalog(t, "models.json", ownModels)
-	c.embedded = func() []catwalk.Provider { t.Error("it was read"); return nil }
 	_, err := c.Reload()
 	must(t, err)
 	t.Setenv("OPENAI_API_KEY", "k")
 	for _, pattern := range []string{"", "own/deep:high", "coder:7b"} {
 		_, _, err := c.Choose(Selection{Model: pattern}, DefaultSettings())
 		must(t, err)
+	}
+	for id := range c.decoded.Range {
+		t.Errorf("the models of %s were decoded", id)
 	}
 }
 
@@ -111,13 +111,15 @@ func TestAKeyIsAllTheSetUpNeeded(t *testing.T) {
 	if _, _, err := c.Choose(Selection{}, DefaultSettings()); !errors.Is(err, ErrNoModel) {
 		t.Fatal(err)
 	}
+	t.Setenv("CLOUDFLARE_ACCOUNT_ID", "account")
+	t.Setenv("CLOUDFLARE_GATEWAY_ID", "gateway")
 	for _, b := range builtins() {
-		if b.catalogID == "" {
+		if b.defaultModel == "" || b.keyVariable == "" || b.baseURL == "" {
 			continue
 		}
 		t.Setenv(b.keyVariable, "k")
 		choice, _, err := c.Choose(Selection{}, DefaultSettings())
-		if err != nil || c.provider(choice.Model.Provider).builtin.keyVariable != b.keyVariable || choice.Model.BaseURL == "" {
+		if err != nil || c.provider(choice.Model.Provider).builtin.keyVariable != b.keyVariable || choice.Model.BaseURL == "" || strings.Contains(choice.Model.BaseURL, "{") {
 			t.Errorf("%s: %+v, %v", b.keyVariable, choice.Model, err)
 		}
 		t.Setenv(b.keyVariable, "")

@@ -118,8 +118,6 @@ func (c *Catalog) firstAvailable() (*Model, error) {
 			notes += "\nNote: " + c.Check(p.stated[0]).Error() + "."
 		case p.builtin.urlVariable != "":
 			notes += fmt.Sprintf("\nNote: %s lists no model at %s; is it running?", p.id, p.baseURL())
-		case p.builtin.keyVariable != "":
-			notes += fmt.Sprintf("\nNote: %s has a key but no list of models; name one with --model %s/ID.", p.id, p.id)
 		}
 	}
 	return nil, fmt.Errorf(`%w. Any one of these is enough:

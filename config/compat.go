@@ -4,7 +4,7 @@ import "encoding/json"
 
 // Compat holds the ways in which a server departs from its wire protocol, as
 // the compat object of Pi's models.json states them. A nil or empty field is
-// unstated, and the protocol then goes by the provider's name and URL.
+// unstated, and the protocol then goes by the model and its provider.
 // docs/providers.md describes each.
 type Compat struct {
 	// Shared by several protocols.
@@ -49,6 +49,9 @@ type Compat struct {
 	AllowEmptySignature             bool            `json:"allowEmptySignature,omitempty"`
 	SupportsMidConvoEffort          *bool           `json:"supportsMidConvoEffort,omitempty"`
 	AllowedFallbackModels           []FallbackModel `json:"allowedFallbackModels,omitempty"`
+
+	// bedrock-converse-stream.
+	SupportsReasoningReplay *bool `json:"supportsReasoningReplay,omitempty"`
 }
 
 // FallbackModel is a model that Anthropic may answer with when the chosen one refuses.

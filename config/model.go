@@ -34,6 +34,7 @@ type Model struct {
 	// ThinkingLevelMap gives the provider's word for a level; nil marks a level it lacks.
 	ThinkingLevelMap map[ThinkingLevel]*string `json:"thinkingLevelMap,omitempty"`
 	Compat           Compat                    `json:"compat,omitzero"`
+	InputLimits      InputLimits               `json:"inputLimits,omitzero"`
 	// SamplingParams go into every request body of the OpenAI protocols, and
 	// those of the request's thinking level go over them.
 	SamplingParams                map[string]json.RawMessage                   `json:"samplingParams,omitempty"`
@@ -41,6 +42,15 @@ type Model struct {
 
 	// headers may hold secrets, so they leave only through Catalog.Credentials.
 	headers map[string]string
+}
+
+// InputLimits are the most that a provider takes in one request. Zero is unknown.
+type InputLimits struct {
+	MaxRequestBytes int `json:"maxRequestBytes,omitempty"`
+	Images          struct {
+		MaxPerRequest int `json:"maxPerRequest,omitempty"`
+		MaxPerMessage int `json:"maxPerMessage,omitempty"`
+	} `json:"images,omitzero"`
 }
 
 // Route names the model as users type it: provider/id.

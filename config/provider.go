@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -41,6 +42,8 @@ type provider struct {
 	// stated are the models that the entry spells out; models adds the catalog's, on first use.
 	stated []*Model
 	models func() []*Model
+	// listed gives the catalog's models of any built-in provider.
+	listed func(builtin) []Model
 }
 
 func (p *provider) build(source string, entry json.RawMessage, c *Catalog) {
@@ -51,8 +54,8 @@ func (p *provider) build(source string, entry json.RawMessage, c *Catalog) {
 	}
 	p.models = sync.OnceValue(func() []*Model {
 		var listed []Model
-		if p.builtin.catalogID != "" {
-			listed = p.builtin.catalogModels(c.embedded())
+		if p.builtin.defaultModel != "" {
+			listed = p.listed(p.builtin)
 		} else if p.builtin.urlVariable != "" && len(p.stated) == 0 {
 			key, _ := c.key(context.Background(), p) // a request says why there is none
 			listed = servedModels(p.baseURL(), key)
@@ -81,7 +84,7 @@ func (p *provider) readEntry(entry json.RawMessage) error {
 		if json.Unmarshal(raw, &named) != nil || named.ID == "" {
 			return fmt.Errorf(`models[%d] must be an object with an "id"`, i)
 		}
-		m, err := p.compose(Model{ID: named.ID}, raw)
+		m, err := p.compose(p.baseOf(named.ID, raw), raw)
 		switch {
 		case err != nil:
 			return fmt.Errorf("model %q: %w", named.ID, err)
@@ -101,6 +104,19 @@ func (p *provider) readEntry(entry json.RawMessage) error {
 	return nil
 }
 
+// baseOf returns what the catalog knows of a model that the entry spells out.
+func (p *provider) baseOf(id string, stated json.RawMessage) Model {
+	if p.builtin.defaultModel != "" {
+		listed := p.listed(p.builtin)
+		if at := slices.IndexFunc(listed, func(m Model) bool { return m.ID == id }); at >= 0 {
+			return listed[at]
+		}
+	}
+	api := cmp.Or(gjson.GetBytes(stated, "api").Str, p.entry.API, p.builtin.api)
+	base, _ := p.traits(id, api, cmp.Or(gjson.GetBytes(stated, "baseUrl").Str, p.baseURL()))
+	return base
+}
+
 // adopt makes a model that the entry does not spell out one of this provider's.
 func (p *provider) adopt(base Model) *Model {
 	m, _ := p.compose(base, nil) // readEntry has tried the same layers
@@ -109,6 +125,11 @@ func (p *provider) adopt(base Model) *Model {
 
 // compose lays the provider's compat, the model's entry and its override over base.
 func (p *provider) compose(base Model, stated json.RawMessage) (*Model, error) {
+	// The entry's protocol and address replace the catalog's. An address belongs to its protocol.
+	if api := cmp.Or(gjson.GetBytes(stated, "api").Str, p.entry.API, base.API); api != base.API {
+		base.API, base.BaseURL = api, ""
+	}
+	base.BaseURL = cmp.Or(p.entry.BaseURL, base.BaseURL)
 	var layers json.RawMessage
 	if len(p.entry.Compat) > 0 {
 		layers = json.RawMessage(`{"compat":` + string(p.entry.Compat) + `}`)
@@ -133,7 +154,7 @@ func (p *provider) compose(base Model, stated json.RawMessage) (*Model, error) {
 	m.Provider, m.ID = p.id, base.ID
 	m.Name = cmp.Or(m.Name, m.ID)
 	m.API = cmp.Or(m.API, p.entry.API, p.builtin.api)
-	m.BaseURL = cmp.Or(m.BaseURL, p.baseURL())
+	m.BaseURL, _ = p.fillAddress(cmp.Or(m.BaseURL, p.baseURL()))
 	m.ContextWindow = cmp.Or(max(m.ContextWindow, 0), 128000)
 	m.MaxTokens = cmp.Or(max(m.MaxTokens, 0), min(16384, m.ContextWindow))
 	if len(m.Input) == 0 {
@@ -143,7 +164,8 @@ func (p *provider) compose(base Model, stated json.RawMessage) (*Model, error) {
 }
 
 // guess stands in for a model that no list has, such as one newer than the
-// catalog. It gets the abilities of the model with the most similar id, but no price.
+// catalog. It gets the limits of the model with the most similar id, but no price,
+// and that model's traits too unless its own maker lists it.
 func (p *provider) guess(id string) *Model {
 	m := Model{ID: id}
 	if p.builtin.urlVariable != "" {
@@ -158,6 +180,9 @@ func (p *provider) guess(id string) *Model {
 		similar.ID, similar.Name, similar.Cost = id, "", m.Cost
 		m = similar
 	}
+	if known, found := p.traits(id, cmp.Or(m.API, p.entry.API, p.builtin.api), cmp.Or(m.BaseURL, p.baseURL())); found {
+		m.Reasoning, m.Input, m.ThinkingLevelMap, m.Compat = known.Reasoning, known.Input, known.ThinkingLevelMap, known.Compat
+	}
 	guessed := p.adopt(m)
 	if guessed.headers == nil {
 		guessed.headers = m.headers
@@ -170,6 +195,21 @@ func (p *provider) baseURL() string {
 		return localURL(p.stored.Env.get(p.builtin.urlVariable), p.builtin.baseURL)
 	}
 	return cmp.Or(p.entry.BaseURL, p.builtin.baseURL)
+}
+
+// fillAddress puts the values of variables such as {CLOUDFLARE_ACCOUNT_ID} into an address.
+func (p *provider) fillAddress(address string) (filled string, err error) {
+	for _, name := range []string{"CLOUDFLARE_ACCOUNT_ID", "CLOUDFLARE_GATEWAY_ID"} {
+		if !strings.Contains(address, "{"+name+"}") {
+			continue
+		}
+		value := p.stored.Env.get(name)
+		if value == "" {
+			return address, fmt.Errorf("%s needs the environment variable %s, which is not set", p.id, name)
+		}
+		address = strings.ReplaceAll(address, "{"+name+"}", url.PathEscape(value))
+	}
+	return address, nil
 }
 
 // find looks in models.json first, so that a stated model never costs a read of the catalog.

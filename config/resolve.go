@@ -49,7 +49,10 @@ func (c *Catalog) Resolve(providerID, pattern string) (Choice, error) {
 		if m := named.find(id); m != nil {
 			found = []*Model{m}
 		} else {
-			found = bestMatches(named.models(), id)
+			found = c.looseMatches(named.models(), id)
+			if providerID == "" && len(found) > 0 && !sameModel(found[0].ID, id) {
+				found = firstOf(exactMatches(c.Available(), base), found)
+			}
 		}
 	}
 	// With a gateway, deepseek/deepseek-v4-pro is an id, not a provider and an id.
@@ -84,7 +87,7 @@ func (c *Catalog) search(text string, loosely bool) []*Model {
 	if found := exactMatches(available, text); len(found) > 0 || !loosely {
 		return found
 	}
-	if found := bestMatches(available, text); len(found) > 0 {
+	if found := c.looseMatches(available, text); len(found) > 0 {
 		return found
 	}
 	// Nothing usable matches, so the first provider that has it can say which key is missing.
@@ -122,16 +125,49 @@ func exactMatches(models []*Model, id string) []*Model {
 	return filter(models, func(m *Model) bool { return strings.EqualFold(m.ID, id) })
 }
 
-// bestMatches returns, once for each provider that has it, the newest id that
-// contains text. An alias counts as newer than any dated release.
+// firstOf returns the first list that is not empty.
+func firstOf(lists ...[]*Model) []*Model {
+	for _, list := range lists {
+		if len(list) > 0 {
+			return list
+		}
+	}
+	return nil
+}
+
+// sameModel reports whether text is the id, but for a maker's prefix, a date, or dots for dashes.
+func sameModel(id, text string) bool {
+	variant := func(s string) bool { return strings.ContainsAny(s[strings.LastIndexByte(s, '/')+1:], ":@") }
+	return !variant(id) && !variant(text) && !dated(text) && plainID(id) == plainID(text)
+}
+
+// looseMatches is bestMatches, except that the whole id of one model is never taken for part of another's.
+func (c *Catalog) looseMatches(models []*Model, text string) []*Model {
+	found := bestMatches(models, text)
+	if len(found) > 0 && !sameModel(found[0].ID, text) && !endsIn(found[0].ID, text) && c.listing.hasID(strings.ToLower(text)) {
+		return nil
+	}
+	return found
+}
+
+func endsIn(id, text string) bool {
+	return strings.HasSuffix(strings.ToLower(id), "/"+strings.ToLower(text))
+}
+
+// bestMatches returns, once for each provider that has it, the model that text spells another
+// way, or else the newest id that contains text. An alias counts as newer than any dated release.
 func bestMatches(models []*Model, text string) []*Model {
 	text = strings.ToLower(text)
-	found := filter(models, func(m *Model) bool {
-		return strings.Contains(strings.ToLower(m.ID), text) || strings.Contains(strings.ToLower(m.Name), text)
-	})
-	if aliases := filter(found, func(m *Model) bool { return !dated(m.ID) }); len(aliases) > 0 {
-		found = aliases
-	}
+	found := firstOf(
+		filter(models, func(m *Model) bool { return endsIn(m.ID, text) }),
+		filter(models, func(m *Model) bool { return !strings.Contains(text, "/") && sameModel(m.ID, text) }),
+		filter(models, func(m *Model) bool {
+			return strings.Contains(strings.ToLower(m.ID), text) || strings.Contains(strings.ToLower(m.Name), text)
+		}),
+	)
+	found = firstOf(filter(found, func(m *Model) bool { return !dated(m.ID) }), found)
+	// A gateway's variants, such as :batch and :free, are chosen only by name.
+	found = firstOf(filter(found, func(m *Model) bool { return !strings.Contains(m.ID, ":") }), found)
 	if len(found) == 0 {
 		return nil
 	}

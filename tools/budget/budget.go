@@ -170,7 +170,8 @@ func (c counting) Stream(ctx context.Context, req *llm.Request, emit func(llm.De
 	usage := llm.Usage{Input: req.EstimateTokens(), Output: reply.Content.EstimateTokens()}
 	usage.TotalTokens = usage.Tokens()
 	if price := req.Model.Cost; price != nil {
-		usage.Cost.Input, usage.Cost.Output = float64(usage.Input)*price.Input/1e6, float64(usage.Output)*price.Output/1e6
+		rate := price.For(usage.Input)
+		usage.Cost.Input, usage.Cost.Output = float64(usage.Input)*rate.Input/1e6, float64(usage.Output)*rate.Output/1e6
 		usage.Cost.Total = usage.Cost.Input + usage.Cost.Output
 	}
 	reply.Usage = &usage
