@@ -72,6 +72,7 @@ type Agent struct {
 // New makes an idle agent. Install its packs, then Start it.
 func New(opts Options) *Agent {
 	a := &Agent{opts: opts, allow: opts.AllowTool, asker: opts.Asker, model: opts.Model, thinking: opts.Thinking}
+	a.inbox.waiting = readInbox(opts.Log)
 	a.life, a.endLife = context.WithCancel(context.Background())
 	opts.Log.Observe(func(e *session.Entry) {
 		a.Emit(Event{Type: EntryAppended, Entry: e})
@@ -123,14 +124,14 @@ func (a *Agent) Start(ctx context.Context) error {
 }
 
 // Close stops the run, closes the packs in reverse order, lets listeners hear
-// what is left, and closes the log.
+// what is left, and closes the log. Queued input stays in the log, for a resume.
 func (a *Agent) Close() error {
 	var errs []error
 	a.closeOnce.Do(func() {
-		a.inbox.shut()
+		a.closeInbox()
 		a.endLife()
 		_, _ = a.Wait(context.Background()) // fails only when its context ends
-		a.TakeBack()
+		a.releaseSenders()
 		for _, p := range slices.Backward(a.Packs()) {
 			if p.Close != nil {
 				errs = append(errs, p.Close())

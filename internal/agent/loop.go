@@ -50,7 +50,7 @@ func (a *Agent) run(ctx context.Context) Outcome {
 	if err == nil {
 		err = recovered(func() error { return run.loop(ctx) })
 	} else if ctx.Err() == nil {
-		a.TakeBack() // or the same inputs would start the same failing run again
+		a.refuseInputs()
 	}
 	outcome := Outcome{Reply: run.Reply}
 	switch {

@@ -5,6 +5,33 @@ import (
 	"errors"
 )
 
+// Wake makes sure that waiting input is taken and the BeforeSettle hooks are
+// asked once more, in a new run if need be.
+func (a *Agent) Wake() {
+	a.inbox.mu.Lock()
+	defer a.inbox.mu.Unlock()
+	a.wake()
+}
+
+func (a *Agent) wake() {
+	in := &a.inbox
+	if in.shut {
+		return
+	}
+	in.wanted = true
+	if in.busy == nil {
+		in.busy = make(chan struct{})
+		go a.serve(a.beginWork(a.life))
+	}
+	a.Changed()
+}
+
+func (a *Agent) beginWork(parent context.Context) context.Context {
+	ctx, cancel := context.WithCancel(parent)
+	a.inbox.cancel = cancel
+	return ctx
+}
+
 // serve owns the agent until nothing is waiting. Close waits for it.
 func (a *Agent) serve(ctx context.Context) {
 	for ctx != nil {
@@ -20,16 +47,18 @@ func (a *Agent) release(outcome *Outcome) context.Context {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.cancel()
-	for _, m := range in.asides {
-		if err := a.storeAside(m); err != nil {
-			a.Warn("%v", err)
-		}
+	a.recordWithdrawals()
+	if err := a.storeAsides(); err != nil {
+		a.Warn("%v", err)
 	}
-	in.asides = nil
 	var next context.Context
-	if in.wanted && !in.closed {
+	if in.wanted && !in.shut {
 		next = a.beginWork(a.life)
 	} else {
+		// A prompt is left over when its run was stopped before the first step.
+		if err := a.save(in.inputs); err != nil {
+			a.Warn("%v", err)
+		}
 		close(in.busy)
 		in.busy = nil
 	}
@@ -49,7 +78,7 @@ func (a *Agent) forgetWakes() {
 	in := &a.inbox
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.wanted = in.wanted && len(in.queue) > 0
+	in.wanted = in.wanted && len(in.inputs) > 0
 }
 
 // Exclusive runs fn in the caller's goroutine with the agent to itself, as a
@@ -86,6 +115,30 @@ func (a *Agent) Abort() {
 	if in.busy != nil {
 		in.wanted = false
 		in.cancel()
+	}
+}
+
+// Shut keeps any further run from starting. Input is still accepted, and waits
+// in the log for the next time that the session is opened.
+func (a *Agent) Shut() {
+	a.inbox.mu.Lock()
+	defer a.inbox.mu.Unlock()
+	a.inbox.shut = true
+}
+
+func (a *Agent) closeInbox() {
+	a.inbox.mu.Lock()
+	defer a.inbox.mu.Unlock()
+	a.inbox.shut, a.inbox.closed = true, true
+}
+
+// releaseSenders ends the wait of those who hold a receipt, once the last run is over.
+func (a *Agent) releaseSenders() {
+	a.inbox.mu.Lock()
+	defer a.inbox.mu.Unlock()
+	a.recordWithdrawals()
+	for _, input := range a.inbox.inputs {
+		input.receipt.settle(nil, ErrClosed)
 	}
 }
 

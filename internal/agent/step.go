@@ -69,20 +69,23 @@ func (s *Step) take(ctx context.Context) error {
 // storeInputs tries every message whatever became of the one before, since all have left the queue.
 func (s *Step) storeInputs(ctx context.Context) error {
 	var err error
-	for _, m := range s.Agent.takeAsides() {
-		err = cmp.Or(err, s.Store(ctx, m))
+	for _, aside := range s.Agent.takeAsides() {
+		s.announce(aside.Message)
+		_, keepErr := s.keepQueued(ctx, aside.Message, aside.ID)
+		err = cmp.Or(err, keepErr)
 	}
 	for _, input := range s.Inputs {
-		m := input.Message
-		if m == nil {
-			m = llm.NewUser(input.Content)
+		m, inboxID := llm.NewUser(input.Content), ""
+		if input.Message != nil {
+			m = new(*input.Message) // hooks may change it, while listeners still read the queue
+		}
+		if input.saved {
+			inboxID = input.ID
 		}
 		s.announce(m)
-		entry, keepErr := s.keep(ctx, m)
-		if err = cmp.Or(err, keepErr); entry != nil {
-			keepErr = nil // a hook failed, but the input is in the log
-		}
-		input.receipt.settle(entry, keepErr)
+		entry, keepErr := s.keepQueued(ctx, m, inboxID)
+		s.Agent.stored(input, entry, keepErr)
+		err = cmp.Or(err, keepErr)
 	}
 	return err
 }
@@ -98,10 +101,10 @@ func (a *Agent) AwaitsReply() bool {
 	return false
 }
 
-// Store adds a message to the conversation. Any records follow it in the same write.
-func (s *Step) Store(ctx context.Context, m *llm.Message, with ...session.Record) error {
+// Store adds a message to the conversation.
+func (s *Step) Store(ctx context.Context, m *llm.Message) error {
 	s.announce(m)
-	_, err := s.keep(ctx, m, with...)
+	_, err := s.keep(ctx, m)
 	return err
 }
 
@@ -120,9 +123,14 @@ func (s *Step) announce(m *llm.Message) {
 }
 
 // keep stores m even if a hook fails or the run is being aborted: it has happened.
-func (s *Step) keep(ctx context.Context, m *llm.Message, with ...session.Record) (*session.Entry, error) {
+func (s *Step) keep(ctx context.Context, m *llm.Message) (*session.Entry, error) {
+	return s.keepQueued(ctx, m, "")
+}
+
+// keepQueued is keep for a message that the log has as waiting under inboxID.
+func (s *Step) keepQueued(ctx context.Context, m *llm.Message, inboxID string) (*session.Entry, error) {
 	hookErr := runHooks(ctx, s.Agent, m, func(h *Hooks) hook[*llm.Message] { return h.BeforeStore })
-	entry, err := s.Agent.commit(m, with...)
+	entry, err := s.Agent.commit(m, inboxID)
 	if err != nil {
 		return nil, err
 	}
@@ -130,13 +138,12 @@ func (s *Step) keep(ctx context.Context, m *llm.Message, with ...session.Record)
 	return entry, hookErr
 }
 
-func (a *Agent) commit(m *llm.Message, with ...session.Record) (*session.Entry, error) {
-	entry, err := a.Log().Append(append([]session.Record{session.MessageRecord(m)}, with...)...)
+func (a *Agent) commit(m *llm.Message, inboxID string) (*session.Entry, error) {
+	record := session.MessageRecord(m)
+	record.InboxID = inboxID
+	entry, err := a.Log().Append(record)
 	if err != nil {
 		return nil, err
-	}
-	for range with {
-		entry = entry.Parent
 	}
 	a.Emit(Event{Type: MessageEnd, Message: m, Entry: entry})
 	if m.Usage != nil {

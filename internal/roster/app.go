@@ -118,6 +118,10 @@ func (app *App) start(ctx context.Context, s *Session) error {
 	}
 	err := s.Start(ctx)
 	app.passWarnings(s)
+	// In the other modes a client starts each run, and what was queued goes ahead of its next prompt.
+	if err == nil && app.Options.Mode == ModeTUI && s.Model() != nil && len(s.Queued()) > 0 {
+		s.Wake()
+	}
 	return err
 }
 

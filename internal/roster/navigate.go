@@ -89,6 +89,7 @@ func (app *App) replace(ctx context.Context, why Transition, open func(old *Sess
 	if old.Model() != nil && (why.Reason != Resume || b.noModel != nil) {
 		b.choice, b.noModel = config.Choice{Model: old.Model(), Thinking: old.Thinking()}, nil
 	}
+	old.TakeBack() // their senders get them back, so they must not also wait in the old session
 	if err := old.leave(why); err != nil {
 		app.warn("the last session did not close cleanly: " + err.Error())
 	}

@@ -94,6 +94,9 @@ type Record struct {
 	Replacement json.RawMessage `json:"replacement,omitempty"`
 	Label       string          `json:"label,omitempty"`
 	Name        string          `json:"name,omitempty"`
+
+	// InboxID names the queued input that this message delivers.
+	InboxID string `json:"inboxId,omitempty"`
 }
 
 type replacement struct {

@@ -65,7 +65,7 @@ func (f *Fold[S]) get(l *Log) S {
 			next, err = f.Step(known.state, e, line)
 		}
 		if err != nil {
-			l.report(damagedPart{Entry: e.ID}, "entry %s (%s %s) was skipped: %v", e.ID, e.Type, e.CustomType, err)
+			l.reportNotApplied(e, err)
 			continue
 		}
 		known.state = next
@@ -104,6 +104,30 @@ func (f *Fold[S]) Transact(l *Log, decide func(S) ([]Record, error)) (*Entry, er
 		return nil, err
 	}
 	return l.append(records...)
+}
+
+// Replay reads the wanted [InSession] entries once, in order, for a caller that
+// keeps the state itself from then on. Neither function may use the log.
+func (l *Log) Replay(wants func(*Entry) bool, apply func(e *Entry, line []byte) error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var line []byte
+	for _, e := range l.entries {
+		if e.inherited || !wants(e) {
+			continue
+		}
+		var err error
+		if line, err = l.store.read(e, line); err == nil {
+			err = apply(e, line)
+		}
+		if err != nil {
+			l.reportNotApplied(e, err)
+		}
+	}
+}
+
+func (l *Log) reportNotApplied(e *Entry, err error) {
+	l.report(damagedPart{Entry: e.ID}, "entry %s (%s %s) was skipped: %v", e.ID, e.Type, e.CustomType, err)
 }
 
 // Custom is a fold over the custom entries of one type, whose data is a C.

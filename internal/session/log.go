@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +17,9 @@ import (
 // Log is an open session. It is safe for concurrent use.
 type Log struct {
 	header Header
+
+	// syncMu lets one fsync run at a time. It is taken before mu, which no fsync holds.
+	syncMu sync.Mutex
 
 	mu       sync.Mutex
 	store    store
@@ -196,26 +200,41 @@ func (l *Log) newID() string {
 	}
 }
 
-// Sync makes what has been written survive a power cut.
+// Sync makes what has been written survive a power cut. Readers and writers go on meanwhile.
 func (l *Log) Sync() error {
+	l.syncMu.Lock()
+	defer l.syncMu.Unlock()
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.store.sync()
+	pending, err := l.store.takeUnsynced()
+	l.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	if err = pending.sync(); err != nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.store.dirty, l.store.newFile = true, l.store.newFile || pending.folder != ""
+	}
+	return err
 }
 
 // Persist creates the session's file now, if it has none yet, and syncs it.
 func (l *Log) Persist() error {
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	if _, err := l.store.write(nil, true); err != nil {
+	_, err := l.store.write(nil, true)
+	l.mu.Unlock()
+	if err != nil {
 		return err
 	}
-	return l.store.sync()
+	return l.Sync()
 }
 
 // Close syncs the file and releases it to the next writer.
 func (l *Log) Close() error {
+	err := l.Sync()
+	l.syncMu.Lock()
+	defer l.syncMu.Unlock()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.store.close()
+	return cmp.Or(l.store.close(), err)
 }

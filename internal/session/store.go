@@ -140,24 +140,43 @@ func claim(file *os.File, lines []byte) error {
 	return nil
 }
 
-func (s *store) sync() error {
+// unsynced is what must be synced for the writes so far to survive a power cut.
+type unsynced struct {
+	file   *os.File
+	folder string // set for a new file
+}
+
+// takeUnsynced marks the store as clean. The caller syncs what it gets, and needs no lock for that.
+func (s *store) takeUnsynced() (unsynced, error) {
 	if s.file == nil || s.readOnly || s.closed {
-		return nil
+		return unsynced{}, nil
 	}
 	if err := s.verify(); err != nil || !s.dirty {
-		return err
+		return unsynced{}, err
 	}
-	if err := s.file.Sync(); err != nil {
+	pending := unsynced{file: s.file}
+	if s.newFile {
+		pending.folder = filepath.Dir(s.location)
+	}
+	s.dirty, s.newFile = false, false
+	return pending, nil
+}
+
+func (u unsynced) sync() error {
+	if u.file == nil {
+		return nil
+	}
+	// A file that was closed meanwhile has been replaced by a synced copy.
+	if err := u.file.Sync(); err != nil && !errors.Is(err, os.ErrClosed) {
 		return fmt.Errorf("cannot save the session: %w", err)
 	}
-	if s.newFile {
+	if u.folder != "" {
 		// Some file systems cannot sync a folder; the file's own sync is then all there is.
-		if dir, err := os.Open(filepath.Dir(s.location)); err == nil {
+		if dir, err := os.Open(u.folder); err == nil {
 			_ = dir.Sync()
 			_ = dir.Close()
 		}
 	}
-	s.dirty, s.newFile = false, false
 	return nil
 }
 
@@ -165,7 +184,8 @@ func (s *store) close() error {
 	if s.closed {
 		return nil
 	}
-	err := s.sync()
+	pending, err := s.takeUnsynced()
+	err = errors.Join(err, pending.sync())
 	s.closed = true
 	s.dropSpare()
 	if s.file != nil {

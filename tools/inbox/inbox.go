@@ -1,17 +1,14 @@
-// Package inbox is the pack that carries notices to the model: each waits in
-// the log, and is delivered once, at a step's boundary or by waking the agent.
+// Package inbox is the pack that decides when waiting notices reach the model:
+// at a step's boundary, or by waking the agent. It also gives the user /inbox.
 package inbox
 
 import (
-	"cmp"
 	"context"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
 // Options say when a notice may wake an idle agent.
@@ -23,7 +20,7 @@ type Options struct {
 	Coalesce time.Duration
 }
 
-// Inbox is one session's notices. It implements [agent.Notifier].
+// Inbox wakes one agent for its notices. It implements [agent.Notifier].
 type Inbox struct {
 	agent *agent.Agent
 	opts  Options
@@ -51,7 +48,7 @@ func (in *Inbox) Pack() *agent.Pack {
 		Work:     in.work,
 		Hooks:    agent.Hooks{BeforeStep: in.deliver, BeforeSettle: in.wantsStep, AfterRun: in.afterRun},
 		Start: func(context.Context) error {
-			if slices.ContainsFunc(in.waiting(), func(n notice) bool { return n.Urgent }) {
+			if slices.ContainsFunc(in.agent.Notices(), func(n agent.Notice) bool { return n.Urgent }) {
 				in.scheduleWake(true)
 			}
 			return nil
@@ -60,69 +57,19 @@ func (in *Inbox) Pack() *agent.Pack {
 	}
 }
 
-func (in *Inbox) waiting() []notice { return outboxes.Get(in.agent.Log()).waiting }
-
 // Notify queues a notice and syncs the log.
 func (in *Inbox) Notify(n agent.Notice) error {
-	log := in.agent.Log()
-	entry, err := outboxes.Transact(log, func(box outbox) ([]session.Record, error) {
-		if box.fate(n.Once) != agent.Unsent {
-			return nil, nil
-		}
-		return snapshot(append(box.without(func(old notice) bool { return n.Key != "" && old.Key == n.Key }), notice{
-			ID: "n" + strconv.Itoa(box.lastID+1), Kind: cmp.Or(n.Kind, defaultKind), Content: n.Content, Gist: n.Gist,
-			At: time.Now().UnixMilli(), Key: n.Key, Once: n.Once, Urgent: n.Urgent,
-		}))
-	})
+	queued, err := in.agent.QueueNotice(n)
 	if err != nil {
 		return err
 	}
-	if entry != nil {
+	if queued {
 		in.mu.Lock()
 		in.overdue = in.overdue || n.Urgent
 		in.mu.Unlock()
 		in.scheduleWake(n.Urgent)
 	}
-	return log.Sync()
-}
-
-// Take removes the waiting notices and returns their texts, oldest first, for
-// a front end that carries them to a model which is not the agent's own.
-func (in *Inbox) Take() (texts []string, err error) {
-	_, err = in.drop(func(n notice) bool {
-		texts = append(texts, n.Content)
-		return true
-	})
-	return texts, err
-}
-
-// Withdraw drops the waiting notice with a key.
-func (in *Inbox) Withdraw(key string) error {
-	_, err := in.drop(func(n notice) bool { return key != "" && n.Key == key })
-	return err
-}
-
-// Sent reports whether a notice with this Once was ever queued.
-func (in *Inbox) Sent(once string) bool { return in.Fate(once) != agent.Unsent }
-
-// Fate tells what became of the notice with this Once.
-func (in *Inbox) Fate(once string) (fate agent.Fate) {
-	_, _ = outboxes.Transact(in.agent.Log(), func(box outbox) ([]session.Record, error) { // appends nothing, so cannot fail
-		fate = box.fate(once)
-		return nil, nil
-	})
-	return fate
-}
-
-func (in *Inbox) drop(which func(notice) bool) (dropped int, err error) {
-	_, err = outboxes.Transact(in.agent.Log(), func(box outbox) ([]session.Record, error) {
-		left := box.without(which)
-		if dropped = len(box.waiting) - len(left); dropped == 0 {
-			return nil, nil
-		}
-		return snapshot(left)
-	})
-	return dropped, err
+	return in.agent.Log().Sync()
 }
 
 func (in *Inbox) mayWake() bool {
@@ -132,7 +79,8 @@ func (in *Inbox) mayWake() bool {
 func (in *Inbox) scheduleWake(urgent bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.urgent = in.urgent || urgent; in.timer == nil && !in.closed && in.mayWake() {
+	in.urgent = in.urgent || urgent
+	if in.timer == nil && !in.closed && in.mayWake() {
 		in.timers.Add(1)
 		in.timer = time.AfterFunc(in.opts.Coalesce, in.wakeIfWanted)
 	}
@@ -144,7 +92,7 @@ func (in *Inbox) wakeIfWanted() {
 	defer in.agent.Changed()
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.mayWake() && len(in.waiting()) > 0 {
+	if in.mayWake() && len(in.agent.Notices()) > 0 {
 		in.granted = true
 		in.agent.Wake()
 	}
@@ -162,7 +110,7 @@ func (in *Inbox) flush() {
 func (in *Inbox) wantsStep(_ context.Context, run *agent.Run) (bool, error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if len(in.waiting()) == 0 {
+	if len(in.agent.Notices()) == 0 {
 		return false, nil
 	}
 	if run.Steps == 0 && in.granted {
@@ -173,24 +121,12 @@ func (in *Inbox) wantsStep(_ context.Context, run *agent.Run) (bool, error) {
 
 func (in *Inbox) deliver(ctx context.Context, step *agent.Step) error {
 	in.mu.Lock()
-	if in.awake, in.granted, in.overdue = true, false, false; step.HasUserInput() {
+	in.awake, in.granted, in.overdue = true, false, false
+	if step.HasUserInput() {
 		in.wakes = 0
 	}
 	in.mu.Unlock()
-	waiting := in.waiting()
-	if len(waiting) == 0 {
-		return nil
-	}
-	m, err := nextMessage(waiting)
-	if err != nil {
-		return err
-	}
-	if err := step.Store(ctx, m); err != nil {
-		return err
-	}
-	// The fold knows already; this keeps the last snapshot true for other readers of the file.
-	_, err = outboxes.Transact(in.agent.Log(), func(box outbox) ([]session.Record, error) { return snapshot(box.waiting) })
-	return err
+	return step.DeliverNotices(ctx)
 }
 
 // afterRun lets the agent sleep after a stop or an error. An urgent notice that
@@ -212,7 +148,7 @@ func (in *Inbox) work() []agent.Work {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	var work []agent.Work
-	for _, n := range in.waiting() {
+	for _, n := range in.agent.Notices() {
 		work = append(work, agent.Work{Kind: agent.WorkNotice, ID: n.ID, Label: n.Kind, Awaited: in.timer != nil})
 	}
 	return work
@@ -220,7 +156,8 @@ func (in *Inbox) work() []agent.Work {
 
 func (in *Inbox) close() error {
 	in.mu.Lock()
-	if in.closed = true; in.timer != nil && in.timer.Stop() {
+	in.closed = true
+	if in.timer != nil && in.timer.Stop() {
 		in.timers.Done()
 	}
 	in.mu.Unlock()

@@ -14,9 +14,9 @@ const usage = "[list | show <id> | drop <id> | clear | flush]"
 
 func (in *Inbox) widget() agent.Widget {
 	w := agent.Widget{ID: "inbox", Title: "Inbox", Rank: agent.RankNotices}
-	for _, n := range in.waiting() {
+	for _, n := range in.agent.Notices() {
 		w.Items = append(w.Items, agent.Item{
-			ID: n.ID, Text: n.ID + " " + n.headline(), Note: strings.TrimPrefix(n.Kind, "pi-dsh/"), Tone: agent.Pending,
+			ID: n.ID, Text: n.ID + " " + n.Headline(), Note: strings.TrimPrefix(n.Kind, "pi-dsh/"), Tone: agent.Pending,
 			Detail: func() string { return n.Content },
 			Actions: []agent.Action{
 				{Key: "d", Label: "drop", Run: func(context.Context, string) (string, error) { return in.run("drop", n.ID) }},
@@ -35,7 +35,7 @@ func (in *Inbox) command() agent.Command {
 		Name: "inbox", Description: "Show, drop or deliver waiting notices", Usage: usage,
 		Complete: func(args string) []agent.Completion {
 			words := []string{"list", "clear", "flush"}
-			for _, n := range in.waiting() {
+			for _, n := range in.agent.Notices() {
 				words = append(words, "show "+n.ID, "drop "+n.ID)
 			}
 			return agent.CompleteFrom(words...)(args)
@@ -50,20 +50,20 @@ func (in *Inbox) run(verb, id string) (string, error) {
 	case "", "list":
 		return in.widget().String(), nil
 	case "show":
-		for _, n := range in.waiting() {
+		for _, n := range in.agent.Notices() {
 			if n.ID == id {
 				return n.Content, nil
 			}
 		}
 		return "", unknown
 	case "drop", "clear":
-		dropped, err := in.drop(func(n notice) bool { return verb == "clear" || n.ID == id })
-		if err == nil && dropped == 0 && verb == "drop" {
+		dropped, err := in.agent.DropNotices(func(n agent.Notice) bool { return verb == "clear" || n.ID == id })
+		if err == nil && len(dropped) == 0 && verb == "drop" {
 			err = unknown
 		}
-		return "Dropped " + text.Count(dropped, "notice") + ".", err
+		return "Dropped " + text.Count(len(dropped), "notice") + ".", err
 	case "flush":
-		if len(in.waiting()) == 0 {
+		if len(in.agent.Notices()) == 0 {
 			return "No notice is waiting.", nil
 		}
 		in.flush()

@@ -196,7 +196,8 @@ func (p pack) notify(job jobs.Status, event, kind, content string) error {
 
 // withdraw drops the waiting notice of an end that the model has just seen for itself.
 func (p pack) withdraw(id string) {
-	if err := p.notices.Withdraw(noticeKey(id, "end")); err != nil {
+	key := noticeKey(id, "end")
+	if _, err := p.agent.DropNotices(func(n agent.Notice) bool { return n.Key == key }); err != nil {
 		p.agent.Warn("%v", err)
 	}
 }

@@ -134,7 +134,7 @@ func (k *keeper) untilDue() (time.Duration, bool) {
 }
 
 // fire hands over what is due. A crash at any point leaves a message outgoing,
-// to be handed over again; the outbox knows its id, and takes it only once.
+// to be handed over again; the inbox knows its id, and takes it only once.
 func (k *keeper) fire() error {
 	book, err := k.update(func(b *schedule.Book) error { return b.Collect(time.Now()) })
 	if err != nil {
@@ -182,7 +182,7 @@ func (k *keeper) afterRun(_ *agent.Run, outcome agent.Outcome) {
 func (k *keeper) settle(outcome schedule.Outcome, detail string) {
 	_, err := k.update(func(b *schedule.Book) error {
 		b.Settle(func(messageID string) (schedule.Outcome, string) {
-			switch k.opts.Notices.Fate(messageID) {
+			switch k.agent.DeliveryState(messageID) {
 			case agent.Delivered:
 				return outcome, detail
 			case agent.Waiting:

@@ -23,9 +23,7 @@ type child struct {
 	record subagents.Record
 	agent  *agent.Agent
 	system string // of a fork, which is its parent's
-	// idle belongs to the loop: the next step follows a finished answer, so follow-ups are due.
-	idle bool
-	// reminders, which also belongs to the loop, counts the requests for a structured result.
+	// reminders, which belongs to the loop, counts the requests for a structured result.
 	reminders int
 
 	mu sync.Mutex
@@ -95,7 +93,7 @@ func (c *child) packs(a *agent.Agent) []*agent.Pack {
 	pack := &agent.Pack{
 		Name:  "child",
 		Tools: append(c.family.childTools(c.record), c.structuredOutput()),
-		Hooks: agent.Hooks{BeforeStep: c.readMail, AfterStep: c.askForResult, BeforeSettle: c.wantsStep, AfterRun: c.afterRun},
+		Hooks: agent.Hooks{AfterStep: c.askForResult, AfterRun: c.afterRun},
 	}
 	if c.record.ReadOnly {
 		pack.Hooks.Gate = onlyRead
@@ -139,13 +137,8 @@ func (c *child) briefing() string {
 	return strings.Join(lines, "\n")
 }
 
-func (c *child) hasStopped() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.stopped
-}
-
 func (c *child) stop(cause error) {
+	c.agent.Shut()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.stopped {
@@ -184,7 +177,7 @@ func (c *child) Close() subagents.Result {
 	c.stop(nil)
 	progress := progressOf(c.agent.Log())
 	c.mu.Lock()
-	result := resultOf(c.agent.Log(), c.failure != nil)
+	result := resultOf(c.agent.Log(), c.agent.Queued(), c.failure != nil)
 	c.final, result.Data = &progress, c.data
 	c.mu.Unlock()
 	if c.record.RequireStructured && result.Data == nil {

@@ -137,7 +137,7 @@ func (h host) Recall(r subagents.Record) (subagents.Progress, subagents.Result) 
 		return r.Progress, subagents.Result{}
 	}
 	defer func() { _ = log.Close() }() // it was only read
-	return progressOf(log), resultOf(log, true)
+	return progressOf(log), resultOf(log, agent.QueuedIn(log), true)
 }
 
 func (h host) Save(r subagents.Record) error {
@@ -149,11 +149,11 @@ func (h host) Save(r subagents.Record) error {
 }
 
 func (h host) Deliver(m subagents.Message) error {
-	if h.opts.Notifier.Sent(m.Key) {
-		return nil
+	if h.root.DeliveryState(m.Key) != agent.Unsent {
+		return nil // spares a sync for each report that a resume sends again
 	}
-	letter := letterOf(m)
-	return h.opts.Notifier.Notify(agent.Notice{Kind: letter.Kind, Content: letter.Text, Once: letter.Key})
+	kind, text := wording(m)
+	return h.opts.Notifier.Notify(agent.Notice{Kind: kind, Content: text, Once: m.Key})
 }
 
 func (h host) CountMessage() (int, error) {

@@ -14,18 +14,18 @@ import (
 // activationType marks, in a child's log, where a resume begins.
 const activationType = "pi-dsh/activation"
 
-// doings is what a child's own log says of its work, so it is as true after a crash as before.
-type doings struct {
+// childProgress is what a child's own log says of its work, so it is as true after a crash as before.
+type childProgress struct {
 	subagents.Progress
 	// answers are this activation's replies that called no other tool. A message
 	// can draw a second one, which must not hide the first.
 	answers []string
 }
 
-var done = &session.Fold[doings]{
+var progressFold = &session.Fold[childProgress]{
 	Scope: session.InSession,
 	Wants: func(e *session.Entry) bool { return e.Role == llm.RoleAssistant || e.CustomType == activationType },
-	Step: func(d doings, e *session.Entry, line []byte) (doings, error) {
+	Step: func(d childProgress, e *session.Entry, line []byte) (childProgress, error) {
 		if e.CustomType == activationType {
 			d.LatestText, d.answers = "", nil
 			return d, nil
@@ -55,20 +55,20 @@ var done = &session.Fold[doings]{
 }
 
 func progressOf(log *session.Log) subagents.Progress {
-	progress, usage := done.Get(log).Progress, log.Usage()
+	progress, usage := progressFold.Get(log).Progress, log.Usage()
 	progress.Tokens, progress.Cost = usage.Tokens(), usage.Cost.Total
 	return progress
 }
 
 // resultOf gives a child's answers and, if it was cut short, whatever it said last.
-func resultOf(log *session.Log, cutShort bool) subagents.Result {
-	d := done.Get(log)
+func resultOf(log *session.Log, queued []*agent.Input, cutShort bool) subagents.Result {
+	d := progressFold.Get(log)
 	if cutShort && d.LatestText != "" && !slices.Contains(d.answers, d.LatestText) {
 		d.answers = append(slices.Clip(d.answers), d.LatestText)
 	}
 	result := subagents.Result{Text: strings.Join(d.answers, "\n\n")}
-	for _, l := range mail.Get(log).unread {
-		if l.Kind != kindNotice {
+	for _, input := range queued {
+		if input.Message == nil || input.Message.CustomType != kindNotice {
 			result.Unread++
 		}
 	}

@@ -219,7 +219,7 @@ func (c *Children) await(ctx context.Context, address string) (string, error) {
 		return "noProgress: no agent is live, so there is nothing to wait for.", nil
 	}
 	// News that came while the model was writing this call would otherwise sit behind the wait.
-	if slices.ContainsFunc(c.root.Work(), func(w agent.Work) bool { return w.Label == kindMessage || w.Label == kindNotice }) {
+	if slices.ContainsFunc(c.root.Notices(), func(n agent.Notice) bool { return n.Kind == kindMessage || n.Kind == kindNotice }) {
 		return "changed", nil
 	}
 	select {

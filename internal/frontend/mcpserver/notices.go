@@ -58,12 +58,12 @@ func (s *server) wait(ctx context.Context, _ *agent.Call, in waitArgs) (string, 
 
 // takeNotices gives each notice once, with whichever result goes out next.
 func (s *server) takeNotices() (notices []sdk.Content) {
-	texts, err := s.session.Inbox.Take()
+	taken, err := s.session.DropNotices(func(agent.Notice) bool { return true })
 	if err != nil {
 		s.session.Warn("cannot record the delivery of notices, so they may come again: %v", err)
 	}
-	for _, notice := range texts {
-		notices = append(notices, &sdk.TextContent{Text: "Notice: " + notice})
+	for _, notice := range taken {
+		notices = append(notices, &sdk.TextContent{Text: "Notice: " + notice.Content})
 	}
 	return notices
 }

@@ -90,7 +90,7 @@ func TestRandomSequencesLoseAndDoubleNothing(t *testing.T) {
 			checkNotices(t, l)
 			for _, messages := range accepted {
 				for id, to := range messages {
-					once(t, l.w.Read(l.record(to).SessionFile), `{"key":"`+id+`","text"`)
+					once(t, l.w.Read(l.record(to).SessionFile), `"once":"`+id+`"`)
 				}
 			}
 			for i := range slots + 1 {
@@ -119,7 +119,7 @@ func checkNotices(t *testing.T, l *lead) {
 		case to == l.Session().ID():
 			owed[id]++
 		default:
-			once(t, l.w.Read(l.record(to).SessionFile), fmt.Sprintf(`{"key":"settled:%s:%d","kind"`, id, field("activation").Int()))
+			once(t, l.w.Read(l.record(to).SessionFile), fmt.Sprintf(`"once":"settled:%s:%d"`, id, field("activation").Int()))
 		}
 	}
 	for id, live := range open {

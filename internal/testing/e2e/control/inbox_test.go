@@ -32,7 +32,7 @@ func TestNoticesRideTheRunInOrderAndInBoundedBatches(t *testing.T) {
 	live.Settle()
 	equal(t, "the batch", w.Model.Requests()[1].Last().Text, "2 notices, oldest first:\n\n1. first\n\n2. fresh")
 	equal(t, "the large notice", len(w.Model.Last().Last().Text), 30000)
-	equal(t, "outbox", lastState(w, "pi-dsh/outbox").Raw, "[]")
+	equal(t, "status", live.Status(), "dsh")
 }
 
 func TestWakesAreCappedAndRefilledByTheUser(t *testing.T) {

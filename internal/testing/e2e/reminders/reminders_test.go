@@ -205,7 +205,7 @@ func TestAKillAtEachPointDeliversOnce(t *testing.T) {
 	points := []files{{due, logged}, {collected, logged}}
 	for line := range bytes.Lines(whole[logged:]) {
 		points = append(points, files{collected, logged + len(line)/2}, files{collected, logged + len(line)})
-		if logged += len(line); bytes.Contains(whole[:logged], []byte("pi-dsh/outbox")) {
+		if logged += len(line); bytes.Contains(whole[:logged], []byte("pi-dsh/inbox")) {
 			points = append(points, files{acknowledged, logged})
 		}
 	}
