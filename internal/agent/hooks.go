@@ -24,9 +24,9 @@ type Hooks struct {
 	Declare func(declared []*Tool) []*Tool
 	// BeforeRequest may change or refuse each attempt at any model request.
 	BeforeRequest func(context.Context, *Request) error
-	// Overflow runs when the provider finds the context too long. If any hook
-	// shrank it, the request is made once more.
-	Overflow func(context.Context) (shrank bool, err error)
+	// Overflow runs when the provider refuses the context for its length (llm.Overflow)
+	// or its images (llm.ImagesRefused). If any hook shrank it, the request is made again.
+	Overflow func(context.Context, llm.ErrorKind) (shrank bool, err error)
 	// BeforeStore may change a message that the loop is about to store.
 	BeforeStore func(context.Context, *llm.Message) error
 	// AfterStep runs once the reply and all its tool results are stored.

@@ -2,13 +2,16 @@ package agent
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
@@ -67,6 +70,17 @@ func (a *Agent) requestWith(declared []*Tool) llm.Request {
 	}
 }
 
+// LightThinking is the level for a side request that needs little thought. It is
+// off only if the conversation's is, because many models refuse to stop thinking
+// and the catalog does not know them all.
+func (a *Agent) LightThinking() config.ThinkingLevel {
+	switch level := a.Thinking(); level {
+	case "", config.ThinkingOff, config.ThinkingMinimal:
+		return level
+	}
+	return config.ThinkingLow
+}
+
 // prepare runs the hooks on one attempt.
 func (a *Agent) prepare(ctx context.Context, purpose string, base llm.Request) (*Request, error) {
 	if base.Model == nil {
@@ -89,7 +103,8 @@ func (a *Agent) Complete(ctx context.Context, purpose string, base llm.Request) 
 	if base.Model == nil {
 		base.Model = a.Model()
 	}
-	tries := retrier{agent: a, side: true, limit: a.opts.Retry.MaxRetries}
+	base.CacheKey = cmp.Or(base.CacheKey, a.Root().ID()) // some providers refuse a request that names no session
+	tries := retrier{agent: a, side: true}
 	for {
 		attempt := base
 		attempt.Messages = slices.Clone(base.Messages)
@@ -104,7 +119,7 @@ func (a *Agent) Complete(ctx context.Context, purpose string, base llm.Request) 
 		if err == nil || purpose == PurposeTitle {
 			return reply, tries.end(err)
 		}
-		if err = tries.wait(ctx, err); err != nil {
+		if err = tries.wait(ctx, req.Model, err); err != nil {
 			return nil, tries.end(err)
 		}
 	}
@@ -114,8 +129,8 @@ func (a *Agent) Complete(ctx context.Context, purpose string, base llm.Request) 
 // overflow, and falls back to other models.
 func (s *Step) askModel(ctx context.Context, declared []*Tool) error {
 	a := s.Agent
-	tries := retrier{agent: a}
-	madeRoom := false
+	tries := retrier{agent: a, unattended: !s.HasUserInput()}
+	compacted := false
 	for {
 		if err := s.storeState(ctx); err != nil {
 			return tries.end(err)
@@ -139,13 +154,15 @@ func (s *Step) askModel(ctx context.Context, declared []*Tool) error {
 			return tries.end(storeErr)
 		}
 		s.Reply = reply
-		if kindOf(err) == llm.Overflow && !madeRoom {
-			if madeRoom, err = a.makeRoom(ctx, err); madeRoom {
+		// Images give way for as long as any are left, but the text is shortened only once.
+		if excess := excessIn(&req.Request, err); excess == llm.ImagesRefused || excess == llm.Overflow && !compacted {
+			compacted = compacted || excess == llm.Overflow
+			var shrank bool
+			if shrank, err = a.makeRoom(ctx, excess, err); shrank {
 				continue
 			}
 		}
-		tries.limit = s.retryLimit(req.Model)
-		if err = tries.wait(ctx, err); err == nil {
+		if err = tries.wait(ctx, req.Model, err); err == nil {
 			continue
 		}
 		if err = tries.end(err); ctx.Err() != nil || !a.fallBack(req.Model, err) {
@@ -187,13 +204,23 @@ func kindOf(err error) llm.ErrorKind {
 	return llm.Rejected
 }
 
+// excessIn is the kind of a failure, except that a body of too many bytes is blamed on its images, if it has any.
+func excessIn(req *llm.Request, err error) llm.ErrorKind {
+	hasImages := func(m *llm.Message) bool { return len(m.Content.Only(llm.BlockImage)) > 0 }
+	failure, ok := errors.AsType[*llm.Error](err)
+	if ok && failure.Status == http.StatusRequestEntityTooLarge && slices.ContainsFunc(req.Messages, hasImages) {
+		return llm.ImagesRefused
+	}
+	return kindOf(err)
+}
+
 // makeRoom runs the Overflow hooks. Unless one shrank the context, it returns the error to report.
-func (a *Agent) makeRoom(ctx context.Context, overflow error) (bool, error) {
+func (a *Agent) makeRoom(ctx context.Context, excess llm.ErrorKind, overflow error) (bool, error) {
 	for h := range a.hooks() {
 		if h.Overflow == nil {
 			continue
 		}
-		if shrank, err := h.Overflow(ctx); shrank || err != nil {
+		if shrank, err := h.Overflow(ctx, excess); shrank || err != nil {
 			return err == nil, errors.Join(overflow, err)
 		}
 	}

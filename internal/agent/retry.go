@@ -4,18 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
 
-// RetryPolicy bounds the retries of one request. The zero value makes none.
+// RetryPolicy bounds the retries of any request: a step's or a side request's,
+// in a session or in a child. The zero value makes none.
 type RetryPolicy struct {
+	// MaxRetries is how long an outage is sat out.
 	MaxRetries int
-	// MidRunRetries, if more, applies once the model has answered in a run and no other is
-	// left to go on with. The set-up is then known to work, so a failure is an outage to sit out.
-	MidRunRetries int
+	// QuickRetries applies where waiting may not help, or a fallback model is ready.
+	QuickRetries int
 	// BaseDelay doubles with each retry, up to MaxDelay.
 	BaseDelay, MaxDelay time.Duration
 	// MaxRetryAfter is the longest wait that a server may ask for; zero sets no limit.
@@ -33,38 +36,72 @@ type Retry struct {
 	Side bool
 }
 
-// retryLimit is how often the step's request to a model may be repeated.
-func (s *Step) retryLimit(model *config.Model) int {
-	policy := s.Agent.opts.Retry
-	if s.Run.Steps > 0 && s.Agent.modelAfter(model) == nil {
-		return max(policy.MaxRetries, policy.MidRunRetries)
+// retrier counts the retries of one request to one model.
+type retrier struct {
+	agent *Agent
+	side  bool
+	// unattended is set when no person has just asked for the request.
+	unattended bool
+
+	limit, retries int
+}
+
+// limitFor is how often a request that failed in this way may be repeated.
+func (r *retrier) limitFor(model *config.Model, failure *llm.Error) int {
+	policy := r.agent.opts.Retry
+	hasFallback := !r.side && r.agent.modelAfter(model) != nil
+	if hasFallback || failure.Doubtful || failure.NoResponse && !r.addressWorks(model) {
+		return policy.QuickRetries
 	}
 	return policy.MaxRetries
 }
 
-// retrier counts the retries of one request to one model.
-type retrier struct {
-	agent   *Agent
-	side    bool
-	limit   int
-	retries int
+var processStart = time.Now()
+
+// addressWorks tells an outage from a mistyped address, by whether the provider
+// has answered this agent or an ancestor. An answer from before a restart counts
+// only in unattended work: a person may have edited the address since, and can try again.
+func (r *retrier) addressWorks(model *config.Model) bool {
+	for a := r.agent; a != nil; a = a.Parent() {
+		for _, item := range slices.Backward(a.Log().Context()) {
+			m := item.Message
+			answered := m.Role == llm.RoleAssistant && m.Provider == model.Provider && !m.Failed()
+			if answered && (r.unattended || m.Timestamp >= processStart.UnixMilli()) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
-// wait returns nil when it is time to try again, and otherwise the error to report.
-func (r *retrier) wait(ctx context.Context, err error) error {
-	policy := r.agent.opts.Retry
-	failure, ok := errors.AsType[*llm.Error](err)
-	switch {
-	case ctx.Err() != nil:
+// backoff is the wait after some retries, less up to a quarter at random so that
+// agents which failed together do not come back together.
+func (p RetryPolicy) backoff(retries int) time.Duration {
+	delay := min(p.BaseDelay<<min(retries, 16), p.MaxDelay)
+	return delay - rand.N(max(delay/4, 1))
+}
+
+// wait returns nil when it is time to try the model again, and otherwise the error to report.
+func (r *retrier) wait(ctx context.Context, model *config.Model, err error) error {
+	if ctx.Err() != nil {
 		return ctx.Err()
-	case !ok || failure.Kind != llm.Transient || r.limit == 0:
+	}
+	failure, ok := errors.AsType[*llm.Error](err)
+	if !ok || failure.Kind != llm.Transient {
+		return err
+	}
+	policy := r.agent.opts.Retry
+	// The limit never falls: a gateway in an outage mixes doubtful failures with plain ones.
+	r.limit = max(r.limit, r.limitFor(model, failure))
+	switch {
+	case r.limit == 0:
 		return err
 	case r.retries >= r.limit:
 		return fmt.Errorf("%w (gave up after %d attempts)", err, r.retries+1)
 	case policy.MaxRetryAfter > 0 && failure.RetryAfter > policy.MaxRetryAfter:
 		return fmt.Errorf("%w (the server asks for a wait of %s, over the limit of %s)", err, failure.RetryAfter, policy.MaxRetryAfter)
 	}
-	delay := max(min(policy.BaseDelay<<min(r.retries, 16), policy.MaxDelay), failure.RetryAfter)
+	delay := max(policy.backoff(r.retries), failure.RetryAfter)
 	r.retries++
 	retry := &Retry{Attempt: r.retries, MaxAttempts: r.limit, Delay: delay, Until: time.Now().Add(delay), Err: err, Side: r.side}
 	r.agent.Emit(Event{Type: RetryStart, Retry: retry})
@@ -81,8 +118,8 @@ func (r *retrier) wait(ctx context.Context, err error) error {
 func (r *retrier) end(err error) error {
 	if r.retries > 0 {
 		r.agent.Emit(Event{Type: RetryEnd, Retry: &Retry{Attempt: r.retries, MaxAttempts: r.limit, Err: err, Side: r.side}})
-		r.retries = 0
 	}
+	r.limit, r.retries = 0, 0
 	return err
 }
 

@@ -17,6 +17,8 @@ const (
 	Overflow
 	// Unauthorized is a missing or refused key.
 	Unauthorized
+	// ImagesRefused is a request whose images are too many, too large or unreadable.
+	ImagesRefused
 )
 
 // Error is a failed request. Its text holds no secret.
@@ -25,6 +27,12 @@ type Error struct {
 	Status     int // the HTTP status, if there was one
 	Message    string
 	RetryAfter time.Duration // what the server asked for, or zero
+
+	// NoResponse marks a Transient failure to get any response: an outage, or a mistyped address.
+	NoResponse bool
+	// Doubtful marks a Transient failure that may also be the request's own fault,
+	// such as a gateway's 400 for whatever went wrong behind it.
+	Doubtful bool
 }
 
 func (e *Error) Error() string { return e.Message }

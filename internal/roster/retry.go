@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	defaultRetries = 3
-	// outageRetries last about 11 minutes at the default delays.
+	quickRetries = 3
+	// outageRetries last 8 to 11 minutes at the default delays.
 	outageRetries = 15
 	// longestRetryAfter is the most that an unattended run waits on a server's word before it falls back or fails.
 	longestRetryAfter = 5 * time.Minute
@@ -20,11 +20,11 @@ func retryPolicy(settings config.RetrySettings) agent.RetryPolicy {
 		return agent.RetryPolicy{}
 	}
 	policy := agent.RetryPolicy{
-		MaxRetries: defaultRetries, MidRunRetries: outageRetries,
+		MaxRetries: outageRetries, QuickRetries: quickRetries,
 		BaseDelay: settings.BaseDelay.Duration(), MaxDelay: settings.MaxDelay.Duration(), MaxRetryAfter: longestRetryAfter,
 	}
 	if own := settings.MaxRetries; own != nil {
-		policy.MaxRetries, policy.MidRunRetries = *own, *own
+		policy.MaxRetries, policy.QuickRetries = *own, min(*own, quickRetries)
 	}
 	return policy
 }

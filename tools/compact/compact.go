@@ -73,7 +73,7 @@ func Pack(a *agent.Agent, opts Options) *agent.Pack {
 // Now compacts an idle agent's context, at the user's request.
 func Now(ctx context.Context, a *agent.Agent, instructions string) (done *agent.Compaction, err error) {
 	err = a.Exclusive(ctx, func(ctx context.Context) error {
-		done, err = compact(ctx, a, "manual", instructions)
+		done, err = compact(ctx, a, "manual", instructions, "")
 		return err
 	})
 	return done, err
@@ -92,7 +92,9 @@ func (c *compactor) beforeStep(ctx context.Context, step *agent.Step) error {
 	crowded := func() bool {
 		return !c.opts.Manual && usage.Percent() >= compactAtPercent && usage.Percent() >= c.gaveUp.Percent()+batchPercent
 	}
-	if crowded() || c.wantsPruning(usage) {
+	// Pruning that cannot spare the summary would only cost it the provider's cache.
+	summaryDue := crowded() && usage.Tokens < usage.Window && !c.pruningSuffices(usage)
+	if !summaryDue && (crowded() || c.wantsPruning(usage)) {
 		saved, err := c.prune(usage, crowded())
 		if err != nil {
 			return err
@@ -100,7 +102,7 @@ func (c *compactor) beforeStep(ctx context.Context, step *agent.Step) error {
 		usage.Tokens -= saved // the provider's count, less the cuts, beats a fresh estimate
 	}
 	for pass := 0; pass < maxPasses && crowded(); pass++ {
-		_, err := compact(ctx, c.agent, "threshold", "")
+		_, err := compact(ctx, c.agent, "threshold", "", step.Run.System)
 		if ctx.Err() != nil || errors.Is(err, agent.ErrBudgetSpent) {
 			return err
 		}
@@ -119,12 +121,15 @@ func (c *compactor) beforeStep(ctx context.Context, step *agent.Step) error {
 	return nil
 }
 
-func (c *compactor) overflow(ctx context.Context) (bool, error) {
+func (c *compactor) overflow(ctx context.Context, excess llm.ErrorKind) (bool, error) {
+	if excess == llm.ImagesRefused {
+		return c.halveImages()
+	}
 	saved, err := c.prune(c.agent.ContextUsage(), true)
 	if err != nil || c.opts.Manual {
 		return saved > 0, err
 	}
-	if _, err = compact(ctx, c.agent, "overflow", ""); err != nil && saved == 0 {
+	if _, err = compact(ctx, c.agent, "overflow", "", ""); err != nil && saved == 0 {
 		return false, fmt.Errorf("the context could not be compacted: %w", err)
 	}
 	c.forget()
@@ -132,7 +137,8 @@ func (c *compactor) overflow(ctx context.Context) (bool, error) {
 }
 
 // compact makes one pass. Its one write comes last, so a failure changes nothing.
-func compact(ctx context.Context, a *agent.Agent, reason, instructions string) (*agent.Compaction, error) {
+// system is the run's own system prompt, if it has one.
+func compact(ctx context.Context, a *agent.Agent, reason, instructions, system string) (*agent.Compaction, error) {
 	usage, items := a.ContextUsage(), a.Log().Context()
 	cut := cutPoint(items, usage.Window)
 	if cut == 0 || cut == 1 && items[0].Message.Role == llm.RoleCompactionSummary {
@@ -144,13 +150,13 @@ func compact(ctx context.Context, a *agent.Agent, reason, instructions string) (
 	}
 	begun := c
 	a.Emit(agent.Event{Type: agent.CompactionStart, Compaction: &begun})
-	entry, err := summariseAndStore(ctx, a, &c)
+	entry, err := summariseAndStore(ctx, a, &c, system)
 	c.Err, c.TokensAfter = err, a.ContextUsage().Tokens
 	a.Emit(agent.Event{Type: agent.CompactionEnd, Compaction: &c, Entry: entry})
 	return &c, err
 }
 
-func summariseAndStore(ctx context.Context, a *agent.Agent, c *agent.Compaction) (*session.Entry, error) {
+func summariseAndStore(ctx context.Context, a *agent.Agent, c *agent.Compaction, system string) (*session.Entry, error) {
 	if err := a.PrepareCompaction(ctx, c); err != nil {
 		return nil, err
 	}
@@ -159,8 +165,12 @@ func summariseAndStore(ctx context.Context, a *agent.Agent, c *agent.Compaction)
 	}
 	fromHook := c.Summary != ""
 	if !fromHook {
+		var conversation *llm.Request
+		if c.Reason != "overflow" {
+			conversation = cachedRequest(a, c.Replaced, system)
+		}
 		var err error
-		if c.Summary, err = summarise(ctx, a, c.Replaced, compactionTask+focus(c.Instructions), c.Reason != "overflow"); err != nil {
+		if c.Summary, err = summarise(ctx, a, c.Replaced, compactionTask+focus(c.Instructions), conversation); err != nil {
 			return nil, err
 		}
 		files := touchedFiles(a.Log(), c.Replaced)

@@ -25,6 +25,13 @@ func (c *compactor) wantsPruning(usage agent.ContextUsage) bool {
 	return (!usage.Measured || usage.Window == 0) && usage.Tokens*llm.CharsPerToken >= c.opts.PruneAtChars
 }
 
+// pruningSuffices reports whether pruning alone would bring the context below the threshold for compaction.
+func (c *compactor) pruningSuffices(usage agent.ContextUsage) bool {
+	_, saved := prunable(c.agent.Log().Context())
+	usage.Tokens -= saved
+	return usage.Percent() < compactAtPercent
+}
+
 // prune cuts old results and moves old images to files, and returns the tokens
 // saved. Each pruning costs the provider's cache, so unless pressed it waits for a batch.
 func (c *compactor) prune(usage agent.ContextUsage, pressed bool) (int, error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/config"
@@ -21,7 +22,7 @@ const (
 
 	summarySystem = "You write summaries of a coding agent's conversations. You never continue the conversation."
 
-	compactionTask = `Stop the work and call no tool. Summarise the conversation above; the summary will replace it, and you will carry on from that alone. Use these headings:
+	compactionTask = `Stop the work and call no tool. Summarise the conversation above; the summary will replace all but its last few messages, and you will carry on from that. Use these headings:
 ## Requests: everything the user asked for or ruled out, and which of it is finished
 ## Done: what was changed, where, and how it was checked
 ## Learned: facts, decisions, exact names, commands and errors that still matter, and what was tried and failed
@@ -31,7 +32,11 @@ Carry over whatever still matters from an earlier summary. Be exact and brief.`
 	branchTask = "The user is leaving the branch of the conversation above for another. Summarise it for whoever goes on: what was asked, what was changed and where, and what was learned. Be exact and brief."
 )
 
-var errUnusable = errors.New("the model gave no whole summary")
+var (
+	errUnusable   = errors.New("the model gave no whole summary")
+	errCalledTool = fmt.Errorf("%w: it called a tool", errUnusable)
+	errCutOff     = fmt.Errorf("%w: it reached its output limit", errUnusable)
+)
 
 func focus(instructions string) string {
 	if instructions == "" {
@@ -55,37 +60,69 @@ func SummariseBranch(ctx context.Context, a *agent.Agent, left []*session.Entry,
 	if len(items) == 0 {
 		return "", nil
 	}
-	return summarise(ctx, a, items, branchTask+focus(instructions), false)
+	return summarise(ctx, a, items, branchTask+focus(instructions), nil)
 }
 
-// summarise first tries, if inPlace, the conversation's own prefix, which the
-// provider has cached. When that is too long, or the model will not leave its
-// tools alone, it sends a plain transcript that is cut to fit.
-func summarise(ctx context.Context, a *agent.Agent, items []session.Item, task string, inPlace bool) (string, error) {
-	usage := a.ContextUsage()
-	window := cmp.Or(usage.Window, assumedWindow)
-	room := window / 2 * llm.CharsPerToken
+// summarise describes items. Given the conversation's own next request, it first
+// adds the task to that and changes nothing else, since a provider serves from
+// its cache only what has the same prefix, thinking settings and tool choice.
+// When that fails it sends a plain transcript that is cut to fit.
+func summarise(ctx context.Context, a *agent.Agent, items []session.Item, task string, conversation *llm.Request) (string, error) {
+	window := cmp.Or(a.ContextUsage().Window, assumedWindow)
+	room, thinking := window/2*llm.CharsPerToken, a.Thinking()
 	var err error
-	for attempt := range maxAttempts {
+	for range maxAttempts {
 		var req llm.Request
-		if attempt == 0 && inPlace && usage.Tokens < window {
-			req = a.NextRequest()
-			req.Messages, req.NoToolCalls = append(session.Conversation(items), llm.NewUser(llm.Text(task))), true
+		if conversation != nil {
+			req = *conversation
+			req.Messages = append(slices.Clip(req.Messages), llm.NewUser(llm.Text(task)))
+			req.NoToolCalls = errors.Is(err, errCalledTool)
 		} else {
 			body := transcript(items, room)
-			req = llm.Request{System: summarySystem, Messages: []*llm.Message{llm.NewUser(llm.Text("<conversation>\n" + body + "</conversation>\n\n" + task))}}
+			req = llm.Request{System: summarySystem, Thinking: thinking, Messages: []*llm.Message{llm.NewUser(llm.Text("<conversation>\n" + body + "</conversation>\n\n" + task))}}
 			room = len(body) / 2 // the window may be smaller than the catalog says
 		}
-		req.Thinking, req.MaxTokens = config.ThinkingOff, min(maxSummaryTokens, window/8)
-		var summary string
-		if summary, err = ask(ctx, a, req); err == nil {
-			return summary, nil
+		// Reasoning counts against the limit, and a lower limit would change a thinking budget.
+		if req.Thinking == config.ThinkingOff {
+			req.MaxTokens = summaryTokens(window)
 		}
-		if failure, ok := errors.AsType[*llm.Error](err); !errors.Is(err, errUnusable) && (!ok || failure.Kind != llm.Overflow && failure.Kind != llm.Rejected) {
-			break
+		var summary string
+		if summary, err = ask(ctx, a, req); err == nil || !anotherFormMayWork(err) {
+			return summary, err
+		}
+		if errors.Is(err, errCutOff) {
+			thinking = a.LightThinking()
+		}
+		if !errors.Is(err, errCalledTool) || req.NoToolCalls {
+			conversation = nil
 		}
 	}
 	return "", err
+}
+
+func summaryTokens(window int) int { return min(maxSummaryTokens, window/8) }
+
+// cachedRequest returns the request to add the task to, or nil if none leaves room for a summary.
+// It holds the messages that stay, too, if they fit: a provider keeps the newest
+// request's prefix, while a shorter one may have expired.
+func cachedRequest(a *agent.Agent, replaced []session.Item, system string) *llm.Request {
+	usage, req := a.ContextUsage(), a.NextRequest()
+	window := cmp.Or(usage.Window, assumedWindow)
+	if usage.Tokens >= window {
+		return nil
+	}
+	if usage.Tokens+summaryTokens(window) > window {
+		req.Messages = session.Conversation(replaced)
+	}
+	req.System = cmp.Or(system, req.System)
+	return &req
+}
+
+func anotherFormMayWork(err error) bool {
+	if failure, ok := errors.AsType[*llm.Error](err); ok {
+		return failure.Doubtful || failure.Kind == llm.Overflow || failure.Kind == llm.ImagesRefused || failure.Kind == llm.Rejected
+	}
+	return errors.Is(err, errUnusable)
 }
 
 func ask(ctx context.Context, a *agent.Agent, req llm.Request) (string, error) {
@@ -93,11 +130,16 @@ func ask(ctx context.Context, a *agent.Agent, req llm.Request) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	summary := strings.TrimSpace(reply.Content.Text())
-	if agent.CheckAnswer(reply.Content, a.Tools()) != nil || reply.StopReason == llm.StopLength || len(reply.ToolCalls()) > 0 {
+	switch summary := strings.TrimSpace(reply.Content.Text()); {
+	case len(reply.ToolCalls()) > 0:
+		return "", errCalledTool
+	case reply.StopReason == llm.StopLength:
+		return "", errCutOff
+	case agent.CheckAnswer(reply.Content, a.Tools()) != nil:
 		return "", errUnusable
+	default:
+		return summary, nil
 	}
-	return summary, nil
 }
 
 // transcript writes the messages as text in about room bytes. The longest lose

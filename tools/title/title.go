@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
@@ -18,8 +17,8 @@ const (
 	longestTitle = 60
 	shownBytes   = 2000
 	timeLimit    = time.Minute
-	// Reasoning that cannot be turned off counts against the limit too.
-	maxTokens = 1024
+	// Reasoning counts against the limit too.
+	maxTokens = 4096
 
 	instruction = "Give a title of at most six words, in the user's language, for a conversation that starts with the message in the tags. Reply with the title alone."
 )
@@ -73,7 +72,7 @@ func (n *namer) generate(opening string) {
 	ctx, cancel := context.WithTimeout(n.agent.Life(), timeLimit)
 	defer cancel()
 	reply, err := n.agent.Complete(ctx, agent.PurposeTitle, llm.Request{
-		System: instruction, Thinking: config.ThinkingOff, MaxTokens: maxTokens,
+		System: instruction, Thinking: n.agent.LightThinking(), MaxTokens: maxTokens,
 		Messages: []*llm.Message{llm.NewUser(llm.Text("<message>\n" + opening + "\n</message>"))},
 	})
 	if err != nil || reply.StopReason != llm.StopDone || agent.CheckAnswer(reply.Content, nil) != nil {

@@ -23,7 +23,7 @@ var (
 	dailyLimit = phrases(`per.?day`, `(daily|weekly|monthly|today's)[\w ]{0,30} (limit|quota|allowance)`)
 	shortLimit = phrases(`per.?(min|sec)`, `\b[TR]PM\b`)
 	spent      = phrases(`insufficient.(quota|balance|credit|funds)`, `exceeded your (current )?quota`, `quota.(has been |is )?(exceeded|exhausted)`,
-		`credit balance`, `available balance`, `(out of|more|any|no) credits`, `out of budget`, `budget.(has been )?exceeded`, `(usage|spend(ing)?).?limit`, `billing.(hard|error|not)`)
+		`credit balance`, `available balance`, `(out of|more|any|no) credits`, `out of budget`, `budget.(has been )?exceeded`, `(usage|spend(ing)?).?limit`, `billing.(hard|error|not)`, `"code": ?"1308"`)
 	throttled = phrases(`rate.?limit`, `throttl`, `too many requests`, `please wait`, `overloaded`, `at capacity`, `server.{0,15}busy`, `resource.?exhausted`)
 	tooLong   = phrases(`(prompt|input|conversation|messages?|request|context) (is |was |are )?too (long|large)`, `request_too_large`,
 		`context.?(length|window|size|limit)[\w ]{0,12}exceed`, `(exceed|longer than|greater than|larger than|too large for).{0,60}context`,
@@ -31,6 +31,11 @@ var (
 		`reduce the length of the`, `configured context size`, `range of input length`, `too many (input )?tokens`, `token limit exceeded`, `body exceeds \d+ bytes`)
 	badKey    = phrases(`api.?key (is )?(not valid|invalid|expired)`, `(invalid|incorrect).(x-)?api.?key`, `authentication_error`, `unauthenticated`)
 	permanent = phrases(`invalid.(request|argument|prompt)`, `content.(filter|policy)`, `not_found`, `permission`)
+	badImages = phrases(`too many (total )?images`, `too much media`, `contains \d+ images`, `(at most|up to|maximum of|limit of|more than) \d+ image`, `(number|count) of images`,
+		`\bimages?\b.{0,60}(exceed|too large)`, `(not|unable to) (process|decode) (the |input )?image`, `(invalid|unsupported) image`, `(not|n't) support\w* image`, `support image input`)
+	// Gateways pass on a failure behind them as a 400, and some servers only say in words that it will pass.
+	passing = phrases(`provider.returned.(an.)?error`, `upstream.{0,20}(fail|error|timed? ?out)`, `temporarily.unavailable`, `high demand`, `returned an empty response`,
+		`(internal|server).error`, `(retry|repeat) (your|the) request`, `try (your request again|again later)`, `subscription_sharing_\w+_unavailable`)
 )
 
 // Failure reads an error body, or with status 0 an error event. Its text is not yet free of secrets.
@@ -54,9 +59,24 @@ func Failure(status int, body string) *llm.Error {
 	} else if code := int(detail.Get("code").Int()); code >= 400 && code < 600 {
 		status = code
 	}
-	failure.Kind = classify(status, message+" "+cmp.Or(detail.Raw, body))
+	text := message + " " + cmp.Or(detail.Raw, body)
+	failure.Kind = classify(status, text)
+	// Groq refuses a malformed tool call of the model's own. The body quotes that call, so its words mean nothing.
+	if detail.Get("code").Str == "tool_use_failed" || failure.Kind == llm.Rejected && passing().MatchString(text) {
+		failure.Kind, failure.Doubtful = llm.Transient, true
+	}
 	failure.RetryAfter, _ = time.ParseDuration(detail.Get("details.#(retryDelay).retryDelay").Str) // Google's; zero if absent
 	return failure
+}
+
+// HeedRetryHeader applies x-should-retry, with which OpenAI and Anthropic overrule a status in their own clients.
+func HeedRetryHeader(failure *llm.Error, header http.Header) {
+	switch advice := header.Get("X-Should-Retry"); {
+	case advice == "true" && failure.Kind == llm.Rejected:
+		failure.Kind = llm.Transient
+	case advice == "false" && failure.Kind == llm.Transient:
+		failure.Doubtful = true
+	}
 }
 
 func classify(status int, text string) llm.ErrorKind {
@@ -72,6 +92,8 @@ func classify(status int, text string) llm.ErrorKind {
 		return llm.Transient
 	case says(tooLong):
 		return llm.Overflow
+	case says(badImages):
+		return llm.ImagesRefused
 	case status == http.StatusForbidden, says(badKey):
 		return llm.Unauthorized
 	case status == 0 && !says(permanent), status == http.StatusRequestTimeout, status == http.StatusConflict,

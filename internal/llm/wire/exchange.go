@@ -82,7 +82,9 @@ func (x *exchange) run(ctx context.Context, envelope codec.Envelope, payload bod
 	defer watch.stop()
 	response, err := sharedClient().Do(request)
 	if err != nil {
-		return broken(ctx, "no response from "+request.URL.Host, err)
+		failure := broken(ctx, "no response from "+request.URL.Host, err)
+		failure.NoResponse = true
+		return failure
 	}
 	defer func() { _ = response.Body.Close() }() // only read from
 	if tap := x.req.Taps.Response; tap != nil {
@@ -161,6 +163,7 @@ func broken(ctx context.Context, what string, err error) *llm.Error {
 func refusal(response *http.Response) *llm.Error {
 	text, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody)) // the status is enough to go on
 	failure := codec.Failure(response.StatusCode, string(text))
+	codec.HeedRetryHeader(failure, response.Header)
 	failure.RetryAfter = max(cmp.Or(retryAfter(response.Header), failure.RetryAfter), 0)
 	if to, err := response.Location(); err == nil {
 		failure.Message += fmt.Sprintf(" (it redirects to %s://%s; set baseUrl in models.json to the final address)", to.Scheme, to.Host)

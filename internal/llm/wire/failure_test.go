@@ -43,6 +43,13 @@ func TestErrorsAreClassifiedByTheirWords(t *testing.T) {
 			{401, "who are you", llm.Unauthorized},
 			{400, "API key not valid. Please pass a valid API key.", llm.Unauthorized},
 			{400, "max_tokens: 99999 > 64000, which is the maximum allowed number of output tokens", llm.Rejected},
+			{400, "Provider returned error", llm.Transient},
+			{400, "Error from provider (Console): Upstream request failed", llm.Transient},
+			{429, "Usage limit reached for 5 hour", llm.Quota},
+			{400, "Upstream request failed: request contains 52 images, exceeding the maximum of 50 allowed per request", llm.ImagesRefused},
+			{400, "The request contains too many images: 11 images were provided, but the model supports a maximum of 10 images.", llm.ImagesRefused},
+			{400, "Too much media: 0 document pages + 107 images > 100", llm.ImagesRefused},
+			{400, "At least one of the image dimensions exceed max allowed size for many-image requests: 2000 pixels", llm.ImagesRefused},
 			{404, "no such model", llm.Rejected},
 		} {
 			c.server.SetScript(modeltest.Always(modeltest.Fail(tt.status, tt.text)))

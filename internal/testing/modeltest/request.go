@@ -118,6 +118,20 @@ func (r *Request) Text() string {
 // Contains reports whether the text of any message holds part.
 func (r *Request) Contains(part string) bool { return strings.Contains(r.Text(), part) }
 
+// Images returns the images of all messages, oldest first.
+func (r *Request) Images() []Image {
+	var images []Image
+	for _, m := range r.Messages {
+		images = append(images, m.Images...)
+	}
+	return images
+}
+
+// AsksForSummary reports whether this is pi-dsh's request for a compaction's summary.
+func (r *Request) AsksForSummary() bool {
+	return strings.Contains(r.Last().Text, "Summarise the conversation above")
+}
+
 // ToolNames lists the declared tools, in order.
 func (r *Request) ToolNames() []string {
 	names := make([]string, len(r.Tools))

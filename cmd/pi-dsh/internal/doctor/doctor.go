@@ -181,7 +181,7 @@ func (e *examination) checkModel(ctx context.Context, s *roster.Session, ping bo
 		}
 	})
 	defer heard.Close()
-	request := llm.Request{Model: model, Thinking: model.ClampThinking(config.ThinkingOff), Messages: []*llm.Message{llm.NewUser(llm.Text("Reply with the word OK."))}}
+	request := llm.Request{Model: model, Thinking: s.Thinking(), Messages: []*llm.Message{llm.NewUser(llm.Text("Reply with the word OK."))}}
 	if _, err := s.Complete(ctx, "doctor", request); err != nil {
 		e.add(Problem, "model", "%s does not answer: %v\nCheck its key and its address, or choose another with --model.", model.Route(), cmp.Or(context.Cause(ctx), err))
 		return

@@ -143,7 +143,7 @@ func TestTheLatestRequestSurvivesWordForWord(t *testing.T) {
 	w.Model.SetScript(Replies(Say("The user wants X."), Say("ok")))
 	harness.Contains(t, live.Type("/compact mind the ids"), "Compacted")
 	summary := w.Model.Last()
-	equal(t, "tools are off", isSummary(summary), true)
+	equal(t, "a summary was asked for", isSummary(summary), true)
 	harness.Contains(t, summary.Last().Text, "mind the ids")
 	live.Reopen().Prompt("go on")
 	harness.Contains(t, w.Model.Last().Text(), "The user wants X.", "Now do  Y,\nexactly so.")
@@ -164,7 +164,7 @@ func TestAFailedCompactionChangesNothing(t *testing.T) {
 			if _, err := live.Session().Say(t.Context(), "/compact"); err == nil {
 				t.Fatal("it was reported as done")
 			}
-			if attempts := w.Model.Count() - before.N; attempts > 4 {
+			if attempts := w.Model.Count() - before.N; attempts > 3 && summary.Fault == 0 {
 				t.Errorf("%d attempts", attempts)
 			}
 			w.Model.SetScript(Always(Say("ok")))

@@ -30,7 +30,7 @@ func window(tokens int) func(*config.Model) {
 	return func(m *config.Model) { m.ContextWindow = tokens }
 }
 
-func isSummary(r *Request) bool { return r.NoToolCalls || len(r.Tools) == 0 }
+func isSummary(r *Request) bool { return r.AsksForSummary() || len(r.Tools) == 0 }
 
 func isAudit(r *Request) bool { return r.HasTool("structured_output") }
 

@@ -64,10 +64,10 @@ func TestRetriesEndAndNameTheCause(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, modeltest.Always(modeltest.Fail(503, "down for "+modeltest.APIKey)))
 	exit := w.Expect(1, "-p", "go")
-	harness.Contains(t, exit.Stderr, "HTTP 503: down for [redacted]", "4 attempts")
+	harness.Contains(t, exit.Stderr, "HTTP 503: down for [redacted]", "16 attempts")
 	harness.Lacks(t, exit.Stdout+exit.Stderr+w.Read(w.Sessions()[0]), modeltest.APIKey)
-	if n := w.Model.Count(); n != 4 {
-		t.Errorf("%d requests, want 4", n)
+	if n := w.Model.Count(); n != 16 {
+		t.Errorf("%d requests, want 16", n)
 	}
 }
 
@@ -96,9 +96,9 @@ func TestAnOversizedEventIsRefusedAtOnce(t *testing.T) {
 func TestAStallEndsAtTheIdleTimeout(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, modeltest.Always(modeltest.Say("half").Stall()))
-	w.Write(filepath.Join(w.AgentDir, "settings.json"), `{"httpIdleTimeoutMs":50,"retry":{"baseDelayMs":1}}`)
+	w.Write(filepath.Join(w.AgentDir, "settings.json"), `{"httpIdleTimeoutMs":50,"retry":{"baseDelayMs":1,"maxRetries":2}}`)
 	exit := w.Expect(1, "--model", modeltest.Route, "-p", "go")
-	harness.Contains(t, exit.Stderr, "stalled for 50ms", "4 attempts")
+	harness.Contains(t, exit.Stderr, "stalled for 50ms", "3 attempts")
 	harness.Lacks(t, exit.Stdout, "half")
 }
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -78,8 +79,8 @@ func TestARetryCountsDownFoldsTheCutReplyAndCanBeStopped(t *testing.T) {
 
 func TestAnErrorIsToldOnceHoweverOftenItWasRetried(t *testing.T) {
 	busy := modeltest.Fail(503, "overloaded")
-	s := start(world(t, busy, busy, busy, busy, modeltest.Fail(500, "hiccup"), modeltest.Say("through")))
-	say(s, "one", "gave up after 4 attempts")
+	s := start(world(t, append(slices.Repeat([]modeltest.Reply{busy}, 16), modeltest.Fail(500, "hiccup"), modeltest.Say("through"))...))
+	say(s, "one", "gave up after 16 attempts")
 	screen := say(s, "two", "through")
 	if strings.Count(screen, "overloaded") != 1 || strings.Count(screen, "✗") != 1 {
 		t.Errorf("one run failed, with one error:\n%s", screen)
