@@ -134,12 +134,12 @@ func TestTapsSeeAndRewriteTheExchange(t *testing.T) {
 		c.NoToolCalls = true
 		c.Taps = llm.Taps{
 			Headers:  func(h http.Header) error { h.Set("X-Tap", "yes"); return nil },
-			Payload:  func(body []byte) ([]byte, error) { return sjson.SetBytes(body, "tapped", true) },
+			Payload:  func(body []byte) ([]byte, error) { return sjson.SetBytes(body, "metadata.user_id", "tapped") },
 			Response: func(code int, _ http.Header) { status = code },
 			Event:    func(data []byte) { seen += string(data) },
 		}
 		c.step()
-		c.sent("tapped", "true", "header X-Tap", "yes")
+		c.sent("metadata.user_id", `"tapped"`, "header X-Tap", "yes")
 		if last := c.server.Last(); status != http.StatusOK || !strings.Contains(seen, "§") || !last.NoToolCalls || !last.HasTool("bash") {
 			t.Errorf("status %d, events %s, request %s", status, seen, last.Body)
 		}

@@ -21,7 +21,7 @@ func sign(api, model, thinking string) string {
 // issuedCall names a call that followed reasoning, which its model wants back.
 type issuedCall struct{ api, model, id string }
 
-// check refuses what a strict provider would.
+// check refuses a conversation that is malformed in any protocol, and whatever breaks a provider's [rule].
 func (s *Server) check(r *Request) {
 	if r.Model == "" {
 		r.refuse("no model is named")
@@ -35,6 +35,7 @@ func (s *Server) check(r *Request) {
 			r.refuse("the tool name %q is malformed or repeated", name)
 		}
 	}
+	applyRules(r)
 	checkPairing(r)
 	for i := range r.Messages {
 		checkContent(r, i)
@@ -93,7 +94,7 @@ func checkContent(r *Request, i int) {
 func (s *Server) checkReasoning(r *Request, i int) {
 	m := &r.Messages[i]
 	signed := r.API != config.APIOpenAICompletions
-	if m.Signature != "" && m.Signature != sign(r.API, r.Model, m.Thinking) {
+	if signature, _, _ := strings.Cut(m.Signature, "."); signature != "" && signature != sign(r.API, r.Model, m.Thinking) {
 		r.refuse("the reasoning signature in message %d is not this model's, or its text was changed", i)
 	}
 	if len(m.Calls) == 0 {

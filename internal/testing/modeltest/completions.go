@@ -18,7 +18,7 @@ func parseCompletions(r *Request, body gjson.Result) {
 		r.refuse("tool_choice is only allowed with tools")
 	}
 	for _, item := range body.Get("messages").Array() {
-		m := Message{Role: item.Get("role").Str, Thinking: item.Get("reasoning_content").Str, CallID: item.Get("tool_call_id").Str, Raw: item.Raw}
+		m := Message{Role: item.Get("role").Str, Thinking: cmp.Or(item.Get("reasoning_content").Str, item.Get("reasoning").Str), CallID: item.Get("tool_call_id").Str, Raw: item.Raw}
 		m.read(item.Get("content"))
 		for _, call := range item.Get("tool_calls").Array() {
 			m.Calls = append(m.Calls, ToolCall{call.Get("id").Str, call.Get("function.name").Str, call.Get("function.arguments").Str})
@@ -39,7 +39,7 @@ func streamCompletions(s *stream) func() {
 		chunk(fillRaw(`[{"index":0,"delta":%s,"finish_reason":null}]`, fillRaw(template, values...)), nil)
 	}
 	delta(`{"role":"assistant","content":""}`)
-	s.pieces(s.reply.Thinking, func(piece string) { delta(`{"content":null,"reasoning_content":%s}`, piece) })
+	s.pieces(s.reply.Thinking, func(piece string) { delta(thinkingDelta(s.req.Host), piece) })
 	s.pieces(s.reply.Text, func(piece string) { delta(`{"content":%s}`, piece) })
 	for i, call := range s.reply.Calls {
 		delta(`{"tool_calls":[{"index":%s,"id":%s,"type":"function","function":{"name":%s,"arguments":""}}]}`, i, call.ID, call.Name)
@@ -50,6 +50,17 @@ func streamCompletions(s *stream) func() {
 		chunk(fillRaw(`[]`), completionsUsage(s.reply.Usage))
 		s.event("", "[DONE]")
 	}
+}
+
+// thinkingDelta is the form in which a provider streams reasoning.
+func thinkingDelta(host string) string {
+	switch host {
+	case "groq", "cerebras", "openrouter":
+		return `{"content":null,"reasoning":%s}`
+	case "mistral":
+		return `{"content":[{"type":"thinking","thinking":[{"type":"text","text":%s}]}]}`
+	}
+	return `{"content":null,"reasoning_content":%s}`
 }
 
 func wholeCompletion(s *stream) string {

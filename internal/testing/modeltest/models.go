@@ -44,6 +44,13 @@ func (s *Server) BaseURL(api string) string {
 	return s.URL + "/v1"
 }
 
+const hostRoute = "/as/"
+
+// HostURL is a base URL, for any protocol, at which the server also keeps the
+// rules of one provider, named as in Pi. "gateway" is a company's proxy, which
+// passes each request on to its model's maker.
+func (s *Server) HostURL(provider string) string { return s.URL + hostRoute + provider }
+
 // Model describes the scripted model of a protocol: it reasons, sees images and has a price.
 func (s *Server) Model(api string) *config.Model {
 	return &config.Model{

@@ -33,7 +33,8 @@ type Reply struct {
 	Thinking string
 	Text     string
 	Calls    []ToolCall
-	// Usage is by default a token for every four bytes sent and received.
+	// Usage is by default a token for every four bytes sent and received. Only a
+	// request to [Server.HostURL] is told of what the cache held.
 	Usage *Usage
 	// Finish is the label that ends the stream; by default the one that fits the content.
 	Finish Finish

@@ -15,10 +15,12 @@ import (
 
 // Request is what a client sent, in terms that all protocols share.
 type Request struct {
-	N      int // counts the server's requests, from 1
-	Time   time.Time
-	API    string
-	Path   string
+	N    int // counts the server's requests, from 1
+	Time time.Time
+	API  string
+	Path string
+	// Host is the provider that the server stands in for; see [Server.HostURL].
+	Host   string
 	Header http.Header
 	Body   []byte
 
@@ -29,9 +31,13 @@ type Request struct {
 	Messages []Message
 	// NoToolCalls is set when the request forbids calling its tools.
 	NoToolCalls bool
+	// Cached counts the leading messages that the prompt cache held.
+	Cached int
 
 	parsed, unstreamed bool
 	problems           []string
+	overLimit          string
+	digests            []string
 }
 
 // Tool is a declared tool.

@@ -50,6 +50,7 @@ type Server struct {
 	requests   []*Request
 	violations []error
 	reasoning  map[issuedCall]string
+	cache      map[cachedPrefix]bool
 	arrived    chan struct{} // closed and replaced with each request
 }
 
@@ -63,7 +64,7 @@ func Start(script Script, opts Options) (*Server, error) {
 	}
 	s := &Server{
 		URL: "http://" + listener.Addr().String(), opts: opts, stop: stop, script: script,
-		idPrefix: rand.Text()[:10], reasoning: map[issuedCall]string{}, arrived: make(chan struct{}),
+		idPrefix: rand.Text()[:10], reasoning: map[issuedCall]string{}, cache: map[cachedPrefix]bool{}, arrived: make(chan struct{}),
 	}
 	s.http = &http.Server{
 		Handler:           http.HandlerFunc(s.serve),
@@ -199,6 +200,9 @@ func (s *Server) serve(w http.ResponseWriter, hr *http.Request) {
 		return // the client went away
 	}
 	req := &Request{Time: time.Now(), API: api, Path: hr.URL.RequestURI(), Header: hr.Header, Body: body.Bytes()}
+	if route, ok := strings.CutPrefix(hr.URL.Path, hostRoute); ok {
+		req.Host, _, _ = strings.Cut(route, "/")
+	}
 	reply := s.answer(req)
 	out := &stream{ctx: hr.Context(), w: w, req: req, reply: reply, id: fmt.Sprint(s.idPrefix, req.N)}
 	maps.Copy(w.Header(), reply.Header)
@@ -223,9 +227,15 @@ func (s *Server) answer(req *Request) Reply {
 	if checked {
 		s.check(req)
 	}
+	if checked && !s.opts.Unrecorded && len(req.problems) == 0 {
+		s.useCache(req)
+	}
 	script := s.record(req)
 	if checked && len(req.problems) > 0 {
 		return s.reject(req, strings.Join(req.problems, "; "))
+	}
+	if req.overLimit != "" {
+		return Fail(http.StatusBadRequest, req.overLimit)
 	}
 	reply := script(req)
 	if reply.unscripted {
@@ -242,6 +252,10 @@ func (s *Server) answer(req *Request) Reply {
 	}
 	if reply.Usage == nil {
 		reply.Usage = &Usage{Input: len(req.Body) / 4, Output: size/4 + 1}
+		if req.Host != "" {
+			reply.Usage.CacheRead = req.cachedTokens()
+			reply.Usage.Input -= reply.Usage.CacheRead
+		}
 	}
 	if reply.Finish == 0 {
 		reply.Finish = FinishStop
@@ -249,7 +263,7 @@ func (s *Server) answer(req *Request) Reply {
 			reply.Finish = FinishToolUse
 		}
 	}
-	if checked && reply.Thinking != "" && len(reply.Calls) > 0 {
+	if checked && reply.Thinking != "" && len(reply.Calls) > 0 && req.Host != "mistral" {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.reasoning[issuedCall{req.API, req.Model, reply.Calls[0].ID}] = reply.Thinking

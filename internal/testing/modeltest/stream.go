@@ -141,8 +141,15 @@ func (s *stream) pieces(text string, send func(piece string)) {
 	}
 }
 
-func (s *stream) model() string     { return cmp.Or(s.req.Model, ModelID) }
-func (s *stream) signature() string { return sign(s.req.API, s.model(), s.reply.Thinking) }
+func (s *stream) model() string { return cmp.Or(s.req.Model, ModelID) }
+
+func (s *stream) signature() string {
+	signature := sign(s.req.API, s.model(), s.reply.Thinking)
+	if s.req.API == config.APIAnthropicMessages && bindsSignatures().MatchString(s.req.Model) {
+		signature += "." + s.req.prefixes()[len(s.req.Messages)]
+	}
+	return signature
+}
 
 // label picks the protocol's word for the reply's finish.
 func (s *stream) label(stop, toolUse, length, filtered string) string {

@@ -1,0 +1,49 @@
+package modeltest
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/pi-dsh/pi-dsh/config"
+)
+
+const (
+	anthropicSDK = "@anthropic-ai/sdk 0.129.0, resources/beta/messages/messages.d.ts"
+	openAISDK    = "openai 7.59.0, resources/"
+	googleSDK    = "@google/genai 3.6.1, dist/genai.d.ts"
+)
+
+// protocolRules hold for every model, so every test meets them.
+func protocolRules() []rule {
+	return []rule{{
+		name: "Messages fields", source: anthropicSDK, api: config.APIAnthropicMessages,
+		check: onlyFields("@this", `max_tokens messages model cache_control compaction container context_management diagnostics fallback_credit_token fallbacks
+			inference_geo mcp_servers metadata output_config output_format service_tier speed stop_sequences stream system temperature thinking tool_choice tools top_k top_p`),
+	}, {
+		name: "Messages efforts", source: anthropicSDK, api: config.APIAnthropicMessages,
+		check: onlyEfforts("none low medium high xhigh max"),
+	}, {
+		name: "block binding", source: anthropicSDK + "; https://github.com/anomalyco/opencode/issues/48637", api: config.APIAnthropicMessages,
+		check: func(r *Request) string {
+			allowed := strings.Contains(strings.Join(r.Header.Values("Anthropic-Beta"), ","), "thinking-binding-controls-2026-08-01") && r.Effort() != "none"
+			return complainIf(r.Get("thinking.block_binding").Exists() && !allowed, "thinking.block_binding needs its beta header, and thinking")
+		},
+	}, {
+		name: "Messages images", source: "https://github.com/anthropics/claude-code/issues/24541", api: config.APIAnthropicMessages,
+		check: mostImages(100), limit: true,
+	}, {
+		name: "Responses fields", source: openAISDK + "responses/responses.d.ts", api: config.APIOpenAIResponses,
+		check: onlyFields("@this", `access_programs background background_options context_management conversation image include input instructions max_output_tokens
+			max_tool_calls metadata model moderation parallel_tool_calls previous_response_id prompt prompt_cache_key prompt_cache_options prompt_cache_retention
+			reasoning safety_identifier service_tier store stream stream_options temperature text tool_choice tools top_logprobs top_p truncation user`),
+	}, {
+		name: "Responses efforts", source: openAISDK + "shared.d.ts", api: config.APIOpenAIResponses,
+		check: onlyEfforts("none minimal low medium high xhigh max"),
+	}, {
+		name: "Gemini levels", source: googleSDK, api: config.APIGoogle,
+		check: func(r *Request) string {
+			level := r.Get(geminiLevel)
+			return complainIf(level.Exists() && !slices.Contains([]string{"MINIMAL", "LOW", "MEDIUM", "HIGH"}, strings.ToUpper(level.Str)), "Invalid value at thinking_level: %s", level)
+		},
+	}}
+}
