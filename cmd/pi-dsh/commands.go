@@ -27,7 +27,7 @@ type command struct {
 
 func commands() []command {
 	return []command{
-		{name: "doctor", usage: "[--ping]", summary: "Check the model, sandbox, programs and config", run: runDoctor},
+		{name: "doctor", usage: "[--ping|--live]", summary: "Check the model, sandbox, programs and config", run: runDoctor},
 		{name: "demo", summary: "Watch a scripted model work through a goal; needs no key", run: runDemo},
 		{name: "acp", usage: "[options]", agent: true, summary: "Serve an editor over the Agent Client Protocol", run: runACP},
 		{name: "sessions", verbs: "list show export import", summary: "Read saved sessions, and exchange them with Claude Code", run: runSessions},

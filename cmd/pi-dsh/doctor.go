@@ -14,12 +14,13 @@ import (
 )
 
 func runDoctor(ctx context.Context, in *invocation, args []string) error {
-	const usage = "doctor [--model PATTERN] [--ping] [--json]"
+	const usage = "doctor [--model PATTERN] [--ping|--live] [--json]"
 	opts := roster.Options{Workspace: in.workspace, AgentDir: in.agentDir, Version: buildVersion()}
-	var ping, asJSON bool
+	var ping, live, asJSON bool
 	args, err := in.parseFlags(usage, args, func(flags *pflag.FlagSet) {
 		flags.StringVar(&opts.Model.Model, "model", "", "check this model, not the default one")
 		flags.BoolVar(&ping, "ping", false, "send the model one small request")
+		flags.BoolVar(&live, "live", false, "take the model through a tool call, an image, a compaction and a resume")
 		flags.BoolVar(&asJSON, "json", false, "print JSON")
 	})
 	if err != nil {
@@ -28,7 +29,15 @@ func runDoctor(ctx context.Context, in *invocation, args []string) error {
 	if len(args) > 0 {
 		return usagef("use pi-dsh %s", usage)
 	}
-	findings := doctor.Examine(ctx, opts, ping)
+	depth := doctor.SetUpOnly
+	switch {
+	case live:
+		depth = doctor.Live
+		_, _ = fmt.Fprintln(in.stderr, "Trying the model with a short session; this takes a minute or so.")
+	case ping:
+		depth = doctor.Ping
+	}
+	findings := doctor.Examine(ctx, opts, depth)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}

@@ -40,10 +40,13 @@ func protocolRules() []rule {
 		name: "Responses efforts", source: openAISDK + "shared.d.ts", api: config.APIOpenAIResponses,
 		check: onlyEfforts("none minimal low medium high xhigh max"),
 	}, {
-		name: "Gemini levels", source: googleSDK, api: config.APIGoogle,
+		name: "Gemini levels", source: googleSDK + "; " + piData + "google.json", api: config.APIGoogle,
 		check: func(r *Request) string {
-			level := r.Get(geminiLevel)
-			return complainIf(level.Exists() && !slices.Contains([]string{"MINIMAL", "LOW", "MEDIUM", "HIGH"}, strings.ToUpper(level.Str)), "Invalid value at thinking_level: %s", level)
+			level, known := r.Get(geminiLevel), []string{"MINIMAL", "LOW", "MEDIUM", "HIGH"}
+			if strings.Contains(r.Model, "gemini-4") {
+				known = append(known, "XHIGH") // newer than the SDK
+			}
+			return complainIf(level.Exists() && !slices.Contains(known, strings.ToUpper(level.Str)), "Invalid value at thinking_level: %s", level)
 		},
 	}}
 }

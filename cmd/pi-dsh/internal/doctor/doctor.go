@@ -43,7 +43,11 @@ type Finding struct {
 
 const pingTimeLimit = 30 * time.Second
 
-type examination struct{ findings []Finding }
+type examination struct {
+	findings []Finding
+	// ready is the model, once it is found to be set up.
+	ready config.Choice
+}
 
 // add drops a repeat, since a file is read both by itself and for the session.
 func (e *examination) add(status Status, subject, format string, args ...any) {
@@ -52,16 +56,32 @@ func (e *examination) add(status Status, subject, format string, args ...any) {
 	}
 }
 
-// Examine checks what a session with opts would run on. It asks the model for a reply only if ping is set.
-func Examine(ctx context.Context, opts roster.Options, ping bool) []Finding {
+// Depth says how much the model is asked.
+type Depth int
+
+// Only Ping and Live send the model anything.
+const (
+	SetUpOnly Depth = iota
+	Ping
+	Live
+)
+
+// Examine checks what a session with opts would run on.
+func Examine(ctx context.Context, opts roster.Options, depth Depth) []Finding {
 	e := &examination{}
 	e.checkFolder(opts.AgentDir)
 	if e.checkFiles(opts.AgentDir) {
-		e.checkSession(ctx, opts, ping)
+		e.checkSession(ctx, opts, depth)
 	} else {
 		e.add(Note, "model", "neither it nor the sandbox is checked until the files above are mended")
 	}
 	e.checkPrograms(ctx)
+	if e.ready.Model != nil && depth == Live {
+		e.tryLive(ctx, opts, e.ready)
+	}
+	if depth == Live {
+		fitToShare(e.findings)
+	}
 	return e.findings
 }
 
@@ -110,7 +130,7 @@ func (e *examination) warn(warnings []string) {
 }
 
 // checkSession opens a session that is never started or saved, because extensions may add providers.
-func (e *examination) checkSession(ctx context.Context, opts roster.Options, ping bool) {
+func (e *examination) checkSession(ctx context.Context, opts roster.Options, depth Depth) {
 	opts.Mode, opts.Session, opts.NoMCP, opts.Offline = roster.ModePrint, roster.SessionOptions{InMemory: true}, true, true
 	opened, err := roster.Open(ctx, opts)
 	if err != nil {
@@ -122,7 +142,7 @@ func (e *examination) checkSession(ctx context.Context, opts roster.Options, pin
 	if !slices.ContainsFunc(e.findings, func(f Finding) bool { return f.Subject == "config" }) {
 		e.add(OK, "config", "no fault found")
 	}
-	e.checkModel(ctx, opened.Session(), ping)
+	e.checkModel(ctx, opened.Session(), depth)
 	e.checkSandbox(opened.Session().Sandbox)
 	if err := opened.Close(); err != nil {
 		e.add(Problem, "session", "%v", err)
@@ -157,7 +177,7 @@ func (e *examination) checkDeferred(s *roster.Session) {
 	}
 }
 
-func (e *examination) checkModel(ctx context.Context, s *roster.Session, ping bool) {
+func (e *examination) checkModel(ctx context.Context, s *roster.Session, depth Depth) {
 	model, err := s.Model(), s.NeedsModel()
 	if err == nil {
 		_, err = s.App.Catalog.Credentials(ctx, model)
@@ -166,8 +186,12 @@ func (e *examination) checkModel(ctx context.Context, s *roster.Session, ping bo
 	case err != nil:
 		e.add(Problem, "model", "%v", err)
 		return
-	case !ping:
-		e.add(OK, "model", "%s is set up; --ping tries it with one small request", model.Route())
+	case depth == Live:
+		e.ready = config.Choice{Model: model, Thinking: s.Thinking()}
+		e.add(OK, "model", "%s is set up", model.Route())
+		return
+	case depth == SetUpOnly:
+		e.add(OK, "model", "%s is set up; --ping tries it with one small request, --live with a short session", model.Route())
 		return
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, pingTimeLimit, fmt.Errorf("no reply in %s", pingTimeLimit))
