@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
@@ -29,15 +30,29 @@ func (w *workspace) write(ctx context.Context, call *agent.Call, in writeArgs) (
 	if strings.HasSuffix(in.Path, "/") {
 		return agent.Result{}, fmt.Errorf("%s names a folder; give the path of a file, and its folders are made", in.Path)
 	}
-	details, err := w.change(ctx, call, in.Path, func(original) (string, error) { return in.Content, nil })
+	var kept []string
+	details, err := w.change(ctx, call, in.Path, func(old original) (string, error) {
+		content := keepLineEnds(old.text, in.Content)
+		if old.encoding.name != "" {
+			kept = append(kept, old.encoding.name)
+		}
+		if content != in.Content {
+			kept = append(kept, "line ends")
+		}
+		return content, checkReplaceable(in.Path, old)
+	})
 	if err != nil {
 		return agent.Result{}, err
 	}
 	verb := "Replaced"
-	if details != nil && details.Created {
+	if details.Created {
 		verb = "Created"
 	}
-	return agent.Result{Content: llm.Text(fmt.Sprintf("%s %s (%s).", verb, in.Path, text.Count(len(in.Content), "byte"))), Details: details}, nil
+	summary := fmt.Sprintf("%s %s (%s).", verb, in.Path, text.Count(len(in.Content), "byte"))
+	if len(kept) > 0 {
+		summary += " It keeps its " + strings.Join(kept, " and ") + "."
+	}
+	return agent.Result{Content: llm.Text(summary), Details: details}, nil
 }
 
 type editArgs struct {
@@ -53,7 +68,10 @@ func (w *workspace) edit(ctx context.Context, call *agent.Call, in editArgs) (ag
 		case old.tooLarge():
 			return "", fmt.Errorf("%s is over %d MiB, too large to edit; use sed in bash", in.Path, maxLoadedBytes>>20)
 		}
-		edited, err := applyEdits(old.content, in.Edits)
+		edited, err := applyEdits(old.text, in.Edits)
+		if err == nil {
+			err = checkFits(old.text, edited)
+		}
 		if err != nil {
 			return "", fmt.Errorf("%s is unchanged: %w", in.Path, err)
 		}
@@ -90,29 +108,39 @@ func mendEditArgs(args json.RawMessage) json.RawMessage {
 // original is a file before a change.
 type original struct {
 	info    fs.FileInfo // nil if there is no file
-	content string      // empty if it is too large
+	content string      // its bytes; empty if it is too large
+	version version
+	seen    sighting
+
+	text     string // content without its mark, and as UTF-8 if it is UTF-16
+	encoding textEncoding
+	exact    bool // text holds all that content does
 }
+
+func (o original) isText() bool { return utf8.ValidString(o.text) && !strings.Contains(o.text, "\x00") }
 
 func (o original) tooLarge() bool { return o.info.Size() > maxLoadedBytes }
 
-func load(path string) (original, version, error) {
+func load(path string) (original, error) {
 	file, info, err := openRegular(path, os.O_RDONLY)
 	if errors.Is(err, fs.ErrNotExist) {
-		return original{}, version{}, nil
+		return original{}, nil
 	} else if err != nil {
-		return original{}, version{}, err
+		return original{}, err
 	}
 	defer file.Close()
 	old := original{info: info}
 	if old.tooLarge() {
-		return old, versionOfLarge(info), nil
+		old.version = quickVersion(info)
+		return old, nil
 	}
 	var content strings.Builder
 	content.Grow(int(info.Size()))
 	hash := sha256.New()
 	_, err = io.Copy(io.MultiWriter(&content, hash), io.LimitReader(file, maxLoadedBytes))
-	old.content = content.String()
-	return old, version(hash.Sum(nil)), err
+	old.content, old.version = content.String(), version(hash.Sum(nil))
+	old.text, old.encoding, old.exact = decode(old.content)
+	return old, err
 }
 
 // change stores what transform makes of a file, if the sandbox allows it and
@@ -123,8 +151,8 @@ func (w *workspace) change(ctx context.Context, call *agent.Call, name string, t
 		mode = sandbox.ReadOnly
 	}
 	path := w.absolute(name)
-	if call.Name == "edit" {
-		path = lookalike(path)
+	if similar := lookalike(path); call.Name == "edit" || w.hasRead(similar) {
+		path = similar
 	}
 	resolved, err := resolve(path)
 	if err != nil {
@@ -139,27 +167,32 @@ func (w *workspace) change(ctx context.Context, call *agent.Call, name string, t
 	}
 	defer unlock()
 
-	old, now, err := load(resolved)
+	old, err := load(resolved)
 	if err != nil {
 		return nil, failure("write", name, err)
 	}
 	if old.info != nil {
-		if err := w.checkSeen(name, resolved, now); err != nil {
+		if old.seen, err = w.checkSeen(name, resolved, old); err != nil {
 			return nil, err
 		}
 	}
-	content, err := transform(old)
+	if old.encoding.utf16 != nil && !old.exact {
+		return nil, fmt.Errorf("%s starts as UTF-16 but is not valid as such, so a change would lose some of it; mend it in bash", name)
+	}
+	changed, err := transform(old)
 	if err != nil {
 		return nil, err
 	}
+	content := old.encoding.encode(changed)
 	if err := (target{resolved, mode != sandbox.FullAccess}).save(old, content); err != nil {
 		return nil, failure("write", name, err)
 	}
-	w.seen.Store(resolved, version(sha256.Sum256([]byte(content))))
-	if old.info != nil && old.tooLarge() {
-		return nil, nil
+	seen := sighting{version: sha256.Sum256([]byte(content))}
+	if call.Name == "write" || old.seen.whole() {
+		seen.shown = []lineRange{allLines}
 	}
-	details := describeChange(name, old.content, content)
+	w.seen.Store(resolved, seen)
+	details := describeChange(name, old.encoding.patchPrefix()+old.text, old.encoding.patchPrefix()+changed)
 	details.Created = old.info == nil
 	return &details, nil
 }

@@ -16,27 +16,29 @@ type workspace struct {
 	dir     string
 	sandbox *sandbox.Sandbox
 	locks   *Locks
-	// seen holds, by resolved path, the version that the agent last read or wrote.
+	// seen holds, by resolved path, the sighting of what the agent last read or wrote.
 	seen sync.Map
+	// searched holds, by resolved path, the quick version of each file that grep has quoted.
+	searched sync.Map
 }
 
 // New returns the pack for an agent that works in dir. Agents that may touch
 // the same files must share locks.
 func New(dir string, box *sandbox.Sandbox, locks *Locks) *agent.Pack {
 	w := &workspace{dir: dir, sandbox: box, locks: locks}
-	edit := agent.NewTool("edit", "Replace text in a file you have read. Each oldText must occur exactly once in the file as it is now, and none may overlap. All edits apply or none.", agent.ChangesFiles, w.edit)
+	edit := agent.NewTool("edit", "Replace text in a file you have read or grepped. Each oldText must occur exactly once in the file as it is now, and none may overlap. All edits apply or none.", agent.ChangesFiles, w.edit)
 	edit.Prepare = mendEditArgs
 	return &agent.Pack{
 		Name: "files",
 		Tools: []*agent.Tool{
-			agent.NewTool("read", "Read a text file (2000 lines or 50 KiB a call) or view an image.", agent.Harmless, w.read),
-			agent.NewTool("write", "Create a file, with its folders, or replace all of one you have read.", agent.ChangesFiles, w.write),
+			agent.NewTool("read", "Read a text file (2000 lines or 50 KiB a call) or view an image. Programs get all of the file.", agent.Harmless, w.read),
+			agent.NewTool("write", "Create a file, with its folders, or replace one that you have read to the end.", agent.ChangesFiles, w.write),
 			edit,
 			withValue[grepResult](agent.NewTool("grep", "Search file contents line by line with a regex. Obeys .gitignore.", agent.Harmless, w.grep)),
 			withValue[pathList](agent.NewTool("find", "Find paths by glob, such as *.go or src/**/*.ts. Obeys .gitignore.", agent.Harmless, w.find)),
 			withValue[pathList](agent.NewTool("ls", "List one folder.", agent.Harmless, w.ls)),
 			agent.NewTool("read_image", "View a PNG, JPEG, WebP or GIF file.", agent.Harmless, w.readImage),
 		},
-		Hooks: agent.Hooks{Rewound: w.seen.Clear, AfterCall: w.followReplacement},
+		Hooks: agent.Hooks{Rewound: w.forget, AfterCall: w.followReplacement},
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/walk"
@@ -21,6 +22,7 @@ import (
 type pathList struct {
 	Paths     []string `json:"paths"`
 	Truncated bool     `json:"truncated"`
+	Skipped   []string `json:"skipped,omitempty"`
 }
 
 // pathListing builds a pathList together with its text.
@@ -33,6 +35,7 @@ type pathListing struct {
 
 // addPath reports whether there was room.
 func (l *pathListing) addPath(path string, isFolder bool) bool {
+	path = l.usablePath(path)
 	if isFolder {
 		path += "/"
 	}
@@ -62,7 +65,12 @@ func (w *workspace) find(ctx context.Context, _ *agent.Call, in findArgs) (agent
 	if err := cmp.Or(limitErr, err); err != nil {
 		return agent.Result{}, err
 	}
-	unreadable, err := walk.Tree(ctx, root, w.dir, func(e walk.Entry) bool {
+	out.from = w.nameFor(root)
+	var passed skipped
+	passed.Skipped, err = walk.Tree(ctx, root, w.dir, func(e walk.Entry) bool {
+		if e.Type&fs.ModeSymlink != 0 {
+			passed.addLink(root, e.Path, func(string) bool { return false })
+		}
 		return foldersOnly && !e.Type.IsDir() || !matches(e.Path) || out.addPath(e.Path, e.Type.IsDir())
 	})
 	if err != nil {
@@ -72,19 +80,22 @@ func (w *workspace) find(ctx context.Context, _ *agent.Call, in findArgs) (agent
 		out.details.ResultLimitReached = out.limit
 		out.noteLimit(out.limit, "results")
 	}
-	out.noteUnreadable(unreadable)
+	out.noteSkipped(passed, matches)
+	out.value.Skipped = out.skipped
 	return out.result(out.value, "No files match."), nil
 }
 
 // globIn returns a test for paths relative to root. A glob with a slash may be
 // written from root, from the workspace or from the top; a leading ! inverts it.
 func (w *workspace) globIn(root, glob string) (func(path string) bool, error) {
-	pattern, inverted := strings.CutPrefix(cmp.Or(glob, "*"), "!")
+	pattern, inverted := strings.CutPrefix(norm.NFC.String(cmp.Or(glob, "*")), "!")
 	if !doublestar.ValidatePattern(pattern) {
 		return nil, fmt.Errorf("the glob %q has an unclosed [ or {; escape it with a backslash", glob)
 	}
 	if !strings.Contains(pattern, "/") {
-		return func(path string) bool { return doublestar.MatchUnvalidated(pattern, filepath.Base(path)) != inverted }, nil
+		return func(path string) bool {
+			return doublestar.MatchUnvalidated(pattern, norm.NFC.String(filepath.Base(path))) != inverted
+		}, nil
 	}
 	pattern = strings.TrimPrefix(pattern, "./")
 	prefix, _ := filepath.Rel(w.dir, root) // both are absolute
@@ -92,7 +103,8 @@ func (w *workspace) globIn(root, glob string) (func(path string) bool, error) {
 		prefix = strings.TrimSuffix(root, "/")
 	}
 	return func(path string) bool {
-		matches := doublestar.MatchUnvalidated(strings.TrimPrefix(pattern, "/"), path) || prefix != "." && doublestar.MatchUnvalidated(pattern, prefix+"/"+path)
+		path = norm.NFC.String(path)
+		matches := doublestar.MatchUnvalidated(strings.TrimPrefix(pattern, "/"), path) || prefix != "." && doublestar.MatchUnvalidated(pattern, norm.NFC.String(prefix)+"/"+path)
 		return matches != inverted
 	}, nil
 }

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/walk"
@@ -29,6 +31,7 @@ type grepArgs struct {
 type grepResult struct {
 	Matches   []grepMatch `json:"matches"`
 	Truncated bool        `json:"truncated"`
+	Skipped   []string    `json:"skipped,omitempty"`
 }
 
 type grepMatch struct {
@@ -44,7 +47,9 @@ type search struct {
 	root           string
 	limit, context int
 	value          grepResult
-	unreadable     []string
+	passed         skipped
+	quoted         []fileHits // the files that the result has lines of
+	beyondASCII    bool       // the pattern could miss text in another encoding
 }
 
 func (w *workspace) grep(ctx context.Context, _ *agent.Call, in grepArgs) (agent.Result, error) {
@@ -56,6 +61,8 @@ func (w *workspace) grep(ctx context.Context, _ *agent.Call, in grepArgs) (agent
 	if err := cmp.Or(limitErr, patternErr, globErr); err != nil {
 		return agent.Result{}, err
 	}
+	s.from = w.nameFor(s.root)
+	s.beyondASCII = strings.ContainsFunc(in.Pattern, func(r rune) bool { return r >= utf8.RuneSelf })
 	info, err := os.Stat(s.root)
 	switch {
 	case err != nil:
@@ -63,13 +70,10 @@ func (w *workspace) grep(ctx context.Context, _ *agent.Call, in grepArgs) (agent
 		err = s.tree(ctx, w.dir, wanted)
 	case info.Mode().IsRegular():
 		name := filepath.Base(s.root)
-		s.root = filepath.Dir(s.root)
+		s.root, s.from = filepath.Dir(s.root), filepath.Dir(s.from)
 		found := s.scan(ctx, &scanner{matcher: matcher{pattern: s.pattern}}, name)
 		if err = found.err; err == nil {
 			s.report(found)
-		}
-		if found.binary {
-			s.note("%s holds binary data or UTF-16 text, which is not searched.", displayName(name))
 		}
 	default:
 		err = errors.New("it is a pipe, socket or device")
@@ -80,7 +84,13 @@ func (w *workspace) grep(ctx context.Context, _ *agent.Call, in grepArgs) (agent
 	if s.details.LinesTruncated {
 		s.note("Lines are cut at %d characters; read shows them whole.", maxLineChars)
 	}
-	s.noteUnreadable(s.unreadable)
+	s.noteSkipped(s.passed, wanted)
+	s.value.Skipped = s.skipped
+	for _, file := range s.quoted {
+		if path, err := resolve(s.pathOf(file.path)); err == nil {
+			w.searched.Store(path, file.version)
+		}
+	}
 	return s.result(s.value, "No matches."), nil
 }
 
@@ -124,7 +134,10 @@ func (s *search) tree(ctx context.Context, workspace string, wanted func(string)
 		inOrder <- b
 		paths = make([]string, 0, batchSize)
 	}
-	unreadable, err := walk.Tree(ctx, s.root, workspace, func(e walk.Entry) bool {
+	passed, err := walk.Tree(ctx, s.root, workspace, func(e walk.Entry) bool {
+		if e.Type&fs.ModeSymlink != 0 {
+			s.passed.addLink(s.root, e.Path, wanted)
+		}
 		if e.Type.IsRegular() && wanted(e.Path) {
 			if paths = append(paths, e.Path); len(paths) == batchSize {
 				flush()
@@ -136,7 +149,8 @@ func (s *search) tree(ctx context.Context, workspace string, wanted func(string)
 	close(todo)
 	close(inOrder)
 	running.Wait()
-	if s.unreadable = append(s.unreadable, unreadable...); s.value.Truncated {
+	s.passed.Unreadable, s.passed.Ignored = append(s.passed.Unreadable, passed.Unreadable...), passed.Ignored
+	if s.value.Truncated {
 		return nil // the walk was only stopped
 	}
 	return err
@@ -145,7 +159,7 @@ func (s *search) tree(ctx context.Context, workspace string, wanted func(string)
 func (s *search) scanBatch(ctx context.Context, sc *scanner, paths []string) (all []fileHits) {
 	size := 0
 	for _, path := range paths {
-		if found := s.scan(ctx, sc, path); len(found.lines) > 0 || found.err != nil {
+		if found := s.scan(ctx, sc, path); len(found.lines) > 0 || found.err != nil || found.binary || found.otherEncoding {
 			if all, size = append(all, found), size+found.size; size > maxResultBytes {
 				break // the result ends within these
 			}
@@ -156,11 +170,17 @@ func (s *search) scanBatch(ctx context.Context, sc *scanner, paths []string) (al
 
 // report adds one file's lines to the result and says whether there is room for more.
 func (s *search) report(found fileHits) bool {
-	if found.err != nil {
-		s.unreadable = append(s.unreadable, found.path)
+	switch {
+	case found.err != nil:
+		s.passed.Unreadable = append(s.passed.Unreadable, found.path)
+	case found.binary:
+		s.passed.binary = append(s.passed.binary, found.path)
+	case found.otherEncoding:
+		s.passed.otherEncoding = append(s.passed.otherEncoding, found.path)
 	}
-	name, last := displayName(found.path), -s.context
-	for _, line := range found.lines {
+	path := s.usablePath(found.path)
+	name, last := displayName(path), -s.context
+	for i, line := range found.lines {
 		atLimit := len(s.value.Matches) == s.limit
 		if atLimit && line.matches {
 			s.details.MatchLimitReached, s.value.Truncated = s.limit, true
@@ -178,9 +198,12 @@ func (s *search) report(found fileHits) bool {
 			s.value.Truncated = true
 			return false
 		}
+		if i == 0 {
+			s.quoted = append(s.quoted, found)
+		}
 		s.details.LinesTruncated = s.details.LinesTruncated || line.cut
 		if line.matches {
-			s.value.Matches = append(s.value.Matches, grepMatch{found.path, line.number, line.text})
+			s.value.Matches = append(s.value.Matches, grepMatch{path, line.number, line.text})
 		}
 	}
 	return true

@@ -2,6 +2,7 @@ package files
 
 import (
 	"fmt"
+	"path/filepath"
 	"reflect"
 	"strconv"
 	"strings"
@@ -9,7 +10,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
 
@@ -24,9 +24,11 @@ type cutDetails struct {
 
 // listing gathers the lines of a result, up to maxResultBytes.
 type listing struct {
+	from    string // the name of the folder that is searched
 	text    strings.Builder
 	lines   int
 	notes   []string
+	skipped []string // the notes on what was not searched
 	details cutDetails
 }
 
@@ -54,11 +56,13 @@ func (l *listing) noteLimit(limit int, what string) {
 	l.note("Stopped at the limit of %d %s; there are more. Raise limit or ask for less.", limit, what)
 }
 
-// noteUnreadable keeps "no match" from being taken as proof about places that were not searched.
-func (l *listing) noteUnreadable(paths []string) {
-	if len(paths) > 0 {
-		l.note("%s could not be read, such as %s.", text.Count(len(paths), "path"), displayName(paths[0]))
+// usablePath turns a path from the search's root into one that the other tools take.
+func (l *listing) usablePath(path string) string {
+	path = filepath.Join(l.from, path)
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		return "./" + path
 	}
+	return path
 }
 
 func (l *listing) result(value any, ifEmpty string) agent.Result {

@@ -29,21 +29,17 @@ type replacement struct {
 // span is the bytes of the original that edit number `edit` replaces.
 type span struct{ start, end, edit int }
 
-// applyEdits makes all the replacements in content or none. Each is located in
+// applyEdits makes all the replacements in body or none. Each is located in
 // the original, so none sees the work of another.
-func applyEdits(content string, edits []replacement) (string, error) {
+func applyEdits(body string, edits []replacement) (string, error) {
 	if len(edits) == 0 {
 		return "", errors.New("edits is empty; give at least one {oldText, newText}")
 	}
-	body, hasBOM := strings.CutPrefix(content, bom)
 	// A lone CR ends lines only in a file that has no other ending.
 	endsInCR := strings.Contains(body, "\r") && !strings.Contains(body, "\n")
 	plain := func(s string) string {
 		if s = unixEndings(s); endsInCR {
 			s = strings.ReplaceAll(s, "\r", "\n")
-		}
-		if hasBOM {
-			s = strings.TrimPrefix(s, bom)
 		}
 		return s
 	}
@@ -83,9 +79,6 @@ func applyEdits(content string, edits []replacement) (string, error) {
 	}
 	if endsInCR {
 		result = strings.ReplaceAll(result, "\n", "\r")
-	}
-	if hasBOM {
-		result = bom + result
 	}
 	return result, nil
 }

@@ -26,8 +26,6 @@ func TestApplyEdits(t *testing.T) {
 		{"mixed endings stay", "a\r\nb\nc\r\nd\n", []replacement{{"a\nb\nc\nd\n", "a\nB\nC\nd\n"}}, "a\r\nB\nC\r\nd\n"},
 		{"an added last line follows the one before", "a\r\nb", []replacement{{"b", "b\nc"}}, "a\r\nb\r\nc"},
 		{"CR endings stay", "a\rb\r", []replacement{{"a\nb", "a\nx\nb"}}, "a\rx\rb\r"},
-		{"the BOM stays", bom + "a\n", []replacement{{"a", "b"}}, bom + "b\n"},
-		{"a copied BOM is not doubled", bom + "a\n", []replacement{{bom + "a", bom + "b"}}, bom + "b\n"},
 		{"bytes that are not UTF-8 stay", "caf\xe9 “a”\n", []replacement{{`"a"`, "b"}}, "caf\xe9 b\n"},
 		{"exact beats loose", "“a” \"a\"", []replacement{{`"a"`, "b"}}, "“a” b"},
 		{"typography matches ASCII", "it’s\u00a0a—b … end  \n", []replacement{{"it's a-b ...", "x"}}, "x end  \n"},
@@ -106,9 +104,6 @@ func FuzzApplyEdits(f *testing.F) {
 		got, err := applyEdits(content, []replacement{{old, updated}})
 		if err == nil && utf8.ValidString(content) && utf8.ValidString(old) && utf8.ValidString(updated) && !utf8.ValidString(got) {
 			t.Errorf("a character was split: %q", got)
-		}
-		if err == nil && strings.HasPrefix(content, bom) && !strings.HasPrefix(got, bom) {
-			t.Errorf("the BOM was lost: %q", got)
 		}
 		plain := !strings.ContainsAny(content+"."+old+"."+updated, "\r"+bom) && !strings.Contains(updated, "\uFFFD")
 		if at := strings.Index(content, old); plain && old != "" && old != updated && at >= 0 && at == strings.LastIndex(content, old) {

@@ -7,8 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/pi-dsh/pi-dsh/config"
 )
@@ -28,7 +32,24 @@ func (w *workspace) absolute(name string) string {
 			name = bare
 		}
 	}
-	return config.ResolvePath(name, w.dir)
+	// A result quotes a name that is not plain text.
+	if bare, err := strconv.Unquote(name); err == nil && bare != name && displayName(bare) == name {
+		name = bare
+	}
+	path := config.ResolvePath(name, w.dir)
+	if strings.ContainsFunc(path, func(r rune) bool { return r >= utf8.RuneSelf }) {
+		// "é" is one character or two, and a model cannot tell which a name has.
+		path = existingForm(path, norm.NFC.String)
+	}
+	return path
+}
+
+// nameFor is the inverse of absolute: from the workspace where possible.
+func (w *workspace) nameFor(path string) string {
+	if name, err := filepath.Rel(w.dir, path); err == nil && filepath.IsLocal(name) {
+		return name
+	}
+	return path
 }
 
 func exists(path string) bool {
@@ -64,15 +85,22 @@ func resolveWithin(path string, linksLeft int) (string, error) {
 
 // lookalike finds the file that was meant when a name has characters that a
 // model cannot tell apart, such as the narrow space in a macOS screenshot's.
-func lookalike(path string) string {
-	if exists(path) {
+func lookalike(path string) string { return existingForm(path, plainCharacters) }
+
+// existingForm replaces each part of a path that is missing by a name that is there and has the same plain form.
+func existingForm(path string, plain func(string) string) string {
+	if exists(path) || path == filepath.Dir(path) {
 		return path
 	}
-	entries, _ := os.ReadDir(filepath.Dir(path)) // opening the path will report what is wrong
-	wanted := plainCharacters(filepath.Base(path))
+	dir, name := existingForm(filepath.Dir(path), plain), filepath.Base(path)
+	if path = filepath.Join(dir, name); exists(path) {
+		return path
+	}
+	entries, _ := os.ReadDir(dir) // opening the path will report what is wrong
+	wanted := plain(name)
 	for _, entry := range entries {
-		if plainCharacters(entry.Name()) == wanted {
-			return filepath.Join(filepath.Dir(path), entry.Name())
+		if plain(entry.Name()) == wanted {
+			return filepath.Join(dir, entry.Name())
 		}
 	}
 	return path

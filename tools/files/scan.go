@@ -1,7 +1,6 @@
 package files
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"io"
@@ -13,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/llm/images"
 )
 
 const (
@@ -24,11 +24,13 @@ const (
 
 // fileHits is what grep shows of one file.
 type fileHits struct {
-	path   string
-	lines  []shownLine
-	size   int // at most what they take in the result
-	binary bool
-	err    error
+	path    string
+	lines   []shownLine
+	size    int     // at most what they take in the result
+	version version // the quick one, if there are lines
+	// binary and otherEncoding mean that a match may have been missed for that reason.
+	binary, otherEncoding bool
+	err                   error
 }
 
 type shownLine struct {
@@ -65,13 +67,13 @@ func (s *search) scan(ctx context.Context, sc *scanner, path string) fileHits {
 	}
 	defer unix.Close(fd)
 	number, more := 1, true
-	found.err = sc.eachChunk(fd, func(chunk []byte, first, last bool) bool {
-		if found.binary = bytes.IndexByte(chunk, 0) >= 0; found.binary {
+	use := func(chunk []byte, first, last bool) bool {
+		if bytes.IndexByte(chunk, 0) >= 0 {
+			isImage := first && images.Type(chunk) != ""
+			found.binary = !isImage && (!last || sc.matchesBinary(chunk))
 			return false
 		}
-		if first {
-			chunk = bytes.TrimPrefix(chunk, []byte(bom))
-		}
+		found.otherEncoding = found.otherEncoding || s.beyondASCII && !utf8.Valid(chunk)
 		counted := 0
 		sc.eachLine(chunk, func(offset int, line []byte) bool {
 			number, counted = number+bytes.Count(chunk[counted:offset], []byte("\n")), offset
@@ -84,25 +86,72 @@ func (s *search) scan(ctx context.Context, sc *scanner, path string) fileHits {
 			number += bytes.Count(chunk[counted:], []byte("\n"))
 		}
 		return more && ctx.Err() == nil
-	})
+	}
+	found.err = sc.eachDecodedChunk(descriptor(fd), use)
+	if len(found.lines) > 0 {
+		if info, err := os.Stat(s.pathOf(path)); err == nil {
+			found.version = quickVersion(info)
+		}
+	}
 	if s.context > 0 && len(found.lines) > 0 && found.err == nil {
 		return s.withContext(found)
 	}
 	return found
 }
 
+// matchesBinary leaves out zero bytes, and so also finds ASCII in UTF-16 that has no mark.
+func (sc *scanner) matchesBinary(data []byte) (matches bool) {
+	sc.eachLine(slices.DeleteFunc(data, func(b byte) bool { return b == 0 }), func(int, []byte) bool {
+		matches = true
+		return false
+	})
+	return matches
+}
+
+// descriptor is an open file.
+type descriptor int
+
+func (d descriptor) Read(p []byte) (int, error) {
+	n, err := unix.Read(int(d), p)
+	if n == 0 && err == nil {
+		return 0, io.EOF
+	}
+	return max(n, 0), err
+}
+
+// eachDecodedChunk is eachChunk for a file's text. Only UTF-16 pays for a decoder, and is read again through it.
+func (sc *scanner) eachDecodedChunk(file descriptor, use func(chunk []byte, first, last bool) bool) error {
+	var stored textEncoding
+	err := sc.eachChunk(file, func(chunk []byte, first, last bool) bool {
+		if first {
+			stored = encodingOf(chunk)
+			chunk = chunk[len(stored.mark):]
+		}
+		return stored.utf16 == nil && use(chunk, first, last)
+	})
+	if err != nil || stored.utf16 == nil {
+		return err
+	}
+	if _, err := unix.Seek(int(file), 0, io.SeekStart); err != nil {
+		return err
+	}
+	r, _ := decoded(file)
+	return sc.eachChunk(r, use)
+}
+
 // eachChunk passes a file to use in runs of whole lines, until it returns false.
-func (sc *scanner) eachChunk(fd int, use func(chunk []byte, first, last bool) bool) error {
+func (sc *scanner) eachChunk(file io.Reader, use func(chunk []byte, first, last bool) bool) error {
 	data := slices.Grow(sc.buffer[:0], scanBytes)
 	for first := true; ; {
 		sc.buffer = data
-		n, err := unix.Read(fd, data[len(data):cap(data)])
-		if err != nil {
-			return err
-		}
-		if data = data[:len(data)+n]; n == 0 {
+		n, err := file.Read(data[len(data):cap(data)])
+		data = data[:len(data)+n]
+		if err == io.EOF {
 			use(data, first, true)
 			return nil
+		}
+		if err != nil {
+			return err
 		}
 		if len(data) < cap(data) {
 			continue
@@ -123,13 +172,15 @@ func (sc *scanner) eachChunk(fd int, use func(chunk []byte, first, last bool) bo
 
 // withContext reads a file that matched once more, for the lines around its matches.
 func (s *search) withContext(hits fileHits) fileHits {
-	found := fileHits{path: hits.path, binary: hits.binary}
+	found := hits
+	found.lines, found.size = nil, 0
 	file, _, err := openRegular(s.pathOf(hits.path), os.O_RDONLY)
 	if found.err = err; err != nil {
 		return found
 	}
 	defer file.Close()
-	r, pending := bufio.NewReader(file), hits.lines
+	r, _ := decoded(file)
+	pending := hits.lines
 	for number, until := 1, 0; len(pending) > 0 || number <= until; number++ {
 		line, partial, err := r.ReadLine()
 		if err != nil {
@@ -137,9 +188,6 @@ func (s *search) withContext(hits fileHits) fileHits {
 				found.err = err
 			}
 			break
-		}
-		if number == 1 {
-			line = bytes.TrimPrefix(line, []byte(bom))
 		}
 		near := number <= until || number >= pending[0].number-s.context
 		matches := len(pending) > 0 && pending[0].number == number

@@ -1,11 +1,12 @@
 package files
 
 import (
-	"bufio"
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"io/fs"
+	"math"
 	"slices"
 
 	"github.com/tidwall/gjson"
@@ -19,22 +20,82 @@ const maxLoadedBytes = 64 << 20
 // version is the SHA-256 of a file's content.
 type version [sha256.Size]byte
 
-// versionOfLarge stands in for the hash of a file over maxLoadedBytes, so that
-// reading the top of a huge log does not cost a pass over all of it.
-func versionOfLarge(info fs.FileInfo) version {
+// quickVersion stands in for the hash where a pass over the whole file would
+// cost too much: in reading the top of a huge log, and in a search.
+func quickVersion(info fs.FileInfo) version {
 	return sha256.Sum256(fmt.Appendf(nil, "%d %d", info.Size(), info.ModTime().UnixNano()))
 }
 
-// checkSeen refuses a change to content that this agent has not seen.
-func (w *workspace) checkSeen(name, path string, now version) error {
-	seen, ok := w.seen.Load(path)
-	switch {
-	case !ok:
-		return fmt.Errorf("%w: %s exists, but you have not read it since this session was opened or rewound; read it (a part will do), then try again", errNotObserved, name)
-	case seen != now:
-		return fmt.Errorf("%w: %s has changed since you last read it; read it again, then redo your change", errStale, name)
+// lineRange runs from one line up to, but not including, another.
+type lineRange struct{ from, to int }
+
+// endOfFile ends a range that reaches the last line.
+const endOfFile = math.MaxInt
+
+var allLines = lineRange{1, endOfFile}
+
+// sighting is what an agent has been shown of one version of a file.
+type sighting struct {
+	version version
+	shown   []lineRange // exactly as the file has them
+}
+
+// firstUnseen returns the first line that has not been shown, or endOfFile.
+func (s sighting) firstUnseen() int {
+	line := 1
+	for _, r := range slices.SortedFunc(slices.Values(s.shown), func(a, b lineRange) int { return a.from - b.from }) {
+		if r.from <= line {
+			line = max(line, r.to)
+		}
 	}
-	return nil
+	return line
+}
+
+func (s sighting) whole() bool { return s.firstUnseen() == endOfFile }
+
+func (w *workspace) sightingOf(path string) (sighting, bool) {
+	stored, _ := w.seen.Load(path)
+	s, known := stored.(sighting)
+	return s, known
+}
+
+func (w *workspace) hasRead(path string) bool {
+	resolved, _ := resolve(path) // a path that fails has not been read
+	_, known := w.sightingOf(resolved)
+	return known
+}
+
+// checkSeen refuses a change to content that this agent has not seen, and returns what it has seen.
+func (w *workspace) checkSeen(name, path string, old original) (sighting, error) {
+	seen, read := w.sightingOf(path)
+	searched, found := w.searched.Load(path)
+	switch {
+	case read && seen.version == old.version:
+		return seen, nil
+	case found && searched == quickVersion(old.info):
+		return sighting{version: old.version}, nil
+	case read || found:
+		return seen, fmt.Errorf("%w: %s has changed since you last read it; read it again, then redo your change", errStale, name)
+	}
+	return seen, fmt.Errorf("%w: %s exists, but you have not read it since this session was opened or rewound; read it (a part will do for edit), then try again", errNotObserved, name)
+}
+
+// checkReplaceable refuses to replace all of a file of which a part has not been shown.
+func checkReplaceable(name string, old original) error {
+	const otherwise = "use edit; to discard the file, delete it first"
+	switch {
+	case old.info == nil || old.info.Size() == 0 || old.seen.whole():
+		return nil
+	case old.tooLarge() || !old.isText():
+		return fmt.Errorf("%w: read cannot show all of %s as it is (it is too large, binary, or not UTF-8), so write would lose some of it; %s", errNotObserved, name, otherwise)
+	}
+	return fmt.Errorf("%w: you have read only part of %s, so write would lose the rest; read on from offset=%d, or %s", errNotObserved, name, old.seen.firstUnseen(), otherwise)
+}
+
+// forget drops all that the agent has seen.
+func (w *workspace) forget() {
+	w.seen.Clear()
+	w.searched.Clear()
 }
 
 // followReplacement counts what an extension's own read, write or edit has
@@ -43,6 +104,20 @@ func (w *workspace) followReplacement(ctx context.Context, call *agent.Call, res
 	if !result.Ran || result.IsError || !call.Tool.Foreign || !slices.Contains([]string{"read", "write", "edit"}, call.Name) {
 		return
 	}
+	args := gjson.ParseBytes(call.Args)
+	name := args.Get("path").Str
+	path, _ := resolve(lookalike(w.absolute(name))) // a path that fails has not been seen
+	before, _ := w.sightingOf(path)
 	// Its path may not be on this machine, and then there is nothing to record.
-	_, _ = w.observe(ctx, gjson.GetBytes(call.Args, "path").Str, func(*bufio.Reader, int64) (agent.Result, error) { return agent.Result{}, nil })
+	_, _ = w.observe(ctx, name, func(file io.Reader, size int64) (agent.Result, lineRange, error) {
+		switch {
+		case call.Name == "read":
+			// It is taken to page as Pi's read does, and so as ours does.
+			_, shown, err := showText(file, size, readArgs{name, int(args.Get("offset").Int()), int(args.Get("limit").Int())})
+			return agent.Result{}, shown, err
+		case call.Name == "write" || before.whole():
+			return agent.Result{}, allLines, nil
+		}
+		return agent.Result{}, lineRange{}, nil
+	})
 }

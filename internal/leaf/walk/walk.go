@@ -19,14 +19,20 @@ type Entry struct {
 	Type fs.FileMode
 }
 
+// Skipped is what a walk did not visit or enter.
+type Skipped struct {
+	Unreadable []string // folders
+	Ignored    []Entry
+}
+
 // lookAhead bounds the folders that wait to be read before their turn.
 const lookAhead = 256
 
 // Tree calls visit for everything below root, in name order, until it returns
 // false. Folders are read in parallel, but visit runs on the caller's goroutine.
 // Ignore files above root apply up to the top of its repository or, outside any
-// repository, up to workspace. Tree returns the folders that it could not read.
-func Tree(ctx context.Context, root, workspace string, visit func(Entry) bool) (unreadable []string, err error) {
+// repository, up to workspace.
+func Tree(ctx context.Context, root, workspace string, visit func(Entry) bool) (_ Skipped, err error) {
 	ctx, stop := context.WithCancel(ctx)
 	w := walker{root: strings.TrimSuffix(root, "/") + "/", visit: visit, ahead: make(chan func() listing, lookAhead)}
 	w.userIgnoreFile = sync.OnceValue(func() string { return findUserIgnoreFile(ctx, root) })
@@ -48,26 +54,27 @@ func Tree(ctx context.Context, root, workspace string, visit func(Entry) bool) (
 	stop()
 	close(w.ahead)
 	readers.Wait()
-	return w.unreadable, err
+	return w.skipped, err
 }
 
 type walker struct {
-	root       string // ends in a slash
-	visit      func(Entry) bool
-	ahead      chan func() listing
-	unreadable []string
+	root    string // ends in a slash
+	visit   func(Entry) bool
+	ahead   chan func() listing
+	skipped Skipped
 
 	userIgnoreFile func() string
 }
 
 // listing is what is not ignored in one folder, and the rules for its children.
 type listing struct {
-	entries []Entry
-	rules   *ignoreFile
-	err     error
+	entries, ignored []Entry
+	rules            *ignoreFile
+	err              error
 }
 
 func (w *walker) descend(ctx context.Context, folder listing) bool {
+	w.skipped.Ignored = append(w.skipped.Ignored, folder.ignored...)
 	var children []func() listing
 	for _, entry := range folder.entries {
 		if entry.Type.IsDir() {
@@ -89,7 +96,7 @@ func (w *walker) descend(ctx context.Context, folder listing) bool {
 		child := children[0]()
 		children[0], children = nil, children[1:]
 		if child.err != nil {
-			w.unreadable = append(w.unreadable, entry.Path)
+			w.skipped.Unreadable = append(w.skipped.Unreadable, entry.Path)
 		}
 		if !w.descend(ctx, child) {
 			return false
@@ -112,12 +119,17 @@ func (w *walker) list(dir string, rules *ignoreFile) listing {
 		rules = loadIgnoreFile(dir, ".gitignore", rules)
 	}
 	entries := make([]Entry, 0, len(found))
+	var ignored []Entry
 	for _, e := range found {
-		if path := dir + e.Name(); e.Name() != ".git" && !rules.ignores(path, e.Name(), e.IsDir()) {
+		switch path := dir + e.Name(); {
+		case e.Name() == ".git":
+		case rules.ignores(path, e.Name(), e.IsDir()):
+			ignored = append(ignored, Entry{path[len(w.root):], e.Type()})
+		default:
 			entries = append(entries, Entry{path[len(w.root):], e.Type()})
 		}
 	}
-	return listing{entries, rules, err}
+	return listing{entries, ignored, rules, err}
 }
 
 // inheritedRules loads the ignore files of the folders above root.

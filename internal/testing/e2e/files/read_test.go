@@ -82,12 +82,11 @@ func TestWhatIsNoTextFileNeitherHangsNorBloats(t *testing.T) {
 	live.ToolFails("read", args{"path": os.DevNull}, "device")
 	live.ToolFails("read", args{"path": "folder"}, "is a folder")
 	harness.Contains(t, live.ToolOK("read", args{"path": "binary"}), "3 bytes of binary data")
-	equal(t, live.ToolOK("grep", args{"pattern": "b"}), "No matches.")
+	equal(t, live.ToolOK("grep", args{"pattern": "b"}), "No matches.\n\n[Binary files that may match (use grep -a in bash): binary, huge.]")
 
 	equal(t, live.ToolOK("read", args{"path": "huge", "limit": 1}), "1\n\n[Lines 1-1. Go on with offset=2.]")
 	live.ToolFails("edit", args{"path": "huge", "oldText": "19999", "newText": ""}, "too large to edit")
-	live.ToolOK("write", args{"path": "huge", "content": "small"})
-	equal(t, w.Read("huge"), "small")
+	live.ToolFails("write", args{"path": "huge", "content": "small"}, "delete it first")
 }
 
 func TestImagesAreToldByTheirBytes(t *testing.T) {

@@ -22,14 +22,14 @@ func TestGrep(t *testing.T) {
 		want string
 	}{
 		{args{"pattern": "^hit$"}, ".hidden:1: hit\nsrc/a.go:3: hit\nsrc/deep/dos.txt:1: hit"},
-		{args{"pattern": "hit", "path": "ignored"}, "x:1: hit"},
+		{args{"pattern": "hit", "path": "ignored"}, "ignored/x:1: hit"},
 		{args{"pattern": "^hit$", "ignoreCase": true, "glob": "*.{go,c}"}, "src/a.go:3: hit\nsrc/a.go:9: HIT"},
-		{args{"pattern": "hit", "path": "src", "glob": "!*.go"}, "deep/dos.txt:1: hit"},
-		{args{"pattern": "hit", "path": "src", "glob": "src/deep/*", "context": 3}, "deep/dos.txt:1: hit\ndeep/dos.txt-2- next"},
-		{args{"pattern": ".", "literal": true, "path": "src/a.go"}, "a.go:5: hit a.b"},
-		{args{"pattern": "hit", "path": "src/a.go", "context": 1, "limit": 2}, "a.go-2- 2\na.go:3: hit\na.go-4- 4\na.go:5: hit a.b\na.go-6- 6"},
+		{args{"pattern": "hit", "path": "src", "glob": "!*.go"}, "src/deep/dos.txt:1: hit"},
+		{args{"pattern": "hit", "path": "src", "glob": "src/deep/*", "context": 3}, "src/deep/dos.txt:1: hit\nsrc/deep/dos.txt-2- next"},
+		{args{"pattern": ".", "literal": true, "path": "src/a.go"}, "src/a.go:5: hit a.b"},
+		{args{"pattern": "hit", "path": "src/a.go", "context": 1, "limit": 2}, "src/a.go-2- 2\nsrc/a.go:3: hit\nsrc/a.go-4- 4\nsrc/a.go:5: hit a.b\nsrc/a.go-6- 6"},
 		{args{"pattern": "hit", "limit": 1}, ".hidden:1: hit\n\n[Stopped at the limit of 1 matches; there are more. Raise limit or ask for less.]"},
-		{args{"pattern": "absent"}, "No matches."},
+		{args{"pattern": "absent"}, "No matches.\n\n[Ignored by git, searched only if given as path: ignored.]"},
 	} {
 		equal(t, live.ToolOK("grep", tt.in), tt.want)
 	}
@@ -73,11 +73,11 @@ func TestFindAndLs(t *testing.T) {
 	w.Sh("mkdir empty; ln -s src link")
 	for pattern, want := range map[string]string{
 		"*.ts": ".env.ts\nB.ts\nsrc/c.ts\nsrc/deep/d.ts", "src/*.ts": "src/c.ts", "./src/**/*.ts": "src/c.ts\nsrc/deep/d.ts",
-		"dee?": "src/deep/", "*/": "empty/\nsrc/\nsrc/deep/", w.Path("src/*.ts"): "src/c.ts", "two*": `"two\nlines"`, "*.rs": "No files match.",
+		"dee?": "src/deep/", "*/": "empty/\nsrc/\nsrc/deep/", w.Path("src/*.ts"): "src/c.ts", "two*": `"two\nlines"`, "*.rs": "No files match.\n\n[Ignored by git, searched only if given as path: out.]",
 	} {
 		equal(t, live.ToolOK("find", args{"pattern": pattern}), want)
 	}
-	equal(t, live.ToolOK("find", args{"pattern": "*.ts", "path": "link", "limit": 2}), "c.ts\ndeep/d.ts")
+	equal(t, live.ToolOK("find", args{"pattern": "*.ts", "path": "link", "limit": 2}), "link/c.ts\nlink/deep/d.ts")
 	harness.Contains(t, live.ToolOK("find", args{"pattern": "*.ts", "limit": 2}), "B.ts\n\n[Stopped at the limit of 2 results")
 
 	equal(t, live.ToolOK("ls", args{}), ".env.ts\n.gitignore\na.js\nB.ts\nempty/\nlink/\nout/\nsrc/\n\"two\\nlines\"")

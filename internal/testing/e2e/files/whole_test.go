@@ -1,0 +1,154 @@
+package files
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"unicode/utf16"
+
+	"github.com/pi-dsh/pi-dsh/internal/roster"
+	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
+	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
+)
+
+func littleEndian(s string) string {
+	var stored []byte
+	for _, unit := range utf16.Encode([]rune(s)) {
+		stored = append(stored, byte(unit), byte(unit>>8))
+	}
+	return string(stored)
+}
+
+func bigEndian(s string) string {
+	stored := []byte(littleEndian(s))
+	for i := 0; i < len(stored); i += 2 {
+		stored[i], stored[i+1] = stored[i+1], stored[i]
+	}
+	return string(stored)
+}
+
+// savedForms are ways to store one text.
+var savedForms = map[string]func(string) string{
+	"plain":     func(s string) string { return s },
+	"bom":       func(s string) string { return "\uFEFF" + s },
+	"crlf":      func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") },
+	"notepad":   func(s string) string { return littleEndian("\uFEFF" + strings.ReplaceAll(s, "\n", "\r\n")) },
+	"utf-16-be": func(s string) string { return bigEndian("\uFEFF" + s) },
+}
+
+func TestRewritingKeepsTheForm(t *testing.T) {
+	w, live := open(t)
+	for name, save := range savedForms {
+		w.Write(name, save("é one\n😀 two\n"))
+		equal(t, live.ToolOK("grep", args{"pattern": "^é one$", "path": name, "context": 1}), name+":1: é one\n"+name+"-2- 😀 two")
+		live.ToolOK("edit", change(name, "one", "1\n1½"))
+		equal(t, w.Read(name), save("é 1\n1½\n😀 two\n"))
+		equal(t, strings.ReplaceAll(live.ToolOK("read", args{"path": name}), "\r", ""), "é 1\n1½\n😀 two\n")
+		live.ToolOK("write", args{"path": name, "content": "new\ntext\n"})
+		equal(t, w.Read(name), save("new\ntext\n"))
+	}
+	live.ToolOK("write", args{"path": "crlf", "content": "new\ntext\n"})
+	equal(t, w.Read("crlf"), "new\ntext\n")
+
+	w.Write("mixed", "a\r\nb\nc\r\n")
+	live.ToolOK("read", args{"path": "mixed"})
+	live.ToolOK("write", args{"path": "mixed", "content": "a\nB\nc\n"})
+	equal(t, w.Read("mixed"), "a\r\nB\nc\r\n")
+}
+
+func TestOnlyAWholeReadAllowsAWrite(t *testing.T) {
+	w, live := open(t)
+	refused := func(path string, parts ...string) {
+		t.Helper()
+		before := w.Read(path)
+		live.ToolFails("write", args{"path": path, "content": "x"}, parts...)
+		equal(t, w.Read(path), before)
+	}
+	w.Write("long", "first\n"+strings.Repeat("x\n", 2500))
+	live.ToolOK("grep", args{"pattern": "first"})
+	refused("long", "offset=1")
+	live.ToolOK("read", args{"path": "long", "limit": 5})
+	live.ToolOK("edit", change("long", "first", "1st"))
+	refused("long", "only part")
+	live.ToolOK("read", args{"path": "long", "offset": 2001})
+	live.ToolOK("read", args{"path": "long", "limit": 1999})
+	refused("long", "offset=2000")
+	live.ToolOK("read", args{"path": "long", "offset": 2000, "limit": 1})
+	live.ToolOK("write", args{"path": "long", "content": "x"})
+
+	for name, content := range map[string]string{
+		"wide": strings.Repeat("x", 60_000), "latin-1": "caf\xe9 one\n", "binary": "a\x00b", "cut-utf-16": littleEndian("\uFEFFab") + "c",
+	} {
+		w.Write(name, content)
+		live.ToolOK("read", args{"path": name})
+		refused(name, name)
+	}
+	live.ToolFails("edit", change("latin-1", "one", "thé"), "iconv")
+	live.ToolOK("edit", change("latin-1", "one", "two"))
+	equal(t, w.Read("latin-1"), "caf\xe9 two\n")
+}
+
+func TestAProgramReadsAllOrFails(t *testing.T) {
+	t.Parallel()
+	const program = `for (const path of (await tools.ls({})).paths) {
+		try { await tools.write({path, content: (await tools.read({path})).replace("old", "new")}) } catch (e) { console.log(path, "threw") }
+	}
+	return await tools.read({path: "plain", offset: 2, limit: 2})`
+	w := harness.New(t, modeltest.Replies(modeltest.Call("run_code", args{"code": program, "description": "replace"}), modeltest.Say("done")))
+	text := func(word string) string { return word + strings.Repeat("\nline", 2500) + strings.Repeat("x", 60_000) }
+	for name, save := range savedForms {
+		w.Write(name, save(text("old")))
+	}
+	w.Write("latin-1", "old caf\xe9")
+	w.Write("binary", "old\x00")
+	w.Open(roster.Options{}).Prompt("go")
+	for name, save := range savedForms {
+		equal(t, w.Read(name), save(text("new")))
+	}
+	equal(t, w.Read("latin-1")+w.Read("binary"), "old caf\xe9old\x00")
+	equal(t, w.Entries("message")[2].Get("message.content.0.text").Str, "binary threw\nlatin-1 threw\n"+`"line\nline\n"`)
+}
+
+func TestANameKeepsItsUnicodeForm(t *testing.T) {
+	w, live := open(t)
+	const stored, typed = "cafe\u0301/re\u0301sume\u0301.md", "café/résumé.md"
+	w.Write(stored, "one")
+	live.ToolFails("write", args{"path": typed, "content": "two"}, "FS_NOT_OBSERVED")
+	live.ToolOK("read", args{"path": typed})
+	live.ToolOK("write", args{"path": typed, "content": "two"})
+	live.ToolOK("write", args{"path": "café/new", "content": ""})
+	w.Write("at\u202f9.txt", "one")
+	live.ToolOK("read", args{"path": "at 9.txt"})
+	live.ToolOK("write", args{"path": "at 9.txt", "content": "two"})
+	equal(t, live.ToolOK("find", args{"pattern": "*"}), "at\u202f9.txt\ncafe\u0301/\ncafe\u0301/new\n"+stored)
+	equal(t, live.ToolOK("find", args{"pattern": "résumé.*"}), stored)
+	equal(t, w.Read(stored), "two")
+}
+
+func TestWhatASearchShowsCanBeUsed(t *testing.T) {
+	w, live := open(t)
+	for i, path := range []string{"docs/a", "~/b", "@c", "docs/two\nlines", w.Home + "/outside"} {
+		word := fmt.Sprint("word", i)
+		w.Write(path, word)
+		root := w.Path(path)[:strings.LastIndexByte(w.Path(path), '/')]
+		shown, _, _ := strings.Cut(live.ToolOK("grep", args{"pattern": word, "path": root}), ":1:")
+		live.ToolOK("edit", change(shown, word, "changed"))
+		equal(t, live.ToolOK("read", args{"path": shown})+w.Read(path), "changedchanged")
+	}
+	w.Write("later", "word")
+	live.ToolOK("grep", args{"pattern": "word"})
+	w.Write("later", "word, and more")
+	live.ToolFails("edit", change("later", "word", "x"), "FS_STALE_VERSION")
+}
+
+func TestASearchNamesWhatItSkipped(t *testing.T) {
+	w, live := open(t)
+	w.Write("unmarked", littleEndian("a word"))
+	w.Write("unrelated", "\x00\x01")
+	w.Write("latin-1", "caf\xe9")
+	w.Write(w.Home+"/shared/file", "word")
+	w.Sh("ln -s " + w.Home + "/shared linked; ln -s latin-1 alias")
+	equal(t, live.ToolOK("grep", args{"pattern": "word|café"}), "No matches.\n\n[Binary files that may match (use grep -a in bash): unmarked. "+
+		"Not UTF-8, so only their ASCII could match: latin-1. Links, searched only if given as path: linked.]")
+	equal(t, live.ToolOK("grep", args{"pattern": "word", "path": "linked"}), "linked/file:1: word")
+}
