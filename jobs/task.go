@@ -3,9 +3,10 @@ package jobs
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
 )
 
 // Task describes a job that runs inside this program, and ends with it.
@@ -39,7 +40,11 @@ func (t *Table) Go(task Task, run func(ctx context.Context, out io.Writer) (resu
 	started := j.record.Status
 	err = t.admit(j, func() {
 		defer cancel(nil)
-		result, err := guarded(ctx, j.log, run)
+		var result string
+		err := debuglog.Guard(func() (err error) {
+			result, err = run(ctx, j.log)
+			return err
+		})
 		_, logErr := j.log.close()
 		t.warn(logErr)
 		status := started
@@ -56,14 +61,4 @@ func (t *Table) Go(task Task, run func(ctx context.Context, out io.Writer) (resu
 		j.log.suspend()
 	}
 	return started, err
-}
-
-// guarded lets a panic cost one job and not the session.
-func guarded(ctx context.Context, out io.Writer, run func(context.Context, io.Writer) (string, error)) (result string, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("internal error: %v", cause)
-		}
-	}()
-	return run(ctx, out)
 }

@@ -17,7 +17,9 @@ import (
 	"github.com/tidwall/gjson"
 	"golang.org/x/sys/unix"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 )
 
 const (
@@ -26,9 +28,11 @@ const (
 	maxEventBytes = 64 << 20
 	// drainTime ends the reading of a pipe that some daemon of the product's still holds.
 	drainTime = 5 * time.Second
+	// stderrDrainTime is shorter, because the product's exit is not noticed until it has passed.
+	stderrDrainTime = 200 * time.Millisecond
 )
 
-// process is a running product. Its error output goes nowhere.
+// process is a running product. Its error output goes only to the debug log.
 type process struct {
 	cmd           *exec.Cmd
 	stdin, stdout *os.File
@@ -43,7 +47,12 @@ func (p *product) launch(ctx context.Context, argv []string) (*process, error) {
 	cmd.Dir = p.record.Cwd
 	cmd.Env = proc.Scrub(cmd.Environ())
 	for name, value := range p.entry.Env {
+		secret.AddSetting(name, value)
 		cmd.Env = append(cmd.Env, name+"="+value)
+	}
+	stderr := debuglog.NewLines("external agent stderr", "agent", p.record.ID, "program", argv[0])
+	if debuglog.Enabled() {
+		cmd.Stderr, cmd.WaitDelay = stderr, stderrDrainTime
 	}
 	theirIn, stdin, inErr := os.Pipe()
 	stdout, theirOut, outErr := os.Pipe()
@@ -55,6 +64,7 @@ func (p *product) launch(ctx context.Context, argv []string) (*process, error) {
 	}
 	if proc.CloseAll(theirIn, theirOut); err != nil {
 		proc.CloseAll(stdin, stdout)
+		debuglog.Log("external agent did not start", "agent", p.record.ID, "error", err)
 		return nil, p.fail("process", categoryUnavailable)
 	}
 	id, _ := json.Marshal(started.ID) // numbers and a string always encode
@@ -70,6 +80,7 @@ func (p *product) launch(ctx context.Context, argv []string) (*process, error) {
 		case <-started.Done():
 		}
 		started.Stop(p.entry.Grace.Duration())
+		stderr.Flush()
 		_ = stdout.SetReadDeadline(time.Now().Add(drainTime)) // it may be closed already
 		proc.CloseAll(stdin)
 		_ = os.Remove(p.processFile) // a stale id never matches another process

@@ -7,6 +7,8 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 	"github.com/charmbracelet/x/vt"
+
+	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
 )
 
 // maxSize bounds a screen's columns and rows; each cell costs memory.
@@ -73,15 +75,16 @@ func (s *screen) stop() {
 func (s *screen) write(data []byte) {
 	cols, rows := s.emulator.Width(), s.emulator.Height()
 	// Programs can print anything. If it breaks the emulator, that costs the picture and no more.
-	defer func() {
-		if recover() != nil {
-			s.stop()
-			s.start(cols, rows)
-		}
-	}()
-	head, tail := visiblePart(data, rows)
-	_, _ = s.emulator.Write(head) // it fails only when closed
-	_, _ = s.emulator.Write(tail)
+	err := debuglog.Guard(func() error {
+		head, tail := visiblePart(data, rows)
+		_, _ = s.emulator.Write(head) // it fails only when closed
+		_, _ = s.emulator.Write(tail)
+		return nil
+	})
+	if err != nil {
+		s.stop()
+		s.start(cols, rows)
+	}
 }
 
 // visiblePart leaves out plain lines that would scroll off at once: scrolling

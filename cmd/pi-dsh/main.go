@@ -66,6 +66,9 @@ func start(ctx context.Context, args []string) error {
 			return err
 		}
 	}
+	if err := startDebugLog(in); err != nil {
+		return err
+	}
 	if c, found := findCommand(args); found {
 		return c.execute(ctx, in, args[1:])
 	}

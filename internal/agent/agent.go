@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
@@ -78,6 +79,9 @@ func New(opts Options) *Agent {
 		a.Emit(Event{Type: EntryAppended, Entry: e})
 		a.Changed()
 	})
+	if debuglog.Enabled() {
+		a.Subscribe(a.traceEvent)
+	}
 	return a
 }
 

@@ -1,9 +1,11 @@
 package agent
 
 import (
+	"context"
 	"slices"
 	"sync"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
 
@@ -22,9 +24,10 @@ const maxUnheard = 100
 // Subscription is one listener. It hears every event, in order, on a goroutine
 // of its own; while it lags, deltas and progress reports are merged.
 type Subscription struct {
-	bus    *bus
-	listen func(Event)
-	done   chan struct{}
+	agent    *Agent
+	listen   func(Event)
+	done     chan struct{}
+	panicked bool // belongs to the listener's goroutine
 
 	mu      sync.Mutex
 	stirred *sync.Cond
@@ -36,13 +39,14 @@ type Subscription struct {
 }
 
 // Subscribe starts a listener.
-func (a *Agent) Subscribe(listen func(Event)) *Subscription { return a.bus.subscribe(listen, false) }
+func (a *Agent) Subscribe(listen func(Event)) *Subscription { return a.subscribe(listen, false) }
 
 // Attend is Subscribe for a front end: the first one also gets the warnings from start-up.
-func (a *Agent) Attend(listen func(Event)) *Subscription { return a.bus.subscribe(listen, true) }
+func (a *Agent) Attend(listen func(Event)) *Subscription { return a.subscribe(listen, true) }
 
-func (b *bus) subscribe(listen func(Event), attends bool) *Subscription {
-	s := &Subscription{bus: b, listen: listen, done: make(chan struct{})}
+func (a *Agent) subscribe(listen func(Event), attends bool) *Subscription {
+	b := &a.bus
+	s := &Subscription{agent: a, listen: listen, done: make(chan struct{})}
 	s.stirred = sync.NewCond(&s.mu)
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -152,12 +156,47 @@ func (s *Subscription) deliver() {
 		s.queue, s.stale = nil, false
 		s.mu.Unlock()
 		for _, e := range batch {
-			// A listener that panics misses that event and spoils nothing else.
-			_ = recovered(func() error { s.listen(e); return nil })
+			s.hear(e)
 		}
 		s.mu.Lock()
 		s.heard += len(batch)
 		s.stirred.Broadcast()
+	}
+}
+
+// hear lets a listener that panics miss that event and spoil nothing else.
+func (s *Subscription) hear(e Event) {
+	err := debuglog.Guard(func() error { s.listen(e); return nil })
+	if err != nil && !s.panicked {
+		s.panicked = true // it is told once, since the warning is an event too
+		s.agent.Warn("a listener missed the event %s: %v", e.Type, err)
+	}
+}
+
+// maxBacklog is how many events a listener may fall behind before the loop waits for it.
+const maxBacklog = 10000
+
+// awaitListeners bounds the listeners' queues without dropping an event: a run
+// whose output nobody reads takes no further step.
+func (b *bus) awaitListeners(ctx context.Context) {
+	b.mu.Lock()
+	listeners := slices.Clone(b.listeners)
+	b.mu.Unlock()
+	for _, s := range listeners {
+		s.awaitBacklog(ctx)
+	}
+}
+
+func (s *Subscription) awaitBacklog(ctx context.Context) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer context.AfterFunc(ctx, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.stirred.Broadcast()
+	})()
+	for s.sent-s.heard > maxBacklog && ctx.Err() == nil {
+		s.stirred.Wait()
 	}
 }
 
@@ -172,9 +211,10 @@ func (s *Subscription) Flush() {
 
 // Close lets the listener hear what is queued, and waits for it. The listener must not call it.
 func (s *Subscription) Close() {
-	s.bus.mu.Lock()
-	s.bus.listeners = slices.DeleteFunc(s.bus.listeners, func(other *Subscription) bool { return other == s })
-	s.bus.mu.Unlock()
+	b := &s.agent.bus
+	b.mu.Lock()
+	b.listeners = slices.DeleteFunc(b.listeners, func(other *Subscription) bool { return other == s })
+	b.mu.Unlock()
 	s.mu.Lock()
 	s.closed = true
 	s.stirred.Broadcast()

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"iter"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
@@ -110,7 +111,7 @@ type hook[T any] = func(context.Context, T) error
 func runHooks[T any](ctx context.Context, a *Agent, arg T, pick func(*Hooks) hook[T]) error {
 	for h := range a.hooks() {
 		if fn := pick(h); fn != nil {
-			if err := recovered(func() error { return fn(ctx, arg) }); err != nil {
+			if err := debuglog.Guard(func() error { return fn(ctx, arg) }); err != nil {
 				return err
 			}
 		}

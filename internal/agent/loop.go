@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
@@ -48,7 +49,7 @@ func (a *Agent) run(ctx context.Context) Outcome {
 	err := runHooks(ctx, a, run, func(h *Hooks) hook[*Run] { return h.BeforeRun })
 	a.Emit(Event{Type: RunStart})
 	if err == nil {
-		err = recovered(func() error { return run.loop(ctx) })
+		err = debuglog.Guard(func() error { return run.loop(ctx) })
 	} else if ctx.Err() == nil {
 		a.refuseInputs()
 	}
@@ -69,7 +70,7 @@ func (a *Agent) run(ctx context.Context) Outcome {
 		if h.AfterRun == nil {
 			continue
 		}
-		if err := recovered(func() error { h.AfterRun(run, outcome); return nil }); err != nil {
+		if err := debuglog.Guard(func() error { h.AfterRun(run, outcome); return nil }); err != nil {
 			a.Warn("after the run: %v", err)
 		}
 	}
@@ -86,6 +87,10 @@ const maxEmptySteps = 3
 func (r *Run) loop(ctx context.Context) error {
 	replyDue := false
 	for empty := 0; empty < maxEmptySteps && ctx.Err() == nil; {
+		r.Agent.bus.awaitListeners(ctx)
+		if ctx.Err() != nil {
+			break
+		}
 		inputs := r.Agent.take(ctx, !replyDue)
 		if len(inputs) == 0 && !replyDue {
 			more, err := r.beforeSettle(ctx)

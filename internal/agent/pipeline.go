@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
@@ -57,7 +58,7 @@ func (a *Agent) admit(ctx context.Context, call *Call, tools []*Tool, refusal er
 	case call.Tool == nil:
 		refusal = unknownTool(call.Name, tools)
 	default:
-		refusal = recovered(func() error { return a.screen(ctx, call) })
+		refusal = debuglog.Guard(func() error { return a.screen(ctx, call) })
 	}
 	return func() Result {
 		var result Result
@@ -73,7 +74,7 @@ func (a *Agent) admit(ctx context.Context, call *Call, tools []*Tool, refusal er
 			if h.AfterCall == nil {
 				continue
 			}
-			if err := recovered(func() error { h.AfterCall(ctx, call, &result); return nil }); err != nil {
+			if err := debuglog.Guard(func() error { h.AfterCall(ctx, call, &result); return nil }); err != nil {
 				a.Warn("after %s: %v", call.Name, err)
 			}
 		}
@@ -142,7 +143,7 @@ func (a *Agent) execute(ctx context.Context, call *Call) Result {
 	}
 	start := time.Now()
 	var result Result
-	if err := recovered(func() error { result = run(ctx); return nil }); err != nil {
+	if err := debuglog.Guard(func() error { result = run(ctx); return nil }); err != nil {
 		result = ErrorResult(err)
 	}
 	result.Ran, result.Duration = true, time.Since(start)
@@ -151,7 +152,7 @@ func (a *Agent) execute(ctx context.Context, call *Call) Result {
 
 func runTool(ctx context.Context, call *Call) Result {
 	var result Result
-	err := recovered(func() (err error) {
+	err := debuglog.Guard(func() (err error) {
 		result, err = call.Tool.Run(ctx, call)
 		return err
 	})
@@ -167,15 +168,4 @@ func runTool(ctx context.Context, call *Call) Result {
 	}
 	result.Content, result.IsError, result.Value = append(failure, result.Content.Only(llm.BlockImage)...), true, nil
 	return result
-}
-
-// recovered turns a panic into an error, so that one faulty pack costs one call
-// and not hours of work. In a gate, that error denies.
-func recovered(fn func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("internal error: %v", cause)
-		}
-	}()
-	return fn()
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
@@ -90,6 +91,9 @@ func (a *Agent) prepare(ctx context.Context, purpose string, base llm.Request) (
 	req := &Request{Request: base, Agent: a, Purpose: purpose, Streamer: a.opts.Streamer}
 	if err := runHooks(ctx, a, req, func(h *Hooks) hook[*Request] { return h.BeforeRequest }); err != nil {
 		return nil, err
+	}
+	if debuglog.Enabled() {
+		req.Streamer = tracedStreamer{req.Streamer, a, req.Purpose}
 	}
 	for _, wrap := range req.Around {
 		req.Streamer = wrap(req.Streamer)

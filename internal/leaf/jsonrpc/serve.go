@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"io"
 	"sync"
+
+	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
 )
 
 // Handler answers a request or takes a notification, whose result is dropped.
@@ -173,15 +175,13 @@ func (c *Conn) start(m incoming) {
 }
 
 func (c *Conn) handle(ctx context.Context, req *Request) (result any, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = Errorf(CodeInternal, "internal error in %s: %v", req.Method, cause)
-		}
-	}()
 	if c.options.Handler == nil {
 		return nil, req.NotFound()
 	}
-	return c.options.Handler(ctx, req)
+	if fault := debuglog.Guard(func() error { result, err = c.options.Handler(ctx, req); return nil }); fault != nil {
+		return nil, Errorf(CodeInternal, "%s: %v", req.Method, fault)
+	}
+	return result, err
 }
 
 // reply outlives c.ctx, so a peer that has only closed its own output still gets its answers.

@@ -59,7 +59,7 @@ func TestReceiptsNameOnlyMessagesThatGotIn(t *testing.T) {
 	<-queued
 	e.await("state_update", "cancelled")
 	e.quit()
-	harness.Lacks(t, w.Read(w.Sessions()[0]), "never seen")
+	harness.Lacks(t, fmt.Sprint(e.Entries("message")), "never seen")
 
 	cold := connect(w, 2)
 	cold.refused(jsonrpc.CodeInvalidParams, "session/resume", args{"sessionId": e.session, "cwd": w.Workspace, "replayFrom": args{"type": "_middle"}})
