@@ -51,7 +51,7 @@ func TestEveryEntryTypeIsDocumentedAndHasAFixture(t *testing.T) {
 		switch {
 		case err != nil:
 			return err
-		case entry.Name() == ".git" || entry.Name() == "node_modules":
+		case entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "node_modules"):
 			return fs.SkipDir
 		case strings.Contains(path, "/testdata/") && strings.HasSuffix(path, ".jsonl"):
 			fixtures.WriteString(readFile(t, path))
