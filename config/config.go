@@ -39,6 +39,8 @@ type Config struct {
 	JobLogMaxBytes       int64    `json:"jobLogMaxBytes" min:"4096" doc:"The most disk space that one job's log takes."`
 	JobLogRetentionDays  int      `json:"jobLogRetentionDays" min:"1" doc:"How long the logs of finished jobs are kept."`
 	DurableTerminals     bool     `json:"durableTerminals" doc:"Whether terminals run in tmux by default, and so outlive pi-dsh."`
+	KeepEnv              []string `json:"keepEnv" doc:"Variables that commands get although they hold a model's key or match dropEnv; * matches any text."`
+	DropEnv              []string `json:"dropEnv" doc:"More variables to keep from commands; * matches any text."`
 
 	PTCOnly                 bool   `json:"ptcOnly" doc:"Whether the model reaches tools only through run_code."`
 	PersistentPTC           bool   `json:"persistentPtc" doc:"Whether run_code keeps its variables between calls by default."`
@@ -194,6 +196,11 @@ func (c *Config) Apply(source string, object []byte) (warnings []string, err err
 			d.problems = append(d.problems, fmt.Sprintf("%s: %q must name the ACP agent's program", source, key+".command"))
 		}
 		c.ExternalSubagents[name] = entry
+	}
+	for _, pattern := range slices.Concat(c.KeepEnv, c.DropEnv) {
+		if _, err := filepath.Match(pattern, ""); err != nil || strings.ContainsAny(pattern, "$=, ") {
+			d.problems = append(d.problems, fmt.Sprintf(`%s: %q in keepEnv or dropEnv must be one variable's name, or a pattern such as "AWS_*"`, source, pattern))
+		}
 	}
 	if len(d.problems) > 0 {
 		return d.unknown, errors.New(strings.Join(d.problems, "\n"))

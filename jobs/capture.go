@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 )
 
 const (
@@ -22,6 +24,8 @@ type capture struct {
 	table *Table
 	limit int
 	began time.Time
+	// masked is where the command writes; it passes its output on to the capture.
+	masked *secret.Writer
 
 	mu       sync.Mutex
 	head     []byte     // all of the output, or its start once there is a log
@@ -31,7 +35,9 @@ type capture struct {
 }
 
 func (t *Table) newCapture(how Foreground) *capture {
-	return &capture{table: t, limit: cmp.Or(how.MaxOutput, maxTail), progress: how.Progress, began: time.Now()}
+	c := &capture{table: t, limit: cmp.Or(how.MaxOutput, maxTail), progress: how.Progress, began: time.Now()}
+	c.masked = secret.NewWriter(c)
+	return c
 }
 
 func (c *capture) Write(p []byte) (int, error) {
@@ -106,6 +112,7 @@ func (c *capture) handOver(stem string) (shown int64, err error) {
 
 // finish closes the log, if there is one, and renders the output.
 func (c *capture) finish() (output, file string) {
+	_ = c.masked.Flush() // a capture takes anything
 	if c.log == nil {
 		return validText(c.head), ""
 	}

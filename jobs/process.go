@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 )
 
 const (
@@ -28,12 +29,14 @@ const (
 	wrapperScript = `read -r _ || exit; trap : TERM INT HUP; (exec "$@" </dev/null 2>&1 3>&-); status=$?; trap '' PIPE; echo $status >&3; exit $status`
 )
 
-// Command is a program to run without a terminal, input, pager or secrets.
+// Command is a program to run without a terminal, input, pager or model keys. Secrets in its output are masked.
 type Command struct {
 	Argv []string
 	Dir  string
 	// Env holds NAME=value pairs to add to the environment.
 	Env []string
+	// WholeEnv gives it every variable of this process, model keys included.
+	WholeEnv bool
 }
 
 // Bash returns the command that runs a script with bash in dir.
@@ -60,8 +63,10 @@ func Run(ctx context.Context, cmd Command, out io.Writer) (exitCode int, err err
 	}
 	defer p.release()
 	p.beginOn(&lifeline{grace: defaultGrace, closed: true})
-	if p.follow(ctx, out) == stillRunning {
-		p.stop(out)
+	masked := secret.NewWriter(out)
+	defer func() { _ = masked.Flush() }() // errors of out are ignored throughout
+	if p.follow(ctx, masked) == stillRunning {
+		p.stop(masked)
 		return p.exitCode(), ctx.Err()
 	}
 	return p.exitCode(), nil
@@ -105,7 +110,11 @@ func start(c Command, grace time.Duration) (*process, error) {
 
 	cmd := exec.Command("/bin/sh", append([]string{"-c", wrapperScript, "pi-dsh"}, c.Argv...)...)
 	cmd.Dir, cmd.Stdout, cmd.ExtraFiles = c.Dir, outputEnd, []*os.File{statusEnd}
-	cmd.Env = append(proc.Environ("PWD="+c.Dir, "PAGER=cat", "GIT_PAGER=cat", "GIT_TERMINAL_PROMPT=0", "GIT_EDITOR=true"), c.Env...)
+	inherited := proc.Environ()
+	if c.WholeEnv {
+		inherited = os.Environ()
+	}
+	cmd.Env = slices.Concat(inherited, []string{"PWD=" + c.Dir, "PAGER=cat", "GIT_PAGER=cat", "GIT_TERMINAL_PROMPT=0", "GIT_EDITOR=true"}, c.Env)
 	gate, err := cmd.StdinPipe()
 	if err != nil {
 		proc.CloseAll(output, status)

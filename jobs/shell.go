@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 )
 
 // pollEvery paces the watch on a job that an earlier program started.
@@ -80,7 +81,7 @@ func (t *Table) Run(ctx context.Context, shell Shell, how Foreground) (Outcome, 
 	}
 	defer cancel()
 	out := t.newCapture(how)
-	end := p.follow(patience, out)
+	end := p.follow(patience, out.masked)
 	out.mute()
 
 	outcome := Outcome{TimedOut: end == stillRunning && ctx.Err() == nil}
@@ -90,7 +91,7 @@ func (t *Table) Run(ctx context.Context, shell Shell, how Foreground) (Outcome, 
 	switch {
 	case end == exited:
 	case ctx.Err() != nil || how.NoJob && end == stillRunning:
-		p.stop(out)
+		p.stop(out.masked)
 		err = ctx.Err()
 	case how.NoJob:
 		defer t.keepUntilClose(p)
@@ -142,7 +143,7 @@ func (t *Table) promote(shell Shell, p *process, out *capture, children bool) (*
 	if j.cursor, err = out.handOver(j.stem); err != nil {
 		return nil, err
 	}
-	supervisor, news, err := supervision{j.stem, p.ID, t.opts.LogCap, shell.NotifyOn, children}.start(p)
+	supervisor, news, err := supervision{j.stem, p.ID, t.opts.LogCap, shell.NotifyOn, children}.start(p, masking{secret.All(), out.masked.Suspend()})
 	if err != nil {
 		return nil, err
 	}

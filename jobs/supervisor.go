@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,6 +17,7 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 )
 
@@ -35,9 +37,19 @@ type supervision struct {
 	Children bool `json:"children,omitempty"`
 }
 
+// masking lets a supervisor mask as its starter does. It goes by standard input, which other processes cannot list.
+type masking struct {
+	Secrets []secret.Value `json:"secrets"`
+	Pending secret.Pending `json:"pending"`
+}
+
 // start hands p's pipes to a new supervisor.
-func (s supervision) start(p *process) (supervisor *proc.Process, news *os.File, err error) {
+func (s supervision) start(p *process, masks masking) (supervisor *proc.Process, news *os.File, err error) {
 	spec, err := json.Marshal(s)
+	if err != nil {
+		return nil, nil, err
+	}
+	input, err := json.Marshal(masks)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -52,6 +64,7 @@ func (s supervision) start(p *process) (supervisor *proc.Process, news *os.File,
 	defer proc.CloseAll(newsEnd)
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.ExtraFiles = "/", newsEnd, []*os.File{p.output, p.status}
+	cmd.Stdin = bytes.NewReader(input)
 	if supervisor, err = proc.Start(cmd); err != nil {
 		proc.CloseAll(news)
 		return nil, nil, fmt.Errorf("start the job's supervisor: %w", err)
@@ -67,11 +80,18 @@ func supervisorMain(args []string) int {
 	signal.Ignore(syscall.SIGPIPE, syscall.SIGHUP)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
-	s.supervise(ctx, os.NewFile(3, "output"), os.NewFile(4, "status"))
+	var masks masking
+	if json.NewDecoder(os.Stdin).Decode(&masks) != nil {
+		secret.AddEnvironment(os.Environ()) // the starter was killed before it could tell
+	}
+	for _, value := range masks.Secrets {
+		secret.Add(value.Name, value.Text)
+	}
+	s.supervise(ctx, os.NewFile(3, "output"), os.NewFile(4, "status"), masks.Pending)
 	return 0
 }
 
-func (s supervision) supervise(ctx context.Context, output, status *os.File) {
+func (s supervision) supervise(ctx context.Context, output, status *os.File, pending secret.Pending) {
 	log := newLogWriter(s.Stem, s.LogCap)
 	log.resume()
 	log.live = true
@@ -92,6 +112,13 @@ func (s supervision) supervise(ctx context.Context, output, status *os.File) {
 		}})
 	}
 
+	masked := secret.ResumeWriter(out, pending)
+	closeLog := func() error {
+		_ = masked.Flush() // the log takes anything
+		_, err := log.close()
+		return err
+	}
+
 	var code int
 	var codeErr error
 	exit := make(chan struct{})
@@ -99,14 +126,14 @@ func (s supervision) supervise(ctx context.Context, output, status *os.File) {
 		_, codeErr = fmt.Fscan(status, &code)
 		close(exit)
 	}()
-	open := copyUntil(out, output, exit, ctx.Done())
+	open := copyUntil(masked, output, exit, ctx.Done())
 	if open && s.Children {
-		open = copyUntil(out, output, nil, ctx.Done())
+		open = copyUntil(masked, output, nil, ctx.Done())
 	}
 	select {
 	case <-exit:
 	case <-ctx.Done():
-		_, _ = log.close() // nobody is left to tell of a failure
+		_ = closeLog() // nobody is left to tell of a failure
 		return
 	}
 
@@ -114,7 +141,7 @@ func (s supervision) supervise(ctx context.Context, output, status *os.File) {
 	if open {
 		log.publish()
 	} else {
-		_, logErr = log.close()
+		logErr = closeLog()
 	}
 	if seen.Ended = time.Now(); codeErr == nil {
 		seen.ExitCode = &code
@@ -125,8 +152,9 @@ func (s supervision) supervise(ctx context.Context, output, status *os.File) {
 	send()
 	if open {
 		// What the command left running would die of a closed pipe.
-		copyUntil(log, output, nil, ctx.Done())
-		_, _ = log.close()
+		masked = secret.ResumeWriter(log, masked.Suspend())
+		copyUntil(masked, output, nil, ctx.Done())
+		_ = closeLog()
 	}
 	if seen.Left = slices.DeleteFunc(s.Process.Tree(), func(id proc.ID) bool { return id == s.Process }); len(seen.Left) > 0 {
 		send()

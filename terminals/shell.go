@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 )
 
@@ -135,7 +136,7 @@ func (s *Shell) copyLines() {
 	if missed > 0 { // printed by something in the background, between commands
 		lines = fmt.Sprintf("[%d characters were dropped]\n%s", missed, lines)
 	}
-	_, _ = io.WriteString(s.whole, lines)
+	_, _ = io.WriteString(s.whole, secret.Mask(lines))
 	s.copied = s.transcript.end().offset
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 )
@@ -143,7 +144,8 @@ type logFile struct {
 	failed bool
 }
 
-// sync appends the finished lines. It reports only the first failure.
+// sync appends the finished lines, masked again because colours or a redraw may have split a secret.
+// It reports only the first failure.
 func (l *logFile) sync(t *transcript) error {
 	if l.store == "" || l.failed || l.offset == t.end().offset {
 		return nil
@@ -152,12 +154,12 @@ func (l *logFile) sync(t *transcript) error {
 	if l.file == nil || l.size > maxLogBytes {
 		l.close()
 		all, _ := t.closedSince(0)
-		if l.size, err = len(all), l.store.put(l.id+".log", []byte(all)); err == nil {
+		if l.size, err = len(all), l.store.put(l.id+".log", []byte(secret.Mask(all))); err == nil {
 			l.file, err = os.OpenFile(l.store.path(l.id+".log"), os.O_WRONLY|os.O_APPEND, fs.FileMode(0o600))
 		}
 	} else {
 		lines, _ := t.closedSince(l.offset)
-		_, err = l.file.WriteString(lines)
+		_, err = l.file.WriteString(secret.Mask(lines))
 		l.size += len(lines)
 	}
 	l.offset, l.failed = t.end().offset, err != nil

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 )
@@ -45,6 +46,7 @@ type Terminal struct {
 	mu         sync.Mutex
 	changed    chan struct{} // closed and replaced with each output and at the end
 	record     record
+	masked     *secret.Writer // passes output on to the transcript and the screen
 	transcript *transcript
 	unread     place
 	log        logFile
@@ -95,7 +97,8 @@ func newTerminal(set *Set, r record) *Terminal {
 // connect paints the screen and starts to follow the shell.
 func (t *Terminal) connect(l link, painted string) {
 	t.link, t.done, t.screen = l, make(chan struct{}), newScreen(t.record.Cols, t.record.Rows, l.answer)
-	t.screen.write([]byte(painted))
+	t.screen.write([]byte(secret.Mask(painted)))
+	t.masked = secret.NewWriter(display{t})
 	go func() {
 		defer close(t.done)
 		t.exited(l.run(t.receive))
@@ -135,13 +138,20 @@ func (t *Terminal) reattach(ctx context.Context) bool {
 func (t *Terminal) receive(data []byte) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	_, _ = t.transcript.Write(data) // it takes anything
-	t.screen.write(data)
+	_, _ = t.masked.Write(data) // it takes anything
 	if t.console != nil {
 		t.console.show(data)
 	}
 	t.lastOutput = time.Now()
 	t.publish()
+}
+
+// display is the transcript and the screen as one writer. The lock is held.
+type display struct{ *Terminal }
+
+func (d display) Write(data []byte) (int, error) {
+	d.screen.write(data)
+	return d.transcript.Write(data)
 }
 
 // publish stores new output and wakes those who wait for it. The lock is held.
@@ -156,6 +166,9 @@ func (t *Terminal) publish() {
 func (t *Terminal) exited(code *int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.screen != nil {
+		_ = t.masked.Flush() // it takes anything
+	}
 	if t.console != nil {
 		t.console.release()
 	}

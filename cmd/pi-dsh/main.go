@@ -22,6 +22,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/host"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/project"
 )
@@ -66,6 +67,7 @@ func start(ctx context.Context, args []string) error {
 			return err
 		}
 	}
+	project.ProtectSecrets(in.agentDir)
 	if err := startDebugLog(in); err != nil {
 		return err
 	}
@@ -105,7 +107,7 @@ func report(w io.Writer, err error) {
 	} else if errors.Is(err, context.Canceled) {
 		message = api.ErrInterrupted.Error()
 	}
-	fmt.Fprintln(w, "pi-dsh:", text.Inert(message))
+	fmt.Fprintln(w, "pi-dsh:", secret.Mask(text.Inert(message)))
 }
 
 func buildVersion() string {

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
 
@@ -61,6 +62,7 @@ func (a *Agent) subscribe(listen func(Event), attends bool) *Subscription {
 
 // Emit tells every listener of an event. It never blocks.
 func (a *Agent) Emit(e Event) {
+	e.Text = secret.Mask(e.Text)
 	b := &a.bus
 	b.mu.Lock()
 	defer b.mu.Unlock()

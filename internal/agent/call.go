@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
@@ -48,7 +49,7 @@ func (c *Call) Signature() string {
 
 // Progress shows the result so far. Each report replaces the one before.
 func (c *Call) Progress(partial Result) {
-	c.Agent.Emit(Event{Type: ToolUpdate, Call: c.info(), Result: &partial})
+	c.Agent.Emit(Event{Type: ToolUpdate, Call: c.info(), Result: new(partial.masked())})
 }
 
 // CallInfo is a call as listeners see it.
@@ -59,7 +60,7 @@ type CallInfo struct {
 }
 
 func (c *Call) info() *CallInfo {
-	info := &CallInfo{ID: c.ID, Name: c.Name, Args: c.Args}
+	info := &CallInfo{ID: c.ID, Name: c.Name, Args: secret.MaskJSON(c.Args)}
 	if c.Parent != nil {
 		info.ParentID = c.Parent.ID
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
@@ -51,6 +52,7 @@ func (a *Agent) admit(ctx context.Context, call *Call, tools []*Tool, refusal er
 	if len(call.Args) == 0 {
 		call.Args = json.RawMessage("{}")
 	}
+	secret.Refresh()
 	call.Tool = FindTool(tools, call.Name)
 	a.Emit(Event{Type: ToolStart, Call: call.info()})
 	switch {
@@ -70,6 +72,8 @@ func (a *Agent) admit(ctx context.Context, call *Call, tools []*Tool, refusal er
 		default:
 			result = a.execute(ctx, call)
 		}
+		secret.Refresh()
+		result = result.masked()
 		for h := range a.hooks() {
 			if h.AfterCall == nil {
 				continue
@@ -107,6 +111,9 @@ func (a *Agent) screen(ctx context.Context, call *Call) error {
 		call.Args = call.Tool.Prepare(call.Args)
 	}
 	if err := validate(call); err != nil {
+		return err
+	}
+	if err := unmaskArgs(call); err != nil {
 		return err
 	}
 	given := call.Args

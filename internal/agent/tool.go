@@ -52,6 +52,8 @@ type Tool struct {
 	Sequential bool
 	// Detached means that a timeout argument bounds work that outlasts the call, so no guard lowers it.
 	Detached bool
+	// RunsScript says that the arguments hold a command or program, which gets the secrets behind its masks.
+	RunsScript bool
 	// Foreign marks a tool of an extension or an MCP server.
 	Foreign bool
 

@@ -4,11 +4,13 @@ package project
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/extension"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 	"github.com/pi-dsh/pi-dsh/internal/project/resources"
 )
 
@@ -82,9 +84,13 @@ type Request struct {
 // Load settles trust, then reads the settings and starts the extensions. LoadResources completes the project.
 func (l *Loader) Load(ctx context.Context, r Request) (*Project, error) {
 	p := &Project{Workspace: r.Workspace, Config: r.Config}
+	proc.ChooseEnv(r.Config.KeepEnv, r.Config.DropEnv)
 	var err error
 	if p.Trusted, err = l.trusts(ctx, p, r); err != nil {
 		return nil, err
+	}
+	if p.Trusted {
+		watchSecrets(filepath.Join(config.ProjectDir(r.Workspace), "mcp.json"), func(string) {})
 	}
 	var warnings []string
 	p.Settings, warnings = config.LoadSettings(l.opts.AgentDir, r.Workspace, p.Trusted)

@@ -88,6 +88,10 @@ func (app *App) loadCatalog() (err error) {
 	var warnings []string
 	app.Catalog, warnings, err = config.LoadCatalog(app.AgentDir)
 	app.warn(warnings...)
+	if err == nil {
+		project.ProtectSecrets(app.AgentDir)
+		project.WithholdModelKeys(app.Catalog)
+	}
 	return err
 }
 

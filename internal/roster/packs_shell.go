@@ -11,6 +11,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/sandbox"
@@ -142,9 +143,11 @@ func (s *Session) RunShell(ctx context.Context, command string, exclude bool, on
 
 func (s *Session) jobsPack() *agent.Pack { return jobspack.Pack(s.Agent, s.Jobs, s.Inbox) }
 
-// runConfined runs a command under the standing sandbox mode.
+// runConfined runs a goal's check: under the standing sandbox mode, and with the user's whole environment.
 func (s *Session) runConfined(ctx context.Context, script string, out io.Writer) (exitCode int, err error) {
+	script, _ = secret.Restore(script) // it comes from the log
 	command := s.shellOptions().Bash(script, s.Workspace())
+	command.WholeEnv = true
 	if command.Argv, err = s.Sandbox.Wrap(s.Sandbox.Policy(s.Sandbox.Mode()), command.Argv); err != nil {
 		return 0, err
 	}

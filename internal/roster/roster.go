@@ -34,7 +34,7 @@ func roster() []row {
 		{name: "sandbox", about: "Limits on what may be written", build: (*Session).sandboxPack, core: true, children: true,
 			keys: words("sandboxMode sandboxRunnerCommand sandboxWritablePaths")},
 		{name: "files", about: "Reading, searching and editing files", build: (*Session).filesPack, children: true},
-		{name: "shell", about: "bash and pwsh", build: (*Session).shellPack, children: true, needs: words("jobs")},
+		{name: "shell", about: "bash and pwsh", build: (*Session).shellPack, children: true, needs: words("jobs"), keys: words("keepEnv dropEnv")},
 		{name: "jobs", about: "Background jobs", build: (*Session).jobsPack, keys: words("jobKillGraceMs jobLogMaxBytes jobLogRetentionDays")},
 		{name: "terminal", about: "Interactive terminals", build: (*Session).terminalPack, needs: words("jobs"), keys: words("durableTerminals")},
 		{name: "persistent-shell", about: "Shells that keep their state", build: (*Session).persistentShellPack},

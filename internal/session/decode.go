@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
 
@@ -21,7 +22,8 @@ func (d *decoder) decode(e *Entry) (_ *Record, err error) {
 		return nil, err
 	}
 	d.record = Record{}
-	if err := llm.Unmarshal(d.line, &d.record); err != nil {
+	// An entry may have been stored before its secret was known, or by another program.
+	if err := llm.Unmarshal(secret.MaskJSON(d.line), &d.record); err != nil {
 		return nil, fmt.Errorf("entry %s is damaged: %w", e.ID, err)
 	}
 	return &d.record, nil

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
 
@@ -103,11 +104,12 @@ func pathTo(leaf *Entry) []*Entry {
 	return path
 }
 
-// Raw returns an entry's line as it is stored, unknown fields included.
+// Raw returns an entry's line as it is stored, unknown fields included, but with secrets masked.
 func (l *Log) Raw(e *Entry) (json.RawMessage, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.store.read(e, nil)
+	line, err := l.store.read(e, nil)
+	return secret.MaskJSON(line), err
 }
 
 // Record decodes an entry.
@@ -160,7 +162,7 @@ func (l *Log) append(records ...Record) (*Entry, error) {
 		if r.Type == TypeCompaction && r.FirstKeptEntryID == "" {
 			r.FirstKeptEntryID = r.ID // Pi's way to say that nothing is kept
 		}
-		line, err := llm.Marshal(r)
+		line, err := encode(r)
 		if err != nil {
 			return nil, fmt.Errorf("encode a %s entry: %w", r.Type, err)
 		}

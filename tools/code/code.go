@@ -61,7 +61,7 @@ type runner struct {
 func Pack(a *agent.Agent, opts Options) *agent.Pack {
 	r := &runner{opts, program.NewSession()}
 	tool := agent.NewTool(toolName, r.summary(), agent.RunsCommands, r.run).ForModelOnly()
-	tool.Approve = r.decideMode
+	tool.Approve, tool.RunsScript = r.decideMode, true
 	var declarations declarationCache
 	tool.Describe = func() string { return tool.Description + declarations.get(a.CallableTools(), a.DeclaredTools()) }
 

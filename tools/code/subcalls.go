@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/program"
@@ -48,10 +49,23 @@ func (s *subCalls) admit(ctx context.Context, name string, args json.RawMessage)
 		case result.IsError:
 			return nil, errors.New(strings.TrimPrefix(result.Content.Text(), "Error: "))
 		case result.Value != nil:
-			return result.Value, nil
+			return unmasked(result.Value), nil
 		}
-		return result.Content.Text(), nil
+		return unmasked(result.Content.Text()), nil
 	}
+}
+
+// unmasked gives a program the real text, which it may write to a file by itself. What it prints is masked again.
+func unmasked(value any) any {
+	if plain, isText := value.(string); isText {
+		plain, _ = secret.Restore(plain)
+		return plain
+	}
+	encoded, _ := llm.Marshal(value) // a value that is not JSON is reported when it is sent
+	if restored, uses := secret.RestoreJSON(encoded); len(uses) > 0 {
+		return json.RawMessage(restored)
+	}
+	return value
 }
 
 func (s *subCalls) keep(place int, result agent.Result) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/sandbox"
@@ -103,7 +104,7 @@ func ForegroundPack(opts Options) *agent.Pack {
 // newTool makes a tool whose own arguments are a subset of bash's.
 func newTool[In any](name, description string, s shell, widen func(In) bashArgs) *agent.Tool {
 	tool := &agent.Tool{
-		Name: name, Description: description, Effect: agent.RunsCommands,
+		Name: name, Description: description, Effect: agent.RunsCommands, RunsScript: true,
 		Schema: agent.SchemaOf[In](), Returns: reflect.TypeFor[jobs.Outcome](),
 	}
 	tool.Approve = func(ctx context.Context, call *agent.Call) error {
@@ -145,7 +146,7 @@ func (s shell) run(ctx context.Context, call *agent.Call, in approved) (agent.Re
 	if command.Argv, err = s.Sandbox.Wrap(s.Sandbox.Policy(in.mode), command.Argv); err != nil {
 		return agent.Result{}, err
 	}
-	label := cmp.Or(text.Clip(text.OneLine(in.Description), 2*labelChars), Label(in.Command))
+	label := cmp.Or(text.Clip(text.OneLine(secret.Mask(in.Description)), 2*labelChars), Label(in.Command))
 	job := jobs.Shell{Command: command, Label: label, NotifyOn: in.NotifyOn}
 	if in.mode != sandbox.FullAccess {
 		job.Sandbox = string(in.mode)
@@ -204,7 +205,7 @@ func pwsh(script, dir string) jobs.Command {
 
 // Label names a job after its command.
 func Label(command string) string {
-	return text.Clip(text.OneLine(text.Head(command, 1000)), labelChars)
+	return text.Clip(text.OneLine(secret.Mask(text.Head(command, 1000))), labelChars)
 }
 
 // sessionEnv holds the variables that Pi gives its commands, for scripts that rely on them.

@@ -44,6 +44,7 @@ func PersistentPack(opts PersistentOptions) *agent.Pack {
 		spec := terminals.ShellSpec{Dialect: dialect, Program: program, Sandbox: opts.Sandbox}
 		p := &persistent{spec: spec, setUp: setUp, turn: make(chan struct{}, 1), shells: map[sandbox.Mode]*terminals.Shell{}}
 		tool := agent.NewTool(string(dialect)+persistentSuffix, description, agent.RunsCommands, p.run)
+		tool.RunsScript = true
 		tool.Sequential, tool.Approve, tool.Returns = true, approveMode(opts.Sandbox), reflect.TypeFor[ran]()
 		pack.Tools, all = append(pack.Tools, tool), append(all, p)
 	}

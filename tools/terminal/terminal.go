@@ -41,6 +41,7 @@ func Pack(a *agent.Agent, opts Options) *agent.Pack {
 	})}
 	open := agent.NewTool("terminal_open", "Open bash in a real 80x24 terminal, for REPLs, editors and prompts.", agent.RunsCommands, p.open)
 	send := agent.NewTool("terminal_send", "Type into a terminal; returns its new output (or a full-screen program's screen) once it is quiet.", agent.RunsCommands, p.send)
+	send.RunsScript = true
 	open.Approve, send.Approve = approveMode(opts.Sandbox), approveMode(opts.Sandbox)
 	tools := []*agent.Tool{
 		open, send,

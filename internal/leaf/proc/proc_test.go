@@ -74,8 +74,10 @@ func TestReusedNumberIsLeftAlone(t *testing.T) {
 }
 
 func TestScrub(t *testing.T) {
-	kept := []string{"PATH=/bin", "NOTE=my KEY", "GIT_CONFIG_KEY_0=user.name"}
-	got := Scrub(append([]string{"OPENAI_API_KEY=a", "npm_token=b", "PGPASSWORD=c", "MY_SECRET_X=d"}, kept...))
+	kept := []string{"PATH=/bin", "NOTE=my KEY", "GH_TOKEN=t", "GROQ_API_KEY=g", "CORP_PROXY=p"}
+	Withhold("OPENAI_API_KEY", "GROQ_API_KEY")
+	ChooseEnv([]string{"GROQ_API_KEY", "CORP_PROXY"}, []string{"CORP_*"})
+	got := Scrub(append([]string{"OPENAI_API_KEY=a", "CORP_PASSWORD=c"}, kept...))
 	if !slices.Equal(got, kept) {
 		t.Errorf("got %q, want %q", got, kept)
 	}

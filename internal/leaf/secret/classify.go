@@ -36,14 +36,15 @@ func AddEnvironment(env []string) {
 // AddSetting adds the value of a variable or header if its name says that it
 // is secret. Under any name, it adds the password in a URL.
 func AddSetting(name, value string) {
-	if isSecretName(name) {
+	if IsName(name) {
 		Add(name, value)
 	} else if password, ok := urlPassword(value); ok {
 		Add(name, password)
 	}
 }
 
-func isSecretName(name string) bool {
+// IsName reports whether the name of a variable, header or setting says that its value is secret.
+func IsName(name string) bool {
 	name = strings.ToUpper(name)
 	words := strings.FieldsFunc(name, func(r rune) bool { return r == '_' || r == '-' || r == '.' })
 	if len(words) == 0 || slices.Contains(describingWords, words[len(words)-1]) || slices.Contains(words, "PUBLIC") ||

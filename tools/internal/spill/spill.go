@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
@@ -55,6 +56,7 @@ func (f Folder) save(name, extension string, data []byte) (string, error) {
 // Text saves whole and returns its head and tail around a note of where it is,
 // in limit bytes. headPercent is the head's share of what is kept.
 func (f Folder) Text(name, whole string, limit, headPercent int) (string, error) {
+	whole = secret.Mask(whole)
 	path, err := f.save(name, "txt", []byte(whole))
 	if err != nil {
 		return "", err

@@ -1,0 +1,89 @@
+package project
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
+)
+
+// sharedCredentials may hold a model's key, but everyday tools such as gh and hf
+// need them too. Commands get them, and their values are masked like any other.
+var sharedCredentials = []string{"GH_TOKEN", "GITHUB_TOKEN", "HF_TOKEN", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "GOOGLE_APPLICATION_CREDENTIALS"}
+
+// secondCredentials are read in place of a provider's usual key variable.
+var secondCredentials = []string{"ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_OAUTH_TOKEN", "AWS_BEARER_TOKEN_BEDROCK"}
+
+// ProtectSecrets has the secrets in the environment and in the user's files masked from now on.
+func ProtectSecrets(agentDir string) {
+	secret.AddEnvironment(os.Environ())
+	for _, name := range []string{"auth.json", "models.json"} {
+		watchSecrets(filepath.Join(agentDir, name), withholdCredential)
+	}
+	for _, name := range []string{"mcp.json", "mcp-auth.json", "settings.json", "pi-dsh.json"} {
+		watchSecrets(filepath.Join(agentDir, name), func(string) {})
+	}
+}
+
+// WithholdModelKeys keeps from commands the variables that providers take their keys from.
+func WithholdModelKeys(catalog *config.Catalog) {
+	proc.Withhold(secondCredentials...)
+	for _, provider := range catalog.Providers() {
+		withholdCredential(provider.KeyVariable)
+	}
+}
+
+func withholdCredential(variable string) {
+	if !slices.Contains(sharedCredentials, variable) {
+		proc.Withhold(variable)
+	}
+}
+
+// watchSecrets adds the secrets in a JSON file. It tells onVariable of each variable that one comes from.
+func watchSecrets(path string, onVariable func(name string)) {
+	var visit func(parent, key string, value gjson.Result)
+	visit = func(parent, key string, value gjson.Result) {
+		if value.IsObject() || value.IsArray() {
+			for name, member := range value.ForEach {
+				visit(key, name.Str, member)
+			}
+			return
+		}
+		if key == "access" || key == "refresh" {
+			key += "_token" // a sign-in's, in auth.json
+		}
+		if !secret.IsName(key) {
+			secret.AddSetting(key, value.Str)
+			return
+		}
+		name := strings.TrimPrefix(parent+"."+key, ".")
+		if strings.HasPrefix(value.Str, "!") {
+			return // a command, whose output is added when it is run
+		}
+		literal := true
+		os.Expand(value.Str, func(variable string) string {
+			if found, set := os.LookupEnv(variable); set {
+				secret.Add(variable, found)
+				onVariable(variable)
+			}
+			literal = literal && !strings.HasSuffix(strings.TrimSuffix(value.Str, "}"), variable) || variable != strings.ToUpper(variable)
+			return ""
+		})
+		if literal {
+			secret.Add(name, value.Str)
+		}
+	}
+	secret.Watch(path, func() {
+		data, err := config.ReadJSON(path)
+		if err != nil {
+			data, _ = os.ReadFile(path) // a damaged file still holds keys, and gjson reads what it can
+		}
+		visit("", "", gjson.ParseBytes(data))
+	})
+}
