@@ -117,7 +117,7 @@ func (m *model) runCommand(draft editor.Draft, line string) bool {
 
 // instead answers a habit from Pi or another agent, and otherwise assumes a slip.
 func (m *model) instead(name string) string {
-	settings := tilde(filepath.Join(m.app.AgentDir, "settings.json"))
+	settings := text.Tilde(filepath.Join(m.app.AgentDir, "settings.json"))
 	switch name {
 	case "settings", "config":
 		return "edit " + settings + " and /reload, or pi-dsh.json beside it and start again"
@@ -218,7 +218,7 @@ func (m *model) trust(string) {
 		now = "It is trusted in this session."
 	}
 	dialog.Ask(m.Screen, agent.Question{
-		Kind: agent.Select, Title: "Trust " + tilde(workspace) + "?", Options: []string{trust, distrust, forget},
+		Kind: agent.Select, Title: "Trust " + text.Tilde(workspace) + "?", Options: []string{trust, distrust, forget},
 		Detail: "A trusted folder's .pi settings, skills and extensions load, and can run code as you. " + now,
 	}, func(answer string) {
 		m.perform("Saving", func(context.Context) (func(), error) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/ui/internal/dialog"
 	"github.com/pi-dsh/pi-dsh/ui/internal/keys"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
@@ -80,7 +81,7 @@ func (m *model) listModels(filter string) {
 }
 
 func describeModel(model *config.Model) string {
-	note := paint.Tokens(model.ContextWindow)
+	note := text.Tokens(model.ContextWindow)
 	if price := model.Cost; price != nil {
 		note += fmt.Sprintf(" · $%.3g/$%.3g", price.Input, price.Output)
 	}
@@ -221,7 +222,7 @@ func (m *model) login(id string) {
 	m.pickProvider("Provider", id, false, func(p config.ProviderStatus) {
 		dialog.Ask(m.Screen, agent.Question{
 			Kind: agent.Line, Secret: true, Title: "API key for " + p.Name, Placeholder: "Paste the key",
-			Detail: "It is saved in " + tilde(m.app.AgentDir) + "/auth.json, which only you can read.",
+			Detail: "It is saved in " + text.Tilde(m.app.AgentDir) + "/auth.json, which only you can read.",
 		}, func(key string) {
 			m.perform("Saving", func(context.Context) (func(), error) {
 				return func() {

@@ -143,13 +143,13 @@ func (m *model) sessionChoices(list sessionList) (choices []dialog.Choice[string
 		label := paint.Join(" ", m.Theme.Accent.On(paint.Label(s.Name)), paint.Label(strings.TrimPrefix(s.FirstMessage, s.Name)))
 		note := text.Count(s.Messages, "message") + " · " + age(time.Since(s.Modified))
 		if list.everywhere {
-			note = age(time.Since(s.Modified)) + " · " + tilde(s.Cwd)
+			note = age(time.Since(s.Modified)) + " · " + text.Tilde(s.Cwd)
 		}
 		if s.Path == m.session.Log().Path() {
 			note = "open now"
 		}
 		if list.paths {
-			label, note = paint.Label(tilde(s.Path)), ""
+			label, note = paint.Label(text.Tilde(s.Path)), ""
 		}
 		choices = append(choices, dialog.Choice[string]{Value: s.Path, Label: cmp.Or(label, "(no message)"), Note: paint.Label(note)})
 	}

@@ -33,7 +33,7 @@ type status struct {
 func readStatus(s *roster.Session) status {
 	return status{
 		widgets: s.Widgets(), showWidgets: s.Config().UIWidgets, queue: s.Queued(), busy: s.Busy(), model: s.Model(), thinking: s.Thinking(),
-		folder: tilde(s.Workspace()), branch: gitBranch(s.Workspace()), name: s.Log().Name(), resources: s.Project().Resources(),
+		folder: text.Tilde(s.Workspace()), branch: gitBranch(s.Workspace()), name: s.Log().Name(), resources: s.Project().Resources(),
 		hideThinking: s.Project().Settings.HideThinkingBlock,
 	}
 }
@@ -46,13 +46,6 @@ func (m *model) setStatus(now status) {
 	if board, open := m.Page().(*dashboard.Dashboard); open {
 		board.Show(now.widgets)
 	}
-}
-
-func tilde(path string) string {
-	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(path+"/", home+"/") {
-		return "~" + path[len(home):]
-	}
-	return path
 }
 
 // gitBranch reads HEAD itself, since it is asked too often to start git.
@@ -154,7 +147,7 @@ func describeResources(found *resources.Set, folder string) string {
 	}
 	var parts []string
 	for _, file := range found.ContextFiles {
-		parts = append(parts, strings.TrimPrefix(tilde(file.Path), folder+"/"))
+		parts = append(parts, strings.TrimPrefix(text.Tilde(file.Path), folder+"/"))
 	}
 	if n := len(found.Skills); n > 0 {
 		parts = append(parts, text.Count(n, "skill"))

@@ -13,7 +13,8 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/cli"
 	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/frontend/headless"
+	"github.com/pi-dsh/pi-dsh/internal/frontend/print"
+	"github.com/pi-dsh/pi-dsh/internal/host"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/session/export"
@@ -59,7 +60,7 @@ func runAgent(ctx context.Context, in *invocation, args []string) error {
 	case line.ListModels:
 		return listModels(ctx, in, line)
 	}
-	streams := headless.Streams{
+	streams := print.Streams{
 		Stdout: in.stdout, StdoutTerminal: term.IsTerminal(in.stdout.Fd()),
 		Stderr: in.stderr, StderrTerminal: term.IsTerminal(in.stderr.Fd()),
 	}
@@ -85,7 +86,7 @@ func runAgent(ctx context.Context, in *invocation, args []string) error {
 	default:
 		line.Options.Mode = roster.ModePrint
 	}
-	return headless.Run(ctx, line.Options, prompts, streams)
+	return print.Run(ctx, host.New(line.Options), print.Options{Prompts: prompts, JSON: line.JSON, Streams: streams})
 }
 
 func runTUI(ctx context.Context, opts ui.Options) error {

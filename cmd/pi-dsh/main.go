@@ -15,6 +15,7 @@ import (
 	"runtime/debug"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -40,8 +41,11 @@ type invocation struct {
 }
 
 func main() {
-	err := start(interruptible(), os.Args[1:])
+	ctx := interruptible()
+	err := start(ctx, os.Args[1:])
 	if err != nil {
+		// After a signal, a stderr that nobody reads must not keep the process alive.
+		context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, func() { os.Exit(host.ExitCode(err)) }) })
 		report(os.Stderr, err)
 	}
 	os.Exit(host.ExitCode(err))

@@ -13,46 +13,6 @@ type Asker interface {
 	Ask(context.Context, Question) (Answer, error)
 }
 
-// QuestionKind says what sort of answer is wanted.
-type QuestionKind int
-
-const (
-	// Confirm wants yes or no.
-	Confirm QuestionKind = iota
-	// Review wants approval, or feedback in the answer's Text.
-	Review
-	// Select wants one of the Options, in the answer's Text.
-	Select
-	// Line wants a line of text.
-	Line
-	// Edit wants Default edited.
-	Edit
-)
-
-// Question is what a dialog shows. All of its text may come from outside.
-type Question struct {
-	Kind  QuestionKind
-	Title string
-	// Detail is plain text, or Markdown in a Review.
-	Detail string
-	// Command is code that would run, to be shown exactly and in full.
-	Command string
-	Options []string
-	// Default is the text to start from; Placeholder is shown while there is none.
-	Default, Placeholder string
-	Secret               bool
-	// Call is the tool call that waits for the answer, if one does.
-	Call *CallInfo
-	// From names the child that asks; it is empty for the root.
-	From string
-}
-
-// Answer is a person's reply. OK is false for a refusal or a dismissed dialog.
-type Answer struct {
-	OK   bool
-	Text string
-}
-
 // SetAsker connects the front end that can reach a person; nil disconnects it.
 func (a *Agent) SetAsker(asker Asker) {
 	a.setupMu.Lock()

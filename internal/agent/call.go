@@ -52,13 +52,6 @@ func (c *Call) Progress(partial Result) {
 	c.Agent.Emit(Event{Type: ToolUpdate, Call: c.info(), Result: new(partial.masked())})
 }
 
-// CallInfo is a call as listeners see it.
-type CallInfo struct {
-	ID, Name string
-	Args     json.RawMessage
-	ParentID string
-}
-
 func (c *Call) info() *CallInfo {
 	info := &CallInfo{ID: c.ID, Name: c.Name, Args: secret.MaskJSON(c.Args)}
 	if c.Parent != nil {

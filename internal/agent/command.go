@@ -22,9 +22,6 @@ type Command struct {
 	Run func(ctx context.Context, args string) (string, error)
 }
 
-// Completion is one suggestion for a command's arguments.
-type Completion struct{ Value, Description string }
-
 // CompleteFrom completes a command from a fixed list of words.
 func CompleteFrom(words ...string) func(string) []Completion {
 	return func(args string) []Completion {

@@ -82,6 +82,16 @@ func (r *Receipt) Stored(ctx context.Context) (*session.Entry, error) {
 	}
 }
 
+// Handled reports, at once, whether the input was dealt with and so will not be stored.
+func (r *Receipt) Handled() bool {
+	select {
+	case <-r.done:
+		return r.entry == nil && r.err == nil
+	default:
+		return false
+	}
+}
+
 func (r *Receipt) settle(entry *session.Entry, err error) {
 	r.entry, r.err = entry, err
 	close(r.done)

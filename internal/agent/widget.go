@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
@@ -28,42 +30,18 @@ const (
 	RankOther
 )
 
-// Widget is what a pack shows, as data, so that every front end shows the same.
-// All of its text may come from outside.
+// Widget is what a pack shows: an [api.Widget], whose fields are described there,
+// with its place among the others and the code behind its items.
 type Widget struct {
-	ID    string // stable, such as "todos"
-	Title string // empty for a widget that is only a segment
-	Rank  Rank
-	// Status is its segment of the status line, such as "3 todos"; empty shows none.
-	Status string
-	// Footer is its segment of the footer, such as the sandbox mode.
-	Footer string
-	// Items are its rows, all of which the dashboard lists.
-	Items []Item
-	// Rows is how many items that are not Past stay in view above the editor.
-	// With zero, the widget is in the dashboard only.
-	Rows int
-	// Empty is what the dashboard says when there are no items.
-	Empty string
+	ID, Title      string
+	Rank           Rank
+	Status, Footer string
+	Items          []Item
+	Rows           int
+	Empty          string
 }
 
-// Tone is how an item is doing. Front ends choose its colour.
-type Tone int
-
-// The tones of an item.
-const (
-	Plain Tone = iota
-	Pending
-	Active
-	Done
-	Attention
-	Broken
-)
-
-// Mark is the symbol that front ends put before an item.
-func (t Tone) Mark() string { return [...]string{"·", "○", "●", "✓", "!", "✗"}[t] }
-
-// Item is one row of a widget. Its functions may do I/O, so front ends call them off their own loop.
+// Item is one row of a widget. Its functions may do I/O; the host calls them when a client asks.
 type Item struct {
 	ID   string
 	Text string
@@ -123,16 +101,32 @@ func (a *Agent) Widgets() []Widget {
 	return widgets
 }
 
-// StatusLine joins the widgets' segments, as in "dsh · 3 todos · 1 job".
-func StatusLine(widgets []Widget) string {
-	parts := []string{"dsh"}
-	for _, w := range widgets {
-		if w.Status != "" {
-			parts = append(parts, w.Status)
+// Ref names one of the widget's items to clients.
+func (w Widget) Ref(index int) api.ItemRef {
+	return api.ItemRef{Widget: w.ID + "/" + w.Title, Item: cmp.Or(w.Items[index].ID, strconv.Itoa(index))}
+}
+
+// Describe gives widgets as plain data, for clients.
+func Describe(widgets []Widget) []api.Widget {
+	described := make([]api.Widget, len(widgets))
+	for i, w := range widgets {
+		described[i] = api.Widget{ID: w.ID, Title: w.Title, Status: w.Status, Footer: w.Footer, Rows: w.Rows, Empty: w.Empty}
+		for j, item := range w.Items {
+			row := api.Item{
+				Ref: w.Ref(j), Text: item.Text, Note: item.Note, Tone: item.Tone, Depth: item.Depth, Past: item.Past,
+				HasDetail: item.Detail != nil, HasConversation: item.Transcript != nil, HasConsole: item.Attach != nil,
+			}
+			for _, a := range item.Actions {
+				row.Actions = append(row.Actions, api.Action{Key: a.Key, Label: a.Label, Prompt: a.Prompt, Confirm: a.Confirm})
+			}
+			described[i].Items = append(described[i].Items, row)
 		}
 	}
-	return strings.Join(parts, " · ")
+	return described
 }
+
+// StatusLine is [api.StatusLine] for a pack's own widgets.
+func StatusLine(widgets []Widget) string { return api.StatusLine(Describe(widgets)) }
 
 // String is the widget as plain text, for commands and print mode.
 func (w Widget) String() string {

@@ -44,9 +44,9 @@ func runDue(ctx context.Context, app *roster.App) error {
 	if err := app.Start(ctx, roster.FrontEnd{}); err != nil {
 		return err
 	}
-	outcome, err := s.WaitQuiet(ctx)
+	outcome, err := judge(ctx, s)
 	if err != nil {
 		return err
 	}
-	return Verdict(s, outcome)
+	return outcome.Failure.Err()
 }

@@ -1,47 +1,47 @@
-// Package host runs sessions for front ends, and judges how a run ended.
 package host
 
 import (
 	"context"
-	"errors"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
-	"github.com/pi-dsh/pi-dsh/tools/budget"
 )
 
-type goalUnmet struct{ error }
+// facts are all that a verdict rests on.
+type facts struct {
+	// run is how the last run ended.
+	run agent.Outcome
+	// unmetGoal says why the session's goal is not met; it is nil if it is, or if there is none.
+	unmetGoal error
+}
 
-// Verdict judges a headless run by its last outcome and its goal. Nil means success.
-func Verdict(s *roster.Session, outcome agent.Outcome) error {
-	switch outcome.Status {
-	case agent.Aborted:
-		return api.ErrInterrupted
-	case agent.Failed:
-		return outcome.Err
-	}
+func gatherFacts(s *roster.Session, run agent.Outcome) facts {
+	known := facts{run: run}
 	if s.Goal != nil {
-		if err := s.Goal.Unmet(); err != nil {
-			return goalUnmet{err}
-		}
+		known.unmetGoal = s.Goal.Unmet()
+	}
+	return known
+}
+
+// verdict decides how work ended, for every front end. Nil means success.
+func verdict(known facts) error {
+	switch {
+	case known.run.Status == agent.Aborted:
+		return api.ErrInterrupted
+	case known.run.Status == agent.Failed:
+		return known.run.Err
+	case known.unmetGoal != nil:
+		return api.NewError(api.CodeGoalUnmet, known.unmetGoal)
 	}
 	return nil
 }
 
-// ExitCode gives the code for an error.
-func ExitCode(err error) int {
-	switch {
-	case err == nil:
-		return api.ExitDone
-	case errors.Is(err, api.ErrInterrupted), errors.Is(err, context.Canceled):
-		return api.ExitInterrupted
-	case errors.Is(err, agent.ErrBudgetSpent):
-		return api.ExitBudgetSpent
-	case errors.As(err, new(goalUnmet)):
-		return api.ExitGoalUnmet
-	case errors.As(err, new(api.UsageError)), errors.Is(err, budget.ErrNoPrice):
-		return api.ExitUsage
+// judge waits until nothing that the session has promised is still running, and gives the verdict.
+func judge(ctx context.Context, s *roster.Session) (*api.Outcome, error) {
+	run, err := s.WaitQuiet(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return api.ExitFailed
+	return outcomeOf(run, verdict(gatherFacts(s, run))), nil
 }

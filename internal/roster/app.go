@@ -46,6 +46,8 @@ type FrontEnd struct {
 	// Adopt is given each session before it starts, the first included, and should
 	// Attend it. The one before has closed by then, and with it its subscriptions.
 	Adopt func(*Session)
+	// Started is told once a session's packs have started, and again after each reload.
+	Started func(*Session, Reason)
 	// Quit asks the front end to end.
 	Quit func()
 }
@@ -122,6 +124,9 @@ func (app *App) start(ctx context.Context, s *Session) error {
 	}
 	err := s.Start(ctx)
 	app.passWarnings(s)
+	if front.Started != nil {
+		front.Started(s, s.Arrival.Reason)
+	}
 	// In the other modes a client starts each run, and what was queued goes ahead of its next prompt.
 	if err == nil && app.Options.Mode == ModeTUI && s.Model() != nil && len(s.Queued()) > 0 {
 		s.Wake()
@@ -141,6 +146,16 @@ func (app *App) FrontEnd() FrontEnd {
 	app.mu.Lock()
 	defer app.mu.Unlock()
 	return app.front
+}
+
+// ScopedModels returns those of --models, or else of the enabledModels setting.
+func (app *App) ScopedModels() []config.Choice {
+	patterns := app.Options.Model.Models
+	if len(patterns) == 0 {
+		patterns = app.projects.Latest().Settings.EnabledModels
+	}
+	scope, _ := app.Catalog.Scope(patterns) // its warnings were shown at the start
+	return scope
 }
 
 // StateDir is the folder for what only pi-dsh keeps.

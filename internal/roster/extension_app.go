@@ -34,14 +34,7 @@ func (x extensionApp) Quit() {
 	}
 }
 
-func (x extensionApp) ScopedModels() []config.Choice {
-	patterns := x.app.Options.Model.Models
-	if len(patterns) == 0 {
-		patterns = x.Settings().EnabledModels
-	}
-	scope, _ := x.app.Catalog.Scope(patterns) // its warnings were shown at the start
-	return scope
-}
+func (x extensionApp) ScopedModels() []config.Choice { return x.app.ScopedModels() }
 
 func (x extensionApp) resources() *resources.Set { return x.app.Session().Project().Resources() }
 

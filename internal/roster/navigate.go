@@ -138,6 +138,9 @@ func (app *App) Reload(ctx context.Context) error {
 				err = errors.Join(err, pack.Start(ctx))
 			}
 		}
+		if started := app.FrontEnd().Started; started != nil {
+			started(s, Reload)
+		}
 		return err
 	})
 }

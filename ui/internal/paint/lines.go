@@ -1,7 +1,6 @@
 package paint
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -155,19 +154,6 @@ func Restyle(line string, from, to int, ink Ink) string {
 // Window returns the first of size rows that keep the chosen one in view, moving as little as it can.
 func Window(first, chosen, size, total int) int {
 	return max(min(max(first, chosen-size+1), chosen, total-size), 0)
-}
-
-// Tokens abbreviates a count, as in "950", "12.4k" or "1.0M".
-func Tokens(n int) string {
-	switch {
-	case n < 1000:
-		return fmt.Sprint(n)
-	case n < 100_000:
-		return fmt.Sprintf("%.1fk", float64(n)/1e3)
-	case n < 1_000_000:
-		return fmt.Sprintf("%dk", n/1000)
-	}
-	return fmt.Sprintf("%.1fM", float64(n)/1e6)
 }
 
 // Seconds shows a duration without its fraction.

@@ -67,7 +67,7 @@ func (v *View) drawMessage(b *block, m *llm.Message) []string {
 	case m.Execution != nil:
 		return drawExecution(l, m.Execution, false, unfolded)
 	case m.Role == llm.RoleCompactionSummary:
-		return drawSummary(l, "Compacted "+paint.Tokens(m.TokensBefore)+" tokens", m.Summary, unfolded)
+		return drawSummary(l, "Compacted "+text.Tokens(m.TokensBefore)+" tokens", m.Summary, unfolded)
 	case m.Role == llm.RoleBranchSummary:
 		return drawSummary(l, "Summary of another branch", m.Summary, unfolded)
 	case !m.Display:

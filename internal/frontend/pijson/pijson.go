@@ -1,23 +1,20 @@
-package headless
+// Package pijson writes a session's events in the shape of Pi's JSON stream.
+package pijson
 
 import (
-	"context"
 	"encoding/json"
-	"errors"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 )
 
 // record is a line of Pi's JSON stream. Its type says which fields apply.
 type record struct {
-	Type agent.EventType `json:"type"`
+	Type api.EventType `json:"type"`
 
-	Message     *llm.Message   `json:"message,omitempty"`
-	Messages    []*llm.Message `json:"messages,omitzero"`
-	ToolResults []*llm.Message `json:"toolResults,omitzero"`
-	Usage       *llm.Usage     `json:"usage,omitempty"`
+	Message     *api.Message   `json:"message,omitempty"`
+	Messages    []*api.Message `json:"messages,omitzero"`
+	ToolResults []*api.Message `json:"toolResults,omitzero"`
+	Usage       *api.Usage     `json:"usage,omitempty"`
 	Delta       *delta         `json:"assistantMessageEvent,omitempty"`
 
 	ToolCallID       string          `json:"toolCallId,omitempty"`
@@ -48,18 +45,18 @@ type record struct {
 }
 
 type delta struct {
-	Type         llm.DeltaType `json:"type"`
+	Type         api.DeltaType `json:"type"`
 	ContentIndex int           `json:"contentIndex"`
 	Delta        *string       `json:"delta,omitempty"`
 	Content      *string       `json:"content,omitempty"`
 	ID           string        `json:"id,omitempty"`
 	ToolName     string        `json:"toolName,omitempty"`
-	ToolCall     *llm.Block    `json:"toolCall,omitempty"`
+	ToolCall     *api.Block    `json:"toolCall,omitempty"`
 }
 
 type toolResult struct {
-	Content llm.Content `json:"content"`
-	Details any         `json:"details,omitempty"`
+	Content api.Content     `json:"content"`
+	Details json.RawMessage `json:"details,omitempty"`
 }
 
 type compactionResult struct {
@@ -67,7 +64,7 @@ type compactionResult struct {
 	FirstKeptEntryID     string          `json:"firstKeptEntryId"`
 	TokensBefore         int             `json:"tokensBefore"`
 	EstimatedTokensAfter int             `json:"estimatedTokensAfter"`
-	Usage                *llm.Usage      `json:"usage,omitempty"`
+	Usage                *api.Usage      `json:"usage,omitempty"`
 	Details              json.RawMessage `json:"details,omitempty"`
 }
 
@@ -77,65 +74,64 @@ type commandOutput struct {
 	Text string `json:"text"`
 }
 
-// translator turns one session's events, in order, into Pi's.
-type translator struct {
-	log        *session.Log
+// CommandOutput makes the record for a slash command's answer.
+func CommandOutput(text string) any { return commandOutput{"command_output", text} }
+
+// Translator turns a session's events, in order, into Pi's. They must have been watched with RunMessages.
+type Translator struct {
 	queued     bool   // input was waiting at the last change of the queue
 	compacting string // the reason for the compaction under way
 }
 
-// piEvent returns the event as Pi would write it, or nil if Pi has none like it.
-func (t *translator) piEvent(e agent.Event) any {
+// Translate returns the event as Pi would write it, or nil if Pi has none like it.
+func (t *Translator) Translate(e api.Event) any {
 	r := record{Type: e.Type}
 	switch e.Type {
-	case agent.RunStart, agent.StepStart:
-	case agent.RunEnd:
-		r.Messages, r.WillRetry = []*llm.Message{}, new(false)
-		for _, entry := range e.Entries {
-			// Each of them has had its own message_end, so one that cannot be read back is not lost.
-			if m, err := t.log.Message(entry); err == nil && m != nil {
-				r.Messages = append(r.Messages, m)
-			}
+	case api.RunStart, api.StepStart:
+	case api.RunEnd:
+		r.Messages, r.WillRetry = append([]*api.Message{}, e.Messages...), new(false)
+	case api.Settled:
+		r.Aborted = new(e.Outcome.Status == api.Aborted)
+		if e.Outcome.Failure != nil {
+			r.ErrorMessage = e.Outcome.Failure.Message
 		}
-	case agent.Settled:
-		r.Aborted, r.ErrorMessage = new(e.Outcome.Status == agent.Aborted), message(e.Outcome.Err)
-	case agent.StepEnd:
-		r.Message, r.ToolResults = e.Message, append([]*llm.Message{}, e.Results...)
-	case agent.MessageStart, agent.MessageEnd:
+	case api.StepEnd:
+		r.Message, r.ToolResults = e.Message, append([]*api.Message{}, e.Messages...)
+	case api.MessageStart, api.MessageEnd:
 		r.Message = e.Message
-	case agent.MessageUpdate:
+	case api.MessageUpdate:
 		r.Usage, r.Delta = &e.Delta.Usage, piDelta(e.Delta)
-	case agent.ToolStart, agent.ToolUpdate, agent.ToolEnd:
+	case api.ToolStart, api.ToolUpdate, api.ToolEnd:
 		r.setCall(e)
-	case agent.RetryStart, agent.RetryEnd:
+	case api.RetryStart, api.RetryEnd:
 		r.setRetry(e.Retry)
-	case agent.RetryAttempt:
+	case api.RetryAttempt:
 		if !e.Retry.Side {
 			return nil
 		}
 		if r.Type, r.Source, r.Reason = "summarization_retry_attempt_start", "compaction", t.compacting; t.compacting == "" {
 			r.Source = "branchSummary"
 		}
-	case agent.CompactionStart:
+	case api.CompactionStart:
 		r.Reason, t.compacting = e.Compaction.Reason, e.Compaction.Reason
-	case agent.CompactionEnd:
+	case api.CompactionEnd:
 		t.compacting = ""
 		r.setCompactionEnd(e.Compaction)
-	case agent.QueueChanged:
+	case api.QueueChanged:
 		// Every prompt passes through the queue, but Pi tells only of those that had to wait there.
 		if !t.queued && len(e.Queue) == 0 {
 			return nil
 		}
 		t.queued = len(e.Queue) > 0
 		r.setQueue(e.Queue)
-	case agent.EntryAppended:
-		if e.Entry.Type != session.TypeCustom {
+	case api.EntryAppended:
+		if e.Entry.Type != api.TypeCustom {
 			return nil
 		}
-		r.Entry, _ = t.log.Raw(e.Entry) // it was just written
-	case agent.NameChanged:
+		r.Entry = e.Entry.Raw
+	case api.NameChanged:
 		r.Name = e.Text
-	case agent.ThinkingChanged:
+	case api.ThinkingChanged:
 		r.Level = e.Text
 	default:
 		return nil
@@ -143,40 +139,31 @@ func (t *translator) piEvent(e agent.Event) any {
 	return r
 }
 
-func message(err error) string {
-	if err == nil {
-		return ""
-	}
-	return err.Error()
-}
-
-func piDelta(d llm.Delta) *delta {
+func piDelta(d api.Delta) *delta {
 	out := &delta{Type: d.Type, ContentIndex: d.Index}
 	switch d.Type {
-	case llm.TextDelta, llm.ThinkingDelta, llm.ToolCallDelta:
+	case api.TextDelta, api.ThinkingDelta, api.ToolCallDelta:
 		out.Delta = &d.Text
-	case llm.TextEnd:
+	case api.TextEnd:
 		out.Content = &d.Block.Text
-	case llm.ThinkingEnd:
+	case api.ThinkingEnd:
 		out.Content = &d.Block.Thinking
-	case llm.ToolCallStart:
+	case api.ToolCallStart:
 		out.ID, out.ToolName = d.Block.ID, d.Block.Name
-	case llm.ToolCallEnd:
+	case api.ToolCallEnd:
 		out.ToolCall = d.Block
 	}
 	return out
 }
 
-func (r *record) setCall(e agent.Event) {
+func (r *record) setCall(e api.Event) {
 	r.ToolCallID, r.ParentToolCallID, r.ToolName = e.Call.ID, e.Call.ParentID, e.Call.Name
 	var result *toolResult
 	if e.Result != nil {
-		result = &toolResult{Content: append(llm.Content{}, e.Result.Content...), Details: e.Result.Details}
+		result = &toolResult{Content: append(api.Content{}, e.Result.Content...), Details: e.Result.Details}
 	}
-	if e.Type != agent.ToolEnd {
-		if r.Args, r.PartialResult = e.Call.Args, result; !json.Valid(r.Args) {
-			r.Args = json.RawMessage("{}")
-		}
+	if e.Type != api.ToolEnd {
+		r.Args, r.PartialResult = e.Call.Args, result
 		return
 	}
 	r.Result, r.IsError = result, &e.Result.IsError
@@ -185,12 +172,12 @@ func (r *record) setCall(e agent.Event) {
 	}
 }
 
-func (r *record) setRetry(retry *agent.Retry) {
-	starts := r.Type == agent.RetryStart
+func (r *record) setRetry(retry *api.Retry) {
+	starts := r.Type == api.RetryStart
 	if starts {
-		r.Attempt, r.MaxAttempts, r.DelayMs, r.ErrorMessage = retry.Attempt, retry.MaxAttempts, new(retry.Delay.Milliseconds()), message(retry.Err)
+		r.Attempt, r.MaxAttempts, r.DelayMs, r.ErrorMessage = retry.Attempt, retry.MaxAttempts, new(retry.Delay.Milliseconds()), retry.Failure
 	} else {
-		r.Attempt, r.Success, r.FinalError = retry.Attempt, new(retry.Err == nil), message(retry.Err)
+		r.Attempt, r.Success, r.FinalError = retry.Attempt, new(retry.Failure == ""), retry.Failure
 	}
 	if retry.Side && starts {
 		r.Type = "summarization_retry_scheduled"
@@ -199,24 +186,21 @@ func (r *record) setRetry(retry *agent.Retry) {
 	}
 }
 
-func (r *record) setCompactionEnd(c *agent.Compaction) {
-	r.Reason = c.Reason
-	aborted := c.Cancel || errors.Is(c.Err, context.Canceled)
-	r.Aborted, r.WillRetry = &aborted, new(c.Reason == "overflow" && c.Err == nil && !aborted)
-	switch {
-	case aborted:
-	case c.Err != nil:
-		r.ErrorMessage = c.Err.Error()
-	default:
-		result := compactionResult{Summary: c.Summary, TokensBefore: c.TokensBefore, EstimatedTokensAfter: c.TokensAfter, Usage: c.Usage, Details: c.Details}
-		if c.FirstKept != nil {
-			result.FirstKeptEntryID = c.FirstKept.ID
-		}
-		r.Result = result
+func (r *record) setCompactionEnd(c *api.Compaction) {
+	worked := c.Failure == "" && !c.Aborted
+	r.Reason, r.ErrorMessage = c.Reason, c.Failure
+	r.Aborted, r.WillRetry = &c.Aborted, new(c.Reason == "overflow" && worked)
+	if worked {
+		r.Result = CompactionResult(c)
 	}
 }
 
-func (r *record) setQueue(queue []*agent.Input) {
+// CompactionResult is a finished compaction in Pi's shape.
+func CompactionResult(c *api.Compaction) any {
+	return compactionResult{c.Summary, c.FirstKept, c.TokensBefore, c.TokensAfter, c.Usage, c.Details}
+}
+
+func (r *record) setQueue(queue []api.Queued) {
 	r.Steering, r.FollowUp = []string{}, []string{}
 	for _, input := range queue {
 		if input.FollowUp {

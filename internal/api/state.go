@@ -1,0 +1,105 @@
+package api
+
+import (
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/pi-dsh/pi-dsh/config"
+)
+
+// State is what a front end shows besides the conversation.
+type State struct {
+	ID, Name string
+	// File is empty for a session in memory. It exists once there is something worth keeping.
+	File      string
+	Workspace string
+	GitBranch string
+	AgentDir  string
+
+	Model           *config.Model `json:",omitzero"` // nil until one is chosen
+	Thinking        config.ThinkingLevel
+	Preset, Sandbox string
+
+	Busy     bool
+	Queue    []Queued
+	Widgets  []Widget
+	Commands []Command
+	Loaded   Loaded
+	Display  Display
+}
+
+// Loaded says what the project and the user have added to the agent's instructions.
+type Loaded struct {
+	ContextFiles      []string
+	Skills, Templates int
+}
+
+// Display holds the user's settings for a screen.
+type Display struct {
+	Theme          string
+	HideThinking   bool
+	ShowWidgets    bool
+	DoubleEscape   string // the command that Escape twice runs
+	ExternalEditor string
+}
+
+// Stats are a session's totals.
+type Stats struct {
+	// The messages on the branch.
+	UserMessages, AssistantMessages, ToolResults, Messages int
+	// Usage covers every branch and every child.
+	Usage Usage
+	// ContextTokens of the model's ContextWindow are in use. Measured means by the provider's own count.
+	ContextTokens, ContextWindow int
+	Measured                     bool
+}
+
+// CommandSource says who supplies a command.
+type CommandSource string
+
+// The sources of commands.
+const (
+	FromHost      CommandSource = "host"
+	FromPack      CommandSource = "pack"
+	FromExtension CommandSource = "extension"
+	// FromTemplate commands, skills among them, stand for a prompt.
+	FromTemplate CommandSource = "template"
+	// FromScreen commands are left to a front end that has a screen. The host refuses them.
+	FromScreen CommandSource = "screen"
+)
+
+// Command is a slash command.
+type Command struct {
+	Name        string // without the slash
+	Description string
+	Usage       string // its arguments, as in "[kill <id>]"
+	Source      CommandSource
+	// Completes says that [Complete] may have suggestions for its arguments.
+	Completes bool `json:",omitzero"`
+	// Picks is the title of the list that it opens when it has no arguments, if it does.
+	Picks string `json:",omitzero"`
+}
+
+// Completion is one suggestion for a command's arguments.
+type Completion struct{ Value, Description string }
+
+// SplitCommand returns the name and arguments of a line that starts with a slash, and otherwise no name.
+func SplitCommand(line string) (name, args string) {
+	rest, slashed := strings.CutPrefix(strings.TrimSpace(line), "/")
+	if !slashed {
+		return "", ""
+	}
+	if i := strings.IndexFunc(rest, unicode.IsSpace); i >= 0 {
+		return rest[:i], strings.TrimSpace(rest[i:])
+	}
+	return rest, ""
+}
+
+// Command returns the command with a name.
+func (s *State) Command(name string) (Command, bool) {
+	if i := slices.IndexFunc(s.Commands, func(c Command) bool { return c.Name == name }); i >= 0 {
+		return s.Commands[i], true
+	}
+	return Command{}, false
+}

@@ -1,0 +1,170 @@
+// Package print runs prompts with nobody watching: print mode and Pi's JSON event stream.
+package print
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/frontend/pijson"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+)
+
+// Options say what a run sends, and where it writes.
+type Options struct {
+	Prompts []api.Content
+	// JSON writes every event in place of the answer.
+	JSON bool
+	Streams
+}
+
+// run is one invocation. Events arrive on the follower's goroutine, and answers on the caller's.
+type run struct {
+	Options
+	session api.Session
+	events  *api.Follower
+	pi      pijson.Translator
+	out     *output
+
+	// answer is the last reply, until it is printed; a later reply replaces it.
+	answer, printed *api.Message
+}
+
+// errNoPrompt is a run with nothing to do.
+var errNoPrompt = errors.New(`nothing to do: give a message, as in pi-dsh -p "Explain this project", or pipe one in, or set a --goal`)
+
+// Run starts the session, sends each prompt in turn and waits for the work that it starts,
+// and closes the session. The first failure ends it. [api.ExitCode] turns the error into the exit code.
+func Run(ctx context.Context, s api.Session, opts Options) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	r := &run{Options: opts, session: s, out: newOutput(ctx, opts.Streams, stop)}
+	// What the session says as it closes is written too, even after a signal.
+	lasting := context.WithoutCancel(ctx)
+	var err error
+	if r.events, err = api.Follow(lasting, s, api.Watch{Lossless: true, RunMessages: opts.JSON}, r.show); err != nil {
+		return errors.Join(err, s.Close())
+	}
+	if err = r.converse(ctx); ctx.Err() != nil {
+		err = api.ErrInterrupted
+	}
+	left, _ := s.Do(lasting, api.GetWork{}) // a session that never started has none
+	closeErr := errors.Join(s.Close(), r.events.Wait())
+	r.nameLeftovers(left.Work)
+	if writeErr := r.out.failure(); writeErr != nil {
+		err = writeErr
+	}
+	return errors.Join(err, closeErr)
+}
+
+func (r *run) converse(ctx context.Context) error {
+	started, err := r.session.Do(ctx, api.Start{})
+	if err != nil {
+		return err
+	}
+	if len(r.Prompts) == 0 && !started.Goal {
+		return api.UsageError{Err: errNoPrompt}
+	}
+	outcome := &api.Outcome{Status: api.Completed}
+	for _, prompt := range r.Prompts {
+		if outcome, err = r.send(ctx, api.Prompt{Content: prompt}); err != nil {
+			return err
+		}
+	}
+	// No prompt has started the goal: there was none, or only commands.
+	if started.Goal && r.answer == nil {
+		if outcome, err = r.send(ctx, api.Continue{}); err != nil {
+			return err
+		}
+	}
+	r.printAnswer(ctx)
+	return outcome.Failure.Err()
+}
+
+// send waits until the session is quiet again. An unmet goal is no error yet, since a later prompt may meet it.
+func (r *run) send(ctx context.Context, request api.Request) (*api.Outcome, error) {
+	sent, err := r.session.Do(ctx, request)
+	if err != nil {
+		r.printAnswer(ctx)
+		return nil, err
+	}
+	if sent.Text != "" {
+		r.printAnswer(ctx)
+		r.printOutput(ctx, sent.Text)
+	}
+	waited, err := r.session.Do(ctx, api.Wait{})
+	if err != nil {
+		return nil, err
+	}
+	outcome := waited.Outcome
+	if outcome.Status != api.Completed {
+		return nil, outcome.Failure.Err()
+	}
+	if outcome.Reply != nil {
+		r.answer = outcome.Reply
+	}
+	return outcome, nil
+}
+
+func (r *run) show(e api.Event) {
+	switch {
+	case !r.JSON:
+	case e.Type != api.SessionChanged:
+		r.writeJSON(r.pi.Translate(e))
+	case e.Snapshot.Header.ID != "":
+		r.writeJSON(e.Snapshot.Header)
+	}
+	if line := r.describe(e); line != "" {
+		r.out.tell(line)
+	}
+}
+
+func sameReply(a, b *api.Message) bool {
+	return a == b || a != nil && b != nil && a.Timestamp == b.Timestamp && a.Content.Text() == b.Content.Text()
+}
+
+func (r *run) printAnswer(ctx context.Context) {
+	if r.JSON || sameReply(r.answer, r.printed) {
+		return
+	}
+	r.printed = r.answer
+	if answer := r.answer.Content.Text(); answer != "" {
+		r.printOutput(ctx, answer)
+	} else {
+		r.out.tell("warning: the model's last reply has no text")
+	}
+}
+
+func (r *run) printOutput(ctx context.Context, output string) {
+	_ = r.events.CatchUp(ctx) // it fails only once the run is ending, when order matters less than output
+	if r.JSON {
+		r.writeJSON(pijson.CommandOutput(output))
+		return
+	}
+	if r.StdoutTerminal {
+		output = text.Inert(output)
+	}
+	r.out.print([]byte(strings.TrimSuffix(output, "\n") + "\n"))
+}
+
+func (r *run) writeJSON(record any) {
+	if record == nil {
+		return
+	}
+	line, err := api.Marshal(record)
+	if err != nil {
+		r.out.tell("warning: an event was left out: " + err.Error())
+		return
+	}
+	r.out.print(append(line, '\n'))
+}
+
+func (r *run) nameLeftovers(work []api.Work) {
+	for _, w := range work {
+		if w.Kind == "job" {
+			r.out.tell(fmt.Sprintf("Still running: job %s (%s). pi-dsh jobs lists and stops such jobs.", w.ID, brief(w.Label)))
+		}
+	}
+}

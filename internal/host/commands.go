@@ -1,0 +1,184 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
+)
+
+// command is one of the host's or one of a pack's.
+type command struct {
+	api.Command
+	// run is nil for a template or a skill, which is sent like any other text.
+	run      func(ctx context.Context, args string) (api.Reply, error)
+	complete func(args string) []api.Completion
+}
+
+// builtins runs the host's own commands in one session.
+type builtins struct {
+	h *Host
+	s *roster.Session
+}
+
+func (b builtins) list() []command {
+	own := func(name, usage, description, picks string, run func(context.Context, string) (api.Reply, error), complete func(string) []api.Completion) command {
+		return command{api.Command{Name: name, Usage: usage, Description: description, Source: api.FromHost, Picks: picks, Completes: complete != nil}, run, complete}
+	}
+	// Sent to the model as text, these would seem to have worked.
+	screen := func(name, description string) command {
+		return command{Command: api.Command{Name: name, Description: description, Source: api.FromScreen}, run: func(context.Context, string) (api.Reply, error) {
+			return api.Reply{}, errNeedsScreen
+		}}
+	}
+	return []command{
+		own("model", "[provider/model]", "Choose a model", modelTitle, b.model, b.completeModel),
+		own("thinking", "[level]", "Choose how much the model reasons", thinkingTitle, b.thinking, b.completeThinking),
+		own("login", "[provider]", "Save an API key", loginTitle, b.login, b.completeProvider(false)),
+		own("logout", "[provider]", "Remove a saved API key", logoutTitle, b.logout, b.completeProvider(true)),
+		own("new", "", "Start a new session", "", b.newSession, nil),
+		own("resume", "[id|file]", "Open a saved session", sessionsTitle, b.resume, nil),
+		own("import", "<file>", "Go on in a copy of a session file, or of Claude Code's", "", b.importSession, nil),
+		own("tree", "", "Go back to any point of this session", treeTitle, b.tree, nil),
+		own("fork", "", "Start a new session from an earlier message", forkTitle, b.fork, nil),
+		own("clone", "", "Go on in a copy of this session", "", b.clone, nil),
+		own("export", "[file.html|file.jsonl]", "Save the conversation to a file", "", b.export, nil),
+		own("trust", "", "Decide whether this folder's own set-up loads", "", b.trust, nil),
+		own("reload", "", "Read settings, keys, skills and extensions again", "", b.reload, nil),
+		screen("help", "List the commands"),
+		screen("hotkeys", "List the keys"),
+		screen("copy", "Copy the last reply"),
+		screen("quit", "Quit"),
+	}
+}
+
+// commands lists them all. An extension's wins over the host's. A template of the user's does too,
+// except in the TUI: as in Pi, only there do the built-in names come first.
+func (h *Host) commands(s *roster.Session) []command {
+	all := builtins{h, s}.list()
+	own := len(all)
+	for _, c := range s.Commands() {
+		at := slices.IndexFunc(all[:own], func(old command) bool { return old.Name == c.Name })
+		if at < 0 {
+			all = append(all, packCommand(c))
+		} else if c.Foreign || h.opts.Mode != roster.ModeTUI {
+			all[at] = packCommand(c)
+		}
+	}
+	return all
+}
+
+func packCommand(c agent.Command) command {
+	listed := command{complete: c.Complete, Command: api.Command{
+		Name: c.Name, Description: c.Description, Usage: c.Usage, Source: api.FromTemplate, Completes: c.Complete != nil,
+	}}
+	if c.Run == nil {
+		return listed
+	}
+	if listed.Source = api.FromPack; c.Foreign {
+		listed.Source = api.FromExtension
+	}
+	listed.run = func(ctx context.Context, args string) (api.Reply, error) {
+		output, err := c.Run(ctx, args)
+		return api.Reply{Text: output}, err
+	}
+	return listed
+}
+
+func (h *Host) findCommand(s *roster.Session, name string) (command, bool) {
+	if name == "" {
+		return command{}, false
+	}
+	all := h.commands(s)
+	if at := slices.IndexFunc(all, func(c command) bool { return c.Name == name }); at >= 0 {
+		return all[at], true
+	}
+	return command{}, false
+}
+
+func (h *Host) complete(s *roster.Session, r api.Complete) []api.Completion {
+	if c, _ := h.findCommand(s, r.Command); c.complete != nil {
+		return c.complete(r.Args)
+	}
+	return nil
+}
+
+var (
+	// errDismissed ends a command quietly, when the user has closed its dialog.
+	errDismissed   = errors.New("dismissed")
+	errNeedsScreen = errors.New("it needs a screen")
+)
+
+func (c command) call(ctx context.Context, args string) (api.Reply, error) {
+	reply, err := c.run(ctx, args)
+	switch {
+	case errors.Is(err, errDismissed):
+		return api.Reply{}, nil
+	case errors.Is(err, errNeedsScreen), c.Source == api.FromHost && errors.Is(err, agent.ErrNobodyToAsk):
+		return api.Reply{}, usagef("/%s needs the terminal interface; start pi-dsh without -p", c.Name)
+	}
+	return reply, err
+}
+
+// warnOfShadows says, once for each, which of the built-in commands an extension has taken.
+func (h *Host) warnOfShadows(s *roster.Session) {
+	if h.opts.Mode != roster.ModeTUI {
+		return
+	}
+	own := builtins{h, s}.list()
+	for _, c := range s.Commands() {
+		if !c.Foreign || c.Name != "dsh" && !slices.ContainsFunc(own, func(old command) bool { return old.Name == c.Name }) {
+			continue
+		}
+		h.mu.Lock()
+		known := h.shadowed[c.Name]
+		h.shadowed[c.Name] = true
+		h.mu.Unlock()
+		if !known {
+			s.Warn("An extension's /%s replaces the built-in one", c.Name)
+		}
+	}
+}
+
+// ask returns the text of an answer, or errDismissed.
+func (b builtins) ask(ctx context.Context, q api.Question) (string, error) {
+	answer, err := b.h.ask(ctx, q)
+	if err == nil && !answer.OK {
+		err = errDismissed
+	}
+	return answer.Text, err
+}
+
+// picker builds a question with a long list.
+type picker struct {
+	title, filter string
+	api.Picker
+	values []string
+}
+
+func (p *picker) add(value string, row api.Row) {
+	p.values, p.Rows = append(p.values, value), append(p.Rows, row)
+}
+
+// pick returns the chosen value, which may be empty if one of the picker's keys was pressed instead of Enter.
+func (b builtins) pick(ctx context.Context, p picker) (value, key string, err error) {
+	answer, err := b.h.ask(ctx, api.Question{Kind: api.Select, Title: p.title, Default: p.filter, Options: p.values, Picker: &p.Picker})
+	if err == nil && !answer.OK && answer.Key == "" {
+		err = errDismissed
+	}
+	if !answer.OK {
+		answer.Text = ""
+	}
+	return answer.Text, answer.Key, err
+}
+
+// remark confirms something in passing.
+func (b builtins) remark(ctx context.Context, text string) {
+	b.h.tell(api.Event{Type: api.Remark, Turn: turnOf(ctx), Text: text})
+}
+
+// noted is the reply of a command that has only to say that it worked.
+func noted(note string, err error) (api.Reply, error) { return api.Reply{Note: note}, err }

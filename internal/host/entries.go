@@ -1,0 +1,94 @@
+package host
+
+import (
+	"slices"
+
+	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/session"
+)
+
+// maxPage bounds the entries of one page, whatever a client asks for.
+const maxPage = 1000
+
+func findEntry(log *session.Log, id string) (*session.Entry, error) {
+	if e := log.Find(id); e != nil {
+		return e, nil
+	}
+	return nil, usagef("this session has no entry %q", id)
+}
+
+func readPage(log *session.Log, page api.Page) ([]api.Entry, error) {
+	e, err := findEntry(log, page.Last)
+	var entries []api.Entry
+	for needsCall := false; e != nil && (needsCall || len(entries) < min(max(page.Limit, 1), maxPage)); e = e.Parent {
+		if !e.HasMessage() && !entryOf(e).Shown() {
+			continue
+		}
+		entries = append(entries, *readEntry(log, e, true))
+		if e.Role != "" {
+			needsCall = e.Role == api.RoleToolResult
+		}
+	}
+	slices.Reverse(entries)
+	return entries, err
+}
+
+func readEntry(log *session.Log, e *session.Entry, withMessage bool) *api.Entry {
+	entry := entryOf(e)
+	if e.Type == session.TypeCustom {
+		entry.Raw, _ = log.Raw(e) // without it there is only nothing to draw
+	} else if withMessage {
+		var err error
+		entry.Message, err = log.Message(e)
+		entry.Damage = messageOf(err)
+	}
+	return entry
+}
+
+// messagesOf leaves out a message that cannot be read back. Each has had an event of its own.
+func messagesOf(log *session.Log, entries []*session.Entry) (messages []*api.Message) {
+	for _, e := range entries {
+		if m, err := log.Message(e); err == nil && m != nil {
+			messages = append(messages, m)
+		}
+	}
+	return messages
+}
+
+func contextOf(log *session.Log) (messages []*api.Message) {
+	for _, item := range log.Context() {
+		messages = append(messages, item.Message)
+	}
+	return messages
+}
+
+func linesOf(log *session.Log, since string) (api.Reply, error) {
+	reply, entries := api.Reply{Entry: idOf(log.Leaf())}, log.Entries()
+	if since != "" {
+		last, err := findEntry(log, since)
+		if err != nil {
+			return api.Reply{}, err
+		}
+		entries = entries[min(last.Seq+1, len(entries)):]
+	}
+	for _, e := range entries {
+		line, err := log.Raw(e)
+		if err != nil {
+			return api.Reply{}, err
+		}
+		reply.Lines = append(reply.Lines, line)
+	}
+	return reply, nil
+}
+
+func lastReply(log *session.Log) *api.Message {
+	for _, e := range slices.Backward(log.Branch()) {
+		if e.Role != api.RoleAssistant {
+			continue
+		}
+		if reply, err := log.Message(e); err == nil && reply != nil && reply.Content.Text() != "" {
+			return reply
+		}
+	}
+	return nil
+}

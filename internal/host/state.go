@@ -1,0 +1,118 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
+)
+
+func (h *Host) state(s *roster.Session) *api.State {
+	project, log := s.Project(), s.Log()
+	settings, found := project.Settings, project.Resources()
+	state := &api.State{
+		ID: log.ID(), Name: log.Name(), File: log.Path(), Workspace: s.Workspace(), GitBranch: gitBranch(s.Workspace()), AgentDir: s.App.AgentDir,
+		Model: s.Model(), Thinking: s.Thinking(), Preset: project.Preset.Name,
+		Busy: s.Busy(), Queue: queueOf(s.Queued()), Widgets: agent.Describe(s.Widgets()),
+		Loaded: api.Loaded{Skills: len(found.Skills), Templates: len(found.Templates)},
+		Display: api.Display{
+			Theme: settings.Theme, HideThinking: settings.HideThinkingBlock, ShowWidgets: s.Config().UIWidgets,
+			DoubleEscape: settings.DoubleEscapeAction, ExternalEditor: settings.ExternalEditor,
+		},
+	}
+	if s.Sandbox != nil { // nil in a session that could not be built
+		state.Sandbox = string(s.Sandbox.Mode())
+	}
+	for _, file := range found.ContextFiles {
+		state.Loaded.ContextFiles = append(state.Loaded.ContextFiles, file.Path)
+	}
+	for _, c := range h.commands(s) {
+		state.Commands = append(state.Commands, c.Command)
+	}
+	return state
+}
+
+func stats(s *roster.Session) *api.Stats {
+	window := s.ContextUsage()
+	totals := &api.Stats{Usage: s.Log().Usage(), ContextTokens: window.Tokens, ContextWindow: window.Window, Measured: window.Measured}
+	for _, e := range s.Log().Branch() {
+		switch e.Role {
+		case api.RoleUser:
+			totals.UserMessages++
+		case api.RoleAssistant:
+			totals.AssistantMessages++
+		case api.RoleToolResult:
+			totals.ToolResults++
+		}
+		if e.HasMessage() {
+			totals.Messages++
+		}
+	}
+	return totals
+}
+
+var errItemGone = errors.New("it is no longer there")
+
+func findItem(s *roster.Session, ref api.ItemRef) (agent.Item, error) {
+	for _, w := range s.Widgets() {
+		for i, item := range w.Items {
+			if w.Ref(i) == ref {
+				return item, nil
+			}
+		}
+	}
+	return agent.Item{}, errItemGone
+}
+
+func detail(s *roster.Session, ref api.ItemRef) (api.Reply, error) {
+	item, err := findItem(s, ref)
+	if err != nil || item.Detail == nil {
+		return api.Reply{}, err
+	}
+	return api.Reply{Text: item.Detail()}, nil
+}
+
+func act(ctx context.Context, s *roster.Session, r api.Act) (api.Reply, error) {
+	item, err := findItem(s, r.Item)
+	if err != nil {
+		return api.Reply{}, err
+	}
+	at := slices.IndexFunc(item.Actions, func(a agent.Action) bool { return a.Key == r.Key })
+	if at < 0 {
+		return api.Reply{}, errors.New("that can no longer be done")
+	}
+	said, err := item.Actions[at].Run(ctx, r.Input)
+	return api.Reply{Text: said}, err
+}
+
+// gitBranch reads HEAD itself, since it is asked too often to start git.
+func gitBranch(workspace string) string {
+	for _, dir := range config.Ancestors(workspace) {
+		git := filepath.Join(dir, ".git")
+		if link, isWorktree := strings.CutPrefix(readSmall(git), "gitdir: "); isWorktree {
+			git = config.ResolvePath(link, dir)
+		}
+		if head := readSmall(filepath.Join(git, "HEAD")); head != "" {
+			if branch, named := strings.CutPrefix(head, "ref: refs/heads/"); named {
+				return strings.TrimPrefix(branch, ".invalid") // which is all that a reftable's HEAD says
+			}
+			return head[:min(len(head), 7)]
+		}
+	}
+	return ""
+}
+
+func readSmall(path string) string {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > 4096 {
+		return ""
+	}
+	data, _ := os.ReadFile(path) // without it there is no branch to show
+	return strings.TrimSpace(string(data))
+}

@@ -1,0 +1,215 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"sync"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
+)
+
+// keptTurns is how many ended turns can still be waited for.
+const keptTurns = 256
+
+// turn is one prompt, from when it is accepted until nothing that it started goes on.
+type turn struct {
+	id      string
+	session *roster.Session
+	receipt *agent.Receipt // nil without a message
+	// runsBefore tells the turn's own runs from earlier ones.
+	runsBefore int
+
+	ended   chan struct{}
+	outcome *api.Outcome // set before ended is closed
+}
+
+type turns struct {
+	mu    sync.Mutex
+	byID  map[string]*turn
+	ended []string // oldest first
+}
+
+func (all *turns) add(t *turn) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.byID == nil {
+		all.byID = map[string]*turn{}
+	}
+	all.byID[t.id] = t
+}
+
+func (all *turns) find(id string) (*turn, error) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if t := all.byID[id]; t != nil {
+		return t, nil
+	}
+	return nil, usagef("there is no turn %q; only the last %d are kept", id, keptTurns)
+}
+
+func (all *turns) retire(t *turn) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.ended = append(all.ended, t.id); len(all.ended) > keptTurns {
+		delete(all.byID, all.ended[0])
+		all.ended = all.ended[1:]
+	}
+}
+
+// turnKey is the context key under which a command's questions and remarks find its turn.
+type turnKey struct{}
+
+func turnOf(ctx context.Context) string {
+	id, _ := ctx.Value(turnKey{}).(string)
+	return id
+}
+
+func (h *Host) newTurn(s *roster.Session, id string) *turn {
+	return &turn{id: cmp.Or(id, rand.Text()), session: s, runsBefore: h.feed.countRuns(), ended: make(chan struct{})}
+}
+
+func (h *Host) prompt(ctx context.Context, s *roster.Session, r api.Prompt) (api.Reply, error) {
+	if _, err := h.turns.find(r.Turn); err == nil {
+		return api.Reply{}, usagef("there is a turn %q already", r.Turn)
+	}
+	t := h.newTurn(s, r.Turn)
+	name, args := api.SplitCommand(r.Content.Text())
+	if c, found := h.findCommand(s, name); found && c.run != nil && !r.NoCommand {
+		return h.runCommand(ctx, t, c, args)
+	}
+	if err := s.NeedsModel(); err != nil {
+		return api.Reply{}, err
+	}
+	reply := api.Reply{Turn: t.id, Disposition: api.Started}
+	if s.Busy() {
+		reply.Disposition = api.Waiting
+	}
+	var err error
+	if t.receipt, err = s.Submit(ctx, agent.Input{Content: r.Content, FollowUp: r.FollowUp}); err != nil {
+		return api.Reply{}, err
+	}
+	if t.receipt.Handled() {
+		reply.Disposition = api.Handled
+	}
+	h.begin(t)
+	return reply, nil
+}
+
+func (h *Host) runCommand(ctx context.Context, t *turn, c command, args string) (api.Reply, error) {
+	s := t.session
+	wasBusy, unmetGoal := s.Busy(), verdict(gatherFacts(s, agent.Outcome{}))
+	reply, err := c.call(context.WithValue(ctx, turnKey{}, t.id), args)
+	t.session = h.session()
+	// With nobody watching, leaving a session must not pass for meeting its goal.
+	if err == nil && t.session != s && !h.attended() {
+		err = unmetGoal
+	}
+	if err != nil {
+		return api.Reply{}, err
+	}
+	reply.Turn, reply.Disposition = t.id, api.Handled
+	// A command is not kept waiting by a run that it did not start.
+	if !wasBusy && (t.session.Busy() || h.feed.countRuns() != t.runsBefore) {
+		h.begin(t)
+	} else {
+		h.turns.add(t)
+		h.end(t, &api.Outcome{Status: api.Completed})
+	}
+	return reply, nil
+}
+
+func (h *Host) proceed(s *roster.Session) (api.Reply, error) {
+	if err := s.NeedsModel(); err != nil {
+		return api.Reply{}, err
+	}
+	t := h.newTurn(s, "")
+	s.Wake()
+	h.begin(t)
+	return api.Reply{Turn: t.id}, nil
+}
+
+// begin follows a turn to its end. It is called within a request, so the host cannot have finished closing.
+func (h *Host) begin(t *turn) {
+	h.turns.add(t)
+	h.working.Go(func() {
+		ctx, cancel := context.WithCancel(h.life)
+		defer cancel()
+		defer context.AfterFunc(t.session.Life(), cancel)()
+		h.end(t, h.follow(ctx, t))
+	})
+}
+
+func (h *Host) follow(ctx context.Context, t *turn) *api.Outcome {
+	var err error
+	if t.receipt != nil {
+		_, err = t.receipt.Stored(ctx)
+	}
+	// A run that fails before its first step withdraws its input, so that run may have the real reason.
+	withdrawn := codeOf(err) == api.CodeWithdrawn
+	var run agent.Outcome
+	if err == nil {
+		run, err = t.session.WaitQuiet(ctx)
+	} else if withdrawn {
+		run, _ = t.session.Wait(ctx)
+	}
+	if h.feed.countRuns() == t.runsBefore {
+		run = agent.Outcome{} // it was an earlier turn's
+	}
+	switch {
+	case err == nil, withdrawn && run.Status == agent.Failed:
+		return outcomeOf(run, verdict(gatherFacts(t.session, run)))
+	case withdrawn, ctx.Err() != nil:
+		return &api.Outcome{Status: api.Aborted, Failure: failure(err)}
+	}
+	return &api.Outcome{Status: api.Failed, Failure: failure(err)}
+}
+
+func (h *Host) end(t *turn, outcome *api.Outcome) {
+	t.outcome = outcome
+	h.tell(api.Event{Type: api.TurnEnded, Turn: t.id, Outcome: outcome})
+	close(t.ended)
+	h.turns.retire(t)
+}
+
+func (h *Host) wait(ctx context.Context, s *roster.Session, r api.Wait) (api.Reply, error) {
+	if r.Turn == "" {
+		outcome, err := judge(ctx, s)
+		return api.Reply{Outcome: outcome}, err
+	}
+	t, err := h.turns.find(r.Turn)
+	switch {
+	case err != nil, r.Stored && t.receipt == nil:
+		return api.Reply{}, err
+	case r.Stored:
+		entry, err := t.receipt.Stored(ctx)
+		return api.Reply{Entry: idOf(entry)}, err
+	}
+	select {
+	case <-t.ended:
+		return api.Reply{Outcome: t.outcome}, nil
+	case <-ctx.Done():
+		return api.Reply{}, ctx.Err()
+	}
+}
+
+func abort(s *roster.Session, r api.Abort) (reply api.Reply) {
+	if r.TakeBack {
+		reply.Queue = queueOf(s.TakeBack())
+	}
+	s.Abort()
+	return reply
+}
+
+func (h *Host) takeBack(s *roster.Session, r api.TakeBack) (api.Reply, error) {
+	if r.Turn == "" {
+		return api.Reply{Queue: queueOf(s.TakeBack())}, nil
+	}
+	t, err := h.turns.find(r.Turn)
+	if err == nil && t.receipt != nil {
+		t.session.Withdraw(t.receipt)
+	}
+	return api.Reply{}, err
+}
