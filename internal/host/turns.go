@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"strings"
 	"sync"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
@@ -74,6 +75,9 @@ func (h *Host) newTurn(s *roster.Session, id string) *turn {
 func (h *Host) prompt(ctx context.Context, s *roster.Session, r api.Prompt) (api.Reply, error) {
 	if _, err := h.turns.find(r.Turn); err == nil {
 		return api.Reply{}, usagef("there is a turn %q already", r.Turn)
+	}
+	if strings.TrimSpace(r.Content.Text()) == "" && len(r.Content.Only(api.BlockImage)) == 0 {
+		return api.Reply{}, usagef("the message is empty")
 	}
 	t := h.newTurn(s, r.Turn)
 	name, args := api.SplitCommand(r.Content.Text())
