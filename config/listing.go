@@ -78,14 +78,7 @@ func (l listing) models(b builtin) []Model {
 	if len(models) == 0 {
 		return nil
 	}
-	ids := make([]string, len(models))
-	for i := range models {
-		ids[i] = models[i].ID
-	}
-	at := slices.Index(ids, b.defaultModel)
-	if at < 0 { // a newer listing has retired it
-		at = slices.Index(ids, Nearest(b.defaultModel, ids))
-	}
+	at := nearestModel(models, b.defaultModel) // a newer listing may have retired it
 	first := models[at]
 	copy(models[1:], models[:at])
 	models[0] = first

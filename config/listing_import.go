@@ -55,7 +55,34 @@ func ImportListing(tarball []byte) (*Listing, error) {
 	if len(l.Models) == 0 {
 		return nil, errors.New("the package lists no model")
 	}
+	l.copyMissingLevels()
 	return l, nil
+}
+
+// copyMissingLevels mends the entries of resellers that do not say that a model always thinks.
+// Only its maker runs a closed model, so it lacks the same levels wherever it is sold.
+func (l *Listing) copyMissingLevels() {
+	closed := map[string]Model{}
+	for _, maker := range []string{"anthropic", "openai", "google", "xai", "meta"} {
+		for _, m := range l.Models[maker] {
+			if alwaysThinks(m) && makerOf(plainID(m.ID)) == maker {
+				closed[plainID(m.ID)] = m
+			}
+		}
+	}
+	for _, models := range l.Models {
+		for i := range models {
+			m := &models[i]
+			original, found := closed[plainID(m.ID)]
+			if _, stated := m.ThinkingLevelMap[ThinkingOff]; !found || stated || !m.Reasoning {
+				continue
+			}
+			levels := maps.Clone(original.ThinkingLevelMap)
+			maps.DeleteFunc(levels, func(_ ThinkingLevel, word *string) bool { return word != nil })
+			maps.Copy(levels, m.ThinkingLevelMap)
+			m.ThinkingLevelMap = levels
+		}
+	}
 }
 
 func unpackData(tarball []byte) (map[string][]byte, error) {
@@ -102,6 +129,10 @@ func importModels(data []byte) ([]Model, error) {
 			}
 			if m.API == "mistral-conversations" { // Pi's name for Mistral's dialect of Chat Completions
 				m.API, m.BaseURL = APIOpenAICompletions, m.BaseURL+"/v1"
+				m.Compat = Compat{
+					SupportsStore: new(false), SupportsUsageInStreaming: new(false), MaxTokensField: "max_tokens",
+					RequiresToolResultName: true, PromptCacheKeyMode: "enabled", SupportsLongCacheRetention: new(false),
+				}
 			}
 			models = append(models, m)
 		}

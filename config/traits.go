@@ -33,6 +33,9 @@ func plainID(id string) string {
 			id = strings.TrimSuffix(rest, "-v1")
 		}
 	}
+	if at := strings.Index(id, "claude-"); at > 0 {
+		id = id[at:]
+	}
 	if dated(id) {
 		id = id[:strings.LastIndexByte(id, '-')+1]
 	}
@@ -78,7 +81,32 @@ func (p *provider) traits(id, api, baseURL string) (m Model, found bool) {
 		}
 		return m, true
 	}
-	return Model{ID: id}, false
+	m = Model{ID: id}
+	if maker >= 0 && slices.Contains([]string{"anthropic", "openai", "google"}, all[maker].id) {
+		// These makers' newer models refuse to stop thinking, and the nearest id is the best guide to that.
+		listed := p.listed(all[maker])
+		if like := nearestModel(listed, plain); like >= 0 && alwaysThinks(listed[like]) {
+			m.ThinkingLevelMap = map[ThinkingLevel]*string{ThinkingOff: nil, ThinkingMinimal: nil}
+		}
+	}
+	return m, false
+}
+
+func alwaysThinks(m Model) bool {
+	word, stated := m.ThinkingLevelMap[ThinkingOff]
+	return stated && word == nil
+}
+
+// nearestModel returns the place of the model with this id, or else with the most similar one.
+func nearestModel(models []Model, id string) int {
+	ids := make([]string, len(models))
+	for i := range models {
+		ids[i] = models[i].ID
+	}
+	if at := slices.Index(ids, id); at >= 0 {
+		return at
+	}
+	return slices.Index(ids, Nearest(id, ids))
 }
 
 // ofModel keeps the settings that hold for a model whoever serves it.

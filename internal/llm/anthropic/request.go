@@ -71,10 +71,8 @@ func (Protocol) Envelope(r *codec.Request) (codec.Envelope, error) {
 }
 
 func header(r *codec.Request, betas []string) http.Header {
-	h := http.Header{"Anthropic-Version": {"2023-06-01"}}
-	if r.APIKey != "" {
-		h.Set("X-Api-Key", r.APIKey)
-	}
+	h := r.Header("X-Api-Key", "")
+	h.Set("Anthropic-Version", "2023-06-01")
 	if len(betas) > 0 {
 		h.Set("Anthropic-Beta", strings.Join(betas, ","))
 	}
@@ -91,12 +89,12 @@ func header(r *codec.Request, betas []string) http.Header {
 // askForThinking returns the beta features that its fields need.
 func (f *fields) askForThinking(r *codec.Request) []string {
 	c, version := &r.Model.Compat, claudeVersion(r.Model.ID)
-	bound := codec.Or(c.SupportsMidConvoEffort, (version > 500 || r.Model.ID == "claude-opus-5") && r.Is("", "api.anthropic.com"))
+	bound := codec.Or(c.SupportsMidConvoEffort, version > 500)
 	switch {
 	case !r.Model.Reasoning:
 	case r.Thinks() && (bound || codec.Or(c.ForceAdaptiveThinking, version >= 406)):
 		f.Thinking = thinking{Type: "adaptive", Display: "summarized"}
-		if f.Output.Effort = r.Effort(); f.Output.Effort == string(config.ThinkingMinimal) {
+		if f.Output.Effort = r.Effort(); r.Level == config.ThinkingMinimal && r.Model.ThinkingLevelMap[r.Level] == nil {
 			f.Output.Effort = string(config.ThinkingLow)
 		}
 		if bound {

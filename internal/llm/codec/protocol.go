@@ -4,6 +4,7 @@ package codec
 
 import (
 	"cmp"
+	"crypto/rand"
 	"encoding/json"
 	"maps"
 	"net/http"
@@ -71,6 +72,7 @@ func Or(setting *bool, unstated bool) bool {
 }
 
 // Is reports whether the model's provider has this name, or its URL holds one of the hosts.
+// It is for the quirks of a server. Those of a model go by its id or compat, since gateways hide the host.
 func (t Target) Is(provider string, hosts ...string) bool {
 	url := strings.ToLower(t.Model.BaseURL)
 	return t.Model.Provider == provider || slices.ContainsFunc(hosts, func(host string) bool { return strings.Contains(url, host) })
@@ -78,6 +80,13 @@ func (t Target) Is(provider string, hosts ...string) bool {
 
 // IsOpenRouter tells the one gateway that every protocol treats specially.
 func (t Target) IsOpenRouter() bool { return t.Is("openrouter", "openrouter.ai") }
+
+// IsMistral tells Mistral's server, and its models wherever they run: their chat template has the same rules.
+func (t Target) IsMistral() bool {
+	id := strings.ToLower(t.Model.ID)
+	return t.Is("mistral", "api.mistral.ai") || !t.IsOpenRouter() && slices.ContainsFunc(
+		[]string{"mistral", "ministral", "magistral", "devstral", "codestral"}, func(family string) bool { return strings.Contains(id, family) })
+}
 
 // CacheControl marks the end of a prefix that Anthropic should cache.
 type CacheControl struct {
@@ -139,13 +148,27 @@ func (r *Request) Sampling() map[string]json.RawMessage {
 // PromptCacheKey is CacheKey within OpenAI's limit on its length.
 func (r *Request) PromptCacheKey() string { return r.CacheKey[:min(len(r.CacheKey), 64)] }
 
+// Header holds the key, under the protocol's name and prefix for it, and what the provider demands in every protocol.
+func (r *Request) Header(keyName, keyPrefix string) http.Header {
+	header := http.Header{}
+	switch {
+	case r.Is("cloudflare-ai-gateway"): // the usual header would be passed on to the model's maker
+		keyName, keyPrefix = "Cf-Aig-Authorization", "Bearer "
+	case r.Is("opencode", "opencode.ai") || r.Is("opencode-go"):
+		header.Set("X-Opencode-Session", cmp.Or(r.CacheKey, rand.Text()))
+	case r.Is("nvidia", "integrate.api.nvidia.com"):
+		header.Set("Nvcf-Poll-Seconds", "3600") // or a slow start is answered with 202 and no reply
+	}
+	if r.APIKey != "" {
+		header.Set(keyName, keyPrefix+r.APIKey)
+	}
+	return header
+}
+
 // OpenAIHeader holds the key and, if affinity is set, what keeps a session on
 // one replica; sessionHeader is the one name that the two protocols differ in.
 func (r *Request) OpenAIHeader(affinity bool, sessionHeader string) http.Header {
-	header := http.Header{}
-	if r.APIKey != "" {
-		header.Set("Authorization", "Bearer "+r.APIKey)
-	}
+	header := r.Header("Authorization", "Bearer ")
 	switch format := r.Model.Compat.SessionAffinityFormat; {
 	case !affinity || r.CacheKey == "":
 	case format == "openrouter" || format == "" && r.IsOpenRouter():
@@ -157,28 +180,6 @@ func (r *Request) OpenAIHeader(affinity bool, sessionHeader string) http.Header 
 		}
 	}
 	return header
-}
-
-// Schema returns a tool's parameters as the object schema that every provider demands.
-func Schema(tool *llm.ToolSpec) json.RawMessage {
-	var root map[string]json.RawMessage
-	if json.Unmarshal(tool.Parameters, &root) != nil || root == nil {
-		root = map[string]json.RawMessage{}
-	}
-	plain := string(root["type"]) == `"object"` && root["properties"] != nil
-	// Providers refuse these at the root. The arguments are still validated against the whole schema.
-	for _, keyword := range []string{"anyOf", "oneOf", "allOf"} {
-		plain = plain && root[keyword] == nil
-		delete(root, keyword)
-	}
-	if plain {
-		return tool.Parameters
-	}
-	root["type"] = json.RawMessage(`"object"`)
-	if root["properties"] == nil {
-		root["properties"] = json.RawMessage("{}")
-	}
-	return Raw(root)
 }
 
 // Raw marshals a value made only of strings, numbers and valid JSON, which cannot fail.

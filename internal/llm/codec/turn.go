@@ -182,7 +182,7 @@ func replayID(model *config.Model, reply *llm.Message, at int, own bool) string 
 		sum := sha256.Sum256(fmt.Appendf(nil, "%d %d %s", reply.Timestamp, at, id))
 		return base32.StdEncoding.EncodeToString(sum[:])[:length]
 	}
-	if (Target{Model: model}).Is("mistral", "api.mistral.ai") {
+	if (Target{Model: model}).IsMistral() {
 		if len(id) == 9 && strings.Trim(id, alphanumerics) == "" {
 			return id
 		}

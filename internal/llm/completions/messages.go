@@ -78,7 +78,7 @@ func (Protocol) Turn(t codec.Target, turn *codec.Turn) []any {
 	if len(user) == 0 {
 		return items
 	}
-	if (c.RequiresAssistantAfterToolResult || t.Is("mistral", "api.mistral.ai")) && (turn.AfterResults || len(turn.Results) > 0) {
+	if (c.RequiresAssistantAfterToolResult || t.IsMistral()) && (turn.AfterResults || len(turn.Results) > 0) {
 		items = append(items, assistant(t, llm.Text("Noted.")))
 	}
 	return append(items, message{Role: "user", Content: body(user, true)})

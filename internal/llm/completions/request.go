@@ -57,7 +57,7 @@ func (Protocol) Envelope(r *codec.Request) (codec.Envelope, error) {
 	if d.store {
 		f.Store = new(false)
 	}
-	if mode := c.PromptCacheKeyMode; mode == "enabled" || mode != "disabled" && (d.longCache || r.Is("", "api.openai.com")) {
+	if mode := c.PromptCacheKeyMode; mode == "enabled" || mode != "disabled" && (d.longCache || r.Is("openai", "api.openai.com")) {
 		f.CacheKey = r.PromptCacheKey()
 	}
 	if d.longCache {
@@ -78,6 +78,9 @@ func (Protocol) Envelope(r *codec.Request) (codec.Envelope, error) {
 	header := r.OpenAIHeader(affinity, "Session_id")
 	if id := header.Get("X-Client-Request-Id"); id != "" {
 		header.Set("X-Session-Affinity", id)
+	}
+	if r.CacheKey != "" && r.Is("mistral", "api.mistral.ai") {
+		header.Set("X-Affinity", r.CacheKey)
 	}
 	return codec.Envelope{Path: "/chat/completions", Header: header, Fields: f, Extra: namedFields(r, d), List: "messages", Lead: system(r, d)}, nil
 }

@@ -4,7 +4,6 @@ package google
 import (
 	"cmp"
 	"encoding/json"
-	"net/http"
 	"net/url"
 	"strings"
 
@@ -33,10 +32,7 @@ type thinking struct {
 
 // Envelope implements [codec.Protocol].
 func (Protocol) Envelope(r *codec.Request) (codec.Envelope, error) {
-	f, header := &fields{}, http.Header{}
-	if r.APIKey != "" {
-		header.Set("X-Goog-Api-Key", r.APIKey)
-	}
+	f, header := &fields{}, r.Header("X-Goog-Api-Key", "")
 	if !codec.Blank(r.System) {
 		f.System.Parts = []part{{Text: &r.System}}
 	}
@@ -78,6 +74,9 @@ func askForThinking(r *codec.Request) thinking {
 	usual := map[config.ThinkingLevel]int{config.ThinkingMinimal: 512, config.ThinkingLow: 2048, config.ThinkingMedium: 8192, config.ThinkingHigh: 24576}
 	if pro {
 		usual[config.ThinkingHigh] = 32768
+	}
+	if generation(r.Model) == 0 {
+		usual[r.BudgetLevel()] = -1 // its range is unknown, so the model decides
 	}
 	return thinking{Include: true, Budget: new(cmp.Or(r.Budgets[r.BudgetLevel()], usual[r.BudgetLevel()]))}
 }

@@ -1,0 +1,200 @@
+package codec
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+)
+
+// maxSchemaDepth is far deeper than providers accept. What lies below it is sent as it is.
+const maxSchemaDepth = 64
+
+const (
+	anyItem  = `{"type":"string"},{"type":"number"},{"type":"boolean"},{"type":"object"}`
+	anyValue = `[` + anyItem + `,{"type":"array","items":{"anyOf":[` + anyItem + `]}}]`
+)
+
+// Schema returns a tool's parameters in the form that the strictest provider demands, since one
+// refused tool fails every request: an object at the root, and a type for every value in it.
+// The arguments are still validated against the tool's own schema.
+func Schema(tool *llm.ToolSpec) json.RawMessage {
+	var root schemaNode
+	if gjson.ValidBytes(tool.Parameters) {
+		root = parseNode(gjson.ParseBytes(tool.Parameters))
+	}
+	for _, keyword := range []string{"anyOf", "oneOf", "allOf"} {
+		root.take(keyword)
+	}
+	root.set("type", `"object"`)
+	if !root.get("properties").IsObject() {
+		root.set("properties", "{}")
+	}
+	return json.RawMessage(root.typed(0))
+}
+
+// schemaNode is a JSON object that keeps the order of its keys, in which models write arguments.
+type schemaNode []schemaMember
+
+type schemaMember struct{ key, raw string }
+
+func parseNode(object gjson.Result) (n schemaNode) {
+	if object.IsObject() {
+		for key, value := range object.ForEach {
+			n = append(n, schemaMember{key.Str, value.Raw})
+		}
+	}
+	return n
+}
+
+func (n *schemaNode) index(key string) int {
+	return slices.IndexFunc(*n, func(m schemaMember) bool { return m.key == key })
+}
+
+func (n *schemaNode) get(key string) gjson.Result {
+	if at := n.index(key); at >= 0 {
+		return gjson.Parse((*n)[at].raw)
+	}
+	return gjson.Result{}
+}
+
+func (n *schemaNode) set(key, raw string) {
+	if at := n.index(key); at >= 0 {
+		(*n)[at].raw = raw
+	} else {
+		*n = append(*n, schemaMember{key, raw})
+	}
+}
+
+// take removes a key and returns its value.
+func (n *schemaNode) take(key string) gjson.Result {
+	value := n.get(key)
+	*n = slices.DeleteFunc(*n, func(m schemaMember) bool { return m.key == key })
+	return value
+}
+
+// fill adds the members of other that n lacks.
+func (n *schemaNode) fill(other schemaNode) {
+	for _, m := range other {
+		if n.index(m.key) < 0 {
+			*n = append(*n, m)
+		}
+	}
+}
+
+func (n *schemaNode) json() string {
+	members := make([]string, len(*n))
+	for i, m := range *n {
+		members[i] = string(Raw(m.key)) + ":" + m.raw
+	}
+	return "{" + strings.Join(members, ",") + "}"
+}
+
+// typed returns the schema with exactly one of type, anyOf and $ref, at every depth.
+func (n *schemaNode) typed(depth int) string {
+	if depth > maxSchemaDepth {
+		return n.json()
+	}
+	n.chooseType()
+	child := func(schema gjson.Result) string { return new(parseNode(schema)).typed(depth + 1) }
+	if union := n.get("anyOf"); union.IsArray() {
+		var branches []string
+		for _, branch := range union.Array() {
+			branches = append(branches, child(branch))
+		}
+		n.set("anyOf", "["+strings.Join(branches, ",")+"]")
+	}
+	for _, keyword := range []string{"properties", "$defs", "definitions"} {
+		named := parseNode(n.get(keyword))
+		for i, m := range named {
+			named[i].raw = child(gjson.Parse(m.raw))
+		}
+		if len(named) > 0 {
+			n.set(keyword, named.json())
+		}
+	}
+	switch items := n.get("items"); {
+	case items.IsObject():
+		n.set("items", child(items))
+	case items.Get("0").Exists(): // a tuple, as older drafts write it
+		n.set("items", child(gjson.Parse(`{"anyOf":`+items.Raw+`}`)))
+	case slices.ContainsFunc(n.get("type").Array(), func(name gjson.Result) bool { return name.Str == "array" }):
+		n.set("items", `{"anyOf":`+anyValue+`}`)
+	}
+	return n.json()
+}
+
+func (n *schemaNode) chooseType() {
+	has := func(key string) bool { return n.index(key) >= 0 }
+	if !has("type") && !has("anyOf") && !has("$ref") {
+		if has("oneOf") {
+			n.set("anyOf", n.take("oneOf").Raw)
+		} else if len(n.get("allOf").Array()) == 1 {
+			n.fill(parseNode(n.take("allOf").Get("0")))
+		}
+	}
+	switch {
+	case has("$ref"):
+		n.take("type")
+	case has("anyOf") && has("type"):
+		// The branches take the parent's type, with what describes values of that type.
+		var shared schemaNode
+		for _, key := range []string{"type", "properties", "items", "required", "additionalProperties"} {
+			if value := n.take(key); value.Exists() {
+				shared.set(key, value.Raw)
+			}
+		}
+		if shared.index("properties") >= 0 || shared.index("items") >= 0 {
+			n.take("anyOf") // the branches only narrow a shape that the parent gives in full
+			n.fill(shared)
+			return
+		}
+		var branches []string
+		for _, branch := range n.get("anyOf").Array() {
+			merged := parseNode(branch)
+			merged.fill(shared)
+			branches = append(branches, merged.json())
+		}
+		n.set("anyOf", "["+strings.Join(branches, ",")+"]")
+	case has("anyOf") || has("type"):
+	default:
+		if name := n.impliedType(); name != "" {
+			n.set("type", `"`+name+`"`)
+		} else {
+			n.set("anyOf", anyValue)
+		}
+	}
+}
+
+// impliedType is the one type that the schema's other keywords allow, or "".
+func (n *schemaNode) impliedType() string {
+	values := n.get("enum").Array()
+	if constant := n.get("const"); constant.Exists() {
+		values = append(values, constant)
+	}
+	names := map[gjson.Type]string{gjson.String: "string", gjson.Number: "number", gjson.True: "boolean", gjson.False: "boolean"}
+	if len(values) > 0 && !slices.ContainsFunc(values, func(v gjson.Result) bool { return names[v.Type] != names[values[0].Type] }) {
+		return names[values[0].Type]
+	}
+	for _, m := range *n {
+		switch m.key {
+		case "properties", "required", "additionalProperties":
+			return "object"
+		case "items", "prefixItems", "minItems", "maxItems":
+			return "array"
+		case "pattern", "minLength", "maxLength":
+			return "string"
+		case "minimum", "maximum":
+			return "number"
+		}
+	}
+	for _, branch := range n.get("allOf").Array() {
+		if name := branch.Get("type").Str; slices.Contains([]string{"object", "array", "string", "number", "integer"}, name) {
+			return name
+		}
+	}
+	return ""
+}
