@@ -85,6 +85,9 @@ func (c *compactor) beforeStep(ctx context.Context, step *agent.Step) error {
 	if !step.Agent.AwaitsReply() {
 		return nil // no request follows
 	}
+	if err := c.fitImages(); err != nil {
+		return err
+	}
 	usage := c.agent.ContextUsage()
 	if usage.Percent() < compactAtPercent || usage.Window != c.gaveUp.Window {
 		c.forget() // room was made some other way, or the model has changed

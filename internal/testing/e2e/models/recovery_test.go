@@ -14,6 +14,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
@@ -128,4 +129,21 @@ func TestOldImagesGiveWay(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAKnownImageLimitIsNeverPassed(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, func(r *modeltest.Request) modeltest.Reply {
+		if n := len(r.Images()); n > 3 || n == 0 && r.Step() > 0 {
+			t.Errorf("request %d has %d images", r.N, n)
+		}
+		if r.Step() < 8 {
+			return modeltest.Call("read", map[string]string{"path": fmt.Sprint(r.Step(), ".png")})
+		}
+		return modeltest.Say("seen")
+	}, func(m *config.Model) { m.InputLimits.Images.MaxPerRequest = 3 })
+	for i := range 8 {
+		writePNG(w, fmt.Sprint(i, ".png"), i+1)
+	}
+	harness.Contains(t, w.Expect(0, "-p", "look").Stderr, "moved to files")
 }
