@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/pi-dsh/pi-dsh/config"
 )
 
@@ -42,7 +40,7 @@ type cachedPrefix struct{ settings, digest string }
 // useCache finds the longest prefix that an earlier request left, and leaves this one's.
 // Claude caches only at breakpoints; other models, the whole of each request.
 func (s *Server) useCache(r *Request) {
-	settings := fmt.Sprint(r.API, r.Host, r.Model, r.NoToolCalls, r.Effort(), gjson.GetManyBytes(r.Body, "thinking", geminiBudget))
+	settings := fmt.Sprint(r.API, r.Host, r.Model, r.NoToolCalls, r.Effort(), r.settings("thinking", geminiBudget))
 	explicit := r.API == config.APIAnthropicMessages || strings.Contains(r.Model, "claude")
 	digests := r.prefixes()
 	s.mu.Lock()
@@ -53,7 +51,7 @@ func (s *Server) useCache(r *Request) {
 		if explicit {
 			start = max(end-lookback, 1)
 		}
-		if explicit && !strings.Contains(r.Messages[end-1].Raw, `"cache_control":{`) || !explicit && end < len(r.Messages) {
+		if explicit && !r.Messages[end-1].hasBreakpoint() || !explicit && end < len(r.Messages) {
 			continue
 		}
 		for n := start; n <= end; n++ {
@@ -66,6 +64,10 @@ func (s *Server) useCache(r *Request) {
 	for _, prefix := range left {
 		s.cache[prefix] = true
 	}
+}
+
+func (m *Message) hasBreakpoint() bool {
+	return strings.Contains(m.Raw, `"cache_control":{`) || strings.Contains(m.Raw, `"cachePoint":{`)
 }
 
 // cachedTokens is the share of the body that the cache held.

@@ -13,7 +13,12 @@ func parseResponses(r *Request, body gjson.Result) {
 	r.NoToolCalls = body.Get("tool_choice").Str == "none"
 	r.System = body.Get("instructions").Str
 	for _, tool := range body.Get("tools").Array() {
-		r.declare(tool, "parameters")
+		if tool.Get("type").Str != "namespace" {
+			r.declare(tool, "parameters")
+		}
+		for _, member := range tool.Get("tools").Array() {
+			r.declare(member, "parameters")
+		}
 	}
 	if limit := body.Get("max_output_tokens"); limit.Exists() && limit.Int() < 16 {
 		r.refuse("max_output_tokens is below 16")

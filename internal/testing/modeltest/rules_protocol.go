@@ -23,10 +23,14 @@ func protocolRules() []rule {
 		name: "Messages efforts", source: anthropicSDK, api: config.APIAnthropicMessages,
 		check: onlyEfforts("none low medium high xhigh max"),
 	}, {
-		name: "block binding", source: anthropicSDK + "; https://github.com/anomalyco/opencode/issues/48637", api: config.APIAnthropicMessages,
+		name: "block binding", source: anthropicSDK + "; https://github.com/anomalyco/opencode/issues/48637",
 		check: func(r *Request) string {
-			allowed := strings.Contains(strings.Join(r.Header.Values("Anthropic-Beta"), ","), "thinking-binding-controls-2026-08-01") && r.Effort() != "none"
-			return complainIf(r.Get("thinking.block_binding").Exists() && !allowed, "thinking.block_binding needs its beta header, and thinking")
+			if !r.settings("thinking.block_binding")[0].Exists() {
+				return ""
+			}
+			betas := strings.Join(r.Header.Values("Anthropic-Beta"), ",") + r.settings("anthropic_beta")[0].Raw
+			allowed := strings.Contains(betas, "thinking-binding-controls-2026-08-01") && r.Effort() != "none"
+			return complainIf(!allowed, "thinking.block_binding needs its beta header, and thinking")
 		},
 	}, {
 		name: "Messages images", source: "https://github.com/anthropics/claude-code/issues/24541", api: config.APIAnthropicMessages,
@@ -39,6 +43,14 @@ func protocolRules() []rule {
 	}, {
 		name: "Responses efforts", source: openAISDK + "shared.d.ts", api: config.APIOpenAIResponses,
 		check: onlyEfforts("none minimal low medium high xhigh max"),
+	}, {
+		name: "Converse needs its tools", source: "https://github.com/onyx-dot-app/onyx/issues/7842", api: Converse,
+		check: func(r *Request) string {
+			return complainIf(len(r.Tools) == 0 && len(r.Of(ToolResult)) > 0, "The toolConfig field must be defined when using toolUse and toolResult content blocks.")
+		},
+	}, {
+		name: "Claude 4.6 at Bedrock has no block binding", source: "@earendil-works/pi-ai 1.10.0, dist/api/bedrock-converse-stream.js",
+		api: Converse, models: `claude-(opus|sonnet)-4-6`, check: withoutFields("additionalModelRequestFields.thinking.block_binding"),
 	}, {
 		name: "Gemini levels", source: googleSDK + "; " + piData + "google.json", api: config.APIGoogle,
 		check: func(r *Request) string {

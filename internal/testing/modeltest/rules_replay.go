@@ -20,7 +20,7 @@ var bindsSignatures = sync.OnceValue(func() *regexp.Regexp { return regexp.MustC
 func replayRules() []rule {
 	return []rule{{
 		name: "signature bound to its prefix", source: "https://github.com/anomalyco/opencode/issues/48637; https://github.com/NousResearch/hermes-agent/pull/106426",
-		api: config.APIAnthropicMessages, models: boundModels, check: checkBinding,
+		models: boundModels, check: checkBinding,
 	}, {
 		name: "Gemini's calls are signed", source: "https://ai.google.dev/gemini-api/docs/thought-signatures",
 		api: config.APIGoogle, models: `gemini-[3-9]`, check: checkSignedCalls,
@@ -53,7 +53,7 @@ func replayRules() []rule {
 }
 
 func checkBinding(r *Request) string {
-	if r.Get("thinking.block_binding.prefix_mismatch_behavior").Str == "drop_block" {
+	if r.settings("thinking.block_binding.prefix_mismatch_behavior")[0].Str == "drop_block" {
 		return ""
 	}
 	return eachMessage(func(r *Request, i int, m *Message) string {

@@ -16,6 +16,7 @@ const (
 	messages  = "/v1/messages"
 	responses = "/responses"
 	gemini    = ":generateContent"
+	converse  = "/converse-stream"
 
 	hello = `{"role":"user","content":"hi"}`
 )
@@ -29,6 +30,8 @@ func send(t *testing.T, s *Server, host, path, model, fields string) (int, strin
 		fields += `,"max_tokens":9000`
 	case responses:
 		list = "input"
+	case converse:
+		path, item = "/model/"+model+converse, `{"role":"user","content":[{"text":"hi"}]}`
 	case gemini:
 		path, list, item = "/models/"+model+gemini, "contents", `{"role":"user","parts":[{"text":"hi"}]}`
 	}
@@ -94,6 +97,8 @@ func TestEachRuleRefusesOneRequestAndAcceptsItsTwin(t *testing.T) {
 	thought := func(first string) string {
 		return `"messages":[{"role":"user","content":"` + first + `"},{"role":"assistant","content":` + gjson.Get(answer, "content").Raw + `},` + hello + `]`
 	}
+	const converseCall = `"messages":[{"role":"assistant","content":[{"toolUse":{"toolUseId":"c","name":"f","input":{}}}]},{"role":"user","content":[{"toolResult":{"toolUseId":"c","content":[{"text":"ok"}]}}]}]`
+	passedOn := func(fields string) string { return `"additionalModelRequestFields":{` + fields + `}` }
 	tested := map[string]bool{}
 	for _, tt := range []struct{ rule, host, path, model, refused, accepted string }{
 		{"Messages fields", "", messages, "m", `"store":false`, `"top_k":1`},
@@ -102,6 +107,9 @@ func TestEachRuleRefusesOneRequestAndAcceptsItsTwin(t *testing.T) {
 		{"Messages images", "", messages, "m", images(101, source), images(100, source)},
 		{"Responses fields", "", responses, "m", `"max_tokens":99`, `"max_output_tokens":99`},
 		{"Responses efforts", "", responses, "m", nested("off"), nested("none")},
+		{"Converse needs its tools", "", converse, "m", converseCall, converseCall + `,"toolConfig":{"tools":[{"toolSpec":{"name":"f"}}]}`},
+		{"Claude 4.6 at Bedrock has no block binding", "", converse, "anthropic.claude-opus-4-6-v1", passedOn(`"thinking":{"type":"adaptive","block_binding":{}}`), passedOn(adaptive)},
+		{"Claude always thinks", "", converse, "us.anthropic.claude-opus-5-5", passedOn(disabled), passedOn(adaptive)},
 		{"Gemini levels", "", gemini, "m", config(`"thinkingLevel":"XHIGH"`), config(`"thinkingLevel":"HIGH"`)},
 		{"Claude always thinks", "", messages, "claude-opus-5-5", disabled, adaptive},
 		{"Claude always thinks", "openrouter", chat, "anthropic/claude-fable-5", nested("none"), nested("low")},

@@ -22,10 +22,18 @@ const (
 	kimiHosts = "moonshotai.*|kimi-coding|opencode.*" + gateway
 )
 
+// settings reads the model's own parameters, which Bedrock takes in a field of their own.
+func (r *Request) settings(paths ...string) []gjson.Result {
+	if r.API == Converse {
+		return gjson.GetMany(r.Get("additionalModelRequestFields").Raw, paths...)
+	}
+	return gjson.GetManyBytes(r.Body, paths...)
+}
+
 // Effort is the reasoning effort that a request names in any protocol or dialect:
 // "none" if it turns thinking off, and empty if it names no effort.
 func (r *Request) Effort() string {
-	fields := gjson.GetManyBytes(r.Body, "thinking.type", "enable_thinking", "reasoning.enabled", geminiBudget, "output_config.effort", "reasoning.effort", "reasoning_effort", geminiLevel)
+	fields := r.settings("thinking.type", "enable_thinking", "reasoning.enabled", geminiBudget, "output_config.effort", "reasoning.effort", "reasoning_effort", geminiLevel)
 	if fields[0].Str == "disabled" || fields[1].Type == gjson.False || fields[2].Type == gjson.False || fields[3].Raw == "0" {
 		return "none"
 	}
@@ -45,7 +53,7 @@ func alwaysThinks(r *Request) string {
 
 func withoutThinkingType(kind string) func(*Request) string {
 	return func(r *Request) string {
-		return complainIf(r.Get("thinking.type").Str == kind, `"thinking.type.%s" is not supported for this model`, kind)
+		return complainIf(r.settings("thinking.type")[0].Str == kind, `"thinking.type.%s" is not supported for this model`, kind)
 	}
 }
 
@@ -56,10 +64,10 @@ func thinkingRules() []rule {
 		models: `claude-(opus-5[-.]5|fable|mythos-5)`, check: alwaysThinks,
 	}, {
 		name: "Claude takes no budget", source: "https://docs.perplexity.ai/docs/orchestrator/reasoning-and-caching; " + opus55Changes,
-		api: config.APIAnthropicMessages, models: `claude-((opus|sonnet)-5[-.]5|fable|mythos-5)`, check: withoutThinkingType("enabled"),
+		models: `claude-((opus|sonnet)-5[-.]5|fable|mythos-5)`, check: withoutThinkingType("enabled"),
 	}, {
 		name: "Haiku 4.5 is not adaptive", source: "https://docs.perplexity.ai/docs/orchestrator/reasoning-and-caching",
-		api: config.APIAnthropicMessages, models: `claude-haiku-4[-.]5`, check: withoutThinkingType("adaptive"),
+		models: `claude-haiku-4[-.]5`, check: withoutThinkingType("adaptive"),
 	}, {
 		name: "Claude 4.6 efforts", source: "https://github.com/AntSeed/antseed/pull/1040",
 		api: config.APIAnthropicMessages, models: `claude-(opus|sonnet)-4[-.]6`, check: onlyEfforts("none low medium high max"),

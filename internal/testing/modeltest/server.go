@@ -1,5 +1,5 @@
 // Package modeltest is a scripted model server on the loopback interface, for
-// tests, benchmarks and demonstrations. It speaks all four wire protocols from
+// tests, benchmarks and demonstrations. It speaks every wire protocol from
 // one script and refuses the requests that a strict provider would.
 package modeltest
 

@@ -33,6 +33,8 @@ func protocolOf(api string) protocol {
 		return protocol{64, parseMessages, streamMessages, wholeMessage, messagesError, messagesErrorEvent}
 	case config.APIOpenAIResponses:
 		return protocol{64, parseResponses, streamResponses, wholeResponse, openAIError, responsesErrorEvent}
+	case Converse:
+		return protocol{64, parseConverse, streamConverse, nil, converseError, converseErrorEvent}
 	case config.APIGoogle:
 		return protocol{64, parseGoogle, streamGoogle, wholeGoogle, googleError, googleErrorEvent}
 	}
@@ -45,6 +47,8 @@ func apiAt(path string) string {
 		return config.APIOpenAICompletions
 	case strings.HasSuffix(path, "/responses"):
 		return config.APIOpenAIResponses
+	case strings.HasSuffix(path, "/converse-stream"):
+		return Converse
 	case strings.HasSuffix(path, "/v1/messages"):
 		return config.APIAnthropicMessages
 	case strings.HasSuffix(path, ":streamGenerateContent"), strings.HasSuffix(path, ":generateContent"):
@@ -145,7 +149,7 @@ func (s *stream) model() string { return cmp.Or(s.req.Model, ModelID) }
 
 func (s *stream) signature() string {
 	signature := sign(s.req.API, s.model(), s.reply.Thinking)
-	if s.req.API == config.APIAnthropicMessages && bindsSignatures().MatchString(s.req.Model) {
+	if s.req.API != config.APIOpenAIResponses && bindsSignatures().MatchString(s.req.Model) {
 		signature += "." + s.req.prefixes()[len(s.req.Messages)]
 	}
 	return signature
