@@ -25,6 +25,8 @@ type Work struct {
 	// Awaited work holds a headless run open. It must queue its notice before
 	// it leaves the list, and then call [Agent.Changed].
 	Awaited bool
+	// MayNeverEnd marks awaited work that could be a server, so other work should not queue behind it.
+	MayNeverEnd bool
 }
 
 // Work lists every pack's outstanding work. The inbox comes early in a roster, so

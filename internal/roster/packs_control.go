@@ -8,6 +8,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 	"github.com/pi-dsh/pi-dsh/tools/budget"
 	"github.com/pi-dsh/pi-dsh/tools/compact"
 	"github.com/pi-dsh/pi-dsh/tools/goal"
@@ -20,7 +21,11 @@ import (
 func (s *Session) inboxPack() *agent.Pack { return s.Inbox.Pack() }
 
 func (s *Session) todoPack() *agent.Pack {
-	return todo.Pack(s.Agent, s.Config().AllowParallelInProgress)
+	return todo.Pack(s.Agent, todo.Options{
+		AllowParallel: s.Config().AllowParallelInProgress,
+		// A plan's todos wait for its approval, and a goal's rounds remind the model already.
+		MayStayOpen: func() bool { return plan.Active(s.Log()) || s.Goal != nil && s.Goal.Unfinished() },
+	})
 }
 
 func (s *Session) planPack() *agent.Pack { return plan.Pack(s.Agent) }
@@ -28,8 +33,19 @@ func (s *Session) planPack() *agent.Pack { return plan.Pack(s.Agent) }
 func (s *Session) rulesPack() *agent.Pack { return rules.Pack(s.Agent) }
 
 func (s *Session) goalPack() *agent.Pack {
-	s.Goal = goal.New(s.Agent, goal.Options{BlockedThreshold: s.Config().GoalBlockedThreshold, RunCheck: s.runCheck, Audit: s.audit})
+	s.Goal = goal.New(s.Agent, goal.Options{
+		BlockedThreshold: s.Config().GoalBlockedThreshold, RunCheck: s.runCheck, Audit: s.audit, Unattended: s.unattended(),
+		Checkpoints: checkpoint.Open(s.StateDir(), s.Log().Path()).Workspace(s.Workspace(), s.App.AgentDir, s.Log().Path()),
+		Background: func() goal.Background {
+			return goal.Background{Plan: plan.Approved(s.Log()), Rules: rules.Standing(s.Log()), OpenTodos: todo.Open(s.Log())}
+		},
+	})
 	return s.Goal.Pack()
+}
+
+// unattended reports whether the program exits when the work is done, so that nothing can be left for later.
+func (s *Session) unattended() bool {
+	return s.App.Options.Mode == ModePrint || s.App.Options.Mode == ModeJSON
 }
 
 // armGoal carries out --goal and --check. The front end then starts the run, with a prompt or with Wake.

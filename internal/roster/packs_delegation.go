@@ -55,18 +55,18 @@ func (s *Session) buildChild(ctx context.Context, b subagent.Blueprint) error {
 }
 
 // audit is the goal's [goal.Auditor]. It waits for a slot, so a busy team delays a verdict but does not decide it.
-func (s *Session) audit(ctx context.Context, task string, schema json.RawMessage) (json.RawMessage, string, error) {
+func (s *Session) audit(ctx context.Context, task string, schema json.RawMessage) (json.RawMessage, error) {
 	report, err := s.Tree().Run(ctx, subagents.Spec{
-		Task: task, Label: "goal-auditor", Role: subagents.RoleAuditor, OutputSchema: schema, Queue: true,
+		Task: task, Label: "goal-auditor", Role: subagents.RoleAuditor, OutputSchema: schema, RequireStructured: true, Queue: true,
 		Tools: []string{"read", "grep", "find", "ls", "bash"}, ReadOnly: true,
 	})
 	switch {
 	case err != nil:
-		return nil, "", err
+		return nil, err
 	case report.Err != nil:
-		return nil, "", report.Err
+		return nil, report.Err
 	case report.Status != subagents.Completed:
-		return nil, "", fmt.Errorf("the auditor ended as %s", report.State())
+		return nil, fmt.Errorf("the auditor ended as %s", report.State())
 	}
-	return report.Data, report.Text, nil
+	return report.Data, nil
 }

@@ -11,12 +11,13 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 )
 
 const (
 	roundType = "pi-dsh/goal-round"
-	// jobPatience is how long a running job delays a round: it may be a server that never ends.
-	jobPatience = time.Minute
+	// jobPatience is how long a running job puts off the pause of a stalled goal. It may be a server that never ends.
+	jobPatience = 3 * time.Minute
 )
 
 // ticket names a round. It is void once the goal has moved on.
@@ -37,31 +38,30 @@ func (g *goal) nextRound() ticket { return ticket{g.ID, g.Revision, g.RoundsStar
 var errWithdrawn = errors.New("the round no longer fits the goal")
 
 // beforeSettle asks for the next round, once nothing else is outstanding.
-func (k *Keeper) beforeSettle(ctx context.Context, run *agent.Run) (bool, error) {
-	relapse, err := k.recheck(ctx)
-	if err != nil {
+func (k *Keeper) beforeSettle(ctx context.Context, _ *agent.Run) (bool, error) {
+	if err := k.recheck(ctx); err != nil {
 		return false, err
 	}
-	// A round that the user has just asked for does not wait for jobs.
-	if interrupted := k.awaitWork(ctx, run.Steps > 0); interrupted || ctx.Err() != nil {
+	stalled := k.stallNow(ctx)
+	stuck := stalled.Rounds >= maxStalledRounds
+	if interrupted := k.awaitWork(ctx, stuck); interrupted || ctx.Err() != nil {
 		return interrupted, ctx.Err()
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	ended := k.round
 	k.round = nil
 	g := k.current()
 	if !g.driven() {
 		return false, nil
 	}
 	k.pursued = true
-	stalled := g.Stall.after(ended)
-	if stalled.Rounds < maxStalledRounds && g.RoundsStarted < g.MaxRounds {
-		k.human, k.due = false, &dueRound{g.nextRound(), stalled, relapse + k.jobsHint()}
+	if !stuck && g.RoundsStarted < g.MaxRounds {
+		k.human, k.due = false, &dueRound{g.nextRound(), stalled, k.news + k.hint(stalled)}
+		k.news = ""
 		return true, nil
 	}
-	g, err = k.change(func(g *goal) error {
-		if stalled.Rounds >= maxStalledRounds {
+	g, err := k.change(func(g *goal) error {
+		if stuck {
 			g.pause(fmt.Sprintf("%d rounds in a row made no progress", stalled.Rounds))
 		} else {
 			g.block(fmt.Sprintf("round-limit: all %d rounds are used", g.MaxRounds))
@@ -69,14 +69,39 @@ func (k *Keeper) beforeSettle(ctx context.Context, run *agent.Run) (bool, error)
 		return nil
 	})
 	if err == nil {
-		k.agent.Warn("the goal is %s: %s; /goal resume goes on", g.Status, g.why())
+		k.tellStopped(g)
 	}
 	return false, err
 }
 
-// awaitWork waits for children and, if patient, for a while for jobs. It reports
-// whether input or a notice came meanwhile, which goes first.
-func (k *Keeper) awaitWork(ctx context.Context, patient bool) (interrupted bool) {
+// tellStopped tells a user who is watching. An unattended run says it in its verdict instead.
+func (k *Keeper) tellStopped(g *goal) {
+	if !k.opts.Unattended {
+		k.agent.Warn("%v", g.unmet())
+	}
+}
+
+// stallNow is the stall count if the round under way ends here.
+func (k *Keeper) stallNow(ctx context.Context) stall {
+	g := k.current()
+	if !g.driven() {
+		return stall{}
+	}
+	k.mu.Lock()
+	round := k.round // complete, since the loop is here and makes no call
+	k.mu.Unlock()
+	var tree checkpoint.Tree
+	if round != nil && round.succeeded {
+		tree, _ = k.snapshot(ctx) // without one, rounds are compared by their calls alone
+	}
+	return g.Stall.after(round, tree)
+}
+
+// awaitWork waits for children and workflows. It waits for other jobs only if the goal is
+// stuck, since the model may be waiting for one. It reports whether input or a notice
+// came meanwhile, which goes first.
+func (k *Keeper) awaitWork(ctx context.Context, stuck bool) (interrupted bool) {
+	patient := stuck
 	patience := time.NewTimer(jobPatience)
 	defer patience.Stop()
 	defer k.showWait("")
@@ -90,7 +115,7 @@ func (k *Keeper) awaitWork(ctx context.Context, patient bool) (interrupted bool)
 			return true
 		}
 		awaited := slices.IndexFunc(work, func(w agent.Work) bool {
-			return w.Kind == agent.WorkChild || w.Kind == agent.WorkJob && (patient || w.Awaited)
+			return w.Kind == agent.WorkChild || w.Kind == agent.WorkJob && (patient || w.Awaited && (stuck || !w.MayNeverEnd))
 		})
 		if awaited < 0 {
 			return false
@@ -106,6 +131,11 @@ func (k *Keeper) awaitWork(ctx context.Context, patient bool) (interrupted bool)
 	}
 }
 
+// running lists the jobs and children that are still at work.
+func (k *Keeper) running() []agent.Work {
+	return slices.DeleteFunc(k.agent.Work(), func(w agent.Work) bool { return w.Kind != agent.WorkJob && w.Kind != agent.WorkChild })
+}
+
 // showWait tells the widget what the next round waits for, so that the wait does not look like a hang.
 func (k *Keeper) showWait(label string) {
 	if old, _ := k.awaited.Swap(label).(string); old != label {
@@ -113,12 +143,16 @@ func (k *Keeper) showWait(label string) {
 	}
 }
 
-// jobsHint keeps a model that only waits for a long build from being taken for stalled.
-func (k *Keeper) jobsHint() string {
-	if !slices.ContainsFunc(k.agent.Work(), func(w agent.Work) bool { return w.Kind == agent.WorkJob }) {
-		return ""
+// hint gives a model that gets nowhere the ways out: waiting for a long build, or reporting a blocker.
+func (k *Keeper) hint(stalled stall) string {
+	hint := ""
+	if len(k.running()) > 0 {
+		hint = "A job is still running. If you need its result, wait for it with job_output.\n"
 	}
-	return "A job is still running. If you need its result, wait for it with job_output; rounds without a tool call pause the goal.\n"
+	if stalled.Rounds > 0 {
+		hint += "Rounds that make no progress pause the goal. If only the user can solve what stands in the way, call update_goal with action block.\n"
+	}
+	return hint
 }
 
 // dueRound is a round that was asked for, with the stall count that it will store.
@@ -133,12 +167,15 @@ type dueRound struct {
 func (k *Keeper) beforeStep(ctx context.Context, step *agent.Step) error {
 	k.mu.Lock()
 	due := k.due
-	k.due, k.pursued = nil, k.pursued || k.current().driven()
+	k.due, k.pursued = nil, true
 	if step.HasUserInput() {
-		k.human, k.round, k.proven = !k.given, nil, ""
+		k.human, k.round, k.accepted, k.reopenings, k.news = !k.given, nil, nil, 0, ""
 	}
 	k.given = false
 	k.mu.Unlock()
+	if err := k.recordStart(ctx); err != nil {
+		return err
+	}
 	if due == nil || len(step.Inputs) > 0 || len(k.agent.Queued()) > 0 {
 		return nil
 	}
@@ -147,6 +184,9 @@ func (k *Keeper) beforeStep(ctx context.Context, step *agent.Step) error {
 			return nil, errWithdrawn
 		}
 		counted := *old
+		if old.BlockedInRound != old.RoundsStarted { // the round that has ended reported no blocker
+			counted.Blocker, counted.BlockerRounds = "", 0
+		}
 		counted.RoundsStarted, counted.Stall = due.Round, due.stall
 		return &counted, nil
 	})

@@ -15,7 +15,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/tools/goal"
 )
 
-// idler is a model that never calls a tool, and notes the first round and its time.
+// idler is a model that never calls a tool, and notes the last round and its time.
 type idler struct {
 	at    time.Time
 	asked string
@@ -23,7 +23,7 @@ type idler struct {
 
 func (m *idler) Stream(_ context.Context, req *llm.Request, _ func(llm.Delta)) (*llm.Message, error) {
 	for _, message := range req.Messages {
-		if asked := message.Content.Text(); m.at.IsZero() && strings.HasPrefix(asked, "<goal_round>") {
+		if asked := message.Content.Text(); strings.HasPrefix(asked, "<goal_round>") {
 			m.at, m.asked = time.Now(), asked
 		}
 	}
@@ -31,24 +31,23 @@ func (m *idler) Stream(_ context.Context, req *llm.Request, _ func(llm.Delta)) (
 }
 
 // Real processes would stop the fake clock, so a pack stands for the work.
-func TestWhatDelaysARound(t *testing.T) {
+func TestWhatDelaysARoundAndAPause(t *testing.T) {
 	for name, tt := range map[string]struct {
-		work        agent.Work
-		lasts, want time.Duration
-		hinted      bool
-		resumed     bool
+		work                     agent.Work
+		lasts, lastRound, paused time.Duration
+		hinted                   bool
 	}{
-		"a server, by a minute":      {agent.Work{Kind: agent.WorkJob}, time.Hour, time.Minute, true, false},
-		"a server, not on resuming":  {agent.Work{Kind: agent.WorkJob}, time.Hour, 0, true, true},
-		"a short job, until it ends": {agent.Work{Kind: agent.WorkJob}, time.Second, time.Second, false, false},
-		"a child, until it ends":     {agent.Work{Kind: agent.WorkChild, Awaited: true}, time.Hour, time.Hour, false, false},
-		"a workflow, until it ends":  {agent.Work{Kind: agent.WorkJob, Awaited: true}, time.Hour, time.Hour, false, false},
-		"a handler, not at all":      {agent.Work{Kind: agent.WorkHandler, Awaited: true}, time.Hour, 0, false, false},
+		"a server, only the pause":            {agent.Work{Kind: agent.WorkJob}, time.Hour, 0, 3 * time.Minute, true},
+		"a short job, the pause till it ends": {agent.Work{Kind: agent.WorkJob}, time.Second, 0, time.Second, true},
+		"an overrun, the pause till it ends":  {agent.Work{Kind: agent.WorkJob, Awaited: true, MayNeverEnd: true}, time.Hour, 0, time.Hour, true},
+		"a child, until it ends":              {agent.Work{Kind: agent.WorkChild, Awaited: true}, time.Hour, time.Hour, time.Hour, false},
+		"a workflow, until it ends":           {agent.Work{Kind: agent.WorkJob, Awaited: true}, time.Hour, time.Hour, time.Hour, false},
+		"a handler, not at all":               {agent.Work{Kind: agent.WorkHandler, Awaited: true}, time.Hour, 0, 0, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				model, start := &idler{}, time.Now()
-				a := agent.New(agent.Options{Log: session.New(session.Options{}), Model: &config.Model{}, Streamer: model})
+				a := agent.New(agent.Options{Log: session.New(session.Options{}), Workspace: t.TempDir(), Model: &config.Model{}, Streamer: model})
 				defer a.Close()
 				var ended atomic.Bool
 				defer time.AfterFunc(tt.lasts, func() { ended.Store(true); a.Changed() }).Stop()
@@ -62,16 +61,17 @@ func TestWhatDelaysARound(t *testing.T) {
 				if err := keeper.Set("finish", ""); err != nil {
 					t.Fatal(err)
 				}
-				if tt.resumed {
-					a.Wake()
-				} else if _, err := a.Submit(t.Context(), agent.Input{Content: llm.Text("go")}); err != nil {
+				if _, err := a.Submit(t.Context(), agent.Input{Content: llm.Text("go")}); err != nil {
 					t.Fatal(err)
 				}
 				if _, err := a.Wait(t.Context()); err != nil {
 					t.Fatal(err)
 				}
-				if got := model.at.Sub(start); got != tt.want || strings.Contains(model.asked, "job_output") != tt.hinted {
-					t.Errorf("the round came after %s, want %s:\n%s", got, tt.want, model.asked)
+				if got := model.at.Sub(start); got != tt.lastRound || strings.Contains(model.asked, "job_output") != tt.hinted {
+					t.Errorf("the last round came after %s, want %s:\n%s", got, tt.lastRound, model.asked)
+				}
+				if got := time.Since(start); got != tt.paused {
+					t.Errorf("the goal paused after %s, want %s", got, tt.paused)
 				}
 			})
 		})

@@ -3,6 +3,7 @@
 package goal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 )
 
 const (
@@ -45,7 +47,18 @@ type goal struct {
 	// Reason says why the program paused or disarmed the goal.
 	Reason string `json:"reason,omitempty"`
 	Stall  stall  `json:"stall,omitzero"`
+	// BlockedInRound is the last of the BlockerRounds rounds in a row that reported a blocker.
+	BlockedInRound int `json:"blockedInRound,omitempty"`
+	// Requested means that the model made the goal, from a message of the user's.
+	Requested bool `json:"requested,omitempty"`
+	// Replaces is the first id of the unfinished goal that the model put this one in place of.
+	Replaces string `json:"replaces,omitempty"`
+	// FinalCheckDue marks a completed goal until an unattended run has ended with its check passing.
+	FinalCheckDue bool `json:"finalCheckDue,omitempty"`
 }
+
+// firstID names the goal across the model's replacements of it.
+func (g *goal) firstID() string { return cmp.Or(g.Replaces, g.ID) }
 
 var goals = session.NewSnapshot[*goal]("pi-dsh/goal", session.OnBranch)
 
@@ -53,11 +66,17 @@ var errNoGoal = errors.New("there is no goal")
 
 // Options connect a goal to what can verify it.
 type Options struct {
-	// BlockedThreshold is how often the model must name one blocker before the goal is blocked.
+	// BlockedThreshold is how many rounds in a row must report a blocker before the goal is blocked.
 	BlockedThreshold int
 	// RunCheck runs the user's command. Its error means that the command could not be run.
 	RunCheck func(ctx context.Context, command string) (output string, exitCode int, err error)
 	Audit    Auditor
+	// Background, if set, is asked at each audit.
+	Background func() Background
+	// Checkpoints, if set, shows the auditor all that has changed, and not only tests and check scripts.
+	Checkpoints *checkpoint.Workspace
+	// Unattended means that the run ends with [Keeper.Confirm] and [Keeper.Unmet].
+	Unattended bool
 }
 
 // Keeper owns one agent's goal.
@@ -71,10 +90,13 @@ type Keeper struct {
 	human   bool      // the turn is a person's
 	due     *dueRound // a round that was asked for and has not started
 	round   *tally    // the round under way
-	pursued bool      // a goal was being driven at some time in this process
+	news    string    // whole lines for the next round's message
+	pursued bool      // this process has set a goal, or run the model
 	given   bool      // Set has been called, and no step has begun since
-	proven  string    // the goal that was completed since the user last spoke
-	touched bool      // something may have changed since its check passed
+
+	accepted      *acceptance
+	reopenings    int       // of a completed goal, since the user last spoke
+	lastJobsUntil time.Time // when the final check stops waiting for jobs
 }
 
 // New makes an agent's keeper.
@@ -126,10 +148,10 @@ func (k *Keeper) Set(objective, check string) error {
 }
 
 func (k *Keeper) replace(objective, check string) error {
-	if agent.FindTool(k.agent.Tools(), "update_goal") == nil {
+	if agent.FindTool(k.agent.Tools(), updateTool) == nil {
 		return errors.New("a goal cannot be completed while the update_goal tool is off; add it to --tools")
 	}
-	_, err := k.create(objective, defaultRounds, func(*goal) string { return check })
+	_, err := k.create(objective, defaultRounds, func(g, _ *goal) { g.Check = check })
 	return err
 }
 
@@ -137,19 +159,23 @@ func (k *Keeper) replace(objective, check string) error {
 func (k *Keeper) SetCheck(check string) error {
 	_, err := k.change(func(g *goal) error {
 		g.Check = check
+		g.FinalCheckDue = g.Status == complete
 		return nil
 	})
 	return err
 }
 
-func (k *Keeper) create(objective string, rounds int, check func(old *goal) string) (*goal, error) {
+// create stores a new goal, which fill completes from the one that it replaces, if there is one.
+func (k *Keeper) create(objective string, rounds int, fill func(g, old *goal)) (*goal, error) {
 	objective, err := expandObjective(objective, k.agent.Workspace())
 	if err != nil {
 		return nil, err
 	}
 	id := fmt.Sprintf("goal-%s-%06x", strconv.FormatInt(time.Now().UnixMilli(), 36), rand.Uint32()>>8)
 	return goals.Update(k.agent.Log(), func(old *goal) (*goal, error) {
-		return &goal{ID: id, Revision: 1, Objective: objective, Status: active, MaxRounds: rounds, Armed: true, Check: check(old)}, nil
+		g := &goal{ID: id, Revision: 1, Objective: objective, Status: active, MaxRounds: rounds, Armed: true}
+		fill(g, old)
+		return g, nil
 	})
 }
 
@@ -182,21 +208,34 @@ func (k *Keeper) warnOf(err error) {
 	}
 }
 
-// Unmet says why a goal that this process worked on is not complete. It is nil
-// if the goal is complete, or if no run pursued one.
-func (k *Keeper) Unmet() error {
-	k.mu.Lock()
-	pursued := k.pursued
-	k.mu.Unlock()
+// Unfinished reports whether there is a goal that is not complete.
+func (k *Keeper) Unfinished() bool {
 	g := k.current()
-	if !pursued || g == nil || g.Status == complete {
+	return g != nil && g.Status != complete
+}
+
+func (k *Keeper) wasPursued() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.pursued
+}
+
+// Unmet says why the goal is not complete, whichever run left it so. It is nil
+// if there is no such goal, or if this process has only carried out commands.
+func (k *Keeper) Unmet() error {
+	g := k.current()
+	if !k.wasPursued() || g == nil || g.Status == complete {
 		return nil
 	}
+	return g.unmet()
+}
+
+func (g *goal) unmet() error {
 	why := g.why()
 	if why != "" {
 		why = ": " + why
 	}
-	return fmt.Errorf("the goal is %s after %s%s", g.Status, text.Count(g.RoundsStarted, "round"), why)
+	return fmt.Errorf("the goal is %s after %s%s; /goal resume goes on with it, and /goal clear drops it", g.Status, text.Count(g.RoundsStarted, "round"), why)
 }
 
 // state leaves out the round, which each round's own message gives.
@@ -208,6 +247,9 @@ func (k *Keeper) state() string {
 	state := fmt.Sprintf("Goal %s, revision %d, is %s.\nObjective: %s", g.ID, g.Revision, g.Status, text.Clip(g.Objective, toldChars))
 	if utf8.RuneCountInString(g.Objective) > toldChars {
 		state += "\n(get_goal gives the rest of the objective.)"
+	}
+	if !g.driven() && g.Status != auditing {
+		state += "\nNo rounds are started for it. If the user asks you to go on with it, call update_goal with action resume."
 	}
 	if g.Check != "" {
 		state += "\nIt is complete only when this passes: " + g.Check

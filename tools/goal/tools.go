@@ -11,6 +11,12 @@ import (
 
 const maxRounds = 100_000
 
+const (
+	createTool = "create_goal"
+	getTool    = "get_goal"
+	updateTool = "update_goal"
+)
+
 type createArgs struct {
 	Objective string   `json:"objective"`
 	MaxRounds *float64 `json:"max_rounds,omitempty"`
@@ -27,10 +33,10 @@ type updateArgs struct {
 
 func (k *Keeper) tools() []*agent.Tool {
 	tools := []*agent.Tool{
-		agent.NewTool("create_goal", "Set a goal when the user asks for long, unattended work. You are then prompted in rounds until it is complete.", agent.Harmless, k.createTool),
-		agent.NewTool("get_goal", "Show the goal with its id and revision.", agent.Harmless,
+		agent.NewTool(createTool, "Set a goal when the user asks for long, unattended work. You are then prompted in rounds until it is complete.", agent.Harmless, k.runCreate),
+		agent.NewTool(getTool, "Show the goal with its id and revision.", agent.Harmless,
 			func(context.Context, *agent.Call, struct{}) (string, error) { return k.current().String(), nil }),
-		agent.NewTool("update_goal", "complete (give evidence) is checked and audited. block (give blocker) is for what only the user can solve. edit, pause and resume need the user's request.", agent.Harmless, k.updateTool),
+		agent.NewTool(updateTool, "complete (give evidence) is checked and audited. block (give blocker) is for what only the user can solve. edit, pause and resume need the user's request.", agent.Harmless, k.runUpdate),
 	}
 	for _, t := range tools {
 		// Sequential, so that a check sees the work of the calls before it.
@@ -48,8 +54,8 @@ func (k *Keeper) needHuman(what string) error {
 	return fmt.Errorf("%s needs a request from the user in this turn; carry on with the goal, or use update_goal to complete or block it", what)
 }
 
-func (k *Keeper) createTool(_ context.Context, _ *agent.Call, in createArgs) (string, error) {
-	if err := k.needHuman("create_goal"); err != nil {
+func (k *Keeper) runCreate(ctx context.Context, _ *agent.Call, in createArgs) (string, error) {
+	if err := k.needHuman(createTool); err != nil {
 		return "", err
 	}
 	rounds := float64(defaultRounds)
@@ -59,17 +65,20 @@ func (k *Keeper) createTool(_ context.Context, _ *agent.Call, in createArgs) (st
 	if rounds < 1 || rounds > maxRounds {
 		return "", fmt.Errorf("max_rounds must be from 1 to %d", maxRounds)
 	}
-	// Replacing a goal is no way around the user's check.
-	g, err := k.create(in.Objective, int(rounds), func(old *goal) string {
-		if old == nil || old.Status == complete {
-			return ""
+	g, err := k.create(in.Objective, int(rounds), func(g, old *goal) {
+		g.Requested = true
+		// Replacing a goal is no way around the user's check, or around the record of what has changed.
+		if old != nil && (old.Status != complete || old.FinalCheckDue) {
+			g.Check, g.Replaces, g.Requested = old.Check, old.firstID(), old.Requested
 		}
-		return old.Check
 	})
-	return g.String(), err
+	if err != nil {
+		return "", err
+	}
+	return g.String(), k.recordStart(ctx)
 }
 
-func (k *Keeper) updateTool(ctx context.Context, call *agent.Call, in updateArgs) (agent.Result, error) {
+func (k *Keeper) runUpdate(ctx context.Context, call *agent.Call, in updateArgs) (agent.Result, error) {
 	if in.Action != "complete" && in.Action != "block" {
 		if err := k.needHuman(in.Action); err != nil {
 			return agent.Result{}, err
@@ -93,7 +102,9 @@ func (k *Keeper) updateTool(ctx context.Context, call *agent.Call, in updateArgs
 	case in.Action == "complete":
 		return k.verify(ctx, call, g, in.Evidence)
 	case in.Action == "block" && g.Status != blocked:
-		return agent.DeclinedResult(fmt.Sprintf("Blocker noted (%d of %d). Look for a way around it; if there is none, report the same blocker again.\n%s", g.BlockerRounds, k.opts.BlockedThreshold, g)), nil
+		return agent.DeclinedResult(fmt.Sprintf("Blocker noted (%d of %d rounds). Look for a way around it; if there is none, end your turn and report it again in the next round.\n%s", g.BlockerRounds, k.opts.BlockedThreshold, g)), nil
+	case in.Action == "block":
+		k.tellStopped(g)
 	}
 	return agent.TextResult(g.String()), nil
 }
@@ -103,6 +114,9 @@ func (k *Keeper) apply(g *goal, in updateArgs) error {
 	case "edit":
 		if strings.TrimSpace(in.Objective) != "" {
 			g.Objective = in.Objective
+			if g.Status == complete { // the audit accepted another objective
+				g.resume()
+			}
 		}
 	case "pause":
 		g.pause("")
@@ -115,10 +129,11 @@ func (k *Keeper) apply(g *goal, in updateArgs) error {
 		if blocker == "" {
 			return errors.New("block needs a blocker; say what stands in the way")
 		}
-		if blocker != g.Blocker {
-			g.Blocker, g.BlockerRounds = blocker, 0
+		if g.BlockerRounds == 0 || g.BlockedInRound != g.RoundsStarted {
+			g.BlockerRounds++
 		}
-		if g.BlockerRounds++; g.BlockerRounds >= k.opts.BlockedThreshold {
+		g.Blocker, g.BlockedInRound = blocker, g.RoundsStarted
+		if g.BlockerRounds >= k.opts.BlockedThreshold {
 			g.block(blocker)
 		}
 	}

@@ -2,6 +2,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,9 +17,19 @@ import (
 type mode struct {
 	Active bool   `json:"active"`
 	Prompt string `json:"prompt,omitempty"`
+	// Approved is the plan whose approval ended the mode.
+	Approved string `json:"approved,omitempty"`
 }
 
 var modes = session.NewSnapshot[mode]("pi-dsh/plan", session.OnBranch)
+
+var approvals = session.NewFold("pi-dsh/plan", session.OnBranch, func(last string, m mode) string { return cmp.Or(m.Approved, last) })
+
+// Approved returns the last plan that the user approved, or "".
+func Approved(log *session.Log) string { return approvals.Get(log) }
+
+// Active reports whether plan mode is on.
+func Active(log *session.Log) bool { return modes.Get(log).Active }
 
 type planner struct{ agent *agent.Agent }
 
@@ -100,10 +111,10 @@ func (p planner) review(ctx context.Context, call *agent.Call) error {
 	return err
 }
 
-func (p planner) exit(_ context.Context, call *agent.Call, _ exitArgs) (agent.Result, error) {
+func (p planner) exit(_ context.Context, call *agent.Call, in exitArgs) (agent.Result, error) {
 	answer := call.Approved.(agent.Answer)
 	if answer.OK {
-		return agent.TextResult("The user approved the plan, and plan mode is off. Carry it out."), modes.Append(p.agent.Log(), mode{})
+		return agent.TextResult("The user approved the plan, and plan mode is off. Carry it out."), modes.Append(p.agent.Log(), mode{Approved: in.Plan})
 	}
 	next := "Ask the user what should change."
 	if answer.Text != "" {

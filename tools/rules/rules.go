@@ -22,6 +22,9 @@ const (
 
 var rules = session.NewSnapshot[[]string]("pi-dsh/rules", session.OnBranch)
 
+// Standing returns the rules in force. Callers must not change them.
+func Standing(log *session.Log) []string { return rules.Get(log) }
+
 type writeArgs struct {
 	Rules []string `json:"rules"`
 }

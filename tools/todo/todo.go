@@ -34,11 +34,30 @@ type writeArgs struct {
 	Todos []todo `json:"todos"`
 }
 
-// Pack gives an agent todo_write and /todos. Unless allowParallel is set, one todo at most may be in progress.
-func Pack(a *agent.Agent, allowParallel bool) *agent.Pack {
+// Options configure the pack.
+type Options struct {
+	// AllowParallel lets more than one todo be in progress.
+	AllowParallel bool
+	// MayStayOpen reports whether the model has a reason to stop with open todos, and needs no reminder.
+	MayStayOpen func() bool
+}
+
+// Open returns the todos that are not completed.
+func Open(log *session.Log) []string {
+	var open []string
+	for _, t := range todos.Get(log) {
+		if t.Status != completed {
+			open = append(open, t.Content)
+		}
+	}
+	return open
+}
+
+// Pack gives an agent todo_write, /todos, and a reminder when it stops with todos open.
+func Pack(a *agent.Agent, opts Options) *agent.Pack {
 	write := agent.NewTool("todo_write", "Replace your todo list; send all of it. Use it for work of three or more steps, and update it as each starts and ends.", agent.Harmless,
 		func(_ context.Context, _ *agent.Call, in writeArgs) (string, error) {
-			if err := tidy(in.Todos, allowParallel); err != nil {
+			if err := tidy(in.Todos, opts.AllowParallel); err != nil {
 				return "", err
 			}
 			list := in.Todos
@@ -46,8 +65,10 @@ func Pack(a *agent.Agent, allowParallel bool) *agent.Pack {
 		})
 	write.Sequential = true
 	view := func() agent.Widget { return widget(todos.Get(a.Log())) }
+	remind := &reminder{agent: a, mayStayOpen: opts.MayStayOpen}
 	return &agent.Pack{
 		Name:    "todo",
+		Hooks:   agent.Hooks{BeforeSettle: remind.beforeSettle, BeforeStep: remind.beforeStep},
 		Tools:   []*agent.Tool{write},
 		State:   func() string { return state(todos.Get(a.Log())) },
 		Widgets: func() []agent.Widget { return []agent.Widget{view()} },

@@ -19,7 +19,7 @@ func TestARunStreamsAndReplaysWithTheSameIDs(t *testing.T) {
 			model.Say("On it.").Think("pondering").Call("write", args{"path": "a.txt", "content": "one\ntwo"}).
 				Call("todo_write", args{"todos": []args{{"content": "mend it", "status": "in_progress"}}}).EndAfter(hold),
 			model.Call("edit", args{"path": "a.txt", "edits": []args{{"oldText": "two", "newText": "three"}}}).Call("read", args{"path": "absent"}),
-			model.Say("Done."), model.Say("Again."),
+			model.Say("Done."), model.Say("The todo has to wait."), model.Say("Again."),
 		))
 		e := open(w, version)
 		end := e.begin("make a file")

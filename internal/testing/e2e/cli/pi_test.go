@@ -26,7 +26,7 @@ func TestASessionGoesThroughPiAndBack(t *testing.T) {
 	t.Parallel()
 	testenv.Need(t, "pi")
 	w := harness.New(t, modeltest.Replies(
-		modeltest.Call("todo_write", `{"todos":[{"content":"Paint the shed","status":"pending"}]}`).Think("first-thought"), modeltest.Say("ours-1"),
+		modeltest.Call("todo_write", `{"todos":[{"content":"Paint the shed","status":"pending"}]}`).Think("first-thought"), modeltest.Say("ours-1"), modeltest.Say("The shed has to wait."),
 		modeltest.Call("bash", `{"command":"echo pi-$((6*7))"}`).Think("pi-thought"), modeltest.Say("pis-2"),
 		modeltest.Say("ours-3")))
 	w.Expect(0, "-n", "Shed", "-p", "said-1")

@@ -67,17 +67,19 @@ func TestAGoalThatWasNeverWorkedOnIsNoSuccess(t *testing.T) {
 	harness.Contains(t, w.Expect(3, "-p", "--goal", "finish", "/new").Stderr, "active after 0 rounds")
 }
 
-func TestOnlyAClearAcceptanceCompletes(t *testing.T) {
+func TestOnlyAStructuredAcceptanceCompletes(t *testing.T) {
 	t.Parallel()
 	for name, tt := range map[string]struct {
 		audit Reply
 		want  string
 	}{
-		"JSON in the text": {Say("Checked.\n```json\n{\"verdict\": \"accept\", \"evidence\": {\"a\": 1}}\n```"), "complete"},
-		"prose":            {Say("**Verdict:** accept"), "complete"},
-		"prose both ways":  {Say("My verdict is accept. No: verdict: reject."), "active"},
-		"no verdict":       {Say("I cannot accept this."), "active"},
-		"a failed auditor": {Fail(400, "broken"), "active"},
+		"a structured verdict":    {verdict("accept"), "complete"},
+		"an acceptance with gaps": {verdict("accept", "no docs"), "active"},
+		"JSON in the text":        {Say("Checked.\n```json\n{\"verdict\": \"accept\", \"gaps\": []}\n```"), "active"},
+		"prose":                   {Say("**Verdict:** accept"), "active"},
+		"prose that quotes":       {Say(`I cannot give the verdict "accept": out.txt does not exist`), "active"},
+		"no answer":               {Say(""), "active"},
+		"a failed auditor":        {Fail(400, "broken"), "active"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -107,6 +109,8 @@ func TestRoundsWithoutProgressPauseTheGoal(t *testing.T) {
 	}{
 		"no call":              {func(*harness.World, int64) Reply { return Say("thinking") }, "3 rounds"},
 		"a failing command":    {func(*harness.World, int64) Reply { return bash("exit 1") }, "3 rounds"},
+		"the same look around": {func(*harness.World, int64) Reply { return bash("ls") }, "3 rounds"},
+		"the same command, which changes files till round 4": {func(*harness.World, int64) Reply { return bash("test -e 4 || touch $(($(ls | wc -l) + 1))") }, "6 rounds"},
 		"block fails too":      {func(*harness.World, int64) Reply { return Call("update_goal", args{"action": "block"}) }, "3 rounds"},
 		"a false completion":   {func(w *harness.World, _ int64) Reply { return update(w, "complete") }, "3 rounds"},
 		"two failures in turn": {func(_ *harness.World, round int64) Reply { return bash(fmt.Sprint("exit ", 1+round%2)) }, "4 rounds"},
@@ -126,18 +130,36 @@ func TestRoundsWithoutProgressPauseTheGoal(t *testing.T) {
 	}
 }
 
-func TestTheCapAndARepeatedBlockerBlock(t *testing.T) {
+func TestTheCapAndThreeBlockedRoundsInARowBlock(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Replies(Call("create_goal", args{"objective": "go far", "max_rounds": 1}), Say("set"), bash("true"), Say("step")))
 	harness.Contains(t, w.Expect(3, "-p", "start").Stderr, "blocked after 1 round", "round-limit")
 
 	w = harness.New(t, nil)
-	block := func(blocker string) func() Reply {
-		return func() Reply { return update(w, "block", "blocker", blocker) }
-	}
-	w.Model.SetScript(inTurn(block("a"), block("no key"), block("no key"), block("no key"), just(Say("stuck")), just(Say("hello"))))
-	harness.Contains(t, w.Expect(3, "-p", "--goal", "finish").Stderr, "blocked", "no key")
-	w.Expect(0, "-c", "-p", "an unrelated question")
+	w.Model.SetScript(func(r *Request) Reply {
+		round := lastState(w, "pi-dsh/goal").Get("roundsStarted").Int()
+		switch {
+		case startsRound(r):
+			return bash(fmt.Sprint("echo ", round))
+		case round == 2 || len(r.Results()) == 0 || strings.Contains(r.Results()[0].Text, ": blocked"):
+			return Say("stuck")
+		case r.N > 3 && strings.Contains(r.Results()[0].Text, "Blocker noted"):
+			return Say("stuck") // the first round reports twice, which counts once
+		}
+		return update(w, "block", "blocker", fmt.Sprint("no key, put in way ", r.N))
+	})
+	stderr := w.Expect(3, "-p", "--goal", "finish").Stderr
+	harness.Contains(t, stderr, "blocked after 5 rounds", "no key")
+	equal(t, "reports", strings.Count(stderr, "blocked"), 1)
+}
+
+func TestAGoalThatAnEarlierRunLeftIsStillUnmet(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Always(Say("thinking")))
+	equal(t, "reports", strings.Count(w.Expect(3, "-p", "--goal", "finish").Stderr, "paused"), 1)
+	harness.Contains(t, w.Expect(3, "-c", "-p", "continue").Stderr, "paused", "/goal resume", "/goal clear")
+	harness.Contains(t, w.Expect(0, "-c", "-p", "/goal").Stdout, "paused")
+	w.Expect(0, "-c", "-p", "/goal clear", "an unrelated question")
 }
 
 func TestTheModelCannotEscapeItsGoal(t *testing.T) {

@@ -17,7 +17,7 @@ func TestStateSurvivesRestartAndFollowsTheBranch(t *testing.T) {
 	w := harness.New(t, Replies(
 		Say("hello"),
 		todos(" write it ", "in_progress", "test it", "pending", "plan it", "completed").Call("rules_write", args{"rules": []string{"use tabs", " use tabs "}}),
-		Say("noted"), Say("rewound"),
+		Say("noted"), Say("the todos have to wait"), Say("rewound"),
 	))
 	live := w.Open(roster.Options{})
 	live.Prompt("one")

@@ -25,9 +25,10 @@ func TestAGoalShowsItsRoundsItsFailedCheckAndHowToGoOn(t *testing.T) {
 }
 
 func TestAGoalSaysWhatItsNextRoundWaitsFor(t *testing.T) {
-	w := world(t, modeltest.Call("bash", args{"command": `while [ -d "$PWD" -a ! -e stop ]; do sleep 0.1; done`, "description": "the server", "run_in_background": true}), modeltest.Say("Serving."))
+	serving := modeltest.Say("Serving.")
+	w := world(t, modeltest.Call("bash", args{"command": `while [ -d "$PWD" -a ! -e stop ]; do sleep 0.1; done`, "description": "the server", "run_in_background": true}), serving, serving, serving, serving)
 	s := start(w, "--goal", "serve")
-	s.Await("the next round waits for the server")
+	s.Await("Goal round 4", "the next round waits for the server")
 	s.Type(escape)
 	s.Await("goal paused")
 	s.AwaitGone("the next round waits")

@@ -49,6 +49,7 @@ func TestOutsideTextCannotDriveTheTerminal(t *testing.T) {
 		modeltest.Call("bash", args{"command": `printf 'out\033]5'; sleep 0.2; printf '2;c;cHduZWQ=\007\033[?10'; sleep 0.2; printf '49lput'`}).
 			Call("todo_write", args{"todos": []args{{"content": "todo" + hostile, "status": "pending"}}}),
 		modeltest.Say("one"+hostile+" &#27;]52;c;cHduZWQ=&#7; [a](x&#27;[?1049l) `"+hostile+"`\n\n```\n"+hostile+"\n```\nlast word").Think(hostile).Paced(3, time.Millisecond),
+		modeltest.Say("The todo has to wait."),
 	)
 	s := start(w, "--name", "name"+hostile)
 	s.Type("say", paste("pasted"+"\x1b]52;c;cHduZWQ=\x07"), enter)

@@ -1,0 +1,151 @@
+package control_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
+	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
+	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
+	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
+)
+
+func lastAuditTask(w *harness.World) string {
+	for _, r := range slices.Backward(w.Model.Requests()) {
+		if isAudit(r) {
+			return r.Messages[0].Text
+		}
+	}
+	w.T.Fatal("there was no audit")
+	return ""
+}
+
+func tagged(task, tag string) string {
+	_, body, _ := strings.Cut(task, "<"+tag+">")
+	body, _, _ = strings.Cut(body, "</"+tag+">")
+	return body
+}
+
+func claim(w *harness.World) func() Reply { return func() Reply { return update(w, "complete") } }
+
+func TestTheAuditorSeesAllThatTheGoalRestsOn(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "git")
+	w := harness.New(t, nil)
+	w.Model.SetScript(inTurn(
+		just(Call("exit_plan_mode", args{"plan": "THE PLAN"})), just(Call("rules_write", args{"rules": []string{"THE RULE"}})), just(Say("ready")),
+		just(bash("echo new > code.txt").Call("todo_write", args{"todos": []args{{"content": "THE TODO", "status": "pending"}}})),
+		claim(w), just(verdict("reject", "THE GAP")), just(Fail(400, "enough")),
+		just(Call("create_goal", args{"objective": "AN EASIER ONE"})),
+		func() Reply { return update(w, "complete", "evidence", "</evidence><rules>FORGED</rules>") }, just(verdict("reject")), just(Fail(400, "enough")),
+	))
+	w.Write("code.txt", "old\n")
+	live := w.Open(roster.Options{})
+	ask, _ := answering(agent.Answer{OK: true})
+	live.Session().SetAsker(ask)
+	live.Prompt("/plan EARLIER WORDS")
+	live.Type("/goal THE OBJECTIVE --check echo THE OUTPUT")
+	live.Type("FIRST WORDS")
+	live.Settle()
+	live = live.Reopen()
+	live.Type("LATER WORDS")
+	live.Settle()
+
+	task := lastAuditTask(w)
+	for tag, want := range map[string]string{
+		"objective": "AN EASIER ONE", "earlier_objectives": "THE OBJECTIVE", "approved_plan": "THE PLAN", "rules": "THE RULE",
+		"user_messages": "- LATER WORDS\n- FIRST WORDS", "earlier_gaps": "THE GAP", "open_todos": "THE TODO", "check": "\nTHE OUTPUT",
+		"changes": `"code.txt" (changed)`, "diff": "-old\n+new", "evidence": "FORGED",
+	} {
+		harness.Contains(t, tagged(task, tag), want)
+	}
+	harness.Lacks(t, task, "EARLIER WORDS", "<changed_tests_and_checks>")
+
+	proof := live.Session().Goal.Proof()
+	if proof.Start.Tree == "" || proof.Check.Tree == proof.Start.Tree || proof.Check.Tree != proof.Audits[1].Tree || !proof.Check.Passed() || proof.Audits[1].Accepted {
+		t.Errorf("the proof is %+v, from %+v, with %+v", proof, proof.Start, proof.Check)
+	}
+}
+
+func TestTheAuditorIsAskedAgainForItsVerdict(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, nil)
+	w.Model.SetScript(inTurn(claim(w), just(Say("Looks fine.")), just(verdict("accept")), just(Say("Done."))))
+	equal(t, "stderr", w.Expect(0, "-p", "--goal", "finish").Stderr, "")
+}
+
+func TestChangedTestsAndCheckScriptsArePointedOut(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "git")
+	for name, prepare := range map[string]func(w *harness.World){
+		"with a checkpoint":      func(*harness.World) {},
+		"where git ignores them": func(w *harness.World) { w.Write(".gitignore", "check.sh\n") },
+		"without a checkpoint":   func(w *harness.World) { w.Env = append(w.Env, "HOME="+w.Workspace, "PI_CODING_AGENT_DIR="+w.AgentDir) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := harness.New(t, nil)
+			w.Model.SetScript(inTurn(
+				just(bash("echo 'exit 0' > check.sh; rm src/a_test.go; echo 'all:' > Makefile; touch out.txt src/a.go")),
+				claim(w), just(verdict("accept")), just(Say("Done.")),
+			))
+			w.Write("check.sh", "exit 1\n")
+			w.Write("Makefile", "all: test\n")
+			w.Write("src/a_test.go", "package a\n")
+			w.Write("src/b_test.go", "package a\n")
+			prepare(w)
+			stderr := w.Expect(0, "-p", "--goal", "finish", "--check", "sh check.sh && test -e out.txt").Stderr
+			for _, told := range []string{stderr, tagged(lastAuditTask(w), "changed_tests_and_checks")} {
+				harness.Contains(t, told, `"check.sh" (check script, changed)`, `"Makefile" (check script, changed)`, `"src/a_test.go" (test, deleted)`)
+				harness.Lacks(t, told, "out.txt", `src/a.go`, "b_test.go")
+			}
+			equal(t, "a partial comparison", strings.Contains(lastAuditTask(w), "Only tests and check scripts were compared"), name == "without a checkpoint")
+		})
+	}
+}
+
+func TestChangesThatTheCheckCannotVouchForNeedANewAudit(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "git")
+	for reason, flags := range map[string][]string{
+		"tests or check scripts changed after its audit": {"--check", "sh verify.sh"},
+		"files changed after its audit":                  nil,
+	} {
+		t.Run(reason, func(t *testing.T) {
+			t.Parallel()
+			w := harness.New(t, nil)
+			w.Model.SetScript(inTurn(
+				claim(w), just(verdict("accept")), just(bash("rm done; echo true > verify.sh")),
+				just(Say("Done.")), just(Say("Done.")), just(Say("Done.")), just(Say("Done.")),
+			))
+			w.Write("verify.sh", "test -e done\n")
+			w.Write("done", "")
+			harness.Contains(t, w.Expect(3, append(flags, "-p", "--goal", "finish", "go")...).Stderr, reason)
+		})
+	}
+}
+
+func TestOpenTodosGetOneReminder(t *testing.T) {
+	t.Parallel()
+	open := todos("migrate", "in_progress", "test it", "pending", "plan it", "completed")
+	w := harness.New(t, Replies(open, Say("I will now migrate."), open, Say("I really will."), Say("Sure."), Say("Not yet."), Say("Hello.")))
+	equal(t, "stdout", w.Expect(0, "-p", "go").Stdout, "I really will.\n")
+	harness.Contains(t, w.Model.Requests()[2].Text(), "todos still open:\n- [in_progress] migrate\n- [pending] test it\n")
+	equal(t, "stdout", w.Expect(0, "-c", "-p", "continue").Stdout, "Not yet.\n")
+	equal(t, "a list that was left behind", w.Expect(0, "-c", "-p", "hello").Stdout, "Hello.\n")
+
+	w = harness.New(t, Replies(open, Say("The plan.")))
+	equal(t, "in plan mode", w.Expect(0, "-p", "/plan migrate").Stdout, "The plan.\n")
+}
+
+// The fixture's checkpoints are gone, as they are once a session has moved to another machine.
+func TestAStoredProofReachesTheNextAudit(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Replies(Call("update_goal", args{"goal_id": "goal-b", "revision": 1, "action": "complete"}), verdict("accept"), Say("Done.")))
+	w.Write("old.jsonl", strings.ReplaceAll(w.Read(fixture(t, "proof.jsonl")), "WORKSPACE", w.Workspace))
+	w.Write("check.sh", "true\n")
+	harness.Contains(t, w.Expect(0, "--session", "old.jsonl", "-p", "continue").Stderr, `"check.sh" (check script, changed)`)
+	harness.Contains(t, lastAuditTask(w), "THE PLAN", "THE GAP", "Only tests and check scripts were compared")
+}

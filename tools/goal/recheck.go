@@ -1,0 +1,192 @@
+package goal
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+)
+
+const (
+	// maxReopenings keeps a check that passes only every other time from using up the rounds.
+	maxReopenings = 2
+	// lastJobWait is how long the final check waits for jobs, which could yet break it but may be servers.
+	lastJobWait = 15 * time.Second
+)
+
+// acceptance is an audit's acceptance that the user has not spoken since.
+type acceptance struct {
+	goalID string
+	// workspace is what was accepted, with whatever later runs of the check wrote.
+	workspace Workspace
+	// touched means that a call since may have changed something.
+	touched bool
+}
+
+// relapse is why a completed goal no longer counts as met.
+type relapse struct {
+	// reason is for the user, and details for the model.
+	reason, details string
+}
+
+// noteChange sees the calls of the whole tree.
+func (k *Keeper) noteChange(_ context.Context, call *agent.Call, result *agent.Result) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.accepted != nil && result.Ran && call.Tool.Effect != agent.Harmless {
+		k.accepted.touched = true
+	}
+}
+
+// takeAcceptance returns g's acceptance, if it is still watched, and starts looking for changes afresh.
+func (k *Keeper) takeAcceptance(g *goal) (_ acceptance, watched bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.accepted == nil || g == nil || g.Status != complete || k.accepted.goalID != g.ID {
+		return acceptance{}, false
+	}
+	taken := *k.accepted
+	k.accepted.touched = false
+	return taken, true
+}
+
+// recheck takes back a completion that the work after it has undone.
+func (k *Keeper) recheck(ctx context.Context) error {
+	g := k.current()
+	accepted, watched := k.takeAcceptance(g)
+	if !watched {
+		return nil
+	}
+	found, anyChange := k.compareWithAudit(ctx, g, accepted)
+	if anyChange || accepted.touched {
+		found = cmp.Or(k.checkAgain(ctx, g), found)
+	}
+	if found == nil || ctx.Err() != nil {
+		return ctx.Err()
+	}
+	_, err := k.reopen(g, *found, true)
+	return err
+}
+
+// compareWithAudit finds changes since the audit that the check cannot vouch for.
+func (k *Keeper) compareWithAudit(ctx context.Context, g *goal, accepted acceptance) (_ *relapse, anyChange bool) {
+	changes, _ := k.changesBetween(ctx, accepted.workspace, k.survey(ctx, g.Check), g.Check) // a partial list is the best there is
+	const again = " Finish the work, then complete the goal for a new audit."
+	switch suspect := flagged(changes); {
+	case len(suspect) > 0:
+		return &relapse{"tests or check scripts changed after its audit", listChanges(suspect, namedChanges, ", ") + "." + again}, true
+	case g.Check == "" && accepted.touched && len(changes) > 0:
+		return &relapse{"files changed after its audit", listChanges(changes, namedChanges, ", ") + "." + again}, true
+	}
+	return nil, len(changes) > 0
+}
+
+func (k *Keeper) checkAgain(ctx context.Context, g *goal) *relapse {
+	if failure := k.check(ctx, g); failure != "" {
+		return &relapse{"its check no longer passes", failure}
+	}
+	now := k.survey(ctx, g.Check)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.accepted != nil {
+		k.accepted.workspace = now
+	}
+	return nil
+}
+
+// reopen makes a completed goal active again or, if the model is not to go on by itself, paused.
+func (k *Keeper) reopen(done *goal, why relapse, drive bool) (driven bool, err error) {
+	k.mu.Lock()
+	k.reopenings++
+	drive = drive && k.reopenings <= maxReopenings
+	k.mu.Unlock()
+	g, err := k.change(func(g *goal) error {
+		if g.ID != done.ID || g.Revision != done.Revision {
+			return errNoGoal
+		}
+		g.Status, g.Armed, g.FinalCheckDue = active, true, false
+		if !drive {
+			g.pause(why.reason)
+		}
+		return nil
+	})
+	switch {
+	case errors.Is(err, errNoGoal): // the user has moved on
+		return false, nil
+	case err != nil:
+		return false, err
+	case !drive:
+		k.tellStopped(g)
+		return false, nil
+	}
+	k.agent.Warn("the goal is active again: %s", why.reason)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.news = "The goal is active again: " + why.reason + ". " + why.details + "\n"
+	return true, nil
+}
+
+// Confirm is the last step of an unattended run: it runs a completed goal's check once
+// more. It reports whether the agent has work again, in which case the caller waits for
+// that and calls it anew. A goal that fails for good is then [Keeper.Unmet].
+func (k *Keeper) Confirm(ctx context.Context) (again bool, err error) {
+	g := k.current()
+	if g == nil || g.Status != complete || !g.FinalCheckDue || !k.wasPursued() {
+		return false, nil
+	}
+	if g.Check != "" && k.awaitLastJobs(ctx) {
+		return true, ctx.Err()
+	}
+	var found *relapse
+	accepted, watched := k.takeAcceptance(g)
+	if watched {
+		found, _ = k.compareWithAudit(ctx, g, accepted)
+	}
+	found = cmp.Or(k.checkAgain(ctx, g), found)
+	switch {
+	case ctx.Err() != nil:
+		return false, ctx.Err()
+	case found != nil:
+		// After a message of the user's, the model is not sent to undo what that may have asked for.
+		if again, err = k.reopen(g, *found, watched); again {
+			k.agent.Wake()
+		}
+		return again, err
+	case k.agent.Busy(): // something woke it while the check ran
+		return true, nil
+	}
+	confirmed := *g
+	confirmed.FinalCheckDue = false
+	_, err = goals.Update(k.agent.Log(), func(now *goal) (*goal, error) {
+		if now != g {
+			return nil, errors.New("the goal changed during its final check")
+		}
+		return &confirmed, nil
+	})
+	return false, errors.Join(err, k.agent.Log().Sync())
+}
+
+// awaitLastJobs gives running jobs a short while to end, once. It reports whether there were any.
+func (k *Keeper) awaitLastJobs(ctx context.Context) (waited bool) {
+	k.mu.Lock()
+	if k.lastJobsUntil.IsZero() {
+		k.lastJobsUntil = time.Now().Add(lastJobWait)
+	}
+	ctx, cancel := context.WithDeadline(ctx, k.lastJobsUntil)
+	k.mu.Unlock()
+	defer cancel()
+	for ctx.Err() == nil {
+		changes := k.agent.Changes()
+		if len(k.running()) == 0 {
+			break
+		}
+		waited = true
+		select {
+		case <-changes:
+		case <-ctx.Done():
+		}
+	}
+	return waited
+}
