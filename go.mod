@@ -5,6 +5,11 @@ go 1.26.8
 require github.com/charmbracelet/x/ansi v0.12.0
 
 require (
+	github.com/aws/aws-sdk-go-v2/aws/protocol/eventstream v1.8.1 // indirect
+	github.com/aws/smithy-go v1.31.2 // indirect
+)
+
+require (
 	charm.land/bubbletea/v2 v2.4.1
 	charm.land/lipgloss/v2 v2.1.1
 	github.com/JohannesKaufmann/dom v0.3.1

@@ -64,9 +64,9 @@ func builtins() []builtin {
 		hosted("cloudflare-ai-gateway", "Cloudflare AI Gateway", chat, "https://gateway.ai.cloudflare.com/v1/{CLOUDFLARE_ACCOUNT_ID}/{CLOUDFLARE_GATEWAY_ID}/compat", "CLOUDFLARE_API_KEY", "workers-ai/@cf/zai-org/glm-5.3"),
 
 		hosted("openai-codex", "ChatGPT", "openai-codex-responses", "https://chatgpt.com/backend-api", "", "gpt-6.2-sol"),
-		hosted("azure", "Azure OpenAI", "azure-openai-responses", "", "", "gpt-6.2-sol"),
-		hosted("amazon-bedrock", "Amazon Bedrock", "bedrock-converse-stream", "", "", "us.anthropic.claude-opus-5-5"),
-		hosted("google-vertex", "Google Vertex AI", "google-vertex", "", "", "gemini-4-argon"),
+		hosted(ProviderAzure, "Azure OpenAI", APIAzureResponses, "", "AZURE_OPENAI_API_KEY", "gpt-6.2-sol"),
+		hosted(ProviderBedrock, "Amazon Bedrock", APIBedrockConverse, "", "AWS_BEARER_TOKEN_BEDROCK", "us.anthropic.claude-opus-5-5"),
+		hosted(ProviderVertex, "Google Vertex AI", APIVertex, "", "GOOGLE_CLOUD_API_KEY", "gemini-4-argon"),
 
 		{id: "llama.cpp", name: "llama.cpp", api: chat, baseURL: "http://127.0.0.1:9931", keyVariable: "LLAMA_API_KEY", urlVariable: "LLAMA_BASE_URL"},
 		{id: "ollama", name: "Ollama", api: chat, baseURL: "http://127.0.0.1:11434", keyVariable: "OLLAMA_API_KEY", urlVariable: "OLLAMA_HOST"},

@@ -17,13 +17,14 @@ import (
 // built-in providers and of extensions. It is safe for concurrent use.
 type Catalog struct {
 	agentDir string
+	auth     authState
 	listing  listing
 	// decoded holds the []Model of each built-in provider that has been used, by its id.
 	decoded sync.Map
 
 	mu         sync.Mutex
 	file       []namedEntry // models.json, in its own order
-	stored     map[string]storedCredential
+	stored     map[string]Stored
 	registered map[string]json.RawMessage
 	runKeys    map[string]string // from --api-key
 	commands   map[string]string // the output of auth.json's key commands
@@ -227,7 +228,7 @@ func (p *provider) speakable(models []*Model) []*Model {
 }
 
 func (p *provider) speaks(api string) bool {
-	return p.registered || slices.Contains([]string{APIOpenAICompletions, APIOpenAIResponses, APIAnthropicMessages, APIGoogle}, api)
+	return p.registered || slices.Contains(APIs(), api)
 }
 
 // ProviderStatus describes a provider for a sign-in list.
@@ -235,7 +236,7 @@ type ProviderStatus struct {
 	ID, Name string
 	// KeyVariable is the environment variable that the provider's key may come from.
 	KeyVariable string
-	// Ready is whether its models are available; Stored, whether auth.json has a key for it.
+	// Ready is whether its models are available; Stored, whether auth.json has an entry for it.
 	Ready, Stored bool
 }
 
@@ -246,7 +247,7 @@ func (c *Catalog) Providers() []ProviderStatus {
 		if p.problem == nil && (p.speaks(p.builtin.api) || len(p.speakable(p.stated)) > 0) {
 			list = append(list, ProviderStatus{
 				ID: p.id, Name: cmp.Or(p.entry.Name, p.builtin.name, p.id), KeyVariable: p.builtin.keyVariable,
-				Ready: c.ready(p), Stored: p.stored.Type == typeAPIKey,
+				Ready: c.ready(p), Stored: p.stored.Type != "",
 			})
 		}
 	}

@@ -50,7 +50,7 @@ func TestModelsJSON(t *testing.T) {
 	}
 	credentials, err := c.Credentials(t.Context(), m)
 	must(t, err)
-	mentions(t, credentials, "{a-key-$ map[Authorization:Bearer a-key-$ X-Model:m X-Team:blue]}")
+	mentions(t, credentials, "a-key-$ map[Authorization:Bearer a-key-$ X-Model:m X-Team:blue]")
 	if m = c.Find("deepseek", "deepseek-v4-pro"); m.BaseURL != "http://proxy.invalid" || m.Cost.Input != 9 || m.Cost.Output == 0 {
 		t.Errorf("%+v at %+v", m, m.Cost)
 	}

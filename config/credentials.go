@@ -3,71 +3,63 @@ package config
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
+	"net/http"
 	"slices"
 	"strings"
+	"sync"
 )
 
-const (
-	typeAPIKey = "api_key"
-	typeOAuth  = "oauth"
-)
+// Credentials say how one request reaches its model. They are never stored or logged.
+type Credentials struct {
+	APIKey  string
+	Headers map[string]string
 
-// storedCredential is one entry of auth.json.
-type storedCredential struct {
-	Type string      `json:"type" enum:"api_key,oauth"`
-	Key  string      `json:"key"`
-	Env  environment `json:"env"`
+	// CloudSecret is the token or key that a cloud's credential chain gave. Headers or Sign use it.
+	CloudSecret string
+	// Sign, if set, is given the finished request.
+	Sign func(*http.Request) error
+	// BaseURL and Deployment, if set, replace the model's address and the id that is sent.
+	BaseURL, Deployment string
+	// ChatGPTPlan marks an APIKey that is a ChatGPT account's token, which allows fewer parameters.
+	ChatGPTPlan bool
+
+	// Advice says what the user can do if the server refuses them.
+	Advice string
+	// Renew, if set, is called after such a refusal. It returns the same credentials if there are no newer ones.
+	Renew func(context.Context) (Credentials, error)
 }
 
-func (c *Catalog) authPath() string { return filepath.Join(c.agentDir, "auth.json") }
-
-func readAuth(path string) (stored map[string]storedCredential, warnings []string, err error) {
-	data, err := ReadJSON(path)
-	if err != nil {
-		return nil, nil, err
-	}
-	d := decoder{file: path}
-	d.decode(data, &stored)
-	return stored, d.problems, nil
+// Same reports whether a server would take both for the same caller.
+func (c Credentials) Same(other Credentials) bool {
+	return c.APIKey == other.APIKey && c.CloudSecret == other.CloudSecret && maps.Equal(c.Headers, other.Headers)
 }
 
-// SaveKey stores a provider's API key in auth.json, which only the user can then read.
-func (c *Catalog) SaveKey(providerID, key string) error {
-	p := c.provider(providerID)
-	if p == nil {
-		return c.unknownProvider(providerID)
-	}
-	if key = strings.TrimSpace(key); key == "" {
-		return errors.New("the key is empty")
-	}
-	entry := struct {
-		Type string            `json:"type"`
-		Key  string            `json:"key"`
-		Env  map[string]string `json:"env,omitempty"`
-	}{typeAPIKey, key, p.stored.Env}
-	return c.updateAuth(p.id, entry)
+// Access is what the files and the environment say about reaching a model.
+type Access struct {
+	Credentials
+	Model *Model
+	Env   Environment
+	// Account is the entry that APIKey came from, if that is an account's token.
+	Account *Stored
+	// Refused is what the server has just turned down, if anything.
+	Refused Credentials
 }
 
-// RemoveKey takes a provider's entry out of auth.json.
-func (c *Catalog) RemoveKey(providerID string) error { return c.updateAuth(providerID, nil) }
+// Authorizer does the part of finding credentials that needs the network: it
+// refreshes an account's token, or asks a cloud's credential chain.
+type Authorizer func(context.Context, Access) (Credentials, error)
 
-func (c *Catalog) updateAuth(providerID string, entry any) error {
-	err := UpdateJSON(c.authPath(), func(object []byte) ([]byte, error) {
-		if err := os.Chmod(c.authPath(), 0o600); err != nil && !errors.Is(err, os.ErrNotExist) {
-			return nil, err
-		}
-		return setKey(object, providerID, entry)
-	})
-	if err == nil {
-		_, err = c.Reload()
-	}
-	return err
+// authState is what a catalog keeps about credentials beside its files.
+type authState struct {
+	authorize Authorizer
+	// runningCommand lets many agents share one run of a key command.
+	runningCommand sync.Mutex
 }
+
+// SetAuthorizer must be called before the catalog is shared.
+func (c *Catalog) SetAuthorizer(authorize Authorizer) { c.auth.authorize = authorize }
 
 // useKey gives a provider a key for this process only. It wins over every other source.
 func (c *Catalog) useKey(providerID, key string) {
@@ -87,11 +79,14 @@ func (p *provider) bearerToken() string {
 	if p.id != "anthropic" {
 		return ""
 	}
-	return p.stored.Env.get("ANTHROPIC_AUTH_TOKEN")
+	return p.stored.Env.Get("ANTHROPIC_AUTH_TOKEN")
 }
 
 // missingKey says why the provider has no credentials, without running any command.
 func (c *Catalog) missingKey(p *provider) error {
+	if _, err := p.fillAddress(p.baseURL()); err != nil {
+		return err
+	}
 	if c.runKey(p) != "" {
 		return nil
 	}
@@ -102,10 +97,12 @@ func (c *Catalog) missingKey(p *provider) error {
 		return nil
 	}
 	switch {
-	case p.stored.Env.get(p.builtin.keyVariable) != "" || p.bearerToken() != "":
+	case p.isCloud() || p.hasAccount() || p.stored.Env.Get(p.builtin.keyVariable) != "" || p.bearerToken() != "":
 		return nil
-	case p.stored.Type == typeOAuth || len(p.entry.OAuth) > 0:
-		return fmt.Errorf("%s is set up for subscription sign-in (OAuth), which pi-dsh does not have; give it an API key with %s", p.id, p.keyAdvice())
+	case p.stored.Type == StoredAccount && ClosedSubscription(p.id) != "":
+		return fmt.Errorf("%s has a subscription sign-in (OAuth) that pi-dsh cannot use. %s. Or give it an API key with %s", p.id, ClosedSubscription(p.id), p.keyAdvice())
+	case p.stored.Type == StoredAccount || len(p.entry.OAuth) > 0:
+		return fmt.Errorf("%s is set up for a sign-in (OAuth) that pi-dsh does not have; give it an API key with %s", p.id, p.keyAdvice())
 	case p.builtin.id == "" || p.builtin.urlVariable != "":
 		return nil // a server of the user's own may need none
 	}
@@ -113,12 +110,15 @@ func (c *Catalog) missingKey(p *provider) error {
 }
 
 func (p *provider) keyAdvice() string {
-	return strings.TrimPrefix(p.builtin.keyVariable+", /login or --api-key", ", ")
+	return strings.TrimPrefix(p.builtin.keyVariable+", `pi-dsh login "+p.id+"` or --api-key", ", ")
 }
 
-// ready reports whether the provider is set up. A local server counts once something points at it.
+// ready reports whether the provider is set up. A local server or a cloud counts once something points at it.
 func (c *Catalog) ready(p *provider) bool {
-	if p.builtin.urlVariable != "" && p.stored.Env.get(p.builtin.urlVariable)+p.entry.BaseURL+p.stored.Type == "" && len(p.stated) == 0 {
+	if p.builtin.urlVariable != "" && p.stored.Env.Get(p.builtin.urlVariable)+p.entry.BaseURL+p.stored.Type == "" && len(p.stated) == 0 {
+		return false
+	}
+	if p.isCloud() && !p.cloudIsSetUp() && c.runKey(p) == "" {
 		return false
 	}
 	return p.problem == nil && c.missingKey(p) == nil
@@ -133,15 +133,36 @@ func (c *Catalog) Check(m *Model) error {
 	case p.problem != nil:
 		return p.problem
 	case !p.speaks(m.API):
-		return fmt.Errorf("%s needs the %q protocol, which pi-dsh does not speak; it speaks %s, %s, %s and %s",
-			m.Route(), m.API, APIOpenAICompletions, APIOpenAIResponses, APIAnthropicMessages, APIGoogle)
+		return fmt.Errorf("%s needs the %q protocol, which pi-dsh does not speak; it speaks %s", m.Route(), m.API, strings.Join(APIs(), ", "))
 	}
 	return c.missingKey(p)
 }
 
-// Credentials returns the key and headers for one request to m. The key comes from
-// --api-key, auth.json, models.json or the environment, in that order; it is empty for a server that needs none.
+// Credentials returns what one request to m needs. The key comes from --api-key, auth.json,
+// models.json or the environment, in that order; it is empty for a server that needs none.
 func (c *Catalog) Credentials(ctx context.Context, m *Model) (Credentials, error) {
+	found, err := c.credentials(ctx, m, Credentials{})
+	if err != nil {
+		return Credentials{}, err
+	}
+	refused := found
+	found.Renew = func(ctx context.Context) (Credentials, error) {
+		c.mu.Lock()
+		maps.DeleteFunc(c.commands, func(_, output string) bool { return output == refused.APIKey })
+		c.mu.Unlock()
+		// The user may have signed in again in another terminal.
+		if err := c.reloadAuth(); err != nil {
+			return Credentials{}, err
+		}
+		return c.credentials(ctx, m, refused)
+	}
+	return found, nil
+}
+
+func (c *Catalog) credentials(ctx context.Context, m *Model, refused Credentials) (Credentials, error) {
+	if c.Check(m) != nil {
+		_ = c.reloadAuth() // as after a refusal; the check below says what is still missing
+	}
 	if err := c.Check(m); err != nil {
 		return Credentials{}, err
 	}
@@ -153,34 +174,70 @@ func (c *Catalog) Credentials(ctx context.Context, m *Model) (Credentials, error
 	if err != nil {
 		return Credentials{}, fmt.Errorf("the API key of %s %w", p.id, err)
 	}
-	headers := map[string]string{}
-	if token := p.bearerToken(); key == "" && token != "" {
-		headers["Authorization"] = "Bearer " + token
+	access := Access{Model: m, Refused: refused, Credentials: Credentials{APIKey: key}}
+	access.Advice = "check the API key for " + p.id + ", or replace it with `pi-dsh login " + p.id + "`"
+	if c.runKey(p) != "" {
+		access.Advice = "check the API key for " + p.id + " that --api-key gives"
+	} else if p.hasAccount() {
+		access.Account, access.Advice = &p.stored, "sign in again with `pi-dsh login "+p.id+"`"
 	}
-	for _, settings := range []map[string]string{p.entry.Headers, m.headers} {
+	return c.complete(ctx, p, access)
+}
+
+// TrialCredentials returns what a request to m would carry if auth.json held a key entry that is not saved yet.
+func (c *Catalog) TrialCredentials(ctx context.Context, m *Model, entry Stored) (Credentials, error) {
+	p := c.provider(m.Provider)
+	if p == nil {
+		return Credentials{}, c.unknownProvider(m.Provider)
+	}
+	trial := *p
+	trial.stored = entry
+	key, err := entry.Env.resolve(ctx, cmp.Or(entry.Key, p.entry.APIKey))
+	if err != nil {
+		return Credentials{}, fmt.Errorf("the API key of %s %w", p.id, err)
+	}
+	return c.complete(ctx, &trial, Access{Model: m, Credentials: Credentials{APIKey: cmp.Or(key, entry.Env.Get(p.builtin.keyVariable))}})
+}
+
+// complete adds the provider's headers, and whatever the authorizer finds.
+func (c *Catalog) complete(ctx context.Context, p *provider, access Access) (found Credentials, err error) {
+	access.Env, access.Headers = p.stored.Env, map[string]string{}
+	if token := p.bearerToken(); access.APIKey == "" && token != "" {
+		access.Headers["Authorization"] = "Bearer " + token
+	}
+	for _, settings := range []map[string]string{p.entry.Headers, access.Model.headers} {
 		for _, name := range slices.Sorted(maps.Keys(settings)) {
-			if headers[name], err = p.stored.Env.resolve(ctx, settings[name]); err != nil {
+			if access.Headers[name], err = p.stored.Env.resolve(ctx, settings[name]); err != nil {
 				return Credentials{}, fmt.Errorf("header %s of %s %w", name, p.id, err)
 			}
 		}
 	}
-	if p.entry.AuthHeader && key != "" {
-		headers["Authorization"] = "Bearer " + key
+	found = access.Credentials
+	if c.auth.authorize != nil {
+		if found, err = c.auth.authorize(ctx, access); err != nil {
+			return Credentials{}, err
+		}
 	}
-	return Credentials{APIKey: key, Headers: headers}, nil
+	if p.entry.AuthHeader && found.APIKey != "" {
+		found.Headers["Authorization"] = "Bearer " + found.APIKey
+	}
+	return found, nil
 }
 
 func (c *Catalog) key(ctx context.Context, p *provider) (string, error) {
-	if key := c.runKey(p); key != "" {
+	switch key := c.runKey(p); {
+	case key != "":
 		return key, nil
-	}
-	if p.stored.Key == "" && p.entry.APIKey == "" {
-		return p.stored.Env.get(p.builtin.keyVariable), nil
-	}
-	if !strings.HasPrefix(p.stored.Key, "!") {
+	case p.hasAccount():
+		return p.stored.Access, nil
+	case p.stored.Key == "" && p.entry.APIKey == "":
+		return p.stored.Env.Get(p.builtin.keyVariable), nil
+	case !strings.HasPrefix(p.stored.Key, "!"):
 		return p.stored.Env.resolve(ctx, cmp.Or(p.stored.Key, p.entry.APIKey))
 	}
-	// As in Pi, a command in auth.json runs once and one in models.json for every request.
+	// A command in models.json runs for every request. One in auth.json runs once, and again when its key is refused.
+	c.auth.runningCommand.Lock()
+	defer c.auth.runningCommand.Unlock()
 	c.mu.Lock()
 	key, cached := c.commands[p.stored.Key]
 	c.mu.Unlock()
@@ -194,4 +251,10 @@ func (c *Catalog) key(ctx context.Context, p *provider) (string, error) {
 		c.mu.Unlock()
 	}
 	return key, err
+}
+
+func (c *Catalog) forgetCommand(command string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.commands, command)
 }

@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -73,10 +74,14 @@ func checkObject(path string, data []byte) ([]byte, error) {
 // A file that is damaged, or whose comments would be lost, is left alone.
 // A new file is private to the user; an old one keeps its mode.
 func UpdateJSON(path string, change func(object []byte) ([]byte, error)) error {
+	return updateLocked(context.Background(), path, 10*time.Second, change)
+}
+
+func updateLocked(ctx context.Context, path string, abandonedAfter time.Duration, change func(object []byte) ([]byte, error)) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	unlock, err := lockBeside(path)
+	unlock, err := lockBeside(ctx, path, abandonedAfter)
 	if err != nil {
 		return err
 	}
@@ -102,26 +107,6 @@ func UpdateJSON(path string, change func(object []byte) ([]byte, error)) error {
 	out.WriteByte('\n')
 	target := canonical(path)
 	return renameio.WriteFile(target, out.Bytes(), 0o600, renameio.WithTempDir(filepath.Dir(target)))
-}
-
-// lockBeside takes the lock of npm's proper-lockfile, as Pi does: a folder
-// named after the file, which counts as abandoned after ten seconds.
-func lockBeside(path string) (unlock func(), err error) {
-	const abandonedAfter = 10 * time.Second
-	lock := path + ".lock"
-	for deadline := time.Now().Add(abandonedAfter + time.Second); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		err := os.Mkdir(lock, 0o700)
-		if err == nil {
-			return func() { _ = os.Remove(lock) }, nil
-		}
-		if !errors.Is(err, fs.ErrExist) {
-			return nil, err
-		}
-		if info, err := os.Stat(lock); err == nil && time.Since(info.ModTime()) > abandonedAfter {
-			_ = os.Remove(lock) // whether it worked shows in the next attempt
-		}
-	}
-	return nil, fmt.Errorf("another program is changing %s; if none is, remove %s", path, lock)
 }
 
 // mergeJSON lays over on base: objects merge key by key, anything else replaces.

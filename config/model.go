@@ -83,12 +83,6 @@ func (p Price) For(inputTokens int) Price {
 	return price
 }
 
-// Credentials authenticate one request. They are never stored or logged.
-type Credentials struct {
-	APIKey  string
-	Headers map[string]string
-}
-
 // ThinkingLevel is how much reasoning a request asks for.
 type ThinkingLevel string
 

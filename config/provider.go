@@ -34,7 +34,7 @@ type provider struct {
 	id      string
 	builtin builtin // zero for a provider of the user's own
 	entry   providerEntry
-	stored  storedCredential
+	stored  Stored
 	// registered marks an extension's provider, which may bring its own protocol.
 	registered bool
 	// problem is why the entry cannot be used.
@@ -192,7 +192,7 @@ func (p *provider) guess(id string) *Model {
 
 func (p *provider) baseURL() string {
 	if p.entry.BaseURL == "" && p.builtin.urlVariable != "" {
-		return localURL(p.stored.Env.get(p.builtin.urlVariable), p.builtin.baseURL)
+		return localURL(p.stored.Env.Get(p.builtin.urlVariable), p.builtin.baseURL)
 	}
 	return cmp.Or(p.entry.BaseURL, p.builtin.baseURL)
 }
@@ -203,7 +203,7 @@ func (p *provider) fillAddress(address string) (filled string, err error) {
 		if !strings.Contains(address, "{"+name+"}") {
 			continue
 		}
-		value := p.stored.Env.get(name)
+		value := p.stored.Env.Get(name)
 		if value == "" {
 			return address, fmt.Errorf("%s needs the environment variable %s, which is not set", p.id, name)
 		}

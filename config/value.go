@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -18,17 +19,18 @@ const keyCommandTimeout = 10 * time.Second
 // ResolveValue reads a setting that may hold a secret: a literal, a text with $VARIABLES, or a
 // !command. Its errors complete a sentence about the setting, and quote neither the command nor its output.
 func ResolveValue(ctx context.Context, setting string) (string, error) {
-	return environment(nil).resolve(ctx, setting)
+	return Environment(nil).resolve(ctx, setting)
 }
 
-// environment holds variables that lie over the process's own.
-type environment map[string]string
+// Environment holds variables that lie over the process's own.
+type Environment map[string]string
 
-func (e environment) get(name string) string {
+// Get returns a variable, without the space around it.
+func (e Environment) Get(name string) string {
 	return strings.TrimSpace(cmp.Or(e[name], os.Getenv(name)))
 }
 
-func (e environment) resolve(ctx context.Context, setting string) (string, error) {
+func (e Environment) resolve(ctx context.Context, setting string) (string, error) {
 	script, isCommand := strings.CutPrefix(setting, "!")
 	if !isCommand {
 		return e.interpolate(setting)
@@ -36,6 +38,9 @@ func (e environment) resolve(ctx context.Context, setting string) (string, error
 	ctx, cancel := context.WithTimeout(ctx, keyCommandTimeout)
 	defer cancel()
 	command := exec.CommandContext(ctx, "/bin/sh", "-c", script)
+	// Killing only the shell would leave what it started, such as a hung call to a secret manager.
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
 	command.WaitDelay = 100 * time.Millisecond
 	output, err := command.Output()
 	value := strings.TrimSpace(string(output))
@@ -54,7 +59,7 @@ var variablePattern = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`\$(?:[$!]|[A-Za-z_]\w*|\{[A-Za-z_]\w*\})`)
 })
 
-func (e environment) interpolate(setting string) (value string, err error) {
+func (e Environment) interpolate(setting string) (value string, err error) {
 	if !strings.Contains(setting, "$") {
 		return strings.TrimSpace(setting), nil
 	}
@@ -63,7 +68,7 @@ func (e environment) interpolate(setting string) (value string, err error) {
 		if name == "$" || name == "!" {
 			return name
 		}
-		found := e.get(name)
+		found := e.Get(name)
 		if found == "" {
 			err = fmt.Errorf("needs the environment variable %s, which is not set", name)
 		}

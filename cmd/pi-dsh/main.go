@@ -25,6 +25,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/host"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/llm/transport"
 	"github.com/pi-dsh/pi-dsh/internal/project"
 )
 
@@ -75,6 +76,7 @@ func start(ctx context.Context, args []string) error {
 	if err := startDebugLog(in); err != nil {
 		return err
 	}
+	transport.Install(in.agentDir)
 	if c, found := findCommand(args); found {
 		return c.execute(ctx, in, args[1:])
 	}

@@ -16,7 +16,6 @@ func (app *App) newStreamer(settings *config.Settings) llm.Streamer {
 		ThinkingBudgets: settings.ThinkingBudgets,
 		LongCache:       os.Getenv("PI_CACHE_RETENTION") == "long",
 		BlockImages:     settings.Images.BlockImages,
-		Proxy:           settings.HTTPProxy,
 		UserAgent:       "pi-dsh/" + app.Options.Version,
 	})
 }

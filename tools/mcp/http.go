@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/pi-dsh/pi-dsh/internal/llm/transport"
 )
 
 var errSignIn = errors.New(`it asks for a sign-in (401), and pi-dsh does not support OAuth; give it a valid token in "headers", as "Authorization": "Bearer ${TOKEN}"`)
@@ -53,7 +55,7 @@ func (w *httpWire) RoundTrip(request *http.Request) (*http.Response, error) {
 	for name, value := range w.headers {
 		request.Header.Set(name, value)
 	}
-	response, err := http.DefaultTransport.RoundTrip(request)
+	response, err := transport.Shared().RoundTrip(request)
 	if err == nil && request.Method == http.MethodPost {
 		w.unauthorized.Store(response.StatusCode == http.StatusUnauthorized)
 	}

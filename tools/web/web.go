@@ -7,12 +7,10 @@ import (
 	"fmt"
 	"io"
 	"mime"
-	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"strings"
-	"syscall"
 	"time"
 	"unicode/utf8"
 
@@ -32,7 +30,7 @@ const (
 
 // Options configure the pack.
 type Options struct {
-	// AllowPrivate lets requests reach any address, and go through the environment's proxy.
+	// AllowPrivate lets requests reach any address.
 	AllowPrivate bool
 	UserAgent    string
 }
@@ -100,30 +98,6 @@ func (f fetcher) get(ctx context.Context, target *url.URL) (string, error) {
 		return "", err
 	}
 	return "Fetched " + response.Request.URL.Redacted() + "\n\n" + page, nil
-}
-
-func (f fetcher) client() *http.Client {
-	dialer := &net.Dialer{}
-	transport := &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true, MaxResponseHeaderBytes: 256 << 10}
-	if f.admits == nil {
-		// A proxy resolves names itself, so a guarded request cannot take one.
-		transport.Proxy = http.ProxyFromEnvironment
-	} else {
-		dialer.Control = f.guard
-	}
-	return &http.Client{Transport: transport, CheckRedirect: func(_ *http.Request, via []*http.Request) error {
-		if len(via) > maxRedirects {
-			return fmt.Errorf("it redirects more than %d times", maxRedirects)
-		}
-		return nil
-	}}
-}
-
-func (f fetcher) guard(_, address string, _ syscall.RawConn) error {
-	if peer, err := netip.ParseAddrPort(address); err != nil || !f.admits(peer) {
-		return errors.New("the address is not public; only the user can allow that, with webFetchAllowPrivate in pi-dsh.json")
-	}
-	return nil
 }
 
 // render reads a response's body as Markdown if it is HTML, and as it is if it is other text.

@@ -159,8 +159,14 @@ func (c *cache) turn(p codec.Protocol, key turnKey, messages []*llm.Message) (*e
 // body is a request's JSON, in pieces that are never joined unless a tap asks.
 type body [][]byte
 
+// toolNester is a protocol whose list of tools is not simply the field "tools".
+type toolNester interface {
+	// AroundTools returns the JSON before the list, from the field's name on, and after it.
+	AroundTools() (before, after string)
+}
+
 // wrap puts the envelope around the tools and conversation.
-func (e *encoded) wrap(envelope codec.Envelope) (body, error) {
+func (e *encoded) wrap(p codec.Protocol, envelope codec.Envelope) (body, error) {
 	head, err := llm.Marshal(envelope.Fields)
 	if err != nil {
 		return nil, err
@@ -177,7 +183,11 @@ func (e *encoded) wrap(envelope codec.Envelope) (body, error) {
 	}
 	head = head[:len(head)-1]
 	if e.tools != nil {
-		head = append(append(head, `,"tools":`...), e.tools...)
+		before, after := `"tools":`, ""
+		if nester, ok := p.(toolNester); ok {
+			before, after = nester.AroundTools()
+		}
+		head = slices.Concat(head, []byte(","+before), e.tools, []byte(after))
 	}
 	head = append(head, `,"`+envelope.List+`":[`...)
 	if envelope.Lead != nil {

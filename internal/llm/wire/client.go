@@ -6,6 +6,7 @@ package wire
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/llm/anthropic"
+	"github.com/pi-dsh/pi-dsh/internal/llm/bedrock"
 	"github.com/pi-dsh/pi-dsh/internal/llm/codec"
 	"github.com/pi-dsh/pi-dsh/internal/llm/completions"
 	"github.com/pi-dsh/pi-dsh/internal/llm/google"
@@ -32,9 +34,7 @@ type Options struct {
 	LongCache bool
 	// BlockImages sends a note in place of every image.
 	BlockImages bool
-	// Proxy stands in for HTTP_PROXY and HTTPS_PROXY where they are not set.
-	Proxy     string
-	UserAgent string
+	UserAgent   string
 }
 
 // Client is an [llm.Streamer] that is safe for concurrent use. It keeps the
@@ -47,23 +47,28 @@ type Client struct {
 // New makes a client.
 func New(opts Options) *Client { return &Client{opts: opts} }
 
-func protocolOf(api string) codec.Protocol {
+func protocolOf(api string, credentials config.Credentials) codec.Protocol {
 	switch api {
 	case config.APIOpenAICompletions:
 		return completions.Protocol{}
 	case config.APIAnthropicMessages:
 		return anthropic.Protocol{}
-	case config.APIOpenAIResponses:
+	case config.APIOpenAIResponses, config.APIAzureResponses:
+		if credentials.ChatGPTPlan {
+			return chatGPTPlan{}
+		}
 		return responses.Protocol{}
-	case config.APIGoogle:
+	case config.APIGoogle, config.APIVertex:
 		return google.Protocol{}
+	case config.APIBedrockConverse:
+		return bedrock.Protocol{}
 	}
 	return nil
 }
 
 // Stream implements [llm.Streamer].
 func (c *Client) Stream(ctx context.Context, req *llm.Request, emit func(llm.Delta)) (*llm.Message, error) {
-	x := &exchange{opts: &c.opts, req: req, protocol: protocolOf(req.Model.API)}
+	x := &exchange{opts: &c.opts, req: req}
 	x.reply = codec.NewReply(codec.Target{Model: req.Model, LongCache: c.opts.LongCache, BlockImages: c.opts.BlockImages}, req.Messages, emit)
 	x.reply.Message.ThinkingLevel = req.Model.ClampThinking(cmp.Or(req.Thinking, config.ThinkingOff))
 	x.reply.Err = c.attempt(ctx, x)
@@ -80,17 +85,44 @@ func (c *Client) Stream(ctx context.Context, req *llm.Request, emit func(llm.Del
 	return message, failure
 }
 
+// attempt sends the request, and once more if its credentials are refused and there are newer ones.
 func (c *Client) attempt(ctx context.Context, x *exchange) *llm.Error {
-	req := x.req
-	if x.protocol == nil {
-		return rejected(fmt.Errorf("the API %q is not supported; pi-dsh speaks %s, %s, %s and %s",
-			req.Model.API, config.APIOpenAICompletions, config.APIOpenAIResponses, config.APIAnthropicMessages, config.APIGoogle))
-	}
 	if c.opts.Credentials != nil {
-		var err error
-		if x.credentials, err = c.opts.Credentials(ctx, req.Model); err != nil {
-			return &llm.Error{Kind: llm.Unauthorized, Message: err.Error()}
+		found, err := c.opts.Credentials(ctx, x.req.Model)
+		if err != nil {
+			return withoutCredentials(err)
 		}
+		x.use(found)
+	}
+	failure := c.send(ctx, x)
+	// With a status, the refusal came before any of the reply.
+	if failure == nil || failure.Kind != llm.Unauthorized || failure.Status == 0 || x.credentials.Renew == nil {
+		return failure
+	}
+	renewed, err := x.credentials.Renew(ctx)
+	switch {
+	case err != nil:
+		return withoutCredentials(err)
+	case renewed.Same(x.credentials):
+		return failure
+	}
+	x.use(renewed)
+	return c.send(ctx, x)
+}
+
+// withoutCredentials keeps the kind of a failure that has one, so that an outage of a token service is waited out.
+func withoutCredentials(err error) *llm.Error {
+	failure := &llm.Error{Kind: llm.Unauthorized, Message: err.Error()}
+	if known, ok := errors.AsType[*llm.Error](err); ok {
+		failure.Kind, failure.RetryAfter = known.Kind, known.RetryAfter
+	}
+	return failure
+}
+
+func (c *Client) send(ctx context.Context, x *exchange) *llm.Error {
+	req := x.req
+	if x.protocol = protocolOf(req.Model.API, x.credentials); x.protocol == nil {
+		return rejected(fmt.Errorf("the API %q is not supported; pi-dsh speaks %s", req.Model.API, strings.Join(config.APIs(), ", ")))
 	}
 	encoded, err := c.cache.encode(x.protocol, x.reply.Target, req)
 	if err != nil {
@@ -105,7 +137,10 @@ func (c *Client) attempt(ctx context.Context, x *exchange) *llm.Error {
 	if err != nil {
 		return rejected(err)
 	}
-	body, err := encoded.wrap(envelope)
+	if req.Model.API == config.APIAzureResponses || req.Model.Provider == config.ProviderAzure {
+		addressAzure(&envelope, x.credentials)
+	}
+	body, err := encoded.wrap(x.protocol, envelope)
 	if err != nil {
 		return rejected(err)
 	}

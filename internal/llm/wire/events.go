@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net/http"
 	"strings"
 	"time"
@@ -36,8 +37,7 @@ func (x *exchange) read(ctx context.Context, response *http.Response, watch *wat
 			x.take(sse.Event{Data: string(bytes.TrimSpace(whole))}, decode)
 		}
 	default:
-		// Some servers leave out the blank line after their last event.
-		for event, readErr := range sse.Read(io.MultiReader(source, strings.NewReader("\n\n")), &sse.ReadConfig{MaxEventSize: codec.MaxReplyBytes}) {
+		for event, readErr := range x.events(source) {
 			if err = readErr; err != nil {
 				break
 			}
@@ -56,6 +56,19 @@ func (x *exchange) read(ctx context.Context, response *http.Response, watch *wat
 		watch.drain(source)
 	}
 	return x.verdict(ctx, err)
+}
+
+// framer is a protocol whose stream is not made of server-sent events.
+type framer interface {
+	Events(io.Reader) iter.Seq2[sse.Event, error]
+}
+
+func (x *exchange) events(source io.Reader) iter.Seq2[sse.Event, error] {
+	if framed, ok := x.protocol.(framer); ok {
+		return framed.Events(source)
+	}
+	// Some servers leave out the blank line after their last event.
+	return sse.Read(io.MultiReader(source, strings.NewReader("\n\n")), &sse.ReadConfig{MaxEventSize: codec.MaxReplyBytes})
 }
 
 // take decodes one event, and reports whether it was more than a sign of life.

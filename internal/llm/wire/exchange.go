@@ -8,19 +8,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
-	"golang.org/x/net/http/httpproxy"
-
 	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/llm/codec"
+	"github.com/pi-dsh/pi-dsh/internal/llm/transport"
 )
 
 const (
@@ -29,37 +27,15 @@ const (
 	maxRedirects = 5
 )
 
-// sharedClient pools connections for every agent of the process.
-var sharedClient = sync.OnceValue(func() *http.Client {
-	return &http.Client{
-		Transport: &http.Transport{
-			Proxy:               proxyFor,
-			DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
-			ForceAttemptHTTP2:   true,
-			TLSHandshakeTimeout: 30 * time.Second,
-			MaxIdleConnsPerHost: 32,
-			IdleConnTimeout:     90 * time.Second,
-			// Without pings, retries would keep landing on a connection that died while the machine slept.
-			HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
-		},
-		// Keys travel in headers that net/http would forward to another host.
-		CheckRedirect: func(next *http.Request, via []*http.Request) error {
-			if first := via[0].URL; len(via) > maxRedirects || next.Method != http.MethodPost || next.URL.Host != first.Host || next.URL.Scheme != first.Scheme {
-				return http.ErrUseLastResponse
-			}
-			return nil
-		},
-	}
-})
-
-// proxyKey carries [Options.Proxy] in a request's context to the shared transport.
-type proxyKey struct{}
-
-func proxyFor(request *http.Request) (*url.URL, error) {
-	setting, _ := request.Context().Value(proxyKey{}).(string)
-	proxies := httpproxy.FromEnvironment()
-	proxies.HTTPProxy, proxies.HTTPSProxy = cmp.Or(proxies.HTTPProxy, setting), cmp.Or(proxies.HTTPSProxy, setting)
-	return proxies.ProxyFunc()(request.URL)
+// sharedClient follows no redirect to another host, where net/http would forward the headers that hold keys.
+var sharedClient = &http.Client{
+	Transport: transport.Shared(),
+	CheckRedirect: func(next *http.Request, via []*http.Request) error {
+		if first := via[0].URL; len(via) > maxRedirects || next.Method != http.MethodPost || next.URL.Host != first.Host || next.URL.Scheme != first.Scheme {
+			return http.ErrUseLastResponse
+		}
+		return nil
+	},
 }
 
 // exchange is one request and its response.
@@ -71,8 +47,18 @@ type exchange struct {
 	reply       *codec.Reply
 }
 
+// use takes credentials for the request, and has them masked wherever they might show.
+func (x *exchange) use(credentials config.Credentials) {
+	x.credentials = credentials
+	secret.Add(x.req.Model.Provider, credentials.APIKey)
+	secret.Add(x.req.Model.Provider, credentials.CloudSecret)
+	for name, value := range credentials.Headers {
+		secret.AddSetting(name, value)
+	}
+}
+
 func (x *exchange) run(ctx context.Context, envelope codec.Envelope, payload body) *llm.Error {
-	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, proxyKey{}, x.opts.Proxy))
+	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	request, err := x.request(ctx, envelope, payload)
 	if err != nil {
@@ -80,7 +66,7 @@ func (x *exchange) run(ctx context.Context, envelope codec.Envelope, payload bod
 	}
 	watch := newWatchdog(x.opts.IdleTimeout, cancel)
 	defer watch.stop()
-	response, err := sharedClient().Do(request)
+	response, err := sharedClient.Do(request)
 	if err != nil {
 		failure := broken(ctx, "no response from "+request.URL.Host, err)
 		failure.NoResponse = true
@@ -97,7 +83,7 @@ func (x *exchange) run(ctx context.Context, envelope codec.Envelope, payload bod
 }
 
 func (x *exchange) request(ctx context.Context, envelope codec.Envelope, payload body) (*http.Request, error) {
-	address, err := endpoint(x.req.Model.BaseURL, envelope.Path)
+	address, err := endpoint(cmp.Or(x.credentials.BaseURL, x.req.Model.BaseURL), envelope.Path)
 	if err != nil {
 		return nil, err
 	}
@@ -133,6 +119,9 @@ func (x *exchange) request(ctx context.Context, envelope codec.Envelope, payload
 		return nil, err
 	}
 	request.Header, request.GetBody, request.ContentLength = header, payload.open, payload.size()
+	if sign := x.credentials.Sign; sign != nil {
+		return request, sign(request)
+	}
 	return request, nil
 }
 
@@ -197,16 +186,19 @@ func (x *exchange) publish(failure *llm.Error) *llm.Error {
 	for _, value := range x.credentials.Headers {
 		secrets = append(secrets, strings.TrimPrefix(value, "Bearer "))
 	}
-	for _, secret := range secrets {
-		if secret = strings.TrimSpace(secret); len(secret) >= shortestSecret && !strings.EqualFold(secret, x.req.Model.Provider) {
-			text = strings.ReplaceAll(text, secret, "[redacted]")
+	for _, value := range secrets {
+		if value = strings.TrimSpace(value); len(value) >= shortestSecret && !strings.EqualFold(value, x.req.Model.Provider) {
+			text = strings.ReplaceAll(text, value, "[redacted]")
 		}
 	}
+	text = secret.Mask(text)
 	if len(text) > maxErrorText {
 		text = text[:maxErrorText] + "…"
 	}
-	if failure.Kind == llm.Unauthorized && failure.Status != 0 {
-		text += " (check the API key for " + x.req.Model.Provider + ")"
+	if failure.Kind == llm.Unauthorized && failure.Status != 0 && x.credentials.Advice != "" {
+		text += " (" + x.credentials.Advice + ")"
+	} else if failure.Kind == llm.Quota && x.credentials.ChatGPTPlan {
+		text += " (your plan's limits, and this app's share of them, are at https://chatgpt.com/settings/usage)"
 	}
 	failure.Message = x.req.Model.Route() + ": " + strings.ToValidUTF8(text, "")
 	return failure

@@ -135,7 +135,7 @@ func TestKeysGoInTheirHeaderAndNowhereElse(t *testing.T) {
 		elsewhere := modeltest.New(t, modeltest.Replies())
 		c := newChat(t, api, modeltest.Fail(401, "bad key "+modeltest.APIKey),
 			modeltest.Reply{Status: 307, Header: http.Header{"Location": {elsewhere.URL + "/v1/messages"}}}, modeltest.Say("keyless"))
-		c.failure(llm.Unauthorized, "bad key [redacted] (check the API key for")
+		c.failure(llm.Unauthorized, "bad key [redacted]")
 		keys := func() string {
 			h := c.server.Last().Header
 			return strings.TrimPrefix(h.Get("Authorization"), "Bearer ") + h.Get("X-Api-Key") + h.Get("X-Goog-Api-Key")
@@ -156,27 +156,13 @@ func TestKeysGoInTheirHeaderAndNowhereElse(t *testing.T) {
 func TestMistakesInSetUpAreNamed(t *testing.T) {
 	t.Parallel()
 	newChat(t, completionsAPI, modeltest.Reply{Raw: "<!doctype html>"}).failure(llm.Rejected, "web page")
-	newChat(t, "bedrock-converse-stream").failure(llm.Rejected, `"bedrock-converse-stream" is not supported`)
+	newChat(t, "pi-messages").failure(llm.Rejected, `"pi-messages" is not supported`)
 	c := newChat(t, completionsAPI)
 	c.Model.Compat.ThinkingFormat = "telepathy"
 	c.failure(llm.Rejected, `thinkingFormat "telepathy"`)
 	c = newChat(t, completionsAPI)
 	c.Model.BaseURL = strings.TrimPrefix(c.Model.BaseURL, "http://")
 	c.failure(llm.Rejected, "baseUrl")
-}
-
-func TestTheProxySettingYieldsToTheEnvironment(t *testing.T) {
-	for _, name := range []string{"HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"} {
-		t.Setenv(name, "")
-	}
-	ctx := context.WithValue(t.Context(), proxyKey{}, "http://setting.test")
-	request := httptest.NewRequestWithContext(ctx, http.MethodPost, "https://model.test", nil)
-	for _, want := range []string{"setting.test", "variable.test"} {
-		if got, err := proxyFor(request); err != nil || got == nil || got.Host != want {
-			t.Errorf("proxy = %v, %v; want %s", got, err, want)
-		}
-		t.Setenv("HTTPS_PROXY", "http://variable.test")
-	}
 }
 
 // Events that are dropped, repeated or out of order give an error, or a reply that can be stored and sent back.

@@ -56,7 +56,7 @@ func TestBadUsageExits2AndAsksNoModel(t *testing.T) {
 		"--model -p hi":                       "--model needs a value",
 		"--model no-such-thing -p hi":         "no model matches",
 		"--model deepseek/deepseek-v4-pro hi": "DEEPSEEK_API_KEY",
-		"--model amazon-bedrock/any hi":       "bedrock-converse-stream",
+		"--model radius/any hi":               "pi-messages",
 		"--provider scripted hi":              "--provider needs --model",
 		"--api-key k hi":                      "--api-key needs --model",
 		"--thinking lots hi":                  "not a thinking level",
