@@ -121,6 +121,7 @@ func (c *Catalog) firstAvailable() (*Model, error) {
 		}
 	}
 	return nil, fmt.Errorf(`%w. Any one of these is enough:
+  pi-dsh login                   an API key, your ChatGPT plan, Azure, Bedrock or Vertex
   export DEEPSEEK_API_KEY=...    or ANTHROPIC_, OPENAI_, GEMINI_, OPENROUTER_, XAI_API_KEY
   pi-dsh --model ollama/NAME     a local Ollama; for llama.cpp, export LLAMA_BASE_URL
   describe a server in %s%s`, ErrNoModel, c.modelsPath(), notes)

@@ -41,6 +41,8 @@ type Access struct {
 	Credentials
 	Model *Model
 	Env   Environment
+	// OwnAddress is set when the user, and not the catalog, gave the model its address.
+	OwnAddress bool
 	// Account is the entry that APIKey came from, if that is an account's token.
 	Account *Stored
 	// Refused is what the server has just turned down, if anything.
@@ -196,12 +198,17 @@ func (c *Catalog) TrialCredentials(ctx context.Context, m *Model, entry Stored) 
 	if err != nil {
 		return Credentials{}, fmt.Errorf("the API key of %s %w", p.id, err)
 	}
-	return c.complete(ctx, &trial, Access{Model: m, Credentials: Credentials{APIKey: cmp.Or(key, entry.Env.Get(p.builtin.keyVariable))}})
+	address, err := trial.fillAddress(m.BaseURL)
+	if err != nil {
+		return Credentials{}, err
+	}
+	return c.complete(ctx, &trial, Access{Model: m, Credentials: Credentials{APIKey: cmp.Or(key, entry.Env.Get(p.builtin.keyVariable)), BaseURL: address}})
 }
 
 // complete adds the provider's headers, and whatever the authorizer finds.
 func (c *Catalog) complete(ctx context.Context, p *provider, access Access) (found Credentials, err error) {
 	access.Env, access.Headers = p.stored.Env, map[string]string{}
+	access.OwnAddress = access.Model.BaseURL != "" && (p.entry.BaseURL != "" || findModel(p.stated, access.Model.ID) != nil)
 	if token := p.bearerToken(); access.APIKey == "" && token != "" {
 		access.Headers["Authorization"] = "Bearer " + token
 	}

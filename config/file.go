@@ -97,7 +97,8 @@ func updateLocked(ctx context.Context, path string, abandonedAfter time.Duration
 	if data, err = checkObject(path, data); err != nil {
 		return fmt.Errorf("%w; the file was left as it is", err)
 	}
-	if data, err = change(data); err != nil {
+	before := bytes.Clone(data)
+	if data, err = change(data); err != nil || bytes.Equal(data, before) {
 		return err
 	}
 	var out bytes.Buffer

@@ -27,6 +27,8 @@ type command struct {
 
 func commands() []command {
 	return []command{
+		{name: "login", usage: "[PROVIDER]", summary: "Sign in with an API key, a ChatGPT plan or a cloud's credentials", run: runLogin},
+		{name: "logout", usage: "[PROVIDER]", summary: "Remove a saved key or sign-in", run: runLogout},
 		{name: "doctor", usage: "[--ping|--live]", summary: "Check the model, sandbox, programs and config", run: runDoctor},
 		{name: "demo", summary: "Watch a scripted model work through a goal; needs no key", run: runDemo},
 		{name: "acp", usage: "[options]", agent: true, summary: "Serve an editor over the Agent Client Protocol", run: runACP},
@@ -42,7 +44,7 @@ func commands() []command {
 		{name: "list", summary: "List the installed packages", run: withPackages(listPackages)},
 		{name: "completion", verbs: strings.Join(completion.Shells(), " "), summary: "Print a shell's completion script", run: runCompletion},
 		{name: "help", run: func(_ context.Context, in *invocation, _ []string) error { return writeHelp(in.stdout) }},
-		{name: "auth", run: refuse("Pi's auth command", "set the provider's key variable, or use /login in the TUI")},
+		{name: "auth", run: runAuth},
 		{name: "config", run: refuse("Pi's config command", "edit settings.json and pi-dsh.json in the agent folder")},
 		{name: "update", run: refuse("Pi's update command", "install pi-dsh or the package again")},
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/extension"
+	"github.com/pi-dsh/pi-dsh/internal/llm/signin"
 	"github.com/pi-dsh/pi-dsh/internal/project"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/tools/files"
@@ -89,6 +90,9 @@ func (app *App) loadCatalog() (err error) {
 	}
 	var warnings []string
 	app.Catalog, warnings, err = config.LoadCatalog(app.AgentDir)
+	if err == nil {
+		signin.Attach(app.Catalog)
+	}
 	app.warn(warnings...)
 	if err == nil {
 		project.ProtectSecrets(app.AgentDir)

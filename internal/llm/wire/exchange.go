@@ -110,9 +110,6 @@ func (x *exchange) request(ctx context.Context, envelope codec.Envelope, payload
 		}
 		payload = body{rewritten}
 	}
-	if _, set := header["Idempotency-Key"]; !set {
-		header["Idempotency-Key"] = nil // not sent; lets net/http replace a pooled connection that the server had closed
-	}
 	reader, _ := payload.open()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, reader)
 	if err != nil {
@@ -120,7 +117,12 @@ func (x *exchange) request(ctx context.Context, envelope codec.Envelope, payload
 	}
 	request.Header, request.GetBody, request.ContentLength = header, payload.open, payload.size()
 	if sign := x.credentials.Sign; sign != nil {
-		return request, sign(request)
+		if err := sign(request); err != nil {
+			return nil, err
+		}
+	}
+	if _, set := header["Idempotency-Key"]; !set {
+		header["Idempotency-Key"] = nil // not sent; lets net/http replace a pooled connection that the server had closed
 	}
 	return request, nil
 }
