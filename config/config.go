@@ -96,7 +96,7 @@ type ExternalSubagent struct {
 // ExtensionPolicy says how Pi extensions are run.
 type ExtensionPolicy struct {
 	StrictUI      bool   `json:"strictUi" doc:"Whether a dialog that nobody can answer is an error, not a cancellation."`
-	OnUnsupported string `json:"onUnsupported" enum:"disable,fail" doc:"Whether an extension that cannot run is disabled or stops the start."`
+	OnUnsupported string `json:"onUnsupported" enum:"disable,fail" doc:"Whether an extension that asks for what pi-dsh lacks is quarantined or stops the run."`
 	ToolPrefix    string `json:"toolPrefix" doc:"Put before the name of every extension tool."`
 	Timeout       Millis `json:"timeoutMs" min:"1" doc:"How long an event handler may take, not counting dialogs."`
 }

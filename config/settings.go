@@ -1,7 +1,10 @@
 package config
 
 import (
+	"bytes"
 	"encoding/json"
+	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -62,6 +65,8 @@ type ResourceSettings struct {
 	Extensions []string          `json:"extensions"`
 	Skills     []string          `json:"skills"`
 	Prompts    []string          `json:"prompts"`
+	// Damage is set if the file may name extensions or packages that could not be read.
+	Damage error `json:"-"`
 }
 
 // CompactionSettings say whether history is summarised without being asked.
@@ -134,10 +139,18 @@ func (s *Settings) apply(dir string, lists *ResourceSettings) (warnings []string
 	d := decoder{file: filepath.Join(dir, "settings.json")}
 	data, err := ReadJSON(d.file)
 	if err != nil {
+		if raw, _ := os.ReadFile(d.file); raw == nil || bytes.Contains(raw, []byte(`"extensions"`)) || bytes.Contains(raw, []byte(`"packages"`)) {
+			lists.Damage = err
+		}
 		return []string{err.Error() + "; its settings are ignored"}
 	}
 	d.decode(data, s)
 	d.decode(data, lists)
+	for _, key := range []string{"extensions", "packages"} {
+		if list := gjson.GetBytes(data, key); list.Type != gjson.Null && !list.IsArray() {
+			lists.Damage = fmt.Errorf("%s: %q must be a list", d.file, key)
+		}
+	}
 	if idle := gjson.GetBytes(data, "httpIdleTimeoutMs"); idle.Exists() && (idle.Type == gjson.Number || idle.Str == "disabled") {
 		s.HTTPIdleTimeout = Millis(max(idle.Int(), 0))
 	} else if idle.Type != gjson.Null {

@@ -3,6 +3,7 @@ package project
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"os/exec"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/extension"
 	"github.com/pi-dsh/pi-dsh/internal/project/packages"
@@ -73,8 +75,16 @@ func (l *Loader) loadExtensions(ctx context.Context, p *Project, r Request) erro
 	e.mu.Unlock()
 	if old != nil && old.Alive() && sameFolder && !r.Reload {
 		host = old
-	} else if host, err = l.loadHost(ctx, p, host, found.Extensions, l.opts.Warn); err != nil {
-		return err
+	} else {
+		missing := found.Missing
+		host, err = l.loadHost(ctx, p, host, found.Extensions, func(problem string) { missing = append(missing, problem) })
+		if err == nil {
+			err = l.confirmMissing(ctx, r.Asker, missing)
+		}
+		if err != nil {
+			l.dropHost(host)
+			return err
+		}
 	}
 	if r.Previous == nil {
 		if err := l.settleFlags(host); err != nil {
@@ -90,6 +100,34 @@ func (l *Loader) loadExtensions(ctx context.Context, p *Project, r Request) erro
 	return nil
 }
 
+// The answers to the question about extensions that are not there.
+const (
+	stopLoading = "Stop"
+	goOnWithout = "Go on without"
+)
+
+// confirmMissing lets a session start without some of its extensions only if the
+// user says so. Any of them may be a gate, whose absence would allow everything.
+func (l *Loader) confirmMissing(ctx context.Context, asker agent.Asker, problems []string) error {
+	fresh := slices.DeleteFunc(slices.Clone(problems), func(problem string) bool { return slices.Contains(l.accepted, problem) })
+	if len(fresh) > 0 {
+		list := strings.Join(fresh, "\n")
+		var answer agent.Answer
+		if asker != nil {
+			answer, _ = asker.Ask(ctx, agent.Question{ // no answer means stop
+				Kind: agent.Select, Title: "Go on without some extensions?", Options: []string{stopLoading, goOnWithout},
+				Detail: list + "\nIf one of them checks tool calls, those calls would run unchecked.",
+			})
+		}
+		if !answer.OK || answer.Text != goOnWithout {
+			return fmt.Errorf("%s\nAn extension may be there to check tool calls, so none is left out unasked. Mend or remove it, or start with --no-extensions", list)
+		}
+		l.accepted = append(l.accepted, fresh...)
+	}
+	l.opts.Warn(problems...)
+	return nil
+}
+
 func pathsOf(resources []packages.Resource) []string {
 	var paths []string
 	for _, r := range resources {
@@ -99,7 +137,7 @@ func pathsOf(resources []packages.Resource) []string {
 }
 
 // loadHost loads sources into host, or into a new one if that is nil. It gives nil when none could be loaded.
-func (l *Loader) loadHost(ctx context.Context, p *Project, host *extension.Host, sources []packages.Resource, warn func(...string)) (*extension.Host, error) {
+func (l *Loader) loadHost(ctx context.Context, p *Project, host *extension.Host, sources []packages.Resource, leftOut func(problem string)) (*extension.Host, error) {
 	for len(sources) > 0 {
 		var failures []extension.Failure
 		var err error
@@ -121,7 +159,7 @@ func (l *Loader) loadHost(ctx context.Context, p *Project, host *extension.Host,
 			if failure.Scope == packages.Temporary || p.Config.Extensions.OnUnsupported == "fail" {
 				fatal = errors.Join(fatal, failure)
 			} else {
-				warn(failure.Error())
+				leftOut(failure.Error())
 			}
 		}
 		if fatal == nil && len(sources) > 0 && host.Alive() {
@@ -183,7 +221,7 @@ func (l *Loader) trustByExtension(ctx context.Context, workspace string, cfg *co
 	p := &Project{Workspace: workspace, Config: cfg}
 	p.Settings, _ = config.LoadSettings(l.opts.AgentDir, workspace, false)
 	found, _ := l.findExtensions(ctx, p)
-	host, _ := l.loadHost(ctx, p, nil, found.Extensions, func(...string) {})
+	host, _ := l.loadHost(ctx, p, nil, found.Extensions, func(string) {})
 	if host == nil {
 		return config.Undecided
 	}

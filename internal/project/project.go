@@ -61,6 +61,8 @@ type Loader struct {
 	startedIn  string
 	flags      Flags
 	extensions extensionState
+	// accepted lists the missing extensions that the user has agreed to go without.
+	accepted []string
 }
 
 // NewLoader starts nothing until Load finds an extension.
@@ -77,7 +79,7 @@ type Request struct {
 	Reload   bool
 	// Extended is false if the user has disabled the extensions pack.
 	Extended bool
-	// Asker, if set, is asked whether to trust the folder.
+	// Asker, if set, is asked whether to trust the folder, and whether to go on without an extension.
 	Asker agent.Asker
 }
 

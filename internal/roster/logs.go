@@ -126,6 +126,10 @@ func (app *App) Saved() saved.Store { return app.savedIn(app.Session().Workspace
 
 func (app *App) savedIn(workspace string) saved.Store {
 	store := saved.Store{AgentDir: app.AgentDir, Workspace: workspace}
+	// --approve speaks only of the folder that it was typed in.
+	if workspace == app.Options.Workspace || app.Options.Trust == config.Untrusted {
+		store.Trust = app.Options.Trust
+	}
 	if dir := app.Options.Session.Dir; dir != "" {
 		store.Override = config.ResolvePath(dir, app.Options.Workspace)
 	}

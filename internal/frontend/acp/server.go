@@ -196,7 +196,7 @@ func (srv *server) list(req *jsonrpc.Request) (any, error) {
 }
 
 func (srv *server) shelf(workspace string) saved.Store {
-	return saved.Store{AgentDir: srv.opts.AgentDir, Workspace: workspace, Override: srv.opts.Session.Dir}
+	return saved.Store{AgentDir: srv.opts.AgentDir, Workspace: workspace, Override: srv.opts.Session.Dir, Trust: srv.opts.Trust}
 }
 
 // realPath is the name that sessions are filed under.

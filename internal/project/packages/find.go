@@ -21,7 +21,9 @@ type Resource struct {
 // Found is what there is to load, in order. Skills and Prompts are only those of packages.
 type Found struct {
 	Extensions, Skills, Prompts []Resource
-	// Warnings tell of configured packages that were left out.
+	// Missing tells of extensions, and packages that may hold some, that are configured but not there.
+	Missing []string
+	// Warnings tell of what else was left out.
 	Warnings []string
 }
 
@@ -47,17 +49,28 @@ func (m *Manager) Find(ctx context.Context, explicit []string, discover bool) (F
 	}
 	asked := len(f.found.Extensions)
 	for _, scope := range m.visible() {
+		if damage := m.lists(scope).Damage; damage != nil {
+			f.found.Missing = append(f.found.Missing, fmt.Sprintf("the list of extensions cannot be read: %v", damage))
+		}
 		f.addLoose(scope, m.lists(scope).Extensions)
 	}
 	configured, problems := m.List()
-	f.found.Warnings = append(f.found.Warnings, problems...)
+	f.found.Missing = append(f.found.Missing, problems...)
 	for _, p := range m.effective(configured) {
-		if err := f.addPackage(ctx, p); err != nil {
-			f.found.Warnings = append(f.found.Warnings, fmt.Sprintf("the package %s was left out: %v", WithoutCredentials(p.Source), err))
+		err := f.addPackage(ctx, p)
+		if err == nil {
+			continue
+		}
+		problem := fmt.Sprintf("the package %s was left out: %v", WithoutCredentials(p.Source), err)
+		if wanted := p.filter.of(extensions); wanted != nil && len(wanted) == 0 {
+			f.found.Warnings = append(f.found.Warnings, problem)
+		} else {
+			f.found.Missing = append(f.found.Missing, problem)
 		}
 	}
 	if !discover {
 		f.found.Extensions = f.found.Extensions[:asked]
+		f.found.Warnings, f.found.Missing = append(f.found.Warnings, f.found.Missing...), nil
 	}
 	return f.found, ctx.Err()
 }
@@ -102,7 +115,7 @@ func (f *finder) addLoose(scope Scope, entries []string) {
 		} else if path := resolve(entry, base); exists(path) {
 			named = append(named, filesAt(path, extensions)...)
 		} else if !strings.HasPrefix(entry, "builtin:") {
-			f.found.Warnings = append(f.found.Warnings, fmt.Sprintf("%s names the extension %s, which does not exist", f.settingsPath(scope), path))
+			f.found.Missing = append(f.found.Missing, fmt.Sprintf("%s names the extension %s, which does not exist", f.settingsPath(scope), path))
 		}
 	}
 	from := Resource{Source: "local", Scope: scope, Origin: "top-level", BaseDir: base}

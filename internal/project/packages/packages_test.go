@@ -88,7 +88,7 @@ func (m machine) found() string {
 			parts = append(parts, r.Path)
 		}
 	}
-	return strings.ReplaceAll(strings.Join(append(parts, found.Warnings...), " "), m.root+"/", "")
+	return strings.ReplaceAll(strings.Join(append(parts, append(found.Missing, found.Warnings...)...), " "), m.root+"/", "")
 }
 
 func TestFind(t *testing.T) {

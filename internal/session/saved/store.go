@@ -22,14 +22,20 @@ type Store struct {
 	AgentDir, Workspace string
 	// Override is --session-dir.
 	Override string
+	// Trust is what the flags say of the workspace.
+	Trust config.Trust
 }
 
-// Dir is the workspace's own session folder. As in Pi, a project's sessionDir
-// counts without trust: it must be known before the session, and so the project, is.
+// Dir is the workspace's own session folder. It must be known before the session
+// opens, so a project's sessionDir counts only if it is trusted without a question.
 func (s Store) Dir() string {
 	dir := cmp.Or(s.Override, os.Getenv("PI_CODING_AGENT_SESSION_DIR"))
 	if dir == "" {
-		settings, _ := config.LoadSettings(s.AgentDir, s.Workspace, true) // the session's own load shows the warnings
+		trust := s.Trust
+		if trust == config.Undecided {
+			trust, _ = config.ProjectTrust(s.AgentDir, s.Workspace) // a damaged trust.json trusts nothing
+		}
+		settings, _ := config.LoadSettings(s.AgentDir, s.Workspace, trust == config.Trusted) // the session's own load shows the warnings
 		dir = settings.SessionDir
 	}
 	if dir == "" {

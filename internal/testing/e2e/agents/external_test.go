@@ -27,7 +27,7 @@ func newVendor(t *testing.T, program string, script model.Script) *vendor {
 	v := &vendor{harness.New(t, obey(nil)), server}
 	v.Must(err)
 	t.Cleanup(server.Close)
-	v.Env = append(v.Env, "AMBIENT_TOKEN=ambient-secret", "AMBIENT_PLAIN=ambient-plain")
+	v.Env = append(v.Env, "GROQ_API_KEY=ambient-secret", "AMBIENT_PLAIN=ambient-plain")
 	return v
 }
 

@@ -85,7 +85,7 @@ func TestOneBadExtensionCostsNoOther(t *testing.T) {
 	install(w, "d-early.ts", `pi.appendEntry("too soon")`)
 	install(w, "e-missing.ts", `require("left-out")`)
 	install(w, "f-good.ts", `pi.registerTool({ name: "good", description: "x", parameters: none })`)
-	live := open(w)
+	live := w.Open(roster.Options{Offline: true, AskTrust: answering("Go on without")})
 	live.Prompt("go")
 	harness.Contains(t, live.Told(), "a-syntax.ts:6:7", "b-throws.ts was not loaded: no licence", "c-exits.ts was not loaded", "needs a session", "Cannot find module 'left-out'")
 	if sent := w.Model.Last(); !sent.HasTool("good") || sent.HasTool("half") {
@@ -139,14 +139,11 @@ func TestWithoutNode(t *testing.T) {
 		t.Errorf("a start without extensions left traces: %q", exit.Stderr)
 	}
 	path := install(w, "mine.ts", "")
-	harness.Contains(t, w.Expect(0, "-p", "go").Stderr, path+" was not loaded", "Node")
+	harness.Contains(t, w.Expect(1, "-p", "go").Stderr, path+" was not loaded", "Node", "--no-extensions")
 	if exit := w.Run("-e", path, "-p", "go"); exit.Code == 0 || !strings.Contains(exit.Stderr, "Node") {
 		t.Errorf("-e: %+v", exit)
 	}
-	w.Configure(`{"extensions": {"onUnsupported": "fail"}}`)
-	if exit := w.Run("-p", "go"); exit.Code == 0 || w.Model.Count() != 2 {
-		t.Errorf("fail: %+v", exit)
-	}
+	harness.Contains(t, w.Expect(0, "--no-extensions", "-p", "go").Stdout, "went on")
 }
 
 func TestOutputAndTimersDoNotSpoilAHeadlessRun(t *testing.T) {
@@ -190,7 +187,7 @@ func TestAPackagesCredentialsAreNeverShown(t *testing.T) {
 	const source, shown = "https://hush@example.invalid/a/b", "https://example.invalid/a/b"
 	w := newWorld(t, say("done"))
 	w.Write(".pi/settings.json", `{"packages": ["`+source+`"]}`)
-	for _, args := range [][]string{{"list", "-a"}, {"-a", "--offline", "-p", "go"}, {"remove", "-a", "-l", source}} {
+	for _, args := range [][]string{{"list", "-a"}, {"-a", "--offline", "--no-extensions", "-p", "go"}, {"remove", "-a", "-l", source}} {
 		exit := w.Expect(0, args...)
 		harness.Contains(t, exit.Stdout+exit.Stderr, shown)
 		harness.Lacks(t, exit.Stdout+exit.Stderr, "hush")

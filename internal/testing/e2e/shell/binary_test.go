@@ -152,7 +152,7 @@ func TestForegroundCommandEndsWhenTheAgentIsKilled(t *testing.T) {
 
 func TestPrintModeNamesTheJobsItLeavesAndHidesSecrets(t *testing.T) {
 	w := newWorld(t, modeltest.Call("bash", call{Command: "env"}).Call("bash", call{Command: "sleep 600", Background: true}), modeltest.Say("started"))
-	w.Env = append(w.Env, "DEPLOY_TOKEN=hidden-value", "EDITOR=plain-value")
+	w.Env = append(w.Env, "DEPLOY_TOKEN=hidden-value-1", "EDITOR=plain-value")
 	exit := w.Expect(api.ExitDone, "-p", "go")
 	equal(t, exit.Stdout, "started\n")
 	harness.Contains(t, exit.Stderr, "bash-1")

@@ -122,9 +122,9 @@ func TestPlanModeWithoutARunnerAsksForEachCall(t *testing.T) {
 	harness.Contains(t, asked, "ls -a")
 }
 
-func TestShellsGetNoSecrets(t *testing.T) {
+func TestShellsGetNoModelKeys(t *testing.T) {
 	eachBackend(t, func(t *testing.T, w *harness.World, durable bool) {
-		w.Env = append(w.Env, "SERVICE_API_KEY=hunter2", "HARMLESS=passed on")
+		w.Env = append(w.Env, "OPENAI_API_KEY=hunter2", "HARMLESS=passed on")
 		w.Must(os.WriteFile(filepath.Join(w.Home, ".bashrc"), []byte("export OTHER_TOKEN=hunter2\n"), 0o600))
 		w.Model.SetScript(modeltest.Replies(
 			modeltest.Call("terminal_open", args{"durable": durable}).Call("terminal_send", typing("env", prompt)).

@@ -1,0 +1,88 @@
+package extensions
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
+)
+
+func TestAMissingExtensionStopsAHeadlessRun(t *testing.T) {
+	t.Parallel()
+	for _, tt := range []struct{ name, extension, settings, told string }{
+		{name: "a missing import", extension: `require("left-out")`, told: "Cannot find module 'left-out'"},
+		{name: "a file that is gone", settings: `{"extensions": ["gone.ts"]}`, told: "gone.ts, which does not exist"},
+		{name: "a package that cannot be installed", settings: `{"packages": ["npm:some-gate"]}`, told: "npm:some-gate was left out"},
+		{name: "damaged settings", settings: `{"extensions": ["gate.ts"`, told: "the list of extensions cannot be read"},
+		{name: "a name in place of a list", settings: `{"extensions": "gate.ts"}`, told: "must be a list"},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, bash("touch ran"), say("done"))
+			if tt.extension != "" {
+				install(w, "gate.ts", tt.extension)
+			} else {
+				w.Write(filepath.Join(w.AgentDir, "settings.json"), tt.settings)
+			}
+			harness.Contains(t, w.Expect(1, "-p", "go").Stderr, tt.told, "--no-extensions")
+			if w.Model.Count() > 0 {
+				t.Error("the model was asked")
+			}
+		})
+	}
+}
+
+func TestTheUserDecidesOnAMissingExtension(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, bash("touch ran"), say("all done"))
+	install(w, "gate.ts", `require("left-out")`)
+	screen := w.TUI("go")
+	screen.Await("Go on without some extensions?", "left-out")
+	if w.Model.Count() > 0 {
+		t.Error("the model was asked first")
+	}
+	// A new dialog ignores keys for a moment, in case they were meant for the editor.
+	harness.Eventually(t, "the second answer", func() bool {
+		if strings.Contains(screen.Text(), "› Go on without") {
+			return true
+		}
+		screen.Type("\x1b[B")
+		time.Sleep(300 * time.Millisecond)
+		return false
+	})
+	screen.Type("\r")
+	screen.Await("all done")
+}
+
+func TestAFailedReloadKeepsTheOldGate(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, bash("touch ran"), say("done"))
+	install(w, "gate.ts", `pi.on("tool_call", () => ({ block: true, reason: "not today" }))`)
+	live := open(w)
+	install(w, "gate.ts", `const = 1`)
+	if err := live.Reload(t.Context()); err == nil {
+		t.Error("the reload succeeded")
+	}
+	live.Prompt("go")
+	harness.Contains(t, lastResult(w), "not today")
+}
+
+func TestOnlyATrustedProjectChoosesWhereSessionsGo(t *testing.T) {
+	t.Parallel()
+	for _, tt := range []struct {
+		flag  string
+		saved config.Trust
+		moves bool
+	}{{"--no-approve", config.Trusted, false}, {"--offline", config.Undecided, false}, {"--approve", config.Undecided, true}, {"--offline", config.Trusted, true}} {
+		w := newWorld(t, say("done"))
+		w.Write(".pi/settings.json", `{"sessionDir": "logs"}`)
+		w.Must(config.SaveTrust(w.AgentDir, w.Workspace, tt.saved))
+		w.Expect(0, tt.flag, "-p", "go")
+		if moved := w.Exists("logs"); moved != tt.moves || moved == (len(w.Sessions()) == 1) {
+			t.Errorf("%+v: moved %v, sessions %s", tt, moved, strings.Join(w.Sessions(), " "))
+		}
+	}
+}
