@@ -25,6 +25,9 @@ type Book struct {
 	// Outgoing messages are due, and not yet known to be in the session's log.
 	Outgoing []Message  `json:"outgoing,omitempty"`
 	History  []Delivery `json:"history"`
+
+	// original is the file that the book was converted from, until it has been saved.
+	original []byte
 }
 
 // Owner is the session that gets a book's reminders.

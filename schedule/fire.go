@@ -187,6 +187,15 @@ func (b *Book) Grants() []json.RawMessage {
 	return grants
 }
 
+// FillGrants gives a grant to each reminder that has none, as one that was converted.
+func (b *Book) FillGrants(grant func() json.RawMessage) {
+	for i := range b.Reminders {
+		if r := &b.Reminders[i]; r.Grant == nil {
+			r.Grant = grant()
+		}
+	}
+}
+
 // noteNotStarted tells the history, once for each occurrence, why it is still waiting.
 func (b *Book) noteNotStarted(now time.Time, cause error) {
 	for _, r := range b.Active() {

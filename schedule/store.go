@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -42,9 +43,9 @@ func (s Store) Read() (*Book, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return &Book{Version: bookVersion}, nil
 	}
-	var b Book
+	var b *Book
 	if err == nil {
-		err = json.Unmarshal(data, &b)
+		b, err = parseBook(data)
 	}
 	if err == nil {
 		err = b.check()
@@ -52,7 +53,22 @@ func (s Store) Read() (*Book, error) {
 	if err != nil {
 		return nil, refuse(Internal, "the reminders in %s are paused, because that file cannot be read (%v); mend the file or move it away", s.Path, err)
 	}
-	return &b, nil
+	return b, nil
+}
+
+// parseBook refuses fields that it does not know, since saving would drop them.
+func parseBook(data []byte) (*Book, error) {
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(data, &fields); err != nil {
+		return nil, err
+	}
+	if fields["tasks"] != nil && fields["reminders"] == nil {
+		return fromTypeScript(data)
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	b := &Book{}
+	return b, decoder.Decode(b)
 }
 
 func (b *Book) check() error {
@@ -62,6 +78,9 @@ func (b *Book) check() error {
 	for i, r := range b.Reminders {
 		if r.ID == "" || r.ScheduledAt.IsZero() {
 			return fmt.Errorf("reminder %d lacks its id or time", i+1)
+		}
+		if !slices.Contains([]Kind{After, At, Every, Daily, Weekly, Cron}, r.Kind) {
+			return fmt.Errorf("reminder %d is of the unknown kind %q", i+1, r.Kind)
 		}
 	}
 	return nil
@@ -87,6 +106,12 @@ func (s Store) Update(change func(*Book) error) (*Book, error) {
 	before := quote(b)
 	if err := change(b); err != nil || quote(b) == before {
 		return b, err
+	}
+	if b.original != nil {
+		if err := renameio.WriteFile(s.Path+originalSuffix, b.original, 0o600, renameio.WithTempDir(dir)); err != nil {
+			return nil, fmt.Errorf("cannot keep a copy of the reminders before converting them: %w", err)
+		}
+		b.original = nil
 	}
 	var file bytes.Buffer
 	switch err = json.Indent(&file, []byte(quote(b)+"\n"), "", " "); {

@@ -61,12 +61,21 @@ func validate(call *Call) error {
 	if validator.Validate(args) == nil {
 		return nil
 	}
-	args = coerce(args, validator.Schema())
+	// The validator needs float64, which rounds, so the arguments are mended in an exact copy.
+	exact, _ := llm.DecodeExactly(call.Args)
+	mended, err := llm.Marshal(coerce(exact, validator.Schema()))
+	args = nil
+	if err == nil {
+		err = json.Unmarshal(mended, &args)
+	}
+	if err != nil {
+		return fmt.Errorf("invalid arguments for %s: %w", call.Name, err)
+	}
 	if err := validator.Validate(args); err != nil {
 		return errors.New("invalid arguments for " + call.Name + ": " + validatorPreamble().ReplaceAllString(err.Error(), ""))
 	}
-	call.Args, err = llm.Marshal(args)
-	return err
+	call.Args = mended
+	return nil
 }
 
 // checkCase refuses a name in the wrong case. Go's decoder would take it for the
@@ -90,8 +99,7 @@ func coerce(value any, schema *jsonschema.Schema) any {
 		return value
 	}
 	if quoted, ok := value.(string); ok && schema.Type != "" && schema.Type != "string" {
-		var inner any
-		if json.Unmarshal([]byte(quoted), &inner) == nil {
+		if inner, ok := llm.DecodeExactly([]byte(quoted)); ok {
 			value = inner
 		}
 	}

@@ -67,7 +67,10 @@ func (e *execution) serveCalls() {
 
 func (e *execution) answer(call *message, finish func() (any, error)) {
 	value, err := finish()
-	reply := replyMessage{Type: "reply", ID: call.ID, Value: value}
+	reply := replyMessage{Type: "reply", ID: call.ID}
+	if err == nil {
+		reply.Value, reply.BigInts, err = encodeField("value", value)
+	}
 	if failure, ok := errors.AsType[*Failure](err); ok {
 		reply.Error = &replyError{Message: failure.Message, Code: failure.Code}
 	} else if err != nil {

@@ -123,7 +123,7 @@ func promises() []promise {
 		{name: "NaN is not JSON", js: "return NaN", python: "result = float('nan')", kind: InvalidOutput},
 		{name: "a set is not JSON", js: "return new Set([1])", python: "result = {1}", kind: InvalidOutput, says: "instance of"},
 		{name: "a cycle is not JSON", js: "const a = []; a.push(a); return a", python: "result = []; result.append(result)", kind: InvalidOutput, says: "cycle"},
-		{name: "arguments must be JSON", js: "await tools.echo({a: 1n})", python: "tools.echo({'a': b''})", kind: Exception, says: "not JSON", line: 1},
+		{name: "arguments must be JSON", js: "await tools.echo({a: NaN})", python: "tools.echo({'a': b''})", kind: Exception, says: "not JSON", line: 1},
 		{name: "too many logs", js: "for (;;) console.log('x'.repeat(999))", python: "while True: print('x' * 999)", kind: OutputLimit, logs: "xxx"},
 		{name: "too large a value", js: "return 'x'.repeat(2e6)", python: "result = 'x' * 2000000", kind: OutputLimit},
 		{name: "logs and value count together", js: "console.log('x'.repeat(6e5)); return 'x'.repeat(6e5)", python: "result = 'x' * 600000; print(result)", kind: OutputLimit},

@@ -47,17 +47,19 @@ func chunkBytes() int {
 }
 
 type runMessage struct {
-	Type    string `json:"type"`
-	Code    string `json:"code"`
-	Prelude string `json:"prelude,omitempty"`
-	Data    any    `json:"data,omitempty"`
+	Type    string          `json:"type"`
+	Code    string          `json:"code"`
+	Prelude string          `json:"prelude,omitempty"`
+	Data    json.RawMessage `json:"data,omitempty"`
+	BigInts []bigInt        `json:"bigInts,omitempty"`
 }
 
 type replyMessage struct {
-	Type  string      `json:"type"`
-	ID    int         `json:"id"`
-	Value any         `json:"value,omitempty"`
-	Error *replyError `json:"error,omitempty"`
+	Type    string          `json:"type"`
+	ID      int             `json:"id"`
+	Value   json.RawMessage `json:"value,omitempty"`
+	BigInts []bigInt        `json:"bigInts,omitempty"`
+	Error   *replyError     `json:"error,omitempty"`
 }
 
 type replyError struct {

@@ -112,7 +112,11 @@ func (w *worker) run(ctx context.Context, req Request, c *compiled, keep bool) O
 	w.current.Store(e)
 	var sending sync.WaitGroup
 	sending.Go(func() {
-		if err := w.send(runMessage{Type: "run", Code: c.code, Prelude: req.Prelude, Data: req.Data}); err != nil {
+		data, bigInts, err := encodeField("data", req.Data)
+		if err == nil {
+			err = w.send(runMessage{Type: "run", Code: c.code, Prelude: req.Prelude, Data: data, BigInts: bigInts})
+		}
+		if err != nil {
 			e.end(failf(Protocol, "%v", err))
 		}
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/jobs"
@@ -30,6 +31,7 @@ func (s *Session) equipShell(parent *Session, worktree string) error {
 	cfg := s.Config()
 	switch {
 	case parent == nil:
+		proc.KeepCopiesIn(filepath.Join(s.App.StateDir(), "bin"))
 		if err := s.equipSandbox(); err != nil {
 			return err
 		}

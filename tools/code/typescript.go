@@ -32,7 +32,6 @@ func (t *typer) typeOf(schema gjson.Result, depth int) string {
 		return "unknown"
 	}
 	keywords := schema.Map()
-	inner := func(part gjson.Result) string { return t.typeOf(part, depth+1) }
 	switch {
 	case keywords["$ref"].Str != "":
 		return t.follow(keywords["$ref"].Str, depth)
@@ -40,10 +39,19 @@ func (t *typer) typeOf(schema gjson.Result, depth int) string {
 		return keywords["const"].Raw
 	case keywords["enum"].IsArray():
 		return combine(keywords["enum"], " | ", func(value gjson.Result) string { return value.Raw })
+	case (keywords["type"].Str == "object" || keywords["properties"].Exists()) && (keywords["anyOf"].IsArray() || keywords["oneOf"].IsArray() || keywords["allOf"].IsArray()):
+		return t.object(keywords, depth) + " & " + grouped(t.branches(keywords, depth))
 	case keywords["type"].Exists():
 		return combine(keywords["type"], " | ", func(name gjson.Result) string { return t.named(name.Str, keywords, depth) })
 	case keywords["properties"].Exists():
 		return t.object(keywords, depth)
+	}
+	return t.branches(keywords, depth)
+}
+
+func (t *typer) branches(keywords map[string]gjson.Result, depth int) string {
+	inner := func(part gjson.Result) string { return t.typeOf(part, depth+1) }
+	switch {
 	case keywords["anyOf"].IsArray():
 		return combine(keywords["anyOf"], " | ", inner)
 	case keywords["oneOf"].IsArray():

@@ -75,7 +75,7 @@ func (s *server) dialWith(ctx context.Context, values map[string]string, protoco
 	// A server that neither reads nor answers would hold the handshake past its context.
 	stop := context.AfterFunc(ctx, l.wire.cut)
 	defer stop()
-	l.session, err = l.client(s.client.opts).Connect(ctx, l.wire.transport(), &sdk.ClientSessionOptions{ProtocolVersion: protocol})
+	l.session, err = l.client(s.client.opts).Connect(ctx, keepingNumbers(l.wire.transport()), &sdk.ClientSessionOptions{ProtocolVersion: protocol})
 	refusal, refused := errors.AsType[*jsonrpc.Error](err)
 	if refused && protocol == handshakeProtocol && (refusal.Code == jsonrpc.CodeMethodNotFound || refusal.Code == sdk.CodeUnsupportedProtocolVersion) {
 		l.close()

@@ -19,6 +19,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/llm/codec"
 	"github.com/pi-dsh/pi-dsh/internal/llm/images"
 )
 
@@ -54,7 +55,7 @@ func (s *server) adapt(listed []*sdk.Tool) []*agent.Tool {
 	var tools []*agent.Tool
 	for _, t := range listed {
 		tool := &agent.Tool{
-			Name: s.prefix() + identifier(t.Name), Schema: objectSchema(t.InputSchema), Exposure: s.exposure(t.Name), Foreign: true,
+			Name: s.prefix() + identifier(t.Name), Schema: objectSchema(exactValue(t.Meta, t.InputSchema)), Exposure: s.exposure(t.Name), Foreign: true,
 			Description: text.Head(cmp.Or(strings.TrimSpace(t.Description), t.Title, t.Name), maxDescriptionBytes),
 			Run:         func(ctx context.Context, call *agent.Call) (agent.Result, error) { return s.call(ctx, call, t.Name) },
 		}
@@ -89,7 +90,7 @@ func objectSchema(given any) json.RawMessage {
 
 // declarable is false for a tool whose declaration would make a provider refuse every request.
 func declarable(t *agent.Tool) bool {
-	for name := range gjson.GetBytes(t.Schema, "properties").ForEach {
+	for name := range gjson.GetBytes(codec.Schema(&llm.ToolSpec{Parameters: t.Schema}), "properties").ForEach {
 		plain := strings.NewReplacer(".", "_", "-", "_").Replace(name.Str)
 		if plain == "" || len(plain) > maxNameBytes || plain != identifier(plain) {
 			return false
@@ -151,6 +152,7 @@ func (s *server) call(ctx context.Context, call *agent.Call, name string) (agent
 }
 
 func resultOf(answer *sdk.CallToolResult, from details) agent.Result {
+	structured := exactValue(answer.Meta, answer.StructuredContent)
 	var lines []string
 	var pictures llm.Content
 	attach := func(what string, data []byte) {
@@ -178,12 +180,12 @@ func resultOf(answer *sdk.CallToolResult, from details) agent.Result {
 			}
 		}
 	}
-	if len(lines) == 0 && answer.StructuredContent != nil {
-		encoded, _ := llm.Marshal(answer.StructuredContent) // it was just decoded
+	if len(lines) == 0 && structured != nil {
+		encoded, _ := llm.Marshal(structured) // it was just decoded
 		lines = append(lines, string(encoded))
 	}
 	said := strings.Join(lines, "\n")
-	result := agent.Result{Content: llm.Text(cmp.Or(said, "(no text)")), Value: answer.StructuredContent}
+	result := agent.Result{Content: llm.Text(cmp.Or(said, "(no text)")), Value: structured}
 	if answer.IsError {
 		result = agent.ErrorResult(fmt.Errorf("%s", cmp.Or(said, "the MCP server "+from.Server+" reported a failure and gave no reason")))
 	}

@@ -136,7 +136,10 @@ func (k *keeper) untilDue() (time.Duration, bool) {
 // fire hands over what is due. A crash at any point leaves a message outgoing,
 // to be handed over again; the inbox knows its id, and takes it only once.
 func (k *keeper) fire() error {
-	book, err := k.update(func(b *schedule.Book) error { return b.Collect(time.Now()) })
+	book, err := k.update(func(b *schedule.Book) error {
+		b.FillGrants(k.opts.Grant)
+		return b.Collect(time.Now())
+	})
 	if err != nil {
 		return err
 	}

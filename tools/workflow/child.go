@@ -89,8 +89,8 @@ func (p *pack) capRule() string {
 	return fmt.Sprintf("one call may start %s at most", text.Count(p.MaxAgents, "agent"))
 }
 
-// admit decides, in the script's order, whether a call is answered from the record or by a new child.
-func (r *run) admit(ctx context.Context, _ string, args json.RawMessage) func() (any, error) {
+// start decides, in the script's order, whether a call is answered from the record or by a new child.
+func (r *run) start(ctx context.Context, args json.RawMessage) func() (any, error) {
 	phase, child, err := r.parseCall(args)
 	if err != nil {
 		return func() (any, error) { return nil, refusal(err) }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
@@ -61,6 +62,8 @@ type run struct {
 	started  int
 	halted   *program.Failure // why no more children start
 	children sync.WaitGroup
+	// refusedSince is when the present series of refused calls began.
+	refusedSince time.Time
 }
 
 func (r *run) title() string { return fmt.Sprintf("%q (run %s)", text.OneLine(r.Meta.Name), r.id) }
@@ -160,7 +163,9 @@ func (r *run) report(outcome program.Outcome, end string, total tally) string {
 	add(true, ".")
 	add(dropped > 0, "\n%s threw and became null (the first: %s).", text.Count(dropped, "item"), itemFailure)
 	add(outcome.Unfinished > 0 && outcome.Failure == nil, "\nThe script did not await %s, which it left unfinished.", text.Count(outcome.Unfinished, "agent"))
-	add(outcome.Failure != nil && r.started+total.reused > 0 || total.failed > 0, "\nresume_from: %q runs it again, and pays only for unfinished agents.", r.id)
+	capCaught := outcome.Failure == nil && r.halted != nil
+	add(capCaught, "\nThe script caught %s, so some of its agents never ran: %s.", agentCap, r.pack.capRule())
+	add(capCaught || outcome.Failure != nil && r.started+total.reused > 0 || total.failed > 0, "\nresume_from: %q runs it again, and pays only for unfinished agents.", r.id)
 	if outcome.Failure != nil {
 		logs := strings.TrimSpace(r.progress.printed() + "\n" + outcome.Stderr)
 		add(logs != "", "\nLogs so far:\n%s", logs)

@@ -2,6 +2,7 @@
 // second pair of pipes, on which this process blocks.
 import { readSync, writeSync } from "node:fs";
 import { Socket } from "node:net";
+import { decode, encode } from "./numbers.ts";
 
 const INBOUND = 3;
 const OUTBOUND = 4;
@@ -30,7 +31,7 @@ export function messageOf(error: unknown): string {
 }
 
 function send(fd: number, frame: Frame): void {
-	const line = Buffer.from(`${JSON.stringify(frame)}\n`);
+	const line = Buffer.from(`${encode(frame)}\n`);
 	if (line.length > MAX_FRAME_MIB << 20) throw new Error(`a message from an extension may have ${MAX_FRAME_MIB} MiB at most`);
 	for (let sent = 0; sent < line.length; ) sent += writeSync(fd, line, sent);
 }
@@ -66,7 +67,7 @@ export function callNow<T = void>(method: string, params?: unknown): T {
 		if (size === 0) process.exit(0);
 		parts.push(Buffer.from(scratch.subarray(0, size)));
 	}
-	return unwrap(JSON.parse(Buffer.concat(parts).toString()));
+	return unwrap(decode<Frame>(Buffer.concat(parts).toString()));
 }
 
 async function answer(method: Method | undefined, frame: Frame): Promise<void> {
@@ -104,7 +105,7 @@ export function serve(methods: Record<string, Method>): void {
 			const line = Buffer.concat([...partial, chunk.subarray(0, end)]);
 			partial = [];
 			chunk = chunk.subarray(end + 1);
-			receive(JSON.parse(line.toString()));
+			receive(decode<Frame>(line.toString()));
 		}
 		partial.push(chunk);
 	});

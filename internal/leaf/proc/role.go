@@ -10,9 +10,9 @@ type Role string
 
 // Argv returns the command line that starts a copy of this program in the role.
 func (r Role) Argv(args ...string) ([]string, error) {
-	self, err := os.Executable()
+	self, err := Self()
 	if err != nil {
-		return nil, fmt.Errorf("find this program's own file: %w", err)
+		return nil, fmt.Errorf("this program's file was replaced or removed, and no copy can be made: %w", err)
 	}
 	return append([]string{self, r.flag()}, args...), nil
 }

@@ -26,9 +26,7 @@ func Schema(tool *llm.ToolSpec) json.RawMessage {
 	if gjson.ValidBytes(tool.Parameters) {
 		root = parseNode(gjson.ParseBytes(tool.Parameters))
 	}
-	for _, keyword := range []string{"anyOf", "oneOf", "allOf"} {
-		root.take(keyword)
-	}
+	root.liftBranches()
 	root.set("type", `"object"`)
 	if !root.get("properties").IsObject() {
 		root.set("properties", "{}")

@@ -2,7 +2,8 @@
 
 /** @param {Host} host */
 function createGuest(host) {
-  const { stringify } = JSON;
+  const stringify = writingBigInts(JSON.stringify);
+  Object.assign(JSON, { stringify });
   /** @type {Map<number, {resolve(value: unknown): void, reject(error: Error): void, error: Error}>} */
   const waiting = new Map();
   /** Rejections that nothing has handled yet. @type {Map<unknown, unknown>} */
@@ -18,9 +19,9 @@ function createGuest(host) {
     // Made now, while the stack still shows the line that called.
     const error = new Error();
     return new Promise((resolve, reject) => {
-      const loss = findLoss(args);
+      const loss = findLoss(args, true);
       if (loss || !running) {
-        const message = loss ? `${name}: arguments${loss.path} is ${loss.what}, which is not JSON` : "the program has ended";
+        const message = loss ? `${name}: arguments${loss.path} is ${loss.what}, ${loss.remedy ?? "which is not JSON"}` : "the program has ended";
         throw Object.assign(error, { message, code: "INVALID_ARGUMENT" });
       }
       waiting.set(++lastId, { resolve, reject, error });
@@ -76,6 +77,10 @@ function createGuest(host) {
 
   /** @param {RunMessage | ReplyMessage} message */
   function receive(message) {
+    for (const { path, digits } of message.bigInts ?? []) {
+      const holder = path.slice(0, -1).reduce((outer, key) => outer[key], /** @type {any} */ (message));
+      holder[path[path.length - 1]] = BigInt(digits);
+    }
     if (message.type === "run") {
       if (message.prelude) {
         /** @type {Prelude} */

@@ -7,17 +7,25 @@ interface Failure {
   stack?: string;
 }
 
+/** An integer in a message that parsing has rounded. */
+interface BigIntAt {
+  path: string[];
+  digits: string;
+}
+
 interface RunMessage {
   type: "run";
   code: string;
   prelude?: string;
   data?: unknown;
+  bigInts?: BigIntAt[];
 }
 
 interface ReplyMessage {
   type: "reply";
   id: number;
   value?: unknown;
+  bigInts?: BigIntAt[];
   error?: { message: string; code?: string };
 }
 

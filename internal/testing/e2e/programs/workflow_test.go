@@ -103,6 +103,8 @@ func TestHooksAndTheirErrors(t *testing.T) {
 		{`try { await pipeline(Array(6).fill(0), v => v) } catch (e) { return e.code }`, `"ITEM_CAP"`},
 		{`await parallel([() => parallel(Array(6).fill(() => 1))])`, "Error: ITEM_CAP"},
 		{`await parallel([async () => { for (;;) await agent("a") }])`, "Error: AGENT_CAP at line 1"},
+		{`for (;;) try { await agent("a") } catch {}`, "Error: AGENT_CAP"},
+		{`for (let i = 0; i < 50; i++) try { await agent("a") } catch {}`, "caught AGENT_CAP"},
 		{`await parallel(Array(5).fill(() => agent("a")))`, "Error: AGENT_CAP at line 1: one call may start 4 agents at most, and the script asks for more at once; split"},
 		{"log('before')\nthrow new Error('mine')", "Logs so far:\nbefore"},
 		{`return new Map()`, "Error: invalid-output"},
