@@ -86,6 +86,16 @@ func header(r *codec.Request, betas []string) http.Header {
 	return h
 }
 
+// steadyBudget keeps a default budget within the room that the window still has
+// when it is due for compaction. A budget that shrank with that room would lose
+// the cached messages at every step.
+func steadyBudget(r *codec.Request) int {
+	if window := r.Model.ContextWindow; window > 0 && r.Budgets[r.BudgetLevel()] == 0 {
+		return min(r.Budget(), window/8-codec.AnswerTokens)
+	}
+	return r.Budget()
+}
+
 // askForThinking returns the beta features that its fields need.
 func (f *fields) askForThinking(r *codec.Request) []string {
 	c, version := &r.Model.Compat, claudeVersion(r.Model.ID)
@@ -103,7 +113,7 @@ func (f *fields) askForThinking(r *codec.Request) []string {
 			return []string{"thinking-binding-controls-2026-08-01"}
 		}
 	case r.Thinks() && f.MaxTokens >= minBudget+codec.AnswerTokens:
-		f.Thinking = thinking{Type: "enabled", Display: "summarized", Budget: min(max(r.Budget(), minBudget), f.MaxTokens-codec.AnswerTokens)}
+		f.Thinking = thinking{Type: "enabled", Display: "summarized", Budget: min(max(steadyBudget(r), minBudget), f.MaxTokens-codec.AnswerTokens)}
 		return []string{"interleaved-thinking-2025-05-14"}
 	default:
 		f.Thinking.Type = "disabled"
