@@ -19,7 +19,7 @@ func sign(api, model, thinking string) string {
 }
 
 // issuedCall names a call that followed reasoning, which its model wants back.
-type issuedCall struct{ api, model, id string }
+type issuedCall struct{ api, host, model, id string }
 
 // check refuses a conversation that is malformed in any protocol, and whatever breaks a provider's [rule].
 func (s *Server) check(r *Request) {
@@ -101,7 +101,7 @@ func (s *Server) checkReasoning(r *Request, i int) {
 		return
 	}
 	s.mu.Lock()
-	want, ok := s.reasoning[issuedCall{r.API, r.Model, m.Calls[0].ID}]
+	want, ok := s.reasoning[issuedCall{r.API, r.Host, r.Model, m.Calls[0].ID}]
 	s.mu.Unlock()
 	if ok && (m.Thinking != want || signed && m.Signature == "") {
 		r.refuse("message %d lacks the reasoning that came with its calls", i)

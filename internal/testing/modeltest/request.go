@@ -37,6 +37,7 @@ type Request struct {
 	parsed, unstreamed bool
 	problems           []string
 	overLimit          string
+	fields             map[string]gjson.Result
 	digests            []string
 }
 

@@ -20,7 +20,8 @@ func protocolRules() []rule {
 		check: onlyFields("@this", `max_tokens messages model cache_control compaction container context_management diagnostics fallback_credit_token fallbacks
 			inference_geo mcp_servers metadata output_config output_format service_tier speed stop_sequences stream system temperature thinking tool_choice tools top_k top_p`),
 	}, {
-		name: "Messages efforts", source: anthropicSDK, api: config.APIAnthropicMessages,
+		// Other makers that speak this protocol have words of their own.
+		name: "Messages efforts", source: anthropicSDK, api: config.APIAnthropicMessages, hosts: "|anthropic" + gateway,
 		check: onlyEfforts("none low medium high xhigh max"),
 	}, {
 		name: "block binding", source: anthropicSDK + "; https://github.com/anomalyco/opencode/issues/48637",

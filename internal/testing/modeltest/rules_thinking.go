@@ -24,10 +24,20 @@ const (
 
 // settings reads the model's own parameters, which Bedrock takes in a field of their own.
 func (r *Request) settings(paths ...string) []gjson.Result {
-	if r.API == Converse {
-		return gjson.GetMany(r.Get("additionalModelRequestFields").Raw, paths...)
+	if r.fields == nil {
+		r.fields = gjson.ParseBytes(r.Body).Map() // so that no lookup reads the conversation again
+		if r.API == Converse {
+			r.fields = r.fields["additionalModelRequestFields"].Map()
+		}
 	}
-	return gjson.GetManyBytes(r.Body, paths...)
+	values := make([]gjson.Result, len(paths))
+	for i, path := range paths {
+		name, rest, nested := strings.Cut(path, ".")
+		if values[i] = r.fields[name]; nested {
+			values[i] = values[i].Get(rest)
+		}
+	}
+	return values
 }
 
 // Effort is the reasoning effort that a request names in any protocol or dialect:

@@ -266,7 +266,7 @@ func (s *Server) answer(req *Request) Reply {
 	if checked && reply.Thinking != "" && len(reply.Calls) > 0 && req.Host != "mistral" {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.reasoning[issuedCall{req.API, req.Model, reply.Calls[0].ID}] = reply.Thinking
+		s.reasoning[issuedCall{req.API, req.Host, req.Model, reply.Calls[0].ID}] = reply.Thinking
 	}
 	return reply
 }

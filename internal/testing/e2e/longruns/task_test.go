@@ -73,7 +73,9 @@ func (r *reader) reply(req *modeltest.Request) modeltest.Reply {
 func (r *reader) finish(route string) int {
 	w, t := r.w, r.w.T
 	t.Helper()
-	first := w.Start("--model", route, "-p", prompt)
+	// The race detector would make thousands of steps take minutes.
+	start := func(args ...string) *harness.Process { return w.Launch(w.Command(harness.PlainBinary(t), args...)) }
+	first := start("--model", route, "-p", prompt)
 	harness.Eventually(t, "half the book", func() bool {
 		if err := w.Model.Err(); err != nil {
 			t.Fatalf("the model refused a request; stderr: %s", first.Stderr())
@@ -81,7 +83,10 @@ func (r *reader) finish(route string) int {
 		return r.hung.Load()
 	})
 	first.Kill()
-	exit := w.Expect(0, "-c", "-p", "Go on.")
+	exit := start("-c", "-p", "Go on.").Wait()
+	if exit.Code != 0 {
+		t.Fatalf("the resumed run ended with %+v", exit)
+	}
 	harness.Contains(t, exit.Stdout, "I read it all.")
 	harness.Lacks(t, first.Stderr()+exit.Stderr, "compaction failed", "retry")
 	read := 0
