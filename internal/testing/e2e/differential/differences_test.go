@@ -80,6 +80,10 @@ var differences = []struct {
 	cases:   `/gemini-2\.5-.*:(off|minimal)$`,
 	changes: []string{`generationConfig.thinkingConfig.thinkingBudget: (0 -> 128|128 -> 512)`},
 }, {
+	reason:  "In a small window a budget stays low enough never to change, since each change costs the cached messages.",
+	cases:   `^anthropic-messages .*/qwen-3-14b:`,
+	changes: []string{`thinking.budget_tokens: \d+ -> 4096`},
+}, {
 	reason:  "In a small window the margin is a sixteenth of it. Pi's fixed 4,096 tokens can leave one token for the reply.",
 	cases:   `reka-edge|llama-3.3-70b-instruct-fp8|grok-voice|voxtral`,
 	changes: []string{`(max_tokens|max_completion_tokens|thinking.budget_tokens): \d+ -> \d+`},
