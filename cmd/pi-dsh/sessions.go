@@ -24,21 +24,30 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/session/saved"
 )
 
-const sessionsUsage = "sessions list [--all] | show SESSION | export SESSION [FILE] [--format pi|claude|html] | import FILE, each with [--json]"
+const sessionsUsage = "sessions list [--all] | show SESSION | export SESSION [FILE] [--format pi|claude|html] | import FILE, each with [--json];\n" +
+	"       or sessions diff SESSION [--turn N] | bisect SESSION --check CMD | delete SESSION | prune [--older-than DAYS] [--dry-run]"
 
 type sessionsCommand struct {
 	*invocation
 	store       saved.Store
 	format      string
 	all, asJSON bool
+
+	turn, check   string
+	olderThanDays int
+	dryRun        bool
 }
 
-func runSessions(_ context.Context, in *invocation, args []string) error {
+func runSessions(ctx context.Context, in *invocation, args []string) error {
 	c := sessionsCommand{invocation: in, store: saved.Store{AgentDir: in.agentDir, Workspace: in.workspace}}
 	args, err := in.parseFlags(sessionsUsage, args, func(flags *pflag.FlagSet) {
 		flags.BoolVar(&c.asJSON, "json", false, "print JSON")
 		flags.BoolVar(&c.all, "all", false, "list the sessions of every folder")
 		flags.StringVar(&c.format, "format", "", "what export writes: pi, claude or html")
+		flags.StringVar(&c.turn, "turn", "", `the one turn that diff shows: a number, or "last"`)
+		flags.StringVar(&c.check, "check", "", "the command that bisect runs")
+		flags.IntVar(&c.olderThanDays, "older-than", 0, "have prune delete the sessions, of every folder, that have not changed for this many days")
+		flags.BoolVar(&c.dryRun, "dry-run", false, "have prune only show")
 		flags.StringVar(&c.store.Override, "session-dir", "", "keep and look for sessions here")
 	})
 	switch {
@@ -46,6 +55,14 @@ func runSessions(_ context.Context, in *invocation, args []string) error {
 		return err
 	case len(args) == 1 && args[0] == "list":
 		return c.list()
+	case len(args) == 2 && args[0] == "diff":
+		return c.reading(args[1], func(log *session.Log) error { return c.diff(ctx, log) })
+	case len(args) == 2 && args[0] == "bisect":
+		return c.reading(args[1], func(log *session.Log) error { return c.bisect(ctx, log) })
+	case len(args) == 2 && args[0] == "delete":
+		return c.delete(ctx, args[1])
+	case len(args) == 1 && args[0] == "prune":
+		return c.prune(ctx)
 	case len(args) == 2 && args[0] == "import":
 		return c.importFile(args[1])
 	case len(args) == 2 && args[0] == "show":

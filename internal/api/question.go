@@ -59,6 +59,8 @@ type Row struct {
 	Strong, Faint bool
 	// Current marks the row to start on.
 	Current bool
+	// DiffLine marks a Label that is a line of a patch, whose spacing matters.
+	DiffLine bool
 }
 
 // PickerKey is a key of a picker, by its name in keybindings.json. The list stays

@@ -170,9 +170,22 @@ func (b builtins) label(ctx context.Context, id string) error {
 	return err
 }
 
-// goTo asks what the model should know of the branch that is left, and moves.
+// goTo asks whether the files go too and what the model should know of the branch that is left, and moves.
 func (b builtins) goTo(ctx context.Context, target *session.Entry) (none api.Reply, _ error) {
 	n := &roster.Navigation{Target: target}
+	choice, files, err := b.askWhatMoves(ctx, n.Leaf())
+	switch {
+	case err != nil:
+		return none, err
+	case choice == moveBoth:
+		n.Files = files
+	case choice == moveFiles:
+		done, err := b.restoreFiles(ctx, files)
+		if err != nil {
+			return none, err
+		}
+		return api.Reply{Text: restored("Restored the files, and left the conversation.", done)}, nil
+	}
 	last := b.s.Log().Leaf()
 	for last != nil && !last.HasMessage() {
 		last = last.Parent
@@ -188,10 +201,17 @@ func (b builtins) goTo(ctx context.Context, target *session.Entry) (none api.Rep
 		}
 		n.Summarise = answer != plain
 	}
-	if err := b.s.Navigate(ctx, n); err != nil || n.EditorText == "" {
+	if err := b.s.Navigate(ctx, n); err != nil {
 		return none, err
 	}
-	return api.Reply{Draft: api.Text(n.EditorText)}, nil
+	var reply api.Reply
+	if n.Restored != nil {
+		reply.Text = n.Restored.Done()
+	}
+	if n.EditorText != "" {
+		reply.Draft = api.Text(n.EditorText)
+	}
+	return reply, nil
 }
 
 func fork(ctx context.Context, s *roster.Session, id string) (none api.Reply, _ error) {

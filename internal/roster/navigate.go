@@ -2,15 +2,12 @@ package roster
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
-	"github.com/pi-dsh/pi-dsh/tools/compact"
 )
 
 // Reason says, in Pi's words, why a session starts or ends.
@@ -143,76 +140,4 @@ func (app *App) Reload(ctx context.Context) error {
 		}
 		return err
 	})
-}
-
-// Navigation is a move to another place in the session's tree.
-type Navigation struct {
-	// Target is the entry chosen. A user's message is rewound past, so that it can be edited and sent again.
-	Target       *session.Entry
-	Summarise    bool
-	Instructions string
-	Label        string
-
-	// Navigate sets these. An extension may supply Summary and Details beforehand.
-	From, To *session.Entry
-	Left     []*session.Entry // on the old branch only, oldest first
-	Summary  string
-	Details  json.RawMessage
-	// EditorText is the user's message that was rewound past.
-	EditorText string
-}
-
-// Navigate moves an idle session's leaf, perhaps with a summary of the branch that it leaves.
-func (s *Session) Navigate(ctx context.Context, n *Navigation) error {
-	log := s.Log()
-	n.From, n.To = log.Leaf(), n.Target
-	if n.Target != nil && (n.Target.Role == llm.RoleUser || n.Target.Type == session.TypeCustomMessage) {
-		m, err := log.Message(n.Target)
-		if err != nil {
-			return err
-		}
-		n.To, n.EditorText = n.Target.Parent, m.Content.Text()
-	}
-	n.Left = leftBehind(n.From, n.To)
-	err := s.Exclusive(ctx, func(ctx context.Context) error {
-		if err := s.beforeNavigate(ctx, n); err != nil {
-			return err
-		}
-		fromHook := n.Summary != ""
-		if n.Summarise && !fromHook {
-			var err error
-			if n.Summary, err = compact.SummariseBranch(ctx, s.Agent, n.Left, n.Instructions); err != nil {
-				return err
-			}
-		}
-		return s.arriveAt(n, fromHook)
-	})
-	if err == nil {
-		s.afterNavigate(ctx, n)
-	}
-	return err
-}
-
-func (s *Session) arriveAt(n *Navigation, fromHook bool) error {
-	var records []session.Record
-	if n.Summary != "" && n.From != nil {
-		records = append(records, session.Record{Type: session.TypeBranchSummary, FromID: n.From.ID, Summary: n.Summary, Details: n.Details, FromHook: fromHook})
-	}
-	if n.Label != "" && n.Target != nil {
-		records = append(records, session.Record{Type: session.TypeLabel, TargetID: n.Target.ID, Label: n.Label})
-	}
-	return errors.Join(s.MoveTo(n.To, records...), s.recordChoice())
-}
-
-func leftBehind(from, to *session.Entry) []*session.Entry {
-	var left []*session.Entry
-	for from != nil && from != to {
-		if to != nil && to.Seq > from.Seq {
-			to = to.Parent
-		} else {
-			left, from = append(left, from), from.Parent
-		}
-	}
-	slices.Reverse(left)
-	return left
 }

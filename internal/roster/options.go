@@ -38,7 +38,9 @@ type Options struct {
 	Trust    config.Trust
 	AskTrust agent.Asker
 
-	Goal, Check  string
+	Goal, Check string
+	// Receipt is a file that gets a copy of the goal's receipt.
+	Receipt      string
 	BudgetUSD    float64
 	BudgetTokens int
 	Sandbox      string

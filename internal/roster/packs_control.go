@@ -8,7 +8,6 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
-	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 	"github.com/pi-dsh/pi-dsh/tools/budget"
 	"github.com/pi-dsh/pi-dsh/tools/compact"
 	"github.com/pi-dsh/pi-dsh/tools/goal"
@@ -35,7 +34,7 @@ func (s *Session) rulesPack() *agent.Pack { return rules.Pack(s.Agent) }
 func (s *Session) goalPack() *agent.Pack {
 	s.Goal = goal.New(s.Agent, goal.Options{
 		BlockedThreshold: s.Config().GoalBlockedThreshold, RunCheck: s.runCheck, Audit: s.audit, Unattended: s.unattended(),
-		Checkpoints: checkpoint.Open(s.StateDir(), s.Log().Path()).Workspace(s.Workspace(), s.App.AgentDir, s.Log().Path()),
+		Checkpoints: s.goalCheckpoints(),
 		Background: func() goal.Background {
 			return goal.Background{Plan: plan.Approved(s.Log()), Rules: rules.Standing(s.Log()), OpenTodos: todo.Open(s.Log())}
 		},

@@ -54,10 +54,16 @@ func (s *Session) buildChild(ctx context.Context, b subagent.Blueprint) error {
 	return err
 }
 
-// audit is the goal's [goal.Auditor]. It waits for a slot, so a busy team delays a verdict but does not decide it.
+// audit is the goal's [goal.Auditor].
 func (s *Session) audit(ctx context.Context, task string, schema json.RawMessage) (json.RawMessage, error) {
+	return s.askReadOnly(ctx, "goal-auditor", task, schema)
+}
+
+// askReadOnly has a child that can change nothing answer in the shape of schema.
+// If every agent slot is in use, it waits for one instead of failing.
+func (s *Session) askReadOnly(ctx context.Context, label, task string, schema json.RawMessage) (json.RawMessage, error) {
 	report, err := s.Tree().Run(ctx, subagents.Spec{
-		Task: task, Label: "goal-auditor", Role: subagents.RoleAuditor, OutputSchema: schema, RequireStructured: true, Queue: true,
+		Task: task, Label: label, Role: subagents.RoleAuditor, OutputSchema: schema, RequireStructured: true, Queue: true,
 		Tools: []string{"read", "grep", "find", "ls", "bash"}, ReadOnly: true,
 	})
 	switch {
@@ -66,7 +72,7 @@ func (s *Session) audit(ctx context.Context, task string, schema json.RawMessage
 	case report.Err != nil:
 		return nil, report.Err
 	case report.Status != subagents.Completed:
-		return nil, fmt.Errorf("the auditor ended as %s", report.State())
+		return nil, fmt.Errorf("the %s ended as %s", label, report.State())
 	}
 	return report.Data, nil
 }

@@ -33,6 +33,8 @@ func roster() []row {
 			keys: words("completionDelivery maxConsecutiveWakes noticeCoalesceMs")},
 		{name: "sandbox", about: "Limits on what may be written", build: (*Session).sandboxPack, core: true, children: true,
 			keys: words("sandboxMode sandboxRunnerCommand sandboxWritablePaths")},
+		// Before the guards, so that waiting for a checkpoint does not count against a tool's deadline.
+		{name: "checkpoints", about: "Records of the workspace, for /undo and /diff", build: (*Session).checkpointsPack},
 		{name: "files", about: "Reading, searching and editing files", build: (*Session).filesPack, children: true},
 		{name: "shell", about: "bash and pwsh", build: (*Session).shellPack, children: true, needs: words("jobs"), keys: words("keepEnv dropEnv")},
 		{name: "jobs", about: "Background jobs", build: (*Session).jobsPack, keys: words("jobKillGraceMs jobLogMaxBytes jobLogRetentionDays")},
@@ -42,7 +44,9 @@ func roster() []row {
 		{name: "plan", about: "Plan mode", build: (*Session).planPack},
 		{name: "rules", about: "Standing rules", build: (*Session).rulesPack},
 		{name: "goal", about: "Goals, with their check and audit", build: (*Session).goalPack, needs: words("files"), keys: words("goalBlockedThreshold")},
+		{name: "receipt", about: "The account of a goal that has ended", build: (*Session).receiptPack},
 	}, delegationRows(), []row{
+		{name: "review", about: "/review", build: (*Session).reviewPack, needs: words("files")},
 		{name: "code", about: "Programs that call tools", build: (*Session).codePack,
 			keys: words("ptcOnly persistentPtc maxParallelSubCalls ptcGraceMs ptcMaxOutputBytes ptcMaxPendingCalls ptcMaxMessageBytes")},
 		{name: "workflow", about: "Scripts that send items through many children", build: (*Session).workflowPack, needs: words("jobs"),

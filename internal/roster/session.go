@@ -10,8 +10,10 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/sandbox"
+	"github.com/pi-dsh/pi-dsh/tools/checkpoints"
 	"github.com/pi-dsh/pi-dsh/tools/goal"
 	"github.com/pi-dsh/pi-dsh/tools/inbox"
 )
@@ -25,6 +27,9 @@ type Session struct {
 	Sandbox *sandbox.Sandbox
 	Jobs    *jobs.Table
 	Goal    *goal.Keeper // nil in a child, or without the pack
+	// Checkpoints records the workspace, and Timeline ties that to the log. Both are nil in a child, and Timeline without its pack.
+	Checkpoints *checkpoint.Workspace
+	Timeline    *checkpoints.Timeline
 	// Arrival says why the session was started.
 	Arrival Transition
 
@@ -66,6 +71,7 @@ func (app *App) build(b *blueprint) (*Session, error) {
 	}
 	// A failed write must leave it whole, since the session that it replaces is gone.
 	err := s.recordChoice()
+	s.equipCheckpoints()
 	s.installRoster()
 	return s, err
 }

@@ -7,7 +7,10 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // Change is how one path differs between two checkpoints.
@@ -145,4 +148,27 @@ func (s *Store) Content(ctx context.Context, state State) ([]byte, error) {
 		return nil, err
 	}
 	return s.git(ctx, "cat-file", "blob", state.Content)
+}
+
+// WhyUnrecorded says, for people, why one side of a change is unknown.
+func (c Change) WhyUnrecorded() string {
+	switch either := func(kind Kind) bool { return c.Before.Kind == kind || c.After.Kind == kind }; {
+	case either(Ignored):
+		return "ignored by git"
+	case either(TooLarge):
+		return "too large"
+	case either(Unreadable):
+		return "unreadable"
+	case repositoryOf(c.Path) != "":
+		return "the repository itself"
+	}
+	return "not a regular file"
+}
+
+// Printable quotes a path that would otherwise break a line or act on a terminal.
+func Printable(path string) string {
+	if !utf8.ValidString(path) || strings.ContainsFunc(path, unicode.IsControl) {
+		return strconv.Quote(path)
+	}
+	return path
 }

@@ -139,9 +139,10 @@ func TestLaterEditsStay(t *testing.T) {
 func TestAnIncludedFileIsRecordedAlone(t *testing.T) {
 	f := newFixture(t, "echo build > .gitignore; mkdir build; echo 1 | tee build/a build/b")
 	f.snapshot()
-	if !f.Include("build/a") || f.Include("new") {
-		t.Error("only build/a was left out")
+	if !f.Ignores("build/a") || f.Ignores("new") {
+		t.Error("only build/a is ignored")
 	}
+	f.Include("build/a")
 	f.replay(f.change("echo 2 | tee build/a build/b").Reversed())
 	if got := f.sh("cat build/a build/b"); got != "1\n2\n" {
 		t.Errorf("got %q", got)

@@ -30,6 +30,24 @@ type Replayed struct {
 // Replay makes the changes of spans, in order, to the checkpoint base, merging
 // files by lines. It writes a tree to the store, and touches no workspace.
 func (s *Store) Replay(ctx context.Context, base Tree, spans ...Span) (*Replayed, error) {
+	differences, err := s.differencesOf(ctx, spans)
+	if err != nil {
+		return nil, err
+	}
+	return s.replay(ctx, base, differences)
+}
+
+func (s *Store) differencesOf(ctx context.Context, spans []Span) (all [][]Change, err error) {
+	all = make([][]Change, len(spans))
+	for i, span := range spans {
+		if all[i], err = s.Differences(ctx, span.From, span.To); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+func (s *Store) replay(ctx context.Context, base Tree, differences [][]Change) (*Replayed, error) {
 	listing, err := s.Differences(ctx, Empty, base)
 	if err != nil {
 		return nil, err
@@ -38,8 +56,8 @@ func (s *Store) Replay(ctx context.Context, base Tree, spans ...Span) (*Replayed
 	for _, c := range listing {
 		r.base[c.Path] = c.After
 	}
-	for _, span := range spans {
-		if err := r.apply(ctx, span); err != nil {
+	for _, changes := range differences {
+		if err := r.apply(ctx, changes); err != nil {
 			return nil, err
 		}
 	}
@@ -78,11 +96,7 @@ func (r *replay) current(p string) State {
 	return r.base[p]
 }
 
-func (r *replay) apply(ctx context.Context, span Span) error {
-	changes, err := r.store.Differences(ctx, span.From, span.To)
-	if err != nil {
-		return err
-	}
+func (r *replay) apply(ctx context.Context, changes []Change) (err error) {
 	// A nested repository's history is the user's, so it is only ever brought back or removed whole.
 	cameOrWent := map[string]bool{}
 	for _, c := range changes {

@@ -50,8 +50,11 @@ type Store struct {
 }
 
 // Open returns a handle on the store under stateDir, for the session whose file
-// is owner. It touches nothing until it is used.
+// is owner, or is empty if it has none. It touches nothing until it is used.
 func Open(stateDir, owner string) *Store {
+	if owner == "" {
+		owner = fmt.Sprintf(unsavedOwner, os.Getpid())
+	}
 	return &Store{dir: Dir(stateDir), owner: owner, ref: ownerRefs(owner) + rand.Text()}
 }
 

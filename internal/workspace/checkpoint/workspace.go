@@ -22,6 +22,11 @@ import (
 // ErrHomeFolder means that the workspace is too broad to copy or to restore.
 var ErrHomeFolder = errors.New("the workspace is the home folder, or holds it")
 
+// IsLimit reports whether a checkpoint failed because of a stated limit, and not a fault.
+func IsLimit(err error) bool {
+	return errors.Is(err, ErrHomeFolder) || errors.Is(err, ErrTooLarge) || errors.Is(err, ErrNoGit)
+}
+
 // Workspace takes checkpoints of one folder. It is safe for concurrent use.
 type Workspace struct {
 	*Store
@@ -71,22 +76,48 @@ func (w *Workspace) Relative(path string) (relative string, inside bool) {
 	return relative, err == nil && filepath.IsLocal(relative)
 }
 
-// Include has later checkpoints record these paths even if git ignores them.
-// It reports whether the last checkpoint left any of them out, so that a new one is due before they change.
-func (w *Workspace) Include(paths ...string) (wereLeftOut bool) {
+// Ignores reports whether the last checkpoint left a path out because git ignores it.
+func (w *Workspace) Ignores(p string) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.include(paths)
-}
-
-func (w *Workspace) include(paths []string) (wereLeftOut bool) {
-	for _, p := range paths {
-		for ; p != "." && p != "/"; p = path.Dir(p) {
-			wereLeftOut = wereLeftOut || w.records[p].State.Kind == Ignored
-			w.included[p] = true
+	for ; p != "."; p = path.Dir(p) {
+		if w.records[p].State.Kind == Ignored {
+			return true
 		}
 	}
-	return wereLeftOut
+	return false
+}
+
+// Include has later checkpoints record a path even if git ignores it.
+func (w *Workspace) Include(p string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.include(p)
+}
+
+func (w *Workspace) include(p string) {
+	for ; p != "." && p != "/"; p = path.Dir(p) {
+		w.included[p] = true
+	}
+}
+
+// Plan records the workspace as it is now, and replays spans on that.
+func (w *Workspace) Plan(ctx context.Context, spans ...Span) (now Tree, _ *Replayed, err error) {
+	differences, err := w.differencesOf(ctx, spans)
+	if err != nil {
+		return "", nil, err
+	}
+	// What the spans recorded must be seen now too, whatever the ignore rules have become.
+	for _, c := range slices.Concat(differences...) {
+		if c.Recorded() && (c.Before.hasBlob() || c.After.hasBlob()) {
+			w.Include(c.Path)
+		}
+	}
+	if now, err = w.Snapshot(ctx); err != nil {
+		return "", nil, err
+	}
+	replayed, err := w.replay(ctx, now, differences)
+	return now, replayed, err
 }
 
 // Snapshot records the workspace as it is now. If nothing has changed it
@@ -105,7 +136,9 @@ func (w *Workspace) Snapshot(ctx context.Context) (Tree, error) {
 	if _, err := exec.LookPath("git"); err != nil {
 		return "", ErrNoGit
 	}
-	w.include(w.trackedButIgnored(ctx))
+	for _, p := range w.trackedButIgnored(ctx) {
+		w.include(p)
+	}
 	if w.loadCache() {
 		if tree, err := w.update(ctx, true); err == nil {
 			return tree, nil

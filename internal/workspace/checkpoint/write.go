@@ -109,19 +109,3 @@ func (w writer) add(path string, s State, content []byte) {
 		w.data(nil)
 	}
 }
-
-// Keep makes the store's owner hold trees that another session wrote, as a fork must.
-func (s *Store) Keep(ctx context.Context, trees []Tree) error {
-	_, err := s.write(ctx, Empty, func(w writer) error {
-		for _, tree := range trees {
-			if err := tree.check(); err != nil {
-				return err
-			}
-			if tree != Empty {
-				w.graft(string(tree), tree)
-			}
-		}
-		return nil
-	})
-	return err
-}

@@ -1,0 +1,117 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/internal/session/saved"
+	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
+	"github.com/pi-dsh/pi-dsh/tools/goal"
+)
+
+const verifyUsage = "verify [SESSION]"
+
+func runVerify(ctx context.Context, in *invocation, args []string) error {
+	store := saved.Store{AgentDir: in.agentDir, Workspace: in.workspace}
+	args, err := in.parseFlags(verifyUsage, args, func(flags *pflag.FlagSet) {
+		flags.StringVar(&store.Override, "session-dir", "", "look for sessions here")
+	})
+	if err != nil {
+		return err
+	} else if len(args) > 1 {
+		return usagef("use pi-dsh %s", verifyUsage)
+	}
+	log, receipt, err := findReceipt(store, args)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	switch {
+	case receipt.Check == nil:
+		return errors.New("this goal's receipt has no run of a check to repeat; give a goal one with --check")
+	case receipt.Check.Tree == "":
+		return errors.New("the workspace that the check ran on was not recorded; docs/undo.md has the limits")
+	}
+	fmt.Fprint(in.stdout, text.Inert(fmt.Sprintf("Goal (%s): %s\nRunning: %s\n", receipt.Outcome, text.Clip(text.OneLine(receipt.Objective), 200), receipt.Check.Command)))
+	in.warnIfCopyStandsApart()
+	output := secret.NewWriter(inertWriter{in.stderr})
+	exitCode, err := in.checkOn(ctx, log, receipt.Check.Tree, receipt.Check.Command, output)
+	if output.Flush(); err != nil {
+		return err
+	}
+	if exitCode == 0 {
+		fmt.Fprintln(in.stdout, "The check passes on the tree in the receipt.")
+	}
+	for _, f := range receipt.Files {
+		if f.Role != checkpoint.NoRole {
+			fmt.Fprintln(in.stdout, "The work touched", f)
+		}
+	}
+	fmt.Fprintln(in.stdout, in.changedSince(ctx, log, receipt))
+	if exitCode != 0 {
+		return fmt.Errorf("the check fails on the tree in the receipt, with exit code %d", exitCode)
+	}
+	return nil
+}
+
+// findReceipt opens the session that is named, or else the folder's newest that has a receipt.
+func findReceipt(store saved.Store, references []string) (*session.Log, *goal.Receipt, error) {
+	missing := "that session has no receipt"
+	if len(references) == 0 {
+		missing = "no session of this folder has a receipt"
+		for _, f := range store.Here() {
+			references = append(references, f.Path)
+		}
+	}
+	for _, reference := range references {
+		log, err := store.Read(reference)
+		if err != nil {
+			return nil, nil, err
+		}
+		if receipt := goal.LastReceipt(log); receipt != nil {
+			return log, receipt, nil
+		}
+		log.Close()
+	}
+	return nil, nil, errors.New(missing + "; one is stored when a goal ends")
+}
+
+func (in *invocation) changedSince(ctx context.Context, log *session.Log, receipt *goal.Receipt) string {
+	const mostNamed = 10
+	workspace := in.checkpointsOf(log).Workspace(log.Header().Cwd, in.agentDir, log.Path())
+	now, err := workspace.Snapshot(ctx)
+	var changes []checkpoint.Change
+	if err == nil {
+		changes, err = workspace.Changes(ctx, receipt.Check.Tree, now)
+	}
+	if err != nil {
+		return "The workspace cannot be compared with that tree: " + text.Inert(err.Error())
+	}
+	receiptFile, _ := workspace.Relative(receipt.WrittenTo)
+	changes = slices.DeleteFunc(changes, func(c checkpoint.Change) bool { return c.Path == receiptFile })
+	if len(changes) == 0 {
+		return "The workspace has not changed since."
+	}
+	var names []string
+	for _, c := range changes[:min(len(changes), mostNamed)] {
+		names = append(names, "\n  "+c.Verb()+" "+checkpoint.Printable(c.Path))
+	}
+	return fmt.Sprintf("The workspace has changed since, in %s:%s", text.Count(len(changes), "file"), strings.Join(names, ""))
+}
+
+// inertWriter keeps a command's output from acting on the terminal.
+type inertWriter struct{ io.Writer }
+
+func (w inertWriter) Write(p []byte) (int, error) {
+	_, err := io.WriteString(w.Writer, text.Inert(string(p)))
+	return len(p), err
+}

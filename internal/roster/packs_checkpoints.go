@@ -1,0 +1,88 @@
+package roster
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
+	"github.com/pi-dsh/pi-dsh/jobs"
+	"github.com/pi-dsh/pi-dsh/tools/checkpoints"
+	"github.com/pi-dsh/pi-dsh/tools/review"
+	"github.com/pi-dsh/pi-dsh/tools/shell"
+)
+
+// StartsTurn picks what sets the model to work anew: a message of the user's, a goal's round or a reminder.
+func StartsTurn(e *session.Entry) bool {
+	return e.Role == llm.RoleUser || e.CustomType == "pi-dsh/goal-round" || e.CustomType == "pi-dsh/schedule"
+}
+
+// equipCheckpoints keeps pi-dsh's own files out of the record, since an undo must not rewind the log.
+func (s *Session) equipCheckpoints() {
+	own := []string{s.App.AgentDir}
+	if path := s.Log().Path(); path != "" {
+		own = append(own, path)
+	}
+	s.Checkpoints = checkpoint.Open(s.StateDir(), s.Log().Path()).Workspace(s.Workspace(), own...)
+}
+
+func (s *Session) checkpointsPack() *agent.Pack {
+	s.Timeline = checkpoints.New(s.Agent, checkpoints.Options{
+		Workspace: s.Checkpoints, StartsTurn: StartsTurn,
+		JobsRunning: func() bool {
+			return slices.ContainsFunc(s.Jobs.List(), func(job jobs.Status) bool { return job.State == jobs.Running })
+		},
+	})
+	return s.Timeline.Pack()
+}
+
+// goalCheckpoints is nil when the user has turned recording off.
+func (s *Session) goalCheckpoints() *checkpoint.Workspace {
+	if s.Timeline == nil {
+		return nil
+	}
+	return s.Checkpoints
+}
+
+func (s *Session) receiptPack() *agent.Pack {
+	if s.Goal == nil {
+		return nil
+	}
+	file := s.App.Options.Receipt
+	if file != "" {
+		file = config.ResolvePath(file, s.Workspace())
+	}
+	return s.Goal.ReceiptPack(file)
+}
+
+// CheckCommand is a check as a goal would run it, for running it again outside any session.
+func CheckCommand(agentDir, check string) jobs.Command {
+	settings, _ := config.LoadSettings(agentDir, "", false) // a session shows the warnings
+	check, _ = secret.Restore(check)                        // it may come from the log
+	command := shell.Options{Prefix: settings.ShellCommandPrefix, Path: settings.ShellPath}.Bash(check, "")
+	command.WholeEnv = true
+	return command
+}
+
+func (s *Session) reviewPack() *agent.Pack {
+	return review.Pack(s.Agent, review.Options{
+		Ask: func(ctx context.Context, task string, schema json.RawMessage) (json.RawMessage, error) {
+			return s.askReadOnly(ctx, "reviewer", task, schema)
+		},
+		SessionPatch: func(ctx context.Context) (string, error) {
+			if s.Timeline == nil {
+				return "", nil
+			}
+			diff, err := s.Timeline.Diff(ctx, 0)
+			if err != nil {
+				return "", err
+			}
+			return s.Checkpoints.Patch(ctx, diff.Span.From, diff.Span.To, checkpoint.PatchOptions{})
+		},
+	})
+}

@@ -1,0 +1,71 @@
+//go:build linux
+
+package checkpoints_test
+
+import (
+	"regexp"
+	"strconv"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
+	model "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
+	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
+)
+
+// pursue has the model run one command and claim its goal, which the auditor accepts.
+func (w world) pursue(code int, command, check string) harness.Exit {
+	w.T.Helper()
+	step := 0
+	w.Model.SetScript(func(r *model.Request) model.Reply {
+		if r.HasTool("structured_output") {
+			return model.Call("structured_output", args{"verdict": "accept", "gaps": []string{}, "summary": "It is there."})
+		}
+		switch step++; step {
+		case 1:
+			return bash(command)
+		case 2:
+			found := regexp.MustCompile(`Goal (goal-[\w-]+), revision (\d+)`).FindAllStringSubmatch(r.Text(), -1)
+			last := found[len(found)-1]
+			revision, _ := strconv.Atoi(last[2])
+			return model.Call("update_goal", args{"goal_id": last[1], "revision": revision, "action": "complete"})
+		}
+		return model.Say("Done.")
+	})
+	return w.Expect(code, "-p", "--goal", "Write the answer.", "--check", check, "--receipt", "receipt.json")
+}
+
+func TestAReceiptCanBeVerifiedWithoutAModel(t *testing.T) {
+	testenv.Need(t, "bwrap")
+	// As in a Python environment, the installed part names the workspace by its absolute path.
+	w := newWorld(t, `echo deps > .gitignore; mkdir deps; echo "echo used >> $PWD/deps/uses; grep -q 42 $PWD/answer" > deps/run; echo old > a_test.go`)
+	harness.Contains(t, w.Expect(1, "verify").Stderr, "has a receipt")
+	harness.Contains(t, w.pursue(0, "echo 42 > answer; echo new > a_test.go", "echo checked; sh deps/run").Stderr, "Receipt: goal complete", "exited 0", "a_test.go")
+	receipt := gjson.Parse(w.Read("receipt.json"))
+	if got := receipt.Get(`[objective,outcome,check.exitCode,check.output,audit.accepted,files.#.path,files.#.role]|@ugly`).Raw; got != `["Write the answer.","complete",0,"checked\n",true,["a_test.go","answer"],["test"]]` || receipt.Get("spend.tokens").Int() == 0 {
+		t.Errorf("got %s in %s", got, receipt)
+	}
+
+	w.Model.SetScript(func(*model.Request) model.Reply {
+		t.Error("verify asked the model")
+		return model.Say("No.")
+	})
+	harness.Contains(t, w.Expect(0, "verify").Stdout, "passes", "has not changed since", "a_test.go")
+	w.Write("answer", "broken")
+	before := w.picture()
+	harness.Contains(t, w.Expect(0, "verify", w.id()).Stdout, "passes", "has changed since", "changed answer")
+	w.want(before, "after verifying")
+
+	w.Write("deps/run", "exit 7")
+	harness.Contains(t, w.Expect(1, "verify").Stderr, "exit code 7")
+}
+
+func TestAnUnmetGoalHasAReceiptToo(t *testing.T) {
+	w := newWorld(t, "")
+	w.pursue(3, "echo 41 > answer", "grep 42 answer")
+	if receipt := gjson.Parse(w.Read("receipt.json")); receipt.Get("outcome").Str == "complete" || receipt.Get("check.exitCode").Int() != 1 {
+		t.Errorf("got %s", receipt)
+	}
+	w.Expect(1, "verify")
+}

@@ -1,0 +1,164 @@
+package goal
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
+)
+
+// maxReceiptFiles bounds the files that a receipt lists, beyond its tests and check scripts.
+const maxReceiptFiles = 1000
+
+// Receipt is the account of a goal that has ended. Only the audit's words come from a model.
+type Receipt struct {
+	Session   string `json:"session"`
+	Goal      string `json:"goal"`
+	Objective string `json:"objective"`
+	// Outcome is "complete", "blocked", "paused" or "unfinished".
+	Outcome string    `json:"outcome"`
+	Reason  string    `json:"reason,omitempty"`
+	Rounds  int       `json:"rounds"`
+	At      time.Time `json:"at"`
+	// Check is the last run of the check, and Audit the last audit. Each is nil if there was none.
+	Check *Check `json:"check,omitempty"`
+	Audit *Audit `json:"audit,omitempty"`
+	// Files changed while the goal stood. FilesIncomplete says why some are not listed.
+	Files           []Change `json:"files"`
+	FilesIncomplete string   `json:"filesIncomplete,omitempty"`
+	Spend           Spend    `json:"spend"`
+	// WrittenTo is the file that got a copy.
+	WrittenTo string `json:"writtenTo,omitempty"`
+}
+
+// Spend is what the session has cost, children included.
+type Spend struct {
+	Tokens int     `json:"tokens"`
+	USD    float64 `json:"usd"`
+}
+
+var receipts = session.NewSnapshot[*Receipt]("pi-dsh/receipt", session.OnBranch)
+
+// LastReceipt returns the newest receipt on a session's branch, or nil.
+func LastReceipt(log *session.Log) *Receipt { return receipts.Get(log) }
+
+// ReceiptPack issues a receipt whenever a goal ends, and copies it to file if that is not empty.
+// In an unattended run that is at the very end, because the check runs once more before.
+func (k *Keeper) ReceiptPack(file string) *agent.Pack {
+	return &agent.Pack{
+		Name: "receipt",
+		Hooks: agent.Hooks{AfterRun: func(*agent.Run, agent.Outcome) {
+			if g := k.current(); !k.opts.Unattended && g != nil && (g.Status == complete || g.Status == blocked) {
+				if err := k.issueReceipt(g, file); err != nil {
+					k.agent.Warn("%v", err)
+				}
+			}
+		}},
+		Close: func() error {
+			switch g := k.current(); {
+			case g == nil && file != "":
+				k.agent.Warn("no receipt was written to %s, because there is no goal", file)
+			case g != nil && (file != "" || k.opts.Unattended && k.wasPursued()):
+				return k.issueReceipt(g, file)
+			}
+			return nil
+		},
+	}
+}
+
+func (k *Keeper) issueReceipt(g *goal, file string) (err error) {
+	log, proof := k.agent.Log(), k.Proof()
+	r := &Receipt{Session: log.ID(), Goal: g.firstID(), Objective: g.Objective, Outcome: g.Status, Rounds: g.RoundsStarted, Check: proof.Check, WrittenTo: file}
+	if g.Status == active || g.Status == auditing || k.opts.Unattended && g.FinalCheckDue {
+		r.Outcome = "unfinished"
+	}
+	if r.Outcome != complete {
+		r.Reason = g.why()
+	}
+	if len(proof.Audits) > 0 {
+		r.Audit = &proof.Audits[len(proof.Audits)-1]
+	}
+	if last := LastReceipt(log); last != nil && last.sameEnding(r) {
+		r = last
+	} else {
+		usage := log.Usage()
+		r.At, r.Spend = time.Now(), Spend{usage.Tokens(), usage.Cost.Total}
+		k.listFiles(r, proof.Start, g.Check)
+		err = receipts.Append(log, r)
+		k.agent.Inform("%s", r)
+		// Read back, because the log masks secrets.
+		r = cmp.Or(LastReceipt(log), r)
+	}
+	if err != nil || file == "" {
+		return err
+	}
+	data, err := json.MarshalIndent(r, "", "  ")
+	if err == nil {
+		err = os.WriteFile(file, append(data, '\n'), 0o644)
+	}
+	if err != nil {
+		return errors.Join(errors.New("the receipt is in the session, but its copy was not written"), err)
+	}
+	return nil
+}
+
+func (r *Receipt) sameEnding(other *Receipt) bool {
+	checkedAt := func(r *Receipt) time.Time { return cmp.Or(r.Check, &Check{}).At }
+	return r.Goal == other.Goal && r.Outcome == other.Outcome && r.Rounds == other.Rounds && checkedAt(r).Equal(checkedAt(other))
+}
+
+func (k *Keeper) listFiles(r *Receipt, start *Start, check string) {
+	r.Files = []Change{}
+	if start == nil {
+		return
+	}
+	ctx := context.Background() // the run may have been stopped, and is accounted for all the same
+	changes, err := k.changesBetween(ctx, start.Workspace, k.survey(ctx, check), check)
+	if err != nil {
+		r.FilesIncomplete = "only tests and check scripts were compared, because " + err.Error()
+	}
+	for _, c := range changes {
+		if c.Role != checkpoint.NoRole || len(r.Files) < maxReceiptFiles {
+			r.Files = append(r.Files, c)
+		}
+	}
+	if left := len(changes) - len(r.Files); left > 0 {
+		r.FilesIncomplete = fmt.Sprintf("%d more changed", left)
+	}
+}
+
+// String is the summary that people are shown.
+func (r *Receipt) String() string {
+	lines := []string{fmt.Sprintf("Receipt: goal %s after %s, for %d tokens ($%.2f)", r.Outcome, text.Count(r.Rounds, "round"), r.Spend.Tokens, r.Spend.USD)}
+	switch {
+	case r.Check == nil:
+		lines = append(lines, "check: none was run")
+	case r.Check.ExitCode == nil:
+		lines = append(lines, fmt.Sprintf("check: `%s` did not finish", text.Clip(text.OneLine(r.Check.Command), 80)))
+	default:
+		lines = append(lines, fmt.Sprintf("check: `%s` exited %d; pi-dsh verify runs it again", text.Clip(text.OneLine(r.Check.Command), 80), *r.Check.ExitCode))
+	}
+	if r.Audit != nil && r.Audit.Accepted {
+		lines = append(lines, "audit: accepted")
+	} else if r.Audit != nil {
+		lines = append(lines, "audit: not accepted")
+	}
+	files := fmt.Sprintf("files: %d changed", len(r.Files))
+	if marked := slices.DeleteFunc(slices.Clone(r.Files), func(c Change) bool { return c.Role == checkpoint.NoRole }); len(marked) > 0 {
+		files += ", among them " + listChanges(marked, 3, ", ")
+	}
+	if r.FilesIncomplete != "" {
+		files += " (" + r.FilesIncomplete + ")"
+	}
+	return strings.Join(append(lines, files), "\n  ")
+}
