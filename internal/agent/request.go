@@ -20,15 +20,20 @@ import (
 // ErrNoModel fails a request made before a model was chosen.
 var ErrNoModel = errors.New("no model is chosen; use /login or /model")
 
-// ErrBudgetSpent is how a BeforeRequest hook says that no request in the tree will be allowed.
-var ErrBudgetSpent = errors.New("the budget is spent")
+// FinalError is how a BeforeRequest hook says that it will allow no more
+// requests, of this agent or its descendants, so callers need not try another way.
+type FinalError struct{ Reason string }
 
-const (
-	// PurposeStep marks the loop's own requests.
-	PurposeStep = "step"
-	// PurposeTitle marks a nicety, which is worth neither a retry nor a question to the user.
-	PurposeTitle = "title"
-)
+func (e FinalError) Error() string { return e.Reason }
+
+// IsFinal reports whether err is or wraps a [FinalError].
+func IsFinal(err error) bool {
+	_, final := errors.AsType[FinalError](err)
+	return final
+}
+
+// PurposeStep marks the loop's own requests.
+const PurposeStep = "step"
 
 // Request is one attempt at a model request, as BeforeRequest hooks see it.
 // A hook that changes a message replaces it with a copy.
@@ -36,7 +41,9 @@ type Request struct {
 	llm.Request
 	Agent *Agent
 	// Purpose is [PurposeStep], or what a side request is for, such as "compaction".
-	Purpose  string
+	Purpose string
+	// Optional marks a nicety, which is worth neither a retry nor a question to the user.
+	Optional bool
 	Streamer llm.Streamer
 	// Around wraps whichever Streamer the hooks end with, the first innermost.
 	Around []func(llm.Streamer) llm.Streamer
@@ -83,14 +90,13 @@ func (a *Agent) LightThinking() config.ThinkingLevel {
 }
 
 // prepare runs the hooks on one attempt.
-func (a *Agent) prepare(ctx context.Context, purpose string, base llm.Request) (*Request, error) {
-	if base.Model == nil {
-		return nil, ErrNoModel
+func (a *Agent) prepare(ctx context.Context, req *Request) error {
+	if req.Model == nil {
+		return ErrNoModel
 	}
-	base.Thinking = base.Model.ClampThinking(base.Thinking)
-	req := &Request{Request: base, Agent: a, Purpose: purpose, Streamer: a.opts.Streamer}
+	req.Agent, req.Streamer, req.Thinking = a, a.opts.Streamer, req.Model.ClampThinking(req.Thinking)
 	if err := runHooks(ctx, a, req, func(h *Hooks) hook[*Request] { return h.BeforeRequest }); err != nil {
-		return nil, err
+		return err
 	}
 	if debuglog.Enabled() {
 		req.Streamer = tracedStreamer{req.Streamer, a, req.Purpose}
@@ -98,29 +104,37 @@ func (a *Agent) prepare(ctx context.Context, purpose string, base llm.Request) (
 	for _, wrap := range req.Around {
 		req.Streamer = wrap(req.Streamer)
 	}
-	return req, ctx.Err()
+	return ctx.Err()
 }
 
 // Complete makes a side request, with the same hooks and retries as a step's,
 // and records what it cost. A nil Model means the agent's own.
 func (a *Agent) Complete(ctx context.Context, purpose string, base llm.Request) (*llm.Message, error) {
+	return a.complete(ctx, Request{Request: base, Purpose: purpose})
+}
+
+// CompleteOptional is Complete for an Optional request, which is tried once.
+func (a *Agent) CompleteOptional(ctx context.Context, purpose string, base llm.Request) (*llm.Message, error) {
+	return a.complete(ctx, Request{Request: base, Purpose: purpose, Optional: true})
+}
+
+func (a *Agent) complete(ctx context.Context, base Request) (*llm.Message, error) {
 	if base.Model == nil {
 		base.Model = a.Model()
 	}
 	base.CacheKey = cmp.Or(base.CacheKey, a.Root().ID()) // some providers refuse a request that names no session
 	tries := retrier{agent: a, side: true}
 	for {
-		attempt := base
-		attempt.Messages = slices.Clone(base.Messages)
-		req, err := a.prepare(ctx, purpose, attempt)
-		if err != nil {
+		req := new(base)
+		req.Messages = slices.Clone(base.Messages)
+		if err := a.prepare(ctx, req); err != nil {
 			return nil, tries.end(err)
 		}
 		reply, err := req.Streamer.Stream(ctx, &req.Request, func(llm.Delta) {})
-		if spendErr := a.recordAttempt(purpose, req.Model, reply); spendErr != nil {
+		if spendErr := a.recordAttempt(base.Purpose, req.Model, reply); spendErr != nil {
 			return nil, tries.end(spendErr)
 		}
-		if err == nil || purpose == PurposeTitle {
+		if err == nil || base.Optional {
 			return reply, tries.end(err)
 		}
 		if err = tries.wait(ctx, req.Model, err); err != nil {
@@ -143,8 +157,8 @@ func (s *Step) askModel(ctx context.Context, declared []*Tool) error {
 		if s.Run.System != "" {
 			base.System = s.Run.System
 		}
-		req, err := a.prepare(ctx, PurposeStep, base)
-		if err != nil {
+		req := &Request{Request: base, Purpose: PurposeStep}
+		if err := a.prepare(ctx, req); err != nil {
 			return tries.end(err)
 		}
 		reply, err := s.stream(ctx, req)

@@ -24,7 +24,7 @@ func codeOf(err error) api.Code {
 	request, _ := errors.AsType[*llm.Error](err)
 	switch {
 	case code == api.CodeInterrupted:
-	case errors.Is(err, agent.ErrBudgetSpent):
+	case errors.Is(err, budget.ErrSpent):
 		return api.CodeBudgetSpent
 	case code != api.CodeFailed:
 	case errors.Is(err, budget.ErrNoPrice):

@@ -15,6 +15,9 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
+// ErrSpent refuses every request once a budget is used up.
+var ErrSpent error = agent.FinalError{Reason: "the budget is spent"}
+
 // ErrNoPrice refuses a money cap that could not be kept.
 var ErrNoPrice = errors.New("a money cap needs a model with a known price")
 
@@ -120,8 +123,8 @@ func (m *meter) admit(ctx context.Context, req *agent.Request) error {
 		if over == nil {
 			return nil
 		}
-		if req.Purpose == agent.PurposeTitle || !m.offerRaise(ctx, over) {
-			return fmt.Errorf("%w: %s; raise it with --budget-%s or /budget", agent.ErrBudgetSpent, over.what, over.unit)
+		if req.Optional || !m.offerRaise(ctx, over) {
+			return fmt.Errorf("%w: %s; raise it with --budget-%s or /budget", ErrSpent, over.what, over.unit)
 		}
 	}
 }

@@ -106,7 +106,7 @@ func (c *compactor) beforeStep(ctx context.Context, step *agent.Step) error {
 	}
 	for pass := 0; pass < maxPasses && crowded(); pass++ {
 		_, err := compact(ctx, c.agent, "threshold", "", step.Run.System)
-		if ctx.Err() != nil || errors.Is(err, agent.ErrBudgetSpent) {
+		if ctx.Err() != nil || agent.IsFinal(err) {
 			return err
 		}
 		if err != nil {

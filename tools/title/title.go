@@ -71,7 +71,7 @@ func (n *namer) generate(opening string) {
 	}
 	ctx, cancel := context.WithTimeout(n.agent.Life(), timeLimit)
 	defer cancel()
-	reply, err := n.agent.Complete(ctx, agent.PurposeTitle, llm.Request{
+	reply, err := n.agent.CompleteOptional(ctx, "title", llm.Request{
 		System: instruction, Thinking: n.agent.LightThinking(), MaxTokens: maxTokens,
 		Messages: []*llm.Message{llm.NewUser(llm.Text("<message>\n" + opening + "\n</message>"))},
 	})

@@ -139,7 +139,7 @@ func (r *run) runChild(ctx context.Context, phase string, child subagents.Spec) 
 	case r.pack.agent.Life().Err() != nil:
 		// Children may be stopped before the job is, and their nulls must not complete it.
 		return nil, r.halt(&program.Failure{Kind: program.Abort, Message: "the session was closed"})
-	case errors.Is(err, agent.ErrBudgetSpent):
+	case agent.IsFinal(err):
 		return nil, r.halt(&program.Failure{Kind: program.Abort, Code: budgetSpent, Message: err.Error()})
 	case errors.Is(err, subagents.ErrInvalid):
 		r.mu.Lock()

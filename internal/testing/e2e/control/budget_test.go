@@ -10,6 +10,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
+	"github.com/pi-dsh/pi-dsh/tools/budget"
 )
 
 // At this price, each reply of spender costs 1,000 tokens and ten cents.
@@ -82,7 +83,7 @@ func TestTheUserIsOfferedARaise(t *testing.T) {
 	live.Session().SetAsker(ask)
 	live.Type("/budget tokens 1000")
 	live.Type("go")
-	if outcome := live.Settle(); !errors.Is(outcome.Err, agent.ErrBudgetSpent) {
+	if outcome := live.Settle(); !errors.Is(outcome.Err, budget.ErrSpent) {
 		t.Fatalf("outcome = %+v", outcome)
 	}
 	equal(t, "requests", w.Model.Count(), 3)
