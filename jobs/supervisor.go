@@ -16,6 +16,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
@@ -65,6 +66,10 @@ func (s supervision) start(p *process, masks masking) (supervisor *proc.Process,
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.ExtraFiles = "/", newsEnd, []*os.File{p.output, p.status}
 	cmd.Stdin = bytes.NewReader(input)
+	if crashes, err := debuglog.OpenPanicFile(); err == nil { // a job runs without it too
+		defer proc.CloseAll(crashes)
+		cmd.Stderr = crashes
+	}
 	if supervisor, err = proc.Start(cmd); err != nil {
 		proc.CloseAll(news)
 		return nil, nil, fmt.Errorf("start the job's supervisor: %w", err)

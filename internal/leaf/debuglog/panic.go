@@ -25,7 +25,7 @@ var panics struct {
 	saved map[site]bool
 }
 
-// SavePanicsIn names the file for the stacks of recovered panics. The first one creates it.
+// SavePanicsIn names the file for the stacks of recovered panics. It is created on first use.
 func SavePanicsIn(path string) {
 	panics.Lock()
 	defer panics.Unlock()
@@ -51,7 +51,7 @@ func describePanic(cause any) error {
 	runtime.Callers(0, where[:])
 	panics.Lock()
 	defer panics.Unlock()
-	if !panics.saved[where] && (panics.path == "" || savePanic(panics.path, what, stack) != nil) {
+	if !panics.saved[where] && savePanic(panics.path, what, stack) != nil {
 		return fmt.Errorf("internal error: %s\n%s", what, stack)
 	}
 	panics.saved[where] = true
@@ -59,16 +59,31 @@ func describePanic(cause any) error {
 }
 
 func savePanic(path, what, stack string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	if info, err := os.Stat(path); err == nil && info.Size() > maxPanicFile {
-		_ = os.Rename(path, path+".old") // failing that, the file grows
-	}
-	file, err := openPrivate(path)
+	file, err := openPanicFile(path)
 	if err != nil {
 		return err
 	}
 	_, err = fmt.Fprintf(file, "%s panic: %s\n%s\n", time.Now().Format(time.RFC3339), what, stack)
 	return errors.Join(err, file.Close())
+}
+
+// OpenPanicFile opens the file of panics, as the stderr of a copy of this program
+// that would otherwise crash unseen. The caller closes it.
+func OpenPanicFile() (*os.File, error) {
+	panics.Lock()
+	defer panics.Unlock()
+	return openPanicFile(panics.path)
+}
+
+func openPanicFile(path string) (*os.File, error) {
+	if path == "" {
+		return nil, errors.New("no file is named for panics")
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	if info, err := os.Stat(path); err == nil && info.Size() > maxPanicFile {
+		_ = os.Rename(path, path+".old") // failing that, the file grows
+	}
+	return openPrivate(path)
 }

@@ -3,6 +3,7 @@ package loop_test
 import (
 	"context"
 	"os"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -89,4 +90,17 @@ func TestTheLoopWaitsForAListenerThatIsFarBehind(t *testing.T) {
 	if heardAtRequest.Load() == 0 {
 		t.Error("the model was asked while the listener had heard nothing")
 	}
+}
+
+func TestACrashOfAJobsSupervisorLeavesItsStack(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("it finds the supervisor in /proc")
+	}
+	t.Parallel()
+	w := harness.New(t, Replies(Call("bash", args{"command": "sleep 5", "run_in_background": true}), Say("started")))
+	w.Expect(0, "-p", "go")
+	// The supervisor is the only process that has this file open.
+	pid := w.Sh(`for fd in /proc/[0-9]*/fd/2; do [ "$fd" -ef "` + w.StateDir + `/panics.log" ] && echo "$fd"; done | cut -d/ -f3`)
+	w.Sh("kill -SEGV " + pid)
+	harness.Eventually(t, "the stack", func() bool { return strings.Contains(w.Read(w.StateDir+"/panics.log"), "goroutine ") })
 }
