@@ -104,10 +104,8 @@ func blocks(t codec.Target, content llm.Content) []block {
 		case b.Type == llm.BlockThinking && !codec.Or(t.Model.Compat.SupportsReasoningReplay, true):
 		case b.Redacted:
 			list = append(list, block{Reasoning: &reasoning{Redacted: b.ThinkingSignature}})
-		case b.Type == llm.BlockThinking && claude && b.ThinkingSignature != "":
+		case b.Type == llm.BlockThinking && (b.ThinkingSignature != "" || !claude):
 			list = append(list, block{Reasoning: &reasoning{Plain: &reasoningText{b.Thinking, b.ThinkingSignature}}})
-		case b.Type == llm.BlockThinking && !claude && !codec.Blank(b.Thinking): // these refuse a signature
-			list = append(list, block{Reasoning: &reasoning{Plain: &reasoningText{Text: b.Thinking}}})
 		case !codec.Blank(b.Text + b.Thinking): // Claude takes unsigned reasoning only as text
 			list = append(list, block{Text: b.Text + b.Thinking})
 		}

@@ -61,7 +61,7 @@ func TestBadUsageExits2AndAsksNoModel(t *testing.T) {
 		"--api-key k hi":                      "--api-key needs --model",
 		"--thinking lots hi":                  "not a thinking level",
 		"--mode rpc":                          "RPC mode",
-		"auth login":                          "auth command",
+		"auth check":                          "auth command",
 		"--budget-usd NaN hi":                 "above zero",
 		"--budget-tokens 1.5 hi":              "whole number",
 		"--sandbox loose hi":                  "loose",
