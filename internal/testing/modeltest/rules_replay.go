@@ -19,7 +19,7 @@ var bindsSignatures = sync.OnceValue(func() *regexp.Regexp { return regexp.MustC
 // replayRules say how earlier replies must be sent back.
 func replayRules() []rule {
 	return []rule{{
-		name: "signature bound to its prefix", source: "https://github.com/anomalyco/opencode/issues/48637; https://github.com/NousResearch/hermes-agent/pull/106426",
+		name: "signature bound to its prefix", source: "https://platform.claude.com/docs/build-with-claude/preserved-thinking; https://github.com/anomalyco/opencode/issues/48637",
 		models: boundModels, check: checkBinding,
 	}, {
 		name: "Gemini's calls are signed", source: "https://ai.google.dev/gemini-api/docs/thought-signatures",

@@ -113,6 +113,7 @@ func TestEachRuleRefusesOneRequestAndAcceptsItsTwin(t *testing.T) {
 		{"Gemini levels", "", gemini, "m", config(`"thinkingLevel":"XHIGH"`), config(`"thinkingLevel":"HIGH"`)},
 		{"Claude always thinks", "", messages, "claude-opus-5-5", disabled, adaptive},
 		{"Claude always thinks", "openrouter", chat, "anthropic/claude-fable-5", nested("none"), nested("low")},
+		{"Sonnet 5.5 has another word for off", "", messages, "claude-sonnet-5-5", disabled, `"thinking":{"type":"between_tools"}`},
 		{"Claude takes no budget", "", messages, "claude-sonnet-5-5", budget, adaptive},
 		{"Haiku 4.5 is not adaptive", "", messages, "claude-haiku-4-5", adaptive, budget},
 		{"Claude 4.6 efforts", "", messages, "claude-opus-4-6", output("xhigh"), output("max")},

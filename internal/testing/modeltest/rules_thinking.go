@@ -73,6 +73,9 @@ func thinkingRules() []rule {
 		name: "Claude always thinks", source: opus55Changes + "; https://platform.claude.com/docs/zh-CN/models/fable-5/migration-guide",
 		models: `claude-(opus-5[-.]5|fable|mythos-5)`, check: alwaysThinks,
 	}, {
+		name: "Sonnet 5.5 has another word for off", source: "https://platform.claude.com/docs/ja/build-with-claude/thinking/turn-off/troubleshooting",
+		models: `claude-sonnet-5[-.]5`, check: withoutThinkingType("disabled"),
+	}, {
 		name: "Claude takes no budget", source: "https://docs.perplexity.ai/docs/orchestrator/reasoning-and-caching; " + opus55Changes,
 		models: `claude-((opus|sonnet)-5[-.]5|fable|mythos-5)`, check: withoutThinkingType("enabled"),
 	}, {

@@ -12,6 +12,37 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
 
+func TestAGoalIsAuditedByModelsThatAlwaysThink(t *testing.T) {
+	t.Parallel()
+	for _, m := range alwaysThinking(t) {
+		t.Run(m.Provider, func(t *testing.T) {
+			t.Parallel()
+			w := harness.New(t, nil)
+			w.Model.SetScript(func(r *modeltest.Request) modeltest.Reply {
+				switch {
+				case r.Step() > 0:
+					return modeltest.Say("Done.")
+				case r.HasTool("structured_output"):
+					return modeltest.Call("structured_output", object{"verdict": "accept", "gaps": []string{}}).Think("It holds.")
+				}
+				states := w.Entries("pi-dsh/goal")
+				goal := states[len(states)-1].Get("data")
+				return modeltest.Call("update_goal", object{"goal_id": goal.Get("id").Str, "revision": goal.Get("revision").Int(), "action": "complete"}).Think("Easy.")
+			})
+			setUp(w, object{m.Provider: redirected(w, m, 200_000)})
+			w.Expect(0, "--model", m.Route(), "-p", "--goal", "do nothing")
+			if !slices.ContainsFunc(w.Model.Requests(), func(r *modeltest.Request) bool { return r.HasTool("structured_output") }) {
+				t.Error("there was no audit")
+			}
+		})
+	}
+}
+
+func alwaysThinking(t *testing.T) []*config.Model {
+	providers := []string{"anthropic", "openai", "google", "openrouter", "opencode-go", "kimi-coding"}
+	return slices.DeleteFunc(defaultModels(t), func(m *config.Model) bool { return !slices.Contains(providers, m.Provider) })
+}
+
 // One conversation goes from provider to provider, so each meets the replies of all before it.
 func TestEveryDefaultModelTakesOverFromTheOthers(t *testing.T) {
 	t.Parallel()
@@ -22,7 +53,9 @@ func TestEveryDefaultModelTakesOverFromTheOthers(t *testing.T) {
 		return modeltest.Say("Seen.").Think("It is black.")
 	})
 	writePicture(w)
-	models, providers := defaultModels(t), object{}
+	// The clouds' addresses also depend on the environment, which a session inside the test shares.
+	models := slices.DeleteFunc(defaultModels(t), func(m *config.Model) bool { return !slices.Contains(modeltest.APIs(), m.API) })
+	providers := object{}
 	for _, m := range models {
 		providers[m.Provider] = redirected(w, m, 200_000)
 	}
@@ -39,10 +72,7 @@ func TestEveryDefaultModelTakesOverFromTheOthers(t *testing.T) {
 
 func TestATitleIsAcceptedByModelsThatAlwaysThink(t *testing.T) {
 	t.Parallel()
-	for _, m := range defaultModels(t) {
-		if !slices.Contains([]string{"anthropic", "openai", "google", "openrouter", "opencode-go", "kimi-coding"}, m.Provider) {
-			continue
-		}
+	for _, m := range alwaysThinking(t) {
 		t.Run(m.Provider, func(t *testing.T) {
 			t.Parallel()
 			w := harness.New(t, modeltest.Replies(modeltest.Say("Hello."), modeltest.Say("A greeting")))

@@ -19,20 +19,20 @@ import (
 
 type object = map[string]any
 
-// builtinModels lists those that speak one of the scripted model's protocols, each provider's default first.
+// builtinModels lists the models that pi-dsh can use, each provider's default first.
 func builtinModels(t *testing.T) []*config.Model {
 	t.Helper()
 	catalog, _, err := config.LoadCatalog(t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}
-	return slices.DeleteFunc(catalog.All(), func(m *config.Model) bool { return !slices.Contains(modeltest.APIs(), m.API) })
+	return slices.DeleteFunc(catalog.All(), func(m *config.Model) bool { return !slices.Contains(config.APIs(), m.API) })
 }
 
 func defaultModels(t *testing.T) []*config.Model {
 	t.Helper()
 	models := slices.CompactFunc(builtinModels(t), func(a, b *config.Model) bool { return a.Provider == b.Provider })
-	if len(models) < 30 {
+	if len(models) < 39 {
 		t.Fatalf("only %d providers have a default model", len(models))
 	}
 	return models
