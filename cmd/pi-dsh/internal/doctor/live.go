@@ -53,7 +53,7 @@ func (e *examination) tryLive(ctx context.Context, opts roster.Options, choice c
 		Model:        config.Selection{Model: model.Route(), Thinking: choice.Thinking},
 		Session:      roster.SessionOptions{Dir: scratch},
 		Context:      roster.ContextOptions{NoContextFiles: true, NoSkills: true, NoTemplates: true},
-		WithoutPacks: []string{"title"},
+		WithoutPacks: []string{"title", "checkpoints"},
 	}}
 	if err := t.open(ctx); err != nil {
 		e.add(Problem, "live", "%v", err)

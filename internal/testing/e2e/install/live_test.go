@@ -66,7 +66,7 @@ func TestTheLiveCheckPassesASoundModelAndLeavesNothing(t *testing.T) {
 			harness.Contains(t, report, "6 requests", "read from the cache", "~/.pi/agent")
 			harness.Lacks(t, report, w.Home)
 			harness.Lacks(t, w.Model.Last().Text(), "only filler")
-			if left, _ := os.ReadDir(scratch); len(left) > 0 || len(w.Sessions()) > 0 {
+			if left, _ := os.ReadDir(scratch); len(left) > 0 || len(w.Sessions()) > 0 || w.Exists(filepath.Join(w.StateDir, "checkpoints")) {
 				t.Errorf("it left %v and %v", left, w.Sessions())
 			}
 		})
