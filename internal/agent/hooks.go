@@ -25,8 +25,8 @@ type Hooks struct {
 	Declare func(declared []*Tool) []*Tool
 	// BeforeRequest may change or refuse each attempt at any model request.
 	BeforeRequest func(context.Context, *Request) error
-	// Overflow runs when the provider refuses the context for its length (llm.Overflow)
-	// or its images (llm.ImagesRefused). If any hook shrank it, the request is made again.
+	// Overflow runs when the provider refuses the context for its length, its images
+	// or its signatures. If any hook shrank it, the request is made again.
 	Overflow func(context.Context, llm.ErrorKind) (shrank bool, err error)
 	// BeforeStore may change a message that the loop is about to store.
 	BeforeStore func(context.Context, *llm.Message) error

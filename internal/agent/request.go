@@ -172,8 +172,9 @@ func (s *Step) askModel(ctx context.Context, declared []*Tool) error {
 			return tries.end(storeErr)
 		}
 		s.Reply = reply
-		// Images give way for as long as any are left, but the text is shortened only once.
-		if excess := excessIn(&req.Request, err); excess == llm.ImagesRefused || excess == llm.Overflow && !compacted {
+		// Images and signatures give way for as long as any are left, but the text is shortened only once.
+		excess := excessIn(&req.Request, err)
+		if excess == llm.ImagesRefused || excess == llm.SignaturesRefused || excess == llm.Overflow && !compacted {
 			compacted = compacted || excess == llm.Overflow
 			var shrank bool
 			if shrank, err = a.makeRoom(ctx, excess, err); shrank {

@@ -19,6 +19,8 @@ const (
 	Unauthorized
 	// ImagesRefused is a request whose images are too many, too large or unreadable.
 	ImagesRefused
+	// SignaturesRefused is a request whose earlier reasoning the provider cannot verify.
+	SignaturesRefused
 )
 
 // Error is a failed request. Its text holds no secret.

@@ -128,6 +128,9 @@ func (c *compactor) overflow(ctx context.Context, excess llm.ErrorKind) (bool, e
 	if excess == llm.ImagesRefused {
 		return c.halveImages()
 	}
+	if excess == llm.SignaturesRefused {
+		return c.dropSignatures()
+	}
 	saved, err := c.prune(c.agent.ContextUsage(), true)
 	if err != nil || c.opts.Manual {
 		return saved > 0, err

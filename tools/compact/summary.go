@@ -120,7 +120,7 @@ func cachedRequest(a *agent.Agent, replaced []session.Item, system string) *llm.
 
 func anotherFormMayWork(err error) bool {
 	if failure, ok := errors.AsType[*llm.Error](err); ok {
-		return failure.Doubtful || failure.Kind == llm.Overflow || failure.Kind == llm.ImagesRefused || failure.Kind == llm.Rejected
+		return failure.Doubtful || slices.Contains([]llm.ErrorKind{llm.Overflow, llm.ImagesRefused, llm.SignaturesRefused, llm.Rejected}, failure.Kind)
 	}
 	return errors.Is(err, errUnusable)
 }

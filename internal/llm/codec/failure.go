@@ -33,6 +33,7 @@ var (
 	permanent = phrases(`invalid.(request|argument|prompt)`, `content.(filter|policy)`, `not_found`, `permission`)
 	badImages = phrases(`too many (total )?images`, `too much media`, `contains \d+ images`, `(at most|up to|maximum of|limit of|more than) \d+ image`, `(number|count) of images`,
 		`\bimages?\b.{0,60}(exceed|too large)`, `(not|unable to) (process|decode) (the |input )?image`, `(invalid|unsupported) image`, `(not|n't) support\w* image`, `support image input`)
+	badSignature = phrases(`invalid .?signature.? in .?thinking`, `(invalid|corrupted) thought.signature`, `thinking.{0,80}cannot be modified`, `encrypted content.{0,80}could not be (verified|decrypted)`)
 	// Gateways pass on a failure behind them as a 400, and some servers only say in words that it will pass.
 	passing = phrases(`provider.returned.(an.)?error`, `upstream.{0,20}(fail|error|timed? ?out)`, `temporarily.unavailable`, `high demand`, `returned an empty response`,
 		`(internal|server).error`, `(retry|repeat) (your|the) request`, `try (your request again|again later)`, `subscription_sharing_\w+_unavailable`)
@@ -92,6 +93,8 @@ func classify(status int, text string) llm.ErrorKind {
 		return llm.Transient
 	case says(tooLong):
 		return llm.Overflow
+	case says(badSignature):
+		return llm.SignaturesRefused
 	case says(badImages):
 		return llm.ImagesRefused
 	case status == http.StatusForbidden, says(badKey):

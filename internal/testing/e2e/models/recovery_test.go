@@ -147,3 +147,34 @@ func TestAKnownImageLimitIsNeverPassed(t *testing.T) {
 	}
 	harness.Contains(t, w.Expect(0, "-p", "look").Stderr, "moved to files")
 }
+
+func TestRefusedSignaturesGiveWay(t *testing.T) {
+	t.Parallel()
+	for api, refusal := range map[string]string{
+		config.APIAnthropicMessages: "messages.1.content.0: Invalid `signature` in `thinking` block. The block is bound to a different conversation.",
+		config.APIOpenAIResponses:   "The encrypted content for item rs_1 could not be verified.",
+		config.APIGoogle:            "Corrupted thought signature.",
+	} {
+		t.Run(api, func(t *testing.T) {
+			t.Parallel()
+			w := harness.New(t, modeltest.Replies(shell("echo once >> trail").Think("A plan."), modeltest.Say("Done.").Think("Over.")))
+			w.Expect(0, "--model", modeltest.RouteOf(api), "-p", "go")
+
+			// Another server stands for another account, to which the signatures mean nothing.
+			other := modeltest.New(t, func(r *modeltest.Request) modeltest.Reply {
+				if first := r.Of(modeltest.Assistant)[0]; first.Signature != "" || strings.Contains(first.Raw, `"fc_`) {
+					return modeltest.Fail(400, refusal)
+				}
+				return modeltest.Say("Still here.")
+			})
+			w.Must(other.WriteModels(w.AgentDir))
+			harness.Contains(t, w.Expect(0, "-c", "-p", "again").Stdout, "Still here.")
+			w.Expect(0, "-c", "-p", "and again")
+			if other.Count() != 3 || len(other.Last().Of(modeltest.ToolResult)) != 1 {
+				t.Errorf("%d requests, the last %s", other.Count(), other.Last().Body)
+			}
+			other.SetScript(modeltest.Always(modeltest.Fail(400, refusal)))
+			harness.Contains(t, w.Expect(1, "-c", "-p", "once more").Stderr, refusal)
+		})
+	}
+}
