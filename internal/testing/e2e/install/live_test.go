@@ -15,6 +15,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
+	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 )
 
 // soundModel answers the live check from what each request holds.
@@ -66,7 +67,7 @@ func TestTheLiveCheckPassesASoundModelAndLeavesNothing(t *testing.T) {
 			harness.Contains(t, report, "6 requests", "read from the cache", "~/.pi/agent")
 			harness.Lacks(t, report, w.Home)
 			harness.Lacks(t, w.Model.Last().Text(), "only filler")
-			if left, _ := os.ReadDir(scratch); len(left) > 0 || len(w.Sessions()) > 0 || w.Exists(filepath.Join(w.StateDir, "checkpoints")) {
+			if left, _ := os.ReadDir(scratch); len(left) > 0 || len(w.Sessions()) > 0 || w.Exists(checkpoint.Dir(w.StateDir)) {
 				t.Errorf("it left %v and %v", left, w.Sessions())
 			}
 		})
