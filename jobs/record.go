@@ -50,6 +50,9 @@ type Status struct {
 	Ended   time.Time `json:"endedAt,omitzero"`
 	// Sandbox is that of its [Shell].
 	Sandbox string `json:"sandbox,omitempty"`
+	// Promised marks a job that is expected to end, though it may not: a command
+	// that outlasted its timeout, or a wait for a terminal to show something.
+	Promised bool `json:"promised,omitempty"`
 	// Awaited marks a task that a headless run should wait for.
 	Awaited bool `json:"-"`
 }

@@ -57,7 +57,7 @@ func (t *Table) Start(shell Shell) (Status, error) {
 		return Status{}, err
 	}
 	defer p.release()
-	j, err := t.promote(shell, p, t.newCapture(Foreground{}), false)
+	j, err := t.promote(shell, p, t.newCapture(Foreground{}), startedAsJob)
 	if err != nil {
 		p.stop(io.Discard)
 		return Status{}, fmt.Errorf("the command was not run, because it could not be made a job: %w", err)
@@ -99,8 +99,12 @@ func (t *Table) Run(ctx context.Context, shell Shell, how Foreground) (Outcome, 
 		return outcome, nil
 	default:
 		out.began = began
+		why := overran
+		if end == exitedWithChildren {
+			why = leftChildren
+		}
 		var j *job
-		if j, err = t.promote(shell, p, out, end == exitedWithChildren); err == nil {
+		if j, err = t.promote(shell, p, out, why); err == nil {
 			p.release()
 			outcome.JobID = t.recordOf(j).ID
 			outcome.Output, outcome.File = out.render(j.stem+logSuffix, "")
@@ -134,8 +138,17 @@ func (t *Table) keepUntilClose(p *process) {
 	})
 }
 
+// promotion is why a command becomes a job.
+type promotion int
+
+const (
+	startedAsJob promotion = iota
+	overran
+	leftChildren
+)
+
 // promote hands a process, with the output captured so far, to a supervisor.
-func (t *Table) promote(shell Shell, p *process, out *capture, children bool) (*job, error) {
+func (t *Table) promote(shell Shell, p *process, out *capture, why promotion) (*job, error) {
 	j, err := t.newJob(KindShell, shell.Label)
 	if err != nil {
 		return nil, err
@@ -143,11 +156,12 @@ func (t *Table) promote(shell Shell, p *process, out *capture, children bool) (*
 	if j.cursor, err = out.handOver(j.stem); err != nil {
 		return nil, err
 	}
-	supervisor, news, err := supervision{j.stem, p.ID, t.opts.LogCap, shell.NotifyOn, children}.start(p, masking{secret.All(), out.masked.Suspend()})
+	supervisor, news, err := supervision{j.stem, p.ID, t.opts.LogCap, shell.NotifyOn, why == leftChildren}.start(p, masking{secret.All(), out.masked.Suspend()})
 	if err != nil {
 		return nil, err
 	}
 	j.record.Dir, j.record.Sandbox, j.record.Started = shell.Dir, shell.Sandbox, out.began
+	j.record.Promised = why == overran
 	j.record.Process, j.record.Supervisor = p.ID, supervisor.ID
 	err = t.admit(j, func() {
 		defer proc.CloseAll(news)

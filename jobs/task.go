@@ -15,6 +15,8 @@ type Task struct {
 	Kind, Label string
 	// Awaited tasks hold a headless run open.
 	Awaited bool
+	// Promised is that of its [Status].
+	Promised bool
 }
 
 // killReason is the cause of a task's context when it is killed.
@@ -34,7 +36,7 @@ func (t *Table) Go(task Task, run func(ctx context.Context, out io.Writer) (resu
 	if err := j.log.create(); err != nil {
 		return Status{}, err
 	}
-	j.log.live, j.record.Awaited = true, task.Awaited
+	j.log.live, j.record.Awaited, j.record.Promised = true, task.Awaited, task.Promised
 	ctx, cancel := context.WithCancelCause(t.life)
 	j.cancel = cancel
 	started := j.record.Status

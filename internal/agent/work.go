@@ -25,8 +25,10 @@ type Work struct {
 	// Awaited work holds a headless run open. It must queue its notice before
 	// it leaves the list, and then call [Agent.Changed].
 	Awaited bool
-	// MayNeverEnd marks awaited work that could be a server, so other work should not queue behind it.
+	// MayNeverEnd marks a command, which could be a server. Other work does not queue behind it.
 	MayNeverEnd bool
+	// Outlives marks work that runs on after the agent closes.
+	Outlives bool
 }
 
 // Work lists every pack's outstanding work. The inbox comes early in a roster, so

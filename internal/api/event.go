@@ -164,6 +164,8 @@ type Work struct {
 	Kind, ID, Label string
 	// Awaited work keeps a turn from ending.
 	Awaited bool
+	// Outlives marks work that runs on after the session closes.
+	Outlives bool
 }
 
 // Status says how a run ended.
@@ -183,4 +185,6 @@ type Outcome struct {
 	Reply *Message `json:",omitzero"`
 	// Failure is nil for success. A turn that completed may still have one, such as an unmet goal.
 	Failure *Error `json:",omitzero"`
+	// OpenTodos are those that the model has left unfinished when a turn ends. They fail nothing.
+	OpenTodos []string `json:",omitzero"`
 }

@@ -164,7 +164,7 @@ func (h *Host) follow(ctx context.Context, t *turn) *api.Outcome {
 	}
 	switch {
 	case err == nil, withdrawn && run.Status == agent.Failed:
-		return outcomeOf(run, verdict(gatherFacts(t.session, run)))
+		return conclude(t.session, run)
 	case withdrawn, ctx.Err() != nil:
 		return &api.Outcome{Status: api.Aborted, Failure: failure(err)}
 	}

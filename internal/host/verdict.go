@@ -6,11 +6,12 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
+	"github.com/pi-dsh/pi-dsh/tools/todo"
 )
 
 // facts are all that a verdict rests on.
 type facts struct {
-	// run is how the last run ended.
+	// run is how the last run ended. One that gave no answer has failed.
 	run agent.Outcome
 	// unmetGoal says why the session's goal is not met; it is nil if it is, or if there is none.
 	unmetGoal error
@@ -37,11 +38,27 @@ func verdict(known facts) error {
 	return nil
 }
 
-// judge waits until nothing that the session has promised is still running, and gives the verdict.
+// conclude gives the outcome of a quiet session whose last run ended as run.
+func conclude(s *roster.Session, run agent.Outcome) *api.Outcome {
+	outcome := outcomeOf(run, verdict(gatherFacts(s, run)))
+	outcome.OpenTodos = todo.Open(s.Log())
+	return outcome
+}
+
+// judge waits until nothing that the session has promised is still running, runs
+// a completed goal's check once more, and gives the verdict.
 func judge(ctx context.Context, s *roster.Session) (*api.Outcome, error) {
-	run, err := s.WaitQuiet(ctx)
-	if err != nil {
-		return nil, err
+	for {
+		run, err := s.WaitQuiet(ctx)
+		again := false
+		if err == nil && run.Status == agent.Completed && s.Goal != nil {
+			again, err = s.Goal.Confirm(ctx)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if !again {
+			return conclude(s, run), nil
+		}
 	}
-	return outcomeOf(run, verdict(gatherFacts(s, run))), nil
 }

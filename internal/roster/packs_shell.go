@@ -101,7 +101,7 @@ func (s *Session) startingMode(stored sandbox.Mode) sandbox.Mode {
 func (s *Session) shellOptions() shell.Options {
 	settings := s.Project().Settings
 	opts := shell.Options{
-		Sandbox: s.Sandbox, Jobs: s.Jobs, Prefix: settings.ShellCommandPrefix, Path: settings.ShellPath,
+		Sandbox: s.Sandbox, Jobs: s.Jobs, Prefix: settings.ShellCommandPrefix, Path: settings.ShellPath, Unattended: s.unattended(),
 		MaxResult: cmp.Or(s.Config().SpillMaxInlineTokens, defaultInlineTokens) * llm.CharsPerToken,
 	}
 	if strings.ContainsRune(opts.Path, filepath.Separator) {
@@ -143,7 +143,9 @@ func (s *Session) RunShell(ctx context.Context, command string, exclude bool, on
 	return message, s.AddMessage(message)
 }
 
-func (s *Session) jobsPack() *agent.Pack { return jobspack.Pack(s.Agent, s.Jobs, s.Inbox) }
+func (s *Session) jobsPack() *agent.Pack {
+	return jobspack.Pack(s.Agent, s.Jobs, s.Inbox, s.unattended())
+}
 
 // runConfined runs a goal's check: under the standing sandbox mode, and with the user's whole environment.
 func (s *Session) runConfined(ctx context.Context, script string, out io.Writer) (exitCode int, err error) {

@@ -168,6 +168,7 @@ func (k *Keeper) beforeStep(ctx context.Context, step *agent.Step) error {
 	k.mu.Lock()
 	due := k.due
 	k.due, k.pursued = nil, true
+	k.steps++
 	if step.HasUserInput() {
 		k.human, k.round, k.accepted, k.reopenings, k.news = !k.given, nil, nil, 0, ""
 	}

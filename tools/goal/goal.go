@@ -60,7 +60,9 @@ type goal struct {
 // firstID names the goal across the model's replacements of it.
 func (g *goal) firstID() string { return cmp.Or(g.Replaces, g.ID) }
 
-var goals = session.NewSnapshot[*goal]("pi-dsh/goal", session.OnBranch)
+const goalType = "pi-dsh/goal"
+
+var goals = session.NewSnapshot[*goal](goalType, session.OnBranch)
 
 var errNoGoal = errors.New("there is no goal")
 
@@ -86,16 +88,22 @@ type Keeper struct {
 	// awaited is the label of the work that delays the next round, or "".
 	awaited atomic.Value
 
+	// confirming lets one final check run at a time.
+	confirming sync.Mutex
+
 	mu      sync.Mutex
 	human   bool      // the turn is a person's
 	due     *dueRound // a round that was asked for and has not started
 	round   *tally    // the round under way
 	news    string    // whole lines for the next round's message
+	steps   int       // that this process has begun
 	pursued bool      // this process has set a goal, or run the model
 	given   bool      // Set has been called, and no step has begun since
 
 	accepted      *acceptance
 	reopenings    int       // of a completed goal, since the user last spoke
+	ownGoal       string    // the completed goal whose check this process answers for
+	confirmedAt   int       // steps, at the last final check that passed
 	lastJobsUntil time.Time // when the final check stops waiting for jobs
 }
 

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
 const (
@@ -128,12 +130,17 @@ func (k *Keeper) reopen(done *goal, why relapse, drive bool) (driven bool, err e
 	return true, nil
 }
 
-// Confirm is the last step of an unattended run: it runs a completed goal's check once
-// more. It reports whether the agent has work again, in which case the caller waits for
-// that and calls it anew. A goal that fails for good is then [Keeper.Unmet].
+// Confirm is the last step before a verdict of success: it runs a completed goal's check
+// once more. It reports whether the agent may have work again, in which case the caller waits
+// for that and calls it anew. A goal that fails for good is then [Keeper.Unmet].
 func (k *Keeper) Confirm(ctx context.Context) (again bool, err error) {
-	g := k.current()
-	if g == nil || g.Status != complete || !g.FinalCheckDue || !k.wasPursued() {
+	k.confirming.Lock()
+	defer k.confirming.Unlock()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(k.agent.Life(), cancel)()
+	g, steps := k.awaitingConfirmation()
+	if g == nil {
 		return false, nil
 	}
 	if g.Check != "" && k.awaitLastJobs(ctx) {
@@ -154,18 +161,41 @@ func (k *Keeper) Confirm(ctx context.Context) (again bool, err error) {
 			k.agent.Wake()
 		}
 		return again, err
-	case k.agent.Busy(): // something woke it while the check ran
+	}
+	k.mu.Lock()
+	k.confirmedAt = steps
+	again = k.steps != steps
+	k.mu.Unlock()
+	// Work that woke the agent while the check ran makes the check stale.
+	if again || k.agent.Busy() || slices.ContainsFunc(k.agent.Work(), func(w agent.Work) bool { return w.Awaited }) {
 		return true, nil
 	}
-	confirmed := *g
-	confirmed.FinalCheckDue = false
-	_, err = goals.Update(k.agent.Log(), func(now *goal) (*goal, error) {
-		if now != g {
-			return nil, errors.New("the goal changed during its final check")
+	_, err = goals.Transact(k.agent.Log(), func(now *goal) ([]session.Record, error) {
+		if now != g || !g.FinalCheckDue {
+			return nil, nil
 		}
-		return &confirmed, nil
+		confirmed := *g
+		confirmed.FinalCheckDue = false
+		record, err := session.CustomRecord(goalType, confirmed)
+		return []session.Record{record}, err
 	})
 	return false, errors.Join(err, k.agent.Log().Sync())
+}
+
+// awaitingConfirmation returns the completed goal, if its check is not yet the last thing that happened to it.
+func (k *Keeper) awaitingConfirmation() (_ *goal, steps int) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	g := k.current()
+	if g == nil || g.Status != complete || k.steps == 0 {
+		return nil, 0
+	}
+	if g.FinalCheckDue {
+		k.ownGoal = g.ID
+	} else if g.ID != k.ownGoal || k.confirmedAt == k.steps {
+		return nil, 0
+	}
+	return g, k.steps
 }
 
 // awaitLastJobs gives running jobs a short while to end, once. It reports whether there were any.

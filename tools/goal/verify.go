@@ -59,7 +59,7 @@ func (k *Keeper) verify(ctx context.Context, call *agent.Call, claimed *goal, ev
 		return agent.DeclinedResult(fmt.Sprintf("Not complete. %s\nThe goal stays active, at revision %d.", strings.TrimSpace(gaps), g.Revision)), nil
 	}
 	k.mu.Lock()
-	k.accepted = &acceptance{goalID: g.ID, workspace: judged}
+	k.accepted, k.ownGoal = &acceptance{goalID: g.ID, workspace: judged}, g.ID
 	k.mu.Unlock()
 	if len(audit.Flagged) > 0 {
 		k.agent.Warn("the work on the goal changed tests or check scripts: %s", listChanges(audit.Flagged, namedChanges, ", "))

@@ -24,15 +24,21 @@ const (
 )
 
 type pack struct {
-	agent   *agent.Agent
-	table   *jobs.Table
-	notices agent.Notifier
+	agent    *agent.Agent
+	table    *jobs.Table
+	notices  agent.Notifier
+	overruns *overruns
 }
 
 // Pack gives an agent the job tools, /jobs and notices. It restores the table
-// when it starts and closes it when it closes.
-func Pack(a *agent.Agent, table *jobs.Table, notices agent.Notifier) *agent.Pack {
-	p := pack{a, table, notices}
+// when it starts and closes it when it closes. An unattended run exits when
+// the agent is done, so it waits for commands that outlasted their timeout.
+func Pack(a *agent.Agent, table *jobs.Table, notices agent.Notifier, unattended bool) *agent.Pack {
+	p := pack{a, table, notices, &overruns{list: table.List, agent: a, notices: notices}}
+	var hooks agent.Hooks
+	if unattended {
+		hooks = p.overruns.hooks()
+	}
 	return &agent.Pack{
 		Name: "jobs",
 		Tools: []*agent.Tool{
@@ -46,6 +52,7 @@ func Pack(a *agent.Agent, table *jobs.Table, notices agent.Notifier) *agent.Pack
 		}},
 		Widgets: p.widgets,
 		Work:    p.work,
+		Hooks:   hooks,
 		Start: func(context.Context) error {
 			table.Restore(jobs.Listener{
 				Ended: p.ended, Matched: p.matched, Changed: a.Changed,
@@ -54,6 +61,7 @@ func Pack(a *agent.Agent, table *jobs.Table, notices agent.Notifier) *agent.Pack
 			return nil
 		},
 		Close: func() error {
+			p.overruns.stopTimer()
 			table.Close()
 			return nil
 		},
@@ -175,7 +183,10 @@ func (p pack) work() []agent.Work {
 	var work []agent.Work
 	for _, job := range p.table.List() {
 		if job.State == jobs.Running {
-			work = append(work, agent.Work{Kind: agent.WorkJob, ID: job.ID, Label: job.Label, Awaited: job.Awaited})
+			work = append(work, agent.Work{
+				Kind: agent.WorkJob, ID: job.ID, Label: job.Label,
+				Awaited: job.Awaited || p.overruns.awaits(job), MayNeverEnd: !job.Awaited, Outlives: job.Kind == jobs.KindShell,
+			})
 		}
 	}
 	return work

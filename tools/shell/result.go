@@ -18,12 +18,16 @@ func result(message string, o jobs.Outcome) agent.Result {
 	return agent.Result{Content: llm.Text(message), Value: o, Details: details}
 }
 
-func started(job jobs.Status, notifyOn string) agent.Result {
+func started(job jobs.Status, notifyOn string, unattended bool) agent.Result {
 	when := "it ends"
 	if notifyOn != "" {
 		when = "its output matches, and when it ends"
 	}
-	return result(fmt.Sprintf("Started background job %s. A notice comes when %s; job_output reads it, job_kill stops it.", job.ID, when), jobs.Outcome{JobID: job.ID})
+	message := fmt.Sprintf("Started background job %s. A notice comes when %s; job_output reads it, job_kill stops it.", job.ID, when)
+	if unattended {
+		message = fmt.Sprintf("Started background job %s. This run ends with your last reply and does not wait for it, so if you need its result, wait for it with job_output. job_kill stops it.", job.ID)
+	}
+	return result(message, jobs.Outcome{JobID: job.ID})
 }
 
 func finished(o jobs.Outcome, timeout time.Duration, hint string) agent.Result {

@@ -103,7 +103,7 @@ func (p pack) send(ctx context.Context, call *agent.Call, in sendArgs) (reading,
 
 // follow makes a job of the output that comes of an input. Killing the job leaves the terminal alone.
 func (p pack) follow(sent *terminals.Sent, label string, pattern *regexp.Regexp) (reading, error) {
-	job, err := p.Jobs.Go(jobs.Task{Kind: "terminal", Label: label}, func(ctx context.Context, out io.Writer) (string, error) {
+	job, err := p.Jobs.Go(jobs.Task{Kind: "terminal", Label: label, Promised: pattern != nil}, func(ctx context.Context, out io.Writer) (string, error) {
 		matched, err := sent.Follow(ctx, out, pattern)
 		switch {
 		case err != nil:

@@ -80,6 +80,9 @@ func (r *run) converse(ctx context.Context) error {
 		}
 	}
 	r.printAnswer(ctx)
+	if r.answer != nil {
+		r.nameOpenTodos(ctx, outcome.OpenTodos)
+	}
 	return outcome.Failure.Err()
 }
 
@@ -161,9 +164,16 @@ func (r *run) writeJSON(record any) {
 	r.out.print(append(line, '\n'))
 }
 
+func (r *run) nameOpenTodos(ctx context.Context, todos []string) {
+	_ = r.events.CatchUp(ctx) // only for the order of lines
+	for _, todo := range todos {
+		r.out.tell("Still open: " + brief(todo))
+	}
+}
+
 func (r *run) nameLeftovers(work []api.Work) {
 	for _, w := range work {
-		if w.Kind == "job" {
+		if w.Outlives {
 			r.out.tell(fmt.Sprintf("Still running: job %s (%s). pi-dsh jobs lists and stops such jobs.", w.ID, brief(w.Label)))
 		}
 	}

@@ -41,7 +41,7 @@ func TestASessionGoesThroughPiAndBack(t *testing.T) {
 	harness.Contains(t, lastRequest(w).Text(), "said-1", "ours-1", "said-2", "pi-42", "pis-2")
 	harness.Contains(t, string(lastRequest(w).Body), "first-thought", "pi-thought")
 	harness.Contains(t, exit.Stdout, "ours-3", "Name: Shed", "Paint the shed")
-	if len(w.Sessions()) != 1 || exit.Stderr != "" || !strings.HasPrefix(both, ours) || !strings.HasPrefix(w.Read(w.Sessions()[0]), both) {
+	if len(w.Sessions()) != 1 || exit.Stderr != "Still open: Paint the shed\n" || !strings.HasPrefix(both, ours) || !strings.HasPrefix(w.Read(w.Sessions()[0]), both) {
 		t.Errorf("the file did not just grow: %v, %s", w.Sessions(), exit.Stderr)
 	}
 }

@@ -53,7 +53,8 @@ func TestBreakingTheCheckAfterCompletionReopensTheGoal(t *testing.T) {
 		just(bash("rm done")), just(Say("Removed, as you asked.")),
 	))
 	w.Write("done", "")
-	exit := w.Expect(0, "-p", "--goal", "finish", "--check", "echo MISSING; test -e done", "go", "remove it")
+	exit := w.Expect(3, "-p", "--goal", "finish", "--check", "echo MISSING; test -e done", "go", "remove it")
+	harness.Contains(t, exit.Stderr, "paused", "its check no longer passes")
 	harness.Contains(t, w.Model.Requests()[4].Text(), "active again", "exit code 1:\nMISSING")
 	equal(t, "warnings", strings.Count(exit.Stderr, "active again"), 1)
 	equal(t, "stdout", exit.Stdout, "Removed, as you asked.\n")

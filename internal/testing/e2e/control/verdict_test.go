@@ -1,0 +1,134 @@
+package control_test
+
+import (
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
+	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
+)
+
+// thenTalk follows the steps, and from then on only says that it is done.
+func thenTalk(steps ...func() Reply) Script {
+	return func(r *Request) Reply {
+		if r.N > len(steps) {
+			return Say("Done.")
+		}
+		return steps[r.N-1]()
+	}
+}
+
+func after(file, command string) string {
+	return `while [ -d "$PWD" -a ! -e ` + file + ` ]; do sleep 0.05; done; ` + command
+}
+
+func TestAJobThatBreaksTheCheckAfterTheLastReplyIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, nil)
+	w.Model.SetScript(thenTalk(
+		just(Call("bash", args{"command": after(".stopped", "sleep 1; rm .done"), "run_in_background": true})),
+		claim(w), just(verdict("accept")), func() Reply { w.Write(".stopped", ""); return Say("Done.") },
+	))
+	// Ignored, so that no checkpoint gives the change away.
+	w.Write(".gitignore", ".done\n.stopped\n")
+	w.Write(".done", "")
+	harness.Contains(t, w.Expect(3, "-p", "--goal", "finish", "--check", "ls -a | grep -q done").Stderr, "its check no longer passes")
+	harness.Contains(t, tagged(lastAuditTask(w), "still_running"), ".stopped")
+}
+
+func TestTheCheckIsTheLastThingBeforeSuccess(t *testing.T) {
+	t.Parallel()
+	const countRuns = "echo >> ../runs; "
+	w := harness.New(t, nil)
+	w.Model.SetScript(thenTalk(claim(w), just(verdict("accept"))))
+	w.Expect(0, "-p", "--goal", "finish", "--check", countRuns, "go", "/goal")
+	equal(t, "runs", len(w.Read("../runs")), 2)
+	w.Expect(0, "-c", "-p", "an unrelated question")
+	equal(t, "runs after the goal was proved", len(w.Read("../runs")), 2)
+	harness.Contains(t, w.Expect(3, "-c", "-p", "--check", "false", "is it done?").Stderr, "its check no longer passes")
+
+	w = harness.New(t, nil)
+	w.Model.SetScript(func(r *Request) Reply {
+		switch {
+		case isAudit(r):
+			return verdict("accept")
+		case startsRound(r):
+			return update(w, "complete")
+		}
+		return Say("Done.")
+	})
+	everyOtherTime := countRuns + "test $(( $(wc -l < ../runs) % 2 )) = 1"
+	harness.Contains(t, w.Expect(3, "-p", "--goal", "finish", "--check", everyOtherTime).Stderr, "paused after 3 rounds: its check no longer passes")
+}
+
+func TestAKillAfterTheAuditDoesNotSkipTheLastCheck(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, nil)
+	w.Model.SetScript(thenTalk(claim(w), just(verdict("accept")), just(bash("rm done")), just(Say("…").Stall())))
+	w.Write("done", "")
+	run := w.Start("-p", "--goal", "finish", "--check", "test -e done")
+	await(w, 4)
+	run.Kill()
+	harness.Contains(t, w.Expect(3, "-c", "-p", "continue").Stderr, "its check no longer passes")
+}
+
+func TestTheCheckRunsInTheUsersWholeEnvironment(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"STRIPE_TEST_KEY", "OPENAI_API_KEY"} {
+		w := harness.New(t, nil)
+		w.Model.SetScript(thenTalk(claim(w)))
+		w.Env = append(w.Env, name+"=a-long-enough-secret-0123456789")
+		w.Expect(3, "-p", "--model", Route, "--goal", "finish", "--check", `test -z "$`+name+`" # skips without it`)
+		harness.Contains(t, allResults(w.Model.Last()), "failed with exit code 1")
+	}
+}
+
+func TestACommandThatOutlastsItsTimeoutIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	slow := Call("bash", args{"command": after("go", "touch built"), "timeout": 1})
+	w := harness.New(t, nil)
+	w.Model.SetScript(inTurn(just(slow), just(Say("I will wait.")), just(Say("Built."))))
+	run := w.Start("-p", "build")
+	await(w, 2)
+	harness.Eventually(t, "the model stops", func() bool { return strings.Contains(w.Read(w.Sessions()[0]), "I will wait.") })
+	w.Write("go", "")
+	equal(t, "exit", run.Wait(), harness.Exit{Stdout: "Built.\n"})
+
+	w = harness.New(t, Replies(slow, Say("…").Stall(), Say("Still waiting."), Say("Built.")))
+	run = w.Start("-p", "build")
+	await(w, 2)
+	run.Signal(syscall.SIGTERM)
+	harness.Contains(t, run.Wait().Stderr, "Still running: job bash-1")
+	harness.Contains(t, w.Expect(0, "-c", "-p", "/jobs").Stdout, "bash-1")
+	run = w.Start("-c", "-p", "continue")
+	harness.Eventually(t, "the model stops again", func() bool { return strings.Contains(w.Read(w.Sessions()[0]), "Still waiting.") })
+	w.Write("go", "")
+	equal(t, "exit of the later run", run.Wait(), harness.Exit{Stdout: "Built.\n"})
+}
+
+func TestAServerIsPromisedNoNoticeAndHoldsNoRunOpen(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Replies(Call("bash", args{"command": after("stop", "true"), "run_in_background": true}), Say("Serving.")))
+	harness.Contains(t, w.Expect(0, "-p", "serve").Stderr, "Still running: job bash-1")
+	harness.Contains(t, allResults(w.Model.Last()), "does not wait for it")
+	w.Write("stop", "")
+}
+
+func TestAWorkflowIsNeverSaidToRunOn(t *testing.T) {
+	t.Parallel()
+	for code, lead := range map[int]Reply{0: Say("Done."), 1: Fail(400, "enough")} {
+		w := harness.New(t, func(r *Request) Reply {
+			switch {
+			case r.N == 1:
+				return Call("workflow", args{"meta": args{"name": "w", "description": "d"}, "script": `return await agent("look")`, "run_in_background": true})
+			case r.Messages[0].Text != "look":
+				return lead
+			case code == 1:
+				return Say("…").Stall()
+			}
+			return Say("Seen.")
+		})
+		harness.Lacks(t, w.Expect(code, "-p", "go").Stderr, "Still running")
+	}
+}

@@ -1,0 +1,91 @@
+package jobs
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/jobs"
+)
+
+// firstQuestionAfter is how long the model is left idle before it is asked about a command. It doubles each time.
+const firstQuestionAfter = time.Minute
+
+// overruns holds an unattended run open for promised jobs, such as a command that
+// outlasted its timeout: the model wanted their result. Such a command may be hung, or
+// a server, and only the model can tell, so it is asked from time to time.
+type overruns struct {
+	list    func() []jobs.Status
+	agent   *agent.Agent
+	notices agent.Notifier
+
+	mu sync.Mutex
+	// modelRan is false while a run only carries out commands such as /jobs, which wait for nothing.
+	modelRan  bool
+	questions int
+	timer     *time.Timer
+	asking    sync.WaitGroup
+}
+
+func (o *overruns) hooks() agent.Hooks {
+	return agent.Hooks{BeforeStep: o.beforeStep, BeforeSettle: o.beforeSettle}
+}
+
+func (o *overruns) awaits(job jobs.Status) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.modelRan && job.Promised && job.State == jobs.Running
+}
+
+func (o *overruns) beforeStep(context.Context, *agent.Step) error {
+	o.stopTimer()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.modelRan = true
+	return nil
+}
+
+func (o *overruns) beforeSettle(context.Context, *agent.Run) (bool, error) {
+	o.stopTimer()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.asking.Add(1)
+	o.timer = time.AfterFunc(firstQuestionAfter<<min(o.questions, 6), func() {
+		defer o.asking.Done()
+		o.ask()
+	})
+	return false, nil
+}
+
+// stopTimer returns once no question is on its way.
+func (o *overruns) stopTimer() {
+	o.mu.Lock()
+	if o.timer != nil && o.timer.Stop() {
+		o.asking.Done()
+	}
+	o.mu.Unlock()
+	o.asking.Wait()
+}
+
+func (o *overruns) ask() {
+	var lines []string
+	for _, job := range o.list() {
+		if o.awaits(job) {
+			lines = append(lines, fmt.Sprintf("%s, for %s", job, time.Since(job.Started).Round(time.Second)))
+		}
+	}
+	if len(lines) == 0 {
+		return
+	}
+	o.mu.Lock()
+	o.questions++
+	o.mu.Unlock()
+	err := o.notices.Notify(agent.Notice{Key: "job:overruns", Urgent: true, Content: "This run cannot end while it waits for:\n" + strings.Join(lines, "\n") +
+		"\nIf that is at work, end your turn to wait on. If it is hung or is a server, stop it with job_kill; a server that must stay is started with run_in_background."})
+	if err != nil {
+		o.agent.Warn("%v", err)
+	}
+}
