@@ -107,29 +107,19 @@ func (w *walker) descend(ctx context.Context, folder listing) bool {
 
 // list reads dir, which ends in a slash.
 func (w *walker) list(dir string, rules *ignoreFile) listing {
-	found, err := os.ReadDir(dir)
-	has := func(name string) bool {
-		_, ok := slices.BinarySearchFunc(found, name, func(e fs.DirEntry, name string) int { return strings.Compare(e.Name(), name) })
-		return ok
-	}
-	if has(".git") {
-		rules = w.repositoryRules(dir)
-	}
-	if has(".gitignore") {
-		rules = loadIgnoreFile(dir, ".gitignore", rules)
-	}
-	entries := make([]Entry, 0, len(found))
+	folder, err := w.readFolder(dir, rules)
+	entries := make([]Entry, 0, len(folder.Entries))
 	var ignored []Entry
-	for _, e := range found {
+	for _, e := range folder.Entries {
 		switch path := dir + e.Name(); {
 		case e.Name() == ".git":
-		case rules.ignores(path, e.Name(), e.IsDir()):
+		case folder.Ignores(e):
 			ignored = append(ignored, Entry{path[len(w.root):], e.Type()})
 		default:
 			entries = append(entries, Entry{path[len(w.root):], e.Type()})
 		}
 	}
-	return listing{entries, ignored, rules, err}
+	return listing{entries, ignored, folder.rules, err}
 }
 
 // inheritedRules loads the ignore files of the folders above root.

@@ -44,7 +44,8 @@ func (s Store) Dir() string {
 	return config.ResolvePath(dir, s.Workspace)
 }
 
-func (s Store) everywhere() []session.File {
+// Everywhere lists the sessions of all folders, last changed first.
+func (s Store) Everywhere() []session.File {
 	dirs := session.Dirs(s.AgentDir)
 	if own := s.Dir(); !slices.Contains(dirs, own) {
 		dirs = append(dirs, own)
@@ -84,7 +85,7 @@ func (s Store) Find(reference string) (path string, elsewhere bool, err error) {
 	}
 	matches, _ := session.Match(s.Here(), reference)
 	if elsewhere = len(matches) == 0; elsewhere {
-		matches, _ = session.Match(s.everywhere(), reference)
+		matches, _ = session.Match(s.Everywhere(), reference)
 	}
 	switch len(matches) {
 	case 0:
@@ -122,7 +123,7 @@ func (s Store) NewLog(id string, inMemory bool) *session.Log {
 
 // Exact returns the session with just this id, from any folder, the workspace's own first.
 func (s Store) Exact(id string) (session.File, bool) {
-	for _, list := range []func() []session.File{s.Here, s.everywhere} {
+	for _, list := range []func() []session.File{s.Here, s.Everywhere} {
 		if matches, exact := session.Match(list(), id); exact {
 			return matches[0], true
 		}
@@ -134,7 +135,7 @@ func (s Store) Exact(id string) (session.File, bool) {
 func (s Store) Page(allFolders bool, start, size int) (summaries []session.Summary, more bool) {
 	list := s.Here
 	if allFolders {
-		list = s.everywhere
+		list = s.Everywhere
 	}
 	files := list()
 	files = files[min(start, len(files)):]
