@@ -1,13 +1,12 @@
 package ui
 
 import (
-	"context"
 	"slices"
 	"time"
 
 	tea "charm.land/bubbletea/v2"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/ui/internal/dialog"
 )
 
@@ -18,9 +17,15 @@ const (
 	typingPause  = 800 * time.Millisecond
 )
 
+// question is one of the host's, on the screen.
+type question struct {
+	id string
+	*dialog.Question
+}
+
 // asking holds the questions that wait for the user. The first one is shown.
 type asking struct {
-	queue   []*dialog.Question
+	queue   []*question
 	lastKey time.Time
 	shownAt time.Time
 	timer   *time.Timer
@@ -30,41 +35,65 @@ func (a *asking) current() *dialog.Question {
 	if len(a.queue) == 0 {
 		return nil
 	}
-	return a.queue[0]
+	return a.queue[0].Question
 }
 
-// Ask implements [agent.Asker].
-func (m *model) Ask(ctx context.Context, asked agent.Question) (agent.Answer, error) {
-	answered := make(chan agent.Answer, 1)
-	var q *dialog.Question
-	m.Post(func() {
-		q = dialog.NewQuestion(m.Screen, asked, func(answer agent.Answer) {
-			answered <- answer
-			m.withdraw(q)
-		})
+func (m *model) showQuestion(asked *api.Question) {
+	t := m.taskOf(asked.Turn)
+	q := &question{asked.ID, dialog.NewQuestion(m.Screen, *asked, func(answer api.Answer) {
+		m.withdraw(asked.ID)
+		m.request(api.Respond{Question: asked.ID, Answer: answer}, nil)
+	})}
+	switch {
+	case t != nil && asked.Picker != nil:
+		m.fillPicker(t, asked)
+	case t != nil:
+		// The user has asked for it, so it takes the keyboard at once.
+		t.dialog = q
+		m.Open(q)
+	case asked.Turn == "":
 		q.Held = true
 		if m.asking.queue = append(m.asking.queue, q); len(m.asking.queue) == 1 {
 			m.present()
 		}
-		if asked.Call != nil || time.Since(m.asking.lastKey) > longRun && m.status.busy {
+		if asked.Call != nil || time.Since(m.asking.lastKey) > longRun && m.status.Busy {
 			m.alert("Waiting for you: " + asked.Title)
 		}
-	})
-	select {
-	case answer := <-answered:
-		return answer, nil
-	case <-ctx.Done():
-		m.Post(func() { m.withdraw(q) })
-		return agent.Answer{}, ctx.Err()
-	case <-m.Life().Done():
-		return agent.Answer{}, agent.ErrNobodyToAsk
 	}
 }
 
-func (m *model) withdraw(q *dialog.Question) {
-	shown := m.asking.current() == q
-	if m.asking.queue = slices.DeleteFunc(m.asking.queue, func(other *dialog.Question) bool { return other == q }); shown {
+// withdraw takes a question off the screen, if it is still there.
+func (m *model) withdraw(id string) {
+	for _, t := range m.work.tasks {
+		if t.dialog != nil && t.dialog.id == id {
+			m.Close(t.dialog)
+			t.dialog = nil
+		}
+	}
+	shown := m.asking.current()
+	m.asking.queue = slices.DeleteFunc(m.asking.queue, func(q *question) bool { return q.id == id })
+	if m.asking.current() != shown {
 		m.present()
+	}
+}
+
+// resetQuestions shows just those of a snapshot. One that is up already keeps what has been typed into it.
+func (m *model) resetQuestions(open []api.Question) {
+	shown := slices.Clone(m.asking.queue)
+	for _, t := range m.work.tasks {
+		if t.dialog != nil && m.IsOpen(t.dialog) {
+			shown = append(shown, t.dialog)
+		}
+	}
+	for _, q := range shown {
+		if !slices.ContainsFunc(open, func(asked api.Question) bool { return asked.ID == q.id }) {
+			m.withdraw(q.id)
+		}
+	}
+	for _, asked := range open {
+		if !slices.ContainsFunc(shown, func(q *question) bool { return q.id == asked.ID }) {
+			m.showQuestion(&asked)
+		}
 	}
 }
 

@@ -4,16 +4,13 @@ import (
 	"context"
 	"fmt"
 	"net/url"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
-	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/llm/images"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/ui/internal/screen"
 )
 
@@ -33,51 +30,32 @@ func droppedImage(pasted string) string {
 	return path
 }
 
-// readImage returns no block, and no error, if there is no such file.
-func readImage(path string) (name string, _ llm.Block, _ error) {
-	info, _ := os.Stat(path)
-	if info == nil || !info.Mode().IsRegular() {
-		return "", llm.Block{}, nil
-	}
-	if info.Size() > images.MaxBytes {
-		return "", llm.Block{}, fmt.Errorf("cannot attach %s: it is over %d MB", path, images.MaxBytes>>20)
-	}
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return "", llm.Block{}, fmt.Errorf("cannot attach an image: %w", err)
-	}
-	image, err := images.Prepare(data)
-	if err != nil {
-		return "", llm.Block{}, fmt.Errorf("cannot attach %s: %w; remove the @ to send its name only", path, err)
-	}
-	return filepath.Base(path), image.Block, nil
-}
-
 var mention = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:^|\s)@(?:"([^"\n]+)"|(\S+))`) })
 
 // mentionedImages reads the images that a prompt names as @path.
-func mentionedImages(prompt, workspace string) (attached llm.Content, _ error) {
+func mentionedImages(ctx context.Context, session api.Session, prompt string) (attached api.Content, _ error) {
 	for _, match := range mention().FindAllStringSubmatch(prompt, -1) {
 		if path := match[1] + strings.TrimRight(match[2], ".,;:!?)"); namesImage(path) {
-			_, image, err := readImage(config.ResolvePath(path, workspace))
+			loaded, err := session.Do(ctx, api.LoadImage{Path: path})
 			if err != nil {
-				return nil, err
+				return nil, fmt.Errorf("%w; remove the @ to send its name only", err)
 			}
-			if image.Type == llm.BlockImage {
-				attached = append(attached, image)
-			}
+			attached = append(attached, loaded.Draft...)
 		}
 	}
 	return attached, nil
 }
 
 func (m *model) pasteClipboard() {
-	m.perform("Reading the clipboard", func(ctx context.Context) (func(), error) {
+	m.perform("Reading the clipboard", func(ctx context.Context, _ string) (func(), error) {
 		data, err := screen.ReadClipboard(ctx)
-		if err != nil || images.Type(data) == "" {
+		if err != nil {
+			return nil, err
+		}
+		loaded, err := m.session.Do(ctx, api.LoadImage{Data: data})
+		if len(loaded.Draft) == 0 {
 			return func() { m.pasteInEditor(string(data)) }, err
 		}
-		image, err := images.Prepare(data)
-		return func() { m.editor.Attach("from the clipboard", image.Block) }, err
+		return func() { m.editor.Attach("from the clipboard", loaded.Draft[0]) }, nil
 	})
 }

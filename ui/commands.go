@@ -3,121 +3,128 @@ package ui
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
-	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/session/export"
 	"github.com/pi-dsh/pi-dsh/ui/internal/dashboard"
-	"github.com/pi-dsh/pi-dsh/ui/internal/dialog"
 	"github.com/pi-dsh/pi-dsh/ui/internal/editor"
 	"github.com/pi-dsh/pi-dsh/ui/internal/keys"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
 	"github.com/pi-dsh/pi-dsh/ui/internal/transcript"
 )
 
-// command is a pack's command or, with open, one of the interface's own, which runs on the loop.
-type command struct {
-	agent.Command
-	open func(args string)
+// onScreen returns what carries out a command that is only about the screen, or nil.
+func (m *model) onScreen(name string) func() {
+	return map[string]func(){
+		"help": m.help, "hotkeys": m.hotkeys, "copy": m.copyReply, "quit": m.quit,
+		"dsh": func() { dashboard.Open(m.Screen, m.session, m.status.Widgets) },
+	}[name]
 }
 
-func (m *model) builtins() []command {
-	own := func(name, usage, description string, open func(string), complete func(string) []agent.Completion) command {
-		return command{agent.Command{Name: name, Usage: usage, Description: description, Complete: complete}, open}
-	}
-	return []command{
-		own("help", "", "List the commands", m.help, nil),
-		own("hotkeys", "", "List the keys", m.hotkeys, nil),
-		own("dsh", "", "Open the dashboard", func(string) { dashboard.Open(m.Screen, m.status.widgets, m.session.Widgets) }, nil),
-		own("model", "[provider/model]", "Choose a model", m.pickModel, m.completeModel),
-		own("thinking", "[level]", "Choose how much the model reasons", m.pickThinking, m.completeThinking),
-		own("login", "[provider]", "Save an API key", m.login, m.completeProvider(false)),
-		own("logout", "[provider]", "Remove a saved API key", m.logout, m.completeProvider(true)),
-		own("new", "", "Start a new session", m.newSession, nil),
-		own("resume", "[id|file]", "Open a saved session", m.pickSession, nil),
-		own("import", "<file>", "Go on in a copy of a session file, or of Claude Code's", m.importSession, nil),
-		own("tree", "", "Go back to any point of this session", m.pickFromTree, nil),
-		own("fork", "", "Start a new session from an earlier message", m.pickFork, nil),
-		own("clone", "", "Go on in a copy of this session", m.clone, nil),
-		own("copy", "", "Copy the last reply", m.copyReply, nil),
-		own("export", "[file.html|file.jsonl]", "Save the conversation to a file", m.export, nil),
-		own("trust", "", "Decide whether this folder's own set-up loads", m.trust, nil),
-		own("reload", "", "Read settings, keys, skills and extensions again", m.reload, nil),
-		own("quit", "", "Quit", func(string) { m.quit() }, nil),
-	}
-}
-
-// commands lists them all. An extension's wins over the interface's, which wins over a pack's.
-func (m *model) commands() []command {
-	all := m.builtins()
-	for _, c := range m.session.Commands() {
-		if i := slices.IndexFunc(all, func(old command) bool { return old.Name == c.Name }); i < 0 {
-			all = append(all, command{Command: c})
-		} else if c.Foreign {
-			all[i] = command{Command: c}
-		}
-	}
-	return all
-}
-
-// warnOfShadows says, once for each, which of the interface's commands an extension has taken.
-func (m *model) warnOfShadows() {
-	own := m.builtins()
-	for _, c := range m.session.Commands() {
-		if _, taken := named(own, c.Name); taken && c.Foreign && !slices.Contains(m.shadowed, c.Name) {
-			m.shadowed = append(m.shadowed, c.Name)
-			m.transcript.Note(agent.Attention, "An extension's /"+c.Name+" replaces the built-in one")
-		}
-	}
-}
-
-func (m *model) findCommand(name string) (command, bool) { return named(m.commands(), name) }
-
-func named(commands []command, name string) (command, bool) {
-	if i := slices.IndexFunc(commands, func(c command) bool { return c.Name == name }); i >= 0 {
-		return commands[i], true
-	}
-	return command{}, false
-}
-
+// runBuiltin runs a command for a key, even if an extension has taken its name.
 func (m *model) runBuiltin(name string) {
-	if c, found := named(m.builtins(), name); found {
-		c.open("")
+	if open := m.onScreen(name); open != nil {
+		open()
+	} else if c, found := m.status.Command(name); found {
+		m.runInHost(c, api.Prompt{Content: api.Text("/" + name), Builtin: true})
 	}
 }
 
 // runCommand reports false for a line that should go to the model: a template, a skill or a path.
 func (m *model) runCommand(draft editor.Draft, line string) bool {
-	name, args := agent.CutWord(line[1:])
-	switch c, found := m.findCommand(name); {
-	case c.open != nil:
-		c.open(args)
-	case c.Run != nil:
-		m.perform("/"+paint.Label(name), func(ctx context.Context) (func(), error) {
-			output, err := c.Run(ctx, args)
-			return func() { m.tell(output) }, err
-		})
+	name, _ := api.SplitCommand(line)
+	switch c, found := m.status.Command(name); {
+	case c.Source != api.FromExtension && m.onScreen(name) != nil:
+		m.onScreen(name)()
+	case found && c.Source != api.FromTemplate:
+		m.runInHost(c, api.Prompt{Content: api.Text(line)})
 	case found || strings.Contains(name, "/") || m.outbox.doubted == line:
 		return false
 	default:
 		m.outbox.doubted = line
 		m.editor.Prepend(draft)
 		m.dismissMenu()
-		m.transcript.Note(agent.Attention, fmt.Sprintf("There is no /%s; %s. Send it again to give it to the model as it is.", name, m.instead(name)))
+		m.transcript.Note(api.Attention, fmt.Sprintf("There is no /%s; %s. Send it again to give it to the model as it is.", name, m.instead(name)))
 	}
 	return true
 }
 
+func (m *model) runInHost(c api.Command, prompt api.Prompt) {
+	_, args := api.SplitCommand(prompt.Content.Text())
+	picks := c.Picks != "" && args == ""
+	// The host's own commands change the model or the session, so what is typed next waits for them.
+	wait, pass := func() {}, func() {}
+	if c.Source == api.FromHost && !picks {
+		wait, pass = m.outbox.order.join()
+	}
+	t := m.perform("/"+paint.Label(c.Name), func(ctx context.Context, turn string) (func(), error) {
+		defer pass()
+		wait()
+		prompt.Turn = turn
+		reply, err := m.do(ctx, prompt)
+		return func() { m.showReply(reply) }, err
+	})
+	if picks {
+		m.openPicker(t, c.Picks)
+	}
+}
+
+func (m *model) showReply(reply api.Reply) {
+	m.tell(reply.Text)
+	if reply.Note != "" {
+		m.transcript.Note(api.Done, reply.Note)
+	}
+	if len(reply.Draft) > 0 {
+		m.editor.Prepend(draftOf(reply.Draft))
+	}
+}
+
+// cycle goes to the next model or thinking level, before anything that is typed after the key.
+func (m *model) cycle(request api.Request, then func(now *api.State)) {
+	wait, pass := m.outbox.order.join()
+	m.Go(func(ctx context.Context) func() {
+		defer pass()
+		wait()
+		return m.afterwards(func(reply api.Reply) { then(reply.State) })(m.do(ctx, request))
+	})
+}
+
+func (m *model) cycleModel(backwards bool) {
+	m.cycle(api.CycleModel{Backwards: backwards}, func(now *api.State) {
+		if now == nil {
+			m.Say("There is no other model to go to")
+		} else {
+			m.Say("Model: " + now.Model.Route())
+		}
+	})
+}
+
+func (m *model) cycleThinking() {
+	m.cycle(api.CycleThinking{}, func(now *api.State) {
+		if now == nil {
+			m.Say("This model has no thinking levels")
+		}
+	})
+}
+
+// welcome leads a user who has no model yet to one.
+func (m *model) welcome(noModel error) {
+	if api.CodeOf(noModel) != api.CodeNoModel {
+		m.report(noModel)
+		return
+	}
+	m.tell("No model is set up yet. Choose a provider and paste its API key.\nFor a local model, start Ollama or llama.cpp and use /model ollama/<name> or /model llama.cpp/<name>.")
+	m.runBuiltin("login")
+}
+
 // instead answers a habit from Pi or another agent, and otherwise assumes a slip.
 func (m *model) instead(name string) string {
-	settings := text.Tilde(filepath.Join(m.app.AgentDir, "settings.json"))
+	settings := text.Tilde(filepath.Join(m.status.AgentDir, "settings.json"))
 	switch name {
 	case "settings", "config":
 		return "edit " + settings + " and /reload, or pi-dsh.json beside it and start again"
@@ -137,7 +144,7 @@ func (m *model) instead(name string) string {
 		return "/quit ends the program"
 	}
 	var names []string
-	for _, c := range m.commands() {
+	for _, c := range m.status.Commands {
 		names = append(names, c.Name)
 	}
 	return "the nearest is /" + config.Nearest(name, names)
@@ -162,9 +169,9 @@ func (m *model) table(title string, rows [][2]string) {
 	})
 }
 
-func (m *model) help(string) {
+func (m *model) help() {
 	var rows [][2]string
-	for _, c := range slices.SortedFunc(slices.Values(m.commands()), func(a, b command) int { return cmp.Compare(a.Name, b.Name) }) {
+	for _, c := range slices.SortedFunc(slices.Values(m.status.Commands), func(a, b api.Command) int { return cmp.Compare(a.Name, b.Name) }) {
 		rows = append(rows, [2]string{paint.Label("/" + c.Name + " " + c.Usage), paint.Label(c.Description)})
 	}
 	m.table("Commands", rows)
@@ -175,7 +182,7 @@ func (m *model) help(string) {
 	})
 }
 
-func (m *model) hotkeys(string) {
+func (m *model) hotkeys() {
 	for _, group := range slices.Backward(keys.Defaults()) { // the most used end up in view
 		var rows [][2]string
 		for _, b := range group.Bindings {
@@ -189,51 +196,12 @@ func (m *model) hotkeys(string) {
 	}
 }
 
-func (m *model) copyReply(string) {
-	log := m.session.Log()
-	for _, e := range slices.Backward(log.Branch()) {
-		if e.Role != llm.RoleAssistant {
-			continue
+func (m *model) copyReply() {
+	m.request(api.GetLastReply{}, func(reply api.Reply) {
+		if reply.Message == nil {
+			m.Say("There is no reply to copy")
+		} else {
+			m.Copy(text.Inert(reply.Message.Content.Text()))
 		}
-		if reply, err := log.Message(e); err == nil && reply != nil && reply.Content.Text() != "" {
-			m.Copy(text.Inert(reply.Content.Text()))
-			return
-		}
-	}
-	m.Say("There is no reply to copy")
-}
-
-func (m *model) export(path string) {
-	log := m.session.Log()
-	path = config.ResolvePath(cmp.Or(strings.Trim(path, `"'`), export.DefaultName(log)), m.session.Workspace())
-	m.perform("Exporting", func(context.Context) (func(), error) {
-		return func() { m.transcript.Note(agent.Done, "Exported to "+path) }, export.File(log, path)
-	})
-}
-
-func (m *model) trust(string) {
-	const trust, distrust, forget = "Trust this folder", "Never trust it", "Ask me each time"
-	workspace, now := m.session.Workspace(), "It is not trusted in this session."
-	if m.session.Project().Trusted {
-		now = "It is trusted in this session."
-	}
-	dialog.Ask(m.Screen, agent.Question{
-		Kind: agent.Select, Title: "Trust " + text.Tilde(workspace) + "?", Options: []string{trust, distrust, forget},
-		Detail: "A trusted folder's .pi settings, skills and extensions load, and can run code as you. " + now,
-	}, func(answer string) {
-		m.perform("Saving", func(context.Context) (func(), error) {
-			decision := map[string]config.Trust{trust: config.Trusted, distrust: config.Untrusted}[answer]
-			return func() { m.transcript.Note(agent.Done, "Saved. It applies from the next /reload or start.") }, config.SaveTrust(m.app.AgentDir, workspace, decision)
-		})
-	})
-}
-
-func (m *model) reload(string) {
-	m.perform("Reloading", func(ctx context.Context) (func(), error) {
-		err := m.app.Reload(ctx)
-		if !errors.Is(err, agent.ErrBusy) {
-			m.Post(func() { m.loadSetUp(); m.transcript.Redraw(); m.warnOfShadows() })
-		}
-		return func() { m.transcript.Note(agent.Done, "Reloaded") }, err
 	})
 }

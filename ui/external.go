@@ -36,8 +36,8 @@ func (m *model) standAside(run func(stdin io.Reader, stdout io.Writer) error) {
 }
 
 func (m *model) editExternally() {
-	program := cmp.Or(m.session.Project().Settings.ExternalEditor, os.Getenv("VISUAL"), os.Getenv("EDITOR"), "nano")
-	draft, workspace := m.editor.Draft, m.session.Workspace()
+	program := cmp.Or(m.status.Display.ExternalEditor, os.Getenv("VISUAL"), os.Getenv("EDITOR"), "nano")
+	draft, workspace := m.editor.Draft, m.status.Workspace
 	m.standAside(func(stdin io.Reader, stdout io.Writer) error {
 		edited, err := editFile(m.Life(), program, workspace, draft.Text(), stdin, stdout)
 		if err != nil {

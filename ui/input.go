@@ -2,11 +2,12 @@ package ui
 
 import (
 	"context"
+	"path/filepath"
 	"time"
 
 	tea "charm.land/bubbletea/v2"
 
-	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/ui/internal/keys"
 )
 
@@ -65,7 +66,7 @@ func (m *model) act(press tea.KeyPressMsg) {
 		if m.interrupt() {
 			m.lastPress.name = ""
 		} else if since < doubleEscape && m.editor.Empty() && m.early == nil {
-			m.runBuiltin(m.session.Project().Settings.DoubleEscapeAction)
+			m.runBuiltin(m.status.Display.DoubleEscape)
 		}
 	case m.Keys.Is(press, keys.Clear):
 		m.clear(since < doubleClear)
@@ -114,8 +115,8 @@ func (m *model) appKey(press tea.KeyPressMsg) bool {
 		{keys.Copy, command("copy")},
 		{keys.Dashboard, command("dsh")},
 		{keys.SelectModel, command("model")},
-		{keys.NextModel, later(func() { m.cycleModel(1) })},
-		{keys.PreviousModel, later(func() { m.cycleModel(-1) })},
+		{keys.NextModel, later(func() { m.cycleModel(false) })},
+		{keys.PreviousModel, later(func() { m.cycleModel(true) })},
 		{keys.CycleThinking, later(m.cycleThinking)},
 		{keys.NewSession, command("new")},
 		{keys.Resume, command("resume")},
@@ -138,13 +139,13 @@ func (m *model) pasteInEditor(pasted string) {
 		return
 	}
 	before := m.editor.BeforeCaret()
-	m.Go(func(context.Context) func() {
-		name, image, err := readImage(path)
+	m.Go(func(ctx context.Context) func() {
+		loaded, err := m.session.Do(ctx, api.LoadImage{Path: path})
 		return func() {
 			// Otherwise the path stays as text.
-			if err == nil && image.Type == llm.BlockImage && m.editor.BeforeCaret() == before && len(pasted) <= len(before) {
+			if err == nil && len(loaded.Draft) > 0 && m.editor.BeforeCaret() == before && len(pasted) <= len(before) {
 				m.editor.Complete(len(pasted), "")
-				m.editor.Attach(name, image)
+				m.editor.Attach(filepath.Base(path), loaded.Draft[0])
 			}
 		}
 	})

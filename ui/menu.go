@@ -10,7 +10,7 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/ui/internal/complete"
 	"github.com/pi-dsh/pi-dsh/ui/internal/dialog"
 	"github.com/pi-dsh/pi-dsh/ui/internal/keys"
@@ -61,7 +61,7 @@ func (m *model) suggest() {
 	line := before[strings.LastIndexByte(before, '\n')+1:]
 	var seek func(context.Context) suggestions
 	if match := openMention().FindStringSubmatch(line); match != nil {
-		u.files = cmp.Or(u.files, &complete.Index{Workspace: m.session.Workspace()})
+		u.files = cmp.Or(u.files, &complete.Index{Workspace: m.status.Workspace})
 		index := u.files
 		seek = func(ctx context.Context) suggestions {
 			return pathSuggestions(match[1], "@", index.Match(ctx, strings.TrimPrefix(match[1][1:], `"`)))
@@ -72,8 +72,11 @@ func (m *model) suggest() {
 			u.show(m.commandSuggestions(name[1:]))
 			return
 		}
-		if command, found := m.findCommand(name[1:]); found && command.Complete != nil {
-			seek = func(context.Context) suggestions { return argumentSuggestions(args, command.Complete(args)) }
+		if command, _ := m.status.Command(name[1:]); command.Completes {
+			seek = func(ctx context.Context) suggestions {
+				reply, _ := m.session.Do(ctx, api.Complete{Command: command.Name, Args: args}) // a failure suggests nothing
+				return argumentSuggestions(args, reply.Completions)
+			}
 		}
 	}
 	m.seek(before, m.withExtensions(before, seek))
@@ -120,14 +123,14 @@ func (m *model) seek(before string, search func(context.Context) suggestions) {
 
 func (m *model) commandSuggestions(typed string) suggestions {
 	found := suggestions{after: "/" + typed, replaced: len(typed) + 1}
-	commands := slices.DeleteFunc(m.commands(), func(c command) bool { return !strings.Contains(strings.ToLower(c.Name), strings.ToLower(typed)) })
-	rank := func(c command) int {
+	commands := slices.DeleteFunc(slices.Clone(m.status.Commands), func(c api.Command) bool { return !strings.Contains(strings.ToLower(c.Name), strings.ToLower(typed)) })
+	rank := func(c api.Command) int {
 		if c.Name == typed {
 			return -1
 		}
 		return min(strings.Index(strings.ToLower(c.Name), strings.ToLower(typed)), 1)
 	}
-	slices.SortStableFunc(commands, func(a, b command) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Name, b.Name)) })
+	slices.SortStableFunc(commands, func(a, b api.Command) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Name, b.Name)) })
 	for _, c := range commands {
 		found.items = append(found.items, suggestion{
 			insert: "/" + c.Name + " ", label: "/" + c.Name, note: paint.Join("  ", c.Description, c.Usage),
@@ -137,7 +140,7 @@ func (m *model) commandSuggestions(typed string) suggestions {
 	return found
 }
 
-func argumentSuggestions(typed string, completions []agent.Completion) suggestions {
+func argumentSuggestions(typed string, completions []api.Completion) suggestions {
 	found := suggestions{replaced: len(typed)}
 	for _, c := range completions {
 		found.items = append(found.items, suggestion{insert: c.Value, label: c.Value, note: c.Description})
@@ -168,7 +171,7 @@ func (m *model) completePath() {
 		m.menu.asked = "" // which reopens a dismissed menu
 		return
 	}
-	workspace := m.session.Workspace()
+	workspace := m.status.Workspace
 	m.Go(func(context.Context) func() {
 		found := pathSuggestions(word, "", complete.Paths(workspace, word))
 		found.after = before

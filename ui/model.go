@@ -2,9 +2,7 @@ package ui
 
 import (
 	"context"
-	"errors"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -14,8 +12,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"github.com/charmbracelet/x/term"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/roster"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/ui/internal/editor"
 	"github.com/pi-dsh/pi-dsh/ui/internal/keys"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
@@ -28,12 +25,11 @@ import (
 type model struct {
 	*screen.Screen
 	opts Options
-	quit func()
-	// failure is why the program could not go on.
-	failure error
+	// end stops the interface, because of a failure or, with nil, in the ordinary way.
+	end func(failure error)
 
-	app        *roster.App     // nil until it has opened
-	session    *roster.Session // nil until the app has started it
+	session    api.Session
+	events     *api.Follower
 	transcript *transcript.View
 	// early is what the user asked for before the first session had started; nil afterwards.
 	early []func()
@@ -43,11 +39,10 @@ type model struct {
 	menu    menu
 	outbox  outbox
 	asking  asking
-	status  status
+	// status is empty until there is a session.
+	status  *api.State
 	work    activity
 	foreign foreign
-	// shadowed names the built-in commands that the user knows an extension has taken.
-	shadowed []string
 
 	profile    colorprofile.Profile
 	background paint.Background
@@ -60,9 +55,9 @@ type model struct {
 	away atomic.Bool
 }
 
-func newModel(life context.Context, quit func(), opts Options) *model {
+func newModel(life context.Context, end func(error), session api.Session, opts Options) *model {
 	// Detect would start tmux to ask it; the environment says enough.
-	m := &model{Screen: screen.New(life), opts: opts, quit: quit, profile: colorprofile.Env(os.Environ()), early: []func(){}}
+	m := &model{Screen: screen.New(life), opts: opts, end: end, session: session, status: &api.State{}, profile: colorprofile.Env(os.Environ()), early: []func(){}}
 	if os.Getenv("NO_COLOR") != "" {
 		m.profile = min(m.profile, colorprofile.ASCII)
 	}
@@ -71,12 +66,14 @@ func newModel(life context.Context, quit func(), opts Options) *model {
 	if cols, rows, err := term.GetSize(os.Stdout.Fd()); err == nil && cols > 0 {
 		m.Width, m.Height = cols, rows // so that the first frame is right too
 	}
-	m.transcript, m.foreign.screen = transcript.New(nil, nil), m.Screen
+	m.transcript, m.foreign.screen = transcript.New(nil), m.Screen
 	m.lastPress.at = time.Now()
 	m.restyle()
 	m.publish()
 	return m
 }
+
+func (m *model) quit() { m.end(nil) }
 
 // backgroundFromEnvironment reads COLORFGBG, whose last field is the background's colour number.
 func backgroundFromEnvironment() paint.Background {
@@ -86,57 +83,26 @@ func backgroundFromEnvironment() paint.Background {
 
 func (m *model) restyle() {
 	background := m.background
-	if m.app != nil {
-		if chosen, set := map[string]paint.Background{"dark": paint.Dark, "light": paint.Light}[m.app.Session().Project().Settings.Theme]; set {
-			background = chosen
-		}
+	if chosen, set := map[string]paint.Background{"dark": paint.Dark, "light": paint.Light}[m.status.Display.Theme]; set {
+		background = chosen
 	}
 	m.Theme = paint.NewTheme(background, m.profile)
 }
 
-func (m *model) loadSetUp() {
-	var err error
-	if m.Keys, err = keys.Load(filepath.Join(m.app.AgentDir, "keybindings.json")); err != nil {
-		m.app.Session().Warn("%v", err)
-	}
-	m.restyle()
-}
-
-func (m *model) historyPath() string { return filepath.Join(m.app.StateDir(), "history.jsonl") }
-
-func (m *model) start(opened *roster.App) {
-	m.app = opened
-	m.loadSetUp()
-	m.Go(func(ctx context.Context) func() {
-		err := opened.Start(ctx, roster.FrontEnd{Asker: m, Surface: surface{m}, Adopt: m.adopt, Quit: m.quit})
-		prompts, historyErr := editor.ReadPrompts(m.historyPath())
-		return func() {
-			if m.failure = err; err != nil {
-				m.quit()
-				return
-			}
-			m.history.Load(prompts)
-			m.report(historyErr)
-			m.warnOfShadows()
-			m.begin()
-		}
-	})
-}
-
 // begin does what the command line asked for, and then what was typed meanwhile.
-func (m *model) begin() {
+func (m *model) begin(hasGoal bool) {
 	early := m.early
 	m.early = nil
 	switch {
 	case m.opts.PickSession:
-		m.pickSession("")
-	case m.session.Model() == nil && len(early) == 0:
-		m.welcome()
-	case m.opts.App.Goal != "" && len(m.opts.Messages) == 0:
-		m.session.Wake()
+		m.runBuiltin("resume")
+	case m.status.Model == nil && len(early) == 0:
+		m.welcome(m.status.NoModel.Err())
+	case hasGoal && len(m.opts.Messages) == 0:
+		m.request(api.Continue{}, nil)
 	}
 	for i, content := range m.opts.Messages {
-		m.send(draftOf(content), agent.Input{Content: content, FollowUp: i > 0})
+		m.send(draftOf(content), api.Prompt{Content: content, FollowUp: i > 0})
 	}
 	for _, act := range early {
 		act()
@@ -152,31 +118,10 @@ func (m *model) whenStarted(act func()) {
 	}
 }
 
-// adopt is called off the loop, before a session starts.
-func (m *model) adopt(s *roster.Session) {
-	first := readStatus(s)
-	view := transcript.New(s.Log(), m.greeting)
-	m.Post(func() {
-		m.CloseAll()
-		m.show(view)
-		m.session, m.status, m.work.run = s, first, run{}
-	})
-	s.Attend(func(e agent.Event) {
-		defer m.Guard()
-		if e.Type == agent.StateChanged {
-			now := readStatus(s)
-			m.Post(func() { m.setStatus(now) })
-		} else {
-			m.Post(func() { m.transcript.Apply(e); m.observe(e) })
-		}
-	})
-	s.Changed()
-}
-
 // report shows an error in the transcript. Being stopped by the user is none.
 func (m *model) report(err error) {
-	if err != nil && !errors.Is(err, context.Canceled) {
-		m.transcript.Note(agent.Broken, err.Error())
+	if err != nil && api.CodeOf(err) != api.CodeInterrupted {
+		m.transcript.Note(api.Broken, err.Error())
 	}
 }
 
@@ -208,8 +153,8 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 			m.Method = ansi.GraphemeWidth
 		}
 	case tea.FocusMsg:
-		if m.focused = true; m.session != nil {
-			m.session.Changed() // the branch may have changed meanwhile
+		if m.focused = true; m.early == nil {
+			m.request(api.GetState{}, func(now api.Reply) { m.setGitBranch(now.State.GitBranch) }) // it may have changed meanwhile
 		}
 	case tea.BlurMsg:
 		m.focused = false

@@ -2,6 +2,7 @@
 package ui
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -16,17 +18,16 @@ import (
 	"github.com/charmbracelet/colorprofile"
 
 	"github.com/pi-dsh/pi-dsh/internal/api"
-	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
 )
 
 // Options say what the interface starts with.
 type Options struct {
-	// App is what to open. Run sets its Mode and AskTrust.
-	App roster.Options
+	Version string
+	// Lend, if set, is given the screen for extensions to draw on, before the session starts.
+	Lend func(api.Surface)
 	// Messages are sent at once, each after the reply to the one before.
-	Messages []llm.Content
+	Messages []api.Content
 	// PickSession starts with the list of saved sessions.
 	PickSession bool
 }
@@ -34,36 +35,32 @@ type Options struct {
 const (
 	// openingGrace lets a bad command line fail before the screen is taken over.
 	openingGrace = 40 * time.Millisecond
+	// printingLimit keeps a host that does not answer from holding up the exit.
+	printingLimit = 2 * time.Second
 	// maxPrinted is how many of the conversation's last lines are left in the terminal.
 	maxPrinted = 5000
 )
 
-// Run opens the app, runs the interface on the process's terminal until the
-// user quits or a signal comes, and closes the app.
-func Run(ctx context.Context, opts Options) error {
+// Run starts the session unless it has been started, runs the interface on the process's
+// terminal until the user quits or a signal comes, and closes the session.
+func Run(ctx context.Context, session api.Session, opts Options) error {
 	life, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	m := newModel(life, func() { end(errQuit) }, opts)
+	m := newModel(life, func(failure error) { end(cmp.Or(failure, errQuit)) }, session, opts)
 
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGTSTP)
 	defer signal.Stop(signals)
 
-	opts.App.Mode, opts.App.AskTrust = roster.ModeTUI, m
-	var opened *roster.App
-	var openErr error
-	done := make(chan struct{})
-	m.Go(func(ctx context.Context) func() {
-		defer close(done)
-		if opened, openErr = roster.Open(ctx, opts.App); opened == nil {
-			m.quit()
-			return nil
-		}
-		m.Post(func() { m.start(opened) })
-		return nil
-	})
+	if opts.Lend != nil {
+		opts.Lend(surface{m})
+	}
+	opened := make(chan struct{})
+	if err := m.connect(sync.OnceFunc(func() { close(opened) })); err != nil {
+		return errors.Join(err, session.Close())
+	}
 	select {
-	case <-done:
+	case <-opened:
 	case <-time.After(openingGrace):
 	}
 	var err error
@@ -77,10 +74,7 @@ func Run(ctx context.Context, opts Options) error {
 	if cause := context.Cause(life); !errors.Is(cause, errQuit) {
 		err = cause
 	}
-	if opened == nil {
-		return errors.Join(openErr, err)
-	}
-	return errors.Join(err, m.failure, opened.Close())
+	return errors.Join(err, session.Close())
 }
 
 var errQuit = errors.New("the user has quit")
@@ -115,15 +109,17 @@ func (m *model) run(signals <-chan os.Signal, end context.CancelCauseFunc) error
 
 // printConversation leaves the transcript in the terminal's own scrollback.
 func (m *model) printConversation(w io.Writer) {
-	if m.session == nil {
+	if m.status.ID == "" {
 		return
 	}
-	lines, whole := m.transcript.Tail(maxPrinted)
+	ctx, cancel := context.WithTimeout(context.Background(), printingLimit)
+	defer cancel()
+	lines, whole := m.transcript.Tail(ctx, maxPrinted)
 	if !whole {
 		lines = append([]string{m.Theme.Muted.On("… earlier messages are in the session's file")}, lines...)
 	}
-	if _, err := os.Stat(m.session.Log().Path()); err == nil {
-		lines = append(lines, "", m.Theme.Muted.On("To continue:")+" pi-dsh --session "+paint.Label(m.session.ID()))
+	if m.saved() {
+		lines = append(lines, "", m.Theme.Muted.On("To continue:")+" pi-dsh --session "+paint.Label(m.status.ID))
 	}
 	if len(lines) > 0 {
 		_, _ = fmt.Fprintln(w, strings.Join(lines, "\n")) // the terminal may be gone

@@ -2,13 +2,10 @@ package ui
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
-	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/ui/internal/editor"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
 )
@@ -16,38 +13,46 @@ import (
 // outbox keeps each draft until its message is in the log, so that none is lost on the way.
 type outbox struct {
 	unstored []*outgoing
-	// last is closed when the newest message has been submitted; the next one waits for that.
-	last chan struct{}
+	// order is that in which the host gets what was typed, and saving that in which the history does.
+	order, saving line
+	// withdrawing counts the requests to take back the queue that are under way.
+	withdrawing int
 	// doubted is an unknown command, which a second Enter sends as a message.
 	doubted string
 }
 
+// line keeps pieces of work that run off the loop in the order in which they joined it.
+type line struct{ last chan struct{} }
+
+// join is called on the loop. The work calls wait before it starts, and pass to let the next one go.
+func (l *line) join() (wait, pass func()) {
+	ahead, passed := l.last, make(chan struct{})
+	l.last = passed
+	wait = func() {
+		if ahead != nil {
+			<-ahead
+		}
+	}
+	return wait, func() { close(passed) }
+}
+
 type outgoing struct {
-	draft editor.Draft
-	text  string
+	draft  editor.Draft
+	text   string
+	failed bool
 }
 
-// release forgets a message, and reports whether it was still kept.
-func (o *outbox) release(message *outgoing) bool {
-	before := len(o.unstored)
+func (o *outbox) release(message *outgoing) {
 	o.unstored = slices.DeleteFunc(o.unstored, func(other *outgoing) bool { return other == message })
-	return len(o.unstored) < before
 }
 
-func draftOf(content llm.Content) editor.Draft {
+func draftOf(content api.Content) editor.Draft {
 	var e editor.Editor
 	e.Paste(content.Text())
-	for _, image := range content.Only(llm.BlockImage) {
+	for _, image := range content.Only(api.BlockImage) {
 		e.Attach("attached", image)
 	}
 	return e.Draft
-}
-
-func typed(input *agent.Input) llm.Content {
-	if input.Message != nil {
-		return input.Message.Content
-	}
-	return input.Typed
 }
 
 func (m *model) submit(followUp bool) {
@@ -73,74 +78,107 @@ func (m *model) dispatch(draft editor.Draft, followUp bool) {
 		m.runShell(line)
 	case draft.StartsWith("/") && m.runCommand(draft, line):
 	default:
-		m.send(draft, agent.Input{Content: append(llm.Text(line), draft.Images()...), FollowUp: followUp})
+		m.send(draft, api.Prompt{Content: append(api.Text(line), draft.Images()...), FollowUp: followUp})
 	}
 }
 
 func (m *model) remember(line string) {
 	m.history.Add(line)
-	if !m.opts.App.Session.InMemory {
-		// One short append, on the loop so that prompts keep their order.
-		m.report(editor.SavePrompt(m.historyPath(), line))
+	if m.status.File == "" {
+		return // a session in memory leaves nothing behind
 	}
+	path := historyPath(m.status.AgentDir)
+	wait, pass := m.outbox.saving.join()
+	m.Go(func(context.Context) func() {
+		defer pass()
+		wait()
+		err := editor.SavePrompt(path, line)
+		return func() { m.report(err) }
+	})
 }
 
-func (m *model) send(draft editor.Draft, input agent.Input) {
-	message := &outgoing{draft: draft, text: input.Content.Text()}
-	s, previous, submitted := m.session, m.outbox.last, make(chan struct{})
-	m.outbox.unstored, m.outbox.last = append(m.outbox.unstored, message), submitted
+func (m *model) send(draft editor.Draft, prompt api.Prompt) {
+	message := &outgoing{draft: draft, text: prompt.Content.Text()}
+	m.outbox.unstored = append(m.outbox.unstored, message)
+	wait, pass := m.outbox.order.join()
 	m.Go(func(ctx context.Context) func() {
-		if previous != nil {
-			<-previous
-		}
-		var output string
-		var receipt *agent.Receipt
-		err := func() error {
-			defer close(submitted)
-			attached, err := mentionedImages(draft.Typed(), s.Workspace())
-			if err != nil {
-				return err
-			}
-			input.Content = append(input.Content, attached...)
-			sent, err := s.Send(ctx, input)
-			output, receipt = sent.Output, sent.Receipt
-			return err
-		}()
-		if err == nil && receipt != nil {
-			_, err = receipt.Stored(ctx)
+		wait()
+		sent, err := m.deliver(ctx, draft, prompt)
+		pass()
+		if err == nil {
+			_, err = m.do(ctx, api.Wait{Turn: sent.Turn, Stored: true})
 		}
 		return func() {
-			if m.outbox.release(message) && err != nil {
-				m.editor.Prepend(draft)
+			if message.failed = err != nil; !message.failed {
+				m.outbox.release(message)
 			}
-			if m.tell(output); errors.Is(err, config.ErrNoModel) {
-				m.welcome()
-			} else if !errors.Is(err, agent.ErrWithdrawn) {
+			m.restoreWithdrawn()
+			m.showReply(sent)
+			if code := api.CodeOf(err); code == api.CodeNoModel {
+				m.welcome(err)
+			} else if code != api.CodeWithdrawn {
 				m.report(err)
 			}
 		}
 	})
 }
 
+func (m *model) deliver(ctx context.Context, draft editor.Draft, prompt api.Prompt) (api.Reply, error) {
+	attached, err := mentionedImages(ctx, m.session, draft.Typed())
+	if err != nil {
+		return api.Reply{}, err
+	}
+	prompt.Content = append(prompt.Content, attached...)
+	return m.session.Do(ctx, prompt)
+}
+
 // tell shows a command's answer.
 func (m *model) tell(output string) {
 	if output != "" {
-		m.transcript.Note(agent.Plain, output)
+		m.transcript.Note(api.Plain, output)
 	}
 }
 
-// takeBack returns the queued messages to the editor as they were typed.
-func (m *model) takeBack() {
-	for _, input := range slices.Backward(m.session.TakeBack()) {
-		draft := draftOf(typed(input))
-		for _, message := range slices.Backward(m.outbox.unstored) {
-			if message.text == typed(input).Text() {
-				draft = message.draft
-				m.outbox.release(message)
-				break
+func (m *model) takeBack() { m.withdrawQueue(api.TakeBack{}) }
+
+// withdrawQueue makes a request that empties the queue, and returns the messages to the editor as they were typed.
+func (m *model) withdrawQueue(request api.Request) {
+	m.outbox.withdrawing++
+	m.Go(func(ctx context.Context) func() {
+		reply, err := m.session.Do(ctx, request)
+		return func() {
+			m.report(err)
+			for _, queued := range slices.Backward(reply.Queue) {
+				m.editor.Prepend(m.outbox.draftFor(queued))
 			}
+			m.outbox.withdrawing--
+			m.restoreWithdrawn()
 		}
-		m.editor.Prepend(draft)
+	})
+}
+
+// draftFor gives the draft that a queued message came from, which has its pastes still folded.
+func (o *outbox) draftFor(queued api.Queued) editor.Draft {
+	for _, message := range slices.Backward(o.unstored) {
+		if message.text == queued.Typed.Text() {
+			o.release(message)
+			return message.draft
+		}
+	}
+	return draftOf(queued.Typed)
+}
+
+// restoreWithdrawn returns to the editor the messages that will not be stored. It leaves
+// them to a withdrawal of this client's that is under way, which knows their order.
+func (m *model) restoreWithdrawn() {
+	if m.outbox.withdrawing > 0 {
+		return
+	}
+	for _, message := range slices.Backward(slices.Clone(m.outbox.unstored)) {
+		if message.failed {
+			m.outbox.release(message)
+			m.editor.Prepend(message.draft)
+		}
 	}
 }
 
@@ -149,11 +187,11 @@ func (m *model) runShell(line string) {
 	if command = strings.TrimSpace(command); command == "" {
 		return
 	}
-	s := m.session
 	update, end := m.transcript.Shell(command, excluded)
-	m.perform("Running "+paint.Fit(paint.Label(command), 30), func(ctx context.Context) (func(), error) {
-		message, err := s.RunShell(ctx, command, excluded, func(output string) { m.Post(func() { update(output) }) })
-		m.Post(func() { end(message) })
+	t := m.perform("Running "+paint.Fit(paint.Label(command), 30), func(ctx context.Context, turn string) (func(), error) {
+		reply, err := m.do(ctx, api.RunShell{Turn: turn, Command: command, Exclude: excluded})
+		m.Post(func() { end(reply.Message) })
 		return nil, err
 	})
+	t.output = update
 }

@@ -8,8 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/ui/internal/editor"
 	"github.com/pi-dsh/pi-dsh/ui/internal/keys"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
@@ -22,7 +21,7 @@ type surface struct{ m *model }
 // foreign is what extensions have on the screen. Only published is used off the loop.
 type foreign struct {
 	screen *screen.Screen
-	scene  agent.Scene
+	scene  api.Scene
 	title  string
 	// offered are the keys that wait, in order, to hear whether an extension takes them.
 	offered   []offer
@@ -35,23 +34,23 @@ type offer struct {
 }
 
 type publishedView struct {
-	agent.View
+	api.View
 	draft editor.Draft
 }
 
 func (m *model) publish() {
-	view := agent.View{Cols: m.Width, Rows: m.Height, ToolsExpanded: m.transcript.Look().Tools, Light: m.Theme.Light}
+	view := api.View{Cols: m.Width, Rows: m.Height, ToolsExpanded: m.transcript.Look().Tools, Light: m.Theme.Light}
 	m.foreign.published.Store(&publishedView{view, m.editor.Draft})
 }
 
-func (s surface) View() agent.View {
+func (s surface) View() api.View {
 	published := s.m.foreign.published.Load()
 	view := published.View
 	view.EditorText = published.draft.Text()
 	return view
 }
 
-func (s surface) Show(scene agent.Scene) {
+func (s surface) Show(scene api.Scene) {
 	m := s.m
 	m.Post(func() {
 		before := m.foreign.scene.Painter
@@ -63,33 +62,33 @@ func (s surface) Show(scene agent.Scene) {
 	})
 }
 
-func (s surface) Do(request agent.SurfaceRequest, text string) {
+func (s surface) Do(request api.SurfaceRequest, text string) {
 	m := s.m
 	m.Post(func() {
 		switch request {
-		case agent.SetTitle:
+		case api.SetTitle:
 			m.foreign.title = text
-		case agent.SetEditorText:
+		case api.SetEditorText:
 			m.editor.SetText(text)
 			m.dismissMenu()
-		case agent.PasteText:
+		case api.PasteText:
 			m.editor.Paste(text)
-		case agent.SubmitText:
+		case api.SubmitText:
 			if text == m.editor.Text() {
 				m.editor.Take()
 			}
 			if text != "" {
-				m.whenStarted(func() { m.dispatch(draftOf(llm.Text(text)), false) })
+				m.whenStarted(func() { m.dispatch(draftOf(api.Text(text)), false) })
 			}
-		case agent.PressKey:
+		case api.PressKey:
 			if press, valid := keys.Press(text); valid {
 				m.act(press)
 			}
-		case agent.ExpandTools:
+		case api.ExpandTools:
 			look := m.transcript.Look()
 			look.Tools = text == "true"
 			m.transcript.SetLook(look)
-		case agent.Alert:
+		case api.Alert:
 			m.alert(text)
 		}
 	})
@@ -121,7 +120,7 @@ func (f *foreign) resized() {
 }
 
 // pane stacks the panes of one place.
-func (f *foreign) pane(place agent.Place) (frame screen.Frame) {
+func (f *foreign) pane(place api.Place) (frame screen.Frame) {
 	for _, p := range f.scene.Panes {
 		if p.Place == place {
 			frame.Stack(screen.Frame{Lines: p.Lines, Caret: caretOf(p, image.Point{})})
@@ -130,7 +129,7 @@ func (f *foreign) pane(place agent.Place) (frame screen.Frame) {
 	return frame
 }
 
-func caretOf(p agent.Pane, origin image.Point) *image.Point {
+func caretOf(p api.Pane, origin image.Point) *image.Point {
 	if p.Caret == nil {
 		return nil
 	}
@@ -140,7 +139,7 @@ func caretOf(p agent.Pane, origin image.Point) *image.Point {
 // overlay draws the overlays, unless a dialog has to be seen.
 func (f *foreign) overlay(frame screen.Frame, allowed bool) screen.Frame {
 	for _, p := range f.scene.Panes {
-		if p.Place != agent.PlaceOverlay || !allowed {
+		if p.Place != api.PlaceOverlay || !allowed {
 			continue
 		}
 		top := p.Row + max(len(frame.Lines)-f.screen.Height, 0)
@@ -202,12 +201,12 @@ func (f *foreign) shortcut(name string) bool {
 }
 
 // Draws implements [transcript.Foreign].
-func (f *foreign) Draws(kind agent.DrawKind, name string) bool {
+func (f *foreign) Draws(kind api.DrawKind, name string) bool {
 	return f.scene.Painter != nil && f.screen.Life().Err() == nil && f.scene.Painter.Draws(kind, name)
 }
 
 // Draw implements [transcript.Foreign].
-func (f *foreign) Draw(item agent.Drawing, done func([]string, bool)) {
+func (f *foreign) Draw(item api.Drawing, done func([]string, bool)) {
 	painter := f.scene.Painter
 	f.screen.Go(func(ctx context.Context) func() {
 		lines, ok := painter.Draw(ctx, item)

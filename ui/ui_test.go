@@ -11,19 +11,16 @@ import (
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/x/ansi"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
-	"github.com/pi-dsh/pi-dsh/ui/internal/transcript"
 )
 
 // The binary has no way to be made to panic, so this test's own program runs the interface.
 func TestAPanicInBackgroundWorkRestoresTheTerminal(t *testing.T) {
 	if os.Getenv("PANIC_AFTER_KEY") != "" {
 		life, end := context.WithCancelCause(t.Context())
-		m := newModel(life, func() {}, Options{})
+		m := newModel(life, func(error) {}, nil, Options{})
 		m.Go(func(context.Context) func() {
 			harness.Eventually(t, "a key", func() bool { return surface{m}.View().EditorText != "" })
 			panic("on purpose")
@@ -48,15 +45,15 @@ func TestAPanicInBackgroundWorkRestoresTheTerminal(t *testing.T) {
 func BenchmarkFrame(b *testing.B) {
 	for _, messages := range []int{100, 10_000} {
 		b.Run(fmt.Sprint(messages, " messages"), func(b *testing.B) {
-			log := session.New(session.Options{})
+			m := newModel(b.Context(), func(error) {}, nil, Options{})
 			for range messages / 2 {
-				reply := &llm.Message{Role: llm.RoleAssistant, Content: llm.Text("An **answer** with `code`:\n\n```go\nfunc add(a, b int) int { return a + b }\n```")}
-				if _, err := log.Append(session.MessageRecord(llm.NewUser(llm.Text("A question?"))), session.MessageRecord(reply)); err != nil {
-					b.Fatal(err)
+				for _, message := range []*api.Message{
+					{Role: api.RoleUser, Content: api.Text("A question?")},
+					{Role: api.RoleAssistant, Content: api.Text("An **answer** with `code`:\n\n```go\nfunc add(a, b int) int { return a + b }\n```")},
+				} {
+					m.observe(api.Event{Type: api.EntryAppended, Entry: &api.Entry{Message: message}})
 				}
 			}
-			m := newModel(b.Context(), func() {}, Options{})
-			m.show(transcript.New(log, nil))
 			m.Update(tea.WindowSizeMsg{Width: 200, Height: 50})
 			for b.Loop() {
 				m.transcript.Redraw()
@@ -69,10 +66,10 @@ func BenchmarkFrame(b *testing.B) {
 
 func TestAShortRunIsAnnouncedOnlyToAUserWhoHasBeenAway(t *testing.T) {
 	for away, want := range map[time.Duration]bool{0: false, longRun: true} {
-		m := newModel(t.Context(), func() {}, Options{})
-		m.observe(agent.Event{Type: agent.RunStart})
+		m := newModel(t.Context(), func(error) {}, nil, Options{})
+		m.observe(api.Event{Type: api.RunStart})
 		m.lastPress.at = time.Now().Add(-away)
-		m.observe(agent.Event{Type: agent.Settled, Outcome: &agent.Outcome{}})
+		m.observe(api.Event{Type: api.Settled, Outcome: &api.Outcome{Status: api.Completed}})
 		if announced := m.Commands() != nil; announced != want {
 			t.Errorf("after %s without a key, announced = %v", away, announced)
 		}
@@ -81,18 +78,18 @@ func TestAShortRunIsAnnouncedOnlyToAUserWhoHasBeenAway(t *testing.T) {
 
 // suggester is an extension that offers one completion, for a fixed prefix.
 type suggester struct {
-	agent.Painter
+	api.Painter
 	prefix string
 }
 
-func (s suggester) Complete(context.Context, string) (string, []agent.Completion) {
-	return s.prefix, []agent.Completion{{Value: "#123"}}
+func (s suggester) Complete(context.Context, string) (string, []api.Completion) {
+	return s.prefix, []api.Completion{{Value: "#123"}}
 }
 
 func TestAnExtensionCompletesOnlyWhatWasTyped(t *testing.T) {
 	for prefix, want := range map[string]int{"#1": 1, "something longer than the text": 0} {
-		m := newModel(t.Context(), func() {}, Options{})
-		m.foreign.scene = agent.Scene{Completing: true, Painter: suggester{prefix: prefix}}
+		m := newModel(t.Context(), func(error) {}, nil, Options{})
+		m.foreign.scene = api.Scene{Completing: true, Painter: suggester{prefix: prefix}}
 		if found := m.withExtensions("see #1", nil)(t.Context()); len(found.items) != want {
 			t.Errorf("%d suggestions replace %q, want %d", len(found.items), prefix, want)
 		}

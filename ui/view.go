@@ -8,7 +8,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/x/ansi"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/ui/internal/dashboard"
 	"github.com/pi-dsh/pi-dsh/ui/internal/dialog"
 	"github.com/pi-dsh/pi-dsh/ui/internal/keys"
@@ -66,11 +66,11 @@ func (m *model) dialog(width, height int) (_ screen.Frame, focused bool) {
 func (m *model) conversation(width, height int) screen.Frame {
 	inner := width - 2*margin
 	inset := func(lines []string) []string { return paint.Indent(lines, " ", " ") }
-	footer := m.foreign.pane(agent.PlaceFooter).Lines
+	footer := m.foreign.pane(api.PlaceFooter).Lines
 	if footer == nil {
 		footer = inset(m.footer(inner))
 	}
-	if line := m.statusLine(); line != "" && (!fitsEdge(line, width) || m.foreign.pane(agent.PlaceEditor).Lines != nil) {
+	if line := m.statusLine(); line != "" && (!fitsEdge(line, width) || m.foreign.pane(api.PlaceEditor).Lines != nil) {
 		var wrapped []string
 		for _, row := range flow(strings.Split(ansi.Strip(line), " · "), " · ", inner, height/4) {
 			wrapped = append(wrapped, m.Theme.Accent.On(row))
@@ -80,19 +80,19 @@ func (m *model) conversation(width, height int) screen.Frame {
 	input := m.input(width, height-len(footer))
 	var above []string
 	if m.asking.current() == nil && m.Top() == nil {
-		above = m.foreign.pane(agent.PlaceAbove).Lines
-		footer = append(m.foreign.pane(agent.PlaceBelow).Lines, footer...)
+		above = m.foreign.pane(api.PlaceAbove).Lines
+		footer = append(m.foreign.pane(api.PlaceBelow).Lines, footer...)
 	}
 	above = append(inset(append(m.retryLines(inner), m.queueLines(inner)...)), above...)
 	room := height - len(input.Lines) - len(footer) - len(above)
-	if m.status.showWidgets {
-		above = append(inset(dashboard.Strip(m.Theme, m.status.widgets, inner, min(room/2, room-6))), above...)
+	if m.status.Display.ShowWidgets {
+		above = append(inset(dashboard.Strip(m.Theme, m.status.Widgets, inner, min(room/2, room-6))), above...)
 	}
 	room = height - len(input.Lines) - len(footer) - len(above)
 
 	look := m.transcript.Look()
 	look.Theme, look.Width, look.ThinkingLabel = m.Theme, inner, m.foreign.scene.ThinkingLabel
-	if m.status.hideThinking && look.ThinkingLabel == "" {
+	if m.status.Display.HideThinking && look.ThinkingLabel == "" {
 		look.ThinkingLabel = "Thinking…"
 	}
 	m.transcript.SetLook(look)
@@ -129,7 +129,7 @@ func (m *model) input(width, height int) screen.Frame {
 		frame.Stack(m.editorBox(width, 1))
 		return frame
 	}
-	if pane := m.foreign.pane(agent.PlaceEditor); pane.Lines != nil {
+	if pane := m.foreign.pane(api.PlaceEditor); pane.Lines != nil {
 		if label := m.activityLabel(); label != "" {
 			frame.Add(" " + label)
 		}
@@ -147,7 +147,7 @@ func (m *model) editorBox(width, maxRows int) screen.Frame {
 	if m.working() {
 		box.Ink, box.TopRight = t.Accent, t.Hints(width, m.Keys.Label(keys.Interrupt), "stop")
 	}
-	if m.status.busy {
+	if m.status.Busy {
 		placeholder = paint.Join(", ", keyPhrase(m.Keys.Label(keys.Submit), "steers"), keyPhrase(m.Keys.Label(keys.FollowUp), "queues a follow-up"))
 	}
 	if m.editor.StartsWith("!") {
@@ -161,10 +161,10 @@ func (m *model) editorBox(width, maxRows int) screen.Frame {
 
 // statusLine goes in the editor's bottom edge if it fits there whole, and otherwise below it.
 func (m *model) statusLine() string {
-	if !m.status.showWidgets {
+	if !m.status.Display.ShowWidgets {
 		return ""
 	}
-	return m.Theme.Accent.On(paint.Label(agent.StatusLine(m.status.widgets)))
+	return m.Theme.Accent.On(paint.Label(api.StatusLine(m.status.Widgets)))
 }
 
 func fitsEdge(label string, width int) bool { return paint.Width(label)+6 <= width }
@@ -177,7 +177,7 @@ func keyPhrase(key, does string) string {
 }
 
 func (m *model) queueLines(width int) (lines []string) {
-	t, queue := m.Theme, m.status.queue
+	t, queue := m.Theme, m.status.Queue
 	for i, input := range queue[:min(len(queue), maxQueueLines)] {
 		kind, hint := "steer", ""
 		if input.FollowUp {
@@ -186,7 +186,7 @@ func (m *model) queueLines(width int) (lines []string) {
 		if i == 0 && width >= 60 {
 			hint = t.Hints(width, m.Keys.Label(keys.TakeBack), "take back")
 		}
-		lines = append(lines, paint.Spread(t.Accent.On("↳ "+kind)+" "+t.Muted.On(paint.Label(typed(input).Text())), hint, width))
+		lines = append(lines, paint.Spread(t.Accent.On("↳ "+kind)+" "+t.Muted.On(paint.Label(input.Typed.Text())), hint, width))
 	}
 	if rest := len(queue) - maxQueueLines; rest > 0 {
 		lines = append(lines, t.Muted.On(fmt.Sprintf("  and %d more", rest)))

@@ -80,7 +80,7 @@ func runAgent(ctx context.Context, in *invocation, args []string) error {
 	case err != nil:
 		return err
 	case interactive:
-		return runTUI(ctx, ui.Options{App: line.Options, Messages: prompts, PickSession: line.Resume})
+		return runTUI(ctx, line.Options, ui.Options{Messages: prompts, PickSession: line.Resume})
 	case line.JSON:
 		line.Options.Mode = roster.ModeJSON
 	default:
@@ -89,10 +89,13 @@ func runAgent(ctx context.Context, in *invocation, args []string) error {
 	return print.Run(ctx, host.New(line.Options), print.Options{Prompts: prompts, JSON: line.JSON, Streams: streams})
 }
 
-func runTUI(ctx context.Context, opts ui.Options) error {
+func runTUI(ctx context.Context, opts roster.Options, screen ui.Options) error {
 	// The TUI handles these itself: no signal may end the process before the terminal is restored.
 	signal.Reset(os.Interrupt, syscall.SIGTERM)
-	return ui.Run(ctx, opts)
+	opts.Mode = roster.ModeTUI
+	h := host.New(opts)
+	screen.Version, screen.Lend = opts.Version, h.Lend
+	return ui.Run(ctx, h, screen)
 }
 
 // listModels opens a session that is never started, because extensions may add providers.

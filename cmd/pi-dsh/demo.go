@@ -31,6 +31,6 @@ func runDemo(ctx context.Context, in *invocation, args []string) error {
 	}
 	return demo.Run(pace, func(opts roster.Options) error {
 		opts.Version = buildVersion()
-		return runTUI(ctx, ui.Options{App: opts})
+		return runTUI(ctx, opts, ui.Options{})
 	})
 }

@@ -112,10 +112,11 @@ func (e *Entry) Shown() bool {
 
 // Call is one use of a tool.
 type Call struct {
-	ID, Name string
-	Args     json.RawMessage `json:",omitzero"`
+	ID   string          `json:"id"`
+	Name string          `json:"name"`
+	Args json.RawMessage `json:"args,omitzero"`
 	// ParentID is the call that made this one, as a program does.
-	ParentID string `json:",omitzero"`
+	ParentID string `json:"parentId,omitzero"`
 }
 
 // Result is what a call gives back.

@@ -1,6 +1,7 @@
 package api
 
 // QuestionKind says what sort of answer is wanted.
+// The numbers are stored in sessions, so a new kind goes last.
 type QuestionKind int
 
 const (
@@ -18,7 +19,8 @@ const (
 
 // Question is what a dialog shows. All of its text may come from outside.
 type Question struct {
-	// The host sets ID, for [Respond], and Turn, if a command of that turn asks.
+	// The host sets ID, for [Respond], and Turn, if the dialog is the very thing that the user asked
+	// for with that turn's command. Such a question is for the client that sent it.
 	ID   string `json:"id"`
 	Turn string `json:"turn,omitempty"`
 

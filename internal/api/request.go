@@ -47,6 +47,8 @@ type (
 		FollowUp bool
 		// NoCommand takes the text for a message, though templates and skills are still expanded.
 		NoCommand bool
+		// Builtin means the host's own command, even where an extension has taken its name.
+		Builtin bool
 	}
 
 	// Continue starts a turn without a message, as a goal needs. Reply: Turn.

@@ -17,7 +17,9 @@ type State struct {
 	GitBranch string
 	AgentDir  string
 
-	Model           *config.Model `json:",omitzero"` // nil until one is chosen
+	Model *config.Model `json:",omitzero"` // nil until one is chosen
+	// NoModel then says how to get one.
+	NoModel         *Error `json:",omitzero"`
 	Thinking        config.ThinkingLevel
 	Preset, Sandbox string
 

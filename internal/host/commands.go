@@ -91,11 +91,14 @@ func packCommand(c agent.Command) command {
 	return listed
 }
 
-func (h *Host) findCommand(s *roster.Session, name string) (command, bool) {
+func (h *Host) findCommand(s *roster.Session, name string, builtin bool) (command, bool) {
 	if name == "" {
 		return command{}, false
 	}
 	all := h.commands(s)
+	if builtin {
+		all = builtins{h, s}.list()
+	}
 	if at := slices.IndexFunc(all, func(c command) bool { return c.Name == name }); at >= 0 {
 		return all[at], true
 	}
@@ -103,7 +106,7 @@ func (h *Host) findCommand(s *roster.Session, name string) (command, bool) {
 }
 
 func (h *Host) complete(s *roster.Session, r api.Complete) []api.Completion {
-	if c, _ := h.findCommand(s, r.Command); c.complete != nil {
+	if c, _ := h.findCommand(s, r.Command, false); c.complete != nil {
 		return c.complete(r.Args)
 	}
 	return nil
@@ -148,6 +151,7 @@ func (h *Host) warnOfShadows(s *roster.Session) {
 
 // ask returns the text of an answer, or errDismissed.
 func (b builtins) ask(ctx context.Context, q api.Question) (string, error) {
+	q.Turn = turnOf(ctx)
 	answer, err := b.h.ask(ctx, q)
 	if err == nil && !answer.OK {
 		err = errDismissed

@@ -30,6 +30,7 @@ type Host struct {
 	startOnce sync.Once
 	startErr  error
 	turns     turns
+	parked    parked
 	views     views
 
 	mu      sync.Mutex // guards the fields below, and additions to working
@@ -64,6 +65,14 @@ func (h *Host) Lend(surface api.Surface) {
 func (h *Host) App() *roster.App { return h.app.Load() }
 
 func (h *Host) session() *roster.Session { return h.App().Session() }
+
+// workspace is that of the session or, before there is one, of the command line.
+func (h *Host) workspace() string {
+	if h.App() == nil {
+		return h.opts.Workspace
+	}
+	return h.session().Workspace()
+}
 
 // enter admits a request, unless the host is closing. Its context ends if the host does.
 func (h *Host) enter(ctx context.Context) (_ context.Context, leave func(), _ error) {
@@ -106,6 +115,7 @@ func (h *Host) adopt(s *roster.Session) {
 	s.Install(&agent.Pack{Name: "clients", Hooks: agent.Hooks{BeforeStep: func(ctx context.Context, _ *agent.Step) error {
 		return h.feed.waitForRoom(ctx)
 	}}})
+	s.Install(&agent.Pack{Name: "questions", Hooks: h.parked.hooks()})
 	h.feed.follow(s.Log(), s.Attend, func() *api.State { return h.state(s) }, s.Work)
 }
 
@@ -114,6 +124,8 @@ func (h *Host) started(s *roster.Session, why roster.Reason) {
 	h.warnOfShadows(s)
 	if why == roster.Reload {
 		h.tell(api.Event{Type: api.Reloaded})
+	} else {
+		h.askAgain(s)
 	}
 }
 

@@ -20,17 +20,35 @@ type asker struct{ h *Host }
 
 func (a asker) Ask(ctx context.Context, q api.Question) (api.Answer, error) { return a.h.ask(ctx, q) }
 
-// ask shows a question to every client, also to those that come later.
 func (h *Host) ask(ctx context.Context, q api.Question) (api.Answer, error) {
 	if !h.attended() {
 		return api.Answer{}, agent.ErrNobodyToAsk
 	}
-	q.ID, q.Turn, q.Call = rand.Text(), turnOf(ctx), callOf(q.Call)
-	// A call's question outlasts the host's clients and ends with the run, which would otherwise go on as if refused.
-	gone := h.life.Done()
-	if q.Call != nil {
-		gone = h.session().Life().Done()
+	q.ID, q.Call = rand.Text(), callOf(q.Call)
+	if q.Picker != nil {
+		q.Turn = turnOf(ctx)
 	}
+	if q.Call == nil {
+		return h.putToClients(ctx, q, h.life.Done())
+	}
+	s := h.session()
+	if worthKeeping(q) {
+		if answer, found := h.parked.take(q); found {
+			return answer, nil
+		}
+		recordQuestion(s, questionChange{Asked: &q})
+		defer func() {
+			if s.Life().Err() == nil {
+				recordQuestion(s, questionChange{Ended: q.ID})
+			}
+		}()
+	}
+	// It ends with the run and no sooner, or the run would go on as if it had been refused.
+	return h.putToClients(ctx, q, s.Life().Done())
+}
+
+// putToClients shows a question to every client, also to those that come later, until one answers or all are gone.
+func (h *Host) putToClients(ctx context.Context, q api.Question, gone <-chan struct{}) (api.Answer, error) {
 	pending := &pendingQuestion{Question: q, answered: make(chan api.Respond, 1)}
 	h.feed.flush()
 	h.feed.addQuestion(pending)

@@ -24,6 +24,8 @@ func (h *Host) Do(ctx context.Context, request api.Request) (api.Reply, error) {
 		reply, err = h.respond(r)
 	case api.Mark:
 		reply.Seq = h.tell(api.Event{Type: api.Marked})
+	case api.LoadImage:
+		reply, err = loadImage(h.workspace(), r)
 	default:
 		if err = errNotStarted; h.App() != nil {
 			reply, err = h.doInSession(ctx, h.session(), request)
@@ -62,8 +64,6 @@ func (h *Host) doInSession(ctx context.Context, s *roster.Session, request api.R
 		return api.Reply{Message: lastReply(s.Log())}, nil
 	case api.Complete:
 		return api.Reply{Completions: h.complete(s, r)}, nil
-	case api.LoadImage:
-		return loadImage(s.Workspace(), r)
 
 	case api.ListModels:
 		return api.Reply{Models: s.App.Catalog.Available()}, nil

@@ -19,7 +19,7 @@ func (h *Host) state(s *roster.Session) *api.State {
 	settings, found := project.Settings, project.Resources()
 	state := &api.State{
 		ID: log.ID(), Name: log.Name(), File: log.Path(), Workspace: s.Workspace(), GitBranch: gitBranch(s.Workspace()), AgentDir: s.App.AgentDir,
-		Model: s.Model(), Thinking: s.Thinking(), Preset: project.Preset.Name,
+		Model: s.Model(), NoModel: failure(s.NeedsModel()), Thinking: s.Thinking(), Preset: project.Preset.Name,
 		Busy: s.Busy(), Queue: queueOf(s.Queued()), Widgets: agent.Describe(s.Widgets()),
 		Loaded: api.Loaded{Skills: len(found.Skills), Templates: len(found.Templates)},
 		Display: api.Display{

@@ -81,7 +81,7 @@ func (h *Host) prompt(ctx context.Context, s *roster.Session, r api.Prompt) (api
 	}
 	t := h.newTurn(s, r.Turn)
 	name, args := api.SplitCommand(r.Content.Text())
-	if c, found := h.findCommand(s, name); found && c.run != nil && !r.NoCommand {
+	if c, found := h.findCommand(s, name, r.Builtin); found && c.run != nil && !r.NoCommand {
 		return h.runCommand(ctx, t, c, args)
 	}
 	if err := s.NeedsModel(); err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"image"
 	"io"
+	"iter"
 	"sync"
 
 	tea "charm.land/bubbletea/v2"
@@ -12,7 +13,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"github.com/charmbracelet/x/vt"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/ui/internal/keys"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
 	"github.com/pi-dsh/pi-dsh/ui/internal/screen"
@@ -20,6 +21,9 @@ import (
 
 // maxTypeAhead is how many keys and pastes may wait for a program that does not read them.
 const maxTypeAhead = 4096
+
+// order is a request for the terminal, once the id of its view is known.
+type order func(view string) api.Request
 
 // consolePage is one of the agent's terminals in the user's hands. Its output
 // is emulated, so none of it reaches the real terminal as it is. Keys go to the
@@ -30,7 +34,7 @@ type consolePage struct {
 	ending string // why nothing more can be typed
 	size   image.Point
 	detach context.CancelFunc
-	orders chan func(agent.Console) error
+	orders chan order
 
 	mu                sync.Mutex // guards the fields below
 	emulator          *vt.Emulator
@@ -38,12 +42,12 @@ type consolePage struct {
 	repaintWasOrdered bool
 }
 
-func attach(d *Dashboard, item agent.Item) {
+func attach(d *Dashboard, item api.Item) {
 	s := d.screen
 	ctx, cancel := context.WithCancel(s.Life())
 	size := image.Pt(s.Width, max(s.Height-1, 1))
 	p := &consolePage{
-		screen: s, title: paint.Label(item.Text), size: size, detach: cancel, orders: make(chan func(agent.Console) error, maxTypeAhead),
+		screen: s, title: paint.Label(item.Text), size: size, detach: cancel, orders: make(chan order, maxTypeAhead),
 		emulator: vt.NewEmulator(size.X, size.Y), modes: map[ansi.Mode]bool{},
 	}
 	p.emulator.SetScrollbackSize(1)
@@ -53,31 +57,27 @@ func attach(d *Dashboard, item agent.Item) {
 	})
 	s.Open(p)
 	s.Go(func(context.Context) func() {
-		console, err := item.Attach(size.X, size.Y)
+		opened, output, err := d.session.Watch(ctx, api.Watch{Item: &item.Ref, Console: &api.Size{Cols: size.X, Rows: size.Y}})
 		// The page stays until the user leaves it, or the rest of a password would be typed somewhere else.
 		if err != nil {
 			return func() { p.ending = "Error: " + paint.Label(err.Error()) }
 		}
-		p.serve(ctx, console)
+		p.serve(ctx, d.session, opened.View, output)
 		return func() { p.ending = "The terminal has ended" }
 	})
 }
 
 // serve returns when the terminal ends or the user leaves it.
-func (p *consolePage) serve(ctx context.Context, console agent.Console) {
+func (p *consolePage) serve(ctx context.Context, session api.Session, view string, output iter.Seq[api.Event]) {
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	// The terminal's own emulator has answered its program's queries already.
 	helpers.Go(func() { _, _ = io.Copy(io.Discard, p.emulator) })
 	helpers.Go(func() {
-		<-ctx.Done()
-		_ = console.Close() // nothing more is wanted of it
-	})
-	helpers.Go(func() {
 		for {
 			select {
 			case order := <-p.orders:
-				_ = order(console) // a console that has ended also ends the read below
+				_, _ = session.Do(ctx, order(view)) // a console that has ended also ends its output
 			case <-ctx.Done():
 				return
 			}
@@ -89,21 +89,23 @@ func (p *consolePage) serve(ctx context.Context, console agent.Console) {
 			_ = replies.Close()
 		}
 	}()
-	_, _ = io.Copy(p, console)
+	for e := range output {
+		p.show(e.Data)
+	}
 }
 
-// Write takes the terminal's output, off the loop.
-func (p *consolePage) Write(output []byte) (int, error) {
+// show takes the terminal's output, off the loop.
+func (p *consolePage) show(output []byte) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.repaintWasOrdered {
 		p.repaintWasOrdered = true
 		p.screen.Post(func() {})
 	}
-	return p.emulator.Write(output)
+	_, _ = p.emulator.Write(output) // it takes any bytes
 }
 
-func (p *consolePage) order(order func(agent.Console) error) {
+func (p *consolePage) order(order order) {
 	if p.ending != "" {
 		return
 	}
@@ -115,10 +117,7 @@ func (p *consolePage) order(order func(agent.Console) error) {
 }
 
 func (p *consolePage) send(input string) {
-	p.order(func(c agent.Console) error {
-		_, err := io.WriteString(c, input)
-		return err
-	})
+	p.order(func(view string) api.Request { return api.TypeInConsole{View: view, Data: []byte(input)} })
 }
 
 func (p *consolePage) mode(mode ansi.Mode) bool {
@@ -153,7 +152,9 @@ func (p *consolePage) View(width, height int) screen.Frame {
 	if size := image.Pt(p.screen.Width, max(p.screen.Height-1, 1)); size != p.size {
 		p.size = size
 		p.emulator.Resize(size.X, size.Y)
-		p.order(func(c agent.Console) error { return c.Resize(size.X, size.Y) })
+		p.order(func(view string) api.Request {
+			return api.ResizeConsole{View: view, Size: api.Size{Cols: size.X, Rows: size.Y}}
+		})
 	}
 	t := p.screen.Theme
 	bar := paint.Spread(cmp.Or(p.ending, p.screen.Toast, "Typing into "+p.title), p.screen.Keys.Label(keys.Detach)+" detaches", width-2)

@@ -12,7 +12,7 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/ui/internal/dialog"
 	"github.com/pi-dsh/pi-dsh/ui/internal/keys"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
@@ -26,63 +26,54 @@ const (
 	splitWidth = 110
 )
 
-// address names an item across refreshes, so that a key never acts on one that has slid under the cursor.
-type address struct{ widget, item string }
-
-type entry struct {
-	address
-	agent.Item
-}
-
 // Dashboard is the overview page.
 type Dashboard struct {
-	screen *screen.Screen
-	source func() []agent.Widget
+	screen  *screen.Screen
+	session api.Session
 
-	widgets []agent.Widget
-	entries []entry
-	chosen  address
-	first   int
-	detail  string // of the chosen item
-	opened  *textPage
+	widgets []api.Widget
+	entries []api.Item
+	// chosen names an item across refreshes, so that a key never acts on one that has slid under the cursor.
+	chosen api.ItemRef
+	first  int
+	detail string // of the chosen item
+	opened *textPage
 
 	poll            *time.Timer
 	reading, closed bool
 }
 
-// Open shows the dashboard. source is called off the loop.
-func Open(s *screen.Screen, now []agent.Widget, source func() []agent.Widget) {
-	d := &Dashboard{screen: s, source: source}
+// Open shows the dashboard.
+func Open(s *screen.Screen, session api.Session, now []api.Widget) {
+	d := &Dashboard{screen: s, session: session}
 	d.Show(now)
 	s.Open(d)
 	d.refresh()
 }
 
 // Show replaces the widgets.
-func (d *Dashboard) Show(widgets []agent.Widget) {
+func (d *Dashboard) Show(widgets []api.Widget) {
 	was := d.position()
 	d.widgets, d.entries = widgets, nil
 	for _, w := range widgets {
-		for i, item := range w.Items {
-			if w.Title != "" {
-				d.entries = append(d.entries, entry{address{w.ID + "/" + w.Title, cmp.Or(item.ID, fmt.Sprint(i))}, item})
-			}
+		if w.Title != "" {
+			d.entries = append(d.entries, w.Items...)
 		}
 	}
 	if d.position() < 0 && len(d.entries) > 0 && d.opened == nil {
-		d.chosen, d.detail = d.entries[min(max(was, 0), len(d.entries)-1)].address, ""
+		d.chosen, d.detail = d.entries[min(max(was, 0), len(d.entries)-1)].Ref, ""
 	}
 }
 
 func (d *Dashboard) position() int {
-	return slices.IndexFunc(d.entries, func(e entry) bool { return e.address == d.chosen })
+	return slices.IndexFunc(d.entries, func(e api.Item) bool { return e.Ref == d.chosen })
 }
 
-func (d *Dashboard) item() agent.Item {
+func (d *Dashboard) item() api.Item {
 	if at := d.position(); at >= 0 {
-		return d.entries[at].Item
+		return d.entries[at]
 	}
-	return agent.Item{}
+	return api.Item{}
 }
 
 func (d *Dashboard) refresh() {
@@ -93,24 +84,26 @@ func (d *Dashboard) refresh() {
 		d.poll.Stop()
 	}
 	d.reading = true
-	chosen, read := d.chosen, d.item().Detail
-	if d.opened == nil && d.screen.Width < splitWidth {
-		read = nil
-	}
-	page := d.opened
-	d.screen.Go(func(context.Context) func() {
-		detail := ""
-		if read != nil {
-			detail = paint.Clean(read())
+	chosen, page := d.chosen, d.opened
+	showsDetail := d.item().HasDetail && (page != nil || d.screen.Width >= splitWidth)
+	d.screen.Go(func(ctx context.Context) func() {
+		// What cannot be read, as when an item has just gone, stays as it was.
+		var detail string
+		if showsDetail {
+			reply, err := d.session.Do(ctx, api.GetDetail{Item: chosen})
+			detail, showsDetail = paint.Clean(reply.Text), err == nil
 		}
-		widgets := d.source()
+		now, err := d.session.Do(ctx, api.GetState{})
 		return func() {
 			d.reading = false
-			if d.Show(widgets); chosen != d.chosen || page != d.opened {
+			if err == nil {
+				d.Show(now.State.Widgets)
+			}
+			if chosen != d.chosen || page != d.opened {
 				d.refresh()
 				return
 			}
-			if read != nil {
+			if showsDetail {
 				d.detail = detail
 			}
 			d.poll = d.screen.After(pollInterval, d.refresh)
@@ -133,7 +126,7 @@ func (d *Dashboard) Mouse(event tea.MouseMsg) {
 
 func (d *Dashboard) choose(position int) {
 	if position >= 0 && position < len(d.entries) {
-		d.chosen, d.detail = d.entries[position].address, ""
+		d.chosen, d.detail = d.entries[position].Ref, ""
 		d.refresh()
 	}
 }
@@ -161,8 +154,8 @@ func (d *Dashboard) jump(direction int) {
 	at := d.position()
 	for range d.entries {
 		at = dialog.Step(at, direction, len(d.entries))
-		if widget := d.entries[at].widget; widget != d.chosen.widget {
-			d.choose(slices.IndexFunc(d.entries, func(e entry) bool { return e.widget == widget }))
+		if widget := d.entries[at].Ref.Widget; widget != d.chosen.Widget {
+			d.choose(slices.IndexFunc(d.entries, func(e api.Item) bool { return e.Ref.Widget == widget }))
 			return
 		}
 	}
@@ -170,12 +163,12 @@ func (d *Dashboard) jump(direction int) {
 
 func (d *Dashboard) open() {
 	switch item := d.item(); {
-	case item.Attach != nil:
+	case item.HasConsole:
 		attach(d, item)
-	case item.Transcript != nil:
+	case item.HasConversation:
 		openConversation(d, item)
 	default:
-		d.opened = &textPage{dashboard: d, item: item, following: item.Tone == agent.Active}
+		d.opened = &textPage{dashboard: d, item: item, following: item.Tone == api.Active}
 		d.screen.Open(d.opened)
 		d.refresh()
 	}
@@ -184,14 +177,15 @@ func (d *Dashboard) open() {
 // act runs the chosen item's action for a key, if it has one.
 func (d *Dashboard) act(press tea.KeyPressMsg) bool {
 	item := d.item()
-	at := slices.IndexFunc(item.Actions, func(a agent.Action) bool { return a.Key == keys.Name(press) })
+	at := slices.IndexFunc(item.Actions, func(a api.Action) bool { return a.Key == keys.Name(press) })
 	if at < 0 {
 		return false
 	}
 	action := item.Actions[at]
 	run := func(input string) {
 		d.screen.Go(func(ctx context.Context) func() {
-			said, err := action.Run(ctx, input)
+			reply, err := d.session.Do(ctx, api.Act{Item: item.Ref, Key: action.Key, Input: input})
+			said := reply.Text
 			if err != nil {
 				said = "Error: " + err.Error()
 			}
@@ -200,16 +194,16 @@ func (d *Dashboard) act(press tea.KeyPressMsg) bool {
 	}
 	switch {
 	case action.Prompt != "":
-		dialog.Ask(d.screen, agent.Question{Kind: agent.Line, Title: action.Prompt}, run)
+		dialog.Ask(d.screen, api.Question{Kind: api.Line, Title: action.Prompt}, run)
 	case action.Confirm:
-		dialog.Ask(d.screen, agent.Question{Kind: agent.Confirm, Title: "Really " + action.Label + "?", Detail: item.Text}, run)
+		dialog.Ask(d.screen, api.Question{Kind: api.Confirm, Title: "Really " + action.Label + "?", Detail: item.Text}, run)
 	default:
 		run("")
 	}
 	return true
 }
 
-func actionHints(item agent.Item) (pairs []string) {
+func actionHints(item api.Item) (pairs []string) {
 	for _, a := range item.Actions {
 		pairs = append(pairs, paint.Label(a.Key), strings.ToLower(paint.Label(a.Label)))
 	}
@@ -233,14 +227,14 @@ func page(s *screen.Screen, title, aside string, hints []string, width, height i
 // View implements [screen.Layer].
 func (d *Dashboard) View(width, height int) screen.Frame {
 	item, verb := d.item(), "open"
-	if item.Attach != nil {
+	if item.HasConsole {
 		verb = "take over"
 	}
 	hints := []string{d.screen.Keys.Label(keys.Cancel), "close"}
 	if len(d.entries) > 0 {
 		hints = slices.Concat(hints, []string{d.screen.Keys.Label(keys.Confirm), verb}, actionHints(item), []string{"↑↓", "move", "tab", "next section"})
 	}
-	return page(d.screen, "Dashboard", paint.Label(agent.StatusLine(d.widgets)), hints, width, height, func(inner, height int) []string {
+	return page(d.screen, "Dashboard", paint.Label(api.StatusLine(d.widgets)), hints, width, height, func(inner, height int) []string {
 		if width < splitWidth {
 			return d.list(inner, height)
 		}
@@ -249,17 +243,17 @@ func (d *Dashboard) View(width, height int) screen.Frame {
 	})
 }
 
-func (d *Dashboard) preview(item agent.Item, width, height int) []string {
+func (d *Dashboard) preview(item api.Item, width, height int) []string {
 	lines := describe(d.screen.Theme, item, width)
 	room := max(height-len(lines), 0)
 	detail := paint.Break(strings.TrimRight(d.detail, "\n"), width)
-	if item.Tone == agent.Active {
+	if item.Tone == api.Active {
 		detail = detail[max(len(detail)-room, 0):]
 	}
 	return paint.Height(append(lines, detail...), height)
 }
 
-func describe(t *paint.Theme, item agent.Item, width int) []string {
+func describe(t *paint.Theme, item api.Item, width int) []string {
 	lines := paint.Wrap(paint.Bold.On(paint.Clean(item.Text)), width)
 	if item.Note != "" {
 		lines = append(lines, paint.Wrap(t.Muted.On(paint.Clean(item.Note)), width)...)
@@ -270,7 +264,7 @@ func describe(t *paint.Theme, item agent.Item, width int) []string {
 // list gives each widget as many rows as let all of them be seen at once.
 func (d *Dashboard) list(width, height int) []string {
 	t := d.screen.Theme
-	widgets := slices.DeleteFunc(slices.Clone(d.widgets), func(w agent.Widget) bool { return w.Title == "" })
+	widgets := slices.DeleteFunc(slices.Clone(d.widgets), func(w api.Widget) bool { return w.Title == "" })
 	needs := func(rows int) (total int) {
 		for _, w := range widgets {
 			total += 1 + min(len(w.Items), rows)

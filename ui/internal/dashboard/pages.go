@@ -8,7 +8,7 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/ui/internal/keys"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
 	"github.com/pi-dsh/pi-dsh/ui/internal/screen"
@@ -18,7 +18,7 @@ import (
 // textPage shows an item's detail, and follows its end while it is active.
 type textPage struct {
 	dashboard   *Dashboard
-	item        agent.Item // as last seen
+	item        api.Item // as last seen
 	top, height int
 	following   bool
 }
@@ -55,7 +55,7 @@ func (p *textPage) View(width, height int) screen.Frame {
 	hints := slices.Concat([]string{s.Keys.Label(keys.Cancel), "back"}, actionHints(d.item()), []string{"↑↓", "scroll", "end", "follow", s.Keys.Label(keys.Copy), "copy"})
 	return page(s, paint.Label(p.item.Text), paint.Label(p.item.Note), hints, width, height, func(width, height int) []string {
 		lines := paint.Break(strings.TrimRight(d.detail, "\n"), width)
-		if p.item.Detail == nil {
+		if !p.item.HasDetail {
 			lines = describe(s.Theme, p.item, width)
 		}
 		last := max(len(lines)-height, 0)
@@ -70,35 +70,35 @@ func (p *textPage) View(width, height int) screen.Frame {
 // conversationPage shows a child's transcript, live if the child is.
 type conversationPage struct {
 	dashboard *Dashboard
-	item      agent.Item
+	item      api.Item
 	view      *transcript.View
 	close     context.CancelFunc
 }
 
-func openConversation(d *Dashboard, item agent.Item) {
+func openConversation(d *Dashboard, item api.Item) {
 	s := d.screen
 	ctx, cancel := context.WithCancel(s.Life())
 	p := &conversationPage{dashboard: d, item: item, close: cancel}
 	s.Open(p)
 	s.Go(func(context.Context) func() {
-		opened, err := item.Transcript()
+		events, err := api.Follow(ctx, d.session, api.Watch{Item: &item.Ref, Messages: true}, func(e api.Event) {
+			defer s.Guard()
+			if e.Type != api.SessionChanged {
+				s.Post(func() { p.view.Apply(e) })
+				return
+			}
+			view := transcript.Open(ctx, s, transcript.Source{Session: d.session, View: e.Snapshot.View}, e.Snapshot.Leaf, nil)
+			for _, begun := range e.Snapshot.InProgress {
+				view.Apply(begun)
+			}
+			s.Post(func() { p.view = view })
+		})
+		if err == nil {
+			err = events.Wait()
+		}
 		if err != nil {
 			return func() { s.Close(p); s.Say("Error: " + err.Error()) }
 		}
-		if opened.Close != nil {
-			defer opened.Close()
-		}
-		// Events wait for the view, and the view is made after subscribing, so none is missed.
-		made := make(chan struct{})
-		if opened.Live != nil {
-			defer opened.Live.Subscribe(func(e agent.Event) {
-				<-made
-				s.Post(func() { p.view.Apply(e) })
-			}).Close()
-		}
-		s.Post(func() { p.view = transcript.New(opened.Log, nil) })
-		close(made)
-		<-ctx.Done()
 		return nil
 	})
 }

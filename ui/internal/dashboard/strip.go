@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
 )
 
@@ -16,10 +16,10 @@ const (
 )
 
 // Strip draws the widgets that stay above the editor, side by side, in at most height lines.
-func Strip(t *paint.Theme, widgets []agent.Widget, width, height int) []string {
-	var live []agent.Widget
+func Strip(t *paint.Theme, widgets []api.Widget, width, height int) []string {
+	var live []api.Widget
 	for _, w := range widgets {
-		if w.Items = slices.DeleteFunc(slices.Clone(w.Items), func(i agent.Item) bool { return i.Past }); w.Rows > 0 && len(w.Items) > 0 {
+		if w.Items = slices.DeleteFunc(slices.Clone(w.Items), func(i api.Item) bool { return i.Past }); w.Rows > 0 && len(w.Items) > 0 {
 			live = append(live, w)
 		}
 	}
@@ -46,11 +46,11 @@ func Strip(t *paint.Theme, widgets []agent.Widget, width, height int) []string {
 }
 
 // firstOfInterest skips finished items if not all fit in the rows.
-func firstOfInterest(items []agent.Item, rows int) int {
-	return max(min(slices.IndexFunc(items, func(i agent.Item) bool { return i.Tone != agent.Done && !i.Past }), len(items)-rows), 0)
+func firstOfInterest(items []api.Item, rows int) int {
+	return max(min(slices.IndexFunc(items, func(i api.Item) bool { return i.Tone != api.Done && !i.Past }), len(items)-rows), 0)
 }
 
-func stripColumn(t *paint.Theme, w agent.Widget, width, rows int) []string {
+func stripColumn(t *paint.Theme, w api.Widget, width, rows int) []string {
 	first := firstOfInterest(w.Items, rows)
 	shown := w.Items[first:min(first+rows, len(w.Items))]
 	rest := ""
@@ -67,9 +67,9 @@ func stripColumn(t *paint.Theme, w agent.Widget, width, rows int) []string {
 // maxIndent keeps the text of a deep item in view.
 const maxIndent = 6
 
-func itemLine(t *paint.Theme, item agent.Item, width int) string {
+func itemLine(t *paint.Theme, item api.Item, width int) string {
 	label := paint.Label(item.Text)
-	if item.Past || item.Tone == agent.Done {
+	if item.Past || item.Tone == api.Done {
 		label = t.Muted.On(label)
 	}
 	label = strings.Repeat("  ", min(max(item.Depth, 0), maxIndent)) + t.Mark(item.Tone) + " " + label

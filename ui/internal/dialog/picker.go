@@ -34,8 +34,10 @@ type Picker[T any] struct {
 	Screen *screen.Screen
 	Title  string
 	// Empty is said while there are no rows at all.
-	Empty  string
-	Pick   func(T)
+	Empty string
+	Pick  func(T)
+	// Cancel, if set, is called when it is closed without a choice.
+	Cancel func()
 	Extras []Extra[T]
 	Filter editor.Editor
 
@@ -74,6 +76,9 @@ func (p *Picker[T]) Key(press tea.KeyPressMsg) {
 		p.chosen = Step(p.chosen, by, len(p.shown))
 	case bound.Is(press, keys.Cancel):
 		p.Screen.Close(p)
+		if p.Cancel != nil {
+			p.Cancel()
+		}
 	case bound.Is(press, keys.Confirm) && chosen != nil:
 		p.Screen.Close(p)
 		p.Pick(*chosen)

@@ -9,7 +9,7 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/ui/internal/editor"
 	"github.com/pi-dsh/pi-dsh/ui/internal/keys"
@@ -18,14 +18,14 @@ import (
 	"github.com/pi-dsh/pi-dsh/ui/internal/screen"
 )
 
-// Question shows an [agent.Question]. No letter answers one, only Enter on a row.
+// Question shows an [api.Question]. No letter answers one, only Enter on a row.
 type Question struct {
 	// Held says that keys do not reach it yet, because the user is still typing elsewhere.
 	Held bool
 
 	screen *screen.Screen
-	asked  agent.Question
-	answer func(agent.Answer)
+	asked  api.Question
+	answer func(api.Answer)
 
 	options       []string // none while it takes text
 	chosen, first int      // chosen is -1 until a row is
@@ -38,18 +38,18 @@ type Question struct {
 }
 
 // NewQuestion makes a dialog that calls answer once.
-func NewQuestion(s *screen.Screen, asked agent.Question, answer func(agent.Answer)) *Question {
+func NewQuestion(s *screen.Screen, asked api.Question, answer func(api.Answer)) *Question {
 	q := &Question{screen: s, asked: asked, answer: answer}
 	switch asked.Kind {
-	case agent.Confirm:
+	case api.Confirm:
 		if q.options = []string{"Yes", "No"}; asked.Command != "" {
 			q.chosen = 1
 		}
-	case agent.Review:
+	case api.Review:
 		q.options = reviewOptions()
-	case agent.Select:
+	case api.Select:
 		q.options = append([]string{}, asked.Options...)
-	case agent.Line, agent.Edit:
+	case api.Line, api.Edit:
 		q.field.Masked = asked.Secret
 		q.field.SetText(asked.Default)
 	}
@@ -59,9 +59,9 @@ func NewQuestion(s *screen.Screen, asked agent.Question, answer func(agent.Answe
 func reviewOptions() []string { return []string{"Approve", "Ask for changes…"} }
 
 // Ask opens a question that the user's own action has led to. Cancelling it calls nothing.
-func Ask(s *screen.Screen, asked agent.Question, then func(text string)) {
+func Ask(s *screen.Screen, asked api.Question, then func(text string)) {
 	var q *Question
-	q = NewQuestion(s, asked, func(answer agent.Answer) {
+	q = NewQuestion(s, asked, func(answer api.Answer) {
 		if s.Close(q); answer.OK {
 			then(answer.Text)
 		}
@@ -83,10 +83,10 @@ func (q *Question) Key(press tea.KeyPressMsg) {
 	bound := q.screen.Keys
 	page := max(q.shown-1, 1)
 	switch by := q.screen.ListMove(press, 2); {
-	case bound.Is(press, keys.Cancel) && q.asked.Kind == agent.Review && q.options == nil:
+	case bound.Is(press, keys.Cancel) && q.asked.Kind == api.Review && q.options == nil:
 		q.options = reviewOptions()
 	case bound.Is(press, keys.Cancel):
-		q.answer(agent.Answer{})
+		q.answer(api.Answer{})
 	case q.Scroll(by / 2 * page): // only the page keys move by 2
 	case q.options == nil:
 		q.edit(press)
@@ -101,20 +101,20 @@ func (q *Question) Key(press tea.KeyPressMsg) {
 
 func (q *Question) choose() {
 	switch {
-	case q.asked.Kind == agent.Select:
-		q.answer(agent.Answer{OK: true, Text: q.options[q.chosen]})
-	case q.asked.Kind == agent.Review && q.chosen == 1:
+	case q.asked.Kind == api.Select:
+		q.answer(api.Answer{OK: true, Text: q.options[q.chosen]})
+	case q.asked.Kind == api.Review && q.chosen == 1:
 		q.options = nil
 	default:
-		q.answer(agent.Answer{OK: q.chosen == 0})
+		q.answer(api.Answer{OK: q.chosen == 0})
 	}
 }
 
 func (q *Question) edit(press tea.KeyPressMsg) {
 	switch bound := q.screen.Keys; {
 	case bound.Is(press, keys.Submit):
-		q.answer(agent.Answer{OK: q.asked.Kind != agent.Review, Text: q.field.Text()})
-	case bound.Is(press, keys.NewLine) && q.asked.Kind != agent.Line:
+		q.answer(api.Answer{OK: q.asked.Kind != api.Review, Text: q.field.Text()})
+	case bound.Is(press, keys.NewLine) && q.asked.Kind != api.Line:
 		q.field.Insert("\n")
 	default:
 		q.field.Key(bound, press)
@@ -124,7 +124,7 @@ func (q *Question) edit(press tea.KeyPressMsg) {
 // Paste implements [screen.Layer].
 func (q *Question) Paste(s string) {
 	switch {
-	case q.asked.Kind == agent.Line:
+	case q.asked.Kind == api.Line:
 		q.field.Insert(text.OneLine(s))
 	case q.options == nil:
 		q.field.Paste(s)
@@ -159,7 +159,7 @@ func (q *Question) drawBody(title string, width int) {
 	if paint.Width(title) > width-2 {
 		add(paint.Wrap(paint.Bold.On(paint.Clean(q.asked.Title)), width))
 	}
-	if detail := strings.TrimSpace(q.asked.Detail); q.asked.Kind == agent.Review {
+	if detail := strings.TrimSpace(q.asked.Detail); q.asked.Kind == api.Review {
 		add(markdown.Render(t, detail, width))
 	} else if detail != "" {
 		add(paint.Wrap(paint.Clean(detail), width))
@@ -172,7 +172,7 @@ func (q *Question) drawBody(title string, width int) {
 func (q *Question) controls(width, height int) screen.Frame {
 	if q.options == nil {
 		placeholder := paint.Label(q.asked.Placeholder)
-		if q.asked.Kind == agent.Review {
+		if q.asked.Kind == api.Review {
 			placeholder = cmp.Or(placeholder, "What should change?")
 		}
 		return Field(q.screen, &q.field, placeholder, width, height)

@@ -10,8 +10,8 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
-	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
 
 // A paste past either size becomes an atom.
@@ -32,7 +32,7 @@ const atomMark = "\x00"
 type atom struct {
 	label string
 	text  string
-	image *llm.Block
+	image *api.Block
 }
 
 // Draft is an editor's content and caret.
@@ -115,8 +115,8 @@ func (d Draft) atom(digits string) atom {
 }
 
 // Images returns the attached images, in order.
-func (d Draft) Images() llm.Content {
-	var images llm.Content
+func (d Draft) Images() api.Content {
+	var images api.Content
 	for i, part := range strings.Split(d.buffer, atomMark) {
 		if i%2 == 1 && d.atom(part).image != nil {
 			images = append(images, *d.atom(part).image)
@@ -177,7 +177,7 @@ func (e *Editor) Paste(s string) {
 }
 
 // Attach inserts an image. Its label stays in the text, so that the model knows which one is meant.
-func (e *Editor) Attach(name string, image llm.Block) {
+func (e *Editor) Attach(name string, image api.Block) {
 	label := "[image " + text.Clip(text.OneLine(clean(name)), 40) + "]"
 	e.replace(e.caret, e.caret, e.addAtom(atom{label: label, text: label, image: &image}), other)
 }

@@ -11,7 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/ui/internal/keys"
 )
 
@@ -54,7 +54,7 @@ func TestAnAtomIsWholeOrGone(t *testing.T) {
 	var e Editor
 	long := strings.Repeat("line\n", 50)
 	e.Paste(long)
-	e.Attach("a.png", llm.Block{Type: llm.BlockImage})
+	e.Attach("a.png", api.Block{Type: api.BlockImage})
 	e.Insert("\x000\x00[pasted 50 lines]")
 	if want := long + "[image a.png]0[pasted 50 lines]"; e.Text() != want {
 		t.Errorf("typed text was taken for an atom: %q", e.Text())
@@ -135,7 +135,7 @@ func TestBrowsingHistoryLosesNoText(t *testing.T) {
 
 func TestCompletingStopsAtAnAtom(t *testing.T) {
 	var e Editor
-	e.Attach("a.png", llm.Block{Type: llm.BlockImage})
+	e.Attach("a.png", api.Block{Type: api.BlockImage})
 	e.Insert("ab")
 	if e.Complete(len(e.BeforeCaret()), " abc"); e.Text() != "[image a.png] abc" || len(e.Images()) != 1 {
 		t.Errorf("completed to %q", e.Text())

@@ -7,7 +7,7 @@ import (
 	"github.com/charmbracelet/colorprofile"
 	"github.com/charmbracelet/x/ansi"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 )
 
 // Ink is the parameters of one SGR sequence. The zero value is the terminal's own text style.
@@ -105,8 +105,8 @@ func NewTheme(background Background, profile colorprofile.Profile) *Theme {
 }
 
 // Mark is an item's symbol in its colour.
-func (t *Theme) Mark(tone agent.Tone) string {
-	inks := map[agent.Tone]Ink{agent.Active: t.Accent, agent.Done: t.Good, agent.Attention: t.Warn, agent.Broken: t.Bad}
+func (t *Theme) Mark(tone api.Tone) string {
+	inks := map[api.Tone]Ink{api.Active: t.Accent, api.Done: t.Good, api.Attention: t.Warn, api.Broken: t.Bad}
 	if ink, coloured := inks[tone]; coloured {
 		return ink.On(tone.Mark())
 	}

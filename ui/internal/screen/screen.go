@@ -179,7 +179,7 @@ func (s *Screen) Open(layer Layer) { s.layers = append(s.layers, layer) }
 
 // Close takes a layer, and all above it, off the stack.
 func (s *Screen) Close(layer Layer) {
-	for slices.Contains(s.layers, layer) {
+	for s.IsOpen(layer) {
 		top := s.Top()
 		s.layers = slices.Delete(s.layers, len(s.layers)-1, len(s.layers))
 		if page, isPage := top.(Page); isPage {
@@ -187,6 +187,9 @@ func (s *Screen) Close(layer Layer) {
 		}
 	}
 }
+
+// IsOpen reports whether a layer is on the stack.
+func (s *Screen) IsOpen(layer Layer) bool { return slices.Contains(s.layers, layer) }
 
 // CloseAll empties the stack.
 func (s *Screen) CloseAll() {

@@ -9,11 +9,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
-	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/ui/internal/markdown"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
 )
@@ -37,52 +35,46 @@ type call struct {
 }
 
 type callResult struct {
-	Content llm.Content     `json:"content"`
+	Content api.Content     `json:"content"`
 	Details json.RawMessage `json:"details,omitempty"`
 	IsError bool            `json:"isError"`
 }
 
-func (c *call) report(r *agent.Result, final bool) {
-	c.result, c.running = callResult{r.Content, r.DetailsJSON(), r.IsError}, !final
+func (c *call) report(r *api.Result, final bool) {
+	c.result, c.running = callResult{r.Content, r.Details, r.IsError}, !final
 }
 
-func (c *call) nest(e agent.Event) {
-	if e.Type == agent.ToolStart {
+func (c *call) nest(e api.Event) {
+	if e.Type == api.ToolStart {
 		c.nested = append(c.nested[max(len(c.nested)-foldedNested+1, 0):], &call{id: e.Call.ID, name: e.Call.Name, args: e.Call.Args, running: true})
-	} else if i := slices.IndexFunc(c.nested, func(n *call) bool { return n.id == e.Call.ID }); i >= 0 && e.Type == agent.ToolEnd {
+	} else if i := slices.IndexFunc(c.nested, func(n *call) bool { return n.id == e.Call.ID }); i >= 0 && e.Type == api.ToolEnd {
 		c.nested[i].running, c.nested[i].result.IsError = false, e.Result.IsError
 	}
 }
 
-// storedCall joins a result to its arguments, which are in the reply before it.
-func (v *View) storedCall(e *session.Entry, m *llm.Message) *call {
-	c := &call{id: m.ToolCallID, name: m.ToolName, result: callResult{m.Content, m.Details, m.IsError}}
-	for e != nil && e.Role != llm.RoleAssistant {
-		e = e.Parent
+// argumentsOf finds a call's arguments, which its result does not repeat, in the reply that made it.
+func argumentsOf(reply *api.Message, callID string) json.RawMessage {
+	if reply == nil || callID == "" {
+		return nil
 	}
-	if e == nil {
-		return c
-	}
-	if reply, err := v.log.Message(e); err == nil && reply != nil {
-		for _, made := range reply.ToolCalls() {
-			if made.ID == c.id {
-				c.args = made.Arguments
-			}
+	for _, made := range reply.ToolCalls() {
+		if made.ID == callID {
+			return made.Arguments
 		}
 	}
-	return c
+	return nil
 }
 
-func (c *call) tone() agent.Tone {
+func (c *call) tone() api.Tone {
 	switch {
 	case c.running:
-		return agent.Active
+		return api.Active
 	case c.result.IsError || gjson.GetBytes(c.result.Details, "exitCode").Int() != 0:
-		return agent.Broken
+		return api.Broken
 	case gjson.GetBytes(c.result.Details, "timedOut").Bool() || c.declined():
-		return agent.Attention
+		return api.Attention
 	}
-	return agent.Done
+	return api.Done
 }
 
 // declined reports a result that is no error, but says that what was asked for did not happen.
@@ -103,7 +95,7 @@ func (c *call) title(l Look, suffix string) string {
 
 func (v *View) drawCall(b *block, c *call) []string {
 	l, unfolded := v.look, v.look.Tools != b.flipped
-	item := agent.Drawing{Kind: agent.DrawCall, Name: c.name, CallID: c.id, Args: c.args, Partial: c.running}
+	item := api.Drawing{Kind: api.DrawCall, Name: c.name, CallID: c.id, Args: c.args, Partial: c.running}
 	suffix, body := c.body(l, unfolded)
 	lines, ok := v.foreign(b, 0, item, nil)
 	if !ok {
@@ -117,7 +109,7 @@ func (v *View) drawCall(b *block, c *call) []string {
 	for _, n := range c.nested {
 		lines = append(lines, l.Theme.Mark(n.tone())+" "+n.title(l, ""))
 	}
-	if item.Kind = agent.DrawResult; c.result.Content != nil {
+	if item.Kind = api.DrawResult; c.result.Content != nil {
 		if drawn, ok := v.foreign(b, 0, item, c.result); ok {
 			body = drawn
 		}
@@ -149,7 +141,7 @@ func (c *call) body(l Look, unfolded bool) (suffix string, lines []string) {
 		}
 		return suffix, append(t.Diff(changes[:foldedDiff], paint.LanguageOf(path), width), more(l, len(changes)-foldedDiff, "more"))
 	}
-	if images := len(c.result.Content.Only(llm.BlockImage)); images > 0 {
+	if images := len(c.result.Content.Only(api.BlockImage)); images > 0 {
 		suffix = t.Muted.On(text.Count(images, "image"))
 	}
 	output := outputLines(c.result.Content.Text())
@@ -214,15 +206,15 @@ func drawOutput(l Look, output []string, unfolded bool) (lines []string) {
 // userOutput is how many lines of the user's own command stay unfolded: they ran it to read them.
 const userOutput = 20
 
-func drawExecution(l Look, run *llm.Execution, running, unfolded bool) []string {
-	tone, prefix, ending := agent.Done, "! ", ""
+func drawExecution(l Look, run *api.Execution, running, unfolded bool) []string {
+	tone, prefix, ending := api.Done, "! ", ""
 	switch {
 	case running:
-		tone = agent.Active
+		tone = api.Active
 	case run.Cancelled:
-		tone, ending = agent.Attention, "stopped"
+		tone, ending = api.Attention, "stopped"
 	case run.ExitCode != nil && *run.ExitCode != 0:
-		tone, ending = agent.Broken, fmt.Sprintf("exit code %d", *run.ExitCode)
+		tone, ending = api.Broken, fmt.Sprintf("exit code %d", *run.ExitCode)
 	}
 	if run.ExcludeFromContext {
 		prefix = "!! "

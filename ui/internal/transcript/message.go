@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
-	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/ui/internal/markdown"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
 )
@@ -38,42 +36,34 @@ func (v *View) draw(b *block) []string {
 		return drawExecution(l, b.shell, b.runs, l.Tools != b.flipped)
 	case b.entry == nil:
 		return nil
-	case b.entry.Type == session.TypeCustom:
-		raw, _ := v.log.Raw(b.entry) // without it there is only nothing to draw
-		lines, _ := v.foreign(b, 0, agent.Drawing{Kind: agent.DrawEntry, Name: b.entry.CustomType}, raw)
+	case b.entry.Type == api.TypeCustom:
+		lines, _ := v.foreign(b, 0, api.Drawing{Kind: api.DrawEntry, Name: b.entry.CustomType}, b.entry.Raw)
 		return marked(" ", lines)
+	case b.entry.Message == nil:
+		return note(l, api.Broken, paint.Clean(b.entry.Damage))
 	}
-	m, err := v.log.Message(b.entry)
-	if err != nil {
-		return note(l, agent.Broken, paint.Clean(err.Error()))
-	}
-	if m == nil {
-		return nil
-	}
-	return v.drawMessage(b, m)
+	return v.drawMessage(b, b.entry.Message)
 }
 
-func (v *View) drawMessage(b *block, m *llm.Message) []string {
+func (v *View) drawMessage(b *block, m *api.Message) []string {
 	l, unfolded := v.look, v.look.Tools != b.flipped
 	switch {
-	case m.Role == llm.RoleUser:
-		return drawPrompt(l, v.prose(b, 0, m.Role, m.Content.Text()), len(m.Content.Only(llm.BlockImage)), unfolded)
-	case m.Role == llm.RoleAssistant:
+	case m.Role == api.RoleUser:
+		return drawPrompt(l, v.prose(b, 0, m.Role, m.Content.Text()), len(m.Content.Only(api.BlockImage)), unfolded)
+	case m.Role == api.RoleAssistant:
 		return v.drawReply(b, m)
-	case m.Role == llm.RoleToolResult:
-		c := v.storedCall(b.entry, m)
-		c.nested = b.nested
-		return v.drawCall(b, c)
+	case m.Role == api.RoleToolResult:
+		return v.drawCall(b, &call{id: m.ToolCallID, name: m.ToolName, args: b.args, result: callResult{m.Content, m.Details, m.IsError}, nested: b.nested})
 	case m.Execution != nil:
 		return drawExecution(l, m.Execution, false, unfolded)
-	case m.Role == llm.RoleCompactionSummary:
+	case m.Role == api.RoleCompactionSummary:
 		return drawSummary(l, "Compacted "+text.Tokens(m.TokensBefore)+" tokens", m.Summary, unfolded)
-	case m.Role == llm.RoleBranchSummary:
+	case m.Role == api.RoleBranchSummary:
 		return drawSummary(l, "Summary of another branch", m.Summary, unfolded)
 	case !m.Display:
 		return nil
 	}
-	if lines, ok := v.foreign(b, 0, agent.Drawing{Kind: agent.DrawMessage, Name: m.CustomType}, m); ok {
+	if lines, ok := v.foreign(b, 0, api.Drawing{Kind: api.DrawMessage, Name: m.CustomType}, m); ok {
 		return marked(" ", lines)
 	}
 	title, body := strings.TrimPrefix(m.CustomType, "pi-dsh/"), strings.TrimSpace(paint.Clean(m.Content.Text()))
@@ -92,25 +82,22 @@ func (v *View) drawMessage(b *block, m *llm.Message) []string {
 
 // source is the text that a search must look at before it is worth drawing a stored block.
 func (v *View) source(b *block) string {
-	m, err := v.log.Message(b.entry)
-	if err != nil || m == nil {
+	m := b.message()
+	if m == nil {
 		return ""
 	}
-	parts := []string{m.Summary, m.ErrorMessage, m.ToolName, m.CustomType, string(m.Details)}
+	parts := []string{m.Summary, m.ErrorMessage, m.ToolName, m.CustomType, string(m.Details), string(b.args)}
 	for _, block := range m.Content {
 		parts = append(parts, block.Text, block.Thinking)
 	}
 	if m.Execution != nil {
 		parts = append(parts, m.Command, m.Output)
 	}
-	if m.Role == llm.RoleToolResult {
-		parts = append(parts, string(v.storedCall(b.entry, m).args))
-	}
 	return strings.Join(parts, "\n")
 }
 
-func note(l Look, tone agent.Tone, clean string) []string {
-	ink := map[agent.Tone]paint.Ink{agent.Attention: l.Theme.Warn, agent.Broken: l.Theme.Bad}[tone]
+func note(l Look, tone api.Tone, clean string) []string {
+	ink := map[api.Tone]paint.Ink{api.Attention: l.Theme.Warn, api.Broken: l.Theme.Bad}[tone]
 	return marked(l.Theme.Mark(tone), paint.Wrap(ink.On(clean), l.Width-gutter))
 }
 
@@ -153,16 +140,16 @@ func stack(lines, next []string) []string {
 	return append(lines, next...)
 }
 
-func (v *View) drawReply(b *block, m *llm.Message) (lines []string) {
+func (v *View) drawReply(b *block, m *api.Message) (lines []string) {
 	l := v.look
 	for i, part := range m.Content {
 		switch {
-		case part.Type == llm.BlockThinking:
+		case part.Type == api.BlockThinking:
 			lines = stack(lines, drawThinking(l, paint.Clean(part.Thinking), l.Thinking != b.flipped))
-		case part.Text != "" && m.StopReason == llm.StopError && l.Tools == b.flipped:
+		case part.Text != "" && m.StopReason == api.StopError && l.Tools == b.flipped:
 			// It must not pass for the answer.
 			lines = stack(lines, marked(l.Theme.Muted.On("▸"), []string{l.Theme.Muted.On(paint.Fit("Unfinished: "+paint.Label(part.Text), l.Width-gutter))}))
-		case part.Type == llm.BlockText:
+		case part.Type == api.BlockText:
 			lines = stack(lines, marked(" ", markdown.Render(l.Theme, v.prose(b, i, m.Role, part.Text), l.Width-gutter)))
 		}
 	}
@@ -186,13 +173,13 @@ type reply struct{ parts []*part }
 
 type part struct {
 	index    int
-	kind     llm.DeltaType
+	kind     api.DeltaType
 	name     string // of a call
 	text     strings.Builder
 	markdown markdown.Stream
 }
 
-func (r *reply) apply(d llm.Delta) {
+func (r *reply) apply(d api.Delta) {
 	var p *part
 	for _, old := range r.parts {
 		if old.index == d.Index {
@@ -204,11 +191,11 @@ func (r *reply) apply(d llm.Delta) {
 		r.parts = append(r.parts, p)
 	}
 	switch d.Type {
-	case llm.TextDelta, llm.ThinkingDelta, llm.ToolCallDelta:
+	case api.TextDelta, api.ThinkingDelta, api.ToolCallDelta:
 		p.kind = d.Type
 		p.text.WriteString(paint.Clean(d.Text))
-	case llm.ToolCallStart:
-		if p.kind = llm.ToolCallDelta; d.Block != nil {
+	case api.ToolCallStart:
+		if p.kind = api.ToolCallDelta; d.Block != nil {
 			p.name = paint.Label(d.Block.Name)
 		}
 	}
@@ -218,22 +205,22 @@ func (r *reply) draw(l Look, unfolded bool) (lines []string) {
 	for i, p := range r.parts {
 		s := p.text.String()
 		switch {
-		case p.kind == llm.TextDelta:
+		case p.kind == api.TextDelta:
 			lines = stack(lines, marked(" ", p.markdown.Render(l.Theme, s, l.Width-gutter)))
-		case p.kind == llm.ToolCallDelta:
+		case p.kind == api.ToolCallDelta:
 			c := call{name: p.name, args: []byte(text.Head(s, 2000))}
 			size := ""
 			if len(s) > 1000 {
 				size = l.Theme.Muted.On(fmt.Sprintf("%.1f KB", float64(len(s))/1000))
 			}
-			lines = stack(lines, marked(l.Theme.Mark(agent.Pending), []string{c.title(l, size)}))
-		case p.kind == llm.ThinkingDelta && !unfolded && i == len(r.parts)-1 && l.ThinkingLabel == "":
+			lines = stack(lines, marked(l.Theme.Mark(api.Pending), []string{c.title(l, size)}))
+		case p.kind == api.ThinkingDelta && !unfolded && i == len(r.parts)-1 && l.ThinkingLabel == "":
 			// The newest thoughts, wrapped from a paragraph's start so that they do not jitter.
 			recent := strings.TrimSpace(s)
 			recent = recent[strings.LastIndexByte(recent[:max(len(recent)-foldedThinking*l.Width, 0)], '\n')+1:]
 			wrapped := paint.Wrap(l.Theme.Muted.With(paint.Italic).On(text.OneLine(recent)), l.Width-gutter)
 			lines = stack(lines, marked(l.Theme.Muted.On("▸"), wrapped[max(len(wrapped)-foldedThinking, 0):]))
-		case p.kind == llm.ThinkingDelta:
+		case p.kind == api.ThinkingDelta:
 			lines = stack(lines, drawThinking(l, s, unfolded))
 		}
 	}

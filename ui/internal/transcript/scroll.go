@@ -7,7 +7,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 )
 
 // place is a line of a block. Since it counts from its own block, changes to others do not move it.
@@ -57,7 +57,7 @@ func (v *View) first() place {
 }
 
 func (v *View) scrollTo(p place) {
-	v.top.place, v.top.offset = p, -1
+	v.top.place, v.top.offset, v.afterFetch = p, -1, nil
 	v.scrolled = v.step(p, v.height).block < len(v.blocks)
 }
 
@@ -65,10 +65,21 @@ func (v *View) scrollTo(p place) {
 func (v *View) Scroll(lines int) { v.scrollTo(v.step(v.first(), lines)) }
 
 // ToStart shows the start.
-func (v *View) ToStart() { v.scrollTo(place{}) }
+func (v *View) ToStart() {
+	v.scrollTo(place{})
+	v.goOnAbove(v.ToStart)
+}
+
+// goOnAbove repeats a move once there is more above, if there will be.
+func (v *View) goOnAbove(move func()) {
+	if v.older != "" {
+		v.afterFetch = move
+		v.fetch()
+	}
+}
 
 // ToEnd follows the end.
-func (v *View) ToEnd() { v.scrolled = false }
+func (v *View) ToEnd() { v.scrolled, v.afterFetch = false, nil }
 
 // ToPrompt scrolls to the user's next message, or with -1 the previous one.
 func (v *View) ToPrompt(direction int) {
@@ -77,19 +88,22 @@ func (v *View) ToPrompt(direction int) {
 		from.block++
 	}
 	for i := from.block + direction; i >= 0 && i < len(v.blocks); i += direction {
-		if e := v.blocks[i].entry; e != nil && e.Role == llm.RoleUser {
+		if m := v.blocks[i].message(); m != nil && m.Role == api.RoleUser {
 			v.scrollTo(place{block: i})
 			return
 		}
 	}
 	if direction > 0 {
 		v.ToEnd()
+	} else {
+		v.goOnAbove(func() { v.ToPrompt(direction) })
 	}
 }
 
 // Frame draws exactly height lines.
 func (v *View) Frame(height int) []string {
 	v.height, v.rows = max(height, 0), v.rows[:0]
+	v.keepNearReader()
 	frame := make([]string, v.height)
 	for at := v.first(); at.block < len(v.blocks) && len(v.rows) < height; at = (place{block: at.block + 1}) {
 		lines := v.lines(at.block)

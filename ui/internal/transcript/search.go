@@ -79,6 +79,11 @@ func (v *View) Continue() Progress {
 		if time.Now().After(deadline) {
 			return Searching
 		}
+		// Both going above the top and wrapping around to it need the earlier pages.
+		if next := s.block + s.step; v.older != "" && (next < 1 || next >= len(v.blocks)) {
+			v.fetch()
+			return Searching
+		}
 		s.block = (s.block + s.step + len(v.blocks)) % len(v.blocks)
 		if spans := v.unfoldMatches(s.block); len(spans) > 0 && s.step < 0 {
 			v.reveal(spans[len(spans)-1].match)

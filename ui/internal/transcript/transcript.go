@@ -1,15 +1,14 @@
-// Package transcript shows a conversation. Entries are decoded and drawn only
-// when they come into view, so a frame costs the same however long the session is.
+// Package transcript shows a conversation. Entries are read and drawn only
+// when they come near the view, so a frame costs the same however long the session is.
 package transcript
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
 )
 
@@ -25,17 +24,18 @@ type Look struct {
 // block is a stored entry, a reply or call in progress, or a note. One in
 // progress becomes its entry in place, so nothing moves under the reader.
 type block struct {
-	entry *session.Entry
+	entry *api.Entry
+	args  json.RawMessage // of the call whose result the entry is
 	reply *reply
 	call  *call
-	shell *llm.Execution
+	shell *api.Execution
 	runs  bool // the shell command has not ended
 	note  func(Look) []string
 
 	// nested outlasts call: what a program called is not stored.
 	nested []*call
 	// retry is the reply that came straight after this one, and verdict what the run made of its error.
-	retry   *session.Entry
+	retry   *api.Message
 	verdict string
 
 	flipped bool // folded the other way than the look says
@@ -48,6 +48,22 @@ type drawing struct {
 	lines   []string
 	look    Look // zero when the lines are out of date
 	foreign map[string]*foreignLines
+}
+
+// message returns the stored message that the block shows, or nil.
+func (b *block) message() *api.Message {
+	if b == nil || b.entry == nil {
+		return nil
+	}
+	return b.entry.Message
+}
+
+// followedBy notes the next message, which is a retry if both are replies.
+func (b *block) followedBy(next *api.Message) {
+	if m := b.message(); m != nil && m.Role == api.RoleAssistant && next.Role == api.RoleAssistant {
+		b.retry = next
+		b.changed()
+	}
 }
 
 func (b *block) changed() {
@@ -69,31 +85,26 @@ type View struct {
 	// Foreign, if set, lets extensions draw items.
 	Foreign Foreign
 
-	log    *session.Log
 	look   Look
 	blocks []*block
 	drawn  []*block // oldest first
-	known  int      // entries before this Seq are in blocks, or on another branch
 
 	last      *block // of the newest stored message
+	lastReply *api.Message
 	streaming *block
 	running   map[string]*block // by call id
 	shells    []*block
 
+	history
 	viewport
 	search    search
 	selection selection
 }
 
-// New shows a log's branch after a greeting; either may be nil. Events for entries that it has already do no harm.
-func New(log *session.Log, greeting func(Look) []string) *View {
-	v := &View{log: log, running: map[string]*block{}, blocks: []*block{{note: greeting}}}
-	if log == nil {
-		return v
-	}
-	for _, e := range log.Branch() {
-		v.store(e)
-	}
+// New shows an empty conversation after a greeting, which may be nil.
+func New(greeting func(Look) []string) *View {
+	v := &View{running: map[string]*block{}}
+	v.blocks = []*block{{note: func(l Look) []string { return v.drawTop(l, greeting) }}}
 	return v
 }
 
@@ -128,41 +139,41 @@ func (v *View) RedrawGreeting() { v.blocks[0].redraw() }
 func (v *View) Add(draw func(Look) []string) { v.blocks = append(v.blocks, &block{note: draw}) }
 
 // Note appends outside text under a tone's mark.
-func (v *View) Note(tone agent.Tone, s string) {
+func (v *View) Note(tone api.Tone, s string) {
 	s = strings.TrimRight(paint.Clean(s), "\n")
 	v.Add(func(l Look) []string { return note(l, tone, s) })
 }
 
-// Apply takes in an event of the log's agent.
-func (v *View) Apply(e agent.Event) {
+// Apply takes in an event of the conversation.
+func (v *View) Apply(e api.Event) {
 	switch e.Type {
-	case agent.EntryAppended:
+	case api.EntryAppended:
 		v.store(e.Entry)
-	case agent.MessageUpdate:
+	case api.MessageUpdate:
 		if v.streaming == nil {
 			v.streaming = &block{reply: &reply{}}
 			v.blocks = append(v.blocks, v.streaming)
 		}
 		v.streaming.reply.apply(e.Delta)
 		v.streaming.changed()
-	case agent.MessageStart:
-		if e.Message.Role == llm.RoleAssistant {
+	case api.MessageStart:
+		if e.Message.Role == api.RoleAssistant {
 			v.dropDraft()
 		}
-	case agent.RetryStart:
+	case api.RetryStart:
 		if !e.Retry.Side {
 			v.dropDraft()
 		}
-	case agent.ToolStart, agent.ToolUpdate, agent.ToolEnd:
+	case api.ToolStart, api.ToolUpdate, api.ToolEnd:
 		v.track(e)
-	case agent.Settled:
+	case api.Settled:
 		v.dropDraft()
 		// An extension's own calls are never stored.
 		maps.DeleteFunc(v.running, func(_ string, b *block) bool { return !b.call.running })
-	case agent.Info:
-		v.Note(agent.Plain, e.Text)
-	case agent.Warning:
-		v.Note(agent.Attention, e.Text)
+	case api.Info:
+		v.Note(api.Plain, e.Text)
+	case api.Warning:
+		v.Note(api.Attention, e.Text)
 	}
 }
 
@@ -174,7 +185,7 @@ func (v *View) dropDraft() {
 	}
 }
 
-func (v *View) track(e agent.Event) {
+func (v *View) track(e api.Event) {
 	if parent := v.running[e.Call.ParentID]; parent != nil {
 		parent.call.nest(e)
 		parent.changed()
@@ -189,15 +200,15 @@ func (v *View) track(e agent.Event) {
 		v.running[e.Call.ID], v.blocks = b, append(v.blocks, b)
 	}
 	if e.Result != nil {
-		b.call.report(e.Result, e.Type == agent.ToolEnd)
+		b.call.report(e.Result, e.Type == api.ToolEnd)
 	}
 	b.changed()
 }
 
 // Shell shows the user's own command while it runs. Call update with its output
 // so far, and end with how it went, or nil if it could not start.
-func (v *View) Shell(command string, excluded bool) (update func(output string), end func(*llm.Message)) {
-	b := &block{shell: &llm.Execution{Command: command, ExcludeFromContext: excluded}, runs: true}
+func (v *View) Shell(command string, excluded bool) (update func(output string), end func(*api.Message)) {
+	b := &block{shell: &api.Execution{Command: command, ExcludeFromContext: excluded}, runs: true}
 	v.blocks, v.shells = append(v.blocks, b), append(v.shells, b)
 	update = func(output string) {
 		if b.entry == nil {
@@ -205,7 +216,7 @@ func (v *View) Shell(command string, excluded bool) (update func(output string),
 			b.changed()
 		}
 	}
-	return update, func(m *llm.Message) {
+	return update, func(m *api.Message) {
 		if b.shell, b.runs = nil, false; b.entry == nil && m != nil {
 			b.shell = m.Execution
 		}
@@ -214,37 +225,30 @@ func (v *View) Shell(command string, excluded bool) (update func(output string),
 }
 
 // inProgress returns the block that has stood for an entry until now, or nil.
-func (v *View) inProgress(e *session.Entry) (b *block) {
-	if e.Role == llm.RoleAssistant {
+func (v *View) inProgress(m *api.Message) (b *block) {
+	if m == nil {
+		return nil
+	}
+	if m.Role == api.RoleAssistant {
 		b, v.streaming = v.streaming, nil
 		return b
-	}
-	if len(v.running)+len(v.shells) == 0 {
-		return nil
-	}
-	m, err := v.log.Message(e)
-	if err != nil || m == nil {
-		return nil
 	}
 	if i := slices.IndexFunc(v.shells, func(b *block) bool { return b.shell != nil && m.Execution != nil && b.shell.Command == m.Command }); i >= 0 {
 		b = v.shells[i]
 		v.shells = slices.Delete(v.shells, i, i+1)
-	} else if m.Role == llm.RoleToolResult {
+	} else if m.Role == api.RoleToolResult {
 		b = v.running[m.ToolCallID]
 		delete(v.running, m.ToolCallID)
 	}
 	return b
 }
 
-func (v *View) store(e *session.Entry) {
-	if e.Seq < v.known {
+func (v *View) store(e *api.Entry) {
+	if !e.Shown() {
 		return
 	}
-	v.known = e.Seq + 1
-	if foreign := e.Type == session.TypeCustom && !strings.HasPrefix(e.CustomType, "pi-dsh/"); !foreign && !e.HasMessage() {
-		return
-	}
-	b := v.inProgress(e)
+	m := e.Message
+	b := v.inProgress(m)
 	if b == nil {
 		b = &block{}
 		v.blocks = append(v.blocks, b)
@@ -252,12 +256,12 @@ func (v *View) store(e *session.Entry) {
 	if b.call != nil {
 		b.nested = b.call.nested
 	}
-	if before := v.last; before != nil && before.entry.Role == llm.RoleAssistant && e.Role == llm.RoleAssistant {
-		before.retry = e
-		before.changed()
-	}
-	if e.HasMessage() {
-		v.last = b
+	if m != nil {
+		v.last.followedBy(m)
+		v.last, b.args = b, argumentsOf(v.lastReply, m.ToolCallID)
+		if m.Role == api.RoleAssistant {
+			v.lastReply = m
+		}
 	}
 	b.entry, b.reply, b.call, b.shell = e, nil, nil, nil
 	b.changed()
@@ -281,16 +285,4 @@ func (v *View) lines(index int) []string {
 		}
 	}
 	return b.lines
-}
-
-// Tail returns the conversation's last lines, and whether that is all of it.
-func (v *View) Tail(limit int) (lines []string, whole bool) {
-	var parts [][]string
-	index, count := len(v.blocks)-1, 0
-	for ; index > 0 && count < limit; index-- {
-		parts = append(parts, v.lines(index))
-		count += len(parts[len(parts)-1])
-	}
-	slices.Reverse(parts)
-	return slices.Concat(parts...), index == 0
 }
