@@ -66,6 +66,7 @@ func (m *model) perform(label string, work func(ctx context.Context, turn string
 			if m.report(err); then != nil && err == nil {
 				then()
 			}
+			m.releaseInput()
 		}
 	})
 	return t

@@ -42,6 +42,9 @@ func (m *model) showQuestion(asked *api.Question) {
 	t := m.taskOf(asked.Turn)
 	q := &question{asked.ID, dialog.NewQuestion(m.Screen, *asked, func(answer api.Answer) {
 		m.withdraw(asked.ID)
+		if t != nil {
+			m.holdInput()
+		}
 		m.request(api.Respond{Question: asked.ID, Answer: answer}, nil)
 	})}
 	switch {
@@ -51,6 +54,7 @@ func (m *model) showQuestion(asked *api.Question) {
 		// The user has asked for it, so it takes the keyboard at once.
 		t.dialog = q
 		m.Open(q)
+		m.releaseInput()
 	case asked.Turn == "":
 		q.Held = true
 		if m.asking.queue = append(m.asking.queue, q); len(m.asking.queue) == 1 {

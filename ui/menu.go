@@ -28,7 +28,9 @@ type menu struct {
 	// asked is the text that suggestions were last sought for. They may lag behind it.
 	asked   string
 	seeking bool
-	files   *complete.Index
+	// waited is set while a key waits for the newest suggestions, which it does only once.
+	waited bool
+	files  *complete.Index
 }
 
 type suggestions struct {
@@ -117,6 +119,9 @@ func (m *model) seek(before string, search func(context.Context) suggestions) {
 			if u.seeking = false; u.asked == before {
 				u.show(found)
 			}
+			if m.suggest(); u.waited && !u.seeking {
+				m.releaseInput()
+			}
 		}
 	})
 }
@@ -197,8 +202,18 @@ func (m *model) accept() {
 // menuKey reports whether the menu has used a key. Suggestions for older text never act.
 func (m *model) menuKey(press tea.KeyPressMsg) bool {
 	u := &m.menu
-	if len(u.items) == 0 || u.after != m.editor.BeforeCaret() {
+	if len(u.items) == 0 {
 		return false
+	}
+	if u.after != m.editor.BeforeCaret() {
+		// The user is choosing from a menu that is about to be brought up to date.
+		waits := u.seeking && !u.waited && m.Keys.Match(press, keys.Tab, keys.Confirm) != ""
+		if waits {
+			u.waited = true
+			m.holdInput()
+			m.typeahead.held = slices.Insert(m.typeahead.held, 0, func() { m.act(press); u.waited = false })
+		}
+		return waits
 	}
 	switch by, chosen := m.ListMove(press, menuRows), u.items[u.chosen]; {
 	case by != 0:

@@ -34,11 +34,12 @@ type model struct {
 	// early is what the user asked for before the first session had started; nil afterwards.
 	early []func()
 
-	editor  editor.Editor
-	history editor.History
-	menu    menu
-	outbox  outbox
-	asking  asking
+	editor    editor.Editor
+	history   editor.History
+	menu      menu
+	typeahead typeahead
+	outbox    outbox
+	asking    asking
 	// status is empty until there is a session.
 	status  *api.State
 	work    activity
@@ -134,9 +135,9 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	case screen.Mail:
 		m.Deliver()
 	case tea.KeyPressMsg:
-		m.press(msg)
+		m.takeInput(func() { m.press(msg) })
 	case tea.PasteMsg:
-		m.paste(msg.Content)
+		m.takeInput(func() { m.paste(msg.Content) })
 	case tea.MouseMsg:
 		m.mouse(msg)
 	case tea.WindowSizeMsg:

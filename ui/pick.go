@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/ui/internal/dialog"
 	"github.com/pi-dsh/pi-dsh/ui/internal/keys"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
@@ -30,6 +31,7 @@ func (m *model) openPicker(t *task, title string) {
 }
 
 func (m *model) answerPicker(t *task, answer api.Answer) {
+	m.holdInput()
 	if t.asked == nil {
 		t.early = append(t.early, answer)
 		return
@@ -68,6 +70,7 @@ func (m *model) fillPicker(t *task, q *api.Question) {
 		choices[i] = dialog.Choice[string]{Value: q.Options[i], Label: drawRow(m.Theme, row), Note: paint.Label(row.Note), Current: row.Current}
 	}
 	p.Set(choices)
+	m.releaseInput()
 }
 
 func drawRow(t *paint.Theme, row api.Row) string {
@@ -78,6 +81,15 @@ func drawRow(t *paint.Theme, row api.Row) string {
 	if row.Faint {
 		label = t.Muted.On(label)
 	}
+	if row.DiffLine {
+		label = drawDiffLine(t, row.Label)
+	}
 	indent := strings.ReplaceAll(paint.Clean(row.Indent), "\n", " ")
 	return t.Muted.On(indent) + paint.Join(" ", lead.On(paint.Label(row.Lead)), t.Warn.On(paint.Label(row.Tag)), label)
+}
+
+func drawDiffLine(t *paint.Theme, outside string) string {
+	line := strings.ReplaceAll(paint.Clean(text.Head(outside, 4096)), "\n", " ")
+	ink := map[string]paint.Ink{"+": t.Good, "-": t.Bad, "@": t.Accent}[line[:min(len(line), 1)]]
+	return ink.On(line)
 }

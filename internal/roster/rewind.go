@@ -71,10 +71,27 @@ func (s *Session) Navigate(ctx context.Context, n *Navigation) error {
 		}
 		return s.arriveAt(ctx, n, fromHook)
 	})
-	if err == nil {
-		s.afterNavigate(ctx, n)
+	if err != nil {
+		return err
 	}
-	return err
+	s.afterNavigate(ctx, n)
+	// Last, so that extensions are told of the entry that the user chose as the leaf.
+	return s.keepPlace()
+}
+
+// rewindType is an entry that only marks where the user went back to.
+const rewindType = "pi-dsh/rewind"
+
+// keepPlace makes sure that the file ends on the present branch, since that is where a session reopens.
+func (s *Session) keepPlace() error {
+	log := s.Log()
+	if all := log.Entries(); len(all) == 0 || all[len(all)-1] == log.Leaf() {
+		return nil
+	}
+	if _, err := log.Append(session.Record{Type: session.TypeCustom, CustomType: rewindType}); err != nil {
+		return err
+	}
+	return log.Sync()
 }
 
 // arriveAt stores the move and the promise to restore the files in one write, so that a kill cannot part them.

@@ -89,7 +89,7 @@ func TestModelAndThinkingChangeTheNextRequest(t *testing.T) {
 	w := harness.New(t, modeltest.Always(modeltest.Say("heard")), func(m *config.Model) { m.Reasoning = true })
 	s := start(w)
 	s.Type("/thinking loud", enter)
-	s.Await(`no thinking level "loud"`)
+	s.Await(`"loud" is not a thinking level`)
 	s.Type("/thinking low", enter)
 	s.Await("· thinking low")
 	s.Type("\x1b[Z")
