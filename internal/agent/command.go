@@ -14,6 +14,8 @@ type Command struct {
 	Usage       string // its arguments, as in "[kill <id>]"
 	// Foreign marks an extension's command, which wins over a built-in one of the same name.
 	Foreign bool
+	// Yields lets a later command of the same name win, such as a template that the user had first.
+	Yields bool
 	// Complete lists whole argument strings that could continue what is typed.
 	Complete func(args string) []Completion
 	// Run returns plain text for the user. It may be called during a run, may
@@ -42,7 +44,7 @@ func (a *Agent) Commands() []Command {
 		for _, c := range p.Commands {
 			if i := slices.IndexFunc(commands, func(old Command) bool { return old.Name == c.Name }); i < 0 {
 				commands = append(commands, c)
-			} else if c.Foreign && !commands[i].Foreign {
+			} else if commands[i].Yields || c.Foreign && !commands[i].Foreign {
 				commands[i] = c
 			}
 		}

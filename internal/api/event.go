@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"strings"
 	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
 )
 
 // EventType names an event; where Pi's JSON stream has the same one, by Pi's name.
@@ -105,9 +107,13 @@ type Entry struct {
 	Damage string `json:",omitzero"`
 }
 
-// Shown reports whether a transcript has a place for the entry: it is a message, or an extension's.
+// Shown reports whether a transcript has a place for the entry: it is a
+// message, a record of changed files, or an extension's.
 func (e *Entry) Shown() bool {
-	return e.Message != nil || e.Damage != "" || e.Type == TypeCustom && !strings.HasPrefix(e.CustomType, "pi-dsh/")
+	if e.Type == TypeCustom {
+		return e.CustomType == toolcall.CheckpointType || !strings.HasPrefix(e.CustomType, "pi-dsh/")
+	}
+	return e.Message != nil || e.Damage != ""
 }
 
 // Call is one use of a tool.

@@ -59,7 +59,7 @@ func (b builtins) list() []command {
 }
 
 // commands lists them all. An extension's wins over the host's. A template of the user's does too,
-// except in the TUI: as in Pi, only there do the built-in names come first.
+// except over Pi's own names in the TUI, which come first there as they do in Pi.
 func (h *Host) commands(s *roster.Session) []command {
 	all := builtins{h, s}.list()
 	own := len(all)
@@ -67,12 +67,15 @@ func (h *Host) commands(s *roster.Session) []command {
 		at := slices.IndexFunc(all[:own], func(old command) bool { return old.Name == c.Name })
 		if at < 0 {
 			all = append(all, packCommand(c))
-		} else if c.Foreign || h.opts.Mode != roster.ModeTUI {
+		} else if c.Foreign || h.opts.Mode != roster.ModeTUI || slices.Contains(yielding(), c.Name) {
 			all[at] = packCommand(c)
 		}
 	}
 	return all
 }
+
+// yielding names the commands that Pi has not, so that a user may have a template by that name.
+func yielding() []string { return []string{"undo", "redo", "diff"} }
 
 func packCommand(c agent.Command) command {
 	listed := command{complete: c.Complete, Command: api.Command{

@@ -66,7 +66,7 @@ func Pack(a *agent.Agent, opts Options) *agent.Pack {
 		return found.String(), a.AddMessage(llm.NewCustom("pi-dsh/review", "The user had the changes reviewed, and was shown this:\n"+found.String(), false))
 	}
 	return &agent.Pack{Name: "review", Commands: []agent.Command{{
-		Name: "review", Usage: "[base]", Description: "Have a read-only agent review this session's changes, or all since a git ref", Run: run,
+		Name: "review", Usage: "[base]", Description: "Have a read-only agent review this session's changes, or all since a git ref", Run: run, Yields: true,
 	}}}
 }
 

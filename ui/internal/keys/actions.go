@@ -89,6 +89,7 @@ const (
 	TreeAll        Action = "app.tree.filter.all"
 	TreeNextFilter Action = "app.tree.filter.cycleForward"
 	TreeLastFilter Action = "app.tree.filter.cycleBackward"
+	RevertChange   Action = "app.diff.revert"
 
 	Dashboard Action = "dsh.dashboard"
 	Detach    Action = "dsh.detach"
@@ -183,7 +184,7 @@ func Defaults() []Group {
 			{ListUp, "up", ""}, {ListDown, "down", ""}, {ListPageUp, "pgup", ""}, {ListPageDown, "pgdown", ""},
 			{Confirm, "enter", ""}, {Cancel, "esc ctrl+c", ""},
 			{RenameSession, "ctrl+r", ""}, {SortSessions, "ctrl+s", ""}, {SessionPaths, "ctrl+p", ""},
-			{SessionsNamed, "ctrl+n", ""}, {SaveModel, "ctrl+s", ""}, {SaveThinking, "ctrl+s", ""},
+			{SessionsNamed, "ctrl+n", ""}, {SaveModel, "ctrl+s", ""}, {SaveThinking, "ctrl+s", ""}, {RevertChange, "ctrl+r", ""},
 			{TreeLabel, "shift+l", ""}, {TreeDefault, "ctrl+d", ""}, {TreeNoTools, "ctrl+t", ""}, {TreeUserOnly, "ctrl+u", ""},
 			{TreeLabeled, "ctrl+l", ""}, {TreeAll, "ctrl+a", ""}, {TreeNextFilter, "ctrl+o", ""}, {TreeLastFilter, "ctrl+shift+o", ""},
 		}},

@@ -235,3 +235,19 @@ func drawExecution(l Look, run *api.Execution, running, unfolded bool) []string 
 	}
 	return marked(l.Theme.Mark(tone), lines)
 }
+
+// drawChangedFiles names what commands have changed. An edit shows its own change.
+func drawChangedFiles(l Look, entry json.RawMessage) []string {
+	var stored struct{ Data toolcall.ChangedFiles }
+	if json.Unmarshal(entry, &stored) != nil || !stored.Data.ByCommand || len(stored.Data.Files) == 0 {
+		return nil
+	}
+	var changes []string
+	for _, file := range stored.Data.Files {
+		changes = append(changes, paint.Label(file.Change+" "+file.Path))
+	}
+	if more := stored.Data.MoreFiles; more > 0 {
+		changes = append(changes, fmt.Sprintf("and %d more", more))
+	}
+	return marked(l.Theme.Muted.On("±"), paint.Wrap(l.Theme.Muted.On(strings.Join(changes, ", ")), l.Width-gutter))
+}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
 	"github.com/pi-dsh/pi-dsh/ui/internal/markdown"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
 )
@@ -36,6 +37,8 @@ func (v *View) draw(b *block) []string {
 		return drawExecution(l, b.shell, b.runs, l.Tools != b.flipped)
 	case b.entry == nil:
 		return nil
+	case b.entry.CustomType == toolcall.CheckpointType:
+		return drawChangedFiles(l, b.entry.Raw)
 	case b.entry.Type == api.TypeCustom:
 		lines, _ := v.foreign(b, 0, api.Drawing{Kind: api.DrawEntry, Name: b.entry.CustomType}, b.entry.Raw)
 		return marked(" ", lines)
