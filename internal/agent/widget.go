@@ -16,19 +16,8 @@ import (
 // Rank orders widgets, and so the status line's segments.
 type Rank int
 
-// The built-in widgets' places.
-const (
-	RankPlan Rank = 10 * (iota + 1)
-	RankGoal
-	RankTodos
-	RankJobs
-	RankAgents
-	RankTerminals
-	RankTeam
-	RankNotices
-	RankReminders
-	RankOther
-)
+// RankOther is the place of a widget that has no claim to come first.
+const RankOther Rank = 100
 
 // Widget is what a pack shows: an [api.Widget], whose fields are described there,
 // with its place among the others and the code behind its items.

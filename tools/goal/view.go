@@ -9,6 +9,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/tools/internal/rank"
 )
 
 func (k *Keeper) command() agent.Command {
@@ -96,7 +97,7 @@ func (g *goal) why() string {
 }
 
 func (k *Keeper) widget() agent.Widget {
-	w := agent.Widget{ID: "goal", Title: "Goal", Rank: agent.RankGoal}
+	w := agent.Widget{ID: "goal", Title: "Goal", Rank: rank.Goal}
 	g := k.current()
 	if g == nil {
 		return w

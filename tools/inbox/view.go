@@ -8,12 +8,13 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/tools/internal/rank"
 )
 
 const usage = "[list | show <id> | drop <id> | clear | flush]"
 
 func (in *Inbox) widget() agent.Widget {
-	w := agent.Widget{ID: "inbox", Title: "Inbox", Rank: agent.RankNotices}
+	w := agent.Widget{ID: "inbox", Title: "Inbox", Rank: rank.Notices}
 	for _, n := range in.agent.Notices() {
 		w.Items = append(w.Items, agent.Item{
 			ID: n.ID, Text: n.ID + " " + n.Headline(), Note: strings.TrimPrefix(n.Kind, "pi-dsh/"), Tone: agent.Pending,

@@ -10,6 +10,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/jobs"
+	"github.com/pi-dsh/pi-dsh/tools/internal/rank"
 )
 
 const (
@@ -27,7 +28,7 @@ func (p pack) widgets() []agent.Widget {
 			past = append(past, p.item(job))
 		}
 	}
-	widget := agent.Widget{ID: "jobs", Title: "Jobs", Rank: agent.RankJobs, Rows: widgetRows}
+	widget := agent.Widget{ID: "jobs", Title: "Jobs", Rank: rank.Jobs, Rows: widgetRows}
 	if len(running) > 0 {
 		widget.Status = text.Count(len(running), "job")
 	}

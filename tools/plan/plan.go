@@ -12,6 +12,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/tools/internal/rank"
 )
 
 type mode struct {
@@ -54,7 +55,7 @@ func Pack(a *agent.Agent) *agent.Pack {
 			if !p.mode().Active {
 				return nil
 			}
-			return []agent.Widget{{ID: "plan", Rank: agent.RankPlan, Status: "plan"}}
+			return []agent.Widget{{ID: "plan", Rank: rank.Plan, Status: "plan"}}
 		},
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/schedule"
+	"github.com/pi-dsh/pi-dsh/tools/internal/rank"
 )
 
 const (
@@ -96,7 +97,7 @@ func HistoryLine(d schedule.Delivery, zone *time.Location) string {
 func orNone(lines string) string { return cmp.Or(lines, "No reminders.") }
 
 func (k *keeper) widget() agent.Widget {
-	w := agent.Widget{ID: "reminders", Title: "Reminders", Rank: agent.RankReminders}
+	w := agent.Widget{ID: "reminders", Title: "Reminders", Rank: rank.Reminders}
 	if problem := k.problem.Load(); problem != nil {
 		w.Items = []agent.Item{{ID: "problem", Text: *problem, Tone: agent.Broken}}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/subagents"
+	"github.com/pi-dsh/pi-dsh/tools/internal/rank"
 )
 
 const (
@@ -19,7 +20,7 @@ const (
 )
 
 func (c *Children) widget() agent.Widget {
-	w := agent.Widget{ID: "agents", Title: "Agents", Rank: agent.RankAgents, Rows: widgetRows}
+	w := agent.Widget{ID: "agents", Title: "Agents", Rank: rank.Agents, Rows: widgetRows}
 	live, settled := 0, 0
 	for _, r := range slices.Backward(c.tree.List()) {
 		if r.Presence == subagents.Live {
@@ -132,15 +133,15 @@ func (c *Children) overview() string {
 	var parts []string
 	for _, w := range c.root.Widgets() {
 		switch w.Rank {
-		case agent.RankAgents:
+		case rank.Agents:
 			for i, item := range w.Items {
 				if r, err := c.tree.Find(item.ID); err == nil && r.Name == "" {
 					w.Items[i].Text += " " + r.ID
 				}
 			}
-		case agent.RankTeam:
+		case rank.Team:
 			w.Items = slices.DeleteFunc(w.Items, func(item agent.Item) bool { return item.Past })
-		case agent.RankTerminals:
+		case rank.Terminals:
 		default:
 			continue
 		}

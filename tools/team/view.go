@@ -8,6 +8,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/subagents"
+	"github.com/pi-dsh/pi-dsh/tools/internal/rank"
 )
 
 const widgetRows = 6
@@ -44,7 +45,7 @@ func describeAll(board subagents.Board) string {
 }
 
 func (t *Team) widget() agent.Widget {
-	w := agent.Widget{ID: "team", Title: "Team tasks", Rank: agent.RankTeam, Rows: widgetRows}
+	w := agent.Widget{ID: "team", Title: "Team tasks", Rank: rank.Team, Rows: widgetRows}
 	board := t.board()
 	for _, task := range board.Undeleted() {
 		item := agent.Item{ID: task.ID, Text: task.ID + " " + text.OneLine(task.Subject), Tone: agent.Pending, Detail: func() string { return describe(board, task) }}

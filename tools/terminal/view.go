@@ -8,12 +8,13 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/terminals"
+	"github.com/pi-dsh/pi-dsh/tools/internal/rank"
 )
 
 const widgetRows = 4
 
 func (p pack) widgets() []agent.Widget {
-	widget := agent.Widget{ID: "terminals", Title: "Terminals", Rank: agent.RankTerminals, Rows: widgetRows}
+	widget := agent.Widget{ID: "terminals", Title: "Terminals", Rank: rank.Terminals, Rows: widgetRows}
 	alive := 0
 	for _, t := range p.set.List() {
 		item := p.item(t)

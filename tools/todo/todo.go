@@ -11,6 +11,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/tools/internal/rank"
 )
 
 const (
@@ -123,7 +124,7 @@ func state(list []todo) string {
 }
 
 func widget(list []todo) agent.Widget {
-	w := agent.Widget{ID: "todos", Title: "Todos", Rank: agent.RankTodos}
+	w := agent.Widget{ID: "todos", Title: "Todos", Rank: rank.Todos}
 	unfinished := len(list) - count(list, completed)
 	if unfinished > 0 {
 		w.Status, w.Rows = text.Count(unfinished, "todo"), 8

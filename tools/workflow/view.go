@@ -8,6 +8,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/tools/internal/rank"
 )
 
 const visibleRows = 8
@@ -17,7 +18,7 @@ func (p *pack) widgets() []agent.Widget {
 	if len(recorded) == 0 {
 		return nil
 	}
-	w := agent.Widget{ID: "workflows", Title: "Workflows", Rank: agent.RankAgents - 1}
+	w := agent.Widget{ID: "workflows", Title: "Workflows", Rank: rank.Agents - 1}
 	if len(live) > 0 {
 		w.Rows, w.Status = visibleRows, text.Count(len(live), "workflow")
 	}
