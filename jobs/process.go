@@ -62,7 +62,8 @@ func Run(ctx context.Context, cmd Command, out io.Writer) (exitCode int, err err
 		return 0, err
 	}
 	defer p.release()
-	p.beginOn(&lifeline{grace: defaultGrace, closed: true})
+	p.leaveLifeline = p.EndWithProgram(defaultGrace)
+	p.begin()
 	masked := secret.NewWriter(out)
 	defer func() { _ = masked.Flush() }() // errors of out are ignored throughout
 	if p.follow(ctx, masked) == stillRunning {
@@ -137,8 +138,8 @@ func (p *process) begin() {
 }
 
 // beginOn begins the command in the foreground, where it ends with this program.
-func (p *process) beginOn(line *lifeline) {
-	p.leaveLifeline = line.hold(p.ID.PID)
+func (p *process) beginOn(line *proc.Lifeline) {
+	p.leaveLifeline = line.Hold(p.Process)
 	p.begin()
 }
 

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 )
 
 // ErrNotFound means that the session has no job with that id.
@@ -51,7 +53,7 @@ type Table struct {
 	dir      string
 	listener Listener
 	expire   func()
-	lifeline lifeline
+	lifeline proc.Lifeline
 
 	life    context.Context
 	end     context.CancelCauseFunc
@@ -81,7 +83,7 @@ type job struct {
 func NewTable(opts Options) *Table {
 	opts.LogCap = max(cmp.Or(opts.LogCap, defaultLogCap), minLogCap)
 	t := &Table{opts: opts, dir: filepath.Join(opts.Root, filepath.Base(opts.Session))}
-	t.lifeline.grace = opts.KillGrace
+	t.lifeline.Grace = opts.KillGrace
 	t.life, t.end = context.WithCancelCause(context.Background())
 	t.expire = sync.OnceFunc(func() { expire(opts.Root, t.dir, time.Now().Add(-cmp.Or(opts.KeepFor, 7*24*time.Hour))) })
 	return t
@@ -125,7 +127,7 @@ func (t *Table) Close() {
 	t.end(killReason("the session was closed"))
 	t.mu.Unlock()
 	t.workers.Wait()
-	t.lifeline.close()
+	t.lifeline.Close()
 }
 
 // List returns the jobs, oldest first.

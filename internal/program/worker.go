@@ -35,6 +35,7 @@ type worker struct {
 	stderr          tail
 	current         atomic.Pointer[execution] // what comes between programs is dropped
 	stopOnce        sync.Once
+	unwatch         func()
 }
 
 // pipes makes n pipes, or none.
@@ -66,6 +67,11 @@ func startWorker(req Request) (*worker, *Failure) {
 	if w.process, err = proc.Start(cmd); err != nil {
 		proc.CloseAll(readers[0], readers[1], w.input, w.lifeline)
 		return nil, failf(WorkerExit, "cannot start backend %s: %v", req.Backend, err)
+	}
+	w.unwatch = func() {}
+	if req.Backend != JS {
+		// The runner ends only its own process group, which a subprocess may leave.
+		w.unwatch = w.process.EndWithProgram(w.grace)
 	}
 	w.readers.Go(func() { demultiplex(readers[0], marker, w) })
 	w.readers.Go(func() { _, _ = io.Copy(&w.stderr, readers[1]) })
@@ -209,6 +215,7 @@ func (w *worker) exited() bool {
 func (w *worker) stop() {
 	w.stopOnce.Do(func() {
 		w.process.Stop(w.grace)
+		w.unwatch()
 		proc.CloseAll(w.input, w.lifeline)
 		for _, output := range w.outputs {
 			_ = output.SetReadDeadline(time.Now().Add(drainWait)) // pipes from os.Pipe take deadlines

@@ -35,6 +35,7 @@ func compilePattern(source string, literal, ignoreCase bool) (*pattern, error) {
 	if ignoreCase {
 		expr = "(?i)" + expr
 	}
+	expr = inEitherForm(expr)
 	compiled, err := regexp.Compile(expr)
 	if err != nil {
 		return nil, err

@@ -39,6 +39,7 @@ type stdioWire struct {
 	output        *output
 	sifting       sync.WaitGroup
 	once          sync.Once
+	unwatch       func()
 }
 
 func (s *server) spawn(env map[string]string) (wire, error) {
@@ -75,6 +76,7 @@ func (s *server) spawn(env map[string]string) (wire, error) {
 		}
 		return nil, err
 	}
+	w.unwatch = w.process.EndWithProgram(killGrace) // a busy server does not notice that its input has closed
 	var sifted *io.PipeWriter
 	w.messages, sifted = io.Pipe()
 	w.sifting.Go(func() { sifted.CloseWithError(w.sift(sifted, s.noisy)) })
@@ -143,6 +145,7 @@ func (w *stdioWire) cut() {
 		case <-time.After(exitGrace):
 		}
 		w.process.Stop(killGrace)
+		w.unwatch()
 		_, _ = w.stdout.Close(), w.messages.Close()
 		w.sifting.Wait()
 	})

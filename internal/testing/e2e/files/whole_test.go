@@ -152,3 +152,11 @@ func TestASearchNamesWhatItSkipped(t *testing.T) {
 		"Not UTF-8, so only their ASCII could match: latin-1. Links, searched only if given as path: linked.]")
 	equal(t, live.ToolOK("grep", args{"pattern": "word", "path": "linked"}), "linked/file:1: word")
 }
+
+func TestGrepFindsAccentsInEitherForm(t *testing.T) {
+	w, live := open(t)
+	w.Write("f", "un café noir\nun cafe\u0301 noir\nun cafe noir\n")
+	for _, search := range []args{{"pattern": "café n"}, {"pattern": "cafe\u0301", "literal": true}, {"pattern": `\bCAFÉ+ `, "ignoreCase": true}} {
+		equal(t, live.ToolOK("grep", search), "f:1: un café noir\nf:2: un cafe\u0301 noir")
+	}
+}

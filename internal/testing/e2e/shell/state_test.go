@@ -6,6 +6,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
+	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
 )
 
 // ownCopy installs pi-dsh where a test may remove it.
@@ -37,12 +38,15 @@ func TestTheBinaryMayBeReplacedOrRemoved(t *testing.T) {
 }
 
 func TestACommandInItsOwnGroupEndsWhenTheAgentIsKilled(t *testing.T) {
-	for name, command := range map[string]string{
-		"group":  "set -m; sleep 600 & echo $! > pid; wait",
-		"nested": "bash -mc 'trap \"\" TERM; sleep 600 & echo $! > pid; wait'; true",
+	const script = "set -m; trap '' TERM; sleep 600 & echo $! > pid; wait"
+	for name, start := range map[string]modeltest.Reply{
+		"bash":    modeltest.Call("bash", call{Command: "bash script; true"}),
+		"python3": modeltest.Call("run_code", map[string]any{"description": "d", "backend": "python", "code": "import os; os.system('bash script')"}),
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, modeltest.Call("bash", call{Command: command}))
+			testenv.Need(t, name)
+			w := newWorld(t, start)
+			w.Write("script", script)
 			w.Configure(`{"jobKillGraceMs": 50}`)
 			p := w.Start("-p", "go")
 			child := awaitPID(w)
@@ -80,4 +84,12 @@ func TestHistorySurvivesGitClean(t *testing.T) {
 	harness.Contains(t, w.Expect(0, "--session-dir", "sessions", "-p", "tidy up").Stderr, "written again")
 	w.Expect(0, "--session-dir", "sessions", "-c", "-p", "more")
 	harness.Contains(t, w.Model.Last().Text(), "tidy up", "Removing sessions", "cleaned")
+}
+
+func TestAChildsHistorySurvivesItsFileBeingDeleted(t *testing.T) {
+	w := newWorld(t,
+		modeltest.Call("subagent", map[string]any{"task": "tidy the state"}),
+		modeltest.Call("bash", call{Command: `rm "$PI_SESSION_FILE" && echo it went`}), modeltest.Say("tidied"), modeltest.Say("done"))
+	w.Expect(0, "-p", "go")
+	harness.Contains(t, w.Sh("cat "+filepath.Join(w.StateDir, "children")+"/*.jsonl"), "tidy the state", `it went\n`, "tidied")
 }

@@ -1,4 +1,4 @@
-package jobs
+package proc
 
 import (
 	"fmt"
@@ -10,8 +10,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 )
 
 // lifelineScript waits for its input to close, and then ends the commands on the
@@ -23,7 +21,7 @@ kill -TERM $groups; sleep "$1"; kill -KILL $groups`
 
 // stopperRole ends all that some commands started, in whatever process group.
 // Its arguments are the grace in seconds, and the commands' groups as kill takes them.
-const stopperRole proc.Role = "stop"
+const stopperRole Role = "stop"
 
 func init() { stopperRole.Play(stopperMain) }
 
@@ -35,38 +33,44 @@ func stopperMain(args []string) int {
 	var stopping sync.WaitGroup
 	for _, name := range args[1:] {
 		if group, err := strconv.Atoi(name); err == nil {
-			stopping.Go(func() { proc.Identify(-group).Stop(grace) })
+			stopping.Go(func() { Identify(-group).Stop(grace) })
 		}
 	}
 	stopping.Wait()
 	return 0
 }
 
-// lifeline ends foreground commands if this program is killed, since nothing
+// Lifeline ends commands if this program is killed, since nothing
 // would be left that knows of them. One watcher serves command after command.
-type lifeline struct {
-	grace time.Duration
+type Lifeline struct {
+	// Grace separates SIGTERM from SIGKILL.
+	Grace time.Duration
 
 	mu      sync.Mutex
 	groups  []string
-	watcher *proc.Process
+	watcher *Process
 	input   io.WriteCloser
 	closed  bool
 }
 
-// hold puts a process group on the line, until drop is called.
-func (l *lifeline) hold(group int) (drop func()) {
-	name := strconv.Itoa(-group)
+// Hold puts a process, with all that it starts, on the line, until drop is called.
+func (l *Lifeline) Hold(p *Process) (drop func()) {
+	name := strconv.Itoa(-p.ID.PID)
 	l.change(func() { l.groups = append(l.groups, name) })
 	return func() {
 		l.change(func() { l.groups = slices.DeleteFunc(l.groups, func(other string) bool { return other == name }) })
 	}
 }
 
-// close ends the watcher as soon as it holds nothing.
-func (l *lifeline) close() { l.change(func() { l.closed = true }) }
+// Close ends the watcher as soon as it holds nothing.
+func (l *Lifeline) Close() { l.change(func() { l.closed = true }) }
 
-func (l *lifeline) change(apply func()) {
+// EndWithProgram holds one process on a lifeline of its own.
+func (p *Process) EndWithProgram(grace time.Duration) (drop func()) {
+	return (&Lifeline{Grace: grace, closed: true}).Hold(p)
+}
+
+func (l *Lifeline) change(apply func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	apply()
@@ -82,7 +86,7 @@ func (l *lifeline) change(apply func()) {
 }
 
 // tell reports whether there is a watcher to hear the groups.
-func (l *lifeline) tell() bool {
+func (l *Lifeline) tell() bool {
 	if l.watcher == nil {
 		return false
 	}
@@ -90,16 +94,16 @@ func (l *lifeline) tell() bool {
 	return err == nil
 }
 
-func (l *lifeline) startWatcher() {
-	cmd := exec.Command("/bin/sh", "-c", lifelineScript, "pi-dsh", fmt.Sprintf("%.3f", l.grace.Seconds()))
+func (l *Lifeline) startWatcher() {
+	cmd := exec.Command("/bin/sh", "-c", lifelineScript, "pi-dsh", fmt.Sprintf("%.3f", l.Grace.Seconds()))
 	if stopper, err := stopperRole.Argv(); err == nil {
 		cmd.Args = append(cmd.Args, stopper...)
 	}
-	if self, err := proc.OwnFile(); err == nil {
+	if self, err := OwnFile(); err == nil {
 		cmd.ExtraFiles = []*os.File{self} // which outlasts an upgrade
 	}
 	cmd.Dir, l.watcher = "/", nil
 	if l.input, _ = cmd.StdinPipe(); l.input != nil {
-		l.watcher, _ = proc.Start(cmd) // the command is still of use without one
+		l.watcher, _ = Start(cmd) // the command is still of use without one
 	}
 }
