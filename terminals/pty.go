@@ -21,6 +21,7 @@ type ptyProcess struct {
 	cmd     *exec.Cmd
 	process *proc.Process
 	master  *os.File
+	unwatch func()
 }
 
 // startOnPTY starts cmd. Only an interactive one gets the terminal as its input
@@ -42,6 +43,8 @@ func startOnPTY(cmd *exec.Cmd, cols, rows int, interactive bool) (*ptyProcess, e
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("start the shell in %s: %w", cmd.Dir, err), master.Close())
 	}
+	// The hangup that follows a crash does not reach a command in a process group of its own.
+	p.unwatch = p.process.EndWithProgram(closeGrace)
 	return p, nil
 }
 
@@ -94,6 +97,7 @@ func (p *ptyProcess) pump(output func([]byte)) int {
 		output(buffer[:n])
 	}
 	watcher.Wait()
+	p.unwatch()
 	_ = p.control(func(fd int) error {
 		for range 64 { // more than the kernel holds, yet an end if an orphan prints on
 			n, err := unix.Read(fd, buffer)

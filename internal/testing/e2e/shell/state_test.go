@@ -40,11 +40,15 @@ func TestTheBinaryMayBeReplacedOrRemoved(t *testing.T) {
 func TestACommandInItsOwnGroupEndsWhenTheAgentIsKilled(t *testing.T) {
 	const script = "set -m; trap '' TERM; sleep 600 & echo $! > pid; wait"
 	for name, start := range map[string]modeltest.Reply{
-		"bash":    modeltest.Call("bash", call{Command: "bash script; true"}),
+		"bash": modeltest.Call("bash", call{Command: "bash script; true"}),
+		"terminal": modeltest.Call("terminal_open", map[string]any{}).
+			Call("terminal_send", map[string]any{"terminal_id": "term-1", "input": "trap '' HUP; bash script", "wait_for": "never"}),
 		"python3": modeltest.Call("run_code", map[string]any{"description": "d", "backend": "python", "code": "import os; os.system('bash script')"}),
 	} {
 		t.Run(name, func(t *testing.T) {
-			testenv.Need(t, name)
+			if name == "python3" {
+				testenv.Need(t, name)
+			}
 			w := newWorld(t, start)
 			w.Write("script", script)
 			w.Configure(`{"jobKillGraceMs": 50}`)
@@ -87,9 +91,18 @@ func TestHistorySurvivesGitClean(t *testing.T) {
 }
 
 func TestAChildsHistorySurvivesItsFileBeingDeleted(t *testing.T) {
-	w := newWorld(t,
-		modeltest.Call("subagent", map[string]any{"task": "tidy the state"}),
-		modeltest.Call("bash", call{Command: `rm "$PI_SESSION_FILE" && echo it went`}), modeltest.Say("tidied"), modeltest.Say("done"))
-	w.Expect(0, "-p", "go")
-	harness.Contains(t, w.Sh("cat "+filepath.Join(w.StateDir, "children")+"/*.jsonl"), "tidy the state", `it went\n`, "tidied")
+	w := newWorld(t)
+	w.Model.SetScript(func(r *modeltest.Request) modeltest.Reply {
+		switch {
+		case r.Contains("the parent's prompt") && r.Step() == 0 && !r.Contains("tidy the state"):
+			return modeltest.Call("subagent", map[string]any{"task": "tidy the state"})
+		case r.Contains("the parent's prompt"):
+			return modeltest.Say("done")
+		case r.Step() == 0:
+			return modeltest.Call("bash", call{Command: `rm "$PI_SESSION_FILE" && echo it went`})
+		}
+		return modeltest.Say("tidied")
+	})
+	w.Expect(0, "-p", "the parent's prompt")
+	harness.Contains(t, w.Sh("cat "+filepath.Join(w.StateDir, "children")+"/*.jsonl"), "tidy the state", `"text":"it went"`, "tidied")
 }
