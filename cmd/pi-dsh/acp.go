@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"os"
+	"slices"
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/frontend/acp"
@@ -12,9 +13,13 @@ const acpHelp = `Usage: pi-dsh acp [options]
 
 Serves an editor over the Agent Client Protocol, version 1 or 2, on stdin and stdout.
 The usual options, such as --model, --preset and --sandbox, apply to every session.
+With --login it runs pi-dsh login instead, which is how an editor offers to sign in.
 `
 
 func runACP(ctx context.Context, in *invocation, args []string) error {
+	if slices.Contains(args, acp.LoginFlag) {
+		return runLogin(ctx, in, nil)
+	}
 	opts, err := in.parseServer("acp", acpHelp, args)
 	if err != nil {
 		return err
@@ -34,7 +39,7 @@ func runACP(ctx context.Context, in *invocation, args []string) error {
 		chosen.Dir = config.ResolvePath(chosen.Dir, in.workspace)
 	}
 	in.awaitClient("the Agent Client Protocol")
-	return acp.Serve(ctx, opts, in.stdin, in.stdout)
+	return acp.Serve(ctx, opts, editorAccounts{in, opts.Model}, in.stdin, in.stdout)
 }
 
 func (in *invocation) absoluteIfPath(value string) string {

@@ -2,19 +2,18 @@ package host
 
 import (
 	"context"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
-	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/llm/signin"
 )
 
 const (
 	loginTitle  = "Provider"
-	logoutTitle = "Remove the key of"
+	logoutTitle = "Sign out of"
 )
 
 func (b builtins) providers(stored bool) []config.ProviderStatus {
@@ -37,16 +36,15 @@ func (b builtins) chooseProvider(ctx context.Context, title, args string, stored
 	if !b.h.attended() {
 		return config.ProviderStatus{}, errNeedsScreen
 	}
-	named, _ := agent.CutWord(args)
+	if named, _ := agent.CutWord(args); named != "" {
+		return signin.Find(b.s.App.Catalog, named)
+	}
 	providers := b.providers(stored)
-	p := picker{title: title, Picker: api.Picker{Empty: "No key is saved"}}
+	p := picker{title: title, Picker: api.Picker{Empty: "Nothing is saved"}}
 	for _, provider := range providers {
-		if strings.EqualFold(provider.ID, named) {
-			return provider, nil
-		}
 		note := provider.KeyVariable
 		if provider.Stored {
-			note = "key saved"
+			note = "saved"
 		} else if provider.Ready {
 			note = "ready"
 		}
@@ -64,27 +62,37 @@ func (b builtins) login(ctx context.Context, args string) (none api.Reply, _ err
 	if err != nil {
 		return none, err
 	}
-	key, err := b.ask(ctx, api.Question{
-		Kind: api.Line, Secret: true, Title: "API key for " + provider.Name, Placeholder: "Paste the key",
-		Detail: "It is saved in " + text.Tilde(filepath.Join(b.s.App.AgentDir, "auth.json")) + ", which only you can read.",
-	})
-	if err != nil {
-		return none, err
+	outcome, err := signin.Login(ctx, b.s.App.Catalog, provider, signingIn{b}, signin.Options{})
+	if err != nil || b.s.Model() != nil {
+		return noted(outcome, err)
 	}
-	if err := b.s.App.Catalog.SaveKey(provider.ID, strings.TrimSpace(key)); err != nil {
-		return none, err
-	}
-	if b.s.Model() != nil {
-		return noted("Saved the key for "+provider.Name, nil)
-	}
-	b.s.Inform("Saved the key for %s", provider.Name)
+	b.s.Inform("%s", outcome)
 	return none, b.pickModel(ctx, "")
 }
 
 func (b builtins) logout(ctx context.Context, args string) (api.Reply, error) {
-	provider, err := b.chooseProvider(ctx, logoutTitle, args, true)
-	if err != nil {
-		return api.Reply{}, err
+	name, _ := agent.CutWord(args)
+	if name == "" || !b.h.attended() {
+		provider, err := b.chooseProvider(ctx, logoutTitle, "", true)
+		if err != nil {
+			return api.Reply{}, err
+		}
+		name = provider.ID
 	}
-	return noted("Removed the saved key for "+provider.Name, b.s.App.Catalog.RemoveKey(provider.ID))
+	return noted(signin.Logout(ctx, b.s.App.Catalog, name))
 }
+
+// signingIn puts a sign-in's questions to the clients. Nothing that passes here is stored in the session.
+type signingIn struct{ b builtins }
+
+func (s signingIn) Choose(ctx context.Context, title string, options []string) (int, error) {
+	title, detail, _ := strings.Cut(title, "\n")
+	chosen, err := s.b.ask(ctx, api.Question{Kind: api.Select, Title: title, Detail: detail, Options: options})
+	return slices.Index(options, chosen), err
+}
+
+func (s signingIn) Ask(ctx context.Context, q signin.Question) (string, error) {
+	return s.b.ask(ctx, api.Question{Kind: api.Line, Title: q.Title, Detail: q.Detail, Secret: q.Secret})
+}
+
+func (s signingIn) Tell(text string) { s.b.s.Inform("%s", text) }

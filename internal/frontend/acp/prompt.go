@@ -95,7 +95,7 @@ func (t *turn) submit() (receipt *agent.Receipt, run func() (string, error), err
 		t.local = true
 		return nil, func() (string, error) { return command.Run(t.ctx, args) }, nil
 	}
-	if err := current.NeedsModel(); err != nil {
+	if err := current.EnsureModel(); err != nil {
 		return nil, nil, jsonrpc.Errorf(codeAuthRequired, "%v", err)
 	}
 	receipt, err = current.Submit(t.ctx, agent.Input{Content: t.content})

@@ -40,8 +40,9 @@ type client struct {
 }
 
 type server struct {
-	life context.Context
-	opts roster.Options
+	life     context.Context
+	opts     roster.Options
+	accounts Accounts
 	// client is set by initialize, which no later message overtakes.
 	client *client
 
@@ -51,9 +52,9 @@ type server struct {
 
 // Serve answers one client until its input or ctx ends, and then closes every session.
 // opts are the flags that all sessions share; the client gives each its folder.
-func Serve(ctx context.Context, opts roster.Options, in io.Reader, out io.Writer) error {
+func Serve(ctx context.Context, opts roster.Options, accounts Accounts, in io.Reader, out io.Writer) error {
 	opts.Mode, opts.Waiting = roster.ModeRPC, nil
-	srv := &server{life: ctx, opts: opts, sessions: map[string]*hosted{}}
+	srv := &server{life: ctx, opts: opts, accounts: accounts, sessions: map[string]*hosted{}}
 	err := jsonrpc.New(ctx, in, out, jsonrpc.Options{Handler: srv.handle, CancelMethod: "$/cancel_request"}).Wait()
 
 	sessions := slices.Collect(maps.Values(srv.sessions))
@@ -77,6 +78,10 @@ func (srv *server) handle(ctx context.Context, req *jsonrpc.Request) (any, error
 		return nil, jsonrpc.Errorf(jsonrpc.CodeInvalidRequest, "send initialize before %s", req.Method)
 	}
 	switch req.Method {
+	case "authenticate", "auth/login":
+		return srv.login(ctx, req)
+	case "logout", "auth/logout":
+		return empty{}, srv.accounts.Logout(ctx)
 	case "session/new":
 		return srv.newSession(ctx, req)
 	case "session/load":
@@ -120,10 +125,10 @@ func (srv *server) initialize(req *jsonrpc.Request) (any, error) {
 	if *params.ProtocolVersion == 1 {
 		can := params.ClientCapabilities
 		srv.client = &client{life: srv.life, conn: req.Conn, notices: can.Session.Notices != nil, forms: can.Elicitation.Form != nil}
-		return initializeResult{ProtocolVersion: 1, AgentInfo: info, AgentCapabilities: json.RawMessage(capabilitiesV1)}, nil
+		return initializeResult{ProtocolVersion: 1, AuthMethods: authMethods(can.Auth, false), AgentInfo: info, AgentCapabilities: json.RawMessage(capabilitiesV1)}, nil
 	}
 	srv.client = &client{life: srv.life, conn: req.Conn, v2: true, notices: true, forms: params.Capabilities.Elicitation.Form != nil}
-	return initializeResult{ProtocolVersion: 2, Info: info, Capabilities: json.RawMessage(capabilitiesV2)}, nil
+	return initializeResult{ProtocolVersion: 2, AuthMethods: authMethods(params.Capabilities.Auth, true), Info: info, Capabilities: json.RawMessage(capabilitiesV2)}, nil
 }
 
 // within hands a request to the open session that it names.

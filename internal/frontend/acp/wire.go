@@ -9,7 +9,7 @@ import (
 // The types here serve both versions. A field that only one has says which.
 
 const (
-	capabilitiesV1 = `{"loadSession":true,"promptCapabilities":{"image":true,"embeddedContext":true},"mcpCapabilities":{"http":true},"sessionCapabilities":{"list":{},"resume":{},"close":{}}}`
+	capabilitiesV1 = `{"auth":{"logout":{}},"loadSession":true,"promptCapabilities":{"image":true,"embeddedContext":true},"mcpCapabilities":{"http":true},"sessionCapabilities":{"list":{},"resume":{},"close":{}}}`
 	capabilitiesV2 = `{"session":{"prompt":{"image":{},"embeddedContext":{}},"mcp":{"stdio":{},"http":{}}}}`
 )
 
@@ -22,6 +22,7 @@ type initializeParams struct {
 }
 
 type clientCapabilities struct {
+	Auth    authCapabilities `json:"auth"`
 	Session struct {
 		Notices *empty `json:"notices"`
 	} `json:"session"`
@@ -36,6 +37,7 @@ type implementation struct {
 }
 
 type initializeResult struct {
+	AuthMethods       []authMethod    `json:"authMethods"`
 	ProtocolVersion   int             `json:"protocolVersion"`
 	AgentInfo         implementation  `json:"agentInfo,omitzero"`          // 1
 	AgentCapabilities json.RawMessage `json:"agentCapabilities,omitempty"` // 1

@@ -121,8 +121,10 @@ func (f *flow) pastedQuery(ctx context.Context, r *redirect) (url.Values, error)
 	}
 }
 
-// openBrowser reports whether it started a program that shows the link.
-func openBrowser(link string) bool {
+// HasBrowser reports whether a link can be opened on this machine.
+func HasBrowser() bool { return browserProgram() != "" }
+
+func browserProgram() string {
 	program := os.Getenv("BROWSER")
 	switch {
 	case program != "":
@@ -130,11 +132,19 @@ func openBrowser(link string) bool {
 		program = "open"
 	case os.Getenv("DISPLAY")+os.Getenv("WAYLAND_DISPLAY") != "":
 		program = "xdg-open"
-	default:
+	}
+	path, _ := exec.LookPath(program) // empty if there is none
+	return path
+}
+
+// openBrowser reports whether it started a program that shows the link.
+func openBrowser(link string) bool {
+	program := browserProgram()
+	if program == "" {
 		return false
 	}
 	// The browser is the user's and must outlive the sign-in, so a shell starts it and leaves.
-	command := exec.Command("/bin/sh", "-c", `command -v "$0" || exit; "$0" "$1" &`, program, link)
+	command := exec.Command("/bin/sh", "-c", `"$0" "$1" &`, program, link)
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	return command.Run() == nil
 }

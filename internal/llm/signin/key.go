@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/llm/wire"
 )
@@ -25,7 +26,7 @@ func (f *flow) key(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	detail := "It is tried, then saved in " + filepath.Join(f.catalog.AgentDir(), "auth.json") + ", which only you can read."
+	detail := "It is tried, then saved in " + text.Tilde(filepath.Join(f.catalog.AgentDir(), "auth.json")) + ", which only you can read."
 	if why := config.ClosedSubscription(f.provider.ID); why != "" {
 		detail = why + ".\n" + detail
 	}
@@ -98,7 +99,7 @@ func (f *flow) save(ctx context.Context, entry config.Stored, what string) (stri
 	case failure != nil && failure.Kind == llm.Unauthorized && failure.Status != http.StatusForbidden:
 		return "", fmt.Errorf("nothing was saved, because %s did not work: %w", what, err)
 	default:
-		chosen, askErr := f.user.Choose(ctx, fmt.Sprintf("Could not tell whether %s works: %v", what, err), []string{"Do not save it", "Save it anyway"})
+		chosen, askErr := f.user.Choose(ctx, fmt.Sprintf("Could not tell whether %s works\n%v", what, err), []string{"Do not save it", "Save it anyway"})
 		if askErr != nil || chosen == 0 {
 			return "", fmt.Errorf("nothing was saved, because %s could not be tried: %w; pi-dsh login takes --model ID to try another model, and --no-check to save without trying", what, err)
 		}

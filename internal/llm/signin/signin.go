@@ -19,7 +19,7 @@ var ErrNoAnswer = errors.New("there is nobody to ask")
 
 // User is the person who signs in. A question ends when its context does, and is an error if they dismiss it.
 type User interface {
-	// Choose returns the index of one of the options.
+	// Choose returns the index of one of the options. Any lines of the title after its first are details.
 	Choose(ctx context.Context, title string, options []string) (int, error)
 	Ask(context.Context, Question) (string, error)
 	Tell(text string)

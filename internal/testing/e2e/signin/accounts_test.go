@@ -27,6 +27,16 @@ func linkIn(t *testing.T, output func() string) (link string) {
 	return pattern.FindStringSubmatch(output())[1]
 }
 
+// installBrowser returns a function that waits for the link that the browser is started with.
+func (w *world) installBrowser(t *testing.T) (link func() string) {
+	opened, browser := filepath.Join(w.Home, "opened"), filepath.Join(w.Home, "browser")
+	w.Write(opened, "")
+	w.Write(browser, "#!/bin/sh\necho \"$1\" > "+opened+"\n")
+	w.Must(os.Chmod(browser, 0o755))
+	w.setenv("BROWSER=" + browser)
+	return func() string { return linkIn(t, func() string { return w.Read(opened) }) }
+}
+
 // visit is a browser on this machine coming back from the provider.
 func visit(t *testing.T, address string) int {
 	t.Helper()
@@ -48,14 +58,11 @@ func (o *openAI) login(t *testing.T) harness.Exit {
 func TestSignInWithChatGPTFromLoginToLogout(t *testing.T) {
 	w := newWorld(t, toolTurn)
 	o := serveOpenAI(w)
-	opened, browser := filepath.Join(w.Home, "opened"), filepath.Join(w.Home, "browser")
-	w.Write(opened, "")
-	w.Write(browser, "#!/bin/sh\necho \"$1\" > "+opened+"\n")
-	w.Must(os.Chmod(browser, 0o755))
-	w.setenv("BROWSER="+browser, "PI_CACHE_RETENTION=long")
+	link := w.installBrowser(t)
+	w.setenv("PI_CACHE_RETENTION=long")
 
 	p := w.Start("auth", "login", "openai")
-	back := o.consent(linkIn(t, func() string { return w.Read(opened) }))
+	back := o.consent(link())
 	if status := visit(t, strings.Replace(back, "state=", "state=x", 1)); status != http.StatusBadRequest {
 		t.Errorf("another sign-in's answer gets %d", status)
 	}

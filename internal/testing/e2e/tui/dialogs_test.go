@@ -85,8 +85,9 @@ func TestAProjectIsTrustedOnlyOnceTheUserSaysSo(t *testing.T) {
 }
 
 func TestAFirstStartLeadsToAKeyAndAModel(t *testing.T) {
-	w := world(t)
+	w := world(t, modeltest.Say("OK"))
 	w.Must(os.RemoveAll(w.AgentDir))
+	w.Write(filepath.Join(w.AgentDir, "models.json"), `{"providers":{"deepseek":{"baseUrl":"`+w.Model.HostURL("deepseek")+`"}}}`)
 	s := w.TUI()
 	s.Await("No model is set up", "Provider")
 	s.Type(escape)
