@@ -5,23 +5,13 @@ import (
 	"slices"
 )
 
-// WorkKind classes what outlasts a run.
-type WorkKind string
-
-// The kinds of outstanding work.
-const (
-	WorkJob   WorkKind = "job"
-	WorkChild WorkKind = "child"
-	// WorkNotice is a message that the next step will store.
-	WorkNotice WorkKind = "notice"
-	// WorkHandler is code outside the loop that may yet submit input.
-	WorkHandler WorkKind = "handler"
-)
-
 // Work is something that goes on, or waits, outside the loop.
 type Work struct {
-	Kind      WorkKind
 	ID, Label string
+	// Ready work is a message that the next step will store.
+	Ready bool
+	// Reports marks work that ends with a notice for the model.
+	Reports bool
 	// Awaited work holds a headless run open. It must queue its notice before
 	// it leaves the list, and then call [Agent.Changed].
 	Awaited bool

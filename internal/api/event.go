@@ -168,7 +168,7 @@ type Queued struct {
 
 // Work is something that goes on outside the agent's loop, such as a job.
 type Work struct {
-	Kind, ID, Label string
+	ID, Label string
 	// Awaited work keeps a turn from ending.
 	Awaited bool
 	// Outlives marks work that runs on after the session closes.

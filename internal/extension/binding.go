@@ -119,7 +119,7 @@ func (b *Binding) work() []agent.Work {
 	if b.holds.Load() <= 0 {
 		return nil
 	}
-	return []agent.Work{{Kind: agent.WorkHandler, ID: packName, Label: "an extension's handler", Awaited: true}}
+	return []agent.Work{{ID: packName, Label: "an extension's handler", Awaited: true}}
 }
 
 type sessionChange struct {

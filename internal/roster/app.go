@@ -129,7 +129,7 @@ func (app *App) start(ctx context.Context, s *Session) error {
 	err := s.Start(ctx)
 	app.passWarnings(s)
 	if front.Started != nil {
-		front.Started(s, s.Arrival.Reason)
+		front.Started(s, s.arrival.Load().Reason)
 	}
 	// In the other modes a client starts each run, and what was queued goes ahead of its next prompt.
 	if err == nil && app.Options.Mode == ModeTUI && s.Model() != nil && len(s.Queued()) > 0 {

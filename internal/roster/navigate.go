@@ -128,7 +128,7 @@ func (app *App) Reload(ctx context.Context) error {
 			project.Config, project.Preset, project.rows = s.Config(), s.Project().Preset, s.Project().rows
 			s.project.Store(project)
 		}
-		s.Arrival = Transition{Reason: Reload}
+		s.arrival.Store(&Transition{Reason: Reload})
 		for _, r := range rows {
 			pack := r.pack(s)
 			if s.Install(pack); pack.Start != nil {

@@ -18,7 +18,7 @@ func (s *Session) extensionPack() *agent.Pack {
 	if s.App.binding.Store(nil); host == nil {
 		return nil
 	}
-	b := host.Bind(s.Agent, s.Arrival.forExtensions(), func() extension.Transition { return s.whyLeft().forExtensions() })
+	b := host.Bind(s.Agent, s.arrival.Load().forExtensions(), func() extension.Transition { return s.whyLeft().forExtensions() })
 	s.App.binding.Store(b)
 	return b.Pack()
 }

@@ -86,9 +86,9 @@ func (s *Session) sandboxPack() *agent.Pack {
 func (s *Session) startingMode(stored sandbox.Mode) sandbox.Mode {
 	given := s.Sandbox.Mode()
 	switch {
-	case s.Arrival.Reason == Startup && s.App.Options.Sandbox == "":
+	case s.arrival.Load().Reason == Startup && s.App.Options.Sandbox == "":
 		return stored
-	case s.Arrival.Reason == Startup:
+	case s.arrival.Load().Reason == Startup:
 		return given
 	case stored != "" && given.Wider(stored):
 		return stored

@@ -30,8 +30,8 @@ type Session struct {
 	// Checkpoints records the workspace, and Timeline ties that to the log. Both are nil in a child, and Timeline without its pack.
 	Checkpoints *checkpoint.Workspace
 	Timeline    *checkpoints.Timeline
-	// Arrival says why the session was started.
-	Arrival Transition
+	// arrival says why the session was started, or last reloaded.
+	arrival atomic.Pointer[Transition]
 
 	root      *Session
 	project   atomic.Pointer[Project]    // set at the root only
@@ -59,8 +59,9 @@ func (s *Session) NeedsModel() error {
 
 // build makes a root session. It returns one even with an error, for the caller to close.
 func (app *App) build(b *blueprint) (*Session, error) {
-	s := &Session{App: app, Arrival: b.arrival, noModel: b.noModel}
+	s := &Session{App: app, noModel: b.noModel}
 	s.root = s
+	s.arrival.Store(&b.arrival)
 	s.project.Store(b.project)
 	opts := s.agentOptions(b.log, b.project.Workspace, b.choice)
 	opts.AllowTool = s.toolRule()

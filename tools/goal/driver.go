@@ -111,11 +111,11 @@ func (k *Keeper) awaitWork(ctx context.Context, stuck bool) (interrupted bool) {
 			return false
 		}
 		work := k.agent.Work()
-		if len(k.agent.Queued()) > 0 || slices.ContainsFunc(work, func(w agent.Work) bool { return w.Kind == agent.WorkNotice }) {
+		if len(k.agent.Queued()) > 0 || slices.ContainsFunc(work, func(w agent.Work) bool { return w.Ready }) {
 			return true
 		}
 		awaited := slices.IndexFunc(work, func(w agent.Work) bool {
-			return w.Kind == agent.WorkChild || w.Kind == agent.WorkJob && (patient || w.Awaited && (stuck || !w.MayNeverEnd))
+			return w.Reports && (patient || w.Awaited && (stuck || !w.MayNeverEnd))
 		})
 		if awaited < 0 {
 			return false
@@ -133,7 +133,7 @@ func (k *Keeper) awaitWork(ctx context.Context, stuck bool) (interrupted bool) {
 
 // running lists the jobs and children that are still at work.
 func (k *Keeper) running() []agent.Work {
-	return slices.DeleteFunc(k.agent.Work(), func(w agent.Work) bool { return w.Kind != agent.WorkJob && w.Kind != agent.WorkChild })
+	return slices.DeleteFunc(k.agent.Work(), func(w agent.Work) bool { return !w.Reports })
 }
 
 // showWait tells the widget what the next round waits for, so that the wait does not look like a hang.

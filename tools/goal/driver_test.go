@@ -37,12 +37,11 @@ func TestWhatDelaysARoundAndAPause(t *testing.T) {
 		lasts, lastRound, paused time.Duration
 		hinted                   bool
 	}{
-		"a server, only the pause":            {agent.Work{Kind: agent.WorkJob}, time.Hour, 0, 3 * time.Minute, true},
-		"a short job, the pause till it ends": {agent.Work{Kind: agent.WorkJob}, time.Second, 0, time.Second, true},
-		"an overrun, the pause till it ends":  {agent.Work{Kind: agent.WorkJob, Awaited: true, MayNeverEnd: true}, time.Hour, 0, time.Hour, true},
-		"a child, until it ends":              {agent.Work{Kind: agent.WorkChild, Awaited: true}, time.Hour, time.Hour, time.Hour, false},
-		"a workflow, until it ends":           {agent.Work{Kind: agent.WorkJob, Awaited: true}, time.Hour, time.Hour, time.Hour, false},
-		"a handler, not at all":               {agent.Work{Kind: agent.WorkHandler, Awaited: true}, time.Hour, 0, 0, false},
+		"a server, only the pause":            {agent.Work{Reports: true}, time.Hour, 0, 3 * time.Minute, true},
+		"a short job, the pause till it ends": {agent.Work{Reports: true}, time.Second, 0, time.Second, true},
+		"an overrun, the pause till it ends":  {agent.Work{Reports: true, Awaited: true, MayNeverEnd: true}, time.Hour, 0, time.Hour, true},
+		"a child or workflow, until it ends":  {agent.Work{Reports: true, Awaited: true}, time.Hour, time.Hour, time.Hour, false},
+		"a handler, not at all":               {agent.Work{Awaited: true}, time.Hour, 0, 0, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -184,7 +184,7 @@ func (p pack) work() []agent.Work {
 	for _, job := range p.table.List() {
 		if job.State == jobs.Running {
 			work = append(work, agent.Work{
-				Kind: agent.WorkJob, ID: job.ID, Label: job.Label,
+				ID: job.ID, Label: job.Label, Reports: true,
 				Awaited: job.Awaited || p.overruns.awaits(job), MayNeverEnd: !job.Awaited, Outlives: job.Kind == jobs.KindShell,
 			})
 		}

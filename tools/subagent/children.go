@@ -91,7 +91,7 @@ func (c *Children) Pack() *agent.Pack {
 		Widgets:  func() []agent.Widget { return []agent.Widget{c.widget()} },
 		Work: func() (work []agent.Work) {
 			for _, r := range c.tree.Outstanding() {
-				work = append(work, agent.Work{Kind: agent.WorkChild, ID: r.ID, Label: r.Title(), Awaited: true})
+				work = append(work, agent.Work{ID: r.ID, Label: r.Title(), Reports: true, Awaited: true})
 			}
 			return work
 		},

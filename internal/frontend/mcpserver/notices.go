@@ -41,7 +41,7 @@ func (s *server) wait(ctx context.Context, _ *agent.Call, in waitArgs) (string, 
 	for {
 		work := s.session.Work()
 		switch {
-		case slices.ContainsFunc(work, func(w agent.Work) bool { return w.Kind == agent.WorkNotice }):
+		case slices.ContainsFunc(work, func(w agent.Work) bool { return w.Ready }):
 			return "There is news.", nil
 		case len(work) == 0:
 			return "Nothing is running.", nil
