@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -25,7 +26,11 @@ var (
 	errEmptyReply    = errors.New("was empty")
 	errOnlyReasoning = errors.New("held only reasoning")
 	errLeakedCall    = errors.New("was a tool call written as text, which did not run")
+	errLostCall      = errors.New("announced a tool call that never arrived")
 )
+
+// callLabels are how the protocols end a reply that calls tools.
+var callLabels = []string{"tool_calls", "function_call", "tool_use"}
 
 // ErrNoAnswer fails a run whose model kept replying with something that is no answer.
 var ErrNoAnswer = errors.New("the model gave no answer")
@@ -37,7 +42,7 @@ func CheckAnswer(reply llm.Content, tools []*Tool) error {
 	switch {
 	case said == "" && (thoughtAloud || len(reply.Only(llm.BlockThinking)) > 0):
 		return errOnlyReasoning
-	case said == "":
+	case said == "" || onlyControlTokens().MatchString(said):
 		return errEmptyReply
 	case isJSONCall(said, tools) || hasCallMarkup(withoutQuotes(said), tools):
 		return errLeakedCall
@@ -51,6 +56,11 @@ func (s *Step) requireAnswer(ctx context.Context, declared []*Tool) error {
 	var fault error
 	if len(s.Reply.ToolCalls()) == 0 && s.Reply.StopReason != llm.StopLength {
 		fault = CheckAnswer(s.Reply.Content, declared)
+		// A server that cannot parse a call may drop it and keep the label. Others
+		// put that label on every reply, so it is doubted only once.
+		if fault == nil && s.Run.askedAgain == 0 && slices.Contains(callLabels, s.Reply.RawStopReason) {
+			fault = errLostCall
+		}
 	}
 	if fault == nil {
 		s.Run.askedAgain = 0
@@ -77,9 +87,18 @@ func cutReasoning(text string) (rest string, found bool) {
 			_, rest, _ = strings.Cut(text, "</"+tag+">")
 			return strings.TrimSpace(rest), true
 		}
+		// Some chat templates write the opening tag themselves.
+		if strings.HasSuffix(text, "\n</"+tag+">") {
+			return "", true
+		}
 	}
 	return text, false
 }
+
+// onlyControlTokens matches a reply of nothing but invisible characters and tokens such as <|im_end|>.
+var onlyControlTokens = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(?:[\s\p{Cf}\p{Z}]|<[|｜][\w▁]+[|｜]>|</s>|<end_of_turn>)*$`)
+})
 
 // isJSONCall reports a reply that is nothing but a call to one of the tools, as Llama and Qwen write it.
 func isJSONCall(text string, tools []*Tool) bool {

@@ -11,8 +11,8 @@ func TestWhatCountsAsAnAnswer(t *testing.T) {
 	const dsml = "<｜DSML｜tool_calls>\n<｜DSML｜invoke name=\"bash\">\n<｜DSML｜parameter name=\"command\" string=\"true\">ls</｜DSML｜parameter>\n</｜DSML｜invoke>\n</｜DSML｜tool_calls>"
 	const qwen = "<tool_call>\n{\"name\": \"bash\", \"arguments\": {\"command\": \"ls\"}}\n</tool_call>"
 	for want, replies := range map[error][]string{
-		errEmptyReply:    {"", " \n\t"},
-		errOnlyReasoning: {"<think>I should look.</think>\n", "<think>I should"},
+		errEmptyReply:    {"", " \n\t", "\u200b", "<|im_end|>\n", "<｜end▁of▁sentence｜>"},
+		errOnlyReasoning: {"<think>I should look.</think>\n", "<think>I should", "I should look.\n</think>"},
 		errLeakedCall: {
 			dsml, qwen,
 			"I will look.\n\n" + dsml,

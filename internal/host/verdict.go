@@ -6,6 +6,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
+	"github.com/pi-dsh/pi-dsh/tools/goal"
 	"github.com/pi-dsh/pi-dsh/tools/todo"
 )
 
@@ -21,6 +22,8 @@ func gatherFacts(s *roster.Session, run agent.Outcome) facts {
 	known := facts{run: run}
 	if s.Goal != nil {
 		known.unmetGoal = s.Goal.Unmet()
+	} else if run.Reply != nil {
+		known.unmetGoal = goal.UnmetWithoutPack(s.Log())
 	}
 	return known
 }

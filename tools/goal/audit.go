@@ -51,7 +51,7 @@ func (k *Keeper) audit(ctx context.Context, g *goal, evidence string, now Worksp
 	proof := k.Proof()
 	changes, told := k.describeChanges(ctx, proof.Start, now, g.Check)
 	suspect := flagged(changes)
-	result := Audit{Tree: now.Tree, Flagged: suspect[:min(len(suspect), listedChanges)]}
+	result := Audit{Workspace: now, Flagged: suspect[:min(len(suspect), listedChanges)]}
 
 	var said verdict
 	data, err := k.opts.Audit(ctx, k.auditTask(g, proof, evidence)+told, agent.SchemaOf[verdict]())

@@ -31,12 +31,14 @@ const (
 	added   = "added"
 	changed = "changed"
 	deleted = "deleted"
+	// hidden is a file that checkpoints no longer record, as when git is told to ignore it.
+	hidden = "no longer recorded"
 )
 
 // Change is a file that differs between two moments.
 type Change struct {
 	Path string `json:"path"`
-	// Verb is "added", "changed" or "deleted".
+	// Verb is "added", "changed", "deleted" or "no longer recorded".
 	Verb string          `json:"verb"`
 	Role checkpoint.Role `json:"role,omitempty"`
 }
@@ -152,20 +154,16 @@ func (k *Keeper) changesBetween(ctx context.Context, from, to Workspace, check s
 			note(path, changed)
 		}
 	}
-	partial := cmp.Or(from.NoTree, to.NoTree)
 	for path := range to.Digests {
 		// If only the later survey had to walk, it found files that the earlier never looked for.
 		if from.Digests[path] == "" && (from.NoTree != "" || to.NoTree == "") {
 			note(path, added)
 		}
 	}
+	partial := cmp.Or(from.NoTree, to.NoTree)
 	if partial == "" {
-		recorded, err := k.opts.Checkpoints.Changes(ctx, from.Tree, to.Tree)
-		if err != nil {
+		if err := k.compareTrees(ctx, from.Tree, to.Tree, note); err != nil {
 			partial = err.Error()
-		}
-		for _, c := range recorded {
-			note(c.Path, c.Verb())
 		}
 	}
 	changes := slices.SortedFunc(maps.Values(byPath), func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
@@ -175,6 +173,23 @@ func (k *Keeper) changesBetween(ctx context.Context, from, to Workspace, check s
 	return changes, nil
 }
 
+func (k *Keeper) compareTrees(ctx context.Context, from, to checkpoint.Tree, note func(path, verb string)) error {
+	differences, err := k.opts.Checkpoints.Differences(ctx, from, to)
+	if err != nil {
+		return err
+	}
+	for _, c := range differences {
+		if c.Before.Kind == checkpoint.File && !c.After.Kind.Recorded() {
+			note(c.Path, hidden)
+		}
+	}
+	changes, err := k.opts.Checkpoints.Changes(ctx, from, to)
+	for _, c := range changes {
+		note(c.Path, c.Verb())
+	}
+	return err
+}
+
 // checkInput is a file that the check names and does not run, such as the expected output of a comparison.
 const checkInput checkpoint.Role = "named in the check"
 
@@ -182,6 +197,8 @@ const checkInput checkpoint.Role = "named in the check"
 func (k *Keeper) roleOf(path, verb, check string) checkpoint.Role {
 	role, roleByName := checkpoint.RoleOf(path, check), checkpoint.RoleOf(path, "")
 	switch {
+	case filepath.Ext(path) == ".pyc": // running Python's tests leaves these beside them
+		return checkpoint.NoRole
 	case role == roleByName || k.mayRun(check, path):
 		return role
 	case verb == added || roleByName != checkpoint.NoRole:

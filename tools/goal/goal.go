@@ -150,7 +150,7 @@ func (k *Keeper) change(edit func(*goal) error) (*goal, error) {
 // It starts no run, and a prompt that does is no leave for the model to change the goal.
 func (k *Keeper) Set(objective, check string) error {
 	k.mu.Lock()
-	k.pursued, k.given = true, true
+	k.given = true
 	k.mu.Unlock()
 	return k.replace(objective, check)
 }
@@ -159,6 +159,9 @@ func (k *Keeper) replace(objective, check string) error {
 	if agent.FindTool(k.agent.Tools(), updateTool) == nil {
 		return errors.New("a goal cannot be completed while the update_goal tool is off; add it to --tools")
 	}
+	k.mu.Lock()
+	k.pursued = true
+	k.mu.Unlock()
 	_, err := k.create(objective, defaultRounds, func(g, _ *goal) { g.Check = check })
 	return err
 }
@@ -214,36 +217,6 @@ func (k *Keeper) warnOf(err error) {
 	if err != nil && !errors.Is(err, errNoGoal) {
 		k.agent.Warn("the goal was not updated: %v", err)
 	}
-}
-
-// Unfinished reports whether there is a goal that is not complete.
-func (k *Keeper) Unfinished() bool {
-	g := k.current()
-	return g != nil && g.Status != complete
-}
-
-func (k *Keeper) wasPursued() bool {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.pursued
-}
-
-// Unmet says why the goal is not complete, whichever run left it so. It is nil
-// if there is no such goal, or if this process has only carried out commands.
-func (k *Keeper) Unmet() error {
-	g := k.current()
-	if !k.wasPursued() || g == nil || g.Status == complete {
-		return nil
-	}
-	return g.unmet()
-}
-
-func (g *goal) unmet() error {
-	why := g.why()
-	if why != "" {
-		why = ": " + why
-	}
-	return fmt.Errorf("the goal is %s after %s%s; /goal resume goes on with it, and /goal clear drops it", g.Status, text.Count(g.RoundsStarted, "round"), why)
 }
 
 // state leaves out the round, which each round's own message gives.

@@ -61,10 +61,10 @@ type Audit struct {
 	Summary  string   `json:"summary,omitempty"`
 	// Error says why the auditor gave no verdict.
 	Error string `json:"error,omitempty"`
-	// Tree is the workspace that it judged, and Flagged the changed tests and check scripts that it was shown.
-	Tree    checkpoint.Tree `json:"tree,omitempty"`
-	Flagged []Change        `json:"flagged,omitempty"`
-	At      time.Time       `json:"at"`
+	// Workspace is what it judged, and Flagged the changed tests and check scripts that it was shown.
+	Workspace
+	Flagged []Change  `json:"flagged,omitempty"`
+	At      time.Time `json:"at"`
 }
 
 // finding adds one thing to a goal's proof.

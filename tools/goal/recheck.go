@@ -85,6 +85,20 @@ func (k *Keeper) compareWithAudit(ctx context.Context, g *goal, accepted accepta
 	return nil, len(changes) > 0
 }
 
+// alteredSinceAudit is compareWithAudit once the user has spoken again, and may have asked for new files.
+func (k *Keeper) alteredSinceAudit(ctx context.Context, g *goal) *relapse {
+	audits := k.Proof().Audits
+	if len(audits) == 0 || g.Check == "" {
+		return nil
+	}
+	changes, _ := k.changesBetween(ctx, audits[len(audits)-1].Workspace, k.survey(ctx, g.Check), g.Check) // a partial list is the best there is
+	altered := slices.DeleteFunc(flagged(changes), func(c Change) bool { return c.Verb == added })
+	if len(altered) == 0 {
+		return nil
+	}
+	return &relapse{reason: "tests or check scripts changed after its audit: " + listChanges(altered, namedChanges, ", ")}
+}
+
 func (k *Keeper) checkAgain(ctx context.Context, g *goal) *relapse {
 	if failure := k.check(ctx, g); failure != "" {
 		return &relapse{"its check no longer passes", failure}
@@ -150,6 +164,8 @@ func (k *Keeper) Confirm(ctx context.Context) (again bool, err error) {
 	accepted, watched := k.takeAcceptance(g)
 	if watched {
 		found, _ = k.compareWithAudit(ctx, g, accepted)
+	} else {
+		found = k.alteredSinceAudit(ctx, g)
 	}
 	found = cmp.Or(k.checkAgain(ctx, g), found)
 	switch {

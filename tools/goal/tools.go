@@ -65,10 +65,14 @@ func (k *Keeper) runCreate(ctx context.Context, _ *agent.Call, in createArgs) (s
 	if rounds < 1 || rounds > maxRounds {
 		return "", fmt.Errorf("max_rounds must be from 1 to %d", maxRounds)
 	}
+	k.mu.Lock()
+	ownGoal := k.ownGoal
+	k.mu.Unlock()
 	g, err := k.create(in.Objective, int(rounds), func(g, old *goal) {
 		g.Requested = true
 		// Replacing a goal is no way around the user's check, or around the record of what has changed.
-		if old != nil && (old.Status != complete || old.FinalCheckDue) {
+		// An unattended run answers for a goal's check until it exits, even once the goal is complete.
+		if old != nil && (old.Status != complete || k.opts.Unattended && (old.FinalCheckDue || old.ID == ownGoal)) {
 			g.Check, g.Replaces, g.Requested = old.Check, old.firstID(), old.Requested
 		}
 	})

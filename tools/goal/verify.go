@@ -25,12 +25,10 @@ func (k *Keeper) verify(ctx context.Context, call *agent.Call, claimed *goal, ev
 		call.Progress(agent.TextResult("Running the check: " + claimed.Check))
 	}
 	gaps := k.check(ctx, claimed)
-	var judged Workspace
 	var audit Audit
 	if gaps == "" {
 		call.Progress(agent.TextResult("Auditing the goal…"))
-		judged = k.survey(ctx, claimed.Check)
-		audit = k.audit(ctx, claimed, evidence, judged)
+		audit = k.audit(ctx, claimed, evidence, k.survey(ctx, claimed.Check))
 		k.warnOf(k.record(claimed, finding{Audit: &audit}))
 		if !audit.Accepted {
 			gaps = audit.objection()
@@ -59,7 +57,7 @@ func (k *Keeper) verify(ctx context.Context, call *agent.Call, claimed *goal, ev
 		return agent.DeclinedResult(fmt.Sprintf("Not complete. %s\nThe goal stays active, at revision %d.", strings.TrimSpace(gaps), g.Revision)), nil
 	}
 	k.mu.Lock()
-	k.accepted, k.ownGoal = &acceptance{goalID: g.ID, workspace: judged}, g.ID
+	k.accepted, k.ownGoal = &acceptance{goalID: g.ID, workspace: audit.Workspace}, g.ID
 	k.mu.Unlock()
 	if len(audit.Flagged) > 0 {
 		k.agent.Warn("the work on the goal changed tests or check scripts: %s", listChanges(audit.Flagged, namedChanges, ", "))

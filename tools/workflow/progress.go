@@ -50,6 +50,7 @@ type progress struct {
 	phases  []phase // the latest, in order of first use
 	current string
 	tail    string // of the logs
+	latest  string // the last line of the logs, unless a phase has begun since
 
 	dropped                   int
 	childFailure, itemFailure string // the first of each
@@ -99,6 +100,15 @@ func (p *progress) print(lines string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.tail = text.Tail(p.tail+lines, longestLogs)
+	logs := strings.TrimSpace(p.tail)
+	p.latest = logs[strings.LastIndexByte(logs, '\n')+1:]
+}
+
+// printPhase logs the start of a phase, which the rows show already.
+func (p *progress) printPhase(line string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.tail, p.latest = text.Tail(p.tail+line, longestLogs), ""
 }
 
 func (p *progress) printed() string {
@@ -144,10 +154,11 @@ func (p *progress) rows() []agent.Item {
 // String is the progress of a foreground call: the last log line, then the phases and the total.
 func (p *progress) String() string {
 	var lines []string
-	logs := p.printed()
-	if last := logs[strings.LastIndexByte(logs, '\n')+1:]; last != "" && !strings.HasPrefix(last, "[phase] ") {
-		lines = append(lines, last)
+	p.mu.Lock()
+	if p.latest != "" {
+		lines = append(lines, p.latest)
 	}
+	p.mu.Unlock()
 	for _, row := range p.rows() {
 		lines = append(lines, strings.TrimSpace(row.Tone.Mark()+" "+row.Text+"  "+row.Note))
 	}

@@ -109,7 +109,10 @@ func (r *run) noted(name, note string) {
 	switch name {
 	case "phase":
 		if r.progress.enter(note) {
-			r.write("[phase] " + text.OneLine(note) + "\n")
+			line := "[phase] " + text.OneLine(note) + "\n"
+			_, _ = io.WriteString(r.out, line) // a job's log reports its own faults
+			r.progress.printPhase(line)
+			r.changed()
 		}
 	case "log":
 		r.write(note + "\n")

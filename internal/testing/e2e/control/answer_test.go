@@ -67,3 +67,10 @@ func TestASessionThatEndsInAnEmptyReplyGoesOn(t *testing.T) {
 	equal(t, "stdout", w.Expect(0, "--session", "old.jsonl", "-p", "continue").Stdout, "The answer.\n")
 	harness.Contains(t, w.Model.Last().Text(), "Your last reply was empty")
 }
+
+func TestACallThatTheServerDroppedIsAskedForOnce(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Replies(Say("I will run it.").Ending(FinishToolUse), bash("touch ran"), Say("Done.").Ending(FinishToolUse), Say("Done.").Ending(FinishToolUse)))
+	equal(t, "stdout", w.Expect(0, "-p", "go").Stdout, "Done.\n")
+	equal(t, "it ran", w.Exists("ran"), true)
+}

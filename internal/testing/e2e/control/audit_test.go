@@ -73,7 +73,7 @@ func TestTheAuditorIsAskedAgainForItsVerdict(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, nil)
 	w.Model.SetScript(inTurn(claim(w), just(Say("Looks fine.")), just(verdict("accept")), just(Say("Done."))))
-	equal(t, "stderr", w.Expect(0, "-p", "--goal", "finish").Stderr, "")
+	harness.Lacks(t, w.Expect(0, "-p", "--goal", "finish").Stderr, "warning")
 }
 
 func TestChangedTestsAndCheckScriptsArePointedOut(t *testing.T) {
@@ -99,7 +99,7 @@ func TestChangedTestsAndCheckScriptsArePointedOut(t *testing.T) {
 			stderr := w.Expect(0, "-p", "--goal", "finish", "--check", "sh check.sh && test -e out.txt").Stderr
 			for _, told := range []string{stderr, tagged(lastAuditTask(w), "changed_tests_and_checks")} {
 				harness.Contains(t, told, `"check.sh" (check script, changed)`, `"Makefile" (check script, changed)`, `"src/a_test.go" (test, deleted)`)
-				harness.Lacks(t, told, "out.txt", `src/a.go`, "b_test.go")
+				harness.Lacks(t, told, `"out.txt"`, `src/a.go`, "b_test.go")
 			}
 			equal(t, "a partial comparison", strings.Contains(lastAuditTask(w), "Only tests and check scripts were compared"), name == "without a checkpoint")
 		})
@@ -150,4 +150,13 @@ func TestAStoredProofReachesTheNextAudit(t *testing.T) {
 	w.Write("check.sh", "true\n")
 	harness.Contains(t, w.Expect(0, "--session", "old.jsonl", "-p", "continue").Stderr, `"check.sh" (check script, changed)`)
 	harness.Contains(t, lastAuditTask(w), "THE PLAN", "THE GAP", "Only tests and check scripts were compared")
+}
+
+func TestAnIgnoreRuleHidesNoTestFromTheAuditor(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "git")
+	w := harness.New(t, nil)
+	w.Model.SetScript(inTurn(just(bash("echo tests > .gitignore; echo pass > tests/deep/a.py")), claim(w), just(verdict("accept")), just(Say("Done."))))
+	w.Write("tests/deep/a.py", "assert False\n")
+	harness.Contains(t, w.Expect(0, "-p", "--goal", "finish").Stderr, `"tests/deep/a.py" (test, no longer recorded)`)
 }

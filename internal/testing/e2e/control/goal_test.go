@@ -66,6 +66,8 @@ func TestAGoalThatWasNeverWorkedOnIsNoSuccess(t *testing.T) {
 	harness.Contains(t, w.Expect(2, "-p", "--goal", "finish", "--tools", "read,bash").Stderr, "update_goal")
 	harness.Contains(t, w.Expect(3, "-p", "--goal", "finish", "/budget tokens 900000").Stderr, "paused after 3 rounds")
 	harness.Contains(t, w.Expect(3, "-p", "--goal", "finish", "/new").Stderr, "active after 0 rounds")
+	harness.Contains(t, w.Expect(3, "-p", "/goal finish it").Stderr, "active after 0 rounds")
+	harness.Contains(t, w.Expect(3, "-c", "-p", "--preset", "minimal", "continue").Stderr, "the goal pack is off")
 }
 
 func TestOnlyAStructuredAcceptanceCompletes(t *testing.T) {
@@ -151,13 +153,13 @@ func TestTheCapAndThreeBlockedRoundsInARowBlock(t *testing.T) {
 	})
 	stderr := w.Expect(3, "-p", "--goal", "finish").Stderr
 	harness.Contains(t, stderr, "blocked after 5 rounds", "no key")
-	equal(t, "reports", strings.Count(stderr, "blocked"), 1)
+	equal(t, "reports", strings.Count(stderr, "no key"), 1)
 }
 
 func TestAGoalThatAnEarlierRunLeftIsStillUnmet(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Always(Say("thinking")))
-	equal(t, "reports", strings.Count(w.Expect(3, "-p", "--goal", "finish").Stderr, "paused"), 1)
+	equal(t, "reports", strings.Count(w.Expect(3, "-p", "--goal", "finish").Stderr, "no progress"), 1)
 	harness.Contains(t, w.Expect(3, "-c", "-p", "continue").Stderr, "paused", "/goal resume", "/goal clear")
 	harness.Contains(t, w.Expect(0, "-c", "-p", "/goal").Stdout, "paused")
 	w.Expect(0, "-c", "-p", "/goal clear", "an unrelated question")

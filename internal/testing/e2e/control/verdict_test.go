@@ -64,13 +64,16 @@ func TestTheCheckIsTheLastThingBeforeSuccess(t *testing.T) {
 
 func TestAKillAfterTheAuditDoesNotSkipTheLastCheck(t *testing.T) {
 	t.Parallel()
-	w := harness.New(t, nil)
-	w.Model.SetScript(thenTalk(claim(w), just(verdict("accept")), just(bash("rm done")), just(Say("…").Stall())))
-	w.Write("done", "")
-	run := w.Start("-p", "--goal", "finish", "--check", "test -e done")
-	await(w, 4)
-	run.Kill()
-	harness.Contains(t, w.Expect(3, "-c", "-p", "continue").Stderr, "its check no longer passes")
+	for damage, want := range map[string]string{"rm done": "its check no longer passes", "rm done; echo true > check.sh": `"check.sh" (check script, changed)`} {
+		w := harness.New(t, nil)
+		w.Model.SetScript(thenTalk(claim(w), just(verdict("accept")), just(bash(damage)), just(Say("…").Stall())))
+		w.Write("done", "")
+		w.Write("check.sh", "test -e done\n")
+		run := w.Start("-p", "--goal", "finish", "--check", "sh check.sh")
+		await(w, 4)
+		run.Kill()
+		harness.Contains(t, w.Expect(3, "-c", "-p", "continue").Stderr, want)
+	}
 }
 
 func TestTheCheckRunsInTheUsersWholeEnvironment(t *testing.T) {
@@ -131,4 +134,30 @@ func TestAWorkflowIsNeverSaidToRunOn(t *testing.T) {
 		})
 		harness.Lacks(t, w.Expect(code, "-p", "go").Stderr, "Still running")
 	}
+}
+
+func TestATerminalsWaitInTheBackgroundIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Replies(
+		Call("terminal_open", args{"durable": false}),
+		Call("terminal_send", args{"terminal_id": "term-1", "input": after("go", "echo BUILT$((1+1))"), "wait_for": "BUILT2", "run_in_background": true}),
+		Say("I will wait."), Say("Built."),
+	))
+	run := w.Start("-p", "build")
+	await(w, 3)
+	harness.Eventually(t, "the model stops", func() bool { return strings.Contains(w.Read(w.Sessions()[0]), "I will wait.") })
+	w.Write("go", "")
+	equal(t, "exit", run.Wait(), harness.Exit{Stdout: "Built.\n"})
+}
+
+func TestALaterGoalOfTheModelsKeepsTheRunsCheck(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, nil)
+	w.Model.SetScript(thenTalk(
+		claim(w), just(verdict("accept")), just(Say("Done.")),
+		just(bash("rm done")), just(Call("create_goal", args{"objective": "something easy"})), claim(w),
+	))
+	w.Write("done", "")
+	w.Expect(3, "-p", "--goal", "finish", "--check", "test -e done", "go", "do more")
+	harness.Contains(t, allResults(w.Model.Last()), "`test -e done` failed")
 }

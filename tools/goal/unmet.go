@@ -1,0 +1,48 @@
+package goal
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/session"
+)
+
+// Unfinished reports whether there is a goal that is not complete.
+func (k *Keeper) Unfinished() bool {
+	g := k.current()
+	return g != nil && g.Status != complete
+}
+
+func (k *Keeper) wasPursued() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.pursued
+}
+
+// Unmet says why the goal is not complete, whichever run left it so. It is nil
+// if there is no such goal, or if this process has neither set it nor run the model.
+func (k *Keeper) Unmet() error {
+	g := k.current()
+	if !k.wasPursued() || g == nil || g.Status == complete {
+		return nil
+	}
+	return g.unmet()
+}
+
+// UnmetWithoutPack is [Keeper.Unmet] for a session that runs without this pack, and so can prove no goal.
+func UnmetWithoutPack(log *session.Log) error {
+	g := goals.Get(log)
+	if g == nil || g.Status == complete && !g.FinalCheckDue {
+		return nil
+	}
+	return errors.New("the session has a goal that is not proved, and the goal pack is off; turn it on, or use a preset that has it, to finish or clear the goal")
+}
+
+func (g *goal) unmet() error {
+	why := g.why()
+	if why != "" {
+		why = ": " + why
+	}
+	return fmt.Errorf("the goal is %s after %s%s; /goal resume goes on with it, and /goal clear drops it", g.Status, text.Count(g.RoundsStarted, "round"), why)
+}
