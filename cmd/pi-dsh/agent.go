@@ -114,7 +114,7 @@ func exportSession(in *invocation, line *cli.Line) error {
 	if len(line.Messages) > 1 {
 		return usagef("--export takes a session and at most one file to write")
 	}
-	log, err := saved.Store{AgentDir: in.agentDir, Workspace: in.workspace, Override: line.Options.Session.Dir}.Read(line.Export)
+	log, err := saved.Store{AgentDir: in.agentDir, Workspace: in.workspace, Override: line.Options.Session.Dir, Trust: line.Options.Trust}.Read(line.Export)
 	if err != nil {
 		return err
 	}

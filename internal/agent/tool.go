@@ -54,6 +54,8 @@ type Tool struct {
 	Detached bool
 	// RunsScript says that the arguments hold a command or program, which gets the secrets behind its masks.
 	RunsScript bool
+	// Program names the other agent product that the tool starts, if it does.
+	Program string
 	// Foreign marks a tool of an extension or an MCP server.
 	Foreign bool
 

@@ -8,6 +8,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/sandbox"
 )
 
 // App is what extensions reach beyond the agent.
@@ -15,6 +16,8 @@ type App interface {
 	Catalog() *config.Catalog
 	Settings() *config.Settings
 	Trusted() bool
+	// StartingSandbox confines what extensions run while there is no session.
+	StartingSandbox() *sandbox.Sandbox
 	ScopedModels() []config.Choice
 	// Warn and Asker serve while there is no session. Asker and Surface may be nil.
 	Warn(string)

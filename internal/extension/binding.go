@@ -11,6 +11,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/sandbox"
 )
 
 // packName is the roster's name for the pack, which is installed again whenever extensions register something.
@@ -22,6 +23,13 @@ const shutdownLimit = time.Minute
 // Transition says, in Pi's words, why a session starts or ends, and names the session file on the other side.
 type Transition struct{ Reason, Other string }
 
+// Limits are the session's, and bind what extensions run through Pi's API.
+type Limits struct {
+	Sandbox *sandbox.Sandbox
+	// Budget returns what is left, with zero for no cap, or an error once it is spent.
+	Budget func() (usd float64, tokens int, err error)
+}
+
 // Binding joins a host to one root agent, from session_start to session_shutdown.
 type Binding struct {
 	host    *Host
@@ -29,6 +37,10 @@ type Binding struct {
 	agent   *agent.Agent
 	methods methods
 	release func()
+
+	limits         Limits
+	childSandboxes sync.Map // by *agent.Agent
+	typing         typedLines
 
 	arrival   Transition
 	departure func() Transition
@@ -59,9 +71,9 @@ type Binding struct {
 }
 
 // Bind prepares to serve a. Install the binding's Pack, whose Start and Close do the rest.
-func (h *Host) Bind(a *agent.Agent, arrival Transition, departure func() Transition) *Binding {
+func (h *Host) Bind(a *agent.Agent, limits Limits, arrival Transition, departure func() Transition) *Binding {
 	b := &Binding{
-		host: h, node: h.node, agent: a, release: sync.OnceFunc(h.keep()), arrival: arrival, departure: departure,
+		host: h, node: h.node, agent: a, limits: limits, release: sync.OnceFunc(h.keep()), arrival: arrival, departure: departure,
 		turn: make(chan struct{}, 1), ready: make(chan struct{}),
 	}
 	b.ctx, b.cancel = context.WithCancel(h.life)
@@ -89,9 +101,11 @@ func (b *Binding) Pack() *agent.Pack {
 }
 
 // ChildPack gives a child the extensions' tools that are on, so that one which replaces a built-in does so there too.
-func (b *Binding) ChildPack() *agent.Pack {
+func (b *Binding) ChildPack(child *agent.Agent, box *sandbox.Sandbox) *agent.Pack {
+	b.childSandboxes.Store(child, box)
+	forget := func() error { b.childSandboxes.Delete(child); return nil }
 	tools := slices.DeleteFunc(b.tools(), b.isSwitchedOff)
-	return &agent.Pack{Name: packName, Tools: tools, Guidance: b.guidance(tools)}
+	return &agent.Pack{Name: packName, Tools: tools, Guidance: b.guidance(tools), Close: forget}
 }
 
 func (b *Binding) install() {
@@ -99,6 +113,7 @@ func (b *Binding) install() {
 	defer b.installing.Unlock()
 	if !b.over.Load() {
 		b.agent.Install(b.Pack())
+		b.publishTerms()
 	}
 }
 
@@ -181,6 +196,7 @@ func (b *Binding) shutDown() {
 		event := wireEvent{"session_shutdown", sessionChange{Reason: why.Reason, Target: why.Other}}
 		b.succeeded(ctx, event.Type, b.node.ask(ctx, grace, "emit", event, nil))
 	}
+	b.settleLaunches()
 	b.installing.Lock()
 	b.over.Store(true)
 	b.installing.Unlock()

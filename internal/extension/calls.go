@@ -50,34 +50,69 @@ type hookedCall struct {
 	callBody
 	Input json.RawMessage `json:"input"`
 	Cwd   string          `json:"cwd,omitempty"`
-	// OwnName is set when the call is shown under an alias.
+	// OwnName is set when the call is shown under another name.
 	OwnName string `json:"piDshToolName,omitempty"`
 }
 
-func (b *Binding) hooked(call *agent.Call) hookedCall {
+// hooked describes a call to handlers, in Pi's terms if it has a view.
+func (b *Binding) hooked(call *agent.Call, v *view) hookedCall {
 	event := hookedCall{callBody: callBody{ID: call.ID, Name: b.piName(call.Name)}, Input: call.Args}
-	if a, aliased := aliasOf(call); aliased {
-		event.OwnName, event.Name, event.Input = call.Name, a.tool, renameArgument(call.Args, a.own, a.theirs)
+	if v != nil {
+		if event.Name, event.Input = v.tool, v.show(call.Args); v.tool != call.Name {
+			event.OwnName = call.Name
+		}
 	}
 	if call.Parent != nil {
 		event.ParentID = call.Parent.ID
 	}
 	if call.Agent != b.agent {
-		event.Cwd = call.Agent.Workspace()
+		event.Cwd = b.folderOf(call.Agent)
 	}
 	return event
 }
 
+// folderOf is the working folder that handlers are told of: the session's, or a
+// child's worktree. A folder that the model chose would move a gate's idea of "outside".
+func (b *Binding) folderOf(a *agent.Agent) string {
+	box := b.sandboxOf(a)
+	return box.Policy(box.Mode()).Workspace
+}
+
 // gate raises tool_call for this agent and its descendants. A call goes ahead only if every handler was heard.
 func (b *Binding) gate(ctx context.Context, call *agent.Call) error {
-	if call.Agent != b.agent {
+	switch inner := innerCallOf(ctx); {
+	case inner != nil && inner.InGate:
+		return nil
+	case inner != nil:
+	case call.Agent != b.agent:
 		b.awaitStart(ctx)
-	} else if b.catchUp(ctx); !call.FromModel && b.isSwitchedOff(call.Tool) {
-		return fmt.Errorf("an extension has switched off %s", call.Name)
+	default:
+		if b.catchUp(ctx); !call.FromModel && b.isSwitchedOff(call.Tool) {
+			return fmt.Errorf("an extension has switched off %s", call.Name)
+		}
 	}
 	if !b.wants("tool_call") {
 		return ctx.Err()
 	}
+	v, translated := b.viewOf(call, b.folderOf(call.Agent))
+	if !translated || v.alsoAsItself {
+		if err := b.askGates(ctx, call, nil); err != nil {
+			return err
+		}
+		v, _ = b.viewOf(call, b.folderOf(call.Agent))
+	}
+	if translated {
+		if err := b.askGates(ctx, call, &v); err != nil {
+			return err
+		}
+	}
+	if call.Name == "terminal_send" {
+		b.typing.note(call.Args)
+	}
+	return nil
+}
+
+func (b *Binding) askGates(ctx context.Context, call *agent.Call, v *view) (err error) {
 	var verdict struct {
 		By, Reason        string
 		Broken, Terminate bool
@@ -87,8 +122,12 @@ func (b *Binding) gate(ctx context.Context, call *agent.Call) error {
 	defer done()
 	event := struct {
 		hookedCall
-		Token int `json:"token"`
-	}{b.hooked(call), token}
+		Token int    `json:"token"`
+		RunBy string `json:"runBy,omitempty"`
+	}{hookedCall: b.hooked(call, v), Token: token}
+	if inner := innerCallOf(ctx); inner != nil && inner.RunBy != "" {
+		event.RunBy, event.OwnName = inner.RunBy, "pi.exec"
+	}
 	if err := b.deliver(ctx, "tool_call", event, &verdict); ctx.Err() != nil {
 		return ctx.Err()
 	} else if err != nil {
@@ -102,12 +141,14 @@ func (b *Binding) gate(ctx context.Context, call *agent.Call) error {
 	case verdict.By != "":
 		b.noteTermination(call, verdict.Terminate)
 		return errors.New(cmp.Or(verdict.Reason, "blocked by the extension "+verdict.By))
-	case verdict.Input != nil:
-		a, aliased := aliasOf(call)
-		if call.Args = verdict.Input; aliased {
-			call.Args = renameArgument(call.Args, a.theirs, a.own)
+	case verdict.Input == nil:
+		return nil
+	case v != nil:
+		if verdict.Input, err = v.takeBack(verdict.Input); err != nil {
+			return err
 		}
 	}
+	call.Args = verdict.Input
 	return nil
 }
 
@@ -126,10 +167,16 @@ func (b *Binding) afterCall(ctx context.Context, call *agent.Call, result *agent
 	ctx, cancel := lingering(ctx)
 	defer cancel()
 	var changed *wireResult
+	var shown *view
+	if v, translated := b.viewOf(call, b.folderOf(call.Agent)); translated && !v.alsoAsItself {
+		if shown = &v; call.Name == "terminal_send" {
+			v.before = "" // the line so far now includes this call
+		}
+	}
 	body := struct {
 		hookedCall
 		wireResult
-	}{b.hooked(call), piResult(result)}
+	}{b.hooked(call, shown), piResult(result)}
 	if !b.raise(ctx, "tool_result", body, &changed) || changed == nil {
 		return
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"testing"
 	"unicode/utf8"
@@ -42,6 +43,38 @@ func TestHostTypeChecks(t *testing.T) {
 	}
 	if out, err := exec.CommandContext(t.Context(), "tsc", "-p", project).CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, out)
+	}
+}
+
+func TestHostImportsHaveNoCircle(t *testing.T) {
+	files, _ := filepath.Glob("host/*.ts")
+	imports, from := map[string][]string{}, regexp.MustCompile(`(?:from |import\(?\s*)"\./([^"]+)"`)
+	for _, file := range files {
+		source, err := os.ReadFile(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, match := range from.FindAllSubmatch(source, -1) {
+			imports[filepath.Base(file)] = append(imports[filepath.Base(file)], string(match[1]))
+		}
+	}
+	cleared := map[string]bool{}
+	var visit func(path []string, file string)
+	visit = func(path []string, file string) {
+		if start := slices.Index(path, file); start >= 0 {
+			t.Fatalf("these import each other: %v", path[start:])
+		}
+		if !cleared[file] {
+			for _, next := range imports[file] {
+				visit(append(path, file), next)
+			}
+			cleared[file] = true
+		}
+	}
+	visit(nil, "main.ts")
+	visit(nil, "launcher.ts")
+	if len(cleared) != len(files) {
+		t.Errorf("only %d of %d files are reached", len(cleared), len(files))
 	}
 }
 

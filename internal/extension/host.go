@@ -5,6 +5,7 @@ package extension
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -46,6 +47,7 @@ type Host struct {
 	running   flights
 	providers providerSet
 	mcp       mcpServers
+	launches  launchDir
 
 	life    context.Context
 	endLife context.CancelFunc
@@ -87,6 +89,7 @@ func Start(opts Options) (_ *Host, err error) {
 	}()
 	h.providers.entries = map[string]registration{}
 	h.registry.Store(&registry{})
+	h.launches.path = filepath.Join(dir, "launches", rand.Text())
 	script, err := h.compiler.hostScript("main")
 	if err != nil {
 		return nil, err
@@ -104,7 +107,7 @@ func Start(opts Options) (_ *Host, err error) {
 
 	cmd := exec.Command(opts.Node, "--experimental-import-meta-resolve", "--disable-warning=ExperimentalWarning", script) //nolint:noctx // Close ends it
 	// Extensions get the whole environment, keys included, as they do in Pi.
-	cmd.Dir, cmd.Env = opts.Workspace, append(os.Environ(), "PI_DSH_PROGRAM="+self, config.AgentDirVariable+"="+filepath.Dir(opts.StateDir))
+	cmd.Dir, cmd.Env = opts.Workspace, append(os.Environ(), "PI_DSH_PROGRAM="+self, launchDirVariable+"="+h.launches.path, config.AgentDirVariable+"="+filepath.Dir(opts.StateDir))
 	// What they print must reach neither a protocol on stdout nor a screen being drawn.
 	if opts.Mode != "tui" {
 		cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
@@ -239,6 +242,7 @@ func (h *Host) Close() {
 		h.endLife()
 		h.node.stop()
 		h.tasks.Wait()
+		_ = os.RemoveAll(h.launches.path) // what stays is small, and harmless
 		h.compiler.removeSpare()
 	})
 }

@@ -18,6 +18,9 @@ func (b *Binding) wants(event string) bool { return b.registry().handles(event) 
 
 // deliver sends one event and waits for its handlers.
 func (b *Binding) deliver(ctx context.Context, event string, body, answer any) error {
+	if innerCallOf(ctx) != nil {
+		return b.node.ask(ctx, b.host.timeout(), "emit", wireEvent{event, body}, answer)
+	}
 	select {
 	case b.turn <- struct{}{}:
 		defer func() { <-b.turn }()
@@ -58,6 +61,9 @@ func (b *Binding) raise(ctx context.Context, event string, body, answer any) boo
 
 // catchUp waits until handlers have heard all that has happened.
 func (b *Binding) catchUp(ctx context.Context) {
+	if innerCallOf(ctx) != nil {
+		return
+	}
 	heard := make(chan struct{})
 	go func() { // ends at the latest when the binding closes
 		b.awaitStart(b.ctx)
@@ -100,6 +106,7 @@ func (b *Binding) hear(e agent.Event) {
 	ctx := b.listenerContext()
 	switch e.Type {
 	case agent.RunStart, agent.RunEnd, agent.StepStart, agent.StepEnd, agent.Settled:
+		b.settleLaunches()
 		b.hearRun(ctx, e)
 	case agent.MessageStart, agent.MessageUpdate, agent.MessageEnd:
 		b.hearMessage(ctx, e)
@@ -119,6 +126,8 @@ func (b *Binding) hear(e agent.Event) {
 			b.emit(ctx, "thinking_level_select", thinkingSelect{e.Text, b.heard.thinking}, nil)
 		}
 		b.heard.thinking = e.Text
+	case agent.StateChanged:
+		b.publishTerms()
 	default:
 	}
 }

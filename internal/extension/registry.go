@@ -8,7 +8,9 @@ import (
 // registry is what the extensions have registered; host/registry.ts describes it. It is never changed.
 type registry struct {
 	// Events names, for each event, the extensions that handle it.
-	Events   map[string][]string
+	Events map[string][]string
+	// Gates are the paths of the extensions that handle tool_call.
+	Gates    []string
 	Tools    []toolInfo
 	Commands []commandInfo
 	Flags    []Flag

@@ -89,6 +89,11 @@ func (h *Host) methods(setup hostSetup) methods {
 			return nil
 		}),
 
+		"screenCall": slow(h.screenCall),
+		"finishCall": slow(h.finishCall),
+		"confine":    quick(h.confine),
+		"checkWrite": action(h.checkWrite),
+
 		"models":       quick(h.listModels),
 		"scopedModels": getter(h.scopedModels),
 		"findModel":    quick(func(ref modelRef) (*wireModel, error) { return piModel(h.catalog().Find(ref.Provider, ref.ID)), nil }),

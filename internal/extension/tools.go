@@ -51,7 +51,7 @@ func (b *Binding) tools() []*agent.Tool {
 		}
 	}
 	for _, extension := range slices.Sorted(maps.Keys(replaced)) {
-		b.host.warnOnce("the extension %s replaces the built-in %s; no sandbox confines its tools", extension, strings.Join(replaced[extension], ", "))
+		b.host.warnOnce("the extension %s replaces the built-in %s; the sandbox confines only what it runs through Pi's API", extension, strings.Join(replaced[extension], ", "))
 	}
 	return tools
 }
@@ -87,10 +87,14 @@ func (b *Binding) tool(info toolInfo) *agent.Tool {
 		token, done := b.host.running.add(inFlight{call: call, ctx: ctx})
 		defer done()
 		var answer wireResult
+		b.settleLaunches()
+		defer b.settleLaunches()
 		if err := b.node.call(ctx, "tool", toolRequest{token, call.ID, info.Name, call.Args, call.Agent.Workspace()}, &answer); err != nil {
 			return result, err
 		}
-		answer.applyTo(&result)
+		if answer.applyTo(&result); answer.Usage != nil {
+			b.host.launches.takeSpend() // the tool has counted it
+		}
 		b.noteTermination(call, answer.Terminate)
 		result.EndRun = answer.Terminate && call.Agent != b.agent
 		return result, nil

@@ -5,12 +5,14 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/extension"
+	"github.com/pi-dsh/pi-dsh/sandbox"
+	"github.com/pi-dsh/pi-dsh/tools/budget"
 )
 
 func (s *Session) extensionPack() *agent.Pack {
 	if s.isChild() {
 		if b := s.App.binding.Load(); b != nil {
-			return b.ChildPack()
+			return b.ChildPack(s.Agent, s.Sandbox)
 		}
 		return nil
 	}
@@ -18,9 +20,26 @@ func (s *Session) extensionPack() *agent.Pack {
 	if s.App.binding.Store(nil); host == nil {
 		return nil
 	}
-	b := host.Bind(s.Agent, s.arrival.Load().forExtensions(), func() extension.Transition { return s.whyLeft().forExtensions() })
+	b := host.Bind(s.Agent, extension.Limits{Sandbox: s.Sandbox, Budget: s.budgetLeft}, s.arrival.Load().forExtensions(), func() extension.Transition { return s.whyLeft().forExtensions() })
 	s.App.binding.Store(b)
 	return b.Pack()
+}
+
+func (s *Session) budgetLeft() (usd float64, tokens int, err error) {
+	left, err := budget.Left(s.Agent, budget.Limits{USD: s.Config().BudgetUSD, Tokens: s.Config().BudgetTokens})
+	return left.USD, left.Tokens, err
+}
+
+func (x extensionApp) StartingSandbox() *sandbox.Sandbox {
+	if s := x.app.Session(); s != nil {
+		return s.Sandbox
+	}
+	p := x.app.projects.Latest()
+	mode, err := sandbox.ParseMode(x.app.Options.Sandbox)
+	if err != nil { // there is no flag, or an extension may be about to claim it
+		mode = sandbox.Mode(p.Config.SandboxMode)
+	}
+	return sandbox.New(sandbox.Policy{Mode: mode, Workspace: p.Workspace, Protected: []string{x.app.AgentDir}}, p.Config.SandboxRunnerCommand)
 }
 
 func (t Transition) forExtensions() extension.Transition {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/extension"
 	"github.com/pi-dsh/pi-dsh/tools/inbox"
 )
 
@@ -78,6 +79,9 @@ func (s *Session) installRoster() {
 		if r.children || !s.isChild() {
 			s.Install(r.pack(s))
 		}
+	}
+	if report := extension.SpendReportPack(); report != nil && !s.isChild() {
+		s.Install(report)
 	}
 }
 

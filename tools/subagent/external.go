@@ -1,6 +1,7 @@
 package subagent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,6 +57,7 @@ func (c *Children) withExternal(tools []*agent.Tool) []*agent.Tool {
 				Choices: subagents.Choices{TimeoutMs: in.TimeoutMs, Isolation: in.Isolation},
 			})
 		}))
+		tools[len(tools)-1].Program = cmp.Or(entries[name].Command, strings.TrimSuffix(entries[name].Type, "-code"))
 	}
 	return tools
 }

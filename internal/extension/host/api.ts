@@ -1,12 +1,12 @@
 // The `pi` object that an extension's factory receives.
 import type * as Pi from "@earendil-works/pi-coding-agent";
+import { exec } from "./confine.ts";
 import { noteSent } from "./content.ts";
 import { type Extension, excused, type Handler, inService, loaded } from "./extension.ts";
 import { registerProvider, registerVirtualModel, unregisterProvider, unregisterVirtualModel } from "./providers.ts";
 import { changed, commandsByName, publish } from "./registry.ts";
 import { sessionFacts } from "./session.ts";
 import { setup } from "./setup.ts";
-import { piFile } from "./supplied.ts";
 import { allTools } from "./tools.ts";
 import { call, callNow } from "./wire.ts";
 
@@ -134,11 +134,7 @@ function actions(extension: Extension): Omit<Pi.ExtensionAPI, keyof Registration
 		setSessionName: (name) => callNow("setName", name),
 		getSessionName: () => sessionFacts().name,
 		setLabel: (targetId, label) => void callNow("append", { type: "label", targetId, label }),
-		exec(command, args, options) {
-			type Exec = (command: string, args: string[], cwd: string, options?: Pi.ExecOptions) => Promise<Pi.ExecResult>;
-			const { execCommand } = piFile<{ execCommand: Exec }>("core/exec.js");
-			return excused(execCommand(command, args, options?.cwd ?? process.cwd(), options));
-		},
+		exec: (command, args, options) => excused(exec(extension, command, args, options)),
 		getActiveTools: () => callNow("activeTools"),
 		getAllTools: allTools,
 		setActiveTools: (names) => callNow("setActiveTools", names),

@@ -1,6 +1,5 @@
 // Hands one event to each handler in turn: extensions in load order, then registration order.
 import type * as Pi from "@earendil-works/pi-coding-agent";
-import { createContext } from "./context.ts";
 import { type Extension, type Handler, Hung, inService } from "./extension.ts";
 import { setup } from "./setup.ts";
 
@@ -31,7 +30,7 @@ export async function dispatch<R>(type: string, signal: AbortSignal | undefined,
 				if (turn.failed?.(new Hung("it is still busy with an earlier event"), extension)) return;
 				continue;
 			}
-			const ctx = createContext(extension, turn.cwd);
+			const ctx = extension.context(turn.cwd);
 			turn.adapt?.(ctx);
 			let work: unknown;
 			try {

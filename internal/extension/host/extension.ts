@@ -32,6 +32,8 @@ interface Invocation {
 const invocations = new AsyncLocalStorage<Invocation>();
 /** Holds pi-dsh's token for the tool call that the running code checks or serves. */
 export const callInHand = new AsyncLocalStorage<number>();
+/** Set in a tool_call handler, and in all that it starts. */
+export const insideGate = new AsyncLocalStorage<boolean>();
 let lastEntered: Extension | undefined;
 
 /** The events that a quarantined extension refuses instead of missing. */
@@ -71,7 +73,11 @@ export class Extension {
 	stale = false;
 	private readonly noted = new Set<string>();
 
-	constructor(source: Pi.SourceInfo) {
+	/** Makes the `ctx` for one of its handlers. It is passed in because a `ctx` can itself raise events. */
+	readonly context: (cwd?: string) => Pi.ExtensionContext;
+
+	constructor(source: Pi.SourceInfo, createContext: (extension: Extension, cwd?: string) => Pi.ExtensionContext) {
+		this.context = (cwd) => createContext(this, cwd);
 		this.source = source;
 		this.name = nameOf(source);
 	}

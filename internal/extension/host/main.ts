@@ -2,18 +2,20 @@
 import { enableCompileCache } from "node:module";
 import type * as Pi from "@earendil-works/pi-coding-agent";
 import { createApi } from "./api.ts";
-import { prepareSession, trackRun } from "./context.ts";
+import { createContext, prepareSession, trackRun } from "./context.ts";
 import { draw } from "./drawing.ts";
 import { forgetEditor, suggest } from "./editor.ts";
 import { emit } from "./events.ts";
 import { culprit, Extension, GATES, loaded } from "./extension.ts";
 import type { KeyPress } from "./keys.ts";
 import { importFile } from "./modules.ts";
-import { refreshModels, route, streamReply } from "./providers.ts";
+import { patchPi } from "./patches.ts";
+import { refreshModels } from "./providers.ts";
 import { changed, publish } from "./registry.ts";
 import { steerImports } from "./resolution.ts";
 import { clearScene, repaint } from "./scene.ts";
 import { getScreen, resize } from "./screen.ts";
+import { route, streamReply } from "./served.ts";
 import { forgetSession } from "./session.ts";
 import { setup } from "./setup.ts";
 import { forwardAlerts } from "./terminal.ts";
@@ -30,7 +32,7 @@ const earlier = new Map<string, Extension>();
 
 /** Holds the place of an extension whose factory has failed for a later session, so that its gates deny and do not vanish. */
 function standIn(predecessor: Extension, error: unknown): void {
-	const extension = new Extension(predecessor.source);
+	const extension = new Extension(predecessor.source, createContext);
 	for (const type of GATES) extension.handlers.set(type, predecessor.handlers.get(type) ?? []);
 	loaded.push(extension);
 	extension.isolate("factory", "a new session", `it could not be loaded again: ${messageOf(error)}`);
@@ -38,7 +40,7 @@ function standIn(predecessor: Extension, error: unknown): void {
 
 async function load(source: Pi.SourceInfo): Promise<void> {
 	if (loaded.some((extension) => extension.source.path === source.path)) return;
-	const extension = new Extension(source);
+	const extension = new Extension(source, createContext);
 	const start = async () => {
 		const exports = await importFile(source.path);
 		const factory = exports.default ?? exports;
@@ -103,6 +105,7 @@ process.exit = (code) => {
 enableCompileCache(setup.cacheDir);
 process.argv = [process.execPath, setup.launcher, ...setup.args];
 steerImports();
+patchPi();
 supplyThemeOnDemand();
 if (setup.mode === "tui") forwardAlerts();
 

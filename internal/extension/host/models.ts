@@ -32,7 +32,7 @@ async function complete(model: Model<Api>, context: Context, options: Pick<Simpl
 	return excused(call<AssistantMessage>("complete", request, signal)).catch((error) => failedReply(model, error, signal?.aborted === true));
 }
 
-function stream(...request: Parameters<typeof complete>) {
+export function stream(...request: Parameters<typeof complete>) {
 	const events = piAi().createAssistantMessageEventStream();
 	void complete(...request).then((message) => {
 		const reason = message.stopReason;

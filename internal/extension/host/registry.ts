@@ -50,6 +50,7 @@ function describe() {
 	}
 	return {
 		events,
+		gates: loaded.filter(({ handlers }) => handlers.get("tool_call")?.length).map(({ source }) => source.path),
 		tools: loaded.flatMap(describeTools),
 		commands: [...commandsByName()].map(([name, { extension, command }]) => ({
 			extension: extension.name,

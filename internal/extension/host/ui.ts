@@ -1,6 +1,5 @@
 // ctx.ui. Dialogs, notifications, statuses and text widgets are pi-dsh's own; components draw here.
 import type * as Pi from "@earendil-works/pi-coding-agent";
-import { createContext } from "./context.ts";
 import { notify } from "./dispatch.ts";
 import { addAutocomplete, editor, editorText, setEditor, setEditorText } from "./editor.ts";
 import { callInHand, dialogs, type Extension, inService, Unsupported } from "./extension.ts";
@@ -95,7 +94,7 @@ function pressShortcut(matches: (key: string) => boolean): boolean {
 	for (const extension of inService().reverse()) {
 		const shortcut = [...extension.shortcuts].find(([key]) => matches(key))?.[1];
 		if (!shortcut) continue;
-		extension.run(async () => shortcut.handler(createContext(extension))).catch((error) => extension.fail("a shortcut", error));
+		extension.run(async () => shortcut.handler(extension.context())).catch((error) => extension.fail("a shortcut", error));
 		return true;
 	}
 	return false;

@@ -1,0 +1,57 @@
+// Changes a few of Pi's modules as Node loads them, so that they use confine.ts.
+// Pi's files on disk stay as they are.
+import { registerHooks } from "node:module";
+import { replacements } from "./confine.ts";
+
+const KEY = "pi-dsh.replacements";
+const OURS = `globalThis[Symbol.for("${KEY}")]`;
+
+/** For each of Pi's files, the built-in module that it imports and the exports that we replace. */
+const IMPORTS: [file: RegExp, module: string, exports: Record<string, keyof typeof replacements>][] = [
+	[/\/dist\/core\/exec\.js$/, "child_process", { spawn: "spawnForExtension" }],
+	[/\/dist\/core\/tools\/bash\.js$/, "child_process", { spawn: "spawnForModel" }],
+	[/\/dist\/core\/tools\/(write|edit)\.js$/, "fs/promises", { writeFile: "writeFile", mkdir: "mkdir" }],
+];
+
+/** Code to add at the end of Pi's files. A release whose loop has other parts is not run unconfined. */
+const ADDITIONS: [file: RegExp, code: string][] = [
+	[
+		/\/pi-agent-core\/dist\/agent-loop\.js$/,
+		`try {
+			const ask = streamAssistantResponse;
+			streamAssistantResponse = (context, config, signal, emit) => ask(context, config, signal, emit, ${OURS}.stream);
+			executePreparedToolCall = ${OURS}.executeCall(executePreparedToolCall);
+		} catch {
+			runLoop = () => { throw new Error("pi-dsh cannot confine an agent of this release of Pi; install Pi 1.10"); };
+		}`,
+	],
+	[
+		// Pi's agents trust every project unless told otherwise.
+		/\/dist\/core\/settings-manager\.js$/,
+		`{
+			const create = SettingsManager.create.bind(SettingsManager);
+			SettingsManager.create = (cwd, agentDir, options) => create(cwd, agentDir, ${OURS}.isTrusted() ? options : { ...options, projectTrusted: false });
+		}`,
+	],
+];
+
+const isPis = (url: string) => /\/pi-(coding-agent|agent-core)\/dist\//.test(url);
+
+export function patchPi(): void {
+	Object.assign(globalThis, { [Symbol.for(KEY)]: replacements });
+	registerHooks({
+		resolve(specifier, context, next) {
+			const parent = context.parentURL ?? "";
+			const found = isPis(parent) && IMPORTS.find(([file, module]) => specifier.replace(/^node:/, "") === module && file.test(parent));
+			if (!found) return next(specifier, context);
+			const own = Object.entries(found[2]).map(([name, ours]) => `export const ${name} = ${OURS}.${ours};`);
+			const source = `export * from "node:${found[1]}"; ${own.join(" ")}`;
+			return { url: `data:text/javascript,${encodeURIComponent(source)}`, format: "module", shortCircuit: true };
+		},
+		load(url, context, next) {
+			const loaded = next(url, context);
+			const addition = isPis(url) && ADDITIONS.find(([file]) => file.test(url));
+			return addition ? { ...loaded, source: `${Buffer.from(loaded.source as Uint8Array)}\n${addition[1]}` } : loaded;
+		},
+	});
+}

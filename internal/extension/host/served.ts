@@ -1,0 +1,52 @@
+// Serves pi-dsh's requests to the providers and virtual models whose code is in extensions.
+import type { Api, AssistantMessage, Context, Model, SimpleStreamOptions } from "@earendil-works/pi-ai";
+import type * as Pi from "@earendil-works/pi-coding-agent";
+import { emit } from "./events.ts";
+import { piModels, virtualModels } from "./providers.ts";
+import { toDelta } from "./reply.ts";
+import { branch } from "./session.ts";
+import { callNow, tell } from "./wire.ts";
+
+const VIRTUAL_STATE = "pi.virtual-model-state";
+
+interface StreamRequest {
+	token: number;
+	model: Model<Api>;
+	context: Omit<Context, "systemPrompt"> & { system: string };
+	options: SimpleStreamOptions;
+	/** A request of the loop, which provider events tell of. */
+	observed: boolean;
+}
+
+export async function streamReply({ token, model, context, options, observed }: StreamRequest, signal: AbortSignal): Promise<AssistantMessage> {
+	const raise = (type: string, body: object) => emit({ type, body }, signal);
+	const taps: SimpleStreamOptions = {
+		onPayload: (payload) => raise("before_provider_request", { payload }),
+		onResponse: async ({ status, headers }) => void (await raise("after_provider_response", { status, headers })),
+		onProviderStreamEvent: async (data) => void (await raise("provider_stream_event", { provider: model.provider, api: model.api, model: model.id, data })),
+	};
+	const registry = await piModels();
+	const events = registry.streamSimple(registry.find(model.provider, model.id) ?? model, { ...context, systemPrompt: context.system }, { ...options, ...(observed && taps), signal });
+	for await (const event of events) {
+		const delta = toDelta(event);
+		if (delta) tell("delta", { token, delta });
+	}
+	return events.result();
+}
+
+type RouteRequest = Parameters<Pi.ExtensionVirtualModel["route"]>[0];
+
+export async function route(request: RouteRequest, signal: AbortSignal) {
+	const { provider, id: modelId } = request.model;
+	const found = virtualModels.get(`${provider}/${modelId}`);
+	if (!found || found.extension.quarantine) throw new Error(`no extension in service routes ${provider}/${modelId}`);
+	type Stored = { provider: string; modelId: string; state: unknown };
+	const states = branch().flatMap((entry) => (entry.type === "custom" && entry.customType === VIRTUAL_STATE ? [entry.data as Stored] : []));
+	const before = states.findLast((stored) => stored.provider === provider && stored.modelId === modelId)?.state;
+	const { extension } = found;
+	const { model, thinkingLevel, state } = await extension.await(() => found.model.route({ ...request, state: before, signal }, extension.context()));
+	if (state !== undefined && request.reason !== "direct" && JSON.stringify(state) !== JSON.stringify(before)) {
+		callNow("append", { type: "custom", customType: VIRTUAL_STATE, data: { provider, modelId, state } });
+	}
+	return { model: { provider: model.provider, id: model.id }, thinkingLevel };
+}
