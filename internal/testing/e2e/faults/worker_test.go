@@ -85,11 +85,11 @@ func (w *worker) lead(r *model.Request) model.Reply {
 	if w.steps--; w.steps < 0 {
 		return complete(r, result)
 	}
-	// A running job would hold the next round back.
 	if listed && !strings.Contains(result, "] running") {
 		return model.Say("That is enough for one round.")
 	}
-	if w.random.IntN(4) == 0 {
+	// Only after other calls, since rounds that do nothing but list the jobs pause the goal.
+	if w.random.IntN(4) == 0 && result != "" {
 		return model.Call("job_list", nil)
 	}
 	var reply model.Reply
