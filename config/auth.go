@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -108,10 +109,8 @@ func (c *Catalog) updateAuth(ctx context.Context, change func(object []byte) ([]
 		}
 		return change(object)
 	})
-	if err != nil {
-		return err
-	}
-	return c.reloadAuth()
+	// Even a failed change may have shown that another program has written.
+	return cmp.Or(err, c.reloadAuth())
 }
 
 // mergeKey lays the fields of value over the object under a top-level key, and keeps its others.

@@ -118,7 +118,7 @@ func (m *model) welcome(noModel error) {
 		m.report(noModel)
 		return
 	}
-	m.tell("No model is set up yet. Choose a provider and paste its API key.\nFor a local model, start Ollama or llama.cpp and use /model ollama/<name> or /model llama.cpp/<name>.")
+	m.tell("No model is set up yet. Choose a provider to sign in to; OpenAI takes a ChatGPT plan too.\nFor a local model, start Ollama or llama.cpp and use /model ollama/<name> or /model llama.cpp/<name>.")
 	m.runBuiltin("login")
 }
 

@@ -70,7 +70,7 @@ func (m *model) submit(followUp bool) {
 func (m *model) dispatch(draft editor.Draft, followUp bool) {
 	line := strings.TrimRight(draft.Text(), " \t\n")
 	m.transcript.ToEnd()
-	if !strings.HasPrefix(line, "/login ") { // which a key might be typed after
+	if name, _ := api.SplitCommand(strings.TrimSpace(line)); name != "login" { // which a key might be typed after
 		m.remember(line)
 	}
 	switch {

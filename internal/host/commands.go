@@ -37,8 +37,8 @@ func (b builtins) list() []command {
 	return []command{
 		own("model", "[provider/model]", "Choose a model", modelTitle, b.model, b.completeModel),
 		own("thinking", "[level]", "Choose how much the model reasons", thinkingTitle, b.thinking, b.completeThinking),
-		own("login", "[provider]", "Save an API key", loginTitle, b.login, b.completeProvider(false)),
-		own("logout", "[provider]", "Remove a saved API key", logoutTitle, b.logout, b.completeProvider(true)),
+		own("login", "[provider]", "Sign in with a key, an account or a cloud", loginTitle, b.login, b.completeProvider(false)),
+		own("logout", "[provider]", "Remove a saved key or sign-in", logoutTitle, b.logout, b.completeProvider(true)),
 		own("new", "", "Start a new session", "", b.newSession, nil),
 		own("resume", "[id|file]", "Open a saved session", sessionsTitle, b.resume, nil),
 		own("import", "<file>", "Go on in a copy of a session file, or of Claude Code's", "", b.importSession, nil),

@@ -84,7 +84,7 @@ func (h *Host) prompt(ctx context.Context, s *roster.Session, r api.Prompt) (api
 	if c, found := h.findCommand(s, name, r.Builtin); found && c.run != nil && !r.NoCommand {
 		return h.runCommand(ctx, t, c, args)
 	}
-	if err := s.NeedsModel(); err != nil {
+	if err := s.EnsureModel(); err != nil {
 		return api.Reply{}, err
 	}
 	reply := api.Reply{Turn: t.id, Disposition: api.Started}
@@ -126,7 +126,7 @@ func (h *Host) runCommand(ctx context.Context, t *turn, c command, args string) 
 }
 
 func (h *Host) proceed(s *roster.Session) (api.Reply, error) {
-	if err := s.NeedsModel(); err != nil {
+	if err := s.EnsureModel(); err != nil {
 		return api.Reply{}, err
 	}
 	t := h.newTurn(s, "")

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -59,9 +58,4 @@ func post(ctx context.Context, address, contentType, body string, answer any) er
 		return fail(llm.Transient, "the answer is not the JSON that was expected")
 	}
 	return nil
-}
-
-func isTransient(err error) bool {
-	failure, ok := errors.AsType[*llm.Error](err)
-	return ok && failure.Kind == llm.Transient
 }

@@ -56,8 +56,8 @@ func chatGPTCredentials(ctx context.Context, catalog *config.Catalog, access con
 	}
 	err := catalog.Amend(ctx, config.ProviderOpenAI, func(entry *config.Stored) (err error) {
 		switch {
-		case entry.Type != config.StoredAccount || entry.Refresh == "":
-			return errors.New("it is no longer in auth.json")
+		case entry.Type != config.StoredAccount:
+			return &llm.Error{Kind: llm.Transient, Message: "auth.json has just changed"} // the next attempt takes what it holds now
 		case !lasts(entry, 0): // unless another process has refreshed it
 			secret.Add(config.ProviderOpenAI, entry.Refresh)
 			// OpenAI spends the refresh token on arrival, so an interrupt must not lose the new one.
@@ -66,11 +66,14 @@ func chatGPTCredentials(ctx context.Context, catalog *config.Catalog, access con
 		access.APIKey = entry.Access
 		return err
 	})
+	// Only OpenAI's own no ends a sign-in. An outage, or a lock that is held for long, passes.
+	refusal, _ := errors.AsType[*llm.Error](err)
 	switch {
-	case err == nil || isTransient(err) && lasts(access.Account, expiryMargin):
-		return access.Credentials, nil
-	case isTransient(err):
-		return config.Credentials{}, fmt.Errorf("cannot refresh the ChatGPT sign-in: %w", err)
+	case err == nil:
+	case refusal != nil && refusal.Kind == llm.Unauthorized:
+		return config.Credentials{}, fmt.Errorf("the ChatGPT sign-in has ended (%w); %s", err, access.Advice)
+	case !lasts(access.Account, expiryMargin):
+		return config.Credentials{}, &llm.Error{Kind: llm.Transient, Message: "cannot refresh the ChatGPT sign-in: " + err.Error()}
 	}
-	return config.Credentials{}, fmt.Errorf("the ChatGPT sign-in could not be refreshed (%w); %s", err, access.Advice)
+	return access.Credentials, nil
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -218,4 +219,47 @@ func TestSignInWithOpenRouter(t *testing.T) {
 
 	w.Write(w.authPath(), `{"openrouter":{"type":"oauth","access":"`+goodKey+`","refresh":"","expires":9007199254740991}}`) // as Pi stores it
 	w.works("openrouter/moonshotai/kimi-k2.7-code")
+}
+
+func TestAStoredRegistrationIsUsedAgain(t *testing.T) {
+	w := newWorld(t, toolTurn)
+	o := serveOpenAI(w)
+	stored, err := os.ReadFile("testdata/chatgpt.json")
+	w.Must(err)
+	w.Write(filepath.Join(w.StateDir, "chatgpt.json"), string(stored))
+	o.with(func() { o.clients = []string{"oaiapp_earlier"} })
+	o.login(t)
+	if client := w.saved("openai.clientId").Str; client != "oaiapp_earlier" || o.hosts[0] != gjson.GetBytes(stored, "hostId").Str {
+		t.Errorf("client %q on the host %s", client, o.hosts[0])
+	}
+}
+
+func TestAnInterruptDoesNotLoseARefreshedToken(t *testing.T) {
+	w := newWorld(t, toolTurn)
+	o := serveOpenAI(w)
+	o.signedInByPi(-time.Hour)
+	asked, release := make(chan struct{}), make(chan struct{})
+	w.serve("auth.openai.com", func(rw http.ResponseWriter, r *http.Request) {
+		close(asked)
+		<-release
+		o.serveTokens(rw, r)
+	})
+	p := w.Start("--model", gpt, "-p", "go")
+	<-asked
+	p.Signal(syscall.SIGINT)
+	// While the answer is awaited, the lock is kept too young for Pi to take over.
+	lock, aged := w.authPath()+".lock", time.Now().Add(-time.Minute)
+	err := os.Chtimes(lock, aged, aged)
+	harness.Eventually(t, "the lock is touched", func() bool {
+		info, statErr := os.Stat(lock)
+		return statErr != nil || time.Since(info.ModTime()) < 30*time.Second
+	})
+	close(release)
+	w.Must(err)
+	exit := p.Wait()
+	o.with(func() {
+		if exit.Code != 130 || o.refreshes != 1 || w.saved("openai.refresh").Str != o.refresh {
+			t.Errorf("exit %d after %d refreshes leaves %s", exit.Code, o.refreshes, w.saved("openai"))
+		}
+	})
 }

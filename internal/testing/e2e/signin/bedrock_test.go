@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
+	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
 )
 
@@ -134,5 +135,21 @@ func TestBedrockWithAProfileThatAssumesARole(t *testing.T) {
 	w.works(claudeOnBedrock)
 	if n := w.requests("sts."); n != 3 {
 		t.Errorf("the role was assumed %d times", n)
+	}
+}
+
+func TestABrokenBedrockStreamIsAskedForAgain(t *testing.T) {
+	w := newWorld(t, modeltest.Replies(
+		modeltest.Say("half").Cut(), modeltest.Say("half").ThenError("try later"), modeltest.Fail(http.StatusTooManyRequests, "slow down"),
+		modeltest.Say("whole").WithUsage(modeltest.Usage{Input: 7, Output: 5, CacheRead: 300, CacheWrite: 20}),
+	))
+	w.setenv(longTerm.variables()...)
+	w.serveBedrock("us-east-1", longTerm)
+	if said := w.Expect(0, "--model", claudeOnBedrock, "-p", "go").Stdout; said != "whole\n" {
+		t.Errorf("it printed %q", said)
+	}
+	messages := w.Entries("message")
+	if usage := messages[len(messages)-1].Get("message.usage.[input,output,cacheRead,cacheWrite]").Raw; usage != "[7,5,300,20]" {
+		t.Errorf("usage %s", usage)
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
+	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
 
 const (
@@ -160,4 +161,11 @@ func TestVertexOnAGoogleMachine(t *testing.T) {
 	w.setenv("GCE_METADATA_HOST="+metadata.Listener.Addr().String(), "GOOGLE_CLOUD_LOCATION=eu")
 	w.serveVertex("aiplatform.eu.rep.googleapis.com", "/projects/hosting/locations/eu", "Authorization", "Bearer "+cloudToken)
 	w.works(onVertex)
+}
+
+func TestACloudsSettingsAreNotMaskedAsSecrets(t *testing.T) {
+	w := newWorld(t, modeltest.Replies(modeltest.Call("bash", `{"command":"echo billing-prod-4711 europe-west4"}`), modeltest.Say("done")))
+	w.Write(w.authPath(), `{"google-vertex":{"type":"api_key","env":{"GOOGLE_CLOUD_PROJECT":"billing-prod-4711","GOOGLE_CLOUD_LOCATION":"europe-west4"}}}`)
+	w.Expect(0, "-p", "go")
+	harness.Contains(t, w.Model.Last().Last().Text, "billing-prod-4711 europe-west4")
 }

@@ -15,6 +15,40 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
 
+func TestSlashLoginKeepsASecretOffTheScreenAndOutOfEveryOtherFile(t *testing.T) {
+	w := newWorld(t, toolTurn)
+	o := serveOpenAI(w)
+	link := w.installBrowser(t)
+	w.serveModel("api.deepseek.com", wantsHeader("Authorization", "Bearer "+goodKey))
+	s := w.TUI()
+	s.Type("/login deepseek", harness.Enter)
+	s.Await("API key for DeepSeek")
+	s.Type("sk-wrong-0123456789", harness.Enter)
+	s.Await("nothing was saved")
+	s.Type("/login deepseek "+goodKey, harness.Enter)
+	s.Await("API key for DeepSeek")
+	s.Type(harness.Escape)
+	s.AwaitGone("API key for DeepSeek")
+
+	s.Type("/login openai", harness.Enter)
+	s.Await("Continue with ChatGPT")
+	s.Type(harness.Enter)
+	s.Await("Waiting for the browser")
+	visit(t, o.consent(link()))
+	s.Await("Signed in as user@example.com")
+	s.AwaitGone("Waiting for the browser")
+	s.Type("/model "+gpt, harness.Enter)
+	s.Await("gpt-6.2-sol")
+	s.Type("go", harness.Enter)
+	s.Await("the tool said ran")
+
+	token := w.saved("openai.access").Str
+	harness.Lacks(t, s.Output(), "sk-wrong", token)
+	harness.Lacks(t, w.Sh("cat $(find ~ -type f ! -name auth.json)"), "sk-wrong", goodKey, token)
+	s.Type("/logout openai", harness.Enter)
+	s.Await("Signed out of OpenAI")
+}
+
 func TestAnEditorSignsInAndItsSessionGoesOn(t *testing.T) {
 	for _, tt := range []struct {
 		name, login, logout, id string

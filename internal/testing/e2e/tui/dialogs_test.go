@@ -97,7 +97,7 @@ func TestAFirstStartLeadsToAKeyAndAModel(t *testing.T) {
 	s.Type("deepseek", enter)
 	s.Await("API key for DeepSeek", writing)
 	s.Type(paste(" sk-very-secret\n"), enter)
-	s.Await("Saved the key", "› deepseek/")
+	s.Await("Saved the key", "it works", "› deepseek/")
 	s.Type(enter)
 	s.Await("also for new sessions")
 
