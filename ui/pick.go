@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	tea "charm.land/bubbletea/v2"
+
 	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/ui/internal/dialog"
@@ -19,6 +21,8 @@ type picking struct {
 	asked *api.Question
 	// early holds the answers given meanwhile.
 	early []api.Answer
+	// enter is the key that chose from the list before it had its rows.
+	enter *tea.KeyPressMsg
 }
 
 func (m *model) openPicker(t *task, title string) {
@@ -26,6 +30,10 @@ func (m *model) openPicker(t *task, title string) {
 	t.picker.Pick = func(value string) {
 		t.picker = nil
 		m.answerPicker(t, api.Answer{OK: true, Text: value})
+	}
+	t.picker.Early = func(press tea.KeyPressMsg) {
+		t.enter = &press
+		m.holdInput()
 	}
 	m.Open(t.picker)
 }
@@ -70,6 +78,12 @@ func (m *model) fillPicker(t *task, q *api.Question) {
 		choices[i] = dialog.Choice[string]{Value: q.Options[i], Label: drawRow(m.Theme, row), Note: paint.Label(row.Note), Current: row.Current}
 	}
 	p.Set(choices)
+	if enter := t.enter; enter != nil {
+		t.enter = nil
+		if p.Key(*enter); !m.IsOpen(p) {
+			return
+		}
+	}
 	m.releaseInput()
 }
 

@@ -38,6 +38,8 @@ type Picker[T any] struct {
 	Pick  func(T)
 	// Cancel, if set, is called when it is closed without a choice.
 	Cancel func()
+	// Early, if set, gets an Enter that comes before there are any rows.
+	Early  func(tea.KeyPressMsg)
 	Extras []Extra[T]
 	Filter editor.Editor
 
@@ -82,6 +84,8 @@ func (p *Picker[T]) Key(press tea.KeyPressMsg) {
 	case bound.Is(press, keys.Confirm) && chosen != nil:
 		p.Screen.Close(p)
 		p.Pick(*chosen)
+	case bound.Is(press, keys.Confirm) && p.all == nil && p.Early != nil:
+		p.Early(press)
 	case extra >= 0:
 		p.Extras[extra].Run(chosen)
 	case p.Filter.Key(bound, press):
