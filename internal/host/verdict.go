@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"slices"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
@@ -60,7 +61,9 @@ func judge(ctx context.Context, s *roster.Session) (*api.Outcome, error) {
 		if err != nil {
 			return nil, err
 		}
-		if !again {
+		// A short run can come and go while WaitQuiet looks, and leave work behind.
+		awaited := run.Status == agent.Completed && slices.ContainsFunc(s.Work(), func(w agent.Work) bool { return w.Awaited })
+		if !again && !awaited {
 			return conclude(s, run), nil
 		}
 	}

@@ -82,12 +82,19 @@ func (a Audit) objection() string {
 	return "The auditor did not accept it:\n" + cmp.Or(bullets(a.Gaps), a.Summary, "It named no gap.")
 }
 
-func (k *Keeper) auditTask(g *goal, proof Proof, evidence string) string {
-	var background Background
-	if k.opts.Background != nil {
-		background = k.opts.Background()
+func (k *Keeper) background() Background {
+	if k.opts.Background == nil {
+		return Background{}
 	}
-	var gaps, running []string
+	return k.opts.Background()
+}
+
+func (k *Keeper) auditTask(g *goal, proof Proof, evidence string) string {
+	background := k.background()
+	var gaps, running, droppedRules []string
+	if proof.Start != nil {
+		droppedRules = slices.DeleteFunc(slices.Clone(proof.Start.Rules), func(rule string) bool { return slices.Contains(background.Rules, rule) })
+	}
 	for _, audit := range slices.Backward(proof.Audits) {
 		gaps = append(gaps, audit.Gaps...)
 	}
@@ -100,6 +107,7 @@ func (k *Keeper) auditTask(g *goal, proof Proof, evidence string) string {
 		section("user_messages", "What the user has said about it, newest first.", bullets(messages)) +
 		section("approved_plan", "The last plan that the user approved. Ignore it if it is for other work.", background.Plan) +
 		section("rules", "The user's standing rules.", bullets(background.Rules)) +
+		section("dropped_rules", "These stood when the goal began. The user or the agent has dropped them since; see the user's messages.", bullets(droppedRules)) +
 		section("earlier_gaps", "What earlier audits found, newest first.", bullets(gaps)) +
 		section("open_todos", "The agent's own list shows these as unfinished.", bullets(background.OpenTodos)) +
 		section("still_running", "Reject if the objective needs the result of one of these.", bullets(running)) +

@@ -56,7 +56,7 @@ func (k *Keeper) recordStart(ctx context.Context) error {
 	if g == nil || g.Status == complete || k.Proof().Start != nil {
 		return nil
 	}
-	start := Start{Workspace: k.survey(ctx, g.Check), At: time.Now(), Late: g.RoundsStarted > 0}
+	start := Start{Workspace: k.survey(ctx, g.Check), At: time.Now(), Rules: k.background().Rules, Late: g.RoundsStarted > 0}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}

@@ -25,6 +25,8 @@ type Proof struct {
 type Start struct {
 	Workspace
 	At time.Time `json:"at"`
+	// Rules are those that stood then. The model can rewrite them, so the auditor is told of any that are gone.
+	Rules []string `json:"rules,omitempty"`
 	// Late means that rounds had already run, under a version that kept no such record.
 	Late bool `json:"late,omitempty"`
 }
