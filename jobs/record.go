@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 )
 
 // A job's files share a stem, FOLDER/ID. Each has one writer.
@@ -186,7 +187,7 @@ func writeJSON(path string, value any) error {
 	if err != nil {
 		return err
 	}
-	return replaceFile(path, append(data, '\n'))
+	return replaceFile(path, append(secret.MaskJSON(data), '\n'))
 }
 
 // replaceFile lets readers see the old content or the new, never a part.

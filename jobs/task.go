@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 )
 
 // Task describes a job that runs inside this program, and ends with it.
@@ -23,6 +25,24 @@ type Task struct {
 type killReason string
 
 func (r killReason) Error() string { return string(r) }
+
+// sharedWriter masks what several goroutines write to one log.
+type sharedWriter struct {
+	mu     sync.Mutex
+	masked *secret.Writer
+}
+
+func (w *sharedWriter) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.masked.Write(p)
+}
+
+func (w *sharedWriter) flush() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	_ = w.masked.Flush() // the log takes anything
+}
 
 // Go starts a task as a job. What run writes to out, from any goroutine, is the
 // job's output; what it returns is its result. An error fails the job. run must
@@ -43,10 +63,12 @@ func (t *Table) Go(task Task, run func(ctx context.Context, out io.Writer) (resu
 	err = t.admit(j, func() {
 		defer cancel(nil)
 		var result string
+		out := &sharedWriter{masked: secret.NewWriter(j.log)}
 		err := debuglog.Guard(func() (err error) {
-			result, err = run(ctx, j.log)
+			result, err = run(ctx, out)
 			return err
 		})
+		out.flush()
 		_, logErr := j.log.close()
 		t.warn(logErr)
 		status := started

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"unicode/utf8"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 )
 
@@ -61,7 +62,7 @@ func keep(path string, content []byte) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	_, err = file.Write(content)
+	_, err = file.WriteString(secret.Mask(string(content)))
 	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return "", err
 	}

@@ -14,14 +14,14 @@ import (
 // never replaces the real value in a file. Where that is not safe, it refuses the call.
 func unmaskArgs(call *Call) error {
 	tool := call.Tool
-	writes := tool.Effect == ChangesFiles || tool.RunsScript
-	if !writes && (!tool.Foreign || tool.Effect == Harmless) {
+	allowed := tool.Effect == ChangesFiles || tool.Unmasks || tool.RunsScript
+	if !allowed && (!tool.Foreign || tool.Effect == Harmless) {
 		return nil
 	}
 	restored, uses := secret.RestoreJSON(call.Args)
 	for _, use := range uses {
 		switch {
-		case !writes:
+		case !allowed:
 			return fmt.Errorf("nothing was run: %s stands for a secret, which %s is not given. Leave it out, or use edit or write, which keep the real value", use.Mask, call.Name)
 		case use.Value == "":
 			return fmt.Errorf("nothing was run: %s stands for a secret whose value is no longer known. Read the file again, or use edit on the text around it", use.Mask)

@@ -52,6 +52,8 @@ type Tool struct {
 	Sequential bool
 	// Detached means that a timeout argument bounds work that outlasts the call, so no guard lowers it.
 	Detached bool
+	// Unmasks gives the tool the secrets behind the masks in its arguments, as ChangesFiles does.
+	Unmasks bool
 	// RunsScript says that the arguments hold a command or program, which gets the secrets behind its masks.
 	RunsScript bool
 	// Program names the other agent product that the tool starts, if it does.

@@ -3,8 +3,10 @@ package project
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/tidwall/gjson"
 
@@ -18,7 +20,7 @@ import (
 var sharedCredentials = []string{"GH_TOKEN", "GITHUB_TOKEN", "HF_TOKEN", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "GOOGLE_APPLICATION_CREDENTIALS"}
 
 // secondCredentials are read in place of a provider's usual key variable.
-var secondCredentials = []string{"ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_OAUTH_TOKEN", "AWS_BEARER_TOKEN_BEDROCK"}
+var secondCredentials = []string{"ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_OAUTH_TOKEN", "AWS_BEARER_TOKEN_BEDROCK", "GOOGLE_CLOUD_API_KEY"}
 
 // ProtectSecrets has the secrets in the environment and in the user's files masked from now on.
 func ProtectSecrets(agentDir string) {
@@ -66,16 +68,15 @@ func watchSecrets(path string, onVariable func(name string)) {
 		if strings.HasPrefix(value.Str, "!") {
 			return // a command, whose output is added when it is run
 		}
-		literal := true
 		os.Expand(value.Str, func(variable string) string {
-			if found, set := os.LookupEnv(variable); set {
-				secret.Add(variable, found)
+			// Other variables in the text, such as $USER, are not the key.
+			if secret.IsName(variable) || variable == strings.Trim(value.Str, "${}") {
+				secret.Add(variable, os.Getenv(variable))
 				onVariable(variable)
 			}
-			literal = literal && !strings.HasSuffix(strings.TrimSuffix(value.Str, "}"), variable) || variable != strings.ToUpper(variable)
 			return ""
 		})
-		if literal {
+		if !variableAtEnd().MatchString(value.Str) {
 			secret.Add(name, value.Str)
 		}
 	}
@@ -87,3 +88,6 @@ func watchSecrets(path string, onVariable func(name string)) {
 		visit("", "", gjson.ParseBytes(data))
 	})
 }
+
+// variableAtEnd matches a setting such as "Bearer ${TOKEN}", which only says where its secret is.
+var variableAtEnd = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$([A-Z_][A-Z0-9_]*|\{\w+\})$`) })

@@ -28,7 +28,7 @@ func New(dir string, box *sandbox.Sandbox, locks *Locks) *agent.Pack {
 	w := &workspace{dir: dir, sandbox: box, locks: locks}
 	edit := agent.NewTool("edit", "Replace text in a file you have read or grepped. Each oldText must occur exactly once in the file as it is now, and none may overlap. All edits apply or none.", agent.ChangesFiles, w.edit)
 	edit.Prepare = mendEditArgs
-	return &agent.Pack{
+	pack := &agent.Pack{
 		Name: "files",
 		Tools: []*agent.Tool{
 			agent.NewTool("read", "Read a text file (2000 lines or 50 KiB a call) or view an image. Programs get all of the file.", agent.Harmless, w.read),
@@ -41,4 +41,8 @@ func New(dir string, box *sandbox.Sandbox, locks *Locks) *agent.Pack {
 		},
 		Hooks: agent.Hooks{Rewound: w.forget, AfterCall: w.followReplacement},
 	}
+	for _, tool := range pack.Tools {
+		tool.Unmasks = true
+	}
+	return pack
 }

@@ -36,11 +36,18 @@ func AddEnvironment(env []string) {
 // AddSetting adds the value of a variable or header if its name says that it
 // is secret. Under any name, it adds the password in a URL.
 func AddSetting(name, value string) {
-	if IsName(name) {
+	if IsName(name) && (!mayBeIdentifier(name) || looksRandom(value)) {
 		Add(name, value)
 	} else if password, ok := urlPassword(value); ok {
 		Add(name, password)
 	}
+}
+
+// mayBeIdentifier is true of names such as SONAR_PROJECT_KEY and CACHE_KEY, where
+// only the word KEY hints at a secret. Their values are often a project's own name.
+func mayBeIdentifier(name string) bool {
+	name = strings.ToUpper(name)
+	return !IsName(strings.ReplaceAll(name, "KEY", "X")) && !strings.Contains(name, "API") && !strings.Contains(name, "ACCESS")
 }
 
 // IsName reports whether the name of a variable, header or setting says that its value is secret.
@@ -102,6 +109,9 @@ func urlPassword(value string) (password string, isURL bool) {
 func isPath(value string) bool {
 	if strings.HasPrefix(value, "~/") || strings.HasPrefix(value, "./") || strings.HasPrefix(value, "../") {
 		return true
+	}
+	if !strings.Contains(value, "/") && isToken(value) {
+		return false // a file that is named after a key does not make the key public
 	}
 	if filepath.IsAbs(value) {
 		top, _, _ := strings.Cut(value[1:], "/")

@@ -40,6 +40,9 @@ func TestWhichVariablesAreSecret(t *testing.T) {
 		"POSTGRES_PASSWORD=postgres":                                     "",
 		"MAX_TOKENS=100000000":                                           "",
 		"GIT_CONFIG_KEY_0=url.ssh.insteadOf.example":                     "",
+		"SONAR_PROJECT_KEY=acme-billing-service-v2":                      "",
+		"STRIPE_KEY=sk_live_4eC39HqLyjWDarjtT1zdp7dc":                    "4eC39Hq",
+		"MAPS_API_KEY=plain-words-as-a-key":                              "plain-words",
 		"PWD=elsewhere/project-2":                                        "",
 	} {
 		AddEnvironment([]string{pair})

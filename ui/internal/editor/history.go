@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
+
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 )
 
 // The file is cut to its newer half when it passes maxHistoryBytes. A longer
@@ -64,7 +66,7 @@ func SavePrompt(path, prompt string) (err error) {
 			return err
 		}
 	}
-	return json.NewEncoder(file).Encode(prompt)
+	return json.NewEncoder(file).Encode(secret.Mask(prompt))
 }
 
 func keepNewerHalf(file *os.File) error {

@@ -115,6 +115,7 @@ func TestSecretsAreMaskedEverywhere(t *testing.T) {
 	for name, replies := range map[string][]modeltest.Reply{
 		"read":             {call("read", args{"path": "~/.pi/agent/auth.json"})},
 		"grep":             {call("grep", args{"pattern": "key", "path": "~/.pi/agent/auth.json"})},
+		"workflow":         {call("workflow", args{"meta": args{"name": "w", "description": "x"}, "script": `const key = "` + ghToken[:9] + `" + "` + ghToken[9:18] + `" + "` + ghToken[18:27] + `" + "` + ghToken[27:36] + `" + "` + ghToken[36:] + `"; log(key); return key`, "run_in_background": true}), call("job_output", args{"job_id": "workflow-1", "wait": true})},
 		"bash":             {bash(show)},
 		"cut output":       {bash(`for i in $(seq 3000); do echo "$GH_TOKEN"; done`)},
 		"job":              {call("bash", args{"command": inHalves, "run_in_background": true}), wait},
@@ -208,6 +209,25 @@ func TestWritingMasksBackKeepsTheValues(t *testing.T) {
 			harness.Contains(t, w.Model.Last().Text(), tt.told)
 			assertNoLeak(w, exit.Stdout, exit.Stderr)
 		})
+	}
+}
+
+func TestAMaskWorksAsAPathOrPattern(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.Write(ghToken+"/notes", "found by "+ghToken)
+	w.Model.SetScript(func(r *modeltest.Request) modeltest.Reply {
+		switch found := mask.FindString(r.Last().Text); r.Step() {
+		case 0:
+			return call("ls", args{})
+		case 1:
+			return call("read", args{"path": found + "/notes"}).Call("grep", args{"pattern": found, "literal": true})
+		}
+		return say("done")
+	})
+	w.Expect(0, "-p", "go")
+	for _, result := range w.Model.Last().Results()[1:] {
+		harness.Contains(t, result.Text, "found by [secret:")
 	}
 }
 
