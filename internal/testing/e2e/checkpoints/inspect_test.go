@@ -4,6 +4,7 @@ package checkpoints_test
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -162,13 +163,24 @@ func TestAConversationThatMovesAloneIsToldOfTheFiles(t *testing.T) {
 	harness.Contains(t, w.Model.Last().Text(), "left the files", "made.txt")
 }
 
+// install puts a stored session and its checkpoints in place, as ../old.jsonl.
+func (w world) install(session, store string) {
+	fixtures, err := filepath.Abs("testdata")
+	w.Must(err)
+	w.Sh(fmt.Sprintf("export GIT_DIR=%s/checkpoints.git; git init -q --bare; git fast-import --quiet < %s/%s", w.StateDir, fixtures, store))
+	stored := w.Read(filepath.Join(fixtures, session))
+	w.Write("../old.jsonl", strings.ReplaceAll(stored, gjson.Get(stored, "cwd").Str, w.Workspace))
+}
+
+func TestAStoredReceiptStillVerifies(t *testing.T) {
+	w := newWorld(t, "")
+	w.install("receipt.jsonl", "receipt.export")
+	harness.Contains(t, w.Expect(0, "verify", "../old.jsonl").Stdout, "passes", "deleted answer")
+}
+
 func TestStoredCheckpointsStillOpen(t *testing.T) {
 	w := newWorld(t, "")
-	fixture, err := filepath.Abs("testdata")
-	w.Must(err)
-	w.Sh("mkdir -p " + w.StateDir + "; git init -q --bare " + w.StateDir + "/checkpoints.git; git --git-dir " + w.StateDir + "/checkpoints.git fast-import --quiet < " + fixture + "/store.export")
-	stored := w.Read(fixture + "/session.jsonl")
-	w.Write("../old.jsonl", strings.ReplaceAll(stored, gjson.Get(stored, "cwd").Str, w.Workspace))
+	w.install("session.jsonl", "store.export")
 	w.Sh("echo after > a; chmod 600 a; mkdir d")
 	w.Expect(0, "--session", w.Path("../old.jsonl"), "-p", "/undo")
 	if got := w.Sh("cat a; stat -c %a a; ls"); got != "before\n644\na" {
