@@ -49,7 +49,7 @@ func (b builtins) undo(ctx context.Context, args string) (reply api.Reply, err e
 	}
 	what := "the last turn"
 	if turn.Role == api.RoleUser {
-		what, reply.Draft = fmt.Sprintf("%q", text.Clip(text.OneLine(text.Head(n.EditorText, 400)), 60)), api.Text(n.EditorText)
+		what, reply.Draft = `"`+text.Clip(text.OneLine(text.Head(n.EditorText, 400)), 60)+`"`, api.Text(n.EditorText)
 	}
 	reply.Text = restored("Took back "+what+"; /redo brings it back.", n.Restored)
 	return reply, nil

@@ -187,10 +187,10 @@ func (p *Plan) Done() string {
 func (p *Plan) describe(verbs map[string]string) string {
 	var b strings.Builder
 	for _, c := range p.Changes[:min(len(p.Changes), mostListed)] {
-		fmt.Fprintf(&b, "  %s %s\n", verbs[c.Verb()], checkpoint.Printable(c.Path))
+		fmt.Fprintf(&b, "- %s %s\n", verbs[c.Verb()], checkpoint.Printable(c.Path))
 	}
 	if more := len(p.Changes) - mostListed; more > 0 {
-		fmt.Fprintf(&b, "  and %s\n", text.Count(more, "more file"))
+		fmt.Fprintf(&b, "- and %s\n", text.Count(more, "more file"))
 	}
 	if len(p.Missed) > 0 {
 		fmt.Fprintf(&b, "Not recorded, so not restored: %s\n", names(p.Missed))
