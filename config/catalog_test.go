@@ -166,7 +166,7 @@ func TestALocalServerNeedsNoKey(t *testing.T) {
 	t.Setenv("OLLAMA_HOST", server.Listener.Addr().String())
 	choice, _, err := c.Choose(Selection{}, DefaultSettings())
 	must(t, err)
-	if m := choice.Model; m.Route() != "ollama/qwen3:8b" || m.BaseURL != server.URL+"/v1" || m.Cost == nil {
+	if m := choice.Model; m.Route() != "ollama/qwen3:8b" || m.BaseURL != server.URL || m.Cost == nil {
 		t.Errorf("%+v", m)
 	}
 }

@@ -113,7 +113,7 @@ func (c *Catalog) firstAvailable() (*Model, error) {
 		}
 		switch {
 		case len(models) > 0:
-			return models[0], nil
+			return p.measured(models[0]), nil
 		case len(p.stated) > 0:
 			notes += "\nNote: " + c.Check(p.stated[0]).Error() + "."
 		case p.builtin.urlVariable != "":

@@ -42,5 +42,5 @@ func (p *provider) cloudIsSetUp() bool {
 
 // APIs lists the wire protocols that pi-dsh speaks.
 func APIs() []string {
-	return []string{APIOpenAICompletions, APIOpenAIResponses, APIAnthropicMessages, APIGoogle, APIAzureResponses, APIBedrockConverse, APIVertex}
+	return []string{APIOpenAICompletions, APIOpenAIResponses, APIAnthropicMessages, APIGoogle, APIAzureResponses, APIBedrockConverse, APIVertex, APIOllama}
 }

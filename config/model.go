@@ -40,6 +40,11 @@ type Model struct {
 	SamplingParams                map[string]json.RawMessage                   `json:"samplingParams,omitempty"`
 	SamplingParamsByThinkingLevel map[ThinkingLevel]map[string]json.RawMessage `json:"samplingParamsByThinkingLevel,omitempty"`
 
+	// WindowAdvice says how large a local model's context window is, and how to enlarge it.
+	WindowAdvice string `json:"-"`
+
+	// embedsOnly marks a local model that cannot chat.
+	embedsOnly bool
 	// headers may hold secrets, so they leave only through Catalog.Credentials.
 	headers map[string]string
 }

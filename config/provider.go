@@ -39,26 +39,36 @@ type provider struct {
 	registered bool
 	// problem is why the entry cannot be used.
 	problem error
-	// stated are the models that the entry spells out; models adds the catalog's, on first use.
-	stated []*Model
-	models func() []*Model
+	// stated are the models that the entry spells out. known adds those that the catalog or a local
+	// server lists, on first use. models is known after [provider.measured], and is what callers get.
+	stated        []*Model
+	known, models func() []*Model
+	// measurements holds a func() *Model for each id that has been measured.
+	measurements sync.Map
+	localKey     func() string
 	// listed gives the catalog's models of any built-in provider.
 	listed func(builtin) []Model
 }
 
 func (p *provider) build(source string, entry json.RawMessage, c *Catalog) {
 	p.models = func() []*Model { return nil }
+	p.known = p.models
 	if err := p.readEntry(entry); err != nil {
 		p.problem, p.stated = fmt.Errorf("%s: provider %q: %w", source, p.id, err), nil
 		return
 	}
-	p.models = sync.OnceValue(func() []*Model {
+	p.localKey = sync.OnceValue(func() string {
+		key, _ := c.key(context.Background(), p) // a request says why there is none
+		return key
+	})
+	p.known = sync.OnceValue(func() []*Model {
 		var listed []Model
 		if p.builtin.defaultModel != "" {
 			listed = p.listed(p.builtin)
 		} else if p.builtin.urlVariable != "" && len(p.stated) == 0 {
-			key, _ := c.key(context.Background(), p) // a request says why there is none
-			listed = servedModels(p.baseURL(), key)
+			for _, served := range p.serverAt(p.baseURL()).models() {
+				listed = append(listed, Model{ID: served.ID, Cost: &Price{}})
+			}
 		}
 		models := slices.Clone(p.stated)
 		for _, m := range listed {
@@ -68,6 +78,10 @@ func (p *provider) build(source string, entry json.RawMessage, c *Catalog) {
 		}
 		return models
 	})
+	p.models = p.known
+	if p.builtin.defaultModel == "" {
+		p.models = sync.OnceValue(func() []*Model { return p.measuredAll(p.known()) })
+	}
 }
 
 func (p *provider) readEntry(entry json.RawMessage) error {
@@ -172,10 +186,10 @@ func (p *provider) guess(id string) *Model {
 		m.Cost = &Price{}
 	}
 	var ids []string
-	for _, known := range p.models() {
+	for _, known := range p.known() {
 		ids = append(ids, known.ID)
 	}
-	if like := findModel(p.models(), Nearest(id, ids)); like != nil {
+	if like := findModel(p.known(), Nearest(id, ids)); like != nil {
 		similar := *like
 		similar.ID, similar.Name, similar.Cost = id, "", m.Cost
 		m = similar
@@ -187,7 +201,7 @@ func (p *provider) guess(id string) *Model {
 	if guessed.headers == nil {
 		guessed.headers = m.headers
 	}
-	return guessed
+	return p.measured(guessed)
 }
 
 func (p *provider) baseURL() string {
@@ -215,9 +229,9 @@ func (p *provider) fillAddress(address string) (filled string, err error) {
 // find looks in models.json first, so that a stated model never costs a read of the catalog.
 func (p *provider) find(id string) *Model {
 	if m := findModel(p.stated, id); m != nil {
-		return m
+		return p.measured(m)
 	}
-	return findModel(p.models(), id)
+	return p.measured(cmp.Or(findModel(p.known(), id), findModel(p.known(), id+":latest")))
 }
 
 func findModel(models []*Model, id string) *Model {

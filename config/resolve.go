@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -44,7 +45,7 @@ func (c *Catalog) Resolve(providerID, pattern string) (Choice, error) {
 		}
 		// An id may itself end in what looks like a level.
 		if m := findModel(named.stated, id+":"+string(level)); m != nil {
-			return Choice{Model: m}, nil
+			return Choice{Model: named.measured(m)}, nil
 		}
 		if m := named.find(id); m != nil {
 			found = []*Model{m}
@@ -81,6 +82,9 @@ func (c *Catalog) search(text string, loosely bool) []*Model {
 		}
 	}
 	if found := exactMatches(stated, text); len(found) > 0 {
+		for i, m := range found {
+			found[i] = cmp.Or(c.Find(m.Provider, m.ID), m) // with its true window
+		}
 		return found
 	}
 	available := c.Available()

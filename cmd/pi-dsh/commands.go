@@ -47,7 +47,7 @@ func commands() []command {
 		{name: "help", run: func(_ context.Context, in *invocation, _ []string) error { return writeHelp(in.stdout) }},
 		{name: "auth", run: runAuth},
 		{name: "config", run: refuse("Pi's config command", "edit settings.json and pi-dsh.json in the agent folder")},
-		{name: "update", run: refuse("Pi's update command", "install pi-dsh or the package again")},
+		{name: "update", usage: "--models", summary: "Download the newest models and prices", run: runUpdate},
 	}
 }
 

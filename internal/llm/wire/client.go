@@ -19,6 +19,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/llm/codec"
 	"github.com/pi-dsh/pi-dsh/internal/llm/completions"
 	"github.com/pi-dsh/pi-dsh/internal/llm/google"
+	"github.com/pi-dsh/pi-dsh/internal/llm/ollama"
 	"github.com/pi-dsh/pi-dsh/internal/llm/responses"
 )
 
@@ -62,6 +63,8 @@ func protocolOf(api string, credentials config.Credentials) codec.Protocol {
 		return google.Protocol{}
 	case config.APIBedrockConverse:
 		return bedrock.Protocol{}
+	case config.APIOllama:
+		return ollama.Protocol{}
 	}
 	return nil
 }

@@ -26,10 +26,11 @@ func (x *exchange) read(ctx context.Context, response *http.Response, watch *wat
 	decode := x.protocol.Decoder(reply)
 	var err error
 	// The content type is often wrong, so the first byte tells a stream from a whole document.
-	switch first, _ := source.Peek(1); string(first) {
-	case "<":
+	_, framed := x.protocol.(framer)
+	switch first, _ := source.Peek(1); {
+	case string(first) == "<":
 		return &llm.Error{Kind: llm.Rejected, Message: "the server answered with a web page; check the provider's baseUrl, and any proxy"}
-	case "{":
+	case string(first) == "{" && !framed:
 		var whole []byte
 		if whole, err = io.ReadAll(io.LimitReader(source, codec.MaxReplyBytes+1)); len(whole) > codec.MaxReplyBytes {
 			reply.FailAsTooLarge()

@@ -201,6 +201,12 @@ func (x *exchange) publish(failure *llm.Error) *llm.Error {
 		text += " (" + x.credentials.Advice + ")"
 	} else if failure.Kind == llm.Quota && x.credentials.ChatGPTPlan {
 		text += " (your plan's limits, and this app's share of them, are at https://chatgpt.com/settings/usage)"
+	} else if failure.Kind == llm.Overflow && x.req.Model.WindowAdvice != "" {
+		text += " (" + x.req.Model.WindowAdvice + ")"
+		if fixed := new(llm.Request{System: x.req.System, Tools: x.req.Tools}).EstimateTokens(); fixed >= x.req.Model.ContextWindow {
+			failure.Kind = llm.Rejected // compacting the conversation cannot help
+			text += fmt.Sprintf("; the system prompt and tools alone take about %d tokens, and --preset minimal has fewer", fixed)
+		}
 	}
 	failure.Message = x.req.Model.Route() + ": " + strings.ToValidUTF8(text, "")
 	return failure

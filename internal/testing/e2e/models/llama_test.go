@@ -14,13 +14,19 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
 )
 
-// startLlama serves the model that PI_DSH_TEST_GGUF names, and returns its URL.
-func startLlama(t *testing.T) string {
+func testWeights(t *testing.T) string {
 	t.Helper()
 	weights := os.Getenv("PI_DSH_TEST_GGUF")
 	if weights == "" {
 		t.Skip("set PI_DSH_TEST_GGUF to SmolLM2-135M-Instruct as a GGUF file; see docs/providers.md")
 	}
+	return weights
+}
+
+// startLlama serves the model that PI_DSH_TEST_GGUF names, and returns its URL.
+func startLlama(t *testing.T) string {
+	t.Helper()
+	weights := testWeights(t)
 	testenv.Need(t, "llama-server")
 	w := harness.New(t, modeltest.Replies())
 	server := w.Launch(w.Command("llama-server", "--model", weights, "--host", "127.0.0.1", "--port", "0",
@@ -36,6 +42,12 @@ func startLlama(t *testing.T) string {
 
 func TestRealLlamaServer(t *testing.T) {
 	url := startLlama(t)
+	stock := harness.New(t, modeltest.Replies())
+	stock.Env = append(stock.Env, "LLAMA_BASE_URL="+url)
+	stock.Write(filepath.Join(stock.AgentDir, "models.json"), "{}")
+	stock.Write(filepath.Join(stock.AgentDir, "settings.json"), "{}")
+	harness.Contains(t, stock.Expect(0, "--list-models").Stdout, "llama.cpp", "2.048K")
+
 	for api, path := range map[string]string{config.APIOpenAICompletions: "/v1", config.APIOpenAIResponses: "/v1", config.APIAnthropicMessages: ""} {
 		t.Run(api, func(t *testing.T) {
 			w := harness.New(t, modeltest.Replies())
@@ -61,8 +73,10 @@ func TestRealLlamaServer(t *testing.T) {
 				t.Errorf("after a tool turn: %+v", exit)
 			}
 
+			// A summary of this prompt would take the model minutes.
+			w.Write(filepath.Join(w.AgentDir, "settings.json"), `{"compaction":{"enabled":false}}`)
 			exit := ask("--no-tools", strings.Repeat("many words ", 2000))
-			if exit.Code != 1 || !strings.Contains(exit.Stderr, "context size") || strings.Contains(exit.Stderr, "attempts") {
+			if exit.Code != 1 || !strings.Contains(exit.Stderr, "window is 2048 tokens") || strings.Contains(exit.Stderr, "attempts") {
 				t.Errorf("an overflow should fail without retries: %+v", exit)
 			}
 		})
