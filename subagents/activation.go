@@ -17,6 +17,7 @@ type activation struct {
 	ctx         context.Context
 	cancel      context.CancelCauseFunc
 	worker      Worker // set under the tree's lock, before ready is closed
+	place       Place  // set under the tree's lock, before the worker opens; nil unless it has its own
 	ready       chan struct{}
 	done        chan struct{}
 	report      Report // set before done is closed

@@ -76,10 +76,12 @@ type Message struct {
 // Choices are what whoever delegates may decide about a child.
 type Choices struct {
 	Model     string  `json:"model,omitempty"`
-	Thinking  string  `json:"thinking_level,omitempty" enum:"off,minimal,low,medium,high,xhigh"`
+	Thinking  string  `json:"thinking_level,omitempty" enum:"off,minimal,low,medium,high,xhigh,max"`
 	Preset    string  `json:"preset,omitempty"`
 	TimeoutMs float64 `json:"timeout_ms,omitempty"`
 	Isolation string  `json:"isolation,omitempty" enum:"worktree"`
+	// Runner names one of [Options.Runners]. It isolates the child there.
+	Runner string `json:"runner,omitempty"`
 }
 
 // Spec describes a child to start. Only Task is required.
@@ -116,6 +118,8 @@ type Options struct {
 	Dir, WorktreeDir string
 	// MaxActive bounds the live children of the whole tree, and MaxMembers the teammates ever named.
 	MaxActive, MaxDepth, MaxMembers int
+	// Runners are the other machines that children may work on, by name.
+	Runners map[string]Runner
 	// Timeout applies to children that have none of their own; zero means none.
 	Timeout time.Duration
 }

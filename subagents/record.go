@@ -72,7 +72,9 @@ type Record struct {
 	// Workspace is the worktree in which it or an ancestor is isolated; empty for the root's workspace.
 	Workspace string    `json:"workspace,omitempty"`
 	Worktree  *Worktree `json:"worktree,omitempty"`
-	CreatedAt int64     `json:"createdAt"`
+	// Runner is where its files are, or an ancestor's that it shares; empty for this machine.
+	Runner    string `json:"runner,omitempty"`
+	CreatedAt int64  `json:"createdAt"`
 
 	Model             string          `json:"modelLabel,omitempty"`
 	Thinking          string          `json:"thinkingLevel,omitempty"`

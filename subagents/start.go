@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -98,6 +100,10 @@ func (t *Tree) describe(ctx context.Context, spec *Spec) (Record, error) {
 	if parent.Depth >= t.opts.MaxDepth && spec.Role != RoleAuditor {
 		return Record{}, fmt.Errorf("delegation may go %d deep (maxSubagentDepth); do this work yourself", t.opts.MaxDepth)
 	}
+	if _, known := t.opts.Runners[spec.Runner]; spec.Runner != "" && !known {
+		names := strings.Join(slices.Sorted(maps.Keys(t.opts.Runners)), ", ")
+		return Record{}, fmt.Errorf("%w: there is no runner %q; runners in pi-dsh.json has: %s", ErrInvalid, spec.Runner, cmp.Or(names, "none"))
+	}
 	if err := t.host.Resolve(spec); err != nil {
 		return Record{}, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
@@ -105,7 +111,7 @@ func (t *Tree) describe(ctx context.Context, spec *Spec) (Record, error) {
 		ID: uuid.NewString(), Provider: ProviderFresh, Owner: t.opts.RootID, ParentID: parent.ID, Depth: parent.Depth + 1,
 		Label: text.Clip(cmp.Or(text.OneLine(spec.Label), spec.Name, "task"), maxLabelChars),
 		Role:  cmp.Or(spec.Role, RoleChild), Name: spec.Name, Description: text.Clip(text.OneLine(spec.Description), maxLabelChars),
-		Cwd: spec.Cwd, Workspace: parent.Workspace, Model: spec.Model, Thinking: spec.Thinking, Preset: spec.Preset, Tools: spec.Tools,
+		Cwd: spec.Cwd, Workspace: parent.Workspace, Runner: cmp.Or(spec.Runner, parent.Runner), Model: spec.Model, Thinking: spec.Thinking, Preset: spec.Preset, Tools: spec.Tools,
 		ReadOnly: spec.ReadOnly || parent.ReadOnly, OutputSchema: spec.OutputSchema, RequireStructured: spec.RequireStructured,
 		TimeoutMs: cmp.Or(int64(math.Ceil(spec.TimeoutMs)), t.opts.Timeout.Milliseconds()),
 	}

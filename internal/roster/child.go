@@ -9,6 +9,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/subagents"
 )
 
 // childOptions describe a child: the same agent, with the roster's rows for children.
@@ -20,6 +21,7 @@ type childOptions struct {
 	parent *agent.Agent
 	// cwd is where its paths resolve. It never widens the sandbox; only a worktree does.
 	cwd, worktree string
+	place         subagents.Place
 	choice        config.Choice
 	// allow narrows the roster's tools beyond the user's own selection; nil does not.
 	allow func(*agent.Tool) bool
@@ -29,7 +31,7 @@ type childOptions struct {
 
 // newChild builds and starts a child of s. The caller closes it, before s closes.
 func (s *Session) newChild(ctx context.Context, opts childOptions) (*Session, error) {
-	child := &Session{App: s.App, root: s.root}
+	child := &Session{App: s.App, root: s.root, place: opts.place}
 	base := child.agentOptions(opts.log, opts.cwd, opts.choice)
 	base.Parent, base.Name, base.SteerAll = cmp.Or(opts.parent, s.Agent), opts.name, true
 	base.Fallbacks = sync.OnceValue(child.fallbacks)

@@ -13,6 +13,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/sandbox"
+	"github.com/pi-dsh/pi-dsh/subagents"
 	"github.com/pi-dsh/pi-dsh/tools/checkpoints"
 	"github.com/pi-dsh/pi-dsh/tools/goal"
 	"github.com/pi-dsh/pi-dsh/tools/inbox"
@@ -39,6 +40,8 @@ type Session struct {
 	noModel   error
 
 	delegation delegationState
+	// place holds the files of an isolated child, and is nil for any other session.
+	place subagents.Place
 }
 
 // Project returns the set-up that the session runs under.

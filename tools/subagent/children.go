@@ -30,6 +30,7 @@ type Options struct {
 	Catalog  *config.Catalog
 	Notifier agent.Notifier
 	Sandbox  *sandbox.Sandbox
+	Runners  map[string]subagents.Runner
 	// Build makes and starts a child. It closes the log if it fails.
 	Build func(context.Context, Blueprint) error
 	// TeammatePack gives what a teammate has beyond any other child.
@@ -43,7 +44,9 @@ type Blueprint struct {
 	Name   string
 	// Worktree, if set, is the only folder that its sandbox lets it write.
 	Cwd, Worktree string
-	Choice        config.Choice
+	// Place holds its files, or is nil if it is not isolated.
+	Place  subagents.Place
+	Choice config.Choice
 	// Allow narrows the tools that every child has; those of Packs are always on.
 	Allow func(*agent.Tool) bool
 	Packs func(child *agent.Agent) []*agent.Pack
@@ -69,6 +72,7 @@ func New(root *agent.Agent, opts Options) *Children {
 	cfg := opts.Config
 	c.tree = subagents.New(subagents.Options{
 		Host: host{c}, RootID: root.ID(), Dir: c.dir, WorktreeDir: filepath.Join(root.StateDir(), "worktrees"),
+		Runners:   opts.Runners,
 		MaxActive: cfg.MaxActiveSubagents, MaxDepth: cfg.MaxSubagentDepth, MaxMembers: cfg.MaxTeamMembers, Timeout: cfg.SubagentTimeout.Duration(),
 	})
 	if err := c.tree.Restore(catalog.Get(root.Log())); err != nil {

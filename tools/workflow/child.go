@@ -46,6 +46,8 @@ type agentCall struct {
 		ThinkingLevelSnake string          `json:"thinking_level"`
 		TimeoutMs          float64         `json:"timeoutMs"`
 		TimeoutMsSnake     float64         `json:"timeout_ms"`
+		Isolation          string          `json:"isolation"`
+		Runner             string          `json:"runner"`
 		Schema             json.RawMessage `json:"schema"`
 		RequireStructured  bool            `json:"requireStructured"`
 	} `json:"child"`
@@ -61,7 +63,7 @@ func (r *run) parseCall(args json.RawMessage) (phase string, _ subagents.Spec, _
 		Role: subagents.RoleWorkflow, Queue: true,
 		Task: cmp.Or(in.Prompt, in.Task), Label: cmp.Or(in.Label, r.Meta.Name), Cwd: in.Cwd, RequireStructured: in.RequireStructured,
 		Choices: subagents.Choices{
-			Model: in.Model, Preset: in.Preset,
+			Model: in.Model, Preset: in.Preset, Isolation: in.Isolation, Runner: in.Runner,
 			Thinking: cmp.Or(in.ThinkingLevel, in.ThinkingLevelSnake), TimeoutMs: cmp.Or(in.TimeoutMs, in.TimeoutMsSnake),
 		},
 	}
