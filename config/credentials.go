@@ -134,6 +134,8 @@ func (c *Catalog) Check(m *Model) error {
 		return c.unknownProvider(m.Provider)
 	case p.problem != nil:
 		return p.problem
+	case !p.speaks(m.API) && !p.speaks(p.builtin.api) && ClosedSubscription(p.id) != "":
+		return fmt.Errorf("%s cannot be used. %s", m.Route(), ClosedSubscription(p.id))
 	case !p.speaks(m.API):
 		return fmt.Errorf("%s needs the %q protocol, which pi-dsh does not speak; it speaks %s", m.Route(), m.API, strings.Join(APIs(), ", "))
 	}

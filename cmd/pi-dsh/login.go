@@ -27,6 +27,8 @@ func runAuth(ctx context.Context, in *invocation, args []string) error {
 		return login(ctx, in, args[1:], signin.ByAccount)
 	case len(args) > 0 && args[0] == "logout":
 		return runLogout(ctx, in, args[1:])
+	case slices.Contains(args, "--help") || slices.Contains(args, "-h"):
+		return runLogin(ctx, in, []string{"--help"})
 	}
 	return usagef("of Pi's auth commands, pi-dsh has auth login and auth logout; pi-dsh doctor --ping checks a sign-in")
 }

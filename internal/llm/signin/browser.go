@@ -72,7 +72,11 @@ func (f *flow) authorize(ctx context.Context, r *redirect, link string) (url.Val
 	if !f.NoBrowser && openBrowser(link) {
 		invitation = "Go on in your browser. If none has opened, open this link:"
 	}
-	f.user.Tell(invitation + "\n\n" + link + "\n")
+	invitation += "\n\n" + link + "\n"
+	if f.WrapsLines {
+		invitation += "\nFor a link that can be copied in one piece, run `pi-dsh login " + f.provider.ID + " --no-browser` in a shell."
+	}
+	f.user.Tell(invitation)
 	running.Go(func() {
 		if query, err := f.pastedQuery(ctx, r); !errors.Is(err, ErrNoAnswer) && ctx.Err() == nil {
 			arrive(arrival{query, err})

@@ -48,6 +48,8 @@ type Options struct {
 	Method Method
 	// NoBrowser shows an account's link without opening it.
 	NoBrowser bool
+	// WrapsLines is set for a screen on which a link cannot be copied in one piece.
+	WrapsLines bool
 	// Model is the id of the model to try a key with, in place of the provider's default.
 	Model string
 	// Unchecked saves a key without trying it.

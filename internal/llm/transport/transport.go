@@ -5,7 +5,9 @@ package transport
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
+	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
@@ -50,10 +52,21 @@ func Proxy(request *http.Request) (*url.URL, error) {
 
 // Configure gives pi-dsh's proxies and certificates to a transport that keeps its own connections.
 func Configure(t *http.Transport) {
-	t.Proxy = Proxy
+	t.Proxy, t.OnProxyConnectResponse = Proxy, blameProxy
 	if roots, _ := trustedRoots(); roots != nil { // a certificate error tells why there are none
 		t.TLSClientConfig = &tls.Config{RootCAs: roots.Clone()}
 	}
+}
+
+// blameProxy keeps a proxy's refusal from reading as the server's.
+func blameProxy(_ context.Context, proxy *url.URL, _ *http.Request, answer *http.Response) error {
+	switch answer.StatusCode {
+	case http.StatusOK:
+		return nil
+	case http.StatusProxyAuthRequired:
+		return fmt.Errorf("the proxy %s wants a valid password; give its address as http://USER:PASSWORD@%[1]s", proxy.Host)
+	}
+	return fmt.Errorf("the proxy %s answered %d %s; if this host needs no proxy, add it to NO_PROXY", proxy.Host, answer.StatusCode, http.StatusText(answer.StatusCode))
 }
 
 var pool = sync.OnceValue(func() *http.Transport {

@@ -56,7 +56,7 @@ func TestBadUsageExits2AndAsksNoModel(t *testing.T) {
 		"--model -p hi":                       "--model needs a value",
 		"--model no-such-thing -p hi":         "no model matches",
 		"--model deepseek/deepseek-v4-pro hi": "DEEPSEEK_API_KEY",
-		"--model radius/any hi":               "pi-messages",
+		"--model openai-codex/any hi":         "pi-dsh login openai",
 		"--provider scripted hi":              "--provider needs --model",
 		"--api-key k hi":                      "--api-key needs --model",
 		"--thinking lots hi":                  "not a thinking level",

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -64,4 +65,14 @@ func TestAProxyIsNoWayToAPrivateAddress(t *testing.T) {
 	w := newWorld(t, modeltest.Replies(modeltest.Call("web_fetch", `{"url":"https://192.0.2.1/"}`), modeltest.Say("done")))
 	w.Expect(0, "-p", "go")
 	harness.Contains(t, w.Model.Last().Text(), "not public")
+}
+
+func TestAProxysRefusalNamesTheProxyButNotItsPassword(t *testing.T) {
+	w := newWorld(t, toolTurn)
+	w.serveGateway(wantsHeader("Authorization", ""))
+	strict := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) { rw.WriteHeader(http.StatusProxyAuthRequired) }))
+	defer strict.Close()
+	address := strict.Listener.Addr().String()
+	w.setenv("HTTPS_PROXY=http://me:hunter2@" + address)
+	harness.Lacks(t, w.fails(gatewayModel, "the proxy "+address+" wants a valid password"), "hunter2")
 }
