@@ -18,6 +18,7 @@ import (
 const (
 	diffTitle = "Changes"
 	keyRevert = "app.diff.revert"
+	keyBack   = "tui.select.cancel"
 	// maxDiffRows bounds the lines of one file that a list shows.
 	maxDiffRows = 20_000
 )
@@ -105,7 +106,7 @@ func (d *diffBrowser) hunks(ctx context.Context, path string) error {
 
 func hunkList(path string, hunks []checkpoint.Hunk) picker {
 	p := picker{title: checkpoint.Printable(path)}
-	p.Empty, p.Keys = "No lines to show: it is binary or empty, or only its permissions changed", []api.PickerKey{{Action: keyRevert, Hint: "revert hunk"}}
+	p.Empty, p.Keys = "No lines to show: it is binary or empty, or only its permissions changed", []api.PickerKey{{Action: keyRevert, Hint: "revert hunk"}, {Action: keyBack}}
 	for number, hunk := range hunks {
 		for line := range strings.Lines(hunk.Text) {
 			if len(p.Rows) == maxDiffRows {

@@ -76,7 +76,7 @@ func (p *Picker[T]) Key(press tea.KeyPressMsg) {
 	switch by := p.Screen.ListMove(press, pickerRows); {
 	case by != 0:
 		p.chosen = Step(p.chosen, by, len(p.shown))
-	case bound.Is(press, keys.Cancel):
+	case bound.Is(press, keys.Cancel) && extra < 0:
 		p.Screen.Close(p)
 		if p.Cancel != nil {
 			p.Cancel()
