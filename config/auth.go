@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -121,21 +120,4 @@ func mergeKey(object []byte, key string, value any) ([]byte, error) {
 	}
 	old := gjson.GetBytes(object, gjson.Escape(key)).Raw
 	return setKey(object, key, mergeJSON(json.RawMessage(old), fields))
-}
-
-// SaveKey stores a provider's API key without trying it.
-func (c *Catalog) SaveKey(providerID, key string) error {
-	p := c.provider(providerID)
-	if p == nil {
-		return c.unknownProvider(providerID)
-	}
-	if key = strings.TrimSpace(key); key == "" {
-		return errors.New("the key is empty")
-	}
-	return c.Store(context.Background(), p.id, &Stored{Type: StoredKey, Key: key, Env: p.stored.Env})
-}
-
-// RemoveKey takes a provider's entry out of auth.json.
-func (c *Catalog) RemoveKey(providerID string) error {
-	return c.Store(context.Background(), providerID, nil)
 }
