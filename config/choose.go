@@ -102,7 +102,7 @@ func (c *Catalog) firstAvailable() (*Model, error) {
 	var notes string
 	for _, p := range c.snapshot() {
 		if !c.ready(p) {
-			if err := c.missingKey(p); err != nil && (p.stored.Type != "" || len(p.stated) > 0) {
+			if err := c.missingKey(p); err != nil && (p.stored.Type != "" || len(p.stated) > 0 || p.stored.Env.Get(p.builtin.keyVariable) != "") {
 				notes += "\nNote: " + err.Error() + "."
 			}
 			continue

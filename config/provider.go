@@ -165,6 +165,10 @@ func (p *provider) compose(base Model, stated json.RawMessage) (*Model, error) {
 		err = explainJSON(json.Unmarshal(mergeJSON(under, layers), &whole))
 		m, m.headers = whole.Model, whole.Headers
 	}
+	if p.id == "openrouter" && m.Compat.OpenRouterRouting != nil && m.API == APIAnthropicMessages && p.entry.API+gjson.GetBytes(layers, "api").Str == "" {
+		// Routing may limit who sees a prompt, and only Chat Completions carries it.
+		m.API, m.BaseURL = APIOpenAICompletions, gjson.GetBytes(layers, "baseUrl").Str
+	}
 	m.Provider, m.ID = p.id, base.ID
 	m.Name = cmp.Or(m.Name, m.ID)
 	m.API = cmp.Or(m.API, p.entry.API, p.builtin.api)

@@ -105,3 +105,18 @@ func TestAResellerCannotSwitchOffAClosedModelsThinking(t *testing.T) {
 		}
 	}
 }
+
+func TestOpenRouterRoutingHoldsForClaude(t *testing.T) {
+	c, _ := catalog(t, "models.json", `{"providers": {"openrouter": {"compat": {"openRouterRouting": {"zdr": true}}}}}`)
+	if m := c.Find("openrouter", "anthropic/claude-opus-5.5"); m.API != APIOpenAICompletions || m.BaseURL != "https://openrouter.ai/api/v1" {
+		t.Errorf("%+v", m)
+	}
+}
+
+func TestAKeyWithoutItsAccountSaysWhatIsMissing(t *testing.T) {
+	c, _ := catalog(t)
+	t.Setenv("CLOUDFLARE_API_KEY", "k")
+	t.Setenv("CLOUDFLARE_ACCOUNT_ID", "")
+	_, _, err := c.Choose(Selection{}, DefaultSettings())
+	mentions(t, err, "CLOUDFLARE_ACCOUNT_ID")
+}

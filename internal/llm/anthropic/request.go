@@ -34,7 +34,6 @@ type fields struct {
 		Effort string `json:"effort"`
 	} `json:"output_config,omitzero"`
 	Fallbacks []config.FallbackModel `json:"fallbacks,omitempty"`
-	Routing   json.RawMessage        `json:"provider,omitempty"`
 }
 
 type thinking struct {
@@ -48,7 +47,6 @@ type thinking struct {
 func (Protocol) Envelope(r *codec.Request) (codec.Envelope, error) {
 	c := &r.Model.Compat
 	f := &fields{Model: r.Model.ID, MaxTokens: cmp.Or(r.MaxTokens, defaultMaxTokens), Stream: true}
-	f.Routing = c.OpenRouterRouting // it may limit who sees the prompt, so it holds in either of OpenRouter's protocols
 	if !codec.Blank(r.System) {
 		f.System = []block{{Type: "text", Text: r.System, CacheControl: r.Breakpoint()}}
 	}

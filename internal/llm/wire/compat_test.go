@@ -43,7 +43,6 @@ func TestSettingsShapeTheRequest(t *testing.T) {
 		{anthropicAPI, "high", `{"id":"claude-sonnet-4-20250514"}`, want{"thinking.budget_tokens", "16384", "header Anthropic-Beta", "interleaved-thinking-2025-05-14", "system.0.cache_control", marker,
 			"tools.0.cache_control", marker, "messages.0.content.0.cache_control", marker, "messages.2.content.0.cache_control", "", "messages.3.content.0.cache_control", marker}},
 		{anthropicAPI, "high", `{"maxTokens":4096}`, want{"thinking.budget_tokens", "3072"}},
-		{anthropicAPI, "high", `{"provider":"openrouter","compat":{"openRouterRouting":{"zdr":true}}}`, want{"provider", `{"zdr":true}`}},
 		{anthropicAPI, "high", `{"maxTokens":1500}`, want{"thinking.type", `"disabled"`}},
 		{anthropicAPI, "minimal", `{"id":"claude-opus-4-6"}`, want{"thinking.type", `"adaptive"`, "output_config.effort", `"low"`}},
 		{anthropicAPI, "high", `{"compat":{"supportsMidConvoEffort":true}}`, want{"thinking.block_binding.prefix_mismatch_behavior", `"drop_block"`}},
