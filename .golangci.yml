@@ -65,7 +65,7 @@ linters:
             - {pkg: github.com/pi-dsh/pi-dsh/ui, desc: front ends are clients of the API}
             - {pkg: github.com/pi-dsh/pi-dsh/internal/frontend, desc: front ends are clients of the API}
         front-ends:
-          files: ["${base-path}/ui/**", "${base-path}/internal/frontend/**", "!${base-path}/internal/frontend/acp/**", "!${base-path}/internal/frontend/mcpserver/**", "!$test"]
+          files: ["${base-path}/ui/**", "${base-path}/internal/frontend/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/pi-dsh/pi-dsh/config

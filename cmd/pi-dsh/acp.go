@@ -39,7 +39,7 @@ func runACP(ctx context.Context, in *invocation, args []string) error {
 		chosen.Dir = config.ResolvePath(chosen.Dir, in.workspace)
 	}
 	in.awaitClient("the Agent Client Protocol")
-	return acp.Serve(ctx, opts, editorAccounts{in, opts.Model}, in.stdin, in.stdout)
+	return acp.Serve(ctx, acp.Options{Version: opts.Version, Store: editorSessions{opts}, Accounts: editorAccounts{in, opts.Model}}, in.stdin, in.stdout)
 }
 
 func (in *invocation) absoluteIfPath(value string) string {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/pi-dsh/pi-dsh/internal/frontend/mcpserver"
+	"github.com/pi-dsh/pi-dsh/internal/host"
 )
 
 const mcpHelp = `Usage: pi-dsh mcp [options]
@@ -28,5 +29,5 @@ func runMCP(ctx context.Context, in *invocation, args []string) error {
 		return usagef("pi-dsh mcp takes no preset or extension; --tools and --exclude-tools choose what it serves")
 	}
 	in.awaitClient("MCP")
-	return mcpserver.Serve(ctx, opts, mcpserver.Streams{Stdin: in.stdin, Stdout: in.stdout, Stderr: in.stderr})
+	return mcpserver.Serve(ctx, host.NewToolServer(opts), opts.Version, mcpserver.Streams{Stdin: in.stdin, Stdout: in.stdout, Stderr: in.stderr})
 }

@@ -15,7 +15,7 @@ type EventType string
 const (
 	RunStart EventType = "agent_start"
 	RunEnd   EventType = "agent_end"     // Messages, if asked for: those that the run stored
-	Settled  EventType = "agent_settled" // Outcome of the run alone, and the Work that goes on; the log is synced
+	Settled  EventType = "agent_settled" // Outcome of the run alone, the Verdict so far, and the Work that goes on; the log is synced
 
 	StepStart EventType = "turn_start"
 	StepEnd   EventType = "turn_end" // Message: the reply, nil if no request was made; Messages: the results
@@ -89,6 +89,7 @@ type Event struct {
 	Queue      []Queued    `json:",omitzero"`
 	Work       []Work      `json:",omitzero"`
 	Outcome    *Outcome    `json:",omitzero"`
+	Verdict    *Outcome    `json:",omitzero"`
 	Question   *Question   `json:",omitzero"`
 	State      *State      `json:",omitzero"`
 	Snapshot   *Snapshot   `json:",omitzero"`

@@ -32,6 +32,7 @@ const (
 	RoleUser              = llm.RoleUser
 	RoleAssistant         = llm.RoleAssistant
 	RoleToolResult        = llm.RoleToolResult
+	RoleBashExecution     = llm.RoleBashExecution
 	RoleCustom            = llm.RoleCustom
 	RoleBranchSummary     = llm.RoleBranchSummary
 	RoleCompactionSummary = llm.RoleCompactionSummary
@@ -54,7 +55,12 @@ const (
 	ToolCallDelta = llm.ToolCallDelta
 	ToolCallEnd   = llm.ToolCallEnd
 
-	TypeCustom = session.TypeCustom
+	TypeCustom        = session.TypeCustom
+	TypeCompaction    = session.TypeCompaction
+	TypeBranchSummary = session.TypeBranchSummary
+
+	// InterruptedResult is what the model is told of a call that has no stored result.
+	InterruptedResult = session.InterruptedResult
 )
 
 // Text makes content of one text block.

@@ -23,6 +23,7 @@ func Requests() []Request {
 		GetState{}, GetStats{}, GetWork{}, GetContext{}, GetLog{}, GetLastReply{}, Complete{}, LoadImage{},
 		ListModels{}, SetModel{}, CycleModel{}, SetThinking{}, CycleThinking{}, SetSandbox{},
 		NewSession{}, OpenSession{}, Fork{}, Compact{}, SetName{}, Export{}, Save{},
+		ListChoices{}, Sync{}, RecordKey{}, FindKey{}, ListTools{}, CallTool{},
 		GetDetail{}, Act{}, TypeInConsole{}, ResizeConsole{},
 	}
 }
@@ -64,7 +65,7 @@ type (
 	}
 
 	// Abort stops the run, and returns at once. Children and jobs go on. With TakeBack it
-	// empties the queue first. Reply: Queue.
+	// empties the queue first. Reply: Queue, and Busy if there was a run to stop.
 	Abort struct {
 		request
 		TakeBack bool
@@ -152,6 +153,8 @@ type (
 	}
 	// CycleThinking goes to the next level. Reply: State, or nil if the model has no other.
 	CycleThinking struct{ request }
+	// ListChoices gives the values of the other settings. Reply: Presets, SandboxModes.
+	ListChoices struct{ request }
 	// SetSandbox is /sandbox, even where an extension has taken that name.
 	SetSandbox struct {
 		request
@@ -194,6 +197,18 @@ type (
 	}
 	// Save creates the session's file, if it has none yet, and syncs it.
 	Save struct{ request }
+	// Sync syncs the session's file, if it has one.
+	Sync struct{ request }
+	// RecordKey notes that the prompt with a client's Key became the message in Entry.
+	RecordKey struct {
+		request
+		Key, Entry string
+	}
+	// FindKey tells whether a prompt that is sent again has got in before. Reply: Entry, which is empty if not.
+	FindKey struct {
+		request
+		Key string
+	}
 )
 
 // Widgets.
@@ -245,6 +260,13 @@ type Reply struct {
 	// Goal says that the command line has set one, which [Continue] starts if no message does.
 	Goal bool `json:",omitzero"`
 	Late bool `json:",omitzero"`
+	Busy bool `json:",omitzero"`
+
+	Presets      []Preset `json:",omitzero"`
+	SandboxModes []string `json:",omitzero"`
+	Tools        []Tool   `json:",omitzero"`
+	Result       *Result  `json:",omitzero"`
+	Notices      []string `json:",omitzero"`
 
 	Seq         int64             `json:",omitzero"`
 	Entry       string            `json:",omitzero"`

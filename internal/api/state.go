@@ -23,13 +23,26 @@ type State struct {
 	Thinking        config.ThinkingLevel
 	Preset, Sandbox string
 
+	// Cost is what has been spent so far, in US dollars.
+	Cost float64
+
 	Busy     bool
+	Todos    []Todo
 	Queue    []Queued
 	Widgets  []Widget
 	Commands []Command
 	Loaded   Loaded
 	Display  Display
 }
+
+// Todo is an item of the model's todo list.
+type Todo struct {
+	Text   string
+	Status string // "pending", "in_progress" or "completed"
+}
+
+// Preset describes a list of packs.
+type Preset struct{ Name, Description string }
 
 // Loaded says what the project and the user have added to the agent's instructions.
 type Loaded struct {

@@ -49,13 +49,13 @@ type watcher struct {
 
 func newFeed() *feed { return &feed{watchers: map[*watcher]bool{}} }
 
-// follow turns to a conversation. subscribe is nil for one that has ended; state and work may be nil.
-func (f *feed) follow(log *session.Log, subscribe func(func(agent.Event)) *agent.Subscription, state func() *api.State, work func() []agent.Work) {
+// follow turns to a conversation. subscribe is nil for one that has ended; state and settled may be nil.
+func (f *feed) follow(log *session.Log, subscribe func(func(agent.Event)) *agent.Subscription, state func() *api.State, settled func(*api.Event, agent.Outcome)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	// Subscribing comes first, so that an entry is told of twice rather than never. known drops the repeat.
 	if subscribe != nil {
-		f.heard = subscribe(func(e agent.Event) { f.hear(e, state, work) })
+		f.heard = subscribe(func(e agent.Event) { f.hear(e, state, settled) })
 	}
 	f.log, f.leaf, f.known, f.progress = log, log.Leaf(), 0, progress{}
 	if f.leaf != nil {
@@ -66,15 +66,15 @@ func (f *feed) follow(log *session.Log, subscribe func(func(agent.Event)) *agent
 
 // hear runs on the subscription's goroutine. It asks the packs before it takes the lock,
 // since a pack may hold its own while it puts a question.
-func (f *feed) hear(heard agent.Event, state func() *api.State, work func() []agent.Work) {
+func (f *feed) hear(heard agent.Event, state func() *api.State, settled func(*api.Event, agent.Outcome)) {
 	e := translate(heard)
 	switch {
 	case e.Type == api.StateChanged && state != nil && f.wantsState():
 		e.State = state()
 	case e.Type == api.StateChanged:
 		return
-	case e.Type == api.Settled && work != nil:
-		e.Work = workOf(work())
+	case e.Type == api.Settled && settled != nil:
+		settled(&e, *heard.Outcome)
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

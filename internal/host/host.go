@@ -17,6 +17,8 @@ import (
 type Host struct {
 	opts roster.Options
 	feed *feed
+	// servesTools is set by [NewToolServer].
+	servesTools bool
 	// app is nil until Start has opened it.
 	app atomic.Pointer[roster.App]
 
@@ -116,7 +118,10 @@ func (h *Host) adopt(s *roster.Session) {
 		return h.feed.waitForRoom(ctx)
 	}}})
 	s.Install(&agent.Pack{Name: "questions", Hooks: h.parked.hooks()})
-	h.feed.follow(s.Log(), s.Attend, func() *api.State { return h.state(s) }, s.Work)
+	if h.servesTools {
+		s.Install(toolServer{s}.pack())
+	}
+	h.feed.follow(s.Log(), s.Attend, func() *api.State { return h.state(s) }, func(e *api.Event, run agent.Outcome) { describeSettled(s, e, run) })
 }
 
 // started is called once a session's packs have started, and again after each reload.

@@ -77,6 +77,8 @@ func (h *Host) doInSession(ctx context.Context, s *roster.Session, request api.R
 	case api.CycleThinking:
 		changed, err := cycleThinking(s)
 		return h.stateAfter(s, changed, err)
+	case api.ListChoices:
+		return listChoices(), nil
 	case api.SetSandbox:
 		return none, setSandbox(ctx, s, r.Mode)
 
@@ -96,6 +98,17 @@ func (h *Host) doInSession(ctx context.Context, s *roster.Session, request api.R
 		return api.Reply{Text: path}, err
 	case api.Save:
 		return none, s.Log().Persist()
+	case api.Sync:
+		return none, s.Log().Sync()
+	case api.RecordKey:
+		return none, promptKeys.Append(s.Log(), promptKey{Key: r.Key, MessageID: r.Entry})
+	case api.FindKey:
+		return findKey(s.Log(), r.Key), nil
+
+	case api.ListTools:
+		return listTools(s), nil
+	case api.CallTool:
+		return h.callTool(ctx, s, r)
 
 	case api.GetDetail:
 		return detail(s, r.Item)

@@ -12,6 +12,8 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
+	"github.com/pi-dsh/pi-dsh/sandbox"
+	"github.com/pi-dsh/pi-dsh/tools/todo"
 )
 
 func (h *Host) state(s *roster.Session) *api.State {
@@ -20,6 +22,7 @@ func (h *Host) state(s *roster.Session) *api.State {
 	state := &api.State{
 		ID: log.ID(), Name: log.Name(), File: log.Path(), Workspace: s.Workspace(), GitBranch: gitBranch(s.Workspace()), AgentDir: s.App.AgentDir,
 		Model: s.Model(), NoModel: failure(s.NeedsModel()), Thinking: s.Thinking(), Preset: project.Preset.Name,
+		Cost: log.Usage().Cost.Total, Todos: todo.List(log),
 		Busy: s.Busy(), Queue: queueOf(s.Queued()), Widgets: agent.Describe(s.Widgets()),
 		Loaded: api.Loaded{Skills: len(found.Skills), Templates: len(found.Templates)},
 		Display: api.Display{
@@ -37,6 +40,16 @@ func (h *Host) state(s *roster.Session) *api.State {
 		state.Commands = append(state.Commands, c.Command)
 	}
 	return state
+}
+
+func listChoices() (reply api.Reply) {
+	for _, p := range roster.Presets() {
+		reply.Presets = append(reply.Presets, api.Preset{Name: p.Name, Description: p.Description})
+	}
+	for _, mode := range sandbox.Modes() {
+		reply.SandboxModes = append(reply.SandboxModes, string(mode))
+	}
+	return reply
 }
 
 func stats(s *roster.Session) *api.Stats {

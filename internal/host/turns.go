@@ -203,6 +203,7 @@ func abort(s *roster.Session, r api.Abort) (reply api.Reply) {
 	if r.TakeBack {
 		reply.Queue = queueOf(s.TakeBack())
 	}
+	reply.Busy = s.Busy()
 	s.Abort()
 	return reply
 }

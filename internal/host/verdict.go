@@ -49,6 +49,15 @@ func conclude(s *roster.Session, run agent.Outcome) *api.Outcome {
 	return outcome
 }
 
+// describeSettled adds to the end of a run what goes on, and the verdict. That is the
+// run's own outcome while awaited work may still meet a goal.
+func describeSettled(s *roster.Session, e *api.Event, run agent.Outcome) {
+	e.Work, e.Verdict = workOf(s.Work()), e.Outcome
+	if !slices.ContainsFunc(e.Work, func(w api.Work) bool { return w.Awaited }) {
+		e.Verdict = conclude(s, run)
+	}
+}
+
 // judge waits until nothing that the session has promised is still running, runs
 // a completed goal's check once more, and gives the verdict.
 func judge(ctx context.Context, s *roster.Session) (*api.Outcome, error) {

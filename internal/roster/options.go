@@ -3,6 +3,7 @@ package roster
 import (
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/project/resources"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
@@ -48,7 +49,7 @@ type Options struct {
 	Offline      bool
 	NoMCP        bool
 	// MCPServers join those of mcp.json, and replace any of the same name.
-	MCPServers []MCPServer
+	MCPServers []api.MCPServer
 	// WithoutPacks are left out of the roster, as if the user had disabled them.
 	WithoutPacks []string
 
@@ -61,17 +62,6 @@ type Options struct {
 	Waiting func(why string)
 	// grants bound a run by the reminder host.
 	grants []grant
-}
-
-// MCPServer is a server that a front end's client supplies: a Command, or else
-// a URL. Its values are literal, and its tools are declared to the model.
-type MCPServer struct {
-	Name    string
-	Command string
-	Args    []string
-	Env     map[string]string
-	URL     string
-	Headers map[string]string
 }
 
 // SessionOptions choose the first session. The zero value starts a new one.

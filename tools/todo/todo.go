@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/tools/internal/rank"
@@ -121,6 +122,14 @@ func state(list []todo) string {
 		lines = append(lines[:mostTold], fmt.Sprintf("(and %d more)", more))
 	}
 	return strings.Join(lines, "\n")
+}
+
+// List gives the todos on a log's branch.
+func List(log *session.Log) (list []api.Todo) {
+	for _, t := range todos.Get(log) {
+		list = append(list, api.Todo{Text: t.Content, Status: t.Status})
+	}
+	return list
 }
 
 func widget(list []todo) agent.Widget {

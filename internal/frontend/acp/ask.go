@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 )
 
 const (
@@ -69,37 +69,65 @@ type formResult struct {
 	} `json:"content"`
 }
 
-// Ask puts a question of the session's, or of any child's, to the client. A cancel dismisses it.
-func (s *hosted) Ask(ctx context.Context, q agent.Question) (agent.Answer, error) {
-	typed := q.Kind == agent.Line || q.Kind == agent.Edit
-	// The protocol forbids asking for secrets in a form.
-	if s.starting.Load() || typed && (!s.forms || q.Secret) {
-		return agent.Answer{}, agent.ErrNobodyToAsk
-	}
+// canWaitForStart reports whether a question is about one of the model's own calls, such as
+// one left open by the last process. Starting a session never waits for those.
+func canWaitForStart(q api.Question) bool { return q.Call != nil && q.Call.ParentID == "" }
+
+// beginQuestion puts a question of the session's, or of any child's, to the client. A cancel dismisses it.
+func (f *feed) beginQuestion(q api.Question) {
+	s := f.host
 	s.mu.Lock()
-	asking, stop := context.WithCancel(s.epoch)
+	asking, withdraw := context.WithCancel(s.epoch)
 	s.mu.Unlock()
-	defer stop()
-	defer context.AfterFunc(ctx, stop)()
-	s.catchUp()
-	if q.Title = cmp.Or(strings.TrimSpace(q.Title), "pi-dsh asks"); q.From == "" {
-		defer s.feed.blockOn()()
-	} else {
-		q.Title = q.From + ": " + q.Title
-	}
-	ask := s.askPermission
-	if typed {
-		ask = s.askForm
-	}
-	answer, err := ask(asking, q)
-	if asking.Err() != nil {
-		return agent.Answer{}, ctx.Err()
-	}
-	return answer, err
+	f.questions[q.ID] = withdraw
+	f.countBlocking(q, 1)
+	s.asking.Go(func() {
+		defer withdraw()
+		response := s.ask(asking, q)
+		f.mu.Lock()
+		delete(f.questions, q.ID)
+		f.countBlocking(q, -1)
+		f.mu.Unlock()
+		_, _ = s.do(response) // it fails only once the session has closed
+	})
 }
 
-func (s *hosted) askPermission(ctx context.Context, q agent.Question) (agent.Answer, error) {
-	params := permissionParams{SessionID: s.id, Options: choices(q)}
+func (f *feed) countBlocking(q api.Question, change int) {
+	if q.From != "" {
+		return
+	}
+	before := f.blocking
+	f.blocking += change
+	if f.working && (before == 0 || f.blocking == 0) {
+		f.showState()
+	}
+}
+
+func (s *hosted) ask(ctx context.Context, q api.Question) api.Respond {
+	ask := s.askPermission
+	if q.Kind == api.Line || q.Kind == api.Edit {
+		// The protocol forbids asking for secrets in a form.
+		if !s.forms || q.Secret {
+			return api.Respond{Question: q.ID, Unable: true}
+		}
+		ask = s.askForm
+	}
+	q.Title = cmp.Or(strings.TrimSpace(q.Title), "pi-dsh asks")
+	if q.From != "" {
+		q.Title = q.From + ": " + q.Title
+	}
+	if q.Picker != nil && len(q.Options) == 0 {
+		q.Detail = q.Picker.Empty
+	}
+	answer, err := ask(ctx, q)
+	if ctx.Err() != nil {
+		return api.Respond{Question: q.ID}
+	}
+	return api.Respond{Question: q.ID, Answer: answer, Unable: err != nil}
+}
+
+func (s *hosted) askPermission(ctx context.Context, q api.Question) (api.Answer, error) {
+	params := permissionParams{SessionID: s.opening.ID, Options: choices(q)}
 	detail := strings.TrimSpace(q.Detail + "\n\n" + fenced(q.Command))
 	call, shown := s.feed.callOf(q)
 	if s.v2 {
@@ -115,8 +143,8 @@ func (s *hosted) askPermission(ctx context.Context, q agent.Question) (agent.Ans
 	var result permissionResult
 	err := s.conn.Call(ctx, "session/request_permission", params, &result)
 	i := slices.IndexFunc(params.Options, func(o permissionOption) bool { return o.OptionID == result.Outcome.OptionID })
-	answer := agent.Answer{OK: err == nil && result.Outcome.Outcome == "selected" && i >= 0 && params.Options[i].OptionID != optionReject}
-	if answer.OK && q.Kind == agent.Select {
+	answer := api.Answer{OK: err == nil && result.Outcome.Outcome == "selected" && i >= 0 && params.Options[i].OptionID != optionReject}
+	if answer.OK && q.Kind == api.Select {
 		answer.Text = q.Options[i]
 	}
 	if !s.v2 && !shown {
@@ -125,29 +153,40 @@ func (s *hosted) askPermission(ctx context.Context, q agent.Question) (agent.Ans
 	return answer, err
 }
 
-func choices(q agent.Question) []permissionOption {
-	if q.Kind != agent.Select {
+func choices(q api.Question) []permissionOption {
+	if q.Kind != api.Select {
 		return []permissionOption{{optionAllow, "Allow", "allow_once"}, {optionReject, "Reject", "reject_once"}}
 	}
 	var options []permissionOption
 	for i, name := range q.Options {
+		if q.Picker != nil {
+			name = describeRow(q.Picker.Rows[i])
+		}
 		options = append(options, permissionOption{strconv.Itoa(i), name, "allow_once"})
 	}
 	return append(options, permissionOption{optionReject, "Dismiss", "reject_once"})
 }
 
-func (s *hosted) askForm(ctx context.Context, q agent.Question) (agent.Answer, error) {
-	params := formParams{SessionID: s.id, Mode: "form", Message: strings.TrimSpace(q.Title + "\n\n" + q.Detail)}
+func describeRow(row api.Row) string {
+	name := row.Indent + strings.Join(strings.Fields(row.Lead+" "+row.Tag+" "+row.Label), " ")
+	if row.Note != "" {
+		name += " (" + row.Note + ")"
+	}
+	return name
+}
+
+func (s *hosted) askForm(ctx context.Context, q api.Question) (api.Answer, error) {
+	params := formParams{SessionID: s.opening.ID, Mode: "form", Message: strings.TrimSpace(q.Title + "\n\n" + q.Detail)}
 	params.Schema.Type, params.Schema.Properties.Answer = "object", formField{"string", q.Placeholder, q.Default}
 	var result formResult
 	if err := s.conn.Call(ctx, "elicitation/create", params, &result); err != nil || result.Action != "accept" {
-		return agent.Answer{}, err
+		return api.Answer{}, err
 	}
-	return agent.Answer{OK: true, Text: result.Content.Answer}, nil
+	return api.Answer{OK: true, Text: result.Content.Answer}, nil
 }
 
 // callOf returns the call that a question is about, and whether the client has seen it. It has not seen a child's.
-func (f *feed) callOf(q agent.Question) (call toolCall, shown bool) {
+func (f *feed) callOf(q api.Question) (call toolCall, shown bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if q.Call != nil {

@@ -6,14 +6,13 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/llm/images"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 )
 
 // readPrompt makes one text, in which a mention keeps its place, followed by the images.
-func readPrompt(prompt []block) (llm.Content, error) {
+func readPrompt(prompt []block) (api.Content, error) {
 	var said, attached strings.Builder
-	var pictures llm.Content
+	var pictures api.Content
 	for i, b := range prompt {
 		switch {
 		case b.Type == "text":
@@ -28,18 +27,14 @@ func readPrompt(prompt []block) (llm.Content, error) {
 			said.WriteString(" " + name + " ")
 			fmt.Fprintf(&attached, "\n\n<file name=%q>\n%s\n</file>", name, b.Resource.Text)
 		case b.Type == "image", b.Type == "resource":
-			picture, err := readImage(b.Data + b.Resource.Blob)
-			if err != nil {
-				return nil, invalid("block %d of the prompt cannot be attached: %v", i+1, err)
-			}
-			pictures = append(pictures, picture)
+			pictures = append(pictures, api.Block{Type: api.BlockImage, Data: b.Data + b.Resource.Blob})
 		default:
 			return nil, invalid("a prompt can hold text, images and resources, but not %q", b.Type)
 		}
 	}
 	text := said.String() + attached.String()
 	if strings.TrimSpace(text) != "" {
-		return append(llm.Text(text), pictures...), nil
+		return append(api.Text(text), pictures...), nil
 	}
 	if len(pictures) == 0 {
 		return nil, invalid("the prompt is empty")
@@ -47,13 +42,26 @@ func readPrompt(prompt []block) (llm.Content, error) {
 	return pictures, nil
 }
 
-func readImage(encoded string) (llm.Block, error) {
-	data, err := base64.StdEncoding.DecodeString(encoded)
-	if err != nil {
-		return llm.Block{}, err
+// fitImages replaces each image by one that a model takes.
+func (s *hosted) fitImages(content api.Content) error {
+	for i, b := range content {
+		if b.Type != api.BlockImage {
+			continue
+		}
+		var fitted api.Reply
+		data, err := base64.StdEncoding.DecodeString(b.Data)
+		if err == nil {
+			fitted, err = s.do(api.LoadImage{Data: data})
+		}
+		if err != nil {
+			return invalid("an image of the prompt cannot be attached: %v", err)
+		}
+		if len(fitted.Draft) == 0 {
+			return invalid("an attachment of the prompt is neither text nor an image in a known format")
+		}
+		content[i] = fitted.Draft[0]
 	}
-	image, err := images.Prepare(data)
-	return image.Block, err
+	return nil
 }
 
 // localName turns a file URI into the path that tools take, and keeps a fragment such as #L10.
@@ -84,13 +92,13 @@ func fenced(code string) string {
 func textBlock(text string) block { return block{Type: "text", Text: text} }
 
 // blocks returns what a client can show of some content. It is never nil.
-func blocks(content llm.Content) []block {
+func blocks(content api.Content) []block {
 	shown := []block{}
 	for _, b := range content {
 		switch {
-		case b.Type == llm.BlockText && b.Text != "":
+		case b.Type == api.BlockText && b.Text != "":
 			shown = append(shown, textBlock(b.Text))
-		case b.Type == llm.BlockImage && b.Data != "":
+		case b.Type == api.BlockImage && b.Data != "":
 			shown = append(shown, block{Type: "image", Data: b.Data, MimeType: b.MimeType})
 		}
 	}

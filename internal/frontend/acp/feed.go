@@ -1,6 +1,8 @@
 package acp
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"strings"
 	"sync"
@@ -8,10 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/roster"
-	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 )
 
 // The states of version 2.
@@ -26,100 +25,146 @@ const (
 type feed struct {
 	host *hosted
 
-	mu      sync.Mutex // guards the fields below, and keeps updates in order
-	session *roster.Session
-	muted   bool
+	mu sync.Mutex // guards the fields below, and keeps updates in order
+	// published is set once the client knows the session. Until then events wait in held.
+	published bool
+	held      []api.Event
+
+	workspace string
 	// last is the newest entry that holds a message.
-	last *session.Entry
+	last string
 	// reply is the id of the newest reply; draft holds it while it streams.
 	reply string
 	draft *draft
 	// calls are those that have not ended, by the model's id.
 	calls map[string]toolCall
 	shown snapshot
+	// questions has a way to withdraw each open one. blocking counts those that are not a child's.
+	questions map[string]context.CancelFunc
+	blocking  int
 
-	inRun   bool
-	outcome *agent.Outcome // of the last run that did anything
+	inRun bool
 	// working is set from "running" until "idle", which will report ending.
-	working   bool
-	ending    agent.Outcome
-	questions int
-}
-
-func (f *feed) follow(s *roster.Session) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.session, f.last, f.calls = s, lastMessage(s.Log().Leaf()), map[string]toolCall{}
-}
-
-func (f *feed) mute() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.muted = true
+	working bool
+	ending  api.Outcome
 }
 
 func (f *feed) send(update any) {
-	if !f.muted {
-		// When the client has gone, the end of its input closes the session.
-		_ = f.host.conn.Notify(f.host.life, "session/update", notification{f.host.id, update})
+	// A write that fails ends the server.
+	_ = f.host.conn.Notify(f.host.life, "session/update", notification{f.host.opening.ID, update})
+}
+
+func (f *feed) hear(e api.Event) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if e.Type == api.Settled || e.Type == api.StateChanged || e.Type == api.Closed {
+		f.host.noteStop(e.Type != api.StateChanged)
+	}
+	starting := f.host.starting.Load()
+	switch {
+	case e.Type == api.QuestionAsked && starting && !canWaitForStart(*e.Question):
+		// The client cannot answer about a session that it is still waiting for.
+		_, _ = f.host.do(api.Respond{Question: e.Question.ID, Unable: true}) // it fails only once the session has closed
+	case e.Type == api.SessionChanged && starting:
+		f.turnTo(e.Snapshot)
+	case e.Type == api.Closed:
+		f.held = nil
+		for _, withdraw := range f.questions {
+			withdraw()
+		}
+	case f.published:
+		f.tell(e)
+	case e.Type != api.StateChanged: // publish tells the state as it is by then
+		f.held = append(f.held, e)
 	}
 }
 
-func (f *feed) hear(e agent.Event) {
+// publish lets live updates flow, starting with how things stand.
+func (f *feed) publish() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.announce()
+	for _, e := range f.held {
+		f.tell(e)
+	}
+	f.published, f.held = true, nil
+}
+
+func (f *feed) turnTo(now *api.Snapshot) {
+	f.workspace, f.last, f.calls = cmp.Or(now.Header.Cwd, f.host.opening.Workspace), f.lastMessage(now.Leaf), map[string]toolCall{}
+}
+
+func (f *feed) hasMessages() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.last != ""
+}
+
+func (f *feed) tell(e api.Event) {
 	switch e.Type {
-	case agent.RunStart:
+	case api.SessionChanged:
+		f.turnTo(e.Snapshot)
+		f.notice("warning", fmt.Sprintf("the conversation has moved on to session %s; resume that one to come back here", e.Snapshot.Header.ID))
+	case api.RunStart:
 		f.inRun = true
-	case agent.StepStart:
+	case api.StepStart:
 		// Not at the run's start, since a wake may find nothing to do.
 		f.beginWork()
-	case agent.Settled:
-		if f.inRun = false; *e.Outcome != (agent.Outcome{}) {
+	case api.Settled:
+		f.inRun = false
+		if e.Outcome.Status != api.Completed || e.Outcome.Reply != nil {
 			f.beginWork()
-			f.outcome, f.ending = e.Outcome, *e.Outcome
+			f.ending = *e.Verdict
 		}
 		f.refresh()
-		f.endWork(true)
-	case agent.StateChanged:
-		f.refresh()
-		// A run that a command has started has the last word.
-		if !f.session.Busy() {
-			f.endWork(false)
+		f.endWork()
+	case api.StateChanged:
+		f.show(e.State)
+		f.endWork()
+	case api.QuestionAsked:
+		f.beginQuestion(*e.Question)
+	case api.QuestionEnded:
+		if withdraw, open := f.questions[e.Question.ID]; open {
+			withdraw()
 		}
-	case agent.EntryAppended:
-		if e.Entry.Type == session.TypeCompaction || e.Entry.Type == session.TypeBranchSummary {
-			f.last = e.Entry
+	case api.Remark:
+		f.showOutput(e.Text)
+	case api.EntryAppended:
+		if e.Entry.Type == api.TypeCompaction || e.Entry.Type == api.TypeBranchSummary {
+			f.last = e.Entry.ID
 		}
-	case agent.Rewound:
-		f.last = lastMessage(e.Entry)
-	case agent.MessageStart:
-		if e.Message.Role == llm.RoleAssistant {
+	case api.Rewound:
+		f.last = ""
+		if e.Entry != nil {
+			f.last = f.lastMessage(e.Entry.ID)
+		}
+	case api.MessageStart:
+		if e.Message.Role == api.RoleAssistant {
 			f.reply, f.draft = replyID(f.last), &draft{}
 		}
-	case agent.MessageUpdate:
+	case api.MessageUpdate:
 		f.stream(e.Delta)
-	case agent.MessageEnd:
-		f.last = e.Entry
+	case api.MessageEnd:
+		f.last = e.Entry.ID
 		f.finishMessage(e.Entry, e.Message)
-	case agent.ToolStart:
+	case api.ToolStart:
 		f.calls[e.Call.ID] = f.startCall(f.reply, e.Call.ID, e.Call.Name, e.Call.Args)
-	case agent.ToolUpdate:
+	case api.ToolUpdate:
 		f.showProgress(e.Call.ID, e.Result)
-	case agent.ToolEnd:
+	case api.ToolEnd:
 		if call, open := f.calls[e.Call.ID]; open {
 			delete(f.calls, e.Call.ID)
-			f.endCall(call, e.Result.Content, e.Result.DetailsJSON(), e.Result.IsError)
+			f.endCall(call, e.Result.Content, e.Result.Details, e.Result.IsError)
 		}
-	case agent.CompactionStart:
+	case api.CompactionStart:
 		f.notice("info", "Summarising the conversation to make room")
-	case agent.RetryStart:
-		f.notice("warning", fmt.Sprintf("Retry %d of %d in %s: %v", e.Retry.Attempt, e.Retry.MaxAttempts, e.Retry.Delay.Round(100*time.Millisecond), e.Retry.Err))
-	case agent.Info:
+	case api.RetryStart:
+		f.notice("warning", fmt.Sprintf("Retry %d of %d in %s: %v", e.Retry.Attempt, e.Retry.MaxAttempts, e.Retry.Delay.Round(100*time.Millisecond), e.Retry.Failure))
+	case api.Info:
 		f.notice("info", e.Text)
-	case agent.Warning:
+	case api.Warning:
 		f.notice("warning", e.Text)
-	case agent.NameChanged:
+	case api.NameChanged:
 		f.showTitle(e.Text)
 	}
 }
@@ -140,7 +185,7 @@ func (f *feed) showState() {
 	case !f.host.v2:
 	case !f.working:
 		f.send(stateUpdate{kind: kind{"state_update"}, State: stateIdle})
-	case f.questions > 0:
+	case f.blocking > 0:
 		f.send(stateUpdate{kind: kind{"state_update"}, State: stateBlocked})
 	default:
 		f.send(stateUpdate{kind: kind{"state_update"}, State: stateRunning})
@@ -159,42 +204,37 @@ func (f *feed) resume(withHistory bool) {
 
 func (f *feed) beginWork() {
 	if !f.working {
-		f.working, f.ending = true, agent.Outcome{}
+		f.working, f.ending = true, api.Outcome{}
 		f.showState()
 	}
 }
 
-// endWork reports idle unless a run or a turn is left. The session takes prompts again by the time that the client hears of it.
-func (f *feed) endWork(settled bool) {
-	if turnsLeft := f.host.windDown(settled); turnsLeft || f.inRun || !f.working {
+// endWork reports idle unless something is left. The session takes prompts again by the time that the client hears of it.
+func (f *feed) endWork() {
+	if !f.working || f.inRun || f.host.hasWorkBesideRuns() {
 		return
 	}
 	f.working = false
-	idle := stateUpdate{kind: kind{"state_update"}, State: stateIdle, StopReason: reasonFor(f.ending)}
-	if idle.StopReason == stopError {
-		idle.Error = wireFailure(f.ending.Err)
-	}
 	if f.host.v2 {
-		f.send(idle)
+		reason, failure := reasonFor(f.ending)
+		f.send(stateUpdate{kind{"state_update"}, stateIdle, reason, failure})
 	}
 }
 
-// turnEnded has the listener look again, after the events that the turn caused.
-func (f *feed) turnEnded() {
-	if opened := f.host.app.Load(); opened != nil {
-		opened.Session().Changed()
-	}
-}
-
-// lastRun returns how the last run ended, and whether another is under way.
-func (f *feed) lastRun() (*agent.Outcome, bool) {
+func (f *feed) reportIfIdle() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.outcome, f.inRun
+	f.endWork()
+}
+
+func (f *feed) warn(text string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.notice("warning", text)
 }
 
 // beginLocal echoes a prompt that the log will not hold.
-func (f *feed) beginLocal(id string, content llm.Content) {
+func (f *feed) beginLocal(id string, content api.Content) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.beginWork()
@@ -202,45 +242,35 @@ func (f *feed) beginLocal(id string, content llm.Content) {
 }
 
 // endLocal notes how a command ended. Beside a run, its failure is not the run's.
-func (f *feed) endLocal(err error, cancelled bool) {
+func (f *feed) endLocal(outcome api.Outcome) {
+	if _, err := f.host.do(api.Sync{}); err != nil && outcome.Failure == nil {
+		outcome.Failure = api.NewError(api.CodeFailed, err)
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if err == nil {
-		err = f.session.Log().Sync()
-	}
 	f.refresh()
 	switch {
-	case cancelled:
-		f.ending = agent.Outcome{Status: agent.Aborted}
-	case err != nil && f.inRun:
-		f.notice("error", err.Error())
-	case err != nil:
-		f.ending = agent.Outcome{Status: agent.Failed, Err: err}
+	case outcome.Failure != nil && f.inRun:
+		f.notice("error", outcome.Failure.Message)
+	case outcome.Failure != nil, outcome.Status == api.Aborted:
+		f.ending = outcome
 	}
 }
 
-// say shows a command's output as the agent's message. Markdown would run its lines together.
-func (f *feed) say(output string) {
+func (f *feed) say(outputs ...string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	for _, output := range outputs {
+		f.showOutput(output)
+	}
+}
+
+// showOutput shows what a command says as the agent's message. Markdown would run its lines together.
+func (f *feed) showOutput(output string) {
 	if strings.Contains(output, "\n") {
 		output = fenced(output)
 	}
 	if output != "" {
 		f.whole(fromAgent, uuid.NewString(), []block{textBlock(output)})
 	}
-}
-
-// blockOn reports the session as waiting for the user until the result is called.
-func (f *feed) blockOn() (answered func()) {
-	count := func(change int) {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		before := f.questions
-		if f.questions += change; f.working && (before == 0 || f.questions == 0) {
-			f.showState()
-		}
-	}
-	count(1)
-	return func() { count(-1) }
 }

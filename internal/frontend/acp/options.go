@@ -3,15 +3,13 @@ package acp
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/jsonrpc"
-	"github.com/pi-dsh/pi-dsh/internal/roster"
-	"github.com/pi-dsh/pi-dsh/sandbox"
 )
 
 // The config options.
@@ -27,19 +25,22 @@ var errPending = jsonrpc.Errorf(jsonrpc.CodeInvalidRequest, "a prompt or another
 // settings are the options' present values.
 type settings struct{ model, thinking, sandbox, preset string }
 
-func settingsOf(s *roster.Session) settings {
-	now := settings{thinking: string(s.Thinking()), sandbox: string(s.Sandbox.Mode()), preset: s.Project().Preset.Name}
-	if model := s.Model(); model != nil {
-		now.model, now.thinking = model.Route(), string(model.ClampThinking(s.Thinking()))
+func settingsOf(state *api.State) settings {
+	now := settings{thinking: string(state.Thinking), sandbox: state.Sandbox, preset: state.Preset}
+	if model := state.Model; model != nil {
+		now.model, now.thinking = model.Route(), string(model.ClampThinking(state.Thinking))
 	}
 	return now
 }
 
-func (c *client) configOptions(s *roster.Session) []configOption {
+func (s *hosted) configOptions(state *api.State) []configOption {
+	// These fail only once the session has closed, which leaves each option its present value.
+	usable, _ := s.do(api.ListModels{})
+	choices, _ := s.do(api.ListChoices{})
 	var options []configOption
 	add := func(id, name, category, current string, values []optionValue) {
 		option := configOption{ID: id, Name: name, Category: category, Type: "select", CurrentValue: current, Options: values}
-		if c.v2 {
+		if s.v2 {
 			option.ID, option.ConfigID = "", id
 		}
 		if !slices.ContainsFunc(values, func(v optionValue) bool { return v.Value == current }) {
@@ -48,18 +49,18 @@ func (c *client) configOptions(s *roster.Session) []configOption {
 		options = append(options, option)
 	}
 	var models, presets []optionValue
-	for _, m := range s.App.Catalog.Available() {
+	for _, m := range usable.Models {
 		models = append(models, optionValue{m.Route(), cmp.Or(m.Name, m.ID), m.Route()})
 	}
-	for _, p := range roster.Presets() {
+	for _, p := range choices.Presets {
 		presets = append(presets, optionValue{p.Name, p.Name, p.Description})
 	}
-	now := settingsOf(s)
+	now := settingsOf(state)
 	add(optionModel, "Model", "model", now.model, models)
-	if model := s.Model(); model != nil && model.Reasoning {
+	if model := state.Model; model != nil && model.Reasoning {
 		add(optionThinking, "Thinking", "thought_level", now.thinking, plainValues(model.ThinkingLevels()))
 	}
-	add(optionSandbox, "Sandbox", "mode", now.sandbox, plainValues(sandbox.Modes()))
+	add(optionSandbox, "Sandbox", "mode", now.sandbox, plainValues(choices.SandboxModes))
 	add(optionPreset, "Preset", "", now.preset, presets)
 	return options
 }
@@ -98,17 +99,22 @@ func (s *hosted) setOption(ctx context.Context, req *jsonrpc.Request) (any, erro
 	if err := s.apply(ctx, params.ConfigID, params.Value); err != nil {
 		return nil, err
 	}
-	if s.isClosed() {
-		return nil, errCancelled
+	if err := place.wait(ctx); err != nil { // it was closed meanwhile
+		return nil, err
 	}
-	return openResult{ConfigOptions: s.configOptions(s.session())}, s.session().Log().Sync()
+	state, err := s.state()
+	if err != nil {
+		return nil, err
+	}
+	_, err = s.do(api.Sync{})
+	return openResult{ConfigOptions: s.configOptions(state)}, err
 }
 
 // setSwitching refuses to begin a switch while another, or a prompt, is on its way.
 func (s *hosted) setSwitching(on bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if on && (s.switching || len(s.turns) > 0) {
+	if on && (s.switching || len(s.arrivals) > 0) {
 		return false
 	}
 	s.switching = on
@@ -116,8 +122,11 @@ func (s *hosted) setSwitching(on bool) bool {
 }
 
 func (s *hosted) apply(ctx context.Context, id, value string) error {
-	current := s.session()
-	options := s.configOptions(current)
+	state, err := s.state()
+	if err != nil {
+		return err
+	}
+	options := s.configOptions(state)
 	i := slices.IndexFunc(options, func(o configOption) bool { return o.ID+o.ConfigID == id })
 	if i < 0 {
 		return invalid("this session has no option %q", id)
@@ -127,67 +136,55 @@ func (s *hosted) apply(ctx context.Context, id, value string) error {
 	}
 	switch {
 	case id == optionThinking:
-		return current.SetThinking(config.ThinkingLevel(value))
+		_, err = s.do(api.SetThinking{Level: config.ThinkingLevel(value)})
+		return err
 	case id == optionSandbox:
-		return chooseSandbox(ctx, current, value)
-	case current.Busy() || len(current.Queued()) > 0:
+		_, err = s.link.Load().Do(ctx, api.SetSandbox{Mode: value})
+		return err
+	case state.Busy || len(state.Queue) > 0:
 		return errPending
 	}
 	// Saved first, so that the session can be resumed whatever becomes of the switch.
-	if err := current.Log().Persist(); err != nil || value == options[i].CurrentValue {
+	if _, err := s.do(api.Save{}); err != nil || value == options[i].CurrentValue {
 		return err
 	}
 	if id == optionPreset {
-		return s.switchPreset(ctx, value)
+		return s.switchPreset(ctx, state, value)
 	}
-	return switchModel(ctx, current, value)
-}
-
-// chooseSandbox goes to the pack itself, as an extension may have a command of the same name.
-func chooseSandbox(ctx context.Context, s *roster.Session, mode string) error {
-	for _, p := range s.Packs() {
-		if p.Name == "sandbox" && len(p.Commands) > 0 {
-			_, err := p.Commands[0].Run(ctx, mode)
-			return err
-		}
-	}
-	return invalid("this session's sandbox cannot be changed")
-}
-
-func switchModel(ctx context.Context, s *roster.Session, route string) error {
-	available := s.App.Catalog.Available()
-	i := slices.IndexFunc(available, func(m *config.Model) bool { return m.Route() == route })
-	if i < 0 {
-		return invalid("%s is no longer available", route)
-	}
-	err := s.Exclusive(ctx, func(context.Context) error { return s.UseModel(config.Choice{Model: available[i]}) })
-	if errors.Is(err, agent.ErrBusy) {
-		return errPending
-	}
+	provider, model, _ := strings.Cut(value, "/")
+	_, err = s.do(api.SetModel{Provider: provider, Model: model})
 	return err
 }
 
-// switchPreset builds the agent again around the same log.
-func (s *hosted) switchPreset(ctx context.Context, preset string) error {
-	old := s.session()
-	if lastMessage(old.Log().Leaf()) != nil {
+// switchPreset opens the same log again with other packs.
+func (s *hosted) switchPreset(ctx context.Context, old *api.State, preset string) error {
+	if s.catchUp(); s.feed.hasMessages() {
 		return jsonrpc.Errorf(jsonrpc.CodeInvalidRequest, "the preset is fixed once the conversation has begun; start a new session")
 	}
-	opts := old.App.Options
-	opts.Preset, opts.Sandbox, opts.Session.Log, opts.Session.Open = preset, string(old.Sandbox.Mode()), nil, old.Log().Path()
-	if opts.Session.Open == "" {
-		opts.Session.ID = s.id
-	}
-	err := old.App.Close()
+	o := s.opening
+	o.Saved, o.File, o.Preset, o.Sandbox = false, old.File, preset, old.Sandbox
+	err := s.disconnect()
 	if err == nil {
-		err = s.start(ctx, opts)
+		err = s.start(ctx, o)
 	}
-	if err == nil && old.Model() != nil && settingsOf(s.session()) != (settings{settingsOf(old).model, settingsOf(old).thinking, opts.Sandbox, preset}) {
-		err = s.session().UseModel(config.Choice{Model: old.Model(), Thinking: old.Thinking()})
+	if err == nil && old.Model != nil {
+		err = s.keepModel(old)
 	}
 	if err != nil {
 		return s.abandon(fmt.Errorf("%w; the session is closed, and session/resume opens it as it was", err))
 	}
-	s.session().Changed()
 	return nil
+}
+
+// keepModel undoes what the command line's model flags do to a session that is opened again.
+func (s *hosted) keepModel(old *api.State) error {
+	now, err := s.state()
+	if err != nil || settingsOf(now).model == old.Model.Route() && now.Thinking == old.Thinking {
+		return err
+	}
+	if _, err := s.do(api.SetModel{Provider: old.Model.Provider, Model: old.Model.ID}); err != nil {
+		return err
+	}
+	_, err = s.do(api.SetThinking{Level: old.Thinking})
+	return err
 }

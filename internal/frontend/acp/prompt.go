@@ -2,27 +2,22 @@ package acp
 
 import (
 	"context"
-	"errors"
-	"sync"
 
 	"github.com/google/uuid"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/jsonrpc"
-	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
 
-// turn is one prompt on its way in.
-type turn struct {
+// arrival is a prompt that the session has not accepted yet, or a command that runs.
+type arrival struct {
 	*place
-	content llm.Content
+	content api.Content
 	// ctx ends when the session is cancelled.
 	ctx  context.Context
 	stop context.CancelFunc
-	// local marks work that needs no run, such as a command. The session's lock guards it.
-	local bool
-	// handOver says that the turn is now the agent's business, or over.
-	handOver func()
+	// command is set once it is known to be one. The session's lock guards it.
+	command bool
 }
 
 func (s *hosted) prompt(ctx context.Context, req *jsonrpc.Request) (any, error) {
@@ -38,188 +33,184 @@ func (s *hosted) prompt(ctx context.Context, req *jsonrpc.Request) (any, error) 
 		id, err := s.insertOnce(ctx, req, content, params.IdempotencyKey)
 		return promptResult{MessageID: id}, err
 	}
-	t, err := s.beginTurn(content)
+	a, err := s.arrive(content)
 	if err != nil {
 		return nil, err
 	}
-	defer t.end()
+	defer a.end()
 	defer context.AfterFunc(ctx, s.cancel)()
 	req.Release()
-	reason, err := t.runToEnd()
+	reason, err := a.runToEnd()
 	return promptResult{StopReason: reason}, err
 }
 
-func (s *hosted) beginTurn(content llm.Content) (*turn, error) {
+func (s *hosted) arrive(content api.Content) (*arrival, error) {
 	place, err := s.enter()
 	if err != nil {
 		return nil, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	cancelling := s.aborted != nil
-	for t := range s.turns {
-		cancelling = cancelling || t.ctx.Err() != nil
+	stopping := s.stopped != nil
+	for earlier := range s.arrivals {
+		stopping = stopping || earlier.ctx.Err() != nil
 	}
-	if cancelling {
+	if stopping {
 		place.leave()
 		return nil, jsonrpc.Errorf(jsonrpc.CodeInvalidRequest, "the session is still stopping; send the prompt again once it has")
 	}
-	t := &turn{place: place, content: content}
-	t.ctx, t.stop = context.WithCancel(s.epoch)
-	t.handOver = sync.OnceFunc(func() {
-		s.mu.Lock()
-		delete(s.turns, t)
-		s.mu.Unlock()
-		s.feed.turnEnded()
-	})
-	s.turns[t] = true
-	return t, nil
+	a := &arrival{place: place, content: content}
+	a.ctx, a.stop = context.WithCancel(s.epoch)
+	s.arrivals[a] = true
+	return a, nil
 }
 
-func (t *turn) end() {
-	t.handOver()
-	t.stop()
-	t.leave()
+// handOver says that the prompt is now the session's business, or over.
+func (a *arrival) handOver() {
+	a.host.mu.Lock()
+	delete(a.host.arrivals, a)
+	a.host.mu.Unlock()
+	a.host.feed.reportIfIdle()
 }
 
-// submit puts the prompt in the inbox, or finds the command that it names.
-func (t *turn) submit() (receipt *agent.Receipt, run func() (string, error), err error) {
-	if err := t.wait(t.ctx); err != nil {
-		return nil, nil, err
+func (a *arrival) end() {
+	a.handOver()
+	a.stop()
+	a.leave()
+}
+
+// prepare waits for the prompt's place in line, and reports whether it is a command.
+func (a *arrival) prepare() (command bool, _ error) {
+	s := a.host
+	if err := a.wait(a.ctx); err != nil {
+		return false, err
 	}
-	defer t.pass()
-	s, current := t.host, t.host.session()
-	if command, args, found := current.FindCommand(t.content.Text()); found {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		t.local = true
-		return nil, func() (string, error) { return command.Run(t.ctx, args) }, nil
-	}
-	if err := current.EnsureModel(); err != nil {
-		return nil, nil, jsonrpc.Errorf(codeAuthRequired, "%v", err)
-	}
-	receipt, err = current.Submit(t.ctx, agent.Input{Content: t.content})
-	if t.ctx.Err() != nil {
+	name, _ := api.SplitCommand(a.content.Text())
+	if name != "" {
+		state, err := s.state()
 		if err != nil {
-			return nil, nil, errCancelled
+			return false, err
 		}
-		// The cancel may have come too early to find the input.
-		s.mu.Lock()
-		s.abort()
-		s.mu.Unlock()
+		known, found := state.Command(name)
+		command = found && known.Source != api.FromTemplate
 	}
-	t.handOver()
-	return receipt, nil, err
+	if !command {
+		return false, s.fitImages(a.content)
+	}
+	a.pass() // a command may take long, and holds up no later prompt
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	a.command = true
+	return true, nil
 }
 
-func (t *turn) runCommand(run func() (string, error)) error {
-	output, err := run()
-	t.host.catchUp()
+// send gives a message to the session, and returns the id of its turn.
+func (a *arrival) send() (turn string, _ error) {
+	s := a.host
+	reply, err := s.link.Load().Do(a.ctx, api.Prompt{Content: a.content})
+	switch {
+	case a.ctx.Err() != nil && err != nil:
+		err = errCancelled
+	case a.ctx.Err() != nil:
+		s.abort() // the cancel may have come too early to find the message
+	case err != nil:
+		if state, _ := s.state(); state != nil && state.NoModel != nil {
+			err = jsonrpc.Errorf(codeAuthRequired, "%v", err)
+		}
+	}
+	a.pass()
+	a.handOver()
+	return reply.Turn, err
+}
+
+// runCommand shows a command's output, and returns the id of its turn.
+func (a *arrival) runCommand() (turn string, _ error) {
+	s := a.host
+	reply, err := s.link.Load().Do(a.ctx, api.Prompt{Content: a.content})
+	if s.catchUp(); err == nil {
+		s.feed.say(reply.Text, reply.Note)
+	}
+	return reply.Turn, err
+}
+
+// outcome waits for the end of a turn, or of the run that a cancel has stopped, and for the client to be told all of it.
+func (a *arrival) outcome(turn string, err error) api.Outcome {
+	s := a.host
+	var ended api.Reply
 	if err == nil {
-		t.host.feed.say(output)
+		ended, err = s.link.Load().Do(a.ctx, api.Wait{Turn: turn})
 	}
-	return err
+	s.awaitStop()
+	s.catchUp()
+	switch {
+	case a.ctx.Err() != nil:
+		return api.Outcome{Status: api.Aborted}
+	case err != nil:
+		return api.Outcome{Status: api.Failed, Failure: api.NewError(api.CodeOf(err), err)}
+	}
+	return *ended.Outcome
 }
 
-// runToEnd is version 1's turn. It also covers the children that the run leaves
-// working, since that version has no other way to say that work goes on.
-func (t *turn) runToEnd() (stopReason string, err error) {
-	s := t.host
-	s.catchUp()
-	before, wasBusy := s.feed.lastRun()
-	receipt, run, err := t.submit()
+// runToEnd answers in version 1, which has no way to say that work goes on, so it waits for the whole turn.
+func (a *arrival) runToEnd() (stopReason string, _ error) {
+	command, err := a.prepare()
+	var turn string
 	switch {
 	case err != nil:
-	case run != nil:
-		err = t.runCommand(run)
-		t.handOver()
+	case command:
+		turn, err = a.runCommand()
+		a.handOver()
 	default:
-		_, err = receipt.Stored(t.ctx)
+		turn, err = a.send()
 	}
-	// A command is not kept waiting by a run that it did not start.
-	withdrawn := errors.Is(err, agent.ErrWithdrawn)
-	if withdrawn || err == nil && (run == nil || !wasBusy && s.session().Busy()) {
-		_, _ = s.session().WaitQuiet(t.ctx) // the feed has the outcome, and knows whether it is new
+	reason, failure := reasonFor(a.outcome(turn, err))
+	if failure != nil {
+		return "", failure
 	}
-	s.awaitAbort()
-	s.catchUp()
-	outcome, _ := s.feed.lastRun()
-	switch {
-	case t.ctx.Err() != nil:
-		return stopCancelled, nil
-	case outcome == before || err != nil && !withdrawn || run != nil && wasBusy:
-		return stopDone, err
-	}
-	if reason := reasonFor(*outcome); reason != stopError {
-		return reason, nil
-	}
-	return "", wireFailure(outcome.Err)
+	return reason, nil
 }
 
-// insert is version 2's turn, which is answered as soon as the message has its place.
-func (t *turn) insert(ctx context.Context) (id string, stored bool, err error) {
-	s := t.host
-	keep := context.AfterFunc(ctx, t.stop)
-	receipt, run, err := t.submit()
-	if keep(); err != nil {
-		t.end()
-		return "", false, err
+// insert answers in version 2, as soon as the message has its place.
+func (a *arrival) insert(ctx context.Context) (id string, stored bool, _ error) {
+	s := a.host
+	keep := context.AfterFunc(ctx, a.stop)
+	command, err := a.prepare()
+	var turn string
+	if err == nil && !command {
+		turn, err = a.send()
 	}
-	if run != nil {
+	if keep(); command {
 		id = uuid.NewString()
 		s.catchUp()
-		s.feed.beginLocal(id, t.content)
+		s.feed.beginLocal(id, a.content)
 		go func() {
-			defer t.end()
-			s.feed.endLocal(t.runCommand(run), t.ctx.Err() != nil)
+			defer a.end()
+			s.feed.endLocal(a.outcome(a.runCommand()))
 		}()
 		return id, false, nil
 	}
-	defer t.end()
-	entry, err := receipt.Stored(ctx)
+	defer a.end()
+	if err != nil {
+		return "", false, err
+	}
+	receipt, err := s.link.Load().Do(ctx, api.Wait{Turn: turn, Stored: true})
 	if ctx.Err() != nil {
 		// The answer has to say whether it got in, so it must not be left waiting.
-		s.session().Withdraw(receipt)
-		entry, err = receipt.Stored(context.WithoutCancel(ctx))
+		if _, err = s.do(api.TakeBack{Turn: turn}); err == nil {
+			receipt, err = s.do(api.Wait{Turn: turn, Stored: true})
+		}
 	}
 	s.catchUp()
 	switch {
-	case entry != nil:
-		return entry.ID, true, nil
-	case errors.Is(err, agent.ErrWithdrawn) && (t.ctx.Err() != nil || ctx.Err() != nil):
+	case receipt.Entry != "":
+		return receipt.Entry, true, nil
+	case api.CodeOf(err) == api.CodeWithdrawn && (a.ctx.Err() != nil || ctx.Err() != nil):
 		return "", false, errCancelled
 	case err != nil:
 		return "", false, err
 	}
 	// An extension took the input for itself.
 	id = uuid.NewString()
-	s.feed.beginLocal(id, t.content)
-	s.feed.turnEnded()
+	s.feed.beginLocal(id, a.content)
 	return id, false, nil
-}
-
-// The stop reasons. Version 1 answers a failure with an error instead.
-const (
-	stopDone      = "end_turn"
-	stopCancelled = "cancelled"
-	stopError     = "error"
-)
-
-func reasonFor(outcome agent.Outcome) string {
-	switch {
-	case outcome.Status == agent.Completed:
-		return stopDone
-	case outcome.Status == agent.Aborted:
-		return stopCancelled
-	case errors.Is(outcome.Err, agent.ErrCutOff):
-		return "max_tokens"
-	}
-	return stopError
-}
-
-func wireFailure(err error) *jsonrpc.Error {
-	if failure, ok := errors.AsType[*llm.Error](err); ok && failure.Kind == llm.Unauthorized {
-		return jsonrpc.Errorf(codeAuthRequired, "%v", err)
-	}
-	return jsonrpc.Errorf(jsonrpc.CodeInternal, "%v", err)
 }

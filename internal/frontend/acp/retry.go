@@ -4,25 +4,11 @@ import (
 	"context"
 	"unicode/utf8"
 
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/jsonrpc"
-	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
 const longestKey = 255
-
-// insertion is a prompt that came with an idempotency key, linked to those before it.
-type insertion struct {
-	Key       string `json:"key"`
-	MessageID string `json:"messageId"`
-
-	earlier *insertion
-}
-
-var insertions = session.NewFold("pi-dsh/acp-prompt", session.InFile, func(earlier *insertion, next insertion) *insertion {
-	next.earlier = earlier
-	return &next
-})
 
 // attempt is a keyed prompt of this process, whose answer its retries share.
 type attempt struct {
@@ -32,7 +18,7 @@ type attempt struct {
 }
 
 // insertOnce answers the retry of a prompt with the message that it became.
-func (s *hosted) insertOnce(ctx context.Context, req *jsonrpc.Request, content llm.Content, key *string) (string, error) {
+func (s *hosted) insertOnce(ctx context.Context, req *jsonrpc.Request, content api.Content, key *string) (string, error) {
 	if key == nil {
 		return s.insertKeyed(ctx, req, content, "")
 	}
@@ -60,37 +46,33 @@ func (s *hosted) insertOnce(ctx context.Context, req *jsonrpc.Request, content l
 	return a.id, a.err
 }
 
-func (s *hosted) insertKeyed(ctx context.Context, req *jsonrpc.Request, content llm.Content, key string) (string, error) {
-	t, err := s.beginTurn(content)
+func (s *hosted) insertKeyed(ctx context.Context, req *jsonrpc.Request, content api.Content, key string) (string, error) {
+	a, err := s.arrive(content)
 	if err != nil {
 		return "", err
 	}
-	// The log must stay open for the key, which is written after the turn has ended.
+	// The session must stay open for the key, which is written after the prompt has left the line.
 	s.requests.Add(1)
 	defer s.requests.Done()
 	req.Release()
-	if key != "" && t.wait(t.ctx) == nil {
-		for i := insertions.Get(s.session().Log()); i != nil; i = i.earlier {
-			if i.Key == key {
-				t.end()
-				return i.MessageID, nil
-			}
+	if key != "" && a.wait(a.ctx) == nil {
+		if known, err := s.do(api.FindKey{Key: key}); err != nil || known.Entry != "" {
+			a.end()
+			return known.Entry, err
 		}
 	}
-	id, stored, err := t.insert(ctx)
+	id, stored, err := a.insert(ctx)
 	if !stored {
 		return id, err
 	}
-	log := s.session().Log()
 	if key != "" {
-		err = insertions.Append(log, insertion{Key: key, MessageID: id})
+		_, err = s.do(api.RecordKey{Key: key, Entry: id})
 	}
 	if err == nil {
-		err = log.Sync()
+		_, err = s.do(api.Sync{})
 	}
 	if err != nil {
-		// The message is in the conversation, so the answer stays a success.
-		s.session().Warn("%v", err)
+		s.feed.warn(err.Error()) // the message is in the conversation, so the answer stays a success
 	}
 	return id, nil
 }

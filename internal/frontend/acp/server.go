@@ -1,5 +1,5 @@
 // Package acp serves the Agent Client Protocol, versions 1 and 2, so that an
-// editor can host pi-dsh. Each of its sessions is an [roster.App] of its own.
+// editor can host pi-dsh. Each of its sessions is an [api.Session] of its own.
 package acp
 
 import (
@@ -17,8 +17,6 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/jsonrpc"
-	"github.com/pi-dsh/pi-dsh/internal/roster"
-	"github.com/pi-dsh/pi-dsh/internal/session/saved"
 )
 
 // The error codes that ACP adds to JSON-RPC's.
@@ -32,7 +30,7 @@ const sessionsPerPage = 100
 
 // client is what initialize settled. It does not change afterwards.
 type client struct {
-	// life ends when the process is told to stop.
+	// life ends when the process is told to stop, or the client has gone.
 	life           context.Context
 	conn           *jsonrpc.Conn
 	v2             bool
@@ -41,7 +39,8 @@ type client struct {
 
 type server struct {
 	life     context.Context
-	opts     roster.Options
+	version  string
+	store    Store
 	accounts Accounts
 	// client is set by initialize, which no later message overtakes.
 	client *client
@@ -50,12 +49,23 @@ type server struct {
 	sessions map[string]*hosted
 }
 
-// Serve answers one client until its input or ctx ends, and then closes every session.
-// opts are the flags that all sessions share; the client gives each its folder.
-func Serve(ctx context.Context, opts roster.Options, accounts Accounts, in io.Reader, out io.Writer) error {
-	opts.Mode, opts.Waiting = roster.ModeRPC, nil
-	srv := &server{life: ctx, opts: opts, accounts: accounts, sessions: map[string]*hosted{}}
-	err := jsonrpc.New(ctx, in, out, jsonrpc.Options{Handler: srv.handle, CancelMethod: "$/cancel_request"}).Wait()
+// Options are what a server needs besides its streams.
+type Options struct {
+	Version  string
+	Store    Store
+	Accounts Accounts
+}
+
+// Serve answers one client until it has gone or ctx ends, and then closes every session.
+func Serve(ctx context.Context, opts Options, in io.Reader, out io.Writer) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	srv := &server{life: ctx, version: opts.Version, store: opts.Store, accounts: opts.Accounts, sessions: map[string]*hosted{}}
+	streams := &pipes{in: in, out: out, stop: stop}
+	err := jsonrpc.New(ctx, streams, streams, jsonrpc.Options{Handler: srv.handle, CancelMethod: "$/cancel_request"}).Wait()
+	if cause := context.Cause(ctx); errors.Is(cause, errClientGone) {
+		err = cause
+	}
 
 	sessions := slices.Collect(maps.Values(srv.sessions))
 	errs := make([]error, len(sessions))
@@ -121,7 +131,7 @@ func (srv *server) initialize(req *jsonrpc.Request) (any, error) {
 		return nil, withData(jsonrpc.Errorf(codeUnsupportedVersion, "pi-dsh speaks versions 1 and 2 of the protocol"),
 			versionErrorData{Requested: *params.ProtocolVersion, Supported: []int{1, 2}})
 	}
-	info := implementation{Name: "pi-dsh", Version: srv.opts.Version}
+	info := implementation{Name: "pi-dsh", Version: srv.version}
 	if *params.ProtocolVersion == 1 {
 		can := params.ClientCapabilities
 		srv.client = &client{life: srv.life, conn: req.Conn, notices: can.Session.Notices != nil, forms: can.Elicitation.Form != nil}
@@ -165,8 +175,8 @@ func (srv *server) closeSession(req *jsonrpc.Request) (any, error) {
 func (srv *server) forget(s *hosted) {
 	srv.mu.Lock()
 	defer srv.mu.Unlock()
-	if srv.sessions[s.id] == s {
-		delete(srv.sessions, s.id)
+	if srv.sessions[s.opening.ID] == s {
+		delete(srv.sessions, s.opening.ID)
 	}
 }
 
@@ -177,7 +187,7 @@ func (srv *server) list(req *jsonrpc.Request) (any, error) {
 		return nil, err
 	}
 	req.Release()
-	workspace, start := srv.opts.Workspace, 0
+	workspace, start := "", 0
 	if params.Cwd != "" {
 		if !filepath.IsAbs(params.Cwd) {
 			return nil, invalid("cwd must be an absolute path, and %q is not", params.Cwd)
@@ -189,19 +199,15 @@ func (srv *server) list(req *jsonrpc.Request) (any, error) {
 			return nil, invalid("%q is not a cursor that session/list gave", params.Cursor)
 		}
 	}
-	summaries, more := srv.shelf(workspace).Page(params.Cwd == "", start, sessionsPerPage)
+	summaries, more := srv.store.List(workspace, start, sessionsPerPage)
 	result := listResult{Sessions: []sessionInfo{}}
 	for _, s := range summaries {
-		result.Sessions = append(result.Sessions, sessionInfo{s.ID, s.Cwd, cmp.Or(s.Name, s.FirstMessage), s.Modified.UTC().Format(time.RFC3339)})
+		result.Sessions = append(result.Sessions, sessionInfo{s.ID, s.Workspace, s.Title, s.Modified.UTC().Format(time.RFC3339)})
 	}
 	if more {
 		result.NextCursor = strconv.Itoa(start + sessionsPerPage)
 	}
 	return result, nil
-}
-
-func (srv *server) shelf(workspace string) saved.Store {
-	return saved.Store{AgentDir: srv.opts.AgentDir, Workspace: workspace, Override: srv.opts.Session.Dir, Trust: srv.opts.Trust}
 }
 
 // realPath is the name that sessions are filed under.

@@ -2,12 +2,12 @@ package acp
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/jsonrpc"
-	"github.com/pi-dsh/pi-dsh/internal/roster"
 )
 
 var errCancelled = jsonrpc.Errorf(jsonrpc.CodeCancelled, "cancelled before it took effect")
@@ -15,19 +15,16 @@ var errCancelled = jsonrpc.Errorf(jsonrpc.CodeCancelled, "cancelled before it to
 // hosted is one session as the client knows it.
 type hosted struct {
 	*client
-	server *server
-	id     string
-	feed   *feed
+	server  *server
+	opening Opening
+	feed    *feed
 
-	app      atomic.Pointer[roster.App]
-	heard    atomic.Pointer[agent.Subscription]
+	// link is set for a request whose turn has come. A change of preset replaces it.
+	link     atomic.Pointer[link]
 	starting atomic.Bool
-	// published is closed, by letHear, once the client may be sent updates.
-	published chan struct{}
-	letHear   func()
-	// requests counts the places in line that have not been left.
-	requests sync.WaitGroup
-	close    func() error
+	// requests counts the places in line that have not been left, and asking the open questions.
+	requests, asking sync.WaitGroup
+	close            func() error
 
 	mu     sync.Mutex // guards the fields below; the feed's lock comes first
 	closed bool
@@ -36,34 +33,49 @@ type hosted struct {
 	endEpoch context.CancelFunc
 	// lastInLine is closed when the newest request lets the next go ahead.
 	lastInLine chan struct{}
-	// turns are the prompts that have not reached the inbox, and the commands that run.
-	turns map[*turn]bool
-	// aborted is set while a cancelled run winds down, and closed when it has.
-	aborted   chan struct{}
+	arrivals   map[*arrival]bool
+	// stopped is set while a cancelled run winds down, and closed when it has.
+	stopped   chan struct{}
 	switching bool
 	attempts  map[string]*attempt
 }
 
-func newHosted(srv *server, id string) *hosted {
+// link is a session with the stream of its events.
+type link struct {
+	api.Session
+	events *api.Follower
+}
+
+func newHosted(srv *server, o Opening) *hosted {
 	s := &hosted{
-		client: srv.client, server: srv, id: id, published: make(chan struct{}), lastInLine: make(chan struct{}),
-		turns: map[*turn]bool{}, attempts: map[string]*attempt{},
+		client: srv.client, server: srv, opening: o, lastInLine: make(chan struct{}),
+		arrivals: map[*arrival]bool{}, attempts: map[string]*attempt{},
 	}
 	close(s.lastInLine)
-	s.feed = &feed{host: s}
+	s.feed = &feed{host: s, questions: map[string]context.CancelFunc{}}
 	s.epoch, s.endEpoch = context.WithCancel(srv.life)
-	s.letHear = sync.OnceFunc(func() { close(s.published) })
 	s.close = sync.OnceValue(s.shutDown)
 	return s
 }
 
-// session returns the agent, which exists for a request whose turn has come.
-func (s *hosted) session() *roster.Session { return s.app.Load().Session() }
+// do carries out a request that no cancel should interrupt.
+func (s *hosted) do(request api.Request) (api.Reply, error) {
+	opened := s.link.Load()
+	if opened == nil {
+		return api.Reply{}, notOpen(s.opening.ID)
+	}
+	return opened.Do(context.Background(), request)
+}
+
+func (s *hosted) state() (*api.State, error) {
+	reply, err := s.do(api.GetState{})
+	return reply.State, err
+}
 
 // catchUp returns when the client has been sent every event so far.
 func (s *hosted) catchUp() {
-	if heard := s.heard.Load(); heard != nil {
-		heard.Flush()
+	if opened := s.link.Load(); opened != nil {
+		_ = opened.events.CatchUp(context.Background()) // it fails only once the session has closed
 	}
 }
 
@@ -80,7 +92,7 @@ func (s *hosted) enter() (*place, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
-		return nil, notOpen(s.id)
+		return nil, notOpen(s.opening.ID)
 	}
 	passed := make(chan struct{})
 	p := &place{host: s, ahead: s.lastInLine, pass: sync.OnceFunc(func() { close(passed) })}
@@ -116,51 +128,60 @@ func (s *hosted) cancel() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// The run goes first, or it would take a dropped question for a refusal and carry on.
-	s.abort()
+	s.abortLocked()
 	s.endEpoch()
 	s.epoch, s.endEpoch = context.WithCancel(s.life)
 }
 
-// abort is called with the lock held.
 func (s *hosted) abort() {
-	if s.app.Load() == nil {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.abortLocked()
+}
+
+func (s *hosted) abortLocked() {
+	reply, _ := s.do(api.Abort{TakeBack: true}) // it fails only where nothing can be running
+	if reply.Busy && s.stopped == nil {
+		s.stopped = make(chan struct{})
+	}
+}
+
+// noteStop notes that a cancelled run is over: it has settled, or nothing is running.
+func (s *hosted) noteStop(settled bool) {
+	s.mu.Lock()
+	stopped := s.stopped
+	s.mu.Unlock()
+	if stopped == nil {
 		return
 	}
-	current := s.session()
-	if current.Busy() && s.aborted == nil {
-		s.aborted = make(chan struct{})
+	if state, err := s.state(); !settled && err == nil && state.Busy {
+		return
 	}
-	current.Abort()
-	current.TakeBack()
-}
-
-// windDown notes that a cancelled run is over, and reports whether the client must still wait for a turn.
-func (s *hosted) windDown(settled bool) (turnsLeft bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.aborted != nil && (settled || !s.session().Busy()) {
-		close(s.aborted)
-		s.aborted = nil
-	}
-	for t := range s.turns {
-		turnsLeft = turnsLeft || t.local || t.ctx.Err() != nil
-	}
-	return turnsLeft
+	close(stopped)
+	s.stopped = nil
 }
 
-func (s *hosted) awaitAbort() {
+func (s *hosted) awaitStop() {
 	s.mu.Lock()
-	aborted := s.aborted
+	stopped := s.stopped
 	s.mu.Unlock()
-	if aborted != nil {
-		<-aborted
+	if stopped != nil {
+		<-stopped
 	}
 }
 
-func (s *hosted) isClosed() bool {
+// hasWorkBesideRuns reports whether a command runs, or something cancelled has yet to end.
+func (s *hosted) hasWorkBesideRuns() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.closed
+	for a := range s.arrivals {
+		if a.command || a.ctx.Err() != nil {
+			return true
+		}
+	}
+	return s.stopped != nil
 }
 
 // refuseMore is the first half of closing.
@@ -168,17 +189,23 @@ func (s *hosted) refuseMore() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
-	s.abort()
+	s.abortLocked()
 	s.endEpoch()
 }
 
-func (s *hosted) shutDown() (err error) {
-	s.requests.Wait()
-	s.letHear()
-	if opened := s.app.Load(); opened != nil {
-		err = opened.Close()
+// disconnect closes the session, and returns once its last event has been handled.
+func (s *hosted) disconnect() error {
+	opened := s.link.Load()
+	if opened == nil {
+		return nil
 	}
-	s.feed.mute()
-	s.server.forget(s)
+	err := errors.Join(opened.Close(), opened.events.Wait())
+	s.asking.Wait()
 	return err
+}
+
+func (s *hosted) shutDown() error {
+	s.requests.Wait()
+	defer s.server.forget(s)
+	return s.disconnect()
 }

@@ -3,8 +3,7 @@ package acp
 import (
 	"slices"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/roster"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 )
 
 // snapshot is the state that the client holds, so that only changes are sent.
@@ -17,32 +16,41 @@ type snapshot struct {
 
 // announce tells a client that has just got the session how things stand.
 func (f *feed) announce() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	// The answer held the options, and in version 2 the commands.
-	f.shown.settings, f.shown.commands, f.shown.usage = settingsOf(f.session), nil, usageUpdate{}
-	if f.host.v2 {
-		f.shown.commands = f.host.commands(f.session)
+	state, err := f.host.state()
+	if err != nil {
+		return // it has closed
 	}
-	f.refresh()
-	f.showTitle(f.session.Log().Name())
-	if f.last != nil {
+	// The answer held the options, and in version 2 the commands.
+	f.shown.settings, f.shown.commands, f.shown.usage = settingsOf(state), nil, usageUpdate{}
+	if f.host.v2 {
+		f.shown.commands = f.host.commands(state)
+	}
+	f.show(state)
+	f.showTitle(state.Name)
+	if f.last != "" {
 		f.showUsage()
 	}
 }
 
 func (f *feed) refresh() {
-	f.showPlan()
-	if commands := f.host.commands(f.session); !slices.Equal(commands, f.shown.commands) {
+	if state, err := f.host.state(); err == nil {
+		f.show(state)
+	}
+}
+
+// show sends what has changed.
+func (f *feed) show(state *api.State) {
+	f.showPlan(state.Todos)
+	if commands := f.host.commands(state); !slices.Equal(commands, f.shown.commands) {
 		f.shown.commands = commands
 		f.send(commandsUpdate{kind{"available_commands_update"}, commands})
 	}
-	if now := settingsOf(f.session); now != f.shown.settings {
+	if now := settingsOf(state); now != f.shown.settings {
 		f.shown.settings = now
-		f.send(optionsUpdate{kind{"config_option_update"}, f.host.configOptions(f.session)})
+		f.send(optionsUpdate{kind{"config_option_update"}, f.host.configOptions(state)})
 	}
 	// Children, titles and compaction spend too.
-	if f.session.Log().Usage().Cost.Total != f.shown.usage.Cost.Amount {
+	if state.Cost != f.shown.usage.Cost.Amount {
 		f.showUsage()
 	}
 }
@@ -54,16 +62,23 @@ func (f *feed) showTitle(title string) {
 }
 
 func (f *feed) showUsage() {
-	window := f.session.ContextUsage()
-	usage := usageUpdate{kind{"usage_update"}, window.Tokens, window.Window, cost{f.session.Log().Usage().Cost.Total, "USD"}}
+	reply, err := f.host.do(api.GetStats{})
+	if err != nil {
+		return // it has closed
+	}
+	stats := reply.Stats
+	usage := usageUpdate{kind{"usage_update"}, stats.ContextTokens, stats.ContextWindow, cost{stats.Usage.Cost.Total, "USD"}}
 	if usage != f.shown.usage {
 		f.shown.usage = usage
 		f.send(usage)
 	}
 }
 
-func (f *feed) showPlan() {
-	entries := todos(f.session)
+func (f *feed) showPlan(todos []api.Todo) {
+	entries := []planEntry{}
+	for _, todo := range todos {
+		entries = append(entries, planEntry{todo.Text, "medium", todo.Status})
+	}
 	if slices.Equal(entries, f.shown.plan) {
 		return
 	}
@@ -74,30 +89,12 @@ func (f *feed) showPlan() {
 	}
 }
 
-// todos asks the one pack, since other widgets cost more and this runs at every change.
-func todos(s *roster.Session) []planEntry {
-	entries := []planEntry{}
-	for _, p := range s.Packs() {
-		if p.Name != "todo" || p.Widgets == nil {
+func (c *client) commands(state *api.State) []command {
+	commands := []command{}
+	for _, known := range state.Commands {
+		if known.Source == api.FromScreen {
 			continue
 		}
-		for _, item := range p.Widgets()[0].Items {
-			entry := planEntry{item.Text, "medium", "pending"}
-			switch item.Tone {
-			case agent.Active:
-				entry.Status = "in_progress"
-			case agent.Done:
-				entry.Status = "completed"
-			}
-			entries = append(entries, entry)
-		}
-	}
-	return entries
-}
-
-func (c *client) commands(s *roster.Session) []command {
-	commands := []command{}
-	for _, known := range s.Commands() {
 		listed := command{Name: known.Name, Description: known.Description, Input: commandInput{Hint: known.Usage}}
 		if c.v2 {
 			if listed.Type = "command"; known.Usage != "" {

@@ -8,10 +8,9 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
-	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
 
 // progressBytes bounds a progress report, each of which repeats the one before.
@@ -51,7 +50,7 @@ func (f *feed) startCall(reply, id, name string, args json.RawMessage) toolCall 
 	call.Status = "in_progress"
 	if path := gjson.GetBytes(args, "path").Str; path != "" && (call.Kind == "read" || call.Kind == "edit") {
 		line := max(0, int(gjson.GetBytes(args, "offset").Int()))
-		call.Locations = []location{{config.ResolvePath(path, f.session.Workspace()), line}}
+		call.Locations = []location{{config.ResolvePath(path, f.workspace), line}}
 	}
 	if f.host.v2 {
 		f.send(toolCallUpdate{kind{"tool_call_update"}, call})
@@ -61,14 +60,14 @@ func (f *feed) startCall(reply, id, name string, args json.RawMessage) toolCall 
 	return call
 }
 
-func (f *feed) showProgress(id string, partial *agent.Result) {
+func (f *feed) showProgress(id string, partial *api.Result) {
 	if call, open := f.calls[id]; open {
-		tail := llm.Text(text.Tail(partial.Content.Text(), progressBytes))
+		tail := api.Text(text.Tail(partial.Content.Text(), progressBytes))
 		f.send(toolCallUpdate{kind{"tool_call_update"}, toolCall{ToolCallID: call.ToolCallID, Content: toolContents(tail)}})
 	}
 }
 
-func (f *feed) endCall(call toolCall, content llm.Content, details json.RawMessage, failed bool) {
+func (f *feed) endCall(call toolCall, content api.Content, details json.RawMessage, failed bool) {
 	end := toolCall{ToolCallID: call.ToolCallID, Status: "completed", Content: toolContents(content)}
 	if failed {
 		end.Status = "failed"
@@ -88,7 +87,7 @@ func (f *feed) endCall(call toolCall, content llm.Content, details json.RawMessa
 	f.send(toolCallUpdate{kind{"tool_call_update"}, end})
 }
 
-func toolContents(content llm.Content) []toolContent {
+func toolContents(content api.Content) []toolContent {
 	contents := []toolContent{}
 	for _, b := range blocks(content) {
 		b.Text = fenced(b.Text)
