@@ -54,7 +54,8 @@ func TestAnEditorGetsTheVerdict(t *testing.T) {
 		e := open(w, version)
 		harness.Contains(t, e.begin("say nothing")(), "error: ", "answer")
 
-		end := e.begin("/goal ship it")
+		e.say("/goal ship it")
+		end := e.begin("/goal resume")
 		e.awaitText("abcdef")
 		e.cancel()
 		e.equal(end(), "cancelled")

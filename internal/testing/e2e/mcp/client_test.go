@@ -11,6 +11,7 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
@@ -151,7 +152,7 @@ func TestHTTP(t *testing.T) {
 		"unset": args{"url": web.URL, "headers": args{"Authorization": "${NOT_SET_ANYWHERE}"}},
 		"stuck": args{"url": web.URL + "/stuck", "timeout": 0.2},
 	})
-	live := w.Open(roster.Options{MCPServers: []roster.MCPServer{{Name: "My editor", URL: web.URL, Headers: map[string]string{"Authorization": "Bearer letmein"}}}})
+	live := w.Open(roster.Options{MCPServers: []api.MCPServer{{Name: "My editor", URL: web.URL, Headers: map[string]string{"Authorization": "Bearer letmein"}}}})
 	for name, want := range map[string]string{
 		"web": "connected", "My editor": "(direct)", "locked": "does not support OAuth", "oauth": "neither OAuth", "unset": "NOT_SET_ANYWHERE", "stuck": "no answer within 200ms",
 	} {
