@@ -78,6 +78,7 @@ func TestSkillsAndTemplatesExpand(t *testing.T) {
 	w := agreeable(t)
 	w.Write(filepath.Join(w.AgentDir, "skills/pdf/SKILL.md"), skill("pdf"))
 	w.Write(filepath.Join(w.AgentDir, "prompts/review.md"), "Review ${1:-everything} for $2.")
+	w.Write(filepath.Join(w.AgentDir, "prompts/greet.md"), "Say hello.")
 	w.Write("mine/SKILL.md", skill("mine"))
 	w.Expect(0, "-p", `/review "the API" bugs`, "/skill:pdf read a.pdf")
 	harness.Contains(t, lastRequest(w).Text(), "Review the API for bugs.", "Steps of pdf.\n</skill>\n\nread a.pdf")
@@ -86,7 +87,7 @@ func TestSkillsAndTemplatesExpand(t *testing.T) {
 
 	harness.Contains(t, w.Expect(1, "-p", "/skill:pfd read a.pdf").Stderr, "the nearest is /skill:pdf")
 
-	w.Expect(0, "-ns", "-np", "--skill", "mine", "/review")
-	harness.Contains(t, lastRequest(w).System+lastRequest(w).Text(), "About mine", "/review")
+	w.Expect(0, "-ns", "-np", "--skill", "mine", "/greet")
+	harness.Contains(t, lastRequest(w).System+lastRequest(w).Text(), "About mine", "/greet")
 	harness.Lacks(t, lastRequest(w).System, "About pdf")
 }
