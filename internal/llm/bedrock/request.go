@@ -5,9 +5,12 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
@@ -85,25 +88,38 @@ func askForThinking(r *codec.Request) (f modelFields, err error) {
 	return f, nil
 }
 
+// bindsThinking matches the models up to Claude 5.0 whose reasoning Bedrock may tie to the messages before it. All later ones do.
+var bindsThinking = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`claude-(opus-4-[78]|[a-z]+-5)\b`) })
+
 // claudeThinking asks as Anthropic's own API would be asked, which Bedrock passes on.
 func claudeThinking(r *codec.Request) (f modelFields, err error) {
 	if !r.Thinks() {
 		return f, nil
 	}
-	direct := *r
-	direct.HasTools = false
+	direct, model := *r, *r.Model
+	direct.Model, direct.HasTools = &model, false
+	// GovCloud refuses the newer fields of thinking.
+	government := strings.Contains(model.ID, "us-gov")
+	if government {
+		model.Compat.SupportsMidConvoEffort = new(false)
+	} else if model.Compat.SupportsMidConvoEffort == nil && bindsThinking().MatchString(model.ID) {
+		model.Compat.SupportsMidConvoEffort = new(true)
+	}
 	envelope, err := anthropic.Protocol{}.Envelope(&direct)
 	if err != nil {
 		return f, err
 	}
 	asked := gjson.ParseBytes(codec.Raw(envelope.Fields))
 	f.Thinking, f.Output = json.RawMessage(asked.Get("thinking").Raw), json.RawMessage(asked.Get("output_config").Raw)
+	if government {
+		f.Thinking, err = sjson.DeleteBytes(f.Thinking, "display")
+	}
 	for beta := range strings.SplitSeq(envelope.Header.Get("Anthropic-Beta"), ",") {
 		if strings.Contains(beta, "thinking") { // Bedrock refuses the betas that it lacks
 			f.Betas = append(f.Betas, beta)
 		}
 	}
-	return f, nil
+	return f, err
 }
 
 type tool struct {

@@ -45,7 +45,8 @@ func (c *Chains) bedrock(ctx context.Context, access config.Access) (config.Cred
 	if err != nil {
 		return config.Credentials{}, err
 	}
-	if access.BaseURL = m.BaseURL; !access.OwnAddress {
+	// The catalog's address gives way to the user's region.
+	if access.BaseURL = m.BaseURL; m.BaseURL == "" || !access.OwnAddress && strings.HasPrefix(m.BaseURL, "https://bedrock-runtime.") {
 		access.BaseURL = env.Get("AWS_ENDPOINT_URL_BEDROCK_RUNTIME")
 	}
 	region := cmp.Or(regionIn(access.BaseURL), regionIn(m.ID), found.region, regionIn(m.BaseURL), usualRegion)

@@ -8,11 +8,11 @@ import (
 	"sync"
 )
 
-// noCloudMetadata returns the variables that keep the clouds' credential
+// NoCloudMetadata returns the variables that keep the clouds' credential
 // libraries from asking the machine's metadata service, and sets them for the
 // sessions that run inside the test too. Google's library has no switch, so it
 // is sent to an empty server that lasts as long as the process.
-var noCloudMetadata = sync.OnceValue(func() []string {
+var NoCloudMetadata = sync.OnceValue(func() []string {
 	empty := httptest.NewServer(http.NotFoundHandler())
 	variables := []string{
 		"AWS_EC2_METADATA_DISABLED=true",

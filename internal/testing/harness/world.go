@@ -46,7 +46,7 @@ func New(t testing.TB, script modeltest.Script, edits ...func(*config.Model)) *W
 		"PI_OFFLINE=1", "PI_TELEMETRY=0", "PI_SKIP_VERSION_CHECK=1", "GORACE=atexit_sleep_ms=0 halt_on_error=1",
 		"GIT_AUTHOR_NAME=test", "GIT_AUTHOR_EMAIL=test@example.com", "GIT_COMMITTER_NAME=test", "GIT_COMMITTER_EMAIL=test@example.com",
 	}
-	w.Env = append(w.Env, noCloudMetadata()...)
+	w.Env = append(w.Env, NoCloudMetadata()...)
 	w.Must(os.Mkdir(w.Workspace, 0o755))
 	w.Must(w.Model.WriteModels(w.AgentDir, edits...))
 	provider, model, _ := strings.Cut(modeltest.Route, "/")

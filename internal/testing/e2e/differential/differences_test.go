@@ -1,8 +1,5 @@
 package differential
 
-// cloudProviders need a sign-in or a cloud's credentials instead of a key, and have tests of their own.
-var cloudProviders = []string{"amazon-bedrock", "azure", "google-vertex", "openai-codex"}
-
 // differences lists where pi-dsh departs from Pi on purpose. Each of changes is a pattern for
 // "place: Pi's value -> ours", and cases is a pattern for "api provider/id:level".
 var differences = []struct {
@@ -10,7 +7,7 @@ var differences = []struct {
 	changes       []string
 }{{
 	reason:  "Each client names itself and its HTTP library.",
-	changes: []string{`header (user-agent|x-stainless-.*|x-goog-api-client|accept|accept-encoding|accept-language|sec-fetch-mode|connection|content-length): .*`},
+	changes: []string{`header (user-agent|x-stainless-.*|x-goog-api-client|x-amz-user-agent|amz-sdk-.*|accept|accept-encoding|accept-language|sec-fetch-mode|connection|content-length): .*`},
 }, {
 	reason:  "Anthropic's SDK adds these for browsers and for its own beta client; the beta header is what turns features on.",
 	cases:   `^anthropic-messages`,
@@ -29,7 +26,15 @@ var differences = []struct {
 	changes: []string{`beta thinking-binding-controls-\S+: sent -> (absent)`},
 }, {
 	reason:  "A breakpoint where the previous request ended finds its cache however many blocks were added since.",
-	changes: []string{`messages.[01].content.0.cache_control.type: (absent) -> "ephemeral"`},
+	changes: []string{`messages.[01].content.0.cache_control.type: (absent) -> "ephemeral"`, `messages.0.content.1.cachePoint.type: (absent) -> "default"`},
+}, {
+	reason:  "Azure takes a key in its own header on both of its protocols.",
+	cases:   `^openai-completions azure/`,
+	changes: []string{`header api-key: (absent) -> \S+`, `header authorization: Bearer \S+ -> (absent)`},
+}, {
+	reason:  "Azure gets the headers that keep a session on one replica, as OpenAI does.",
+	cases:   `^azure-openai-responses`,
+	changes: []string{`header (session-id|x-client-request-id): (absent) -> \S+`},
 }, {
 	reason: "The field is at its default.",
 	changes: []string{
@@ -50,26 +55,26 @@ var differences = []struct {
 }, {
 	reason:  "Mistral's models need call ids of nine characters wherever they run, and each client makes up its own.",
 	cases:   `(?i)mistral`,
-	changes: []string{`messages.\d.(tool_calls.0.id|tool_call_id|content.1.id|content.0.tool_use_id): "\w+" -> "[A-Za-z0-9]{9}"`},
+	changes: []string{`messages.\d.(tool_calls.0.id|tool_call_id|content.1.id|content.0.tool_use_id|content.\d.tool(Use|Result).toolUseId): "\w+" -> "[A-Za-z0-9]{9}"`},
 }, {
 	reason:  "Another model's message has no id of OpenAI's, and none is required.",
-	cases:   `^openai-responses`,
+	cases:   `^(azure-)?openai-responses`,
 	changes: []string{`input.2.id: "msg_pi_1" -> (absent)`},
 }, {
 	reason:  "Left unsaid, OpenAI makes every optional argument required, and gateways pass the request on to it.",
-	cases:   `^openai-responses`,
+	cases:   `^(azure-)?openai-responses`,
 	changes: []string{`tools.0.strict: (absent) -> false`},
 }, {
 	reason:  "Reasoning is replayed from its encrypted form, so that is asked for at every level.",
-	cases:   `^openai-responses .*:off$`,
+	cases:   `^(azure-)?openai-responses .*:off$`,
 	changes: []string{`include.0: (absent) -> "reasoning.encrypted_content"`},
 }, {
 	reason:  "From Gemini 3 on, a call without a signature is refused; Google documents this value for another model's calls.",
-	cases:   `^google-generative-ai .*/gemini-`,
+	cases:   `^google-(generative-ai|vertex) .*/gemini-`,
 	changes: []string{`contents.1.parts.1.thoughtSignature: (absent) -> "skip_thought_signature_validator"`},
 }, {
 	reason:  "A call's id is optional in Google's schema, and is left out only for Gemini before 3.",
-	cases:   `^google-generative-ai google/(gemma-|deep-research-|gemini-[a-z])`,
+	cases:   `^google-(generative-ai|vertex) google(-vertex)?/(gemma-|deep-research-|gemini-[a-z])`,
 	changes: []string{`contents.\d.parts.\d.function(Call|Response).id: (absent) -> "call_\w+"`},
 }, {
 	reason:  "This alias points to Gemini 3 or later, which takes a level; Pi sends a budget that ignores the level.",

@@ -4,6 +4,7 @@ package differential
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -24,7 +25,9 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/llm/signin"
 	"github.com/pi-dsh/pi-dsh/internal/llm/wire"
+	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
 )
 
@@ -50,7 +53,9 @@ type testCase struct {
 	Level    config.ThinkingLevel `json:"level"`
 	// Prefix replaces "https://" in the model's address, so the real host shows in the path.
 	Prefix string `json:"prefix"`
-	model  *config.Model
+	// Address is set for a cloud whose listed address is incomplete.
+	Address string `json:"address,omitempty"`
+	model   *config.Model
 }
 
 // request is every leaf of a request by its place: "url", "query", "header x-name", "beta name" or a path in the body.
@@ -105,20 +110,26 @@ func (rec *recorder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // familyOf tells apart the models that a protocol treats by their id.
 func familyOf(m *config.Model) string {
-	if m.API == config.APIGoogle {
+	if m.API == config.APIGoogle || m.API == config.APIVertex {
 		return m.ID
 	}
 	return families.FindString(m.ID)
 }
 
-var families = regexp.MustCompile(`claude-[a-z]+-[\d.-]+|mistral`)
+var families = regexp.MustCompile(`claude-[a-z]+-[\d.-]+|mistral|openai\.gpt(-oss)?`)
+
+var cloudAddresses = map[string]string{
+	config.ProviderAzure:  "https://contoso.openai.azure.com/openai/v1",
+	config.ProviderVertex: "https://aiplatform.googleapis.com",
+}
 
 // casesOf gives every level for each provider's default model, and the levels on
 // offer for one of each other kind of model that it has.
 func casesOf(catalog *config.Catalog, serverURL string) (cases []testCase) {
 	seen := map[string]bool{}
 	for _, m := range catalog.Available() {
-		if !strings.HasPrefix(m.BaseURL, "https://") || slices.Contains(cloudProviders, m.Provider) {
+		address := cloudAddresses[m.Provider]
+		if !strings.HasPrefix(cmp.Or(address, m.BaseURL), "https://") {
 			continue
 		}
 		kind, _ := json.Marshal([]any{m.Provider, m.API, m.BaseURL, m.Reasoning, m.ThinkingLevelMap, m.Compat, m.ContextWindow < 1<<16, familyOf(m)})
@@ -130,7 +141,7 @@ func casesOf(catalog *config.Catalog, serverURL string) (cases []testCase) {
 		}
 		seen[m.Provider], seen[string(kind)] = true, true
 		for _, level := range levels {
-			cases = append(cases, testCase{m.Provider, m.ID, level, fmt.Sprintf("%s/pi/%d/", serverURL, len(cases)), m})
+			cases = append(cases, testCase{m.Provider, m.ID, level, fmt.Sprintf("%s/pi/%d/", serverURL, len(cases)), address, m})
 		}
 	}
 	return cases
@@ -162,7 +173,7 @@ func askOurs(t *testing.T, catalog *config.Catalog, cases []testCase) {
 	client := wire.New(wire.Options{Credentials: catalog.Credentials})
 	for _, c := range cases {
 		model := *c.model
-		model.BaseURL = strings.Replace(c.Prefix, "/pi/", "/ours/", 1) + strings.TrimPrefix(model.BaseURL, "https://")
+		model.BaseURL = strings.Replace(c.Prefix, "/pi/", "/ours/", 1) + strings.TrimPrefix(cmp.Or(c.Address, model.BaseURL), "https://")
 		req := &llm.Request{Model: &model, Thinking: c.Level, System: given.SystemPrompt, Tools: given.Tools, Messages: given.Messages, CacheKey: sessionID}
 		if _, err := client.Stream(t.Context(), req, func(llm.Delta) {}); err == nil || !strings.Contains(err.Error(), "recorded") {
 			t.Fatalf("%s: %v", model.Route(), err)
@@ -174,7 +185,7 @@ func askOurs(t *testing.T, catalog *config.Catalog, cases []testCase) {
 func setKeys(t *testing.T, catalog *config.Catalog) (variables []string) {
 	names := []string{"CLOUDFLARE_ACCOUNT_ID", "CLOUDFLARE_GATEWAY_ID"}
 	for _, p := range catalog.Providers() {
-		if p.KeyVariable != "" && !slices.Contains(cloudProviders, p.ID) {
+		if p.KeyVariable != "" {
 			names = append(names, p.KeyVariable)
 		}
 	}
@@ -182,18 +193,23 @@ func setKeys(t *testing.T, catalog *config.Catalog) (variables []string) {
 		t.Setenv(name, "sk-"+name)
 		variables = append(variables, name+"=sk-"+name)
 	}
-	for _, name := range []string{"OLLAMA_HOST", "LLAMA_BASE_URL", "ANTHROPIC_AUTH_TOKEN"} {
+	for _, name := range []string{"OLLAMA_HOST", "LLAMA_BASE_URL", "ANTHROPIC_AUTH_TOKEN", "AZURE_OPENAI_BASE_URL", "AZURE_OPENAI_RESOURCE_NAME"} {
 		t.Setenv(name, "")
 	}
-	return variables
+	return append(variables, "AWS_BEDROCK_FORCE_HTTP1=1")
 }
 
 func TestEveryDifferenceFromPiHasAReason(t *testing.T) {
-	catalog, _, err := config.LoadCatalog(t.TempDir())
+	agentDir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(agentDir, "auth.json"), []byte(`{"azure":{"type":"api_key"}}`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	catalog, _, err := config.LoadCatalog(agentDir)
 	if err != nil {
 		t.Fatal(err)
 	}
-	variables := setKeys(t, catalog)
+	signin.Attach(catalog)
+	variables := append(setKeys(t, catalog), harness.NoCloudMetadata()...)
 	rec := &recorder{requests: map[string]request{}}
 	server := httptest.NewServer(rec)
 	defer server.Close()
@@ -229,7 +245,7 @@ func TestEveryDifferenceFromPiHasAReason(t *testing.T) {
 			t.Errorf("no request differs as this says any more: %s", r.change)
 		}
 	}
-	if len(providers) < 36 {
+	if len(providers) < 39 {
 		t.Errorf("only %d providers were compared", len(providers))
 	}
 	t.Logf("compared %d requests to %d providers", len(cases), len(providers))
@@ -255,7 +271,7 @@ func changes(pi, ours request) (list []string) {
 // closeLimits forgives the few tokens by which the two estimates of the prompt differ.
 func closeLimits(place, a, b string) bool {
 	gap := gjson.Parse(a).Int() - gjson.Parse(b).Int()
-	return strings.HasPrefix(place, "max_") && max(gap, -gap) < 32
+	return (strings.HasPrefix(place, "max_") || place == "inferenceConfig.maxTokens") && max(gap, -gap) < 32
 }
 
 type rule struct {
