@@ -48,7 +48,7 @@ func (s *Store) Keep(ctx context.Context, trees []Tree) error {
 type ownedRef struct{ name, owner string }
 
 func (s *Store) refs(ctx context.Context, prefix string) ([]ownedRef, error) {
-	if _, err := os.Stat(s.dir); os.IsNotExist(err) {
+	if !s.exists() {
 		return nil, nil
 	}
 	out, err := s.git(ctx, "for-each-ref", "--format=%(refname) %(contents)%00", prefix)
@@ -91,23 +91,21 @@ func (s *Store) Release(ctx context.Context, owners ...string) error {
 	if err != nil || len(refs) == 0 {
 		return err
 	}
-	unlock, err := s.lock(ctx, syscall.LOCK_EX)
+	lock, err := s.lock(ctx, syscall.LOCK_EX)
 	if err != nil {
 		return err
 	}
-	defer unlock()
+	defer lock.unlock()
 	var deletions strings.Builder
 	for _, ref := range refs {
 		if slices.Contains(owners, ref.owner) {
 			fmt.Fprintln(&deletions, "delete", ref.name)
 		}
 	}
-	cmd := s.command(ctx, "update-ref", "--stdin")
-	cmd.Stdin = strings.NewReader(deletions.String())
-	if err := cmd.Run(); err != nil {
-		return failure(cmd, err)
+	if err := lock.run(ctx, deletions.String(), "update-ref", "--stdin"); err != nil {
+		return err
 	}
-	if _, err := s.git(ctx, "gc", "--quiet", "--prune=now"); err != nil {
+	if err := lock.run(ctx, "", "gc", "--quiet", "--prune=now"); err != nil {
 		return err
 	}
 	return os.RemoveAll(s.cacheDir()) // it names files, which the user may have wanted gone too

@@ -98,39 +98,3 @@ func (s *Store) git(ctx context.Context, args ...string) ([]byte, error) {
 	out, err := cmd.Output()
 	return out, failure(cmd, err)
 }
-
-// lock creates the store if need be and locks it: shared for writers, exclusive for removing objects.
-func (s *Store) lock(ctx context.Context, how int) (unlock func(), err error) {
-	if err := os.MkdirAll(s.dir, 0o700); err != nil {
-		return nil, err
-	}
-	file, err := os.Open(s.dir)
-	if err != nil {
-		return nil, err
-	}
-	unlock = func() {
-		// A child between fork and exec shares the descriptor, and would keep the lock.
-		_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
-		file.Close()
-	}
-	// git init makes this folder last, and is safe to run again after a kill.
-	if _, missing := os.Stat(filepath.Join(s.dir, "objects", "info")); missing != nil {
-		if err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX); err == nil {
-			err = s.create(ctx)
-		}
-	}
-	if err == nil {
-		err = syscall.Flock(int(file.Fd()), how)
-	}
-	if err != nil {
-		unlock()
-		return nil, err
-	}
-	return unlock, nil
-}
-
-func (s *Store) create(ctx context.Context) error {
-	// Not cancelled, because a killed git leaves lock files behind.
-	_, err := s.git(context.WithoutCancel(ctx), "init", "--quiet", "--bare", "--template=", "--object-format=sha1")
-	return err
-}

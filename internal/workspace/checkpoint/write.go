@@ -21,14 +21,14 @@ func (s *Store) write(ctx context.Context, base Tree, edit func(writer) error) (
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	unlock, err := s.lock(ctx, syscall.LOCK_SH)
+	lock, err := s.lock(ctx, syscall.LOCK_SH)
 	if err != nil {
 		return "", err
 	}
-	defer unlock()
+	defer lock.unlock()
 
 	// Closing its input ends git cleanly, which a kill would not.
-	cmd := s.command(context.WithoutCancel(ctx), "fast-import", "--quiet", "--done", "--depth=0", "--date-format=now")
+	cmd := lock.command(context.WithoutCancel(ctx), "fast-import", "--quiet", "--done", "--depth=0", "--date-format=now")
 	var out bytes.Buffer
 	cmd.Stdout = &out
 	stdin, err := cmd.StdinPipe()
