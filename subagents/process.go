@@ -58,9 +58,10 @@ func (p *product) launch(ctx context.Context, argv []string) (*process, error) {
 	stdout, theirOut, outErr := os.Pipe()
 	cmd.Stdin, cmd.Stdout = theirIn, theirOut
 	var started *proc.Process
+	var untie func()
 	err := errors.Join(inErr, outErr)
 	if err == nil {
-		started, err = proc.Start(cmd)
+		started, untie, err = proc.StartTied(cmd, p.entry.Grace.Duration())
 	}
 	if proc.CloseAll(theirIn, theirOut); err != nil {
 		proc.CloseAll(stdin, stdout)
@@ -80,6 +81,7 @@ func (p *product) launch(ctx context.Context, argv []string) (*process, error) {
 		case <-started.Done():
 		}
 		started.Stop(p.entry.Grace.Duration())
+		untie()
 		stderr.Flush()
 		_ = stdout.SetReadDeadline(time.Now().Add(drainTime)) // it may be closed already
 		proc.CloseAll(stdin)

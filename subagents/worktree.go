@@ -51,9 +51,10 @@ func git(ctx context.Context, dir string, args ...string) (string, error) {
 	cmd.Env = proc.ForGit(proc.Environ())
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	p, err := proc.Start(cmd)
+	p, untie, err := proc.StartTied(cmd, time.Second)
 	if err == nil {
 		err = p.Wait()
+		untie()
 	}
 	if err != nil {
 		return "", fmt.Errorf("git %s: %s", args[0], cmp.Or(text.Clip(text.OneLine(stderr.String()), 500), err.Error()))

@@ -27,6 +27,7 @@ const (
 // it dies, or blocks so that its timers cannot fire.
 type process struct {
 	child *proc.Process
+	untie func()
 	// conn carries calls both ways. On blocking, Node waits for each answer, so
 	// a handler there must never wait for Node.
 	conn, blocking *jsonrpc.Conn
@@ -65,8 +66,8 @@ func (p *process) start(cmd *exec.Cmd, handler jsonrpc.Handler) error {
 		// The parent, to the kernel, is the thread that started the child.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		child, err := proc.Start(cmd)
-		p.child = child
+		child, untie, err := proc.StartTied(cmd, exitLimit)
+		p.child, p.untie = child, untie
 		if started <- err; err == nil {
 			<-child.Done()
 		}
@@ -211,5 +212,6 @@ func (p *process) stop() {
 		}
 	}
 	p.child.Stop(exitLimit / 4)
+	p.untie()
 	p.tasks.Wait()
 }

@@ -106,7 +106,7 @@ func callRunJS(ctx context.Context, cmd *exec.Cmd, limits Limits, module string)
 		return result, err
 	}
 	cmd.Stdin, cmd.Stdout = readers[0], writers[1]
-	process, err := proc.Start(cmd)
+	process, untie, err := proc.StartTied(cmd, limits.Grace)
 	proc.CloseAll(readers[0], writers[1])
 	// The answer holds the output twice, as text and as structure, each escaped.
 	conn := jsonrpc.New(ctx, readers[1], writers[0], jsonrpc.Options{MaxFrame: 4*limits.OutputBytes + 4*maxCodeBytes, OnJunk: func([]byte) {}})
@@ -114,6 +114,7 @@ func callRunJS(ctx context.Context, cmd *exec.Cmd, limits Limits, module string)
 	if err != nil {
 		return result, err
 	}
+	defer untie()
 	defer process.Stop(limits.Grace)
 
 	hello := mcpInitialize{ProtocolVersion: mcpVersion}

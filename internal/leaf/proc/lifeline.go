@@ -70,6 +70,19 @@ func (p *Process) EndWithProgram(grace time.Duration) (drop func()) {
 	return (&Lifeline{Grace: grace, closed: true}).Hold(p)
 }
 
+// StartTied is Start for a process that must not outlive this program. The caller
+// calls untie once the process, and all that it started, has ended.
+func StartTied(cmd *exec.Cmd, grace time.Duration) (_ *Process, untie func(), _ error) {
+	l := &Lifeline{Grace: grace}
+	defer l.Close()
+	l.startWatcher() // first, so that the process is unwatched only for the time of one write
+	p, err := Start(cmd)
+	if err != nil {
+		return nil, nil, err
+	}
+	return p, l.Hold(p), nil
+}
+
 func (l *Lifeline) change(apply func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -209,12 +209,13 @@ func run(ctx context.Context, dir string, argv ...string) error {
 	var output strings.Builder
 	cmd := exec.Command(argv[0], argv[1:]...) //nolint:noctx // Stop ends its whole tree
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, proc.ForGit(os.Environ()), &output, &output, time.Second
-	child, err := proc.Start(cmd)
+	child, untie, err := proc.StartTied(cmd, time.Second)
 	if errors.Is(err, exec.ErrNotFound) {
 		return fmt.Errorf("it needs %s, which is not on PATH", argv[0])
 	} else if err != nil {
 		return err
 	}
+	defer untie()
 	select {
 	case <-child.Done():
 	case <-ctx.Done():
