@@ -8,16 +8,20 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	model "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
 
 var (
-	jobPattern   = regexp.MustCompile(`bash-\d+`)
-	roundPattern = regexp.MustCompile(`Round: \d+/`)
-	endPattern   = regexp.MustCompile(`Background job bash-\d+ `)
+	jobPattern    = regexp.MustCompile(`(?:bash|workflow)-\d+`)
+	roundPattern  = regexp.MustCompile(`Objective: .*\nRound: \d+/`)
+	endPattern    = regexp.MustCompile(`Background job \w+-\d+ `)
+	flowPattern   = regexp.MustCompile(`<flow \d+>`)
+	answerPattern = regexp.MustCompile(`<answer \d+>`)
 )
 
 // audit checks that nothing acknowledged was lost, and that nothing happened twice.
@@ -35,6 +39,7 @@ func (tr *trial) audit() {
 		}
 	}
 	tr.auditRequests()
+	tr.auditWorkflows()
 	tr.neverTwice("a command ran", tokenPattern, tr.Read("ran"))
 	tr.neverTwice("a reminder came", tokenPattern, told)
 	tr.neverTwice("a round began", roundPattern, told)
@@ -49,7 +54,7 @@ func (tr *trial) audit() {
 			tr.T.Errorf("the result of %s %s is lost: %s", c.tool, c.args, c.result)
 		}
 		switch c.tool {
-		case "bash":
+		case "bash", "workflow":
 			if id := jobPattern.FindString(c.result); id != "" && !tr.wasKilled(c) && !strings.Contains(told, "Background job "+id+" ") {
 				tr.T.Errorf("the end of job %s was never told", id)
 			}
@@ -108,6 +113,9 @@ func (tr *trial) auditRequests() {
 	newest := map[string]*model.Request{}
 	for _, r := range tr.Model.Requests() {
 		who := "the lead"
+		if isAuditor(r) || inWorkflow(r) {
+			continue // one that is cut off starts again from the same words
+		}
 		if !isLead(r) {
 			who = r.Messages[0].Text
 			tr.neverTwice("a child was told", tokenPattern, (&model.Request{Messages: r.Of(model.User)}).Text())
@@ -123,6 +131,27 @@ func (tr *trial) auditRequests() {
 			if err := r.Extends(earlier); err != nil {
 				tr.T.Errorf("between requests %d and %d of %s, %v", earlier.N, r.N, who, err)
 			}
+		}
+	}
+}
+
+// auditWorkflows checks that a child whose answer was used never ran again. Each run of a child gives another answer.
+func (tr *trial) auditWorkflows() {
+	used := map[string]string{}
+	use := func(where, answer string) {
+		if earlier, seen := used[where]; seen && earlier != answer {
+			tr.T.Errorf("a finished child of a workflow ran again: %s had %s and %s", where, earlier, answer)
+		}
+		used[where] = answer
+	}
+	for _, r := range tr.Model.Requests() {
+		if inWorkflow(r) && answerPattern.MatchString(r.Messages[0].Text) {
+			use(flowPattern.FindString(r.Messages[0].Text), answerPattern.FindString(r.Messages[0].Text))
+		}
+	}
+	for _, c := range tr.calls {
+		if c.tool == "workflow" && c.acknowledged && answerPattern.MatchString(c.result) {
+			use(runPattern.FindString(c.result), answerPattern.FindString(c.result))
 		}
 	}
 }
@@ -147,19 +176,43 @@ func (tr *trial) wasKilled(start *call) bool {
 	return false
 }
 
-// processes lists the commands that work in the trial's workspace, and the supervisors that name its state folder.
-func (tr *trial) processes() map[int]string {
+// processes gives the command line of everything that has the trial's home, which all that the program starts inherits.
+func (tr *trial) processes() map[int]string { return tr.processesWith("") }
+
+// processesWith gives those whose command line holds part.
+func (tr *trial) processesWith(part string) map[int]string {
 	found := map[int]string{}
-	dirs, _ := filepath.Glob("/proc/[0-9]*") // the pattern is well formed
-	for _, dir := range dirs {
-		cwd, _ := os.Readlink(dir + "/cwd") // a process may end at any time
-		if cwd != tr.Workspace && cwd != "/" {
+	entries, err := os.ReadDir("/proc")
+	tr.Must(err)
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
 			continue
 		}
-		if line, _ := os.ReadFile(dir + "/cmdline"); cwd == tr.Workspace || strings.Contains(string(line), tr.StateDir) {
-			pid, _ := strconv.Atoi(filepath.Base(dir))
-			found[pid] = strings.ReplaceAll(string(line), "\x00", " ")
+		dir := filepath.Join("/proc", entry.Name())
+		argv, _ := os.ReadFile(dir + "/cmdline") // a process may end at any time
+		line := strings.ReplaceAll(string(argv), "\x00", " ")
+		if line == "" || !strings.Contains(line, part) {
+			continue
+		}
+		env, _ := os.ReadFile(dir + "/environ")
+		if cwd, _ := os.Readlink(dir + "/cwd"); cwd == tr.Workspace || strings.Contains(string(env)+line, tr.Home) {
+			found[pid] = line
 		}
 	}
 	return found
+}
+
+// awaitGone fails the trial unless the processes whose command line holds part soon end.
+func (tr *trial) awaitGone(part string) {
+	tr.T.Helper()
+	for deadline := time.Now().Add(harness.Patience / 4); ; time.Sleep(20 * time.Millisecond) {
+		left := tr.processesWith(part)
+		if len(left) == 0 {
+			return
+		}
+		if time.Now().After(deadline) {
+			tr.T.Fatalf("stray processes: %v", left)
+		}
+	}
 }

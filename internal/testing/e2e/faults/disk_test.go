@@ -4,7 +4,9 @@ package faults_test
 
 import (
 	"errors"
+	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,8 +22,11 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
 )
 
-// smallDiskEnv names a small file system, in the copy of a test that has one.
-const smallDiskEnv = "FAULTS_SMALL_DISK"
+const (
+	// smallDisksEnv names the folder of small file systems, in the copy of a test that has them.
+	smallDisksEnv = "FAULTS_SMALL_DISKS"
+	diskSize      = 16 << 20
+)
 
 // bubblewrap returns the start of a command line that sees the same files, but for some mounts.
 func bubblewrap(t *testing.T, mounts ...string) []string {
@@ -32,45 +37,49 @@ func bubblewrap(t *testing.T, mounts ...string) []string {
 	return argv
 }
 
-func TestTheDiskFillsAtRandomMoments(t *testing.T) {
-	t.Parallel()
-	disk := os.Getenv(smallDiskEnv)
-	if disk == "" {
-		disk = t.TempDir()
-		argv := append(bubblewrap(t, "--size", "8388608", "--tmpfs", disk, "--setenv", smallDiskEnv, disk),
-			os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$", fmt.Sprint("-seed=", *seed))
-		out, err := exec.CommandContext(t.Context(), argv[0], argv[1:]...).CombinedOutput()
-		if t.Logf("%s", out); err != nil || !strings.Contains(string(out), "--- PASS") {
-			t.Fatal("the run on a small disk failed")
-		}
-		return
+// smallDisks returns a folder with n small file systems, named by number. Mounting them takes a copy of the
+// test inside bubblewrap, so the original runs that copy and gets no folder.
+func smallDisks(t *testing.T, n int) (dir string) {
+	if dir = os.Getenv(smallDisksEnv); dir != "" {
+		return dir
 	}
+	dir = t.TempDir()
+	mounts := []string{"--die-with-parent", "--setenv", smallDisksEnv, dir}
+	for number := range n {
+		mounts = append(mounts, "--size", fmt.Sprint(diskSize), "--tmpfs", filepath.Join(dir, fmt.Sprint(number)))
+	}
+	argv := slices.Concat(bubblewrap(t, mounts...), os.Args[:1], []string{"-test.v", "-test.run=^" + t.Name() + "$"})
+	for _, name := range []string{"test.parallel", "seed", "session"} {
+		argv = append(argv, "-"+name+"="+flag.Lookup(name).Value.String())
+	}
+	cmd := exec.CommandContext(t.Context(), argv[0], argv[1:]...)
+	var out strings.Builder
+	cmd.Stdout = io.MultiWriter(&out, t.Output())
+	cmd.Stderr = cmd.Stdout
+	if err := cmd.Run(); err != nil || !strings.Contains(out.String(), "--- PASS") {
+		t.Fatalf("the run on small disks failed: %v", err)
+	}
+	return ""
+}
 
-	tr := newTrial(t, 0)
+// moveTo puts all that the program stores on a disk.
+func (tr *trial) moveTo(disk string) {
 	tr.Must(os.CopyFS(disk, os.DirFS(tr.AgentDir)))
 	tr.Must(os.RemoveAll(tr.AgentDir))
 	tr.Must(os.Symlink(disk, tr.AgentDir))
-	tr.begin(func(p *harness.Process, event gjson.Result) {
-		if event.Get("type").Str == "tool_execution_start" {
-			p.Kill()
-		}
-	})
-	filler := filepath.Join(disk, "filler")
-	for range 12 {
-		const size, page = 8 << 20, 4096
-		if err := os.WriteFile(filler, make([]byte, size), 0o600); !errors.Is(err, syscall.ENOSPC) {
-			t.Fatalf("the disk did not fill: %v", err)
-		}
-		info, err := os.Stat(filler)
+}
+
+func (tr *trial) filler() string { return filepath.Join(tr.AgentDir, "filler") }
+
+// fillDisk leaves a few pages free, so that any of the next writes may be the one that fails.
+func (tr *trial) fillDisk() {
+	const page = 4096
+	var disk syscall.Statfs_t
+	tr.Must(syscall.Statfs(tr.AgentDir, &disk))
+	size := max(int64(disk.Bavail)-tr.random.Int64N(10), 0) * page
+	if err := os.WriteFile(tr.filler(), make([]byte, size), 0o600); !errors.Is(err, syscall.ENOSPC) {
 		tr.Must(err)
-		tr.Must(os.Truncate(filler, info.Size()-page*tr.random.Int64N(10)))
-		exit := tr.resume(nil)
-		if exit.Code != 1 || !strings.Contains(exit.Stderr, "no space left on device") {
-			t.Fatalf("on a full disk: %+v", exit)
-		}
-		tr.Must(os.Remove(filler))
 	}
-	tr.finish()
 }
 
 // readOnly is a command that cannot write in a folder, even as root.

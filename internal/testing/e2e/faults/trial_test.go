@@ -42,13 +42,15 @@ type trial struct {
 	worker *worker
 	random *rand.Rand
 	calls  map[string]*call
+	// output is the reading end of the running program's stdout.
+	output *os.File
 }
 
 func newTrial(t *testing.T, number int) *trial {
 	work := &worker{random: rand.New(rand.NewPCG(*seed, uint64(2*number))), steps: math.MaxInt}
 	w := harness.New(t, work.reply)
 	w.Configure(`{"jobKillGraceMs":100,"noticeCoalesceMs":1}`)
-	tr := &trial{w, work, rand.New(rand.NewPCG(*seed, uint64(2*number+1))), map[string]*call{}}
+	tr := &trial{w, work, rand.New(rand.NewPCG(*seed, uint64(2*number+1))), map[string]*call{}, nil}
 	t.Cleanup(func() {
 		for pid := range tr.processes() {
 			if p, err := os.FindProcess(pid); err == nil {
@@ -77,6 +79,7 @@ func (tr *trial) watch(cmd *exec.Cmd, onEvent func(*harness.Process, gjson.Resul
 	events, eventsEnd, err := os.Pipe()
 	tr.Must(err)
 	defer events.Close()
+	tr.output = events
 	tr.Must(events.SetReadDeadline(time.Now().Add(harness.Patience)))
 	cmd.Stdout = eventsEnd
 	p := tr.Launch(cmd)
@@ -103,11 +106,14 @@ func (tr *trial) note(event gjson.Result) {
 	}
 }
 
+const exitGoalUnmet, exitInterrupted = 3, 130
+
 // finish stops the jobs, lets the goal be completed, and checks the whole history.
 func (tr *trial) finish() {
 	tr.worker.finishAfter(0)
 	tr.stopJobs()
-	if exit := tr.resume(nil); exit.Code != 0 {
+	exit := tr.resume(nil)
+	if exit.Code != 0 {
 		tr.T.Fatalf("the goal could not be completed: %+v", exit)
 	}
 	tr.audit()
@@ -126,11 +132,7 @@ func (tr *trial) stopJobs() {
 	if exit := tr.Launch(tr.command("jobs", "kill", "--all")).Wait(); exit.Code != 0 {
 		tr.T.Fatalf("the jobs could not be stopped: %+v", exit)
 	}
-	for deadline := time.Now().Add(harness.Patience / 4); len(tr.processes()) > 0; time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			tr.T.Fatalf("orphaned processes: %v", tr.processes())
-		}
-	}
+	tr.awaitGone("")
 }
 
 // tornLine is the warning that is due when a kill came in the middle of a write, which was then never acknowledged.
