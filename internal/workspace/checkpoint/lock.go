@@ -49,7 +49,7 @@ func (s *Store) lock(ctx context.Context, how int) (*storeLock, error) {
 }
 
 func (l *storeLock) take(how int) error {
-	if err := syscall.Flock(int(l.file.Fd()), how); err != nil || how != syscall.LOCK_EX {
+	if err := syscall.Flock(int(l.file.Fd()), how); err != nil || how&syscall.LOCK_EX == 0 {
 		return err
 	}
 	// No git is writing now, so these were left by one that was killed. A lock file would stop git for good.

@@ -42,6 +42,8 @@ type worker struct {
 	mu     sync.Mutex
 	random *rand.Rand
 	tokens int
+	// choices are dealt like cards, so that even a short run has every kind of work.
+	choices []int
 	// steps is how many more replies come before the lead completes its goal.
 	steps int
 	// hangs lets the lead run a command that never returns.
@@ -131,7 +133,12 @@ func (w *worker) lead(r *model.Request) model.Reply {
 func (w *worker) addCall(reply model.Reply, r *model.Request) model.Reply {
 	children := childPattern.FindAllStringSubmatch(r.Text(), -1)
 	runs := runPattern.FindAllStringSubmatch(r.Text(), -1)
-	switch choice := w.random.IntN(12); {
+	if len(w.choices) == 0 {
+		w.choices = w.random.Perm(12)
+	}
+	choice := w.choices[0]
+	w.choices = w.choices[1:]
+	switch {
 	case choice < 2:
 		return reply.Call("bash", args{"command": w.command("sleep 0.03; exit 3"), "run_in_background": true})
 	case choice == 2:
