@@ -17,6 +17,7 @@ type Config struct {
 	FallbackModels []string `json:"fallbackModels" doc:"Models to go on with, in order, when retries or quota run out."`
 	BudgetUSD      float64  `json:"budgetUsd" min:"0" doc:"The most that a session and its children may cost, in US dollars."`
 	BudgetTokens   int      `json:"budgetTokens" min:"0" doc:"The most tokens that a session and its children may use."`
+	NotifyCommand  string   `json:"notifyCommand" doc:"A shell command to run when a detached run ends or waits for you."`
 
 	AllowParallelInProgress bool   `json:"allowParallelInProgress" doc:"Whether several todos may be in progress at once."`
 	GoalBlockedThreshold    int    `json:"goalBlockedThreshold" min:"1" doc:"Rounds before the model may call a goal blocked."`

@@ -7,14 +7,12 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
@@ -67,25 +65,9 @@ func (r *record) exitCodeIn(title string) *int {
 	return nil
 }
 
-// SocketDir is where durable terminals listen, which a sandbox must hide. It is
-// not in the state folder, whose path may be too long for a socket.
-func SocketDir() string { return fmt.Sprintf("/tmp/pi-dsh-%d", os.Getuid()) }
-
 // newSocket names a socket in a folder that only this user can enter.
 func newSocket() (string, error) {
-	dir := SocketDir()
-	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return "", err
-	}
-	return filepath.Join(dir, strings.ToLower(rand.Text())), checkPrivate(dir)
-}
-
-func checkPrivate(dir string) error {
-	info, err := os.Lstat(dir)
-	if err == nil && (!info.IsDir() || info.Mode().Perm()&0o077 != 0 || int(info.Sys().(*syscall.Stat_t).Uid) != os.Getuid()) {
-		return fmt.Errorf("%s, where durable terminals listen, is not a private folder of this user; remove it", dir)
-	}
-	return err
+	return filepath.Join(proc.SocketDir(), strings.ToLower(rand.Text())), proc.MakeSocketDir()
 }
 
 func startTmux(ctx context.Context, r *record, argv, env []string) (*tmuxLink, paneState, error) {
@@ -110,7 +92,7 @@ func startTmux(ctx context.Context, r *record, argv, env []string) (*tmuxLink, p
 
 // reattachTmux captures all the text, the screen behind a full-screen program, and the screen.
 func reattachTmux(ctx context.Context, r *record) (*tmuxLink, paneState, error) {
-	if err := checkPrivate(filepath.Dir(r.Socket)); err != nil {
+	if err := proc.CheckPrivate(filepath.Dir(r.Socket)); err != nil {
 		return nil, paneState{}, err
 	}
 	link, state, err := connectTmux(ctx, r.Socket, "/", nil,
@@ -282,7 +264,7 @@ func (l *tmuxLink) finish() {
 func killTmux(socket string) {
 	ctx, cancel := context.WithTimeout(context.Background(), tmuxPatience)
 	defer cancel()
-	if checkPrivate(filepath.Dir(socket)) == nil {
+	if proc.CheckPrivate(filepath.Dir(socket)) == nil {
 		_ = exec.CommandContext(ctx, "tmux", "-S", socket, "kill-server").Run() // it has usually gone already
 		_ = os.Remove(socket)
 	}

@@ -21,9 +21,26 @@ import (
 // onScreen returns what carries out a command that is only about the screen, or nil.
 func (m *model) onScreen(name string) func() {
 	return map[string]func(){
-		"help": m.help, "hotkeys": m.hotkeys, "copy": m.copyReply, "quit": m.quit,
+		"help": m.help, "hotkeys": m.hotkeys, "copy": m.copyReply, "quit": m.quit, "detach": m.detach,
 		"dsh": func() { dashboard.Open(m.Screen, m.session, m.status.Widgets) },
 	}[name]
+}
+
+func (m *model) detach() {
+	if m.opts.CanDetach == nil {
+		m.Say("This session cannot be detached")
+	} else if err := m.opts.CanDetach(); err != nil {
+		m.report(fmt.Errorf("cannot detach: %w", err))
+	} else {
+		// A message that was sent just before must reach the host first.
+		wait, pass := m.outbox.order.join()
+		m.Go(func(context.Context) func() {
+			defer pass()
+			wait()
+			m.end(ErrDetached)
+			return nil
+		})
+	}
 }
 
 // runBuiltin runs a command for a key, even if an extension has taken its name.
@@ -39,7 +56,7 @@ func (m *model) runBuiltin(name string) {
 func (m *model) runCommand(draft editor.Draft, line string) bool {
 	name, _ := api.SplitCommand(line)
 	switch c, found := m.status.Command(name); {
-	case c.Source != api.FromExtension && m.onScreen(name) != nil:
+	case c.Source != api.FromExtension && (name != "detach" || c.Source != api.FromTemplate) && m.onScreen(name) != nil:
 		m.onScreen(name)()
 	case found && c.Source != api.FromTemplate:
 		m.runInHost(c, api.Prompt{Content: api.Text(line)})

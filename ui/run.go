@@ -30,7 +30,17 @@ type Options struct {
 	Messages []api.Content
 	// PickSession starts with the list of saved sessions.
 	PickSession bool
+	// CanDetach says why the session could not go on without the interface, if that is so.
+	CanDetach func() error
+	// StopAlong is the process that the shell waits for, if it is another than this one.
+	StopAlong int
 }
+
+// Run ends with one of these when the interface has been left, though the user has not quit.
+var (
+	ErrDetached = errors.New("the user has detached")
+	ErrHangup   = fmt.Errorf("%w: the terminal has closed", api.ErrInterrupted)
+)
 
 const (
 	// openingGrace lets a bad command line fail before the screen is taken over.
@@ -90,8 +100,10 @@ func (m *model) run(signals <-chan os.Signal, end context.CancelCauseFunc) error
 				switch {
 				case got == syscall.SIGTSTP:
 					m.stopRequested()
+				case got == syscall.SIGHUP:
+					end(ErrHangup)
 				// While another program has the terminal, the keyboard's signals are meant for it.
-				case !m.away.Load() || got == syscall.SIGTERM || got == syscall.SIGHUP:
+				case !m.away.Load() || got == syscall.SIGTERM:
 					end(api.ErrInterrupted)
 				}
 			case <-ctx.Done():
@@ -118,7 +130,7 @@ func (m *model) printConversation(w io.Writer) {
 	if !whole {
 		lines = append([]string{m.Theme.Muted.On("… earlier messages are in the session's file")}, lines...)
 	}
-	if m.saved() {
+	if m.saved() && !errors.Is(context.Cause(m.Life()), ErrDetached) {
 		lines = append(lines, "", m.Theme.Muted.On("To continue:")+" pi-dsh --session "+paint.Label(m.status.ID))
 	}
 	if len(lines) > 0 {

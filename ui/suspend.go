@@ -33,7 +33,11 @@ func (m *model) stopRequested() {
 	if !m.away.Load() {
 		m.Post(m.suspend)
 	} else if underJobControl() {
-		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP) // the editor restores the terminal and stops itself
+		// Not the whole job: the editor restores the terminal and stops itself.
+		if m.opts.StopAlong != 0 {
+			_ = syscall.Kill(m.opts.StopAlong, syscall.SIGSTOP) // it fails only if that has gone
+		}
+		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
 	}
 }
 

@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/charmbracelet/x/term"
 
@@ -19,7 +17,6 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/session/export"
 	"github.com/pi-dsh/pi-dsh/internal/session/saved"
-	"github.com/pi-dsh/pi-dsh/ui"
 )
 
 // parse reads the usual flags, for the agent itself or for a subcommand that runs one.
@@ -35,7 +32,9 @@ func (in *invocation) parse(args []string) (*cli.Line, error) {
 		opts.Offline = true
 	}
 	opts.Waiting = func(why string) { fmt.Fprintln(in.stderr, why) }
-	in.warn(line.Warnings...)
+	if in.waiter == nil && !in.detached { // or the process that started this one has said it
+		in.warn(line.Warnings...)
+	}
 	return line, nil
 }
 
@@ -59,13 +58,17 @@ func runAgent(ctx context.Context, in *invocation, args []string) error {
 		return exportSession(in, line)
 	case line.ListModels:
 		return listModels(ctx, in, line)
+	case in.detached:
+		return in.runDetached(ctx, line)
+	case in.interactive(line) && in.waiter == nil:
+		return in.startTUIProcess()
 	}
 	streams := print.Streams{
 		Stdout: in.stdout, StdoutTerminal: term.IsTerminal(in.stdout.Fd()),
 		Stderr: in.stderr, StderrTerminal: term.IsTerminal(in.stderr.Fd()),
 	}
 	typed := term.IsTerminal(in.stdin.Fd())
-	interactive := typed && streams.StdoutTerminal && !line.Print && !line.JSON
+	interactive := in.interactive(line)
 	if line.Resume && !interactive {
 		return usagef("--resume needs the TUI to pick in; use -c or --session ID")
 	}
@@ -80,7 +83,9 @@ func runAgent(ctx context.Context, in *invocation, args []string) error {
 	case err != nil:
 		return err
 	case interactive:
-		return runTUI(ctx, line.Options, ui.Options{Messages: prompts, PickSession: line.Resume})
+		return in.runTUI(ctx, line, prompts)
+	case line.Detach:
+		return in.detach(ctx, args, prompts)
 	case line.JSON:
 		line.Options.Mode = roster.ModeJSON
 	default:
@@ -89,13 +94,8 @@ func runAgent(ctx context.Context, in *invocation, args []string) error {
 	return print.Run(ctx, host.New(line.Options), print.Options{Prompts: prompts, JSON: line.JSON, Streams: streams})
 }
 
-func runTUI(ctx context.Context, opts roster.Options, screen ui.Options) error {
-	// The TUI handles these itself: no signal may end the process before the terminal is restored.
-	signal.Reset(os.Interrupt, syscall.SIGTERM)
-	opts.Mode = roster.ModeTUI
-	h := host.New(opts)
-	screen.Version, screen.Lend = opts.Version, h.Lend
-	return ui.Run(ctx, h, screen)
+func (in *invocation) interactive(line *cli.Line) bool {
+	return !line.Print && !line.JSON && !line.Detach && term.IsTerminal(in.stdin.Fd()) && term.IsTerminal(in.stdout.Fd())
 }
 
 // listModels opens a session that is never started, because extensions may add providers.

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/demo"
+	"github.com/pi-dsh/pi-dsh/internal/host"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/ui"
 )
@@ -31,6 +32,15 @@ func runDemo(ctx context.Context, in *invocation, args []string) error {
 	}
 	return demo.Run(pace, func(opts roster.Options) error {
 		opts.Version = buildVersion()
-		return runTUI(ctx, opts, ui.Options{})
+		return runDemoTUI(ctx, opts, ui.Options{})
 	})
+}
+
+// runDemoTUI cannot detach, since the demo's model and folder end with it.
+func runDemoTUI(ctx context.Context, opts roster.Options, screen ui.Options) error {
+	leaveSignalsToTUI()
+	opts.Mode = roster.ModeTUI
+	h := host.New(opts)
+	screen.Version, screen.Lend = opts.Version, h.Lend
+	return ui.Run(ctx, h, screen)
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/cli"
+	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/waiter"
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/host"
@@ -37,22 +38,31 @@ type invocation struct {
 	workspace, agentDir string
 	stdin               *os.File
 	stdout, stderr      *os.File
+	// waiter is set in tuiRole, and detached in detachedRole.
+	waiter   *waiter.Waiter
+	detached bool
 	// onHelp, if set, is given a subcommand's flags in place of printing its help.
 	onHelp func(*pflag.FlagSet)
 }
 
 func main() {
+	tuiRole.Play(func(args []string) int { return run(&invocation{waiter: waiter.Join()}, args) })
+	detachedRole.Play(func(args []string) int { return run(&invocation{detached: true}, args) })
+	os.Exit(run(&invocation{}, os.Args[1:]))
+}
+
+func run(in *invocation, args []string) (exitCode int) {
 	ctx := interruptible()
-	err := start(ctx, os.Args[1:])
+	err := start(ctx, in, args)
 	if err != nil {
 		// After a signal, a stderr that nobody reads must not keep the process alive.
 		context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, func() { os.Exit(host.ExitCode(err)) }) })
 		report(os.Stderr, err)
 	}
-	os.Exit(host.ExitCode(err))
+	return host.ExitCode(err)
 }
 
-func start(ctx context.Context, args []string) error {
+func start(ctx context.Context, in *invocation, args []string) error {
 	workspace, err := os.Getwd()
 	if err == nil {
 		// Pi files sessions under the real path.
@@ -62,7 +72,7 @@ func start(ctx context.Context, args []string) error {
 		return fmt.Errorf("cannot find the working folder: %w", err)
 	}
 	chosenDir, args := cli.CutAgentDir(args)
-	in := &invocation{workspace: workspace, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	in.workspace, in.stdin, in.stdout, in.stderr = workspace, os.Stdin, os.Stdout, os.Stderr
 	if in.agentDir, err = config.AgentDir(chosenDir, workspace); err != nil {
 		return err
 	}
@@ -106,14 +116,17 @@ func interruptible() context.Context {
 	return ctx
 }
 
-func report(w io.Writer, err error) {
+func report(w io.Writer, err error) { fmt.Fprintln(w, "pi-dsh:", explain(err)) }
+
+// explain words an error for the user.
+func explain(err error) string {
 	message := err.Error()
 	if unknown := (project.UnknownFlagError{}); errors.As(err, &unknown) {
 		message = fmt.Sprintf("%v; the nearest is --%s, and pi-dsh --help lists them all", unknown, cli.NearestFlag(unknown.Name))
 	} else if errors.Is(err, context.Canceled) {
 		message = api.ErrInterrupted.Error()
 	}
-	fmt.Fprintln(w, "pi-dsh:", secret.Mask(text.Inert(message)))
+	return secret.Mask(text.Inert(message))
 }
 
 func buildVersion() string {

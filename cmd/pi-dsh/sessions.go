@@ -25,7 +25,8 @@ import (
 )
 
 const sessionsUsage = "sessions list [--all] | show SESSION | export SESSION [FILE] [--format pi|claude|html] | import FILE, each with [--json];\n" +
-	"       or sessions diff SESSION [--turn N] | bisect SESSION --check CMD | delete SESSION | prune [--older-than DAYS] [--dry-run]"
+	"       or sessions diff SESSION [--turn N] | bisect SESSION --check CMD | delete SESSION | prune [--older-than DAYS] [--dry-run];\n" +
+	"       or sessions send SESSION TEXT | wait SESSION [--json] | stop SESSION"
 
 type sessionsCommand struct {
 	*invocation
@@ -54,7 +55,13 @@ func runSessions(ctx context.Context, in *invocation, args []string) error {
 	case err != nil:
 		return err
 	case len(args) == 1 && args[0] == "list":
-		return c.list()
+		return c.list(ctx)
+	case len(args) > 2 && args[0] == "send":
+		return c.send(ctx, args[1], args[2:])
+	case len(args) == 2 && args[0] == "wait":
+		return c.wait(ctx, args[1])
+	case len(args) == 2 && args[0] == "stop":
+		return c.stop(ctx, args[1])
 	case len(args) == 2 && args[0] == "diff":
 		return c.reading(args[1], func(log *session.Log) error { return c.diff(ctx, log) })
 	case len(args) == 2 && args[0] == "bisect":
@@ -85,20 +92,21 @@ func (c sessionsCommand) reading(reference string, use func(*session.Log) error)
 }
 
 type listedSession struct {
-	ID           string    `json:"id"`
-	Path         string    `json:"path"`
-	Cwd          string    `json:"cwd"`
-	Name         string    `json:"name"`
-	FirstMessage string    `json:"firstMessage"`
-	Messages     int       `json:"messages"`
-	Created      string    `json:"created"`
-	Modified     time.Time `json:"modified"`
+	ID           string       `json:"id"`
+	Path         string       `json:"path"`
+	Cwd          string       `json:"cwd"`
+	Name         string       `json:"name"`
+	FirstMessage string       `json:"firstMessage"`
+	Messages     int          `json:"messages"`
+	Created      string       `json:"created"`
+	Modified     time.Time    `json:"modified"`
+	Live         *liveSession `json:"live,omitempty"`
 }
 
-func (c sessionsCommand) list() error {
+func (c sessionsCommand) list(ctx context.Context) error {
 	listed := []listedSession{}
 	for _, s := range c.store.Summaries(c.all) {
-		listed = append(listed, listedSession{s.ID, s.Path, s.Cwd, s.Name, s.FirstMessage, s.Messages, s.Timestamp, s.Modified.UTC()})
+		listed = append(listed, listedSession{s.ID, s.Path, s.Cwd, s.Name, s.FirstMessage, s.Messages, s.Timestamp, s.Modified.UTC(), probe(ctx, s.Path)})
 	}
 	if c.asJSON {
 		return c.printJSON(listed)
@@ -113,6 +121,9 @@ func (c sessionsCommand) list() error {
 		cells := []string{s.ID, s.Modified.Local().Format("2006-01-02 15:04"), text.Count(s.Messages, "message"), text.Clip(cmp.Or(s.Name, s.FirstMessage), 60)}
 		if c.all {
 			cells = append(cells, s.Cwd)
+		}
+		if s.Live != nil {
+			cells = append(cells, "["+s.Live.String()+"]")
 		}
 		for i, cell := range cells {
 			cells[i] = text.Inert(text.OneLine(cell))

@@ -202,6 +202,8 @@ func (s *Step) stream(ctx context.Context, req *Request) (*llm.Message, error) {
 	}
 	switch {
 	case err == nil:
+	case a.Life().Err() != nil:
+		reply.StopReason, reply.ErrorMessage = llm.StopAborted, "the session was closed"
 	case ctx.Err() != nil:
 		reply.StopReason, reply.ErrorMessage = llm.StopAborted, "stopped by the user"
 	default:

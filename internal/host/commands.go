@@ -54,6 +54,7 @@ func (b builtins) list() []command {
 		screen("help", "List the commands"),
 		screen("hotkeys", "List the keys"),
 		screen("copy", "Copy the last reply"),
+		screen("detach", "Leave the work going in the background"),
 		screen("quit", "Quit"),
 	}
 }
@@ -75,7 +76,7 @@ func (h *Host) commands(s *roster.Session) []command {
 }
 
 // yielding names the commands that Pi has not, so that a user may have a template by that name.
-func yielding() []string { return []string{"undo", "redo", "diff"} }
+func yielding() []string { return []string{"undo", "redo", "diff", "detach"} }
 
 func packCommand(c agent.Command) command {
 	listed := command{complete: c.Complete, Command: api.Command{

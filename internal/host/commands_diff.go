@@ -41,7 +41,7 @@ func (b builtins) diff(ctx context.Context, args string) (none api.Reply, err er
 	switch {
 	case len(diff.Changes) == 0:
 		return api.Reply{Note: "No files have changed"}, nil
-	case b.h.opts.Mode == roster.ModeTUI:
+	case b.h.opts.Mode == roster.ModeTUI || b.s.App.Detached():
 		return none, (&diffBrowser{b, diff.Span, diff.Changes}).files(ctx)
 	}
 	patch, err := b.s.Checkpoints.Patch(ctx, diff.Span.From, diff.Span.To, checkpoint.PatchOptions{Binary: true})

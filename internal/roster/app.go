@@ -31,6 +31,8 @@ type App struct {
 	// binding connects the extensions, if there are any, to the present root session.
 	binding atomic.Pointer[extension.Binding]
 
+	detached atomic.Bool
+
 	// changing is held while the session is being replaced or reloaded.
 	changing sync.Mutex
 
@@ -150,6 +152,19 @@ func (app *App) FrontEnd() FrontEnd {
 	app.mu.Lock()
 	defer app.mu.Unlock()
 	return app.front
+}
+
+// Detach has the packs behave from now on as if the program exits when the work is done.
+func (app *App) Detach() { app.detached.Store(true) }
+
+// Detached reports whether [App.Detach] has been called.
+func (app *App) Detached() bool { return app.detached.Load() }
+
+// DropSurface tells extensions that the screen has gone.
+func (app *App) DropSurface() {
+	app.mu.Lock()
+	defer app.mu.Unlock()
+	app.front.Surface = nil
 }
 
 // ScopedModels returns those of --models, or else of the enabledModels setting.

@@ -33,7 +33,7 @@ func (s *Session) rulesPack() *agent.Pack { return rules.Pack(s.Agent) }
 
 func (s *Session) goalPack() *agent.Pack {
 	s.Goal = goal.New(s.Agent, goal.Options{
-		BlockedThreshold: s.Config().GoalBlockedThreshold, RunCheck: s.runCheck, Audit: s.audit, Unattended: s.unattended(),
+		BlockedThreshold: s.Config().GoalBlockedThreshold, RunCheck: s.runCheck, Audit: s.audit, Unattended: s.unattended,
 		Checkpoints: s.goalCheckpoints(),
 		Background: func() goal.Background {
 			return goal.Background{Plan: plan.Approved(s.Log()), Rules: rules.Standing(s.Log()), OpenTodos: todo.Open(s.Log())}
@@ -44,7 +44,7 @@ func (s *Session) goalPack() *agent.Pack {
 
 // unattended reports whether the program exits when the work is done, so that nothing can be left for later.
 func (s *Session) unattended() bool {
-	return s.App.Options.Mode == ModePrint || s.App.Options.Mode == ModeJSON
+	return s.App.Options.Mode == ModePrint || s.App.Options.Mode == ModeJSON || s.App.Detached()
 }
 
 // armGoal carries out --goal and --check. The front end then starts the run, with a prompt or with Wake.

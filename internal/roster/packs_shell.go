@@ -16,7 +16,6 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/sandbox"
-	"github.com/pi-dsh/pi-dsh/terminals"
 	jobspack "github.com/pi-dsh/pi-dsh/tools/jobs"
 	sandboxpack "github.com/pi-dsh/pi-dsh/tools/sandbox"
 	"github.com/pi-dsh/pi-dsh/tools/shell"
@@ -55,7 +54,7 @@ func (s *Session) equipSandbox() error {
 	policy := sandbox.Policy{
 		Workspace: s.Workspace(),
 		Protected: []string{s.App.AgentDir},
-		Sockets:   []string{terminals.SocketDir()},
+		Sockets:   []string{proc.SocketDir()},
 	}
 	if path := s.Log().Path(); path != "" {
 		policy.Protected = append(policy.Protected, path) // it holds the mode, and a goal's check
@@ -101,7 +100,7 @@ func (s *Session) startingMode(stored sandbox.Mode) sandbox.Mode {
 func (s *Session) shellOptions() shell.Options {
 	settings := s.Project().Settings
 	opts := shell.Options{
-		Sandbox: s.Sandbox, Jobs: s.Jobs, Prefix: settings.ShellCommandPrefix, Path: settings.ShellPath, Unattended: s.unattended(),
+		Sandbox: s.Sandbox, Jobs: s.Jobs, Prefix: settings.ShellCommandPrefix, Path: settings.ShellPath, Unattended: s.unattended,
 		MaxResult: cmp.Or(s.Config().SpillMaxInlineTokens, defaultInlineTokens) * llm.CharsPerToken,
 	}
 	if strings.ContainsRune(opts.Path, filepath.Separator) {
@@ -144,7 +143,7 @@ func (s *Session) RunShell(ctx context.Context, command string, exclude bool, on
 }
 
 func (s *Session) jobsPack() *agent.Pack {
-	return jobspack.Pack(s.Agent, s.Jobs, s.Inbox, s.unattended())
+	return jobspack.Pack(s.Agent, s.Jobs, s.Inbox, s.unattended)
 }
 
 // runConfined runs a goal's check: under the standing sandbox mode, and with the user's whole environment.

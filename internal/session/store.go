@@ -47,7 +47,7 @@ func lock(file *os.File) error {
 type LockedError struct{ Path string }
 
 func (e LockedError) Error() string {
-	return fmt.Sprintf("%v: %s; close it there, or work on a copy with --fork", ErrLocked, e.Path)
+	return fmt.Sprintf("%v: %s; join it with pi-dsh attach, close it there, or work on a copy with --fork", ErrLocked, e.Path)
 }
 
 func (e LockedError) Unwrap() error { return ErrLocked }

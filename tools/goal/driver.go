@@ -76,7 +76,7 @@ func (k *Keeper) beforeSettle(ctx context.Context, _ *agent.Run) (bool, error) {
 
 // tellStopped tells a user who is watching. An unattended run says it in its verdict instead.
 func (k *Keeper) tellStopped(g *goal) {
-	if !k.opts.Unattended {
+	if !k.opts.Unattended() {
 		k.agent.Warn("%v", g.unmet())
 	}
 }
@@ -227,6 +227,10 @@ func (k *Keeper) afterRun(_ *agent.Run, outcome agent.Outcome) {
 	k.pursued = true
 	_, err := k.change(func(g *goal) error {
 		switch {
+		case outcome.Status == agent.Aborted && k.agent.Life().Err() != nil && (inRound || due):
+			g.pause("the session was closed during a round")
+		case outcome.Status == agent.Aborted && k.agent.Life().Err() != nil:
+			g.Armed, g.Reason = false, "the session was closed during a turn"
 		case outcome.Status == agent.Aborted && (inRound || due):
 			g.pause("the user stopped a round")
 		case outcome.Status == agent.Aborted:

@@ -77,8 +77,8 @@ type Options struct {
 	Background func() Background
 	// Checkpoints, if set, shows the auditor all that has changed, and not only tests and check scripts.
 	Checkpoints *checkpoint.Workspace
-	// Unattended means that the run ends with [Keeper.Confirm] and [Keeper.Unmet].
-	Unattended bool
+	// Unattended reports whether the run ends with [Keeper.Confirm] and [Keeper.Unmet].
+	Unattended func() bool
 }
 
 // Keeper owns one agent's goal.

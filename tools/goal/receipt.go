@@ -47,7 +47,10 @@ type Spend struct {
 	USD    float64 `json:"usd"`
 }
 
-var receipts = session.NewSnapshot[*Receipt]("pi-dsh/receipt", session.OnBranch)
+// ReceiptType is the custom type of a receipt's entry.
+const ReceiptType = "pi-dsh/receipt"
+
+var receipts = session.NewSnapshot[*Receipt](ReceiptType, session.OnBranch)
 
 // LastReceipt returns the newest receipt on a session's branch, or nil.
 func LastReceipt(log *session.Log) *Receipt { return receipts.Get(log) }
@@ -58,7 +61,7 @@ func (k *Keeper) ReceiptPack(file string) *agent.Pack {
 	return &agent.Pack{
 		Name: "receipt",
 		Hooks: agent.Hooks{AfterRun: func(*agent.Run, agent.Outcome) {
-			if g := k.current(); !k.opts.Unattended && g != nil && (g.Status == complete || g.Status == blocked) {
+			if g := k.current(); !k.opts.Unattended() && g != nil && (g.Status == complete || g.Status == blocked) {
 				if err := k.issueReceipt(g, file); err != nil {
 					k.agent.Warn("%v", err)
 				}
@@ -68,7 +71,7 @@ func (k *Keeper) ReceiptPack(file string) *agent.Pack {
 			switch g := k.current(); {
 			case g == nil && file != "":
 				k.agent.Warn("no receipt was written to %s, because there is no goal", file)
-			case g != nil && (file != "" || k.opts.Unattended && k.wasPursued()):
+			case g != nil && (file != "" || k.opts.Unattended() && k.wasPursued()):
 				return k.issueReceipt(g, file)
 			}
 			return nil
@@ -79,7 +82,7 @@ func (k *Keeper) ReceiptPack(file string) *agent.Pack {
 func (k *Keeper) issueReceipt(g *goal, file string) (err error) {
 	log, proof := k.agent.Log(), k.Proof()
 	r := &Receipt{Session: log.ID(), Goal: g.firstID(), Objective: g.Objective, Outcome: g.Status, Rounds: g.RoundsStarted, Check: proof.Check, WrittenTo: file}
-	if g.Status == active || g.Status == auditing || k.opts.Unattended && g.FinalCheckDue {
+	if g.Status == active || g.Status == auditing || k.opts.Unattended() && g.FinalCheckDue {
 		r.Outcome = "unfinished"
 	}
 	if r.Outcome != complete {

@@ -72,7 +72,7 @@ func (k *Keeper) runCreate(ctx context.Context, _ *agent.Call, in createArgs) (s
 		g.Requested = true
 		// Replacing a goal is no way around the user's check, or around the record of what has changed.
 		// An unattended run answers for a goal's check until it exits, even once the goal is complete.
-		if old != nil && (old.Status != complete || k.opts.Unattended && (old.FinalCheckDue || old.ID == ownGoal)) {
+		if old != nil && (old.Status != complete || k.opts.Unattended() && (old.FinalCheckDue || old.ID == ownGoal)) {
 			g.Check, g.Replaces, g.Requested = old.Check, old.firstID(), old.Requested
 		}
 	})

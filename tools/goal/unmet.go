@@ -14,6 +14,12 @@ func (k *Keeper) Unfinished() bool {
 	return g != nil && g.Status != complete
 }
 
+// Active reports whether there is a goal that goes on by itself.
+func (k *Keeper) Active() bool {
+	g := k.current()
+	return g.driven() || g != nil && g.Status == auditing
+}
+
 func (k *Keeper) wasPursued() bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()

@@ -44,7 +44,7 @@ func (k *Keeper) verify(ctx context.Context, call *agent.Call, claimed *goal, ev
 		g.Status = active
 		if gaps == "" {
 			g.Status, g.Armed, g.Blocker, g.BlockerRounds, g.Reason = complete, false, "", 0, ""
-			g.FinalCheckDue = k.opts.Unattended
+			g.FinalCheckDue = k.opts.Unattended()
 		}
 		return nil
 	})

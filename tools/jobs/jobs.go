@@ -33,12 +33,8 @@ type pack struct {
 // Pack gives an agent the job tools, /jobs and notices. It restores the table
 // when it starts and closes it when it closes. An unattended run exits when
 // the agent is done, so it waits for commands that outlasted their timeout.
-func Pack(a *agent.Agent, table *jobs.Table, notices agent.Notifier, unattended bool) *agent.Pack {
-	p := pack{a, table, notices, &overruns{list: table.List, agent: a, notices: notices}}
-	var hooks agent.Hooks
-	if unattended {
-		hooks = p.overruns.hooks()
-	}
+func Pack(a *agent.Agent, table *jobs.Table, notices agent.Notifier, unattended func() bool) *agent.Pack {
+	p := pack{a, table, notices, &overruns{list: table.List, agent: a, notices: notices, unattended: unattended}}
 	return &agent.Pack{
 		Name: "jobs",
 		Tools: []*agent.Tool{
@@ -52,7 +48,7 @@ func Pack(a *agent.Agent, table *jobs.Table, notices agent.Notifier, unattended 
 		}},
 		Widgets: p.widgets,
 		Work:    p.work,
-		Hooks:   hooks,
+		Hooks:   p.overruns.hooks(),
 		Start: func(context.Context) error {
 			table.Restore(jobs.Listener{
 				Ended: p.ended, Matched: p.matched, Changed: a.Changed,

@@ -21,6 +21,8 @@ type overruns struct {
 	list    func() []jobs.Status
 	agent   *agent.Agent
 	notices agent.Notifier
+	// unattended may turn true at any time, when the user detaches.
+	unattended func() bool
 
 	mu sync.Mutex
 	// modelRan is false while a run only carries out commands such as /jobs, which wait for nothing.
@@ -37,7 +39,7 @@ func (o *overruns) hooks() agent.Hooks {
 func (o *overruns) awaits(job jobs.Status) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.modelRan && job.Promised && job.State == jobs.Running
+	return o.unattended() && o.modelRan && job.Promised && job.State == jobs.Running
 }
 
 func (o *overruns) beforeStep(context.Context, *agent.Step) error {

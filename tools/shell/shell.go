@@ -38,8 +38,8 @@ type Options struct {
 	MaxResult int
 	// Path replaces bash, and Prefix is run before each of its commands.
 	Path, Prefix string
-	// Unattended means that the program exits when the model is done, so no later notice can be promised.
-	Unattended bool
+	// Unattended reports whether the program exits when the model is done, so no later notice can be promised.
+	Unattended func() bool
 }
 
 type foregroundArgs struct {
@@ -158,7 +158,7 @@ func (s shell) run(ctx context.Context, call *agent.Call, in approved) (agent.Re
 		if err != nil {
 			return agent.Result{}, err
 		}
-		return started(status, in.NotifyOn, s.Unattended), nil
+		return started(status, in.NotifyOn, s.Unattended()), nil
 	}
 
 	how := jobs.Foreground{

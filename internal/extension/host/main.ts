@@ -85,6 +85,9 @@ function reportStray(what: string, error: unknown): Extension | undefined {
 	return extension;
 }
 
+// After a hangup pi-dsh may go on without its terminal, and it ends this process when it is done.
+process.on("SIGHUP", () => {});
+
 process.on("uncaughtException", (error) => {
 	if ((error as NodeJS.ErrnoException).code === "EPIPE" && error.stack?.includes(import.meta.filename)) process.exit(0);
 	reportStray("an uncaught error", error)?.isolate("uncaught exception", "a timer or callback", `it crashed: ${messageOf(error)}`);

@@ -71,6 +71,7 @@ func (l *Line) groups() []Group {
 		{"Unattended work", []Flag{
 			{"goal", "", "TEXT", "Keep working until this is done", word(&o.Goal)},
 			{"check", "", "COMMAND", "A command that must pass before the goal is complete", word(&o.Check)},
+			{"detach", "", "", "Run in the background, and print only the session's id", on(&l.Detach)},
 			{"receipt", "", "FILE", "Write the goal's receipt there, as JSON", word(&o.Receipt)},
 			{"budget-usd", "", "DOLLARS", "Stop when the session has cost this much", dollars(&o.BudgetUSD)},
 			{"budget-tokens", "", "COUNT", "Stop when the session has used this many tokens", count(&o.BudgetTokens)},

@@ -19,7 +19,9 @@ type Line struct {
 	// Messages are the plain arguments, and Files those that started with @.
 	Messages, Files []string
 
-	Print, JSON, Resume       bool
+	Print, JSON, Resume bool
+	// Attach is set by the subcommand of that name.
+	Detach, Attach            bool
 	Help, Version, ListModels bool
 	Export                    string
 	Warnings                  []string
@@ -119,11 +121,13 @@ func (l *Line) check() error {
 	given := map[string]bool{
 		"--continue": s.Continue, "--resume": l.Resume, "--session": s.Open != "",
 		"--session-id": s.ID != "", "--fork": s.Fork != "", "--no-session": s.InMemory,
+		"--detach": l.Detach, "--mode": l.JSON,
 	}
 	for _, exclusive := range [][]string{
 		{"--continue", "--resume", "--session", "--session-id"},
 		{"--continue", "--resume", "--session", "--fork"},
 		{"--fork", "--no-session"},
+		{"--detach", "--no-session"}, {"--detach", "--resume"}, {"--detach", "--mode"},
 	} {
 		if used := slices.DeleteFunc(exclusive, func(name string) bool { return !given[name] }); len(used) > 1 {
 			return fmt.Errorf("%s cannot be used with %s", used[0], used[1])

@@ -1,0 +1,88 @@
+package background
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/tools/goal"
+)
+
+const outcomeType = "pi-dsh/outcome"
+
+// Outcome is how a run ended, kept for somebody who was not there.
+type Outcome struct {
+	// Code and Failure are empty for success.
+	Code    api.Code `json:"code,omitempty"`
+	Failure string   `json:"failure,omitempty"`
+	// Notes are the last warnings and remarks, as print mode writes them to stderr.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// Err is the error that print mode would have ended with.
+func (o Outcome) Err() error {
+	if o.Code == "" {
+		return nil
+	}
+	return api.NewError(o.Code, errors.New(o.Failure))
+}
+
+func (o Outcome) summary() string {
+	return "The detached run has ended: " + cmp.Or(o.Failure, "done")
+}
+
+func (o Outcome) store(log *session.Log) error {
+	record, err := session.CustomRecord(outcomeType, o)
+	if err == nil {
+		_, err = log.Append(record)
+	}
+	return errors.Join(err, log.Sync())
+}
+
+// LastOutcome returns the stored outcome, unless the conversation has gone on since.
+func LastOutcome(log *session.Log) (_ Outcome, found bool) {
+	for e := log.Leaf(); e != nil && !e.HasMessage(); e = e.Parent {
+		if e.CustomType != outcomeType {
+			continue
+		}
+		line, err := log.Raw(e)
+		if err != nil {
+			break
+		}
+		outcome, err := session.Field[*Outcome](line, "data")
+		if err != nil || outcome == nil {
+			break
+		}
+		return *outcome, true
+	}
+	return Outcome{}, false
+}
+
+// LastAnswer returns the text of the model's last reply, if the user has not spoken since.
+func LastAnswer(log *session.Log) (string, error) {
+	for e := log.Leaf(); e != nil && e.Role != api.RoleUser; e = e.Parent {
+		if e.Role != api.RoleAssistant {
+			continue
+		}
+		reply, err := log.Message(e)
+		if err != nil || reply == nil {
+			return "", err
+		}
+		return strings.TrimSuffix(reply.Content.Text(), "\n"), nil
+	}
+	return "", nil
+}
+
+// Account lists what print mode would have written to stderr: the notes, and the receipt of a goal that the run worked on.
+func Account(log *session.Log, outcome Outcome) []string {
+	// The receipt is issued as the session closes, after the outcome is stored.
+	for e := log.Leaf(); e != nil && e.CustomType != outcomeType; e = e.Parent {
+		if receipt := goal.LastReceipt(log); e.CustomType == goal.ReceiptType && receipt != nil {
+			return append(slices.Clone(outcome.Notes), receipt.String())
+		}
+	}
+	return outcome.Notes
+}

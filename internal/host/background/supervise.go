@@ -1,0 +1,181 @@
+package background
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
+)
+
+// supervise is the only goroutine that judges runs and ends the host.
+func (s *Service) supervise() {
+	defer close(s.done)
+	for s.life.Err() == nil {
+		select {
+		case <-s.stirred:
+		case <-s.life.Done():
+			continue
+		}
+		if s.judge(); s.life.Err() != nil || s.retire() {
+			break
+		}
+		s.report()
+	}
+	s.closeErr = s.shutDown()
+}
+
+// wantsVerdict reports whether there is a run whose outcome somebody may ask for. It needs the lock.
+func (s *Service) wantsVerdict() bool {
+	return s.unjudged && (s.released || len(s.waiters) > 0 || s.host.App() != nil && s.host.App().Detached())
+}
+
+// judge waits for the work that is under way, if its outcome is wanted, and stores that.
+func (s *Service) judge() {
+	s.mu.Lock()
+	task, wanted := s.task, s.wantsVerdict()
+	s.task = nil
+	s.mu.Unlock()
+	if !wanted {
+		return
+	}
+	var verdict error
+	if task != nil {
+		verdict = task(s.life)
+	}
+	now := s.session()
+	if task == nil {
+		waited, err := s.host.Do(s.life, api.Wait{})
+		if verdict = err; err == nil {
+			verdict = waited.Outcome.Failure.Err()
+			for _, todo := range waited.Outcome.OpenTodos {
+				s.note(api.Event{Type: api.Info, Text: "Still open: " + text.OneLine(todo)})
+			}
+		}
+	}
+	if s.events.CatchUp(s.life) != nil || s.life.Err() != nil {
+		return
+	}
+	s.mu.Lock()
+	runs, saved := s.runs, s.saved
+	s.mu.Unlock()
+	if now != nil && now == s.session() && now.Busy() {
+		s.stir() // another run has begun, and the verdict on that one covers both
+		return
+	}
+	// Neither a command alone nor a failed launch is a run, so an earlier outcome stands.
+	if runs > 0 || saved && verdict != nil {
+		s.conclude(now, verdict)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unjudged = s.runs != runs
+}
+
+func (s *Service) conclude(now *roster.Session, verdict error) {
+	s.mu.Lock()
+	outcome := Outcome{Code: api.CodeOf(verdict), Notes: s.notes}
+	if verdict != nil {
+		outcome.Failure = verdict.Error()
+	}
+	s.notes = nil
+	s.mu.Unlock()
+	// A session that was left, or that never started, has no log to take it.
+	if now == nil || now != s.session() {
+		return
+	}
+	if err := outcome.store(now.Log()); err != nil {
+		now.Warn("the run's outcome was not saved: %v", err)
+		outcome.Code, outcome.Failure = api.CodeFailed, errors.Join(verdict, err).Error()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unreported = &outcome
+}
+
+// idle reports whether all work has been judged, and no question is open. It waits out
+// a task such as a compaction, whose end would stir nobody.
+func (s *Service) idle() bool {
+	if now := s.session(); now != nil {
+		_, _ = now.Wait(s.life) // if life ends, so does CatchUp
+	}
+	if s.events.CatchUp(s.life) != nil {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.unjudged && len(s.questions) == 0
+}
+
+// retire reports whether a released host has no work and no client. It then admits none.
+func (s *Service) retire() bool {
+	s.mu.Lock()
+	released := s.released
+	s.mu.Unlock()
+	if !released || s.server == nil {
+		return released && s.idle()
+	}
+	// In this order, so that work from a client that has just left is not missed.
+	seen := s.server.Clients()
+	return seen.People+seen.Programs == 0 && s.idle() && s.server.RefuseUnlessChanged(seen)
+}
+
+// report tells of a run's end while the host stays on.
+func (s *Service) report() {
+	s.mu.Lock()
+	waiters, outcome, released := slices.Clone(s.waiters), s.unreported, s.released
+	s.unreported = nil
+	s.mu.Unlock()
+	if now := s.session(); outcome != nil && released && !s.Watched() {
+		s.notifying.Go(func() { notifyOfEnd(now, *outcome) })
+	}
+	if len(waiters) == 0 || outcome == nil && !s.idle() {
+		return
+	}
+	for _, ended := range waiters {
+		close(ended)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.waiters = slices.DeleteFunc(s.waiters, func(ended chan struct{}) bool { return slices.Contains(waiters, ended) })
+}
+
+// shutDown closes the host before it tells anybody, so that they find the session free and the receipt written.
+func (s *Service) shutDown() error {
+	s.stop()
+	now, watched := s.session(), s.Watched()
+	s.mu.Lock()
+	cutShort := now != nil && s.wantsVerdict()
+	s.mu.Unlock()
+	if cutShort {
+		// A pack closes after the run has stored its last message, and before the log closes.
+		now.Install(&agent.Pack{Name: "outcome", Close: func() error { s.conclude(now, api.ErrInterrupted); return nil }})
+	}
+	err := s.host.Close()
+	close(s.hostClosed)
+	if s.events != nil {
+		err = errors.Join(err, s.events.Wait())
+	}
+	if s.server != nil {
+		err = errors.Join(err, s.server.Close())
+	}
+	s.mu.Lock()
+	outcome, released := s.unreported, s.released
+	s.mu.Unlock()
+	if outcome != nil && released && !watched {
+		notifyOfEnd(now, *outcome)
+	}
+	s.notifying.Wait()
+	return err
+}
+
+// Recall tells somebody who comes back to the session how its detached run ended.
+func (s *Service) Recall() {
+	now := s.session()
+	if outcome, found := LastOutcome(now.Log()); found {
+		now.Inform("%s", strings.Join(append(Account(now.Log(), outcome), outcome.summary()), "\n"))
+	}
+}

@@ -1,0 +1,120 @@
+package detach_test
+
+import (
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/creack/pty"
+
+	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
+	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
+	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
+)
+
+func TestDetachGivesTheShellItsPromptWhileTheCommandRunsOn(t *testing.T) {
+	w := goalWorld(t)
+	shell := w.OnScreen(w.Command("bash", "--norc", "-i"))
+	shell.Type(harness.Binary(t), " --goal finish --check '", check, "'", harness.Enter)
+	awaitFile(w, "began")
+	shell.Await("Running bash")
+	shell.Type("/detach", harness.Enter)
+	shell.Await("pi-dsh attach " + onlyID(w))
+	shell.Type(`echo "code $? jobs [$(jobs)]"`, harness.Enter)
+	shell.Await("code 0 jobs []")
+	shell.Type("exit", harness.Enter)
+	shell.Wait()
+	finishGoal(w)
+}
+
+func TestAReplyStreamsOnAcrossDetachAndAttach(t *testing.T) {
+	release := make(chan struct{})
+	w := newWorld(t, Replies(Say("The only reply.").EndAfter(release), Say("Steered.")))
+	s := w.TUI("speak")
+	s.Await("The only reply.")
+	s.Type("/detach", harness.Enter)
+	equal(t, "exit code", s.Wait().Code, 0)
+
+	s = w.TUI("-r")
+	s.Await("Sessions in this folder", "speak")
+	s.Type(harness.Enter)
+	s.Await("The only reply.")
+	close(release)
+	s.Type("more", harness.Enter)
+	equal(t, "copies", strings.Count(s.Await("Steered."), "The only reply."), 1)
+	equal(t, "requests", w.Model.Count(), 2)
+	s.Type("/new", harness.Enter)
+	s.AwaitGone("Steered.")
+	equal(t, "the old session is live", listed(w).Exists(), false)
+}
+
+func TestAGoalOutlivesItsTmuxServer(t *testing.T) {
+	tmux := testenv.Need(t, "tmux")
+	w := goalWorld(t)
+	w.Sh("cd ..; " + tmux + " -S s new-session -d -c project bash --norc; " + tmux + ` -S s send-keys "` + harness.Binary(t) + " --goal finish --check '" + check + `'" Enter`)
+	kill := func() { w.Launch(w.Command(tmux, "-S", "../s", "kill-server")).Wait() }
+	t.Cleanup(kill)
+	awaitFile(w, "began")
+	kill()
+	awaitDetached(w)
+	finishGoal(w)
+}
+
+// awaitDetached waits until the host leads a session of its own, which has no terminal.
+func awaitDetached(w *harness.World) {
+	w.T.Helper()
+	host := hostOf(w)
+	harness.Eventually(w.T, "the host to leave its terminal", func() bool {
+		group, err := syscall.Getpgid(host.PID)
+		return err == nil && group == host.PID
+	})
+}
+
+func TestAClosedTerminalIsNoticedWithoutASignal(t *testing.T) {
+	w := goalWorld(t)
+	control, terminal, err := pty.Open()
+	w.Must(err)
+	w.Must(pty.Setsize(control, &pty.Winsize{Cols: 80, Rows: 24}))
+	// It is not the controlling terminal, so closing it sends nothing.
+	cmd := w.Command(harness.Binary(t), "--goal", "finish", "--check", check)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = terminal, terminal, terminal
+	started := w.Launch(cmd)
+	w.Must(terminal.Close())
+	awaitFile(w, "began")
+	w.Must(control.Close())
+	started.Wait()
+	finishGoal(w)
+}
+
+func TestAHangupWithoutAGoalStopsTheTurnAndBlamesNobody(t *testing.T) {
+	w := newWorld(t, Always(Say("Halfway").Stall()))
+	s := w.TUI("speak")
+	s.Await("Halfway")
+	host := hostOf(w)
+	s.Signal(syscall.SIGHUP)
+	equal(t, "exit code", s.Wait().Code, 130)
+	awaitExit(w, host)
+	stored := w.Read(w.Sessions()[0])
+	harness.Contains(t, stored, "the session was closed")
+	harness.Lacks(t, stored, "stopped by the user")
+}
+
+func TestASecondTerminalKeepsTheSessionWhenTheFirstHangsUp(t *testing.T) {
+	w := newWorld(t, Replies(bash(slowWork), Say("Carried on.")))
+	first := w.TUI("work")
+	awaitFile(w, "began")
+	second := w.TUI("attach")
+	second.Await("Running bash")
+	first.Signal(syscall.SIGHUP)
+	first.Wait()
+	w.Write("go", "")
+	second.Await("Carried on.")
+}
+
+func TestAnUnsavedSessionCannotDetach(t *testing.T) {
+	w := newWorld(t, Always(Say("Hello.")))
+	s := w.TUI("--no-session", "hi")
+	s.Await("Hello.")
+	s.Type("/detach", harness.Enter)
+	s.Await("cannot detach", "--no-session")
+}
