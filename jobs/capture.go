@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -31,11 +32,12 @@ type capture struct {
 	head     []byte     // all of the output, or its start once there is a log
 	log      *logWriter // nil while the output is short
 	progress func(string)
+	copy     io.Writer
 	timer    *time.Timer
 }
 
 func (t *Table) newCapture(how Foreground) *capture {
-	c := &capture{table: t, limit: cmp.Or(how.MaxOutput, maxTail), progress: how.Progress, began: time.Now()}
+	c := &capture{table: t, limit: cmp.Or(how.MaxOutput, maxTail), progress: how.Progress, copy: how.Copy, began: time.Now()}
 	c.masked = secret.NewWriter(c)
 	return c
 }
@@ -43,6 +45,9 @@ func (t *Table) newCapture(how Foreground) *capture {
 func (c *capture) Write(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.copy != nil {
+		_, _ = c.copy.Write(p) // the output is kept whatever becomes of the copy
+	}
 	if c.progress != nil && c.timer == nil {
 		c.timer = time.AfterFunc(progressEvery, c.showProgress)
 	}
@@ -82,7 +87,7 @@ func (c *capture) showProgress() {
 func (c *capture) mute() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.progress = nil
+	c.progress, c.copy = nil, nil
 	if c.timer != nil {
 		c.timer.Stop()
 	}

@@ -37,6 +37,8 @@ type Foreground struct {
 	MaxOutput int
 	// Progress, if set, is given the newest output a few times a second.
 	Progress func(tail string)
+	// Copy, if set, is given all output as it comes. The command waits for it.
+	Copy io.Writer
 }
 
 // Outcome is how a foreground command went. Timeout and exit code are separate facts.

@@ -58,6 +58,8 @@ func runAgent(ctx context.Context, in *invocation, args []string) error {
 		return exportSession(in, line)
 	case line.ListModels:
 		return listModels(ctx, in, line)
+	case line.RPC:
+		return runRPC(ctx, in, line)
 	case in.detached:
 		return in.runDetached(ctx, line)
 	case in.interactive(line) && in.waiter == nil:

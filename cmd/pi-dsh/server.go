@@ -20,7 +20,7 @@ func (in *invocation) parseServer(name, help string, args []string) (roster.Opti
 	case line.Version:
 		_, err = fmt.Fprintln(in.stdout, buildVersion())
 		err = cmp.Or(err, errHelped)
-	case len(line.Messages)+len(line.Files) > 0, line.Options.Goal+line.Options.Check+line.Export != "", line.Print, line.Detach, line.JSON, line.Resume, line.ListModels:
+	case len(line.Messages)+len(line.Files) > 0, line.Options.Goal+line.Options.Check+line.Export != "", line.Print, line.Detach, line.JSON, line.RPC, line.Resume, line.ListModels:
 		err = usagef("pi-dsh %s takes its work from a client; leave out messages, -p, -r, --detach, --goal, --check, --mode, --export and --list-models", name)
 	default:
 		return line.Options, nil

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/pi-dsh/pi-dsh/internal/api"
 )
 
 // Command is a slash command.
@@ -14,6 +16,8 @@ type Command struct {
 	Usage       string // its arguments, as in "[kill <id>]"
 	// Foreign marks an extension's command, which wins over a built-in one of the same name.
 	Foreign bool
+	// Origin is nil for a command of pi-dsh's own.
+	Origin *api.Origin
 	// Yields lets a later command of the same name win, such as a template that the user had first.
 	Yields bool
 	// Complete lists whole argument strings that could continue what is typed.

@@ -65,4 +65,6 @@ type Event struct {
 	Outcome    *Outcome
 	Model      *config.Model
 	Text       string
+	UICall     *api.UICall
+	Fault      *api.Fault
 }

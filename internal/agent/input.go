@@ -34,6 +34,8 @@ type Input struct {
 	Once string `json:"once,omitempty"`
 	// Literal keeps Content from being expanded as a template or skill.
 	Literal bool `json:"-"`
+	// Hold keeps the input from starting a run. On an idle agent it waits, behind the next input that does.
+	Hold bool `json:"-"`
 	// Handled is set by a hook that has dealt with the input itself.
 	Handled bool `json:"-"`
 	// Typed is Content as it was submitted, before any hook.
@@ -41,6 +43,7 @@ type Input struct {
 
 	receipt  *Receipt
 	saved    bool // the log has it as waiting
+	leads    bool // it went ahead of held inputs, and does not use up their turn
 	restored bool // it was read from the log, so nobody holds its receipt
 }
 
@@ -101,7 +104,7 @@ func (r *Receipt) settle(entry *session.Entry, err error) {
 // to wait is written to the log, and a user's is on disk when Submit returns.
 func (a *Agent) Submit(ctx context.Context, input Input) (*Receipt, error) {
 	input.receipt, input.Typed = newReceipt(), slices.Clone(input.Content)
-	input.saved, input.restored = false, false // it may be one that was taken back
+	input.saved, input.restored, input.leads = false, false, false // it may be one that was taken back
 	for h := range a.hooks() {
 		if h.Input == nil || input.Message != nil {
 			continue
@@ -141,21 +144,30 @@ func (a *Agent) enqueue(input *Input) (saved bool, err error) {
 		return false, errInboxFull(maxInputs, "messages")
 	}
 	idle := in.busy == nil
-	if idle && slices.ContainsFunc(in.inputs, func(older *Input) bool { return older.FollowUp }) {
+	held := idle && input.Hold
+	input.leads = idle && !held && len(in.inputs) > 0 && !slices.ContainsFunc(in.inputs, func(older *Input) bool { return !older.Hold })
+	if input.leads {
+		input.FollowUp = false
+	} else if idle && !held && slices.ContainsFunc(in.inputs, func(older *Input) bool { return older.FollowUp }) {
 		input.FollowUp = true // there is no run to steer, so it must not overtake them
 	}
 	input.ID = in.newID("q")
 	// A prompt that starts a run is about to be stored as a message, so it is not written twice.
-	if !idle || in.shut || len(in.inputs) > 0 || input.Once != "" {
+	if !idle || held || in.shut || len(in.inputs) > 0 || input.Once != "" {
 		if err := a.save(append(slices.Clip(in.inputs), input)); err != nil {
 			return false, err
 		}
 	}
 	in.apply(inboxChange{Input: input})
-	if !idle {
+	if input.leads {
+		in.inputs = slices.Insert(in.inputs[:len(in.inputs)-1], 0, input)
+	}
+	if !idle || held {
 		a.queueChanged()
 	}
-	a.wake()
+	if !held {
+		a.wake()
+	}
 	return input.saved, nil
 }
 
@@ -261,6 +273,13 @@ func (a *Agent) queueChanged() {
 	a.Changed()
 }
 
+// SetDelivery says whether each queue is delivered all at once, or a message a step.
+func (a *Agent) SetDelivery(steerAll, followUpAll bool) {
+	a.inbox.mu.Lock()
+	defer a.inbox.mu.Unlock()
+	a.opts.SteerAll, a.opts.FollowUpAll = steerAll, followUpAll
+}
+
 // take removes the next steering input or, if the model has answered, the next
 // follow-up. Messages from other agents are taken all at once.
 func (a *Agent) take(ctx context.Context, answered bool) []*Input {
@@ -281,6 +300,9 @@ func (a *Agent) take(ctx context.Context, answered bool) []*Input {
 		}
 		if input.FollowUp != followUps {
 			return false
+		}
+		if input.leads {
+			return true
 		}
 		count++
 		return all || count == 1

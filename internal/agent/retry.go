@@ -36,6 +36,19 @@ type Retry struct {
 	Side bool
 }
 
+// SetRetry replaces the policy, from the next failure on.
+func (a *Agent) SetRetry(policy RetryPolicy) {
+	a.setupMu.Lock()
+	defer a.setupMu.Unlock()
+	a.opts.Retry = policy
+}
+
+func (a *Agent) retryPolicy() RetryPolicy {
+	a.setupMu.Lock()
+	defer a.setupMu.Unlock()
+	return a.opts.Retry
+}
+
 // retrier counts the retries of one request to one model.
 type retrier struct {
 	agent *Agent
@@ -48,7 +61,7 @@ type retrier struct {
 
 // limitFor is how often a request that failed in this way may be repeated.
 func (r *retrier) limitFor(model *config.Model, failure *llm.Error) int {
-	policy := r.agent.opts.Retry
+	policy := r.agent.retryPolicy()
 	hasFallback := !r.side && r.agent.modelAfter(model) != nil
 	if hasFallback || failure.Doubtful || failure.NoResponse && !r.addressWorks(model) {
 		return policy.QuickRetries
@@ -90,7 +103,7 @@ func (r *retrier) wait(ctx context.Context, model *config.Model, err error) erro
 	if !ok || failure.Kind != llm.Transient {
 		return err
 	}
-	policy := r.agent.opts.Retry
+	policy := r.agent.retryPolicy()
 	// The limit never falls: a gateway in an outage mixes doubtful failures with plain ones.
 	r.limit = max(r.limit, r.limitFor(model, failure))
 	switch {

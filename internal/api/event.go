@@ -43,8 +43,11 @@ const (
 	Rewound         EventType = "rewound"                // Entry: the new leaf, or nil
 
 	Info         EventType = "info"          // Text
-	Warning      EventType = "warning"       // Text
+	Warning      EventType = "warning"       // Text, and Fault if an extension threw
 	StateChanged EventType = "state_changed" // State
+
+	// ExtensionCalled comes only from a host that was made to relay such calls.
+	ExtensionCalled EventType = "extension_called" // UICall
 )
 
 // The host's own events.
@@ -93,6 +96,8 @@ type Event struct {
 	Question   *Question   `json:",omitzero"`
 	State      *State      `json:",omitzero"`
 	Snapshot   *Snapshot   `json:",omitzero"`
+	UICall     *UICall     `json:",omitzero"`
+	Fault      *Fault      `json:",omitzero"`
 }
 
 // Entry is a line of the session's log.
@@ -108,11 +113,14 @@ type Entry struct {
 	Damage string `json:",omitzero"`
 }
 
+// Own reports whether the entry is a record that pi-dsh keeps for itself.
+func (e *Entry) Own() bool { return strings.HasPrefix(e.CustomType, "pi-dsh/") }
+
 // Shown reports whether a transcript has a place for the entry: it is a
 // message, a record of changed files, or an extension's.
 func (e *Entry) Shown() bool {
 	if e.Type == TypeCustom {
-		return e.CustomType == toolcall.CheckpointType || !strings.HasPrefix(e.CustomType, "pi-dsh/")
+		return e.CustomType == toolcall.CheckpointType || !e.Own()
 	}
 	return e.Message != nil || e.Damage != ""
 }

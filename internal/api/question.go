@@ -39,6 +39,8 @@ type Question struct {
 	Secret      bool   `json:"secret,omitempty"`
 	// Call is the tool call that waits for the answer, if one does.
 	Call *Call `json:"call,omitempty"`
+	// Dialog is set if an extension asks.
+	Dialog *Dialog `json:"dialog,omitempty"`
 	// From names the child that asks; it is empty for the root.
 	From string `json:"from,omitempty"`
 }

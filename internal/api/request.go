@@ -21,7 +21,7 @@ func Requests() []Request {
 	return []Request{
 		Start{}, Prompt{}, Continue{}, Wait{}, Abort{}, TakeBack{}, Respond{}, RunShell{}, Mark{},
 		GetState{}, GetStats{}, GetWork{}, GetContext{}, GetLog{}, GetLastReply{}, Complete{}, LoadImage{},
-		ListModels{}, SetModel{}, CycleModel{}, SetThinking{}, CycleThinking{}, SetSandbox{},
+		ListModels{}, SetModel{}, CycleModel{}, SetThinking{}, CycleThinking{}, SetSandbox{}, SetSwitch{},
 		NewSession{}, OpenSession{}, Fork{}, Compact{}, SetName{}, Export{}, Save{},
 		ListChoices{}, Sync{}, RecordKey{}, FindKey{}, ListTools{}, CallTool{},
 		GetDetail{}, Act{}, TypeInConsole{}, ResizeConsole{},
@@ -46,6 +46,10 @@ type (
 		Content Content
 		// FollowUp waits until a busy agent is done, instead of steering it at its next step.
 		FollowUp bool
+		// Hold starts no run: an idle agent keeps the message for the next one.
+		Hold bool
+		// OnlyIfIdle refuses a message with [CodeBusy] instead of queueing it.
+		OnlyIfIdle bool
 		// NoCommand takes the text for a message, though templates and skills are still expanded.
 		NoCommand bool
 		// Builtin means the host's own command, even where an extension has taken its name.
@@ -69,6 +73,8 @@ type (
 	Abort struct {
 		request
 		TakeBack bool
+		// UntilIdle returns only when the run has stopped.
+		UntilIdle bool
 	}
 
 	// TakeBack withdraws the messages that wait. Reply: Queue. With a Turn it withdraws
@@ -95,6 +101,8 @@ type (
 		Command string
 		// Exclude keeps it from the model.
 		Exclude bool
+		// Stream makes each event the output since the last one, so that they add up to all of it.
+		Stream bool
 	}
 
 	// Mark puts a [Marked] event behind everything that has happened so far. Reply: Seq.
@@ -141,7 +149,7 @@ type (
 		request
 		Provider, Model string
 	}
-	// CycleModel goes through --models or enabledModels, or else all. Reply: State, or nil if there is no other.
+	// CycleModel goes through --models or enabledModels, or else all. Reply: State, or nil if there is no other; Scoped.
 	CycleModel struct {
 		request
 		Backwards bool
@@ -155,6 +163,12 @@ type (
 	CycleThinking struct{ request }
 	// ListChoices gives the values of the other settings. Reply: Presets, SandboxModes.
 	ListChoices struct{ request }
+	// SetSwitch overrides a setting for as long as the host runs.
+	SetSwitch struct {
+		request
+		Switch Switch
+		On     bool
+	}
 	// SetSandbox is /sandbox, even where an extension has taken that name.
 	SetSandbox struct {
 		request
@@ -260,7 +274,9 @@ type Reply struct {
 	// Goal says that the command line has set one, which [Continue] starts if no message does.
 	Goal bool `json:",omitzero"`
 	Late bool `json:",omitzero"`
-	Busy bool `json:",omitzero"`
+	// Scoped says that the user has narrowed the models to cycle through.
+	Scoped bool `json:",omitzero"`
+	Busy   bool `json:",omitzero"`
 
 	Presets      []Preset `json:",omitzero"`
 	SandboxModes []string `json:",omitzero"`

@@ -22,6 +22,7 @@ type State struct {
 	NoModel         *Error `json:",omitzero"`
 	Thinking        config.ThinkingLevel
 	Preset, Sandbox string
+	Switches        map[Switch]bool
 
 	// Cost is what has been spent so far, in US dollars.
 	Cost float64
@@ -43,6 +44,17 @@ type Todo struct {
 
 // Preset describes a list of packs.
 type Preset struct{ Name, Description string }
+
+// Switch is a setting that is on or off.
+type Switch string
+
+// The switches. The first two deliver a whole queue at once, not a message a step.
+const (
+	SteerAll       Switch = "steer_all"
+	FollowUpAll    Switch = "follow_up_all"
+	AutoCompaction Switch = "auto_compaction"
+	AutoRetry      Switch = "auto_retry"
+)
 
 // Loaded says what the project and the user have added to the agent's instructions.
 type Loaded struct {
@@ -90,6 +102,8 @@ type Command struct {
 	Description string
 	Usage       string // its arguments, as in "[kill <id>]"
 	Source      CommandSource
+	// Origin is nil for a command of pi-dsh's own.
+	Origin *Origin `json:",omitzero"`
 	// Completes says that [Complete] may have suggestions for its arguments.
 	Completes bool `json:",omitzero"`
 	// Picks is the title of the list that it opens when it has no arguments, if it does.

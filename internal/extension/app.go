@@ -23,6 +23,8 @@ type App interface {
 	Warn(string)
 	Asker() agent.Asker
 	Surface() agent.Surface
+	// RelaysUI reports whether the calls of ctx.ui that want no answer go to clients as they are.
+	RelaysUI() bool
 	Quit()
 
 	PromptParts() PromptParts

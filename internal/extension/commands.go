@@ -19,7 +19,7 @@ func (b *Binding) commands() []agent.Command {
 		if b.isBuiltInCommand(info.Name) {
 			b.host.warnOnce("the command /%s of the extension %s replaces the built-in one", info.Name, info.Extension)
 		}
-		command := agent.Command{Name: info.Name, Description: info.Description, Foreign: true}
+		command := agent.Command{Name: info.Name, Description: info.Description, Foreign: true, Origin: info.Origin}
 		command.Run = func(ctx context.Context, args string) (string, error) {
 			defer b.host.keep()()
 			b.publishTerms()

@@ -19,6 +19,8 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/project/packages"
 )
 
@@ -272,13 +274,29 @@ func (h *Host) warnOnce(format string, args ...any) {
 	}
 }
 
-type notification struct{ Text, Level string }
+type notification struct {
+	Text, Level string
+	Fault       *api.Fault
+}
 
 func (h *Host) notify(n notification) error {
 	if b := h.binding(); b != nil && n.Level == "info" {
 		b.agent.Inform("%s", n.Text)
+	} else if b != nil && n.Fault != nil {
+		n.Fault.Error = secret.Mask(n.Fault.Error)
+		b.agent.Emit(agent.Event{Type: agent.Warning, Text: secret.Mask(n.Text), Fault: n.Fault})
 	} else {
 		h.warn("%s", n.Text)
+	}
+	return nil
+}
+
+// relay has only warnings to give while extensions load, before there is a session.
+func (h *Host) relay(call *api.UICall) error {
+	if b := h.binding(); b != nil {
+		b.agent.Emit(agent.Event{Type: api.ExtensionCalled, UICall: call})
+	} else if call.Message != nil {
+		h.warn("%s", *call.Message)
 	}
 	return nil
 }

@@ -3,6 +3,8 @@ package extension
 import (
 	"encoding/json"
 	"slices"
+
+	"github.com/pi-dsh/pi-dsh/internal/api"
 )
 
 // registry is what the extensions have registered; host/registry.ts describes it. It is never changed.
@@ -32,6 +34,7 @@ type toolInfo struct {
 type commandInfo struct {
 	Extension, Name, Description string
 	Completes                    bool
+	Origin                       *api.Origin
 }
 
 // Flag is a command-line flag that an extension has registered.

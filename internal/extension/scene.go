@@ -11,6 +11,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 )
 
@@ -142,6 +143,7 @@ type question struct {
 	Token                                     int // of the call that it is about, if any
 	Kind, Title, Detail, Placeholder, Prefill string
 	Options                                   []string
+	Timeout                                   float64
 }
 
 // asker is nil when there is nobody to ask.
@@ -175,6 +177,7 @@ func (h *Host) ask(ctx context.Context, q question) (*string, error) {
 	title, more, _ := strings.Cut(q.Title, "\n")
 	answer, err := asker.Ask(ctx, agent.Question{
 		Kind: kind, Title: title, Detail: strings.TrimSpace(more + "\n" + q.Detail), Options: q.Options, Default: q.Prefill, Placeholder: q.Placeholder,
+		Dialog: &api.Dialog{Title: q.Title, Message: q.Detail, TimeoutMs: q.Timeout},
 	})
 	if err != nil && ctx.Err() == nil && !errors.Is(err, agent.ErrNobodyToAsk) {
 		h.warn("an extension's dialog failed: %v", err)

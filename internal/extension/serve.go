@@ -75,6 +75,8 @@ func (h *Host) methods(setup hostSetup) methods {
 		"transpile": quick(h.compiler.transpile),
 
 		"notify":     action(h.notify),
+		"relaysUi":   getter(app.RelaysUI),
+		"relay":      action(h.relay),
 		"registry":   action(h.setRegistry),
 		"quarantine": action(h.quarantine),
 		"settings":   getter(func() json.RawMessage { return app.Settings().JSON }),

@@ -80,7 +80,7 @@ func yielding() []string { return []string{"undo", "redo", "diff", "detach"} }
 
 func packCommand(c agent.Command) command {
 	listed := command{complete: c.Complete, Command: api.Command{
-		Name: c.Name, Description: c.Description, Usage: c.Usage, Source: api.FromTemplate, Completes: c.Complete != nil,
+		Name: c.Name, Description: c.Description, Usage: c.Usage, Source: api.FromTemplate, Completes: c.Complete != nil, Origin: c.Origin,
 	}}
 	if c.Run == nil {
 		return listed

@@ -37,6 +37,7 @@ type Host struct {
 
 	mu      sync.Mutex // guards the fields below, and additions to working
 	surface api.Surface
+	relayUI bool
 	// shadowed names the host's commands that the user knows an extension has taken.
 	shadowed map[string]bool
 }
@@ -61,6 +62,14 @@ func (h *Host) Lend(surface api.Surface) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.surface = surface
+}
+
+// RelayUI sends extensions' notifications, statuses and the like as [api.ExtensionCalled]
+// events, for a client that shows them itself. Call it before [api.Start].
+func (h *Host) RelayUI() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.relayUI = true
 }
 
 // App returns what the host runs, for code in its own process, or nil before [api.Start].
@@ -104,7 +113,7 @@ func (h *Host) open(ctx context.Context) error {
 	}
 	h.app.Store(app)
 	h.mu.Lock()
-	front := roster.FrontEnd{Surface: h.surface, Adopt: h.adopt, Started: h.started, Quit: func() { h.tell(api.Event{Type: api.QuitAsked}) }}
+	front := roster.FrontEnd{Surface: h.surface, RelayUI: h.relayUI, Adopt: h.adopt, Started: h.started, Quit: func() { h.tell(api.Event{Type: api.QuitAsked}) }}
 	h.mu.Unlock()
 	if h.attended() {
 		front.Asker = asker{h}

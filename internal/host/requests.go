@@ -43,12 +43,11 @@ func (h *Host) doInSession(ctx context.Context, s *roster.Session, request api.R
 	case api.Wait:
 		return h.wait(ctx, s, r)
 	case api.Abort:
-		return abort(s, r), nil
+		return abort(ctx, s, r)
 	case api.TakeBack:
 		return h.takeBack(s, r)
 	case api.RunShell:
-		message, err := s.RunShell(ctx, r.Command, r.Exclude, func(tail string) { h.feed.publish(api.Event{Type: api.ShellOutput, Turn: r.Turn, Text: tail}) })
-		return api.Reply{Message: message}, err
+		return h.runShell(ctx, s, r)
 
 	case api.GetState:
 		return api.Reply{State: h.state(s)}, nil
@@ -71,7 +70,9 @@ func (h *Host) doInSession(ctx context.Context, s *roster.Session, request api.R
 		return h.stateAfter(s, true, setModel(s, r.Provider, r.Model))
 	case api.CycleModel:
 		changed, err := cycleModel(s, r.Backwards)
-		return h.stateAfter(s, changed, err)
+		reply, err := h.stateAfter(s, changed, err)
+		reply.Scoped = len(s.App.ScopedModels()) > 0
+		return reply, err
 	case api.SetThinking:
 		return h.stateAfter(s, true, setThinking(s, string(r.Level)))
 	case api.CycleThinking:
@@ -79,6 +80,8 @@ func (h *Host) doInSession(ctx context.Context, s *roster.Session, request api.R
 		return h.stateAfter(s, changed, err)
 	case api.ListChoices:
 		return listChoices(), nil
+	case api.SetSwitch:
+		return none, s.SetSwitch(r.Switch, r.On)
 	case api.SetSandbox:
 		return none, setSandbox(ctx, s, r.Mode)
 

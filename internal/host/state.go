@@ -23,7 +23,7 @@ func (h *Host) state(s *roster.Session) *api.State {
 		ID: log.ID(), Name: log.Name(), File: log.Path(), Workspace: s.Workspace(), GitBranch: gitBranch(s.Workspace()), AgentDir: s.App.AgentDir,
 		Model: s.Model(), NoModel: failure(s.NeedsModel()), Thinking: s.Thinking(), Preset: project.Preset.Name,
 		Cost: log.Usage().Cost.Total, Todos: todo.List(log),
-		Busy: s.Busy(), Queue: queueOf(s.Queued()), Widgets: agent.Describe(s.Widgets()),
+		Switches: s.Switches(), Busy: s.Busy(), Queue: queueOf(s.Queued()), Widgets: agent.Describe(s.Widgets()),
 		Loaded: api.Loaded{Skills: len(found.Skills), Templates: len(found.Templates)},
 		Display: api.Display{
 			Theme: settings.Theme, HideThinking: settings.HideThinkingBlock, ShowWidgets: s.Config().UIWidgets,

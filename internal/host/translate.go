@@ -15,6 +15,7 @@ func translate(from agent.Event) api.Event {
 	e := api.Event{
 		Type: from.Type, Text: from.Text, Message: from.Message, Messages: from.Results, Delta: from.Delta,
 		Call: callOf(from.Call), Compaction: compactionOf(from.Compaction), Queue: queueOf(from.Queue),
+		UICall: from.UICall, Fault: from.Fault,
 	}
 	if from.Entry != nil {
 		e.Entry = entryOf(from.Entry)

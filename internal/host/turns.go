@@ -88,11 +88,13 @@ func (h *Host) prompt(ctx context.Context, s *roster.Session, r api.Prompt) (api
 		return api.Reply{}, err
 	}
 	reply := api.Reply{Turn: t.id, Disposition: api.Started}
-	if s.Busy() {
+	if busy := s.Busy(); busy && r.OnlyIfIdle {
+		return api.Reply{}, agent.ErrBusy
+	} else if busy || r.Hold {
 		reply.Disposition = api.Waiting
 	}
 	var err error
-	if t.receipt, err = s.Submit(ctx, agent.Input{Content: r.Content, FollowUp: r.FollowUp}); err != nil {
+	if t.receipt, err = s.Submit(ctx, agent.Input{Content: r.Content, FollowUp: r.FollowUp, Hold: r.Hold}); err != nil {
 		return api.Reply{}, err
 	}
 	if t.receipt.Handled() {
@@ -199,13 +201,16 @@ func (h *Host) wait(ctx context.Context, s *roster.Session, r api.Wait) (api.Rep
 	}
 }
 
-func abort(s *roster.Session, r api.Abort) (reply api.Reply) {
+func abort(ctx context.Context, s *roster.Session, r api.Abort) (reply api.Reply, err error) {
 	if r.TakeBack {
 		reply.Queue = queueOf(s.TakeBack())
 	}
 	reply.Busy = s.Busy()
 	s.Abort()
-	return reply
+	if r.UntilIdle {
+		_, err = s.Wait(ctx)
+	}
+	return reply, err
 }
 
 func (h *Host) takeBack(s *roster.Session, r api.TakeBack) (api.Reply, error) {

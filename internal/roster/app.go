@@ -28,6 +28,8 @@ type App struct {
 
 	projects  *project.Loader
 	fileLocks files.Locks
+	// switches holds, by api.Switch, what a client has set in place of the settings.
+	switches sync.Map
 	// binding connects the extensions, if there are any, to the present root session.
 	binding atomic.Pointer[extension.Binding]
 
@@ -46,6 +48,8 @@ type App struct {
 type FrontEnd struct {
 	Asker   agent.Asker
 	Surface agent.Surface
+	// RelayUI turns extensions' notifications, statuses and the like into events, as they are.
+	RelayUI bool
 	// Adopt is given each session before it starts, the first included, and should
 	// Attend it. The one before has closed by then, and with it its subscriptions.
 	Adopt func(*Session)
@@ -125,6 +129,7 @@ func (app *App) Start(ctx context.Context, front FrontEnd) error {
 func (app *App) start(ctx context.Context, s *Session) error {
 	front := app.FrontEnd()
 	s.SetAsker(front.Asker)
+	s.applySwitches()
 	if front.Adopt != nil {
 		front.Adopt(s)
 	}

@@ -19,6 +19,7 @@ func (x extensionApp) Catalog() *config.Catalog   { return x.app.Catalog }
 func (x extensionApp) Settings() *config.Settings { return x.app.projects.Latest().Settings }
 func (x extensionApp) Trusted() bool              { return x.app.projects.Latest().Trusted }
 func (x extensionApp) Warn(warning string)        { x.app.warn(warning) }
+func (x extensionApp) RelaysUI() bool             { return x.app.FrontEnd().RelayUI }
 func (x extensionApp) Surface() agent.Surface     { return x.app.FrontEnd().Surface }
 
 func (x extensionApp) Asker() agent.Asker {

@@ -2,9 +2,12 @@ package roster
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
 
@@ -17,11 +20,11 @@ func (s *Session) promptsPack() *agent.Pack {
 	found := s.Project().Resources()
 	pack := &agent.Pack{}
 	for _, template := range found.Templates {
-		pack.Commands = append(pack.Commands, agent.Command{Name: template.Name, Description: template.Description, Usage: template.ArgumentHint})
+		pack.Commands = append(pack.Commands, agent.Command{Name: template.Name, Description: template.Description, Usage: template.ArgumentHint, Origin: s.originOf(template.Path)})
 	}
 	for _, skill := range found.Skills {
 		if s.Project().Settings.EnableSkillCommands {
-			pack.Commands = append(pack.Commands, agent.Command{Name: "skill:" + skill.Name, Description: skill.Description, Usage: "[request]"})
+			pack.Commands = append(pack.Commands, agent.Command{Name: "skill:" + skill.Name, Description: skill.Description, Usage: "[request]", Origin: s.originOf(skill.Path)})
 		}
 	}
 	pack.Hooks.Input = func(_ context.Context, input *agent.Input) error {
@@ -37,4 +40,12 @@ func (s *Session) promptsPack() *agent.Pack {
 		return err
 	}
 	return pack
+}
+
+func (s *Session) originOf(path string) *api.Origin {
+	origin := &api.Origin{Path: path, Source: "local", Scope: "user", Origin: "top-level", BaseDir: filepath.Dir(path)}
+	if strings.HasPrefix(path, s.Workspace()+"/") && !strings.HasPrefix(path, s.App.AgentDir+"/") {
+		origin.Scope = "project"
+	}
+	return origin
 }

@@ -114,7 +114,8 @@ func (s *Session) spillPack() *agent.Pack {
 func (s *Session) compactPack() *agent.Pack {
 	cfg := s.Config()
 	return compact.Pack(s.Agent, compact.Options{
-		PruneAtPercent: float64(cfg.PruneAtContextPercent), PruneAtChars: cfg.PruneThresholdChars, Manual: !s.Project().Settings.Compaction.Enabled,
+		PruneAtPercent: float64(cfg.PruneAtContextPercent), PruneAtChars: cfg.PruneThresholdChars,
+		Manual: func() bool { return !s.Switches()[api.AutoCompaction] },
 	})
 }
 

@@ -118,8 +118,8 @@ func (s *Session) shellPack() *agent.Pack {
 
 // RunShell runs a command that the user typed, outside the sandbox and without
 // a timeout, and adds it to the session. With exclude the model does not see it.
-// onOutput, if set, gets the newest output. Ending ctx stops the command.
-func (s *Session) RunShell(ctx context.Context, command string, exclude bool, onOutput func(tail string)) (*llm.Message, error) {
+// how says who hears of the output. Ending ctx stops the command.
+func (s *Session) RunShell(ctx context.Context, command string, exclude bool, how jobs.Foreground) (*llm.Message, error) {
 	run := &llm.Execution{Command: command, ExcludeFromContext: exclude}
 	handled, err := s.OfferCommand(ctx, run)
 	if err != nil {
@@ -130,8 +130,8 @@ func (s *Session) RunShell(ctx context.Context, command string, exclude bool, on
 		defer cancel()
 		defer context.AfterFunc(s.Life(), cancel)()
 		opts := s.shellOptions()
-		outcome, err := s.Jobs.Run(ctx, jobs.Shell{Command: opts.Bash(run.Command, s.Workspace()), Label: shell.Label(run.Command)},
-			jobs.Foreground{MaxOutput: opts.MaxResult, Progress: onOutput})
+		how.MaxOutput = opts.MaxResult
+		outcome, err := s.Jobs.Run(ctx, jobs.Shell{Command: opts.Bash(run.Command, s.Workspace()), Label: shell.Label(run.Command)}, how)
 		if run.Cancelled = ctx.Err() != nil && err != nil; err != nil && !run.Cancelled {
 			return nil, err
 		}

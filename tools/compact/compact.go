@@ -32,8 +32,8 @@ type Options struct {
 	PruneAtPercent float64
 	// PruneAtChars stands in when the provider reports no usage.
 	PruneAtChars int
-	// Manual turns off automatic compaction, though not pruning.
-	Manual bool
+	// Manual reports whether automatic compaction is off. Pruning goes on regardless.
+	Manual func() bool
 }
 
 // compactor is used only by whoever has the agent's loop.
@@ -93,7 +93,7 @@ func (c *compactor) beforeStep(ctx context.Context, step *agent.Step) error {
 		c.forget() // room was made some other way, or the model has changed
 	}
 	crowded := func() bool {
-		return !c.opts.Manual && usage.Percent() >= compactAtPercent && usage.Percent() >= c.gaveUp.Percent()+batchPercent
+		return !c.opts.Manual() && usage.Percent() >= compactAtPercent && usage.Percent() >= c.gaveUp.Percent()+batchPercent
 	}
 	// Pruning that cannot spare the summary would only cost it the provider's cache.
 	summaryDue := crowded() && usage.Tokens < usage.Window && !c.pruningSuffices(usage)
@@ -132,7 +132,7 @@ func (c *compactor) overflow(ctx context.Context, excess llm.ErrorKind) (bool, e
 		return c.dropSignatures()
 	}
 	saved, err := c.prune(c.agent.ContextUsage(), true)
-	if err != nil || c.opts.Manual {
+	if err != nil || c.opts.Manual() {
 		return saved > 0, err
 	}
 	if _, err = compact(ctx, c.agent, "overflow", "", ""); err != nil && saved == 0 {

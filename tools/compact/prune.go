@@ -43,7 +43,7 @@ func (c *compactor) prune(usage agent.ContextUsage, pressed bool) (int, error) {
 		return 0, nil
 	}
 	// Under pressure a small batch would only put compaction off for a step or two.
-	if small && pressed && !c.opts.Manual {
+	if small && pressed && !c.opts.Manual() {
 		return 0, nil
 	}
 	folder := spill.For(c.agent.StateDir(), c.agent.Log().Header())

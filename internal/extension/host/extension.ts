@@ -138,7 +138,10 @@ export class Extension {
 	/** Reports a handler's fault. Asking for what cannot be served also ends its service. */
 	fail(where: string, error: unknown): void {
 		if (error instanceof Unsupported) this.isolate(error.member, where, error.message);
-		else this.note(`failed in ${where}: ${messageOf(error)}`);
+		else {
+			const fault = { path: this.source.path, event: where, error: messageOf(error) };
+			tell("notify", { text: `the extension ${this.name} failed in ${where}: ${fault.error}`, level: "warning", fault });
+		}
 	}
 
 	isolate(seam: string, callSite: string, reason: string): void {

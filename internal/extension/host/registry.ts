@@ -56,6 +56,7 @@ function describe() {
 			extension: extension.name,
 			name,
 			description: command.description,
+			origin: extension.source,
 			completes: command.getArgumentCompletions !== undefined,
 		})),
 		flags: loaded.flatMap((extension) =>

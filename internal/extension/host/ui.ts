@@ -40,7 +40,7 @@ async function ask(extension: Extension, question: Question, { signal, timeout }
 		return undefined;
 	}
 	const limit = AbortSignal.any([signal ?? [], timeout ? AbortSignal.timeout(timeout) : []].flat());
-	return prompting(question.kind, question.title, () => call<string | undefined>("ask", { ...question, token: callInHand.getStore() }, limit));
+	return prompting(question.kind, question.title, () => call<string | undefined>("ask", { ...question, timeout, token: callInHand.getStore() }, limit));
 }
 
 function showCustom<T>(extension: Extension, ...[factory, options]: Parameters<Ui["custom"]>): Promise<T> {
@@ -141,7 +141,29 @@ function withoutTerminal(extension: Extension): ReturnType<typeof terminalUi> {
 	return Object.fromEntries(Object.keys(terminalUi(extension)).map((name) => [name, stand(name)])) as never;
 }
 
+/** The members that an RPC client is told of. */
+function relayedUi() {
+	const relay = (method: string, fields: object) => tell("relay", { method, ...fields });
+	const setEditorText = (text: string) => relay("set_editor_text", { text: String(text) });
+	return {
+		notify: (message, notifyType) => relay("notify", { message: String(message), notifyType }),
+		setStatus: (statusKey, text) => relay("setStatus", { statusKey, statusText: text?.toString() }),
+		setWidget(widgetKey: string, lines: unknown, options?: Pi.ExtensionWidgetOptions) {
+			if (lines === undefined || Array.isArray(lines)) relay("setWidget", { widgetKey, widgetLines: lines?.map(String), widgetPlacement: options?.placement });
+		},
+		setTitle: (title) => relay("setTitle", { title: String(title) }),
+		setEditorText,
+		pasteToEditor: setEditorText,
+		setTheme: () => ({ success: false, error: "Theme switching not supported in RPC mode" }),
+	} satisfies Partial<Ui>;
+}
+
 export function createUi(extension: Extension): Ui {
+	const ui = ownUi(extension);
+	return callNow<boolean>("relaysUi") ? Object.assign(ui, relayedUi()) : ui;
+}
+
+function ownUi(extension: Extension): Ui {
 	const onScreen = setup.mode === "tui";
 	const needsScreen = (member: string, value: unknown) => {
 		if (!onScreen && value !== undefined) extension.unshown(`ctx.ui.${member}`, NO_SCREEN);

@@ -26,11 +26,10 @@ type record struct {
 	IsError          *bool           `json:"isError,omitempty"`
 	DurationMs       *int64          `json:"durationMs,omitempty"`
 
-	Steering []string        `json:"steering,omitzero"`
-	FollowUp []string        `json:"followUp,omitzero"`
-	Entry    json.RawMessage `json:"entry,omitempty"`
-	Name     string          `json:"name,omitempty"`
-	Level    string          `json:"level,omitempty"`
+	Queue
+	Entry json.RawMessage `json:"entry,omitempty"`
+	Name  string          `json:"name,omitempty"`
+	Level string          `json:"level,omitempty"`
 
 	Source       string `json:"source,omitempty"`
 	Reason       string `json:"reason,omitempty"`
@@ -123,7 +122,7 @@ func (t *Translator) Translate(e api.Event) any {
 			return nil
 		}
 		t.queued = len(e.Queue) > 0
-		r.setQueue(e.Queue)
+		r.Queue = QueueOf(e.Queue)
 	case api.EntryAppended:
 		if e.Entry.Type != api.TypeCustom {
 			return nil
@@ -200,13 +199,21 @@ func CompactionResult(c *api.Compaction) any {
 	return compactionResult{c.Summary, c.FirstKept, c.TokensBefore, c.TokensAfter, c.Usage, c.Details}
 }
 
-func (r *record) setQueue(queue []api.Queued) {
-	r.Steering, r.FollowUp = []string{}, []string{}
-	for _, input := range queue {
+// Queue is the text of the messages that wait.
+type Queue struct {
+	Steering []string `json:"steering,omitzero"`
+	FollowUp []string `json:"followUp,omitzero"`
+}
+
+// QueueOf sorts waiting messages into Pi's two queues.
+func QueueOf(waiting []api.Queued) Queue {
+	q := Queue{[]string{}, []string{}}
+	for _, input := range waiting {
 		if input.FollowUp {
-			r.FollowUp = append(r.FollowUp, input.Content.Text())
+			q.FollowUp = append(q.FollowUp, input.Content.Text())
 		} else {
-			r.Steering = append(r.Steering, input.Content.Text())
+			q.Steering = append(q.Steering, input.Content.Text())
 		}
 	}
+	return q
 }

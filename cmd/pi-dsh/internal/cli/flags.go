@@ -62,7 +62,7 @@ func (l *Line) groups() []Group {
 	return []Group{
 		{"Output", []Flag{
 			{"print", "p", "", "Run the messages, print the answer and exit", on(&l.Print)},
-			{"mode", "", "text|json", "json prints Pi's event stream and exits", l.setMode},
+			{"mode", "", "text|json|rpc", "json prints Pi's event stream and exits; rpc takes Pi's commands on stdin", l.setMode},
 			{"export", "", "SESSION", "Write a session as HTML, to the file named next, and exit", word(&l.Export)},
 			{"help", "h", "", "Show this help", on(&l.Help)},
 			{"version", "v", "", "Show the version", on(&l.Version)},
@@ -204,12 +204,9 @@ func (l *Line) ignore(name, why string) func(string) error {
 }
 
 func (l *Line) setMode(value string) error {
-	if strings.EqualFold(value, "rpc") {
-		return errors.New("pi-dsh does not have Pi's RPC mode; use --mode json for events, or pi-dsh acp to drive it from a program")
-	}
 	var mode string
-	err := oneOf(&mode, "text", "json")(value)
-	l.JSON = mode == "json"
+	err := oneOf(&mode, "text", "json", "rpc")(value)
+	l.JSON, l.RPC = mode == "json", mode == "rpc"
 	return err
 }
 

@@ -60,7 +60,7 @@ func TestBadUsageExits2AndAsksNoModel(t *testing.T) {
 		"--provider scripted hi":              "--provider needs --model",
 		"--api-key k hi":                      "--api-key needs --model",
 		"--thinking lots hi":                  "not a thinking level",
-		"--mode rpc":                          "RPC mode",
+		"--mode rpc @a.txt":                   "from a client",
 		"auth check":                          "auth command",
 		"--budget-usd NaN hi":                 "above zero",
 		"--budget-tokens 1.5 hi":              "whole number",

@@ -14,6 +14,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
+	"github.com/pi-dsh/pi-dsh/jobs"
 )
 
 func TestShortCommandsLeaveNoFile(t *testing.T) {
@@ -108,7 +109,7 @@ func TestShellSettingsAndTheUsersOwnCommand(t *testing.T) {
 	live := w.Open(roster.Options{})
 	equal(t, use(live, "bash", call{Command: "echo $0 $GREETING"}), "/bin/sh hello")
 	for command, exclude := range map[string]bool{"echo $GREETING-shown; exit 4": false, "echo hidden": true} {
-		_, err := live.Session().RunShell(t.Context(), command, exclude, nil)
+		_, err := live.Session().RunShell(t.Context(), command, exclude, jobs.Foreground{})
 		w.Must(err)
 	}
 	live.Prompt("well?")
