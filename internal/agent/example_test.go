@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
@@ -38,7 +39,7 @@ func ExamplePack() {
 
 	result := a.CallTool(context.Background(), nil, "note_write", json.RawMessage(`{"text":"port 8080"}`))
 	fmt.Println(result.Content.Text())
-	fmt.Println(agent.StatusLine(a.Widgets()))
+	fmt.Println(api.StatusLine(agent.Describe(a.Widgets())))
 	// Output:
 	// Noted.
 	// dsh · port 8080

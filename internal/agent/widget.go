@@ -114,9 +114,6 @@ func Describe(widgets []Widget) []api.Widget {
 	return described
 }
 
-// StatusLine is [api.StatusLine] for a pack's own widgets.
-func StatusLine(widgets []Widget) string { return api.StatusLine(Describe(widgets)) }
-
 // String is the widget as plain text, for commands and print mode.
 func (w Widget) String() string {
 	if len(w.Items) == 0 {
@@ -135,7 +132,7 @@ func (w Widget) String() string {
 
 // Overview is the whole dashboard as plain text.
 func Overview(widgets []Widget) string {
-	parts := []string{StatusLine(widgets)}
+	parts := []string{api.StatusLine(Describe(widgets))}
 	for _, w := range widgets {
 		if w.Title != "" {
 			parts = append(parts, w.String())

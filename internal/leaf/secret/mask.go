@@ -43,19 +43,6 @@ func MaskJSON(data []byte) []byte {
 	return changeStrings(data, Mask)
 }
 
-// MaskError returns an error that wraps err and has its message masked.
-func MaskError(err error) error {
-	if err == nil || Mask(err.Error()) == err.Error() {
-		return err
-	}
-	return maskedError{err}
-}
-
-type maskedError struct{ error }
-
-func (e maskedError) Error() string { return Mask(e.error.Error()) }
-func (e maskedError) Unwrap() error { return e.error }
-
 // Use is a mask that was found in a text.
 type Use struct {
 	Mask string

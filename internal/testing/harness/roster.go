@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 )
 
@@ -68,9 +69,19 @@ func (l *Live) Reopen() *Live {
 // Type sends a line as the user would, and returns a command's output. It does not wait for a run.
 func (l *Live) Type(line string) string {
 	l.world.T.Helper()
-	sent, err := l.Session().Say(l.world.T.Context(), line)
+	output, err := l.TryTyping(line)
 	l.world.Must(err)
-	return sent.Output
+	return output
+}
+
+// TryTyping is Type for a line that may be refused. It knows the packs' commands, and not the host's.
+func (l *Live) TryTyping(line string) (string, error) {
+	ctx, s := l.world.T.Context(), l.Session()
+	if command, args, found := s.FindCommand(line); found {
+		return command.Run(ctx, args)
+	}
+	_, err := s.Submit(ctx, agent.Input{Content: api.Text(line)})
+	return "", err
 }
 
 // Settle waits until nothing is left that a headless run would wait for.
@@ -115,4 +126,4 @@ func (l *Live) Told() string {
 }
 
 // Status returns the status line.
-func (l *Live) Status() string { return agent.StatusLine(l.Session().Widgets()) }
+func (l *Live) Status() string { return api.StatusLine(agent.Describe(l.Session().Widgets())) }

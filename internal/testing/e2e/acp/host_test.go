@@ -2,13 +2,17 @@ package acp_test
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
+	"image"
+	"image/png"
 	"os"
 	"strings"
 	"testing"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/jsonrpc"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	model "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
@@ -108,5 +112,21 @@ func TestItStopsWhenTheClientHasGone(t *testing.T) {
 				harness.Contains(t, w.Read(w.Sessions()[0]), "work for ever")
 			})
 		})
+	}
+}
+
+func TestAnImageReachesTheModelAndAnythingElseIsRefused(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, model.Replies(model.Say("a dot")))
+	e := open(w, 1)
+	prompt := func(data []byte) args {
+		return args{"sessionId": e.session, "prompt": []args{{"type": "image", "mimeType": "image/png", "data": data}}}
+	}
+	e.refused(jsonrpc.CodeInvalidParams, "session/prompt", prompt([]byte("no picture")))
+	var dot bytes.Buffer
+	w.Must(png.Encode(&dot, image.NewGray(image.Rect(0, 0, 1, 1))))
+	e.must("session/prompt", prompt(dot.Bytes()))
+	if images := w.Model.Last().Images(); len(images) != 1 {
+		t.Errorf("the model got %d images", len(images))
 	}
 }

@@ -161,7 +161,7 @@ func TestAFailedCompactionChangesNothing(t *testing.T) {
 			w, live := longSession(t)
 			before := w.Model.Last()
 			w.Model.SetScript(Always(summary))
-			if _, err := live.Session().Say(t.Context(), "/compact"); err == nil {
+			if _, err := live.TryTyping("/compact"); err == nil {
 				t.Fatal("it was reported as done")
 			}
 			if attempts := w.Model.Count() - before.N; attempts > 3 && summary.Fault == 0 {

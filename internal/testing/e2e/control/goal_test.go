@@ -216,7 +216,7 @@ func TestGoalCommand(t *testing.T) {
 	harness.Contains(t, live.Type(`/goal --check [ "a" = "b" ]`), `Check: [ "a" = "b" ]`)
 	harness.Contains(t, live.Type("/goal tidy up\n--check lint --check=all"), "Objective: tidy up\nCheck: lint --check=all\n")
 	harness.Contains(t, live.Type(`/goal mend it --check=true`), "Objective: mend it\nCheck: true\n")
-	if _, err := live.Session().Say(t.Context(), "/goal stop"); err == nil {
+	if _, err := live.TryTyping("/goal stop"); err == nil {
 		t.Error("a guess at a subcommand was taken")
 	}
 	harness.Contains(t, live.Type("/goal"), "mend it")

@@ -4,6 +4,8 @@ import (
 	"runtime"
 	"testing"
 
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
@@ -38,7 +40,7 @@ func BenchmarkLongRunMemory(b *testing.B) {
 		opened, err := roster.Open(b.Context(), roster.Options{Workspace: w.Workspace, AgentDir: w.AgentDir})
 		w.Must(err)
 		w.Must(opened.Start(b.Context(), roster.FrontEnd{}))
-		_, err = opened.Session().Say(b.Context(), "go")
+		_, err = opened.Session().Submit(b.Context(), agent.Input{Content: api.Text("go")})
 		w.Must(err)
 		outcome, err := opened.Session().WaitQuiet(b.Context())
 		w.Must(err)

@@ -134,7 +134,7 @@ func TestModeSurvivesResumeAndNewSessionsAndTheModelIsTold(t *testing.T) {
 	harness.Lacks(t, w.Model.Last().Text(), "sandbox")
 	first := w.Model.Last()
 	harness.Contains(t, live.Type("/sandbox Read-Only"), "Sandbox: read-only")
-	if _, err := live.Session().Say(t.Context(), "/sandbox loose"); err == nil {
+	if _, err := live.TryTyping("/sandbox loose"); err == nil {
 		t.Error("an unknown mode was accepted")
 	}
 	live = live.Reopen()
