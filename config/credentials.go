@@ -194,8 +194,7 @@ func (c *Catalog) TrialCredentials(ctx context.Context, m *Model, entry Stored) 
 	if p == nil {
 		return Credentials{}, c.unknownProvider(m.Provider)
 	}
-	trial := *p
-	trial.stored = entry
+	trial := provider{id: p.id, builtin: p.builtin, entry: p.entry, stored: entry, registered: p.registered}
 	key, err := entry.Env.resolve(ctx, cmp.Or(entry.Key, p.entry.APIKey))
 	if err != nil {
 		return Credentials{}, fmt.Errorf("the API key of %s %w", p.id, err)

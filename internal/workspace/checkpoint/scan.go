@@ -132,7 +132,7 @@ func (w *Workspace) stat(path string) (_ record, exists bool) {
 	}
 	perm := fs.FileMode(info.Mode) & fs.ModePerm
 	for bit, mode := range specialBits {
-		if uint32(info.Mode)&(unix.S_ISVTX<<bit) != 0 {
+		if info.Mode&(unix.S_ISVTX<<bit) != 0 {
 			perm |= mode
 		}
 	}

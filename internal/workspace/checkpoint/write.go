@@ -61,22 +61,22 @@ func (s *Store) streamCommit(to io.Writer, base Tree, edit func(writer) error) e
 	if s.lastCommit != "" {
 		fmt.Fprintf(w, "from %s\n", s.lastCommit)
 	}
-	w.WriteString("deleteall\n")
+	fmt.Fprintln(w, "deleteall")
 	if base != Empty {
 		w.graft("", base)
 	}
 	if err := edit(w); err != nil {
 		return err
 	}
-	w.WriteString("\nget-mark :1\nls :1 \"\"\ndone\n")
+	fmt.Fprint(w, "\nget-mark :1\nls :1 \"\"\ndone\n")
 	_ = w.Flush() // if git has gone, its exit says why
 	return nil
 }
 
 func (w writer) data(content []byte) {
 	fmt.Fprintf(w, "data %d\n", len(content))
-	w.Write(content)
-	w.WriteByte('\n')
+	_, _ = w.Write(content) // if git has gone, its exit says why
+	fmt.Fprintln(w)
 }
 
 var quoting = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)

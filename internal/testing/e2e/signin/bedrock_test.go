@@ -130,7 +130,7 @@ func TestBedrockWithAProfileThatAssumesARole(t *testing.T) {
 			keys.id, keys.secret, keys.token, time.Now().Add(time.Hour).UTC().Format(time.RFC3339))
 	})
 	w.serveBedrock("us-east-2", temporary)
-	harness.Contains(t, w.pipe("wrok\n", 1, "auth", "login", "bedrock").Stderr, "nothing was saved", "wrok")
+	harness.Contains(t, w.pipe("werk\n", 1, "auth", "login", "bedrock").Stderr, "nothing was saved", "werk")
 	harness.Contains(t, w.pipe("work\n", 0, "auth", "login", "bedrock").Stdout, "it works")
 	w.works(claudeOnBedrock)
 	if n := w.requests("sts."); n != 3 {

@@ -152,7 +152,7 @@ func TestVertexOnAGoogleMachine(t *testing.T) {
 	w := newWorld(t, toolTurn)
 	metadata := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 		if strings.HasSuffix(r.URL.Path, "/project-id") {
-			rw.Write([]byte("hosting"))
+			_, _ = rw.Write([]byte("hosting"))
 			return
 		}
 		issueToken(rw, r.Header.Get("Metadata-Flavor") == "Google" && strings.HasSuffix(r.URL.Path, "/service-accounts/default/token"))

@@ -85,9 +85,9 @@ func (w *world) tunnel(rw http.ResponseWriter, r *http.Request, sites string) {
 	}
 	near, _, err := http.NewResponseController(rw).Hijack()
 	if err == nil {
-		io.WriteString(near, "HTTP/1.1 200 OK\r\n\r\n")
-		go func() { io.Copy(near, far); near.Close() }()
-		io.Copy(far, near)
+		_, _ = io.WriteString(near, "HTTP/1.1 200 OK\r\n\r\n")
+		go func() { _, _ = io.Copy(near, far); near.Close() }()
+		_, _ = io.Copy(far, near)
 	}
 	far.Close()
 }
@@ -148,7 +148,7 @@ func wantsHeader(name, value string) func(*http.Request, []byte) (int, string) {
 func answer(rw http.ResponseWriter, status int, body any) {
 	rw.Header().Set("Content-Type", "application/json")
 	rw.WriteHeader(status)
-	json.NewEncoder(rw).Encode(body)
+	_ = json.NewEncoder(rw).Encode(body)
 }
 
 func (w *world) authPath() string { return filepath.Join(w.AgentDir, "auth.json") }
