@@ -128,7 +128,7 @@ func (c command) call(ctx context.Context, args string) (api.Reply, error) {
 	case errors.Is(err, errDismissed):
 		return api.Reply{}, nil
 	case errors.Is(err, errNeedsScreen), c.Source == api.FromHost && errors.Is(err, agent.ErrNobodyToAsk):
-		return api.Reply{}, usagef("/%s needs the terminal interface; start pi-dsh without -p", c.Name)
+		return api.Reply{}, usagef("/%s needs the terminal interface; start plain pi-dsh in a terminal", c.Name)
 	}
 	return reply, err
 }
