@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -32,6 +34,12 @@ func TestFaultCampaign(t *testing.T) {
 	disks := smallDisks(t, sessions)
 	if disks == "" {
 		return
+	}
+	// Under nohup or & these are ignored, and the program would inherit that. A handler is not inherited.
+	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGHUP} {
+		if signal.Ignored(s) {
+			signal.Notify(make(chan os.Signal, 1), s)
+		}
 	}
 	total := &tally{counts: map[string]int{}}
 	t.Cleanup(func() { total.report(t) })

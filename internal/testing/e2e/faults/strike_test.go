@@ -38,11 +38,11 @@ type fault struct {
 var faults = []fault{
 	{name: "SIGKILL", weight: 9, kills: true, strike: func(_ *campaign, p *harness.Process) { p.Kill() }},
 	{name: "SIGKILL, of git too", weight: 3, kills: true, harmsCheckpoints: true, strike: (*campaign).killWithGit},
-	{name: "SIGKILL while closing", weight: 1, kills: true, signals: true, strike: thenSignal(syscall.SIGTERM, syscall.SIGKILL)},
-	{name: "SIGINT", weight: 1, signals: true, strike: signal(syscall.SIGINT)},
-	{name: "SIGINT twice", weight: 1, signals: true, strike: thenSignal(syscall.SIGINT, syscall.SIGINT)},
-	{name: "SIGTERM", weight: 1, signals: true, strike: signal(syscall.SIGTERM)},
-	{name: "SIGHUP", weight: 1, signals: true, strike: signal(syscall.SIGHUP)},
+	{name: "SIGKILL while closing", weight: 1, kills: true, signals: true, strike: sendBoth(syscall.SIGTERM, syscall.SIGKILL)},
+	{name: "SIGINT", weight: 1, signals: true, strike: send(syscall.SIGINT)},
+	{name: "SIGINT twice", weight: 1, signals: true, strike: sendBoth(syscall.SIGINT, syscall.SIGINT)},
+	{name: "SIGTERM", weight: 1, signals: true, strike: send(syscall.SIGTERM)},
+	{name: "SIGHUP", weight: 1, signals: true, strike: send(syscall.SIGHUP)},
 	{name: "stuck pipe", weight: 1, signals: true, strike: (*campaign).stopReading},
 	{name: "closed pipe", weight: 1, cause: "broken pipe", strike: func(c *campaign, _ *harness.Process) { c.Must(c.output.Close()) }},
 	{name: "full disk", weight: 2, cause: "no space left on device", harmsCheckpoints: true, strike: func(c *campaign, _ *harness.Process) { c.fillDisk() }},
@@ -99,11 +99,11 @@ func (c *campaign) runWith(f fault, input []string) (exit harness.Exit, struck b
 	return exit, struck
 }
 
-func signal(s syscall.Signal) func(*campaign, *harness.Process) {
+func send(s syscall.Signal) func(*campaign, *harness.Process) {
 	return func(_ *campaign, p *harness.Process) { p.Signal(s) }
 }
 
-func thenSignal(first, second syscall.Signal) func(*campaign, *harness.Process) {
+func sendBoth(first, second syscall.Signal) func(*campaign, *harness.Process) {
 	return func(c *campaign, p *harness.Process) {
 		p.Signal(first)
 		c.pause(10 * time.Millisecond)
