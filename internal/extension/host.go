@@ -20,6 +20,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/project/packages"
 )
@@ -105,7 +106,7 @@ func Start(opts Options) (_ *Host, err error) {
 			setup.Flags[name] = *value
 		}
 	}
-	self, _ := os.Executable() // the launcher then looks on PATH
+	self, _ := proc.Self() // the launcher then looks on PATH
 
 	cmd := exec.Command(opts.Node, "--experimental-import-meta-resolve", "--disable-warning=ExperimentalWarning", script) //nolint:noctx // Close ends it
 	// Extensions get the whole environment, keys included, as they do in Pi.
