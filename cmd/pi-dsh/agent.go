@@ -10,6 +10,7 @@ import (
 	"github.com/charmbracelet/x/term"
 
 	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/cli"
+	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/waiter"
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/frontend/print"
 	"github.com/pi-dsh/pi-dsh/internal/host"
@@ -25,6 +26,9 @@ func (in *invocation) parse(args []string) (*cli.Line, error) {
 	if err != nil {
 		return nil, err
 	}
+	if in.waiter != nil || in.detached {
+		line.Warnings = nil // the process that started this one has shown them
+	}
 	opts := &line.Options
 	opts.Workspace, opts.AgentDir, opts.Version = in.workspace, in.agentDir, buildVersion()
 	switch strings.ToLower(os.Getenv("PI_OFFLINE")) {
@@ -32,9 +36,7 @@ func (in *invocation) parse(args []string) (*cli.Line, error) {
 		opts.Offline = true
 	}
 	opts.Waiting = func(why string) { fmt.Fprintln(in.stderr, why) }
-	if in.waiter == nil && !in.detached { // or the process that started this one has said it
-		in.warn(line.Warnings...)
-	}
+	in.warn(line.Warnings...)
 	return line, nil
 }
 
@@ -63,7 +65,7 @@ func runAgent(ctx context.Context, in *invocation, args []string) error {
 	case in.detached:
 		return in.runDetached(ctx, line)
 	case in.interactive(line) && in.waiter == nil:
-		return in.startTUIProcess()
+		return waiter.Become()
 	}
 	streams := print.Streams{
 		Stdout: in.stdout, StdoutTerminal: term.IsTerminal(in.stdout.Fd()),

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/waiter"
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/host/socket"
 	"github.com/pi-dsh/pi-dsh/internal/session"
@@ -50,7 +51,7 @@ func runAttach(ctx context.Context, in *invocation, args []string) error {
 		return err
 	}
 	if in.waiter == nil {
-		return in.startTUIProcess()
+		return waiter.Become()
 	}
 	choice.Open, line.Attach = file, true
 	return in.runTUI(ctx, line, nil)

@@ -38,15 +38,17 @@ type invocation struct {
 	workspace, agentDir string
 	stdin               *os.File
 	stdout, stderr      *os.File
-	// waiter is set in tuiRole, and detached in detachedRole.
-	waiter   *waiter.Waiter
+	// waiter is set in the TUI's own process, and detached in detachedRole.
+	waiter   *waiterLink
 	detached bool
 	// onHelp, if set, is given a subcommand's flags in place of printing its help.
 	onHelp func(*pflag.FlagSet)
 }
 
 func main() {
-	tuiRole.Play(func(args []string) int { return run(&invocation{waiter: waiter.Join()}, args) })
+	if len(os.Args) > 1 && os.Args[1] == waiter.ChildFlag {
+		os.Exit(run(&invocation{waiter: joinWaiter()}, os.Args[2:]))
+	}
 	detachedRole.Play(func(args []string) int { return run(&invocation{detached: true}, args) })
 	os.Exit(run(&invocation{}, os.Args[1:]))
 }

@@ -13,32 +13,14 @@ import (
 	"github.com/charmbracelet/x/term"
 
 	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/cli"
-	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/waiter"
 	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/host"
 	"github.com/pi-dsh/pi-dsh/internal/host/background"
 	"github.com/pi-dsh/pi-dsh/internal/host/socket"
-	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/ui"
 )
-
-// tuiRole is the process that has the TUI and its session, while the one that the shell started waits.
-const tuiRole proc.Role = "tui"
-
-// startTUIProcess runs the same command line in tuiRole, and exits when that ends or detaches.
-func (in *invocation) startTUIProcess() error {
-	argv, err := tuiRole.Argv(os.Args[1:]...)
-	if err != nil {
-		return err
-	}
-	code, err := waiter.Run(argv)
-	if err == nil {
-		os.Exit(code)
-	}
-	return err
-}
 
 // leaveSignalsToTUI makes sure that no signal ends the process before the terminal is restored, and no hangup at all.
 func leaveSignalsToTUI() {
@@ -60,7 +42,7 @@ func (in *invocation) runTUI(ctx context.Context, line *cli.Line, prompts []api.
 	defer leave()
 	own := &ownSession{Session: h, service: service, resumesGoal: line.Attach, leave: leave}
 	err = ui.Run(showing, own, ui.Options{
-		Version: opts.Version, Lend: h.Lend, Messages: prompts, PickSession: line.Resume, CanDetach: service.Reachable, StopAlong: in.waiter.PID,
+		Version: opts.Version, Lend: h.Lend, Messages: prompts, PickSession: line.Resume, CanDetach: service.Reachable, StopAlong: in.waiter.pid,
 	})
 	hungUp := errors.Is(err, ui.ErrHangup) || !term.IsTerminal(in.stdin.Fd())
 	switch live := own.chosenLive.Load(); {
@@ -91,7 +73,7 @@ func (in *invocation) leaveTerminal(ctx context.Context, service *background.Ser
 	}
 	defer log.Close()
 	in.tellDetached(id)
-	return errors.Join(in.waiter.Release(log), service.Release(ctx, nil))
+	return errors.Join(in.waiter.release(log), service.Release(ctx, nil))
 }
 
 func (in *invocation) tellDetached(id string) {

@@ -2,114 +2,104 @@
 //
 // A shell waits for the process that it started, and a Go program cannot fork. So that
 // process only starts the real one and waits in its place, until that ends or lets it go.
+//
+// The package imports next to nothing, so that its init runs before nearly all others,
+// and the waiting process does not spend the time and memory that those take.
 package waiter
 
 import (
-	"errors"
 	"os"
-	"os/exec"
 	"os/signal"
-	"sync/atomic"
 	"syscall"
-
-	"github.com/charmbracelet/x/term"
-	"golang.org/x/sys/unix"
-
-	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
+	"unsafe"
 )
 
-// lineFD is the child's end of the socket between the two.
-const lineFD = 3
+const (
+	// ChildFlag is put before the child's arguments.
+	ChildFlag = "--pi-dsh-role=tui"
+	// LineFD is the child's end of a socket between the two. A byte from the child lets
+	// the waiter exit. A byte from the waiter says that it has been sent SIGTSTP.
+	LineFD = 3
+)
 
-// Run starts argv on this terminal, passes signals on to it, and returns the code to exit with.
-// The caller must then exit, which is what ends Run's goroutines.
-func Run(argv []string) (exitCode int, _ error) {
-	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
-	if err != nil {
-		return 0, err
+func init() {
+	if plainlyOpensTUI(os.Args[1:]) && isTerminal(0) && isTerminal(1) {
+		_ = Become() // the command line's parser tries again, and reports a failure
 	}
-	unix.CloseOnExec(ends[0])
-	unix.CloseOnExec(ends[1])
-	line, theirs := os.NewFile(uintptr(ends[0]), "line"), os.NewFile(uintptr(ends[1]), "line")
-	defer line.Close()
-	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = os.Stdin, os.Stdout, os.Stderr, []*os.File{theirs}
-	err = cmd.Start()
-	if proc.CloseAll(theirs); err != nil {
-		return 0, err
-	}
-	signals := make(chan os.Signal, 8)
-	signal.Reset()
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGTSTP)
-	go awaitHangup(signals)
-	ended := make(chan int, 1)
-	go func() {
-		if n, _ := line.Read(make([]byte, 1)); n > 0 {
-			ended <- 0
-			return
-		}
-		_ = cmd.Wait() // the status is read from ProcessState
-		ended <- proc.ExitCode(cmd.ProcessState)
-	}()
-	for {
-		select {
-		case code := <-ended:
-			return code, nil
-		case got := <-signals:
-			// Ctrl-Z reaches the child by itself, and a second one would stop it again.
-			if got != syscall.SIGTSTP || !keysSendSignals() {
-				_ = cmd.Process.Signal(got) // it may just have ended
-			}
+}
+
+// plainlyOpensTUI is only a shortcut. Any TUI that it misses calls [Become] once its command line is parsed.
+func plainlyOpensTUI(args []string) bool {
+	for i := 0; i < len(args); i++ {
+		switch args[i] {
+		case "-c", "--continue", "-r", "--resume", "-a", "--approve", "--offline", "--no-session":
+		case "--session", "--model", "--provider", "--thinking", "--sandbox", "--goal", "--check", "-e", "--extension":
+			i++
+		default:
+			return false
 		}
 	}
+	return true
 }
 
-func keysSendSignals() bool {
-	state, err := term.GetState(os.Stdin.Fd())
-	return err == nil && state.Lflag&unix.ISIG != 0
+func isTerminal(fd uintptr) bool {
+	var size [4]uint16
+	_, _, errno := syscall.Syscall(syscall.SYS_IOCTL, fd, syscall.TIOCGWINSZ, uintptr(unsafe.Pointer(&size)))
+	return errno == 0
 }
 
-// awaitHangup notices a terminal that has closed, even where nothing passes the signal on.
-func awaitHangup(signals chan<- os.Signal) {
-	terminal := []unix.PollFd{{Fd: int32(os.Stdin.Fd())}}
-	_, err := unix.Poll(terminal, -1)
-	for errors.Is(err, unix.EINTR) {
-		_, err = unix.Poll(terminal, -1)
-	}
-	if terminal[0].Revents&unix.POLLHUP != 0 {
-		signals <- syscall.SIGHUP
-	}
-}
-
-// Waiter is the process that ran [Run], as its child sees it.
-type Waiter struct {
-	PID      int
-	line     *os.File
-	released atomic.Bool
-}
-
-// Join is called by the child. Until [Waiter.Release], killing the waiter kills the child too.
-func Join() *Waiter {
-	unix.CloseOnExec(lineFD)
-	w := &Waiter{PID: os.Getppid(), line: os.NewFile(lineFD, "line")}
-	go func() {
-		if _, _ = w.line.Read(make([]byte, 1)); !w.released.Load() {
-			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
-		}
-	}()
-	return w
-}
-
-// Release leaves the terminal for good, with log as stderr, and has the waiter exit.
-func (w *Waiter) Release(log *os.File) error {
-	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+// Become runs this command line again as a child, passes signals on to it, and exits
+// as it does. It returns only if the child cannot be started.
+func Become() error {
+	child, line, err := start()
 	if err != nil {
 		return err
 	}
-	defer null.Close()
-	w.released.Store(true)
-	_, err = unix.Setsid()
-	err = errors.Join(err, unix.Dup2(int(null.Fd()), 0), unix.Dup2(int(null.Fd()), 1), unix.Dup2(int(log.Fd()), 2))
-	_, _ = w.line.Write([]byte{1}) // a waiter that has gone needs no telling
-	return err
+	signals := make(chan os.Signal, 8)
+	signal.Reset(syscall.SIGINT, syscall.SIGTERM) // no other handler may end this process before the child
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGTSTP)
+	go func() {
+		for got := range signals {
+			// Either fails only if the child has just ended.
+			if got == syscall.SIGTSTP {
+				_, _ = line.Write([]byte{1})
+			} else {
+				_ = child.Signal(got)
+			}
+		}
+	}()
+	os.Exit(await(child, line))
+	return nil
+}
+
+func start() (_ *os.Process, line *os.File, _ error) {
+	program, err := os.Executable()
+	if err != nil {
+		return nil, nil, err
+	}
+	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	syscall.CloseOnExec(ends[0])
+	syscall.CloseOnExec(ends[1])
+	line, theirs := os.NewFile(uintptr(ends[0]), "line"), os.NewFile(uintptr(ends[1]), "line")
+	defer theirs.Close()
+	argv := append([]string{os.Args[0], ChildFlag}, os.Args[1:]...)
+	child, err := os.StartProcess(program, argv, &os.ProcAttr{Files: []*os.File{os.Stdin, os.Stdout, os.Stderr, theirs}})
+	return child, line, err
+}
+
+func await(child *os.Process, line *os.File) (exitCode int) {
+	if released, _ := line.Read(make([]byte, 1)); released > 0 {
+		return 0
+	}
+	state, err := child.Wait()
+	if err != nil {
+		return 1
+	}
+	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return state.ExitCode()
 }
