@@ -57,6 +57,7 @@ type Config struct {
 	MaxActiveSubagents int                         `json:"maxActiveSubagents" min:"1" doc:"The most children that run at once in a session's whole tree."`
 	MaxSubagentDepth   int                         `json:"maxSubagentDepth" min:"0" doc:"How many levels of children there may be."`
 	SubagentTimeout    Millis                      `json:"subagentTimeoutMs" min:"0" doc:"A child's deadline."`
+	WorktreeSetup      string                      `json:"worktreeSetup" doc:"A command that runs first in each new worktree, or workspace on a runner."`
 	SubagentModels     []string                    `json:"subagentModels" doc:"The only models that may be named for a child."`
 	SubagentPresets    map[string]SubagentPreset   `json:"subagentPresets" doc:"Named ways to set up a child."`
 	ExternalSubagents  map[string]ExternalSubagent `json:"externalSubagents" doc:"Other agent products to delegate to; each adds a tool."`

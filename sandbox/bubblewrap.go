@@ -22,14 +22,20 @@ func (l launch) runBubblewrap(a areas, argv []string, signals <-chan os.Signal) 
 		}
 		defer release()
 	}
-	visible := slices.Concat(l.Policy.Readable, l.Policy.Protected, a.git.folders, []string{a.workspace, l.Policy.Workspace})
+	visible := slices.Concat(l.Policy.Readable, l.Policy.Protected, l.Policy.Fenced, a.git.folders, []string{a.workspace, l.Policy.Workspace})
 	if program, err := exec.LookPath(argv[0]); err == nil && filepath.IsAbs(program) {
 		visible = append(visible, program)
 	}
 	if dir, err := os.Getwd(); err == nil {
 		visible = append(visible, dir)
 	}
-	cmd := inherit(slices.Concat(l.Runner.Command, bubblewrapArgs(a, visible), []string{"--"}, argv))
+	var args []string
+	if l.Policy.Mode == FullAccess {
+		args = fenceArgs(a)
+	} else {
+		args = bubblewrapArgs(a, visible)
+	}
+	cmd := inherit(slices.Concat(l.Runner.Command, args, []string{"--"}, argv))
 	if err := cmd.Start(); err != nil {
 		return 0, err
 	}

@@ -71,7 +71,9 @@ func (l launch) run(argv []string) (int, error) {
 		}
 	}
 	a := l.Policy.areas()
-	defer watchUnguarded(a)()
+	if l.Policy.Mode != FullAccess {
+		defer watchUnguarded(a)()
+	}
 	if len(l.Runner.Command) == 0 {
 		return runLandlock(a, argv, signals)
 	}

@@ -24,6 +24,8 @@ type Policy struct {
 	// Protected lists what stays read-only besides the workspace's .pi folder
 	// and git's hooks and configuration.
 	Protected []string `json:"protected,omitempty"`
+	// Fenced lists folders that stay read-only even under FullAccess, but for the workspace and its git data.
+	Fenced []string `json:"fenced,omitempty"`
 	// Sockets lists sockets, or folders of them, that a command must not reach,
 	// besides those in tmux's usual places.
 	Sockets []string `json:"sockets,omitempty"`
@@ -34,14 +36,14 @@ type Policy struct {
 
 func (p Policy) clone() Policy {
 	p.Writable, p.Protected = slices.Clone(p.Writable), slices.Clone(p.Protected)
-	p.Sockets, p.Readable = slices.Clone(p.Sockets), slices.Clone(p.Readable)
+	p.Sockets, p.Readable, p.Fenced = slices.Clone(p.Sockets), slices.Clone(p.Readable), slices.Clone(p.Fenced)
 	return p
 }
 
 // check refuses a path that is not absolute. Taken from the root, as it would be,
 // an empty workspace would make everything writable.
 func (p Policy) check() error {
-	for _, path := range slices.Concat([]string{p.Workspace}, p.Writable, p.Protected, p.Sockets, p.Readable) {
+	for _, path := range slices.Concat([]string{p.Workspace}, p.Writable, p.Protected, p.Fenced, p.Sockets, p.Readable) {
 		if !filepath.IsAbs(path) {
 			return fmt.Errorf("a sandbox's workspace and other paths must be absolute, and %q is not", path)
 		}
@@ -52,8 +54,8 @@ func (p Policy) check() error {
 // CheckWrite returns an error that wraps ErrDenied unless the policy lets a
 // tool write the file at path. Symbolic links are followed, dangling ones too.
 func (p Policy) CheckWrite(path string) error {
-	if p.Mode == FullAccess {
-		return nil
+	if err := p.checkFence(path); err != nil || p.Mode == FullAccess {
+		return err
 	}
 	if p.Mode != WorkspaceWrite {
 		return fmt.Errorf("%w: cannot write %s: the sandbox is %s. The user can change that with /sandbox", ErrDenied, path, ReadOnly)
@@ -105,6 +107,9 @@ const (
 func (p Policy) areas() areas {
 	a := areas{workspace: resolve(p.Workspace), sockets: resolveAll(append(tmuxSockets(), p.Sockets...))}
 	a.git = findRepository(a.workspace)
+	if p.Mode == FullAccess {
+		return p.fencedAreas(a)
+	}
 	if p.Mode != WorkspaceWrite {
 		return a
 	}
@@ -118,7 +123,7 @@ func (p Policy) areas() areas {
 			named = append(named, linksIn(protected.path, linkDepth)...)
 		}
 	}
-	for _, protected := range named {
+	for _, protected := range append(named, p.fences()...) {
 		// A link is protected as well as its target.
 		link := filepath.Join(resolve(filepath.Dir(protected.path)), filepath.Base(protected.path))
 		for _, path := range []string{link, resolve(link)} {

@@ -69,14 +69,17 @@ func (s *Sandbox) Runner() (string, error) {
 }
 
 // Wrap returns the command line that runs argv under policy; under FullAccess
-// that is argv itself. Start it in any folder, on pipes, on a PTY or in tmux;
+// without a fence, that is argv itself. Start it in any folder, on pipes, on a PTY or in tmux;
 // extra descriptors are passed on. The folder it starts in is never made
 // writable. What the command leaves running ends with it.
 func (s *Sandbox) Wrap(policy Policy, argv []string) ([]string, error) {
-	if policy.Mode == FullAccess {
+	if policy.Mode == FullAccess && len(policy.Fenced) == 0 {
 		return argv, nil
 	}
 	r, err := s.tree.runner()
+	if err != nil && policy.Mode == FullAccess {
+		return argv, nil // nothing here can fence a command; see [Sandbox.Runner]
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/google/uuid"
 )
 
 // activation is one stretch of a child's work. It holds a slot, and never
@@ -18,6 +20,8 @@ type activation struct {
 	cancel      context.CancelCauseFunc
 	worker      Worker // set under the tree's lock, before ready is closed
 	place       Place  // set under the tree's lock, before the worker opens; nil unless it has its own
+	release     func() // frees its slot
+	standard    standard
 	ready       chan struct{}
 	done        chan struct{}
 	report      Report // set before done is closed
@@ -31,8 +35,8 @@ type activation struct {
 }
 
 // activate marks a child as live. The caller has a slot and the tree's lock.
-func (t *Tree) activate(r Record, aboveID string) (*activation, Record, error) {
-	a := &activation{id: r.ID, aboveID: aboveID, above: t.active[aboveID], ready: make(chan struct{}), done: make(chan struct{})}
+func (t *Tree) activate(r Record, aboveID string, release func()) (*activation, Record, error) {
+	a := &activation{id: r.ID, aboveID: aboveID, above: t.active[aboveID], release: release, standard: standard{check: r.Check}, ready: make(chan struct{}), done: make(chan struct{})}
 	within := t.life
 	if a.above != nil {
 		within = a.above.ctx
@@ -90,7 +94,7 @@ func (t *Tree) supervise(a *activation, r Record) {
 	default:
 		r.Status, r.StopReason, r.StoppedByUser = Killed, Interrupted, errors.Is(cause, errStoppedByUser)
 	}
-	saveErr := t.settle(&r, result)
+	saveErr := t.settle(&r, a.place, result)
 	t.retire(a, Report{Record: r, Text: result.Text, Data: result.Data, Err: failure}, saveErr)
 }
 
@@ -100,12 +104,22 @@ func (t *Tree) drive(a *activation) error {
 		a.gate.Lock()
 		seen := a.delivered
 		a.gate.Unlock()
-		if done, err := a.worker.Wait(a.ctx); done || err != nil {
+		done, err := a.worker.Wait(a.ctx)
+		if err != nil {
 			return err
 		}
 		// A child delivers its notice before it leaves the list, so one of the two checks sees it.
 		changes := t.Changes()
 		childless := len(t.under(a)) == 0
+		if done || childless {
+			sentBack, err := t.sendBack(a, done)
+			if sentBack {
+				continue
+			}
+			if done || err != nil {
+				return err
+			}
+		}
 		a.gate.Lock()
 		quiet := a.delivered == seen
 		a.closing = quiet && childless
@@ -120,6 +134,20 @@ func (t *Tree) drive(a *activation) error {
 			}
 		}
 	}
+}
+
+// sendBack tells a child that has stopped why it may not end yet, if there is a reason.
+func (t *Tree) sendBack(a *activation, final bool) (bool, error) {
+	objection, err := t.objection(a.ctx, a, final)
+	if objection == "" {
+		return false, err
+	}
+	a.gate.Lock()
+	defer a.gate.Unlock()
+	if err := a.deliver(Message{Key: "objection:" + uuid.NewString(), From: Parent, Text: objection, Objection: true}); err != nil {
+		return false, fmt.Errorf("it cannot go on (%w). %s", err, objection)
+	}
+	return true, nil
 }
 
 func (t *Tree) under(a *activation) []*activation {
@@ -140,7 +168,7 @@ func (t *Tree) outliveChildren(a *activation) []string {
 // slot goes first so that whoever reads the notice can use it.
 func (t *Tree) retire(a *activation, report Report, saveErr error) {
 	a.cancel(nil)
-	t.slots.Release(1)
+	a.release()
 	t.put(report.Record)
 	var err error
 	switch {

@@ -17,7 +17,7 @@ func (p *product) runClaudeCode(ctx context.Context, task string) (string, error
 		return "", err
 	}
 	permission, tools := cmp.Or(p.entry.PermissionMode, "dontAsk"), "Read,Grep,Glob"
-	if p.mode == sandbox.WorkspaceWrite {
+	if p.mode != sandbox.ReadOnly {
 		permission, tools = cmp.Or(p.entry.PermissionMode, "acceptEdits"), tools+",Edit,Write,NotebookEdit"
 	}
 	needs, known := map[string]sandbox.Mode{

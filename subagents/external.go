@@ -42,6 +42,7 @@ type product struct {
 	processFile string
 	host        Host
 
+	task string
 	stop context.CancelFunc
 	done chan struct{}
 	// answer and err are set before done is closed.
@@ -50,6 +51,8 @@ type product struct {
 
 	mu       sync.Mutex
 	progress Progress
+	// earlier is what its runs before the present one cost.
+	earlier Progress
 }
 
 // External makes the worker for a child that is another product. box is the
@@ -63,7 +66,18 @@ func (t *Tree) External(child Record, entry config.ExternalSubagent, box *sandbo
 }
 
 func (p *product) Deliver(m Message) error {
-	if p.done != nil {
+	switch {
+	case p.done == nil:
+		p.task = m.Text
+	case m.Objection:
+		// It remembers nothing of its last run, but finds that run's files.
+		m.Text = p.task + "\n\nThis task has been worked on already, in this folder. " + m.Text
+		p.stop()
+		p.note(func(progress *Progress) {
+			p.earlier.Cost, p.earlier.Tokens = p.earlier.Cost+progress.Cost, p.earlier.Tokens+progress.Tokens
+			progress.Cost, progress.Tokens = 0, 0
+		})
+	default:
 		return errors.New("it takes one task and no messages")
 	}
 	var ctx context.Context
@@ -99,7 +113,9 @@ func (p *product) Wait(ctx context.Context) (bool, error) {
 func (p *product) Progress() Progress {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.progress
+	total := p.progress
+	total.Cost, total.Tokens = total.Cost+p.earlier.Cost, total.Tokens+p.earlier.Tokens
+	return total
 }
 
 func (p *product) Close() Result {

@@ -69,6 +69,8 @@ type Message struct {
 	From, Text string
 	// FollowUp holds it back until the receiver is otherwise done.
 	FollowUp bool
+	// Objection marks the reason why the child may not end yet.
+	Objection bool
 	// Report makes it the notice of an activation's end.
 	Report *Report
 }
@@ -105,6 +107,10 @@ type Spec struct {
 	ReadOnly          bool
 	OutputSchema      json.RawMessage
 	RequireStructured bool
+	// Check is a command that must pass in its folder, and Review a judge that must
+	// then agree. Until both do, it is sent back to work.
+	Check  string
+	Review Review
 	// Queue waits for capacity instead of failing. It has no effect below the
 	// root, where the waiter would hold a slot itself.
 	Queue bool
@@ -118,6 +124,8 @@ type Options struct {
 	Dir, WorktreeDir string
 	// MaxActive bounds the live children of the whole tree, and MaxMembers the teammates ever named.
 	MaxActive, MaxDepth, MaxMembers int
+	// Places, if set, says how children are isolated, in place of WorktreeDir.
+	Places *Places
 	// Runners are the other machines that children may work on, by name.
 	Runners map[string]Runner
 	// Timeout applies to children that have none of their own; zero means none.

@@ -58,7 +58,7 @@ func (t *Tree) route(from, to string) (target, sender string, err error) {
 	defer t.mu.Unlock()
 	self, isChild := t.records[from]
 	if !isChild {
-		self = Record{ID: t.opts.RootID, Name: Lead}
+		self = &Record{ID: t.opts.RootID, Name: Lead}
 	}
 	if to == Parent && isChild {
 		to = self.ParentID
@@ -91,7 +91,7 @@ func (t *Tree) route(from, to string) (target, sender string, err error) {
 func (t *Tree) deliver(ctx context.Context, id string, m Message) (resumed bool, err error) {
 	for {
 		t.mu.Lock()
-		a, before := t.active[id], t.records[id]
+		a, before := t.active[id], *t.records[id]
 		if a == nil {
 			a, r, err := t.reactivate(before)
 			t.mu.Unlock()
@@ -133,6 +133,9 @@ func (t *Tree) reactivate(r Record) (*activation, Record, error) {
 	if err := r.resumable(); err != nil {
 		return nil, r, fmt.Errorf("%w: %s %w; start a new agent", ErrNotResumable, r.Address(), err)
 	}
+	if t.altering[r.ID] {
+		return nil, r, fmt.Errorf("%s is being merged; try again in a moment", r.Address())
+	}
 	// Catalogs that do not count activations have had one.
 	r.Activation, r.ReportTo = max(r.Activation, 1), t.opts.RootID
 	for above, known := t.records[r.ParentID]; known; above, known = t.records[above.ParentID] {
@@ -141,12 +144,16 @@ func (t *Tree) reactivate(r Record) (*activation, Record, error) {
 			break
 		}
 	}
-	if err := t.acquire(t.life, false); err != nil {
+	if r.Runner != "" && r.Changes == nil && r.ReportTo != r.ParentID {
+		return nil, r, fmt.Errorf("%w: %s worked in its parent's place on a runner, which has ended; start a new agent", ErrNotResumable, r.Address())
+	}
+	release, err := t.acquire(t.life, r, false)
+	if err != nil {
 		return nil, r, err
 	}
-	a, r, err := t.activate(r, r.ReportTo)
+	a, r, err := t.activate(r, r.ReportTo, release)
 	if err != nil {
-		t.slots.Release(1)
+		release()
 	}
 	return a, r, err
 }
@@ -171,9 +178,9 @@ func (r Record) resumable() error {
 func (t *Tree) resume(ctx context.Context, a *activation, r, before Record, m Message) error {
 	err := t.launch(ctx, a, &r, m)
 	if err != nil {
-		before.Worktree = r.Worktree
-		t.reviewWorktree(&before)
-		t.retire(a, loadReport(before), t.host.Save(before))
+		closeErr := t.places.Close(&r, a.place)
+		before.Worktree, before.Changes = r.Worktree, r.Changes
+		t.retire(a, loadReport(before), errors.Join(closeErr, t.host.Save(before)))
 		return fmt.Errorf("%s could not be resumed: %w", r.Address(), err)
 	}
 	return nil

@@ -20,6 +20,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
+	"github.com/pi-dsh/pi-dsh/sandbox"
 )
 
 const (
@@ -116,6 +117,16 @@ type verdict struct {
 // runOnce gives a product its task on stdin, where no word of it can be taken
 // for an option, and reads a JSON event from each line of its output.
 func (p *product) runOnce(ctx context.Context, argv []string, task string, read func(gjson.Result, *verdict)) (string, error) {
+	if p.mode == sandbox.FullAccess {
+		// In the other modes the product confines itself to its folder. In this one only a fence can hold it.
+		_, err := exec.LookPath(argv[0])
+		if err == nil {
+			argv, err = p.box.Wrap(p.box.Policy(p.mode), argv)
+		}
+		if err != nil {
+			return "", p.fail("process", categoryUnavailable)
+		}
+	}
 	pr, err := p.launch(ctx, argv)
 	if err != nil {
 		return "", err

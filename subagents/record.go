@@ -13,12 +13,13 @@ import (
 // Role says why a child was started.
 type Role string
 
-// The roles. Auditors and workflow children answer to the caller of [Tree.Run] alone.
+// The roles. Auditors, attempts and workflow children answer to the caller of [Tree.Run] alone.
 const (
 	RoleChild    Role = "child"
 	RoleTeammate Role = "teammate"
 	RoleAuditor  Role = "auditor"
 	RoleWorkflow Role = "workflow"
+	RoleAttempt  Role = "attempt"
 )
 
 // The providers that are not external products.
@@ -72,6 +73,8 @@ type Record struct {
 	// Workspace is the worktree in which it or an ancestor is isolated; empty for the root's workspace.
 	Workspace string    `json:"workspace,omitempty"`
 	Worktree  *Worktree `json:"worktree,omitempty"`
+	// Changes is set if it has a place of its own.
+	Changes *Changes `json:"changes,omitempty"`
 	// Runner is where its files are, or an ancestor's that it shares; empty for this machine.
 	Runner    string `json:"runner,omitempty"`
 	CreatedAt int64  `json:"createdAt"`
@@ -80,6 +83,7 @@ type Record struct {
 	Thinking          string          `json:"thinkingLevel,omitempty"`
 	Preset            string          `json:"preset,omitempty"`
 	Tools             []string        `json:"tools,omitzero"`
+	Check             string          `json:"check,omitempty"`
 	ReadOnly          bool            `json:"readOnly,omitempty"`
 	TimeoutMs         int64           `json:"timeoutMs,omitempty"`
 	OutputSchema      json.RawMessage `json:"outputSchema,omitempty"`
@@ -166,10 +170,24 @@ func (r Record) State() string {
 // Started tells whoever has just started the child what to expect.
 func (r Record) Started() string {
 	told := "Started agent " + r.ID + " (" + r.Title() + ") in the background. A notice will bring its result."
-	if r.Worktree != nil {
-		told += "\nWorktree: " + r.Worktree.Path + ", branch " + r.Worktree.Branch + ". Your uncommitted changes are not in it."
+	if w := r.Worktree; w != nil {
+		if told += "\nWorktree: " + w.Path; w.Branch != "" {
+			told += ", branch " + w.Branch
+		}
+		told += "."
+	}
+	if r.Changes.Recorded() {
+		told += "\nIt has a copy of your files as they are now. merge_agent brings its changes back."
+	} else if r.Changes != nil {
+		told += "\nYour uncommitted changes are not in it, because " + r.Changes.Problem + "."
 	}
 	return told
+}
+
+// Folder is the working folder of a child with a place of its own, relative to the top of that place.
+func (r Record) Folder() string {
+	relative, _ := below(cmp.Or(r.Workspace, r.Changes.Root), r.Cwd)
+	return relative
 }
 
 func now() int64 { return time.Now().UnixMilli() }

@@ -35,7 +35,7 @@ func noticeOf(report Report) Message {
 }
 
 // settle completes a record whose status is set, and stores it.
-func (t *Tree) settle(r *Record, result Result) error {
+func (t *Tree) settle(r *Record, place Place, result Result) error {
 	r.Presence, r.SettledAt, r.Unread = Settled, now(), result.Unread
 	r.StopReason = cmp.Or(r.StopReason, StopReason(r.Status))
 	r.Continuable = r.Continuable && result.Data == nil
@@ -49,8 +49,15 @@ func (t *Tree) settle(r *Record, result Result) error {
 	} else {
 		r.DataFile, dataErr = keep(t.fileOf(*r, fmt.Sprintf(".%d.json", r.Activation)), result.Data)
 	}
-	t.reviewWorktree(r)
-	return errors.Join(textErr, dataErr, t.host.Save(*r))
+	closeErr := t.places.Close(r, place)
+	if c := r.Changes; r.Status == Completed && c.Recorded() && c.Problem != "" && r.Runner != "" {
+		r.Status, r.StopReason, r.Error = Failed, StopReason(Failed), "its last changes did not come home: "+c.Problem
+	}
+	saveErr := t.host.Save(*r)
+	if saveErr == nil && r.Runner != "" {
+		_ = os.Remove(t.places.reachedFile(r.ID)) // the record has taken its place
+	}
+	return errors.Join(textErr, dataErr, closeErr, saveErr)
 }
 
 // keep writes a file durably, and returns its path if that worked.

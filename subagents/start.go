@@ -59,25 +59,27 @@ func (t *Tree) start(ctx context.Context, spec Spec, notify bool) (*activation, 
 		r.ReportTo = r.ParentID
 	}
 	r.Continuable = notify && !r.External()
-	if err := t.acquire(ctx, spec.Queue && r.Depth == 1); err != nil {
+	release, err := t.acquire(ctx, r, spec.Queue && r.Depth == 1)
+	if err != nil {
 		return nil, err
 	}
 	r.CreatedAt = now()
 	t.mu.Lock()
 	var a *activation
 	if err = t.checkName(r); err == nil {
-		a, r, err = t.activate(r, r.ParentID)
+		a, r, err = t.activate(r, r.ParentID, release)
 	}
 	t.mu.Unlock()
 	if err != nil {
-		t.slots.Release(1)
+		release()
 		return nil, err
 	}
+	a.standard.review = spec.Review
 	if err := t.launch(ctx, a, &r, Message{Key: "task", From: Parent, Text: spec.Task}); err != nil {
 		// The caller hears of this, so no notice is owed. The record keeps a teammate's name taken.
 		r.ReportTo, r.Continuable = "", false
 		r.Ending = Ending{Status: Failed, Error: "it could not start: " + err.Error()}
-		saveErr := t.settle(&r, Result{})
+		saveErr := t.settle(&r, a.place, Result{})
 		t.retire(a, Report{Record: r}, saveErr)
 		return nil, err
 	}
@@ -96,13 +98,12 @@ func (t *Tree) describe(ctx context.Context, spec *Spec) (Record, error) {
 			return Record{}, err
 		}
 	}
-	// The auditor is the program's own check, so no setting can turn it off.
-	if parent.Depth >= t.opts.MaxDepth && spec.Role != RoleAuditor {
+	// The auditor is the program's own check and attempts are the user's, so no setting can turn them off.
+	if parent.Depth >= t.opts.MaxDepth && spec.Role != RoleAuditor && spec.Role != RoleAttempt {
 		return Record{}, fmt.Errorf("delegation may go %d deep (maxSubagentDepth); do this work yourself", t.opts.MaxDepth)
 	}
-	if _, known := t.opts.Runners[spec.Runner]; spec.Runner != "" && !known {
-		names := strings.Join(slices.Sorted(maps.Keys(t.opts.Runners)), ", ")
-		return Record{}, fmt.Errorf("%w: there is no runner %q; runners in pi-dsh.json has: %s", ErrInvalid, spec.Runner, cmp.Or(names, "none"))
+	if err := t.CheckRunner(spec.Runner); err != nil {
+		return Record{}, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	if err := t.host.Resolve(spec); err != nil {
 		return Record{}, fmt.Errorf("%w: %w", ErrInvalid, err)
@@ -111,7 +112,7 @@ func (t *Tree) describe(ctx context.Context, spec *Spec) (Record, error) {
 		ID: uuid.NewString(), Provider: ProviderFresh, Owner: t.opts.RootID, ParentID: parent.ID, Depth: parent.Depth + 1,
 		Label: text.Clip(cmp.Or(text.OneLine(spec.Label), spec.Name, "task"), maxLabelChars),
 		Role:  cmp.Or(spec.Role, RoleChild), Name: spec.Name, Description: text.Clip(text.OneLine(spec.Description), maxLabelChars),
-		Cwd: spec.Cwd, Workspace: parent.Workspace, Runner: cmp.Or(spec.Runner, parent.Runner), Model: spec.Model, Thinking: spec.Thinking, Preset: spec.Preset, Tools: spec.Tools,
+		Cwd: spec.Cwd, Workspace: parent.Workspace, Runner: cmp.Or(spec.Runner, parent.Runner), Model: spec.Model, Thinking: spec.Thinking, Preset: spec.Preset, Tools: spec.Tools, Check: strings.TrimSpace(spec.Check),
 		ReadOnly: spec.ReadOnly || parent.ReadOnly, OutputSchema: spec.OutputSchema, RequireStructured: spec.RequireStructured,
 		TimeoutMs: cmp.Or(int64(math.Ceil(spec.TimeoutMs)), t.opts.Timeout.Milliseconds()),
 	}
@@ -123,15 +124,25 @@ func (t *Tree) describe(ctx context.Context, spec *Spec) (Record, error) {
 	} else {
 		r.SessionFile = t.fileOf(r, ".jsonl")
 	}
-	if spec.Isolation != "" {
-		w, err := planWorktree(ctx, spec, r.Label, t.opts.WorktreeDir)
-		if err != nil {
+	if spec.Isolated() {
+		if err := t.places.Plan(ctx, &r, spec.Repository); err != nil {
 			return Record{}, err
 		}
-		r.Worktree, r.Workspace, r.Cwd = w, w.Path, filepath.Join(w.Path, w.Prefix)
 	}
 	return r, nil
 }
+
+// CheckRunner refuses a name that no runner has. The empty name means this machine.
+func (t *Tree) CheckRunner(name string) error {
+	if _, known := t.opts.Runners[name]; known || name == "" {
+		return nil
+	}
+	names := strings.Join(slices.Sorted(maps.Keys(t.opts.Runners)), ", ")
+	return fmt.Errorf("there is no runner %q; runners in pi-dsh.json has: %s", name, cmp.Or(names, "none"))
+}
+
+// Isolated reports whether the child is to have a place of its own.
+func (c Choices) Isolated() bool { return c.Isolation != "" || c.Runner != "" }
 
 func (s *Spec) check() error {
 	switch {
@@ -141,6 +152,8 @@ func (s *Spec) check() error {
 		return fmt.Errorf("the timeout must be from 1 to %d ms", maxTimeoutMs)
 	case s.Isolation != "" && s.Isolation != "worktree":
 		return fmt.Errorf(`isolation is %q, but the only kind is "worktree"`, s.Isolation)
+	case s.Runner != "" && s.External != "":
+		return errors.New("another vendor's agent has tools of its own, which cannot move to a runner; use isolation instead")
 	case s.Fork && s.Preset != "":
 		return errors.New("a fork keeps its parent's setup and takes no preset; start a fresh child instead")
 	case s.Role != RoleTeammate:
@@ -174,15 +187,55 @@ func (t *Tree) checkName(r Record) error {
 	return nil
 }
 
-func (t *Tree) acquire(ctx context.Context, queue bool) error {
-	if queue && t.opts.MaxActive > 0 {
+// acquire takes a slot on the machine where a child's place is.
+func (t *Tree) acquire(ctx context.Context, r Record, queue bool) (release func(), err error) {
+	slots, size, setting := t.slots, t.opts.MaxActive, "maxActiveSubagents"
+	if r.Role == RoleAuditor && r.Depth > 1 {
+		return func() {}, nil // the child that it judges waits meanwhile, and lends its slot
+	}
+	if runner, known := t.opts.Runners[r.Runner]; known && r.Changes != nil {
+		slots, size, setting = t.runnerSlots[r.Runner], runner.MaxParallel, "maxParallel of the runner "+r.Runner
+	}
+	if queue && size > 0 {
 		// Closing the tree frees every slot, so this cannot outlast it.
-		return t.slots.Acquire(ctx, 1)
+		err = slots.Acquire(ctx, 1)
+	} else if !slots.TryAcquire(1) {
+		err = fmt.Errorf("%w: %d agents may be live at once (%s); try again when one has finished", ErrCapacity, size, setting)
 	}
-	if !t.slots.TryAcquire(1) {
-		return fmt.Errorf("%w: %d agents may be live at once (maxActiveSubagents); try again when one has finished", ErrCapacity, t.opts.MaxActive)
+	return func() { slots.Release(1) }, err
+}
+
+// Capacity is how many children may be live at once, here and on all runners.
+func (t *Tree) Capacity() int {
+	total := t.opts.MaxActive
+	for _, runner := range t.opts.Runners {
+		total += runner.MaxParallel
 	}
-	return nil
+	return total
+}
+
+// openPlace gives an activation the place that its record has, if it has one.
+func (t *Tree) openPlace(ctx context.Context, a *activation, r *Record) error {
+	if r.Changes == nil && r.Worktree == nil {
+		return nil
+	}
+	var runner *Runner
+	if r.Runner != "" {
+		named, known := t.opts.Runners[r.Runner]
+		if !known {
+			return fmt.Errorf("its runner %q is no longer in pi-dsh.json", r.Runner)
+		}
+		runner = &named
+	}
+	// A pod or a setup can take minutes, so stopping the child must end that too.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(a.ctx, cancel)()
+	place, err := t.places.Open(ctx, r, runner, t.store)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	a.place = place
+	return err
 }
 
 // launch stores the record before any of its effects, then gets the worker
@@ -191,7 +244,7 @@ func (t *Tree) launch(ctx context.Context, a *activation, r *Record, first Messa
 	if err := t.host.Save(*r); err != nil {
 		return err
 	}
-	if err := t.ensureWorktree(r); err != nil {
+	if err := t.openPlace(ctx, a, r); err != nil {
 		return err
 	}
 	if info, err := os.Stat(r.Cwd); err != nil || !info.IsDir() {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
@@ -24,17 +25,21 @@ var errStoppedByUser = errors.New("the user stopped it")
 
 // Tree is all the descendants of one root agent. It is safe for concurrent use.
 type Tree struct {
-	opts  Options
-	host  Host
-	slots *semaphore.Weighted
-	life  context.Context
-	end   context.CancelCauseFunc
-	// gitMu keeps git from reading a worktree that another call has half made.
-	gitMu sync.Mutex
+	opts   Options
+	host   Host
+	slots  *semaphore.Weighted
+	life   context.Context
+	end    context.CancelCauseFunc
+	places *Places
+	// runnerSlots has the slots of each runner.
+	runnerSlots map[string]*semaphore.Weighted
 
-	mu      sync.Mutex
-	records map[string]Record
-	order   []string
+	mu sync.Mutex
+	// records are replaced, never changed in place.
+	records map[string]*Record
+	// altering holds the children that are being merged or dropped.
+	altering map[string]bool
+	order    []string
 	// active holds an activation until its notice is out, a little longer than its slot.
 	active  map[string]*activation
 	changes chan struct{}
@@ -44,7 +49,14 @@ type Tree struct {
 func New(opts Options) *Tree {
 	t := &Tree{
 		opts: opts, host: opts.Host, slots: semaphore.NewWeighted(int64(opts.MaxActive)),
-		records: map[string]Record{}, active: map[string]*activation{}, changes: make(chan struct{}),
+		places: opts.Places, runnerSlots: map[string]*semaphore.Weighted{}, altering: map[string]bool{},
+		records: map[string]*Record{}, active: map[string]*activation{}, changes: make(chan struct{}),
+	}
+	if t.places == nil {
+		t.places = plainPlaces(opts.WorktreeDir)
+	}
+	for name, runner := range opts.Runners {
+		t.runnerSlots[name] = semaphore.NewWeighted(int64(runner.MaxParallel))
 	}
 	t.life, t.end = context.WithCancelCause(context.Background())
 	return t
@@ -57,23 +69,20 @@ func (t *Tree) Restore(catalog []Record) error {
 		t.put(r)
 	}
 	var errs []error
-	all := t.List()
-	for _, r := range all {
-		if r.Presence != Live {
-			continue
-		}
+	live := t.matching(func(r *Record) bool { return r.Presence == Live })
+	for _, r := range live {
 		t.stopLeftover(r)
 		var result Result
 		if !r.External() {
 			r.Progress, result = t.host.Recall(r)
 		}
 		r.Ending = Ending{Status: Failed, StopReason: HostExit}
-		for _, below := range all {
-			if below.Presence == Live && below.ReportTo == r.ID {
+		for _, below := range live {
+			if below.ReportTo == r.ID {
 				r.Stopped = append(r.Stopped, below.ID)
 			}
 		}
-		errs = append(errs, t.settle(&r, result))
+		errs = append(errs, t.settle(&r, nil, result))
 		t.put(r)
 	}
 	return errors.Join(append(errs, t.resend(t.opts.RootID, t.host.Deliver))...)
@@ -81,11 +90,9 @@ func (t *Tree) Restore(catalog []Record) error {
 
 // resend repeats the last notices owed to an agent, which drops those it has had.
 func (t *Tree) resend(to string, deliver func(Message) error) error {
-	for _, r := range t.List() {
-		if r.ReportTo == to && r.Presence == Settled {
-			if err := deliver(noticeOf(loadReport(r))); err != nil {
-				return err
-			}
+	for _, r := range t.matching(func(r *Record) bool { return r.ReportTo == to && r.Presence == Settled }) {
+		if err := deliver(noticeOf(loadReport(r))); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -121,7 +128,7 @@ func (t *Tree) putLocked(r Record) {
 	if _, known := t.records[r.ID]; !known {
 		t.order = append(t.order, r.ID)
 	}
-	t.records[r.ID] = r
+	t.records[r.ID] = &r
 }
 
 // Changes returns a channel that is closed at the next start, settle, message or [Tree.Announce].
@@ -156,7 +163,7 @@ func (t *Tree) List() []Record {
 	var visit func(string)
 	visit = func(parent string) {
 		for _, child := range children[parent] {
-			list, workers = append(list, t.records[child]), append(workers, t.workerOf(child))
+			list, workers = append(list, *t.records[child]), append(workers, t.workerOf(child))
 			visit(child)
 		}
 	}
@@ -183,13 +190,25 @@ func (t *Tree) Outstanding() []Record {
 	defer t.mu.Unlock()
 	var list []Record
 	for id := range t.active {
-		list = append(list, t.records[id])
+		list = append(list, *t.records[id])
 	}
 	slices.SortFunc(list, func(x, y Record) int { return int(x.CreatedAt - y.CreatedAt) })
 	return list
 }
 
-// Find returns the child with an id or a teammate's name.
+// matching returns, oldest first, the stored records that keep picks.
+func (t *Tree) matching(keep func(*Record) bool) (list []Record) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, id := range t.order {
+		if r := t.records[id]; keep(r) {
+			list = append(list, *r)
+		}
+	}
+	return list
+}
+
+// Find returns the child with an id, a teammate's name, or a label or start of an id that only it has.
 func (t *Tree) Find(address string) (Record, error) {
 	t.mu.Lock()
 	r, err := t.find(address)
@@ -203,11 +222,25 @@ func (t *Tree) Find(address string) (Record, error) {
 
 func (t *Tree) find(address string) (Record, error) {
 	if r, known := t.records[address]; known {
-		return r, nil
+		return *r, nil
 	}
-	for _, r := range t.records {
-		if r.Name != "" && r.Name == address {
-			return r, nil
+	wanted := strings.ToLower(strings.TrimSpace(address))
+	for _, answers := range []func(*Record) bool{
+		func(r *Record) bool { return r.Name == wanted },
+		func(r *Record) bool { return strings.ToLower(r.Label) == wanted },
+		func(r *Record) bool { return strings.HasPrefix(r.ID, wanted) },
+	} {
+		var ids []string
+		for _, id := range t.order {
+			if wanted != "" && answers(t.records[id]) {
+				ids = append(ids, id)
+			}
+		}
+		if len(ids) == 1 {
+			return *t.records[ids[0]], nil
+		}
+		if len(ids) > 1 {
+			return Record{}, fmt.Errorf("%q could mean %d agents; use an id, such as %s", address, len(ids), strings.Join(ids[max(len(ids)-5, 0):], ", "))
 		}
 	}
 	return Record{}, fmt.Errorf("there is no agent %q; list the agents to see their ids and names", address)

@@ -1,30 +1,22 @@
 package subagents
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"strings"
-	"time"
 
-	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
-	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 )
-
-// gitTimeout leaves room to check out a very large repository.
-const gitTimeout = 10 * time.Minute
 
 // Worktree is a child's own checkout. A stored one is never changed in place.
 type Worktree struct {
+	// Repo is the folder that it is a copy of. Branch and Base are empty if git has no commit of that.
 	Repo   string `json:"repo"`
 	Path   string `json:"path"`
 	Branch string `json:"branch"`
@@ -32,6 +24,10 @@ type Worktree struct {
 	// Prefix is the child's folder within it.
 	Prefix  string `json:"prefix"`
 	Removed bool   `json:"removed,omitempty"`
+	// Unready is set until the child is let in, so that half a checkout is never taken for work.
+	Unready bool `json:"unready,omitempty"`
+	// ReadyAt is when that was, in Unix milliseconds.
+	ReadyAt int64 `json:"readyAt,omitempty"`
 
 	// What was found when the child last settled. Head is the branch or commit
 	// checked out then, if it was not Branch.
@@ -39,48 +35,60 @@ type Worktree struct {
 	Uncommitted int    `json:"uncommitted,omitempty"`
 	Ignored     int    `json:"ignored,omitempty"`
 	Head        string `json:"head,omitempty"`
+	// SetAside means that it has stashed work, or made commits that its branch does not hold.
+	SetAside bool `json:"setAside,omitempty"`
 	// Problem says why it could not be inspected or removed.
 	Problem string `json:"problem,omitempty"`
 }
 
-// git runs outside any sandbox, so it starts no hook or monitor.
-func git(ctx context.Context, dir string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, gitTimeout)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, "git", append([]string{"-C", dir, "-c", "core.hooksPath=" + os.DevNull, "-c", "core.fsmonitor=false"}, args...)...)
-	cmd.Env = proc.ForGit(proc.Environ())
-	var stdout, stderr bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	p, untie, err := proc.StartTied(cmd, time.Second)
-	if err == nil {
-		err = p.Wait()
-		untie()
-	}
-	if err != nil {
-		return "", fmt.Errorf("git %s: %s", args[0], cmp.Or(text.Clip(text.OneLine(stderr.String()), 500), err.Error()))
-	}
-	return strings.TrimSuffix(stdout.String(), "\n"), nil
-}
-
-// slug makes a label safe in a branch's and a file's name.
-func slug(label string) string {
-	words := strings.FieldsFunc(strings.ToLower(label), func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') })
-	return cmp.Or(strings.TrimRight(text.Head(strings.Join(words, "-"), 40), "-"), "task")
-}
-
-func planWorktree(ctx context.Context, spec *Spec, label, dir string) (*Worktree, error) {
-	out, err := git(ctx, spec.Cwd, "rev-parse", "--show-toplevel", "--show-prefix", "HEAD")
-	found := strings.Split(out, "\n")
-	if len(found) != 3 {
-		return nil, fmt.Errorf("a worktree needs a git repository with a commit at %s (%w); leave out isolation", spec.Cwd, cmp.Or(err, errors.New("its path holds a line break")))
-	}
-	if spec.Repository != "" {
-		if allowed, _ := git(ctx, spec.Repository, "rev-parse", "--show-toplevel"); allowed != found[0] {
-			return nil, fmt.Errorf("under the sandbox a worktree can only be made of the workspace's own repository, not of %s", found[0])
+// origin finds the folder that a child in cwd gets a copy of: its repository or,
+// without one, the workspace. head is empty unless a worktree can be made of it.
+func (p *Places) origin(ctx context.Context, cwd string) (root, head string) {
+	top, err := git(ctx, cwd, "rev-parse", "--show-toplevel")
+	home, _ := os.UserHomeDir() // without one, no repository holds it
+	if _, holdsHome := below(top, home); err == nil && !holdsHome {
+		if _, notIgnored := git(ctx, cwd, "check-ignore", "--quiet", cwd); notIgnored != nil || top == p.Files.Root() {
+			head, _ = git(ctx, top, "rev-parse", "--verify", "--quiet", "HEAD") // it fails before the first commit
+			return top, head
 		}
 	}
-	name := fmt.Sprintf("%s-%06x", slug(label), rand.N(1<<24))
-	return &Worktree{Repo: found[0], Path: filepath.Join(dir, name), Branch: "pi-dsh/" + name, Base: found[2], Prefix: found[1]}, nil
+	if _, inside := p.Files.Relative(cwd); inside {
+		return p.Files.Root(), ""
+	}
+	return p.Files.At(cwd).Root(), ""
+}
+
+// below gives path relative to folder, if it lies in it.
+func below(folder, path string) (relative string, inside bool) {
+	relative, err := filepath.Rel(folder, path)
+	return relative, err == nil && filepath.IsLocal(relative)
+}
+
+// Plan gives a record a place of its own, with no effect on the world. If
+// repository is set, it is a folder of the only repository that may be copied.
+func (p *Places) Plan(ctx context.Context, r *Record, repository string) error {
+	root, head := p.origin(ctx, r.Cwd)
+	if repository != "" {
+		if allowed, _ := p.origin(ctx, repository); allowed != root {
+			return fmt.Errorf("under the sandbox a worktree can only be made of the workspace's own repository, not of %s", root)
+		}
+	}
+	prefix, _ := p.recorderOf(root).Relative(r.Cwd)
+	r.Changes = &Changes{Root: root}
+	if r.Runner != "" {
+		r.Cwd = filepath.Join(root, prefix)
+		return nil
+	}
+	name := fmt.Sprintf("%s-%06x", slug(r.Label), rand.N(1<<24))
+	w := &Worktree{Repo: root, Path: filepath.Join(p.Dir, name), Base: head, Unready: true}
+	if prefix != "." {
+		w.Prefix = prefix + "/"
+	}
+	if head != "" {
+		w.Branch = "pi-dsh/" + name
+	}
+	r.Worktree, r.Workspace, r.Cwd = w, w.Path, filepath.Join(w.Path, w.Prefix)
+	return nil
 }
 
 func (w *Worktree) exists() bool {
@@ -89,107 +97,180 @@ func (w *Worktree) exists() bool {
 }
 
 func (w *Worktree) hasBranch(ctx context.Context) bool {
+	if w.Branch == "" {
+		return false
+	}
 	_, err := git(ctx, w.Repo, "rev-parse", "--verify", "--quiet", "refs/heads/"+w.Branch)
 	return err == nil
 }
 
-// ensureWorktree makes the checkout if it is missing: from its branch if that is
-// still there, else from HEAD as it is now, which may hold what a resumed child
-// was waiting for. It is not cancelled, since half a checkout would look like work.
-func (t *Tree) ensureWorktree(r *Record) error {
-	if r.Worktree == nil {
-		return nil
-	}
-	ctx, old := context.Background(), r.Worktree
-	w := &Worktree{Repo: old.Repo, Path: old.Path, Branch: old.Branch, Base: old.Base, Prefix: old.Prefix}
-	r.Worktree = w
-	if w.exists() {
-		return nil
-	}
-	t.gitMu.Lock()
-	defer t.gitMu.Unlock()
+// addWorktree makes the folder, on its branch if that is still there, and else on HEAD as it is now.
+func (p *Places) addWorktree(ctx context.Context, w *Worktree, withFiles bool) error {
 	if err := os.MkdirAll(filepath.Dir(w.Path), 0o700); err != nil {
 		return err
 	}
-	// --force gets past git's memory of a folder that somebody deleted by hand.
-	add := []string{"worktree", "add", "--quiet", "--force", w.Path, w.Branch}
-	if !w.hasBranch(ctx) {
-		if head, err := git(ctx, w.Repo, "rev-parse", "HEAD"); err == nil && head != w.Base {
-			w.Base = head
-			if err := t.host.Save(*r); err != nil {
-				return err
-			}
-		}
-		add = append(add[:4], "-b", w.Branch, w.Path, w.Base)
+	if w.Branch == "" {
+		return os.Mkdir(w.Path, 0o755)
 	}
-	if _, err := git(ctx, w.Repo, add...); err != nil {
+	// --force gets past git's memory of a folder that somebody deleted by hand.
+	add := []string{"worktree", "add", "--quiet", "--force", "--no-checkout", w.Path, w.Branch}
+	if !w.hasBranch(ctx) {
+		if head, err := git(ctx, w.Repo, "rev-parse", "HEAD"); err == nil {
+			w.Base = head
+		}
+		add = append(add[:5], "-b", w.Branch, w.Path, w.Base)
+	}
+	p.gitMu.Lock()
+	_, err := git(ctx, w.Repo, add...)
+	p.gitMu.Unlock()
+	switch {
+	case err != nil:
+	case withFiles:
+		_, err = git(ctx, w.Path, "read-tree", "--reset", "-u", "HEAD")
+	default:
+		_, err = git(ctx, w.Path, "read-tree", "HEAD")
+	}
+	return err
+}
+
+// fillWorktree makes the checkout. It is not cancelled, since a killed git leaves locks behind.
+func (p *Places) fillWorktree(ctx context.Context, w *Worktree, from Opening) error {
+	ctx = context.WithoutCancel(ctx)
+	if err := p.addWorktree(ctx, w, from.Tree == ""); err != nil {
 		return err
 	}
-	return os.MkdirAll(r.Cwd, 0o755)
+	if from.Tree != "" {
+		if err := from.Store.Restore(ctx, w.Path, checkpoint.Empty, from.Tree); err != nil {
+			return err
+		}
+		if err := cloneNested(ctx, w, from); err != nil {
+			return err
+		}
+	}
+	for _, name := range from.Unrecorded {
+		if err := copyFile(filepath.Join(w.Repo, name), w.Path, name); err != nil {
+			return fmt.Errorf("cannot copy %s to the worktree: %w", name, err)
+		}
+	}
+	return os.MkdirAll(filepath.Join(w.Path, w.Prefix), 0o755)
 }
 
-// reviewWorktree counts a settled child's work, and removes a checkout that
-// holds none. Any doubt keeps it.
-func (t *Tree) reviewWorktree(r *Record) {
-	if r.Worktree == nil {
-		return
-	}
-	w := *r.Worktree
-	r.Worktree = &w
-	t.gitMu.Lock()
-	defer t.gitMu.Unlock()
-	ctx := context.Background()
-	if !w.exists() {
-		w.Problem = "the folder is gone; the branch remains"
-		if w.Removed = !w.hasBranch(ctx); w.Removed {
-			w.Problem = "neither the folder nor the branch exists"
-		}
-		return
-	}
-	untouched, err := w.inspect(ctx)
-	if w.Removed = false; err == nil && untouched {
-		if _, err = git(ctx, w.Repo, "worktree", "remove", w.Path); err == nil {
-			w.Removed = true
-			_, err = git(ctx, w.Repo, "update-ref", "-d", "refs/heads/"+w.Branch, w.Base)
-		}
-	}
+// cloneNested gives each submodule a repository of its own, which borrows the parent's objects.
+// A copy of its .git file would lead nowhere, or into the parent's repository.
+func cloneNested(ctx context.Context, w *Worktree, from Opening) error {
+	listing, err := from.Store.Differences(ctx, checkpoint.Empty, from.Tree)
 	if err != nil {
-		w.Problem = err.Error()
+		return err
 	}
+	for _, c := range listing {
+		if !c.IsNestedRepository() || c.After.Kind == checkpoint.Folder {
+			continue
+		}
+		source, target := filepath.Join(w.Repo, filepath.Dir(c.Path)), filepath.Join(w.Path, filepath.Dir(c.Path))
+		if err := os.RemoveAll(filepath.Join(w.Path, c.Path)); err != nil {
+			return err
+		}
+		if top, _ := git(ctx, source, "rev-parse", "--show-toplevel"); top != source {
+			continue // it is no repository in the parent's checkout either
+		}
+		if _, err := git(ctx, target, "clone", "--quiet", "--bare", "--shared", "--template=", source, ".git"); err != nil {
+			return err
+		}
+		if _, err := git(ctx, target, "config", "core.bare", "false"); err != nil {
+			return err
+		}
+		if _, err := git(ctx, target, "reset", "--quiet"); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (w *Worktree) inspect(ctx context.Context) (untouched bool, err error) {
-	ask := func(args ...string) (out string) {
-		if err == nil {
-			out, err = git(ctx, w.Path, args...)
-		}
-		return out
-	}
-	// Looking into a nested repository would run whatever its configuration names.
-	status := ask("status", "--porcelain", "--untracked-files=all", "--ignored=matching", "--ignore-submodules=dirty")
-	head := ask("rev-parse", "--abbrev-ref", "HEAD")
-	if head == "HEAD" {
-		head = ask("rev-parse", "HEAD")
-	}
-	commits := ask("rev-list", "--count", "HEAD", "refs/heads/"+w.Branch, "^"+w.Base, "--")
-	// Only this checkout's reflog holds a commit that was made and then reset.
-	visited := strings.Fields(ask("rev-list", "--walk-reflogs", "HEAD", "--"))
-	stashed := strings.Contains(ask("stash", "list", "--format=%gs"), " "+w.Branch+":")
+// copyFile copies a file or link to a name within folder, and never follows a link out of that.
+func copyFile(source, folder, name string) error {
+	root, err := os.OpenRoot(folder)
 	if err != nil {
-		return false, err
+		return err
 	}
-	w.Commits, _ = strconv.Atoi(commits)
-	w.Uncommitted, w.Ignored, w.Head, w.Problem = 0, 0, "", ""
-	for line := range strings.Lines(status) {
-		if strings.HasPrefix(line, "!!") {
-			w.Ignored++
-		} else {
-			w.Uncommitted++
+	defer root.Close()
+	info, err := os.Lstat(source)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if _, err := root.Lstat(name); err == nil {
+		return nil // the tree has it after all
+	}
+	if err := root.MkdirAll(filepath.Dir(name), 0o755); err != nil {
+		return err
+	}
+	if target, err := os.Readlink(source); err == nil {
+		return root.Symlink(target, name)
+	}
+	in, err := os.Open(source)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	out, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, info.Mode().Perm())
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(out, in)
+	return errors.Join(err, out.Close())
+}
+
+// includeFile names, in the form of .gitignore, the ignored files that a child needs.
+const includeFile = ".worktreeinclude"
+
+// unrecordedFiles lists the files of root that belong in a copy although tree lacks them.
+func unrecordedFiles(ctx context.Context, store *checkpoint.Store, root string, tree checkpoint.Tree) (names []string, err error) {
+	if tree != "" {
+		listing, err := store.Differences(ctx, checkpoint.Empty, tree)
+		if err != nil {
+			return nil, err
+		}
+		for _, c := range listing {
+			if c.After.Kind == checkpoint.TooLarge && !c.InRepository() {
+				names = append(names, c.Path)
+			}
 		}
 	}
-	if head != w.Branch {
-		w.Head = head
+	if _, err := os.Stat(filepath.Join(root, includeFile)); err != nil {
+		return names, nil
 	}
-	moved := slices.ContainsFunc(visited, func(commit string) bool { return commit != w.Base })
-	return status == "" && w.Commits == 0 && w.Head == "" && !moved && !stashed, nil
+	list := []string{"ls-files", "-z", "--others", "--ignored", "--exclude-from=" + includeFile}
+	if _, err := os.Lstat(filepath.Join(root, ".git")); err != nil {
+		// git matches the patterns, and needs some repository for that.
+		list = append([]string{"--git-dir=" + store.Dir(), "--work-tree=."}, list...)
+	}
+	found, err := git(ctx, root, list...)
+	for name := range strings.SplitSeq(found, "\x00") {
+		if name != "" && !strings.HasSuffix(name, "/") {
+			names = append(names, name)
+		}
+	}
+	return names, err
 }
+
+// localPlace is a worktree while its child is live.
+type localPlace struct {
+	child Record
+	shell Shell
+	// files is nil for a worktree that has no checkpoints.
+	files *checkpoint.Workspace
+}
+
+func (l localPlace) Run(ctx context.Context, dir, command string, out io.Writer) (int, error) {
+	return l.shell(ctx, l.child, filepath.Join(l.child.Workspace, dir), command, out)
+}
+
+func (l localPlace) Tree(ctx context.Context) (checkpoint.Tree, error) {
+	if l.files == nil {
+		return "", nil
+	}
+	return l.files.Snapshot(ctx)
+}
+
+func (localPlace) Close() error { return nil }

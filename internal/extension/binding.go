@@ -68,6 +68,8 @@ type Binding struct {
 	run        runState
 	switched   map[string]bool // the tools that setActiveTools has decided
 	resume     func()          // takes the terminal back
+
+	promptChange atomic.Pointer[promptChange]
 }
 
 // Bind prepares to serve a. Install the binding's Pack, whose Start and Close do the rest.

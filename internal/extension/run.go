@@ -69,6 +69,7 @@ func (b *Binding) beforeRun(ctx context.Context, run *agent.Run) error {
 	}
 	b.update(func(r *runState) { r.deferred, r.opening = deferred, added })
 	run.System = answer.SystemPrompt
+	b.promptChange.Store(&promptChange{b.agent.SystemPrompt(), run.System})
 	return b.recordText(rewroteSystem, "before_agent_start", b.agent.SystemPrompt(), run.System)
 }
 

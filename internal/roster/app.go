@@ -123,6 +123,9 @@ func (app *App) Start(ctx context.Context, front FrontEnd) error {
 		return err
 	}
 	s.warnOfUnknownTools()
+	if err := s.armAttempts(); err != nil {
+		return err
+	}
 	return s.armGoal(app.Options.Goal, app.Options.Check)
 }
 

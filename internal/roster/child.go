@@ -9,6 +9,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/sandbox"
 	"github.com/pi-dsh/pi-dsh/subagents"
 )
 
@@ -19,10 +20,11 @@ type childOptions struct {
 	name string
 	// parent is the agent that it works under, if that is not the session that builds it.
 	parent *agent.Agent
-	// cwd is where its paths resolve. It never widens the sandbox; only a worktree does.
-	cwd, worktree string
-	place         subagents.Place
-	choice        config.Choice
+	// cwd is where its paths resolve. It never widens the sandbox.
+	cwd     string
+	sandbox *sandbox.Sandbox
+	place   subagents.Place
+	choice  config.Choice
 	// allow narrows the roster's tools beyond the user's own selection; nil does not.
 	allow func(*agent.Tool) bool
 	// packs are added after the roster's, and their tools are always on.
@@ -31,12 +33,12 @@ type childOptions struct {
 
 // newChild builds and starts a child of s. The caller closes it, before s closes.
 func (s *Session) newChild(ctx context.Context, opts childOptions) (*Session, error) {
-	child := &Session{App: s.App, root: s.root, place: opts.place}
+	child := &Session{App: s.App, root: s.root, place: opts.place, Sandbox: opts.sandbox}
 	base := child.agentOptions(opts.log, opts.cwd, opts.choice)
 	base.Parent, base.Name, base.SteerAll = cmp.Or(opts.parent, s.Agent), opts.name, true
 	base.Fallbacks = sync.OnceValue(child.fallbacks)
 	child.Agent = agent.New(base)
-	err := errors.Join(child.recordChoice(), child.equipShell(s, opts.worktree))
+	err := errors.Join(child.recordChoice(), child.equipShell())
 	if err == nil {
 		child.installRoster()
 		child.addOwnPacks(opts)

@@ -40,6 +40,11 @@ type Options struct {
 	AskTrust agent.Asker
 
 	Goal, Check string
+	// Attempts is how many isolated children try the goal at once, and Runner where.
+	Attempts int
+	Runner   string
+	// Worktree has the whole session work in a copy of the project.
+	Worktree bool
 	// Receipt is a file that gets a copy of the goal's receipt.
 	Receipt      string
 	BudgetUSD    float64

@@ -34,6 +34,7 @@ func (s *Session) equipCheckpoints() {
 func (s *Session) checkpointsPack() *agent.Pack {
 	s.Timeline = checkpoints.New(s.Agent, checkpoints.Options{
 		Workspace: s.Checkpoints, StartsTurn: StartsTurn,
+		Isolated: func(child *agent.Agent) bool { return s.Tree().Place(child.ID()) != nil },
 		JobsRunning: func() bool {
 			return slices.ContainsFunc(s.Jobs.List(), func(job jobs.Status) bool { return job.State == jobs.Running })
 		},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/subagents"
+	"github.com/pi-dsh/pi-dsh/tools/rules"
 	"github.com/pi-dsh/pi-dsh/tools/subagent"
 	"github.com/pi-dsh/pi-dsh/tools/team"
 )
@@ -24,7 +25,7 @@ type delegationState struct {
 func delegationRows() []row {
 	return []row{
 		{name: "subagent", about: "Subagents, and other vendors' agents", build: func(s *Session) *agent.Pack { return s.delegates().children.Tools() },
-			keys: strings.Fields("maxActiveSubagents maxSubagentDepth subagentTimeoutMs subagentModels subagentPresets externalSubagents")},
+			keys: strings.Fields("maxActiveSubagents maxSubagentDepth subagentTimeoutMs subagentModels subagentPresets externalSubagents worktreeSetup")},
 		{name: "team", about: "Teammates and their task board", build: func(s *Session) *agent.Pack { return s.delegates().team.Pack() },
 			keys: []string{"maxTeamMembers", "maxTeamTasks"}, needs: []string{"subagent"}},
 	}
@@ -38,6 +39,7 @@ func (s *Session) delegates() *delegationState {
 	d.once.Do(func() {
 		d.children = subagent.New(s.Agent, subagent.Options{
 			Config: s.Config(), Catalog: s.App.Catalog, Notifier: s.Inbox, Sandbox: s.Sandbox, Build: s.buildChild,
+			Places: s.childPlaces(), Rules: func() string { return rules.ForModel(s.Log()) }, Prompt: s.childPrompt,
 			TeammatePack: func(self subagents.Record) *agent.Pack { return d.team.TeammatePack(self) },
 		})
 		d.team = team.New(s.Agent, d.children.Tree(), s.Config().MaxTeamTasks)
@@ -48,10 +50,17 @@ func (s *Session) delegates() *delegationState {
 
 func (s *Session) buildChild(ctx context.Context, b subagent.Blueprint) error {
 	_, err := s.newChild(ctx, childOptions{
-		log: b.Log, name: b.Name, parent: b.Parent, cwd: b.Cwd, worktree: b.Worktree, place: b.Place, choice: b.Choice, allow: b.Allow,
+		log: b.Log, name: b.Name, parent: b.Parent, cwd: b.Cwd, sandbox: b.Sandbox, place: b.Place, choice: b.Choice, allow: b.Allow,
 		packs: func(child *Session) []*agent.Pack { return b.Packs(child.Agent) },
 	})
 	return err
+}
+
+func (s *Session) childPrompt(own string) string {
+	if b := s.App.binding.Load(); b != nil {
+		return b.ChildPrompt(own)
+	}
+	return own
 }
 
 // audit is the goal's [goal.Auditor].
@@ -62,8 +71,13 @@ func (s *Session) audit(ctx context.Context, task string, schema json.RawMessage
 // askReadOnly has a child that can change nothing answer in the shape of schema.
 // If every agent slot is in use, it waits for one instead of failing.
 func (s *Session) askReadOnly(ctx context.Context, label, task string, schema json.RawMessage) (json.RawMessage, error) {
+	return s.askReadOnlyUnder(ctx, "", label, task, schema)
+}
+
+// askReadOnlyUnder is askReadOnly in the folder of a live child.
+func (s *Session) askReadOnlyUnder(ctx context.Context, parent, label, task string, schema json.RawMessage) (json.RawMessage, error) {
 	report, err := s.Tree().Run(ctx, subagents.Spec{
-		Task: task, Label: label, Role: subagents.RoleAuditor, OutputSchema: schema, RequireStructured: true, Queue: true,
+		Parent: parent, Task: task, Label: label, Role: subagents.RoleAuditor, OutputSchema: schema, RequireStructured: true, Queue: true,
 		Tools: []string{"read", "grep", "find", "ls", "bash"}, ReadOnly: true,
 	})
 	switch {

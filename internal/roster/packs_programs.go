@@ -4,6 +4,8 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/program"
 	"github.com/pi-dsh/pi-dsh/tools/code"
+	"github.com/pi-dsh/pi-dsh/tools/plan"
+	"github.com/pi-dsh/pi-dsh/tools/subagent"
 	"github.com/pi-dsh/pi-dsh/tools/workflow"
 )
 
@@ -24,7 +26,8 @@ func (s *Session) workflowPack() *agent.Pack {
 	cfg, limits := s.Config(), s.programLimits()
 	limits.SyncTimeout = cfg.WorkflowSyncTimeout.Duration()
 	return workflow.Pack(s.Agent, workflow.Options{
-		Sandbox: s.Sandbox, Jobs: s.Jobs, Tree: s.Tree(), Capacity: cfg.MaxActiveSubagents,
+		Sandbox: s.Sandbox, Jobs: s.Jobs, Tree: s.Tree(), Capacity: s.Tree().Capacity(),
+		ExternalTool: subagent.ExternalToolName, OnlyReading: func() bool { return plan.Active(s.Log()) },
 		Limits: limits, MaxAgents: cfg.WorkflowMaxAgents, MaxItems: cfg.WorkflowMaxItemsPerCall,
 	})
 }

@@ -24,20 +24,14 @@ import (
 // defaultInlineTokens bounds a command's output when spilling is off, since memory must be.
 const defaultInlineTokens = 64_000
 
-// equipShell gives the session its sandbox and job table. A child shares its
-// parent's sandbox unless it has a worktree.
-func (s *Session) equipShell(parent *Session, worktree string) error {
+// equipShell gives the session its job table, and a root its sandbox.
+func (s *Session) equipShell() error {
 	cfg := s.Config()
-	switch {
-	case parent == nil:
+	if !s.isChild() {
 		proc.KeepCopiesIn(filepath.Join(s.App.StateDir(), "bin"))
 		if err := s.equipSandbox(); err != nil {
 			return err
 		}
-	case worktree != "":
-		s.Sandbox = parent.Sandbox.Child(worktree)
-	default:
-		s.Sandbox = parent.Sandbox
 	}
 	s.Jobs = jobs.NewTable(jobs.Options{
 		Root: JobsDir(s.App.AgentDir), Session: filepath.Base(s.Log().Header().StatePath(JobsDir(s.App.AgentDir), "")),

@@ -40,6 +40,8 @@ type Session struct {
 	noModel   error
 
 	delegation delegationState
+	// worktree is set for a root that works in a copy of the project.
+	worktree *ownWorktree
 	// place holds the files of an isolated child, and is nil for any other session.
 	place subagents.Place
 }
@@ -67,11 +69,20 @@ func (app *App) build(b *blueprint) (*Session, error) {
 	s.arrival.Store(&b.arrival)
 	s.project.Store(b.project)
 	opts := s.agentOptions(b.log, b.project.Workspace, b.choice)
+	worktree, worktreeErr := s.planWorktree(b)
+	if worktree != nil && worktreeErr == nil {
+		s.worktree, opts.Workspace = worktree, worktree.record.Cwd
+	}
 	opts.AllowTool = s.toolRule()
 	opts.Fallbacks = sync.OnceValue(s.fallbacks)
 	s.Agent = agent.New(opts)
-	if err := s.equipShell(nil, ""); err != nil {
+	if err := errors.Join(worktreeErr, s.equipShell()); err != nil {
 		return s, err
+	}
+	if s.worktree != nil {
+		if err := s.enterWorktree(); err != nil {
+			return s, err
+		}
 	}
 	// A failed write must leave it whole, since the session that it replaces is gone.
 	err := s.recordChoice()

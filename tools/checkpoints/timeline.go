@@ -22,6 +22,8 @@ type Options struct {
 	Workspace *checkpoint.Workspace
 	// JobsRunning reports whether the session's commands may be changing files outside any call.
 	JobsRunning func() bool
+	// Isolated, if set, picks the children that work on a copy of the workspace.
+	Isolated func(*agent.Agent) bool
 	// StartsTurn picks the entries that an undo goes back past.
 	StartsTurn func(*session.Entry) bool
 }
@@ -100,7 +102,7 @@ func (t *Timeline) beforeStore(ctx context.Context, m *llm.Message) error {
 }
 
 func (t *Timeline) aroundCall(ctx context.Context, call *agent.Call, next func(context.Context) agent.Result) agent.Result {
-	if call.Tool.Effect == agent.Harmless || call.ReadOnly {
+	if call.Tool.Effect == agent.Harmless || call.ReadOnly || t.worksElsewhere(call.Agent) {
 		return next(ctx)
 	}
 	outside := t.beforeChange(ctx, call)

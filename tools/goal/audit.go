@@ -49,12 +49,17 @@ type verdict struct {
 // audit has the workspace, which now identifies, judged against the goal.
 func (k *Keeper) audit(ctx context.Context, g *goal, evidence string, now Workspace) Audit {
 	proof := k.Proof()
-	changes, told := k.describeChanges(ctx, proof.Start, now, g.Check)
+	return k.askAuditor(ctx, k.opts.Audit, k.auditTask(g, proof, evidence, k.running()), proof.Start, now, g.Check)
+}
+
+// askAuditor adds to task the changes from start to now, and reads the verdict.
+func (k *Keeper) askAuditor(ctx context.Context, ask Auditor, task string, start *Start, now Workspace, check string) Audit {
+	changes, told := k.describeChanges(ctx, start, now, check)
 	suspect := flagged(changes)
 	result := Audit{Workspace: now, Flagged: suspect[:min(len(suspect), listedChanges)]}
 
 	var said verdict
-	data, err := k.opts.Audit(ctx, k.auditTask(g, proof, evidence)+told, agent.SchemaOf[verdict]())
+	data, err := ask(ctx, task+told, agent.SchemaOf[verdict]())
 	if err == nil {
 		err = json.Unmarshal(data, &said)
 	}
@@ -89,7 +94,7 @@ func (k *Keeper) background() Background {
 	return k.opts.Background()
 }
 
-func (k *Keeper) auditTask(g *goal, proof Proof, evidence string) string {
+func (k *Keeper) auditTask(g *goal, proof Proof, evidence string, jobs []agent.Work) string {
 	background := k.background()
 	var gaps, running, droppedRules []string
 	if proof.Start != nil {
@@ -98,7 +103,7 @@ func (k *Keeper) auditTask(g *goal, proof Proof, evidence string) string {
 	for _, audit := range slices.Backward(proof.Audits) {
 		gaps = append(gaps, audit.Gaps...)
 	}
-	for _, job := range k.running() {
+	for _, job := range jobs {
 		running = append(running, job.Label)
 	}
 	objectives, messages := k.history(g)

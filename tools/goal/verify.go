@@ -43,8 +43,7 @@ func (k *Keeper) verify(ctx context.Context, call *agent.Call, claimed *goal, ev
 		}
 		g.Status = active
 		if gaps == "" {
-			g.Status, g.Armed, g.Blocker, g.BlockerRounds, g.Reason = complete, false, "", 0, ""
-			g.FinalCheckDue = k.opts.Unattended()
+			k.markComplete(g)
 		}
 		return nil
 	})
@@ -56,13 +55,23 @@ func (k *Keeper) verify(ctx context.Context, call *agent.Call, claimed *goal, ev
 	case gaps != "":
 		return agent.DeclinedResult(fmt.Sprintf("Not complete. %s\nThe goal stays active, at revision %d.", strings.TrimSpace(gaps), g.Revision)), nil
 	}
+	k.watch(g, audit)
+	return agent.TextResult(fmt.Sprintf("The audit accepted the work. Goal %s is complete, at revision %d.", g.ID, g.Revision)), nil
+}
+
+func (k *Keeper) markComplete(g *goal) {
+	g.Status, g.Armed, g.Blocker, g.BlockerRounds, g.Reason = complete, false, "", 0, ""
+	g.FinalCheckDue = k.opts.Unattended()
+}
+
+// watch starts looking out for changes that would undo what an audit has accepted.
+func (k *Keeper) watch(g *goal, audit Audit) {
 	k.mu.Lock()
 	k.accepted, k.ownGoal = &acceptance{goalID: g.ID, workspace: audit.Workspace}, g.ID
 	k.mu.Unlock()
 	if len(audit.Flagged) > 0 {
 		k.agent.Warn("the work on the goal changed tests or check scripts: %s", listChanges(audit.Flagged, namedChanges, ", "))
 	}
-	return agent.TextResult(fmt.Sprintf("The audit accepted the work. Goal %s is complete, at revision %d.", g.ID, g.Revision)), nil
 }
 
 // check runs and records the user's check. It returns what is wrong, or nothing.

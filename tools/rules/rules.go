@@ -25,6 +25,15 @@ var rules = session.NewSnapshot[[]string]("pi-dsh/rules", session.OnBranch)
 // Standing returns the rules in force. Callers must not change them.
 func Standing(log *session.Log) []string { return rules.Get(log) }
 
+// ForModel tells a model the rules in force. It is empty if there are none.
+func ForModel(log *session.Log) string {
+	list := rules.Get(log)
+	if len(list) == 0 {
+		return ""
+	}
+	return "The user's standing rules. Follow them:\n- " + strings.Join(list, "\n- ")
+}
+
 type writeArgs struct {
 	Rules []string `json:"rules"`
 }
@@ -44,13 +53,7 @@ func Pack(a *agent.Agent) *agent.Pack {
 		Name:    "rules",
 		Tools:   []*agent.Tool{write},
 		Widgets: func() []agent.Widget { return []agent.Widget{widget(a)} },
-		State: func() string {
-			list := rules.Get(a.Log())
-			if len(list) == 0 {
-				return ""
-			}
-			return "The user's standing rules. Follow them:\n- " + strings.Join(list, "\n- ")
-		},
+		State:   func() string { return ForModel(a.Log()) },
 		Commands: []agent.Command{{
 			Name: "rules", Description: "Show or clear the standing rules", Usage: "[clear]", Complete: agent.CompleteFrom("clear"),
 			Run: func(_ context.Context, args string) (string, error) {

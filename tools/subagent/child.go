@@ -44,7 +44,7 @@ func (c *Children) openChild(ctx context.Context, r subagents.Record, parent *ag
 		return nil, err
 	}
 	w := &child{family: c, record: r}
-	blueprint := Blueprint{Parent: parent, Log: log, Name: r.Title(), Cwd: r.Cwd, Worktree: r.Workspace, Place: c.tree.Place(r.ID), Choice: choice, Packs: w.packs}
+	blueprint := Blueprint{Parent: parent, Log: log, Name: r.Title(), Cwd: r.Cwd, Sandbox: c.SandboxOf(r), Place: c.tree.Place(r.ID), Choice: choice, Packs: w.packs}
 	if r.Tools != nil {
 		blueprint.Allow = func(t *agent.Tool) bool { return slices.Contains(r.Tools, t.Name) }
 	}
@@ -93,7 +93,8 @@ func (c *child) packs(a *agent.Agent) []*agent.Pack {
 	pack := &agent.Pack{
 		Name:  "child",
 		Tools: append(c.family.childTools(c.record), c.structuredOutput()),
-		Hooks: agent.Hooks{AfterStep: c.askForResult, AfterRun: c.afterRun},
+		State: c.family.opts.Rules,
+		Hooks: agent.Hooks{BeforeRun: c.setPrompt, AfterStep: c.askForResult, AfterRun: c.afterRun},
 	}
 	if c.record.ReadOnly {
 		pack.Hooks.Gate = onlyRead
@@ -109,6 +110,11 @@ func (c *child) packs(a *agent.Agent) []*agent.Pack {
 	return []*agent.Pack{pack}
 }
 
+func (c *child) setPrompt(_ context.Context, run *agent.Run) error {
+	run.System = c.family.opts.Prompt(cmp.Or(c.system, c.agent.SystemPrompt()))
+	return nil
+}
+
 func onlyRead(_ context.Context, call *agent.Call) error {
 	if call.ReadOnly = true; call.Tool.Effect != agent.Harmless && call.Tool.Effect != agent.RunsCommands {
 		return fmt.Errorf("%s is refused: you may only read", call.Name)
@@ -120,9 +126,15 @@ func (c *child) briefing() string {
 	r := c.record
 	lines := []string{"You are a subagent: another agent has delegated one task to you, and no user is there to answer questions. " +
 		"Your final reply is your report to that agent, which has seen none of your work, so make it complete, and say plainly what failed or was not checked. " +
-		"Only the tools declared to you exist, whatever else is mentioned. Your working folder is " + r.Cwd + "."}
-	if r.Workspace != "" {
-		lines = append(lines, "It is in a git worktree apart from the main checkout. Change files only within "+r.Workspace+", and commit your work there.")
+		"Only the tools declared to you exist, whatever else is mentioned. Your working folder is " + c.family.folderOf(r) + "."}
+	if r.Changes.Recorded() {
+		lines = append(lines, "It is in your own copy of the project. Whatever you change there can be merged back, committed or not, except files that git ignores. "+
+			"The original, "+r.Changes.Root+", is out of bounds: where your task names a path in it, use the same path in your copy.")
+	} else if r.Workspace != "" {
+		lines = append(lines, "It is in a git worktree apart from the main checkout. Change files only within "+r.Workspace+".")
+	}
+	if r.Check != "" {
+		lines = append(lines, "When you finish, this check is run there, and you go on working until it passes: "+r.Check)
 	}
 	if r.Role == subagents.RoleTeammate {
 		lines = append(lines, fmt.Sprintf("You are the teammate %q (%s). Claim a task on the board before you work on it, and complete it after. "+

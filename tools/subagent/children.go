@@ -30,7 +30,13 @@ type Options struct {
 	Catalog  *config.Catalog
 	Notifier agent.Notifier
 	Sandbox  *sandbox.Sandbox
-	Runners  map[string]subagents.Runner
+	// Places says how children are isolated. Its Dir is where worktrees go.
+	Places  *subagents.Places
+	Runners map[string]subagents.Runner
+	// Rules gives the user's standing rules, as a model is told them.
+	Rules func() string
+	// Prompt makes to a child's system prompt the changes that extensions make to the root's.
+	Prompt func(own string) string
 	// Build makes and starts a child. It closes the log if it fails.
 	Build func(context.Context, Blueprint) error
 	// TeammatePack gives what a teammate has beyond any other child.
@@ -39,11 +45,11 @@ type Options struct {
 
 // Blueprint is one activation of a child, ready to be built.
 type Blueprint struct {
-	Parent *agent.Agent
-	Log    *session.Log
-	Name   string
-	// Worktree, if set, is the only folder that its sandbox lets it write.
-	Cwd, Worktree string
+	Parent  *agent.Agent
+	Log     *session.Log
+	Name    string
+	Cwd     string
+	Sandbox *sandbox.Sandbox
 	// Place holds its files, or is nil if it is not isolated.
 	Place  subagents.Place
 	Choice config.Choice
@@ -61,6 +67,8 @@ type Children struct {
 
 	mu   sync.Mutex
 	live map[string]*child
+	// unfenced warns, once, that nothing on this machine can fence commands.
+	unfenced sync.Once
 }
 
 // New takes up the children that a session has had. Install [Children.Pack], which ends them.
@@ -71,7 +79,7 @@ func New(root *agent.Agent, opts Options) *Children {
 	}
 	cfg := opts.Config
 	c.tree = subagents.New(subagents.Options{
-		Host: host{c}, RootID: root.ID(), Dir: c.dir, WorktreeDir: filepath.Join(root.StateDir(), "worktrees"),
+		Host: host{c}, RootID: root.ID(), Dir: c.dir, Places: opts.Places,
 		Runners:   opts.Runners,
 		MaxActive: cfg.MaxActiveSubagents, MaxDepth: cfg.MaxSubagentDepth, MaxMembers: cfg.MaxTeamMembers, Timeout: cfg.SubagentTimeout.Duration(),
 	})
@@ -98,6 +106,12 @@ func (c *Children) Pack() *agent.Pack {
 				work = append(work, agent.Work{ID: r.ID, Label: r.Title(), Reports: true, Awaited: true})
 			}
 			return work
+		},
+		Start: func(ctx context.Context) error {
+			if err := c.tree.FinishMerges(ctx); err != nil {
+				c.root.Warn("%v", err)
+			}
+			return nil
 		},
 		Close: func() error {
 			if c.tree.Close(); c.unsaved() {
@@ -146,7 +160,7 @@ func (h host) Recall(r subagents.Record) (subagents.Progress, subagents.Result) 
 
 func (h host) Save(r subagents.Record) error {
 	err := catalog.Append(h.root.Log(), r)
-	if err != nil || r.ReportTo == "" && r.Worktree == nil {
+	if err != nil || r.ReportTo == "" && r.Worktree == nil && r.Changes == nil {
 		return err // nothing was promised that must survive a power cut
 	}
 	return h.root.Log().Sync()

@@ -30,7 +30,6 @@ func outcome(report subagents.Report, textChars, dataChars int) string {
 		}
 	}
 	finished := report.Status == subagents.Completed
-	add(report.Worktree != nil, worktreeNote(report.Worktree))
 	add(report.Error != "", report.Error)
 	add(report.StopReason == subagents.HostExit, "pi-dsh exited while it was working, so its task may be half done.")
 	add(len(report.Stopped) > 0, "Its own children were stopped with it: "+strings.Join(report.Stopped, ", "))
@@ -42,6 +41,7 @@ func outcome(report subagents.Report, textChars, dataChars int) string {
 	add(report.Text != "", clipped(report.Text, textChars, report.ResultFile))
 	add(report.Data != nil, "Structured result: "+clipped(string(report.Data), dataChars, report.DataFile))
 	add(finished && report.Text == "" && report.Data == nil, "It gave no answer.")
+	add(report.Worktree != nil || report.Changes != nil, placeNote(report.Record))
 	return strings.Join(lines, "\n")
 }
 
@@ -58,41 +58,6 @@ func clipped(s string, chars int, file string) string {
 	return short + "\n[cut short; wait_agent gives all of it]"
 }
 
-func worktreeNote(w *subagents.Worktree) string {
-	switch {
-	case w == nil:
-		return ""
-	case w.Problem != "":
-		return fmt.Sprintf("Its worktree %s (branch %s) was left as it is: %s", w.Path, w.Branch, w.Problem)
-	case w.Removed:
-		return "It left its worktree untouched, so that was removed."
-	}
-	here, repo, base := "git -C "+shellWord(w.Path), "git -C "+shellWord(w.Repo), text.Head(w.Base, 12)
-	note := fmt.Sprintf("Its work is in the worktree %s, on branch %s, and is not merged: %s, %s", w.Path, w.Branch,
-		text.Count(w.Commits, "commit"), text.Count(w.Uncommitted, "uncommitted file"))
-	if w.Ignored > 0 {
-		note += ", " + text.Count(w.Ignored, "ignored path")
-	}
-	if w.Head != "" {
-		note += ". It left " + w.Head + " checked out instead"
-	} else if w.Commits+w.Uncommitted+w.Ignored == 0 {
-		note += ". It set work aside; see git reflog and git stash list there"
-	}
-	keep := repo + " merge " + shellWord(cmp.Or(w.Head, w.Branch))
-	if w.Uncommitted > 0 {
-		keep = here + " add -A && " + here + " commit -m " + w.Branch + " && " + keep
-	}
-	return fmt.Sprintf("%s.\n  review: %s status --short && %s diff %s\n  keep: %s\n  drop: %s worktree remove --force %s && %s branch -D %s",
-		note, here, here, base, keep, repo, shellWord(w.Path), repo, w.Branch)
-}
-
-func shellWord(s string) string {
-	if strings.Trim(s, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-") == "" {
-		return s
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
-}
-
 func listLine(r subagents.Record, withParent bool) string {
 	line := fmt.Sprintf("%s [%s] %s depth=%d", r.ID, r.Provider, r.State(), r.Depth)
 	add := func(key, value string) {
@@ -106,6 +71,7 @@ func listLine(r subagents.Record, withParent bool) string {
 	add("name", r.Name)
 	add("role", string(r.Role))
 	add("model", r.Model)
+	add("runner", r.Runner)
 	if r.Worktree != nil && !r.Worktree.Removed {
 		add("branch", r.Worktree.Branch)
 	}

@@ -25,7 +25,8 @@ type externalArgs struct {
 	Isolation string  `json:"isolation,omitempty" enum:"worktree"`
 }
 
-func externalToolName(entry string) string {
+// ExternalToolName names the tool for an entry of externalSubagents.
+func ExternalToolName(entry string) string {
 	return text.Head("subagent_"+strings.Map(func(r rune) rune {
 		if r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' {
 			return r
@@ -38,7 +39,7 @@ func externalToolName(entry string) string {
 func (c *Children) withExternal(tools []*agent.Tool) []*agent.Tool {
 	entries := c.opts.Config.ExternalSubagents
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		tool := externalToolName(name)
+		tool := ExternalToolName(name)
 		if agent.FindTool(tools, tool) != nil {
 			c.root.Warn("externalSubagents.%s is left out, because there is already a tool named %s; rename it", name, tool)
 			continue
@@ -49,7 +50,7 @@ func (c *Children) withExternal(tools []*agent.Tool) []*agent.Tool {
 			description += " It always works in its own " + remote + "."
 		}
 		tools = append(tools, agent.NewTool(tool, description, agent.RunsCommands, func(ctx context.Context, call *agent.Call, in externalArgs) (string, error) {
-			if remote != "" && (in.Cwd != "" || in.Isolation != "") {
+			if remote != "" && in.Cwd != "" {
 				return "", errors.New("it always works in its own " + remote + "; leave out cwd and isolation")
 			}
 			return c.start(ctx, subagents.Spec{
@@ -62,19 +63,39 @@ func (c *Children) withExternal(tools []*agent.Tool) []*agent.Tool {
 	return tools
 }
 
+func (c *Children) resolveExternal(spec *subagents.Spec) error {
+	entries := c.opts.Config.ExternalSubagents
+	entry, known := entries[spec.External]
+	switch {
+	case !known:
+		return fmt.Errorf("there is no external agent %q; externalSubagents has: %s", spec.External, cmp.Or(strings.Join(slices.Sorted(maps.Keys(entries)), ", "), "none"))
+	case entry.Cwd != "" && (spec.Isolated() || spec.Check != ""):
+		return errors.New("it always works in its own " + entry.Cwd + "; leave out cwd and isolation, and any check")
+	case spec.Model != "" || spec.Preset != "" || spec.Thinking != "" || spec.OutputSchema != nil || spec.RequireStructured:
+		return errors.New("an external agent takes no model, preset, thinking level or schema")
+	}
+	spec.Model = entry.Model
+	return nil
+}
+
 // billed adds what a product says that it spent to the session's totals.
 type billed struct {
 	subagents.Worker
 	root   *agent.Agent
 	record subagents.Record
+	rules  string
 }
 
 func (c *Children) openExternal(r subagents.Record) subagents.Worker {
-	box := c.opts.Sandbox
-	if r.Workspace != "" {
-		box = box.Child(r.Workspace)
+	return billed{c.tree.External(r, c.opts.Config.ExternalSubagents[r.Provider], c.SandboxOf(r)), c.root, r, c.opts.Rules()}
+}
+
+// Deliver adds the standing rules to the task, which is all that a product is told.
+func (b billed) Deliver(m subagents.Message) error {
+	if b.rules != "" && !m.Objection {
+		m.Text += "\n\n" + b.rules
 	}
-	return billed{c.tree.External(r, c.opts.Config.ExternalSubagents[r.Provider], box), c.root, r}
+	return b.Worker.Deliver(m)
 }
 
 func (b billed) Close() subagents.Result {

@@ -1,7 +1,6 @@
 package subagent
 
 import (
-	"context"
 	"reflect"
 	"slices"
 
@@ -35,10 +34,6 @@ func (c *child) shareParentsPrefix(hooks *agent.Hooks) {
 	c.system = parent.System
 	if above := c.family.childOf(c.agent.Parent().ID()); above != nil && above.forked() {
 		c.system = above.system
-	}
-	hooks.BeforeRun = func(_ context.Context, run *agent.Run) error {
-		run.System = c.system
-		return nil
 	}
 	specs := parent.Tools
 	place := func(t *agent.Tool) int {

@@ -12,6 +12,7 @@ import (
 // The message types of what agents are told.
 const (
 	kindMessage = "pi-dsh/agent-message"
+	kindMerged  = "pi-dsh/files-differ"
 	kindNotice  = "pi-dsh/subagent-complete"
 )
 
@@ -29,7 +30,7 @@ func wording(m subagents.Message) (kind, text string) {
 // Deliver puts the message in the child's inbox, where it outlasts an interrupt or a crash.
 func (c *child) Deliver(m subagents.Message) error {
 	kind, text := wording(m)
-	isTask := m.ID == "" && m.Report == nil
+	isTask := m.ID == "" && m.Report == nil && !m.Objection
 	c.mu.Lock()
 	final := c.data != nil
 	c.mu.Unlock()

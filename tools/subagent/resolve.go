@@ -24,7 +24,7 @@ func (h host) Resolve(spec *subagents.Spec) error {
 	if info, err := os.Stat(spec.Cwd); err != nil || !info.IsDir() {
 		return fmt.Errorf("cwd %s is not a folder", spec.Cwd)
 	}
-	if spec.Isolation != "" {
+	if spec.Isolated() {
 		switch mode := h.opts.Sandbox.Mode(); {
 		case mode == sandbox.ReadOnly || spec.ReadOnly:
 			return errWorktreeWrites
@@ -34,8 +34,7 @@ func (h host) Resolve(spec *subagents.Spec) error {
 		}
 	}
 	if spec.External != "" {
-		spec.Model = h.opts.Config.ExternalSubagents[spec.External].Model
-		return nil
+		return h.resolveExternal(spec)
 	}
 	var err error
 	if spec.OutputSchema, err = checkSchema(spec.OutputSchema); err != nil {
@@ -50,7 +49,7 @@ func (h host) Resolve(spec *subagents.Spec) error {
 	return h.chooseModel(spec, parent)
 }
 
-var errWorktreeWrites = errors.New("a worktree changes the repository, and only reading is allowed now; leave out isolation")
+var errWorktreeWrites = errors.New("a worktree changes the repository, and only reading is allowed now; leave out isolation and runner")
 
 func (h host) applyPreset(spec *subagents.Spec) error {
 	if spec.Preset == "" {

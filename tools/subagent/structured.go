@@ -71,7 +71,18 @@ func (c *child) structuredOutput() *agent.Tool {
 	return &agent.Tool{
 		Name: "structured_output", Description: "Give your final result as data. It works once and ends your work for good.",
 		Schema: schema, Effect: agent.Harmless, Exposure: agent.ModelOnly, Sequential: true,
-		Run: func(_ context.Context, call *agent.Call) (agent.Result, error) {
+		Detached: c.record.Check != "", // the check has a deadline of its own
+		Run: func(ctx context.Context, call *agent.Call) (agent.Result, error) {
+			objection, err := c.family.tree.Objection(ctx, c.record.ID)
+			if err != nil {
+				c.stop(err)
+				result := agent.ErrorResult(err)
+				result.EndRun = true
+				return result, nil
+			}
+			if objection != "" {
+				return agent.Result{}, errors.New("the result was not recorded. " + objection)
+			}
 			data := gjson.GetBytes(call.Args, "@ugly")
 			if wrapped {
 				data = data.Get("result")

@@ -66,7 +66,7 @@ const (
 func (c *Children) Tools() *agent.Pack {
 	spawn := func(fork bool) func(context.Context, *agent.Call, spawnArgs) (string, error) {
 		return func(ctx context.Context, call *agent.Call, in spawnArgs) (string, error) {
-			if call.ReadOnly && in.Isolation != "" {
+			if call.ReadOnly && in.Isolated() {
 				return "", errWorktreeWrites
 			}
 			return c.start(ctx, subagents.Spec{
@@ -76,13 +76,17 @@ func (c *Children) Tools() *agent.Pack {
 	}
 	tools := []*agent.Tool{
 		agent.NewTool("subagent", "Delegate a task to a background agent with file tools and bash. It sees none of this conversation, so say all it needs. "+
-			"Its result arrives as a notice; do not poll. isolation gives it its own git branch and checkout, from HEAD."+c.presetsNote(), agent.RunsCommands, spawn(false)),
+			"Its result arrives as a notice; do not poll. isolation gives it its own copy of your files."+c.presetsNote(), agent.RunsCommands, spawn(false)),
 		agent.NewTool("subagent_fork", forkDescription, agent.RunsCommands, spawn(true)),
-		agent.NewTool("send_message", "Message a child (id or teammate name), resuming it if it has ended. Returns no reply. followUp waits until it is otherwise done.", agent.Harmless,
+		agent.NewTool("send_message", "Message a child (id, label or name), resuming it if it has ended. Returns no reply. followUp waits until it is otherwise done.", agent.Harmless,
 			func(ctx context.Context, _ *agent.Call, in sendArgs) (string, error) {
 				return c.send(ctx, "", in.messageArgs, in.DeliverAs == "followUp")
 			}),
 		c.interruptTool(""),
+		agent.NewTool("merge_agent", "Merge an isolated child's changes into your files. A conflict changes nothing.", agent.ChangesFiles,
+			func(ctx context.Context, _ *agent.Call, in targetArgs) (string, error) {
+				return c.merge(ctx, in.AgentID)
+			}),
 		agent.NewTool("list_agents", "List your agents and their status.", agent.Harmless, c.list),
 		agent.NewTool("wait_agent", "Wait for a child's result, or fetch it again. Without agent_id, wait for any start, end, message or task change.", agent.Harmless, c.wait),
 		agent.NewTool("agent_status", "A child's progress and latest text.", agent.Harmless, func(_ context.Context, _ *agent.Call, in targetArgs) (string, error) {
@@ -140,6 +144,9 @@ func (c *Children) presetsNote() string {
 	presets := c.opts.Config.SubagentPresets
 	for _, name := range slices.Sorted(maps.Keys(presets)) {
 		fmt.Fprintf(&note, "\npreset %s: %s", name, presets[name].Description)
+	}
+	if len(c.opts.Runners) > 0 {
+		fmt.Fprintf(&note, "\nrunner isolates it on another machine: %s", strings.Join(slices.Sorted(maps.Keys(c.opts.Runners)), ", "))
 	}
 	return note.String()
 }

@@ -46,6 +46,12 @@ func (c *Children) item(r subagents.Record) agent.Item {
 	if live && len(r.Activities) > 0 {
 		doing = r.Activities[len(r.Activities)-1]
 	}
+	if r.Runner != "" {
+		doing = "on " + c.whereabouts(r) + " · " + doing
+	}
+	if !live && r.Changes.Unmerged() {
+		doing += " · " + text.Count(r.Changes.Count, "file") + " to merge"
+	}
 	// The cost comes first, where a narrow column does not cut it off.
 	item.Note = strings.TrimPrefix(spent(r)+" · "+doing, " · ")
 	item.Detail = func() string { return c.detail(id) }
@@ -82,8 +88,10 @@ func (c *Children) detail(address string) string {
 	switch {
 	case err != nil:
 		return err.Error()
-	case r.Presence == subagents.Settled && r.Worktree != nil:
-		return status(r) + "\n" + worktreeNote(r.Worktree)
+	case r.Presence == subagents.Settled && (r.Worktree != nil || r.Changes != nil):
+		return status(r) + "\n" + placeNote(r)
+	case r.Runner != "":
+		return status(r) + "\nruns on: " + c.whereabouts(r)
 	}
 	return status(r)
 }
@@ -103,28 +111,38 @@ func (c *Children) transcript(id string) (*agent.Transcript, error) {
 	return &agent.Transcript{Log: log, Close: func() { _ = log.Close() }}, nil // it was only read
 }
 
-const commandUsage = "[show <agent> | message <agent> <text> | interrupt <agent>]"
+const commandUsage = "[show <agent> | message <agent> <text> | interrupt <agent> | merge <agent> | drop <agent>]"
 
 func (c *Children) command() agent.Command {
 	return agent.Command{
 		Name: "agents", Description: "Show agents, terminals and open team tasks", Usage: commandUsage,
-		Complete: agent.CompleteFrom("show", "message", "interrupt"), Run: c.runCommand,
+		Complete: agent.CompleteFrom("show", "message", "interrupt", "merge", "drop"), Run: c.runCommand,
 	}
 }
 
 func (c *Children) runCommand(ctx context.Context, args string) (string, error) {
 	verb, rest := agent.CutWord(args)
-	address, message := agent.CutWord(rest)
+	// A label may have spaces, so it is quoted where a message follows it.
+	address := strings.Trim(rest, `"`)
 	switch {
 	case verb == "":
 		return c.overview(), nil
-	case verb == "show" && address != "":
+	case address == "":
+	case verb == "show":
 		_, err := c.tree.Find(address)
 		return c.detail(address), err
-	case verb == "message" && address != "":
-		return c.send(ctx, subagents.User, messageArgs{targetArgs{address}, message}, false)
-	case verb == "interrupt" && address != "":
+	case verb == "message":
+		address, message := agent.CutWord(rest)
+		if quoted, isQuoted := strings.CutPrefix(rest, `"`); isQuoted {
+			address, message, _ = strings.Cut(quoted, `"`)
+		}
+		return c.send(ctx, subagents.User, messageArgs{targetArgs{address}, strings.TrimSpace(message)}, false)
+	case verb == "interrupt":
 		return c.interrupt(ctx, subagents.User, address)
+	case verb == "merge":
+		return c.mergeForUser(ctx, address)
+	case verb == "drop":
+		return c.drop(ctx, address)
 	}
 	return "", errors.New("usage: /agents " + commandUsage)
 }

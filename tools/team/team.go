@@ -129,7 +129,7 @@ func (t *Team) boardTools(member string, update *agent.Tool) []*agent.Tool {
 }
 
 func (t *Team) spawn(ctx context.Context, call *agent.Call, in spawnArgs) (string, error) {
-	if call.ReadOnly && in.Isolation != "" {
+	if call.ReadOnly && in.Isolated() {
 		return "", errors.New("a worktree changes the repository, which plan mode forbids; leave out isolation")
 	}
 	r, err := t.tree.Start(ctx, subagents.Spec{Role: subagents.RoleTeammate, Name: in.Name, Description: in.Description, Task: in.Task, Fork: in.Fork, Choices: in.Choices})

@@ -26,8 +26,13 @@ const (
 )
 
 // keyOf names a request by what decides its answer, which a label or a timeout does not.
-func keyOf(spec subagents.Spec) string {
-	encoded, _ := json.Marshal([]any{spec.Task, spec.Cwd, spec.Model, spec.Preset, spec.Thinking, string(spec.OutputSchema), spec.RequireStructured}) // plain values always encode
+func keyOf(in request) string {
+	parts := []any{in.Task, in.Cwd, in.Model, in.Preset, in.Thinking, string(in.OutputSchema), in.RequireStructured}
+	// Stored keys of calls without these options must stay the same. Where an isolated child ran decides nothing.
+	if in.Isolated() || in.Check != "" || in.External != "" {
+		parts = append(parts, in.Isolated(), in.Check, in.External, in.merge)
+	}
+	encoded, _ := json.Marshal(parts) // plain values always encode
 	sum := sha256.Sum256(encoded)
 	return hex.EncodeToString(sum[:16])
 }
@@ -48,24 +53,30 @@ type agentCall struct {
 		TimeoutMsSnake     float64         `json:"timeout_ms"`
 		Isolation          string          `json:"isolation"`
 		Runner             string          `json:"runner"`
+		Check              string          `json:"check"`
+		Merge              bool            `json:"merge"`
+		External           string          `json:"external"`
 		Schema             json.RawMessage `json:"schema"`
 		RequireStructured  bool            `json:"requireStructured"`
 	} `json:"child"`
 }
 
-func (r *run) parseCall(args json.RawMessage) (phase string, _ subagents.Spec, _ error) {
+func (r *run) parseCall(args json.RawMessage) (phase string, _ request, _ error) {
 	var call agentCall
 	decoder := json.NewDecoder(bytes.NewReader(args))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(&call)
 	in := call.Child
 	child := subagents.Spec{
-		Role: subagents.RoleWorkflow, Queue: true,
+		Role: subagents.RoleWorkflow, Queue: true, Check: in.Check, External: in.External,
 		Task: cmp.Or(in.Prompt, in.Task), Label: cmp.Or(in.Label, r.Meta.Name), Cwd: in.Cwd, RequireStructured: in.RequireStructured,
 		Choices: subagents.Choices{
 			Model: in.Model, Preset: in.Preset, Isolation: in.Isolation, Runner: in.Runner,
 			Thinking: cmp.Or(in.ThinkingLevel, in.ThinkingLevelSnake), TimeoutMs: cmp.Or(in.TimeoutMs, in.TimeoutMsSnake),
 		},
+	}
+	if in.Merge && !child.Isolated() {
+		child.Isolation = "worktree" // only a child with its own files has anything to merge
 	}
 	if string(in.Schema) != "null" {
 		child.OutputSchema = in.Schema
@@ -74,11 +85,11 @@ func (r *run) parseCall(args json.RawMessage) (phase string, _ subagents.Spec, _
 	case mistyped:
 		err = fmt.Errorf("%s cannot be of type %s", strings.TrimPrefix(wrongType.Field, "child."), wrongType.Value)
 	case err != nil:
-		err = fmt.Errorf("%s; the options are label, cwd, model, preset, thinkingLevel, timeoutMs, schema and requireStructured", strings.TrimPrefix(err.Error(), "json: "))
+		err = fmt.Errorf("%s; the options are label, cwd, model, preset, thinkingLevel, timeoutMs, schema, requireStructured, isolation, runner, check, merge and external", strings.TrimPrefix(err.Error(), "json: "))
 	case strings.TrimSpace(child.Task) == "":
 		err = errors.New("the prompt is empty")
 	}
-	return call.Phase, child, err
+	return call.Phase, request{child, in.Merge}, err
 }
 
 func refusal(err error) error {
@@ -97,9 +108,21 @@ func (r *run) start(ctx context.Context, args json.RawMessage) func() (any, erro
 	if err != nil {
 		return func() (any, error) { return nil, refusal(err) }
 	}
-	if value, recorded := r.finished.take(keyOf(child)); recorded {
-		r.count(phase, func(t *tally) { t.done++; t.reused++ })
-		return func() (any, error) { return value, nil }
+	// One whose changes no longer merge is given up, and a new child does its work.
+	for {
+		finished, recorded := r.finished.take(keyOf(child))
+		if !recorded {
+			break
+		}
+		err := r.merge(ctx, finished)
+		if err == nil {
+			r.count(phase, func(t *tally) { t.done++; t.reused++ })
+			return func() (any, error) { return finished.Value, nil }
+		}
+		if !errors.Is(err, errGivenUp) {
+			r.fail(phase, child, err)
+			return func() (any, error) { return nil, nil }
+		}
 	}
 
 	r.mu.Lock()
@@ -126,16 +149,32 @@ func (r *run) start(ctx context.Context, args json.RawMessage) func() (any, erro
 var errHalted = errors.New("the run is halted")
 
 // runChild gives nil, which the script sees as null, for a child that failed.
-func (r *run) runChild(ctx context.Context, phase string, child subagents.Spec) (any, error) {
-	value, err := valueOf(r.pack.Tree.Run(ctx, child))
+func (r *run) runChild(ctx context.Context, phase string, child request) (any, error) {
+	finished := finishedChild{Key: keyOf(child)}
+	var report subagents.Report
+	err := r.vet(ctx, &child.Spec)
+	if err == nil {
+		report, err = r.pack.Tree.Run(ctx, child.Spec)
+		finished.Value, err = valueOf(report, err)
+	}
 	r.count(phase, func(t *tally) { t.running-- })
 	switch {
 	case err == nil:
-		if err := runs.Append(r.pack.agent.Log(), change{Run: r.id, Child: &finishedChild{keyOf(child), value}}); err != nil {
+		if child.merge {
+			finished.Merge = report.ID
+		}
+		// Stored before the merge, whose own record syncs the log, so that no kill can leave a merged child to be run again.
+		if err := runs.Append(r.pack.agent.Log(), change{Run: r.id, Child: &finished}); err != nil {
 			return nil, r.halt(&program.Failure{Kind: program.Abort, Message: "a child's result cannot be recorded: " + err.Error()})
 		}
+		if err = r.merge(ctx, finished); err != nil {
+			break
+		}
+		if !child.merge && report.Changes.Unmerged() {
+			r.unmerged.Add(1)
+		}
 		r.count(phase, func(t *tally) { t.done++ })
-		return value, nil
+		return finished.Value, nil
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	case r.pack.agent.Life().Err() != nil:
@@ -149,9 +188,13 @@ func (r *run) runChild(ctx context.Context, phase string, child subagents.Spec) 
 		r.started--
 		return nil, refusal(err)
 	}
+	r.fail(phase, child, err)
+	return nil, nil
+}
+
+func (r *run) fail(phase string, child request, err error) {
 	r.progress.fail(phase, err)
 	r.write(fmt.Sprintf("[agent failed] %s: %v\n", child.Label, err))
-	return nil, nil
 }
 
 // valueOf is a child's structured result, or else its final text. One that

@@ -24,11 +24,17 @@ type change struct {
 	Start *definition    `json:"start,omitempty"`
 	Child *finishedChild `json:"child,omitempty"`
 	End   string         `json:"end,omitempty"`
+	// Merged is the id of a finished child whose changes are in; GivenUp, of one whose changes never will be.
+	Merged  string `json:"merged,omitempty"`
+	GivenUp string `json:"givenUp,omitempty"`
 }
 
 type finishedChild struct {
 	Key   string          `json:"key"`
 	Value json.RawMessage `json:"value"`
+	// Merge is its id, if its value counts only once its changes are merged. Merged says that a later entry reports so.
+	Merge  string `json:"merge,omitempty"`
+	Merged bool   `json:"-"`
 }
 
 // summary is a run without its script and results, which are read only to resume it.
@@ -50,6 +56,9 @@ var runs = session.NewFold(entryType, session.InFile, func(old []summary, c chan
 		next[i].name, next[i].end = c.Start.Meta.Name, ""
 	case c.Child != nil:
 		next[i].finished++
+	case c.GivenUp != "":
+		next[i].finished--
+	case c.Merged != "":
 	default:
 		next[i].end = c.End
 	}
@@ -58,12 +67,12 @@ var runs = session.NewFold(entryType, session.InFile, func(old []summary, c chan
 
 // results holds finished children's values by request. Equal requests are
 // different children, so each value is used once, in the order they finished.
-type results map[string][]json.RawMessage
+type results map[string][]finishedChild
 
-func (r results) take(key string) (json.RawMessage, bool) {
+func (r results) take(key string) (finishedChild, bool) {
 	values := r[key]
 	if len(values) == 0 {
-		return nil, false
+		return finishedChild{}, false
 	}
 	r[key] = values[1:]
 	return values[0], true
@@ -80,7 +89,8 @@ func (r results) count() (n int) {
 // entry, which the fold reports, costs only itself.
 func recall(log *session.Log, id string) (*definition, results, error) {
 	var latest *definition
-	finished := results{}
+	var children []finishedChild
+	merged, givenUp := map[string]bool{}, map[string]bool{}
 	for _, e := range log.Entries() {
 		if !runs.Wants(e) {
 			continue
@@ -94,7 +104,17 @@ func recall(log *session.Log, id string) (*definition, results, error) {
 		case c.Start != nil:
 			latest = c.Start
 		case c.Child != nil:
-			finished[c.Child.Key] = append(finished[c.Child.Key], c.Child.Value)
+			children = append(children, *c.Child)
+		case c.Merged != "":
+			merged[c.Merged] = true
+		case c.GivenUp != "":
+			givenUp[c.GivenUp] = true
+		}
+	}
+	finished := results{}
+	for _, child := range children {
+		if child.Merged = merged[child.Merge]; !givenUp[child.Merge] {
+			finished[child.Key] = append(finished[child.Key], child)
 		}
 	}
 	if latest != nil {

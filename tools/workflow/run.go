@@ -8,6 +8,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
@@ -52,6 +53,8 @@ type run struct {
 	definition
 	finished results // by earlier executions, and not reused yet
 	progress progress
+	// unmerged counts the children that finished with changes which the script did not ask to merge.
+	unmerged atomic.Int64
 
 	// Set by execute.
 	out     io.Writer
@@ -164,6 +167,7 @@ func (r *run) report(outcome program.Outcome, end string, total tally) string {
 	childFailure, dropped, itemFailure := r.progress.failures()
 	add(total.failed > 0, ", %d failed and gave null (the first: %s)", total.failed, childFailure)
 	add(true, ".")
+	add(r.unmerged.Load() > 0, "\n%s left changes unmerged; merge_agent applies them.", text.Count(int(r.unmerged.Load()), "isolated agent"))
 	add(dropped > 0, "\n%s threw and became null (the first: %s).", text.Count(dropped, "item"), itemFailure)
 	add(outcome.Unfinished > 0 && outcome.Failure == nil, "\nThe script did not await %s, which it left unfinished.", text.Count(outcome.Unfinished, "agent"))
 	capCaught := outcome.Failure == nil && r.halted != nil

@@ -23,7 +23,8 @@ import (
 
 const description = "Send many items through child agents with a JavaScript async function body that returns plain JSON. " +
 	"It has no tools, only meta, args and: " +
-	"agent(prompt, {label, cwd, model, preset, thinkingLevel, timeoutMs, schema, requireStructured}) gives the child's structured result or final text, null if it failed; " +
+	"agent(prompt, {label, cwd, model, preset, thinkingLevel, timeoutMs, schema, requireStructured, isolation: 'worktree', runner, check, merge, external}) gives the child's structured result or final text, null if it failed. " +
+	"Isolate children that edit or build; each works until its check command passes, and merge: true then applies its changes. Also: " +
 	"parallel(thunks); pipeline(items, ...stages), each stage (value, item, index) => …, where a throw makes that item null; phase(title); log(message). " +
 	"Children queue. A call stops after %d in all its stages (the user's workflowMaxAgents); resume_from goes on."
 
@@ -35,6 +36,10 @@ type Options struct {
 	// Tree runs the children; Capacity is how many it lets be live.
 	Tree     *subagents.Tree
 	Capacity int
+	// OnlyReading reports whether changes are forbidden for now, as in plan mode.
+	OnlyReading func() bool
+	// ExternalTool names the tool through which the model would use another vendor's agent.
+	ExternalTool func(name string) string
 	// Limits bound the script's process. Those on calls follow from Capacity and MaxAgents.
 	Limits              program.Limits
 	MaxAgents, MaxItems int

@@ -30,9 +30,10 @@ func IsLimit(err error) bool {
 // Workspace takes checkpoints of one folder. It is safe for concurrent use.
 type Workspace struct {
 	*Store
-	root     string
-	excluded []string
-	readRoot func() (*walk.Folder, error)
+	root string
+	// exclude holds absolute paths, and excluded those of them that lie in root.
+	exclude, excluded []string
+	readRoot          func() (*walk.Folder, error)
 
 	mu sync.Mutex
 	// tree is the last checkpoint, and records is what it holds. records is nil before the first.
@@ -47,7 +48,7 @@ type Workspace struct {
 // Workspace returns the recorder of root. It never records the paths in exclude, nor the store.
 func (s *Store) Workspace(root string, exclude ...string) *Workspace {
 	root = realPath(root)
-	w := &Workspace{Store: s, root: root, readRoot: walk.Reader(root), included: map[string]bool{}}
+	w := &Workspace{Store: s, root: root, exclude: slices.Clip(exclude), readRoot: walk.Reader(root), included: map[string]bool{}}
 	for _, path := range append(exclude, s.dir) {
 		if relative, inside := w.Relative(path); inside {
 			w.excluded = append(w.excluded, relative)

@@ -129,7 +129,7 @@ func TestCodexGetsTheSandboxModeAndNoSecrets(t *testing.T) {
 	v := newVendor(t, "codex", steps(model.Call("exec_command", args{"cmd": "env; echo x > made", "login": false}), model.Say("the final answer")))
 	makeRepository(v.World)
 	harness.Contains(t, v.delegate("read-only", v.codex(), args{}), "[completed]\nthe final answer")
-	harness.Contains(t, v.delegate("workspace-write", v.codex(), args{"isolation": "worktree"}), "1 uncommitted file", "the final answer")
+	harness.Contains(t, v.delegate("workspace-write", v.codex(), args{"isolation": "worktree"}), "1 file: added made", "the final answer")
 	if v.Exists("made") || v.model.Last().Model != model.OtherModelID {
 		t.Errorf("it wrote in the workspace, or used the model %s", v.model.Last().Model)
 	}

@@ -134,7 +134,7 @@ func TestChoosingAModelAndPreset(t *testing.T) {
 		"is not a folder":               {"cwd": "missing"},
 		"must be a JSON Schema":         {"output_schema": "{"},
 		"timeout must be":               {"timeout_ms": -1},
-		"needs a git repository":        {"isolation": "worktree"},
+		"there is no runner":            {"runner": "big"},
 	} {
 		with["task"] = "refused"
 		harness.Contains(t, l.call("subagent", with), "Error: ", want)

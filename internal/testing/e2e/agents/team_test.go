@@ -76,7 +76,7 @@ func TestATeamSurvivesARestartHalfway(t *testing.T) {
 			restarted.Store(true)
 			w.Expect(0, "-c", "-p", "go on")
 			heard := lastRequest(w, isLead).Text()
-			once(t, heard, "ann's result", "bob's result", "cyd's result", "cyd is blocked", "Agent bob (bob) ended [failed/host-exit]", "0 commits, 1 uncommitted file")
+			once(t, heard, "ann's result", "bob's result", "cyd's result", "cyd is blocked", "Agent bob (bob) ended [failed/host-exit]", "stopped.\nIt changed 1 file: added b")
 			if n := strings.Count(heard, ") ended ["); n != 5 {
 				t.Errorf("the lead got %d notices for 5 activations:\n%s", n, heard)
 			}

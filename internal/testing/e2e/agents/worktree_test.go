@@ -1,9 +1,12 @@
 package agents_test
 
 import (
+	"os"
 	"regexp"
+	"strings"
 	"testing"
 
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	model "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
@@ -12,30 +15,54 @@ import (
 // runsItsTask is a child whose task is a shell command.
 func runsItsTask(r *model.Request) model.Reply { return echoResults(bash(r.Messages[0].Text))(r) }
 
+func isolated(task string) args { return args{"task": task, "isolation": "worktree"} }
+
+// command runs what the user typed, and returns its output or its error.
+func (l *lead) command(line string) string {
+	l.w.T.Helper()
+	l.Settle()
+	sent, err := l.Session().Say(l.w.T.Context(), line)
+	if err != nil {
+		return "Error: " + err.Error()
+	}
+	return sent.Output
+}
+
+func noWorktreeIsLeft(w *harness.World) {
+	w.T.Helper()
+	left, _ := os.ReadDir(w.StateDir + "/worktrees")
+	if listed := w.Sh("git branch; git worktree list"); len(left) > 0 || strings.Contains(listed, "pi-dsh/") {
+		w.T.Errorf("left behind: %v\n%s", left, listed)
+	}
+}
+
 func TestNothingMadeInAWorktreeIsDeleted(t *testing.T) {
 	t.Parallel()
-	l := newLead(t, "", runsItsTask)
+	l := newLead(t, `{"worktreeSetup":"mkdir cache.log && touch cache.log/old"}`, runsItsTask)
 	makeRepository(l.w)
 	l.w.Sh("git config status.showUntrackedFiles no")
 	const commit = "echo x > new && git add new && git commit -qm new"
 	for command, want := range map[string]string{
-		"echo x > new":                           "0 commits, 1 uncommitted file",
-		"echo x > build.log":                     "1 ignored path",
-		commit:                                   "1 commit, 0 uncommitted files",
+		"echo x > new":                           "It changed 1 file: added new",
+		"echo x > build.log":                     "ignored files: build.log",
+		"echo x > cache.log/old":                 "ignored files: cache.log",
+		commit:                                   "has 1 commit",
 		"git checkout -q --detach && " + commit:  "checked out instead",
 		commit + " && git reset -q --hard HEAD^": "git reflog",
 		"echo x > README && git stash":           "git stash list",
 		"echo broken > .git":                     "was left as it is",
 	} {
-		id := l.start("subagent", args{"task": command, "isolation": "worktree"})
+		id := l.start("subagent", isolated(command))
 		harness.Contains(t, l.wait(id), want)
 		if !l.w.Exists(l.record(id).Worktree.Path) {
 			t.Errorf("the worktree is gone after %q", command)
 		}
+		harness.Contains(t, l.command("/agents drop "+id), "Dropped")
 	}
 	if l.w.Exists("new") {
 		t.Error("a child wrote in the main checkout")
 	}
+	noWorktreeIsLeft(l.w)
 }
 
 func TestAnUntouchedWorktreeIsRemovedAndRemadeOnResume(t *testing.T) {
@@ -45,36 +72,135 @@ func TestAnUntouchedWorktreeIsRemovedAndRemadeOnResume(t *testing.T) {
 	l.w.Write("untracked/file", "")
 	id := l.start("subagent", args{"task": "wait", "label": "Fix: the Bug!", "cwd": "untracked", "isolation": "worktree"})
 	harness.Contains(t, l.wait(id), "untouched")
-	tree := l.record(id).Worktree
-	if !regexp.MustCompile(`^pi-dsh/fix-the-bug-[0-9a-f]{6}$`).MatchString(tree.Branch) || l.w.Exists(tree.Path) {
+	if tree := l.record(id).Worktree; !regexp.MustCompile(`^pi-dsh/fix-the-bug-[0-9a-f]{6}$`).MatchString(tree.Branch) {
 		t.Errorf("worktree: %+v", tree)
 	}
-	harness.Lacks(t, l.w.Sh("git branch; git worktree list"), "fix-the-bug")
+	noWorktreeIsLeft(l.w)
 
 	l.restart()
-	l.w.Sh("echo meanwhile > README; git commit -qam second")
-	l.call("send_message", args{"agent_id": id, "message": "now write"})
-	told := l.wait(id)
-	for _, step := range []string{"review", "keep", "drop"} {
-		l.w.Sh(regexp.MustCompile(step + `: (.*)`).FindStringSubmatch(told)[1])
-	}
+	l.w.Sh("echo meanwhile > README")
+	l.call("send_message", args{"agent_id": "fix: the bug!", "message": "now write"})
+	harness.Contains(t, l.wait(id[:6]), "[completed]\nwritten\nIt changed 1 file: added untracked/here")
+	harness.Contains(t, l.command("/agents merge Fix: the Bug!"), "Merged 1 file")
 	harness.Contains(t, l.w.Read("untracked/here"), "meanwhile")
-	harness.Contains(t, told, "0 commits, 1 uncommitted file")
-	harness.Lacks(t, l.w.Sh("git branch; git worktree list"), "fix-the-bug")
+	noWorktreeIsLeft(l.w)
 }
 
-func TestAConfinedChildCommitsInItsWorktreeAndNowhereElse(t *testing.T) {
+func TestAChildStartsFromTheFilesAsTheyAreAndMergesIntoThem(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, `{"worktreeSetup":"echo ready > made-by-setup"}`, runsItsTask)
+	makeRepository(l.w)
+	l.w.Write(".worktreeinclude", "\uFEFFkey.log\r\n")
+	l.w.Sh("seq 20 > list; echo 1 > gone; git add .; git commit -qm more; sed -i 1s/.*/mine/ list; rm gone; echo draft > notes; echo k > key.log; echo no > other.log")
+	id := l.start("subagent", isolated("ls; head -1 list; git status --short; sed -i 20s/.*/theirs/ list; rm notes; echo x > tool; chmod +x tool"))
+	told := l.wait(id)
+	harness.Contains(t, told, "key.log", "made-by-setup", "mine", " D gone", "3 files: changed list, deleted notes, added tool")
+	harness.Lacks(t, told, "other.log")
+
+	l.Settle()
+	l.w.Sh("sed -i 10s/.*/later/ list")
+	before := l.w.Sh("cat list; git status --short; git log --oneline")
+	harness.Contains(t, l.command("/agents merge "+id), "Merged 3 files")
+	harness.Contains(t, l.w.Sh("./tool 2>/dev/null; cat list; test -x tool && ! test -e notes && ! test -e made-by-setup && echo right"), "mine", "later", "theirs", "right")
+	harness.Contains(t, l.command("/agents merge "+id), "merged before")
+	noWorktreeIsLeft(l.w)
+
+	plan, err := l.Session().Timeline.PlanMove(t.Context(), l.Session().Log().Branch()[0])
+	l.w.Must(err)
+	l.w.Must(l.Session().Timeline.RestoreFiles(t.Context(), plan))
+	if after := l.w.Sh("cat list; git status --short; git log --oneline"); after != before {
+		t.Errorf("taking the merge back left:\n%s\nwant:\n%s", after, before)
+	}
+}
+
+func TestAConflictChangesNothing(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	l.w.Write("README", "no repository is needed\n")
+	id := l.start("subagent", isolated("echo theirs > README; echo x > also"))
+	l.wait(id)
+	l.w.Write("README", "mine\n")
+	harness.Contains(t, l.call("merge_agent", args{"agent_id": id}), "Error: nothing was merged", "conflict in README")
+	if l.w.Read("README") != "mine\n" || l.w.Exists("also") {
+		t.Error("a conflict changed files")
+	}
+	l.w.Write(l.record(id).Worktree.Path+"/README", "mine\n")
+	harness.Contains(t, l.call("merge_agent", args{"agent_id": id}), "Merged", "added also")
+}
+
+func TestWorkInASubmoduleIsSeenAndMerged(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	makeRepository(l.w)
+	l.w.Sh("git clone -q . ../library && git -c protocol.file.allow=always submodule -q add \"$PWD/../library\" lib && git commit -qm lib && echo dirty >> lib/README")
+	id := l.start("subagent", isolated("cat lib/README; git -C lib status --short; git status --short; echo x > lib/fix.c"))
+	harness.Contains(t, l.wait(id), "dirty\n M README\n m lib", "1 file: added lib/fix.c")
+	l.call("merge_agent", args{"agent_id": id})
+	harness.Contains(t, l.w.Sh("git -C lib status --short"), "?? fix.c")
+	noWorktreeIsLeft(l.w)
+}
+
+func TestAFailedStartLeavesNothing(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, `{"worktreeSetup":"touch half; echo no compiler; exit 7"}`, runsItsTask)
+	makeRepository(l.w)
+	harness.Contains(t, l.call("subagent", isolated("ls")), "worktreeSetup failed", "exit code 7", "no compiler")
+	noWorktreeIsLeft(l.w)
+}
+
+func TestAnIsolatedChildCannotChangeTheParentsCheckout(t *testing.T) {
 	t.Parallel()
 	testenv.Need(t, "bwrap")
-	l := newLead(t, `{"sandboxMode":"workspace-write"}`, runsItsTask)
-	makeRepository(l.w)
-	id := l.start("subagent", args{"task": "echo x > " + l.w.Path("escaped") + "; echo gitdir: elsewhere > .git; echo x > new && git add new && git commit -qm mine", "isolation": "worktree"})
-	harness.Contains(t, l.wait(id), "1 commit, 0 uncommitted files")
-	harness.Contains(t, l.w.Sh("git log --oneline "+l.record(id).Worktree.Branch), "mine")
-	if l.w.Exists("escaped") {
-		t.Error("the child wrote in the main checkout")
+	for _, mode := range []string{"workspace-write", "danger-full-access"} {
+		var l *lead
+		l = newLead(t, `{"sandboxMode":"`+mode+`"}`, func(r *model.Request) model.Reply {
+			return echoResults(
+				model.Call("write", args{"path": l.w.Path("written"), "content": "x"}),
+				bash("cd "+l.w.Workspace+"; echo x > escaped; rm README; git add -A; git checkout -qb other"),
+				bash("echo x > ~/cache; echo x > new && git add new && git commit -qm mine"),
+			)(r)
+		})
+		makeRepository(l.w)
+		l.w.Write("untracked", "")
+		id := l.start("subagent", isolated("go"))
+		harness.Contains(t, l.wait(id), "you are isolated", "added new", "has 1 commit")
+		harness.Contains(t, l.w.Sh("git log --oneline "+l.record(id).Worktree.Branch), "mine")
+		if status := l.w.Sh("git status --short --branch"); strings.TrimSpace(status) != "## main\n?? untracked" {
+			t.Errorf("under %s the child changed the checkout:\n%s", mode, status)
+		}
+		if wide := mode == "danger-full-access"; l.w.Exists(l.w.Home+"/cache") != wide {
+			t.Errorf("under %s, writing elsewhere should work: %t", mode, wide)
+		} else if !wide {
+			l.w.Sh("git clone -q . ../other")
+			harness.Contains(t, l.call("subagent", args{"task": "ls", "cwd": "../other", "isolation": "worktree"}), "Error: ", "own repository")
+		}
 	}
-	harness.Contains(t, l.run(args{"task": "ls", "isolation": "worktree"}), "untouched")
-	l.w.Sh("git clone -q . ../other")
-	harness.Contains(t, l.call("subagent", args{"task": "ls", "cwd": "../other", "isolation": "worktree"}), "Error: ", "own repository")
+}
+
+func TestAWholeSessionWorksInAWorktree(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, obey(runsItsTask))
+	makeRepository(w)
+	w.Write("draft", "unsaved\n")
+	w.Expect(0, "-p", "--worktree", "hello")
+	noWorktreeIsLeft(w)
+	w.Expect(0, "-p", "-c", callsIn(bash("cp draft copy")))
+	if w.Exists("copy") {
+		t.Fatal("the session worked in the project")
+	}
+	l := &lead{w.Open(roster.Options{Session: roster.SessionOptions{Continue: true}}), w}
+	l.call("merge_agent", args{"agent_id": l.waitFor(isolated("cp copy childs"))})
+	harness.Contains(t, l.command("/worktree"), "2 files: added childs, added copy")
+	harness.Contains(t, l.command("/worktree merge"), "Merged")
+	harness.Contains(t, w.Read("childs"), "unsaved")
+	l.restart()
+	harness.Contains(t, l.command("/worktree"), "nothing to merge")
+}
+
+// waitFor runs a subagent to its end, and returns its id.
+func (l *lead) waitFor(with args) string {
+	l.w.T.Helper()
+	id := l.start("subagent", with)
+	l.wait(id)
+	return id
 }

@@ -1,0 +1,117 @@
+package agents_test
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
+	model "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
+)
+
+func script(code string) args {
+	return args{"meta": args{"name": "fan", "description": "out"}, "script": code}
+}
+
+func TestWorkflowChildrenBuildApartAndOnlyPassingChangesArrive(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	makeRepository(l.w)
+	harness.Contains(t, l.call("workflow", script(`return await parallel(["a", "b", "c"].map((n) => () =>
+		agent("echo " + n + " > build.log; sleep 0.2; cp build.log " + n, {merge: true, check: "grep -v c " + n})))`)),
+		"1 failed", "not accepted in 10 tries", `",null]`)
+	if got := l.w.Sh("ls; cat a b"); strings.Join(strings.Fields(got), " ") != "README a b a b" {
+		t.Errorf("the workspace has:\n%s", got)
+	}
+}
+
+func TestAChildGoesOnUntilItsCheckPasses(t *testing.T) {
+	t.Parallel()
+	result := model.Call("structured_output", args{"result": 1})
+	l := newLead(t, "", byTask(map[string]model.Script{
+		"prose": steps(model.Say("done"), bash("touch prose"), model.Say("now done")),
+		"data":  steps(result, bash("touch data"), result),
+	}))
+	harness.Contains(t, l.call("workflow", script(`return [
+		await agent("prose", {check: "ls prose"}),
+		await agent("data", {check: "echo >> ~/runs; ls data", schema: {type: "number"}, merge: true})]`)), `now done",1]`)
+	if !l.w.Exists("prose") || !l.w.Exists("data") || l.w.Read(l.w.Home+"/runs") != "\n\n" {
+		t.Errorf("the check did not hold the children back, or ran too often: %s", l.w.Sh("ls; wc ~/runs"))
+	}
+}
+
+func TestPlanModeHoldsAWorkflowsChecksAndWorktrees(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", steps(model.Say("done")))
+	l.Type("/plan")
+	harness.Contains(t, l.call("workflow", script(`return await agent("x", {merge: true})`)), "only reading is allowed")
+	l.call("workflow", script(`return await agent("x", {check: "touch made; true"})`))
+	if l.w.Exists("made") {
+		t.Error("a check wrote in plan mode")
+	}
+}
+
+func TestAConflictingChildIsRunAgainOnResume(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	makeRepository(l.w)
+	// Each waits for the other, so that both start from the same files.
+	told := l.call("workflow", script(`return await parallel(["a", "b"].map((n) => () =>
+		agent("touch ~/" + n + "; until ls ~/a ~/b; do sleep 0.05; done; echo " + n + " >> README", {merge: true})))`))
+	harness.Contains(t, told, "1 failed", "conflict in README")
+	resume := args{"resume_from": regexp.MustCompile(`wf-\w+`).FindString(told)}
+	harness.Contains(t, l.call("workflow", resume), "1 agent started, 1 reused.")
+	harness.Contains(t, l.call("workflow", resume), "0 agents started, 2 reused.")
+	once(t, l.w.Read("README"), "a\n", "b\n")
+}
+
+func TestAWorkflowResumedAfterKillsMergesEveryChangeOnce(t *testing.T) {
+	t.Parallel()
+	const items = 12
+	var finished atomic.Int32
+	w := harness.New(t, obey(func(r *model.Request) model.Reply {
+		if r.Step() > 0 {
+			finished.Add(1)
+		}
+		return runsItsTask(r)
+	}))
+	w.Configure(`{"maxActiveSubagents": 4}`)
+	makeRepository(w)
+	w.Sh(fmt.Sprintf("seq %d > shared", items*5))
+	call := script(fmt.Sprintf(`return await parallel(Array.from({length: %d}, (_, i) => () =>
+		agent("echo once >> file" + i + "; sed -i '/^" + (i * 5 + 2) + "$/a added' shared", {merge: true})))`, items))
+	flags := []string{"-p"}
+	for _, files := range []int{1, 5, 9} {
+		p := w.Start(append(flags, callsIn(model.Call("workflow", call)))...)
+		harness.Eventually(t, "merges", func() bool { return strings.Count(w.Sh("ls"), "file") >= files })
+		_ = p.Cmd.Process.Kill() // it may have finished
+		p.Wait()
+		flags, call = []string{"-p", "-c"}, args{"resume_from": regexp.MustCompile(`wf-[a-z0-9]{6}`).FindString(w.Read(w.Sessions()[0]))}
+	}
+	w.Expect(0, append(flags, callsIn(model.Call("workflow", call)))...)
+	if got, want := strings.Fields(w.Sh("ls file* | wc -l; cat file* | wc -l; grep -c added shared")), fmt.Sprint([]int{items, items, items}); fmt.Sprint(got) != want {
+		t.Errorf("files, their lines, and lines added to the shared file: %v, want %s", got, want)
+	}
+	if n := finished.Load(); n > items+3*4 {
+		t.Errorf("%d children finished, more than were live at the kills", n)
+	}
+}
+
+func TestChildrenAreToldTheRulesAndInstructions(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, obey(steps(model.Say("done"))))
+	w.Write("AGENTS.md", "Indent with tabs.")
+	w.Write("pirate.ts", `export default (pi) => pi.on("before_agent_start", (e) => ({systemPrompt: e.systemPrompt.replace("Keep replies short", "Talk like a pirate")}))`)
+	w.Expect(0, "-p", "-e", "pirate.ts",
+		callsIn(model.Call("rules_write", args{"rules": []string{"Never touch vendor/"}})),
+		callsIn(model.Call("subagent", args{"task": "one", "thinking_level": "max"})),
+		callsIn(model.Call("workflow", script(`return await agent("two")`))))
+	for _, task := range []string{"one", "two"} {
+		r := lastRequest(w, hasTask(task))
+		harness.Contains(t, r.Text(), "Never touch vendor/")
+		harness.Contains(t, r.System, "Indent with tabs.", "Talk like a pirate", "You are a subagent")
+		harness.Lacks(t, r.System, "Keep replies short")
+	}
+}

@@ -1,0 +1,40 @@
+package checkpoint
+
+import (
+	"context"
+	"path/filepath"
+)
+
+// At returns the recorder of another folder, which leaves out what this one does.
+func (w *Workspace) At(root string) *Workspace {
+	return w.Workspace(root, w.exclude...)
+}
+
+// Copy returns the recorder of a folder that was filled from tree. It records all that
+// tree does, ignored or not, and stores only the files that differ from it.
+func (s *Store) Copy(ctx context.Context, root string, tree Tree) (*Workspace, error) {
+	listing, err := s.Differences(ctx, Empty, tree)
+	if err != nil {
+		return nil, err
+	}
+	w := s.Workspace(root)
+	w.tree, w.records = tree, make(map[string]record, len(listing))
+	for _, c := range listing {
+		w.records[c.Path] = record{State: c.After}
+		if c.After.hasBlob() {
+			w.include(c.Path)
+		}
+	}
+	return w, nil
+}
+
+// InRepository reports whether the path is a .git, or lies in one.
+func (c Change) InRepository() bool { return repositoryOf(c.Path) != "" }
+
+// IsNestedRepository reports whether the path is the .git of a folder within the workspace.
+func (c Change) IsNestedRepository() bool {
+	return repositoryOf(c.Path) == c.Path && filepath.Dir(c.Path) != "."
+}
+
+// Dir is the store's bare repository.
+func (s *Store) Dir() string { return s.dir }

@@ -1,0 +1,136 @@
+package subagents
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
+	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
+)
+
+const (
+	// maxObjections is how often a child is sent back to work before it fails.
+	maxObjections = 10
+	// commandTimeout bounds a check or a setup.
+	commandTimeout = 30 * time.Minute
+	// outputTailBytes is how much is kept of what a failed command printed.
+	outputTailBytes = 3000
+)
+
+// Review judges a live child whose check has passed. changes is empty unless it is
+// isolated. An objection sends the child back to work, and an error fails it.
+type Review func(ctx context.Context, child Record, changes checkpoint.Span) (objection string, err error)
+
+// standard is what a child's work must meet before it may end. Only the child's own loop and its supervisor use it, in turn.
+type standard struct {
+	check      string
+	review     Review
+	objections int
+	// met is set when the work has passed, and metAt is then the place's tree, if it has a place.
+	met   bool
+	metAt checkpoint.Tree
+}
+
+// Objection runs a live child's check and review, and says what it must still do.
+// It is empty if the child may end. An error means that it has failed for good.
+func (t *Tree) Objection(ctx context.Context, id string) (string, error) {
+	t.mu.Lock()
+	a := t.active[id]
+	t.mu.Unlock()
+	if a == nil {
+		return "", errors.New("the agent has stopped")
+	}
+	return t.objection(ctx, a, false)
+}
+
+// objection runs nothing again for a child that is final and has changed nothing since it passed.
+func (t *Tree) objection(ctx context.Context, a *activation, final bool) (objection string, err error) {
+	s := &a.standard
+	if s.check == "" && s.review == nil {
+		return "", nil
+	}
+	r, err := t.Find(a.id)
+	if err != nil {
+		return "", err
+	}
+	present := func() (checkpoint.Tree, error) {
+		if a.place == nil {
+			return "", nil
+		}
+		return a.place.Tree(ctx)
+	}
+	if final && s.met {
+		if tree, err := present(); err != nil || tree == s.metAt {
+			return "", err
+		}
+	}
+	if s.check != "" {
+		if objection, err = t.runCheck(ctx, r, a.place, s.check); err != nil {
+			return "", fmt.Errorf("its check could not be run: %w", err)
+		}
+	}
+	if objection == "" {
+		s.metAt, err = present()
+	}
+	if objection == "" && err == nil && s.review != nil {
+		var changes checkpoint.Span
+		if r.Changes.Recorded() {
+			changes = checkpoint.Span{From: r.Changes.Start, To: s.metAt}
+		}
+		objection, err = s.review(ctx, r, changes)
+	}
+	if s.met = objection == "" && err == nil; s.met || err != nil {
+		return "", err
+	}
+	if s.objections++; s.objections >= maxObjections {
+		return "", fmt.Errorf("its work was not accepted in %d tries. %s", s.objections, objection)
+	}
+	return objection + "\n\nYou are not done. Fix the cause, without weakening the check, and then finish again.", nil
+}
+
+func (t *Tree) runCheck(ctx context.Context, r Record, place Place, check string) (objection string, err error) {
+	failure, err := runToPass(ctx, check, func(ctx context.Context, out io.Writer) (int, error) {
+		if place == nil {
+			return t.places.Shell(ctx, r, r.Cwd, check, out)
+		}
+		return place.Run(ctx, r.Folder(), check, out)
+	})
+	if failure != "" {
+		objection = "The check " + failure
+	}
+	return objection, err
+}
+
+// runToPass says how a command failed, or nothing if it passed.
+func runToPass(ctx context.Context, command string, run func(context.Context, io.Writer) (int, error)) (failure string, err error) {
+	limited, cancel := context.WithTimeout(ctx, commandTimeout)
+	defer cancel()
+	var output tail
+	masked := secret.NewWriter(&output)
+	exitCode, err := run(limited, masked)
+	_ = masked.Flush() // a tail takes every write
+	switch {
+	case ctx.Err() != nil:
+		return "", ctx.Err()
+	case limited.Err() != nil:
+		failure = fmt.Sprintf("was stopped after %v", commandTimeout)
+	case err != nil || exitCode == 0:
+		return "", err
+	default:
+		failure = fmt.Sprintf("ended with exit code %d", exitCode)
+	}
+	return strings.TrimSpace(fmt.Sprintf("`%s` %s.\n%s", command, failure, strings.ToValidUTF8(string(output), ""))), nil
+}
+
+// tail keeps the end of what is written to it.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	*t = append(*t, p[max(len(p)-outputTailBytes, 0):]...)
+	*t = (*t)[max(len(*t)-outputTailBytes, 0):]
+	return len(p), nil
+}

@@ -1,0 +1,43 @@
+package subagents
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+)
+
+// gitTimeout leaves room to check out a very large repository.
+const gitTimeout = 10 * time.Minute
+
+// git runs outside any sandbox, so it starts no hook or monitor.
+func git(ctx context.Context, dir string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, gitTimeout)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, "git", append([]string{"-C", dir, "-c", "core.hooksPath=" + os.DevNull, "-c", "core.fsmonitor=false"}, args...)...)
+	cmd.Env = proc.ForGit(proc.Environ())
+	var stdout, stderr bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	p, untie, err := proc.StartTied(cmd, time.Second)
+	if err == nil {
+		err = p.Wait()
+		untie()
+	}
+	if err != nil {
+		return "", fmt.Errorf("git %s: %s", args[0], cmp.Or(text.Clip(text.OneLine(stderr.String()), 500), err.Error()))
+	}
+	return strings.TrimSuffix(stdout.String(), "\n"), nil
+}
+
+// slug makes a label safe in a branch's and a file's name.
+func slug(label string) string {
+	words := strings.FieldsFunc(strings.ToLower(label), func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') })
+	return cmp.Or(strings.TrimRight(text.Head(strings.Join(words, "-"), 40), "-"), "task")
+}

@@ -1,0 +1,176 @@
+package subagents
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
+)
+
+// ConflictError refuses a merge whose changes do not fit the files as they are now.
+type ConflictError struct{ Paths []string }
+
+func (e ConflictError) Error() string {
+	var names []string
+	for _, path := range e.Paths[:min(len(e.Paths), mostFilesListed)] {
+		names = append(names, checkpoint.Printable(path))
+	}
+	if more := len(e.Paths) - len(names); more > 0 {
+		names = append(names, fmt.Sprintf("and %d more", more))
+	}
+	return "nothing was merged, because the changes conflict in " + strings.Join(names, ", ")
+}
+
+// Merge applies a settled child's changes to the files that it was copied from, by
+// three-way merge. It applies each change once, however often it is called or killed.
+func (t *Tree) Merge(ctx context.Context, address string) (Record, error) {
+	return t.alter(address, func(r *Record) error { return t.places.Merge(ctx, r, t.store) })
+}
+
+// Drop deletes a settled child's worktree and branch, with whatever they hold.
+func (t *Tree) Drop(ctx context.Context, address string) (Record, error) {
+	return t.alter(address, func(r *Record) error { return t.places.Drop(ctx, r, t.store) })
+}
+
+// FinishMerges completes any merge that a kill cut short.
+func (t *Tree) FinishMerges(ctx context.Context) (err error) {
+	for _, r := range t.matching(func(r *Record) bool { return r.Changes != nil && r.Changes.Merging != nil }) {
+		if _, mergeErr := t.Merge(ctx, r.ID); mergeErr != nil {
+			err = errors.Join(err, fmt.Errorf("the merge of %s was cut short, and cannot be finished: %w", r.Title(), mergeErr))
+		}
+	}
+	return err
+}
+
+func (t *Tree) store(r Record) error {
+	t.put(r)
+	return t.host.Save(r)
+}
+
+// alter changes a settled child that has a place of its own. Meanwhile it cannot be resumed.
+func (t *Tree) alter(address string, change func(*Record) error) (Record, error) {
+	t.mu.Lock()
+	r, err := t.find(address)
+	switch {
+	case err != nil:
+	case r.Presence == Live:
+		err = fmt.Errorf("%s is still working; wait for it or interrupt it", address)
+	case r.Changes == nil && r.Worktree == nil:
+		err = fmt.Errorf("%s had no place of its own, so whatever it changed is in its parent's files already", address)
+	case t.altering[r.ID]:
+		err = fmt.Errorf("%s is being merged or dropped already", address)
+	default:
+		t.altering[r.ID] = true
+	}
+	t.mu.Unlock()
+	if err != nil {
+		return r, err
+	}
+	err = change(&r)
+	t.mu.Lock()
+	delete(t.altering, r.ID)
+	t.mu.Unlock()
+	t.Announce()
+	return r, err
+}
+
+// Merge is [Tree.Merge] for any record whose place is closed.
+func (p *Places) Merge(ctx context.Context, r *Record, save func(Record) error) error {
+	if !r.Changes.Recorded() {
+		return errors.New("no checkpoint holds its changes, so they must be merged with git")
+	}
+	if r.Changes.Dropped {
+		return errors.New("its changes were dropped")
+	}
+	if r.Changes.Merging == nil && r.Worktree != nil {
+		// Somebody may have worked in the worktree since.
+		p.Collect(r, nil)
+	}
+	if err := p.Apply(ctx, r, save); err != nil {
+		return errors.Join(err, save(*r))
+	}
+	p.reviewWorktree(context.WithoutCancel(ctx), r)
+	return save(*r)
+}
+
+// Apply merges the changes that a record knows of, and leaves its place alone.
+func (p *Places) Apply(ctx context.Context, r *Record, save func(Record) error) error {
+	if !r.Changes.Unmerged() {
+		return nil
+	}
+	p.filesMu.Lock()
+	defer p.filesMu.Unlock()
+	if p.Step == nil {
+		return p.apply(ctx, r, save)
+	}
+	return p.Step(ctx, func() error { return p.apply(ctx, r, save) })
+}
+
+// apply stores what it is about to do first. Doing that again is harmless, since
+// each file is then either as it was before or as it is to be.
+func (p *Places) apply(ctx context.Context, r *Record, save func(Record) error) error {
+	c := *r.Changes
+	files, span := p.recorderOf(c.Root), checkpoint.Span{From: c.Start, To: c.Last}
+	if len(c.Merging) == 2 {
+		span = checkpoint.Span{From: c.Merging[0], To: c.Merging[1]}
+	}
+	now, planned, err := files.Plan(ctx, span)
+	if err != nil {
+		return err
+	}
+	if len(planned.Conflicts) > 0 {
+		return ConflictError{planned.Conflicts}
+	}
+	if err := p.checkWrites(ctx, c.Root, now, planned.Tree); err != nil {
+		return err
+	}
+	c.LeftOut = slices.Clone(c.LeftOut)
+	for _, change := range planned.Unrecorded {
+		if change.After.Kind != checkpoint.Absent {
+			c.LeftOut = append(c.LeftOut, change.Path)
+		}
+	}
+	c.Merging, c.LeftOut = []checkpoint.Tree{now, planned.Tree}, tidyPaths(c.LeftOut)
+	r.Changes = new(c)
+	if err := save(*r); err != nil {
+		return err
+	}
+	if err := files.Restore(context.WithoutCancel(ctx), c.Root, now, planned.Tree); err != nil {
+		return fmt.Errorf("only some of the changes are merged: %w; once that is mended, merge again to finish", err)
+	}
+	c.Start, c.Merging, c.Merged = c.Last, nil, true
+	r.Changes = &c
+	return save(*r)
+}
+
+func (p *Places) checkWrites(ctx context.Context, root string, from, to checkpoint.Tree) error {
+	if p.MayWrite == nil {
+		return nil
+	}
+	differences, err := p.Files.Differences(ctx, from, to)
+	for _, d := range differences {
+		if err := p.MayWrite(filepath.Join(root, d.Path)); err != nil {
+			return fmt.Errorf("nothing was merged: %w", err)
+		}
+	}
+	return err
+}
+
+// Drop is [Tree.Drop] for any record whose place is closed.
+func (p *Places) Drop(ctx context.Context, r *Record, save func(Record) error) error {
+	if r.Worktree != nil {
+		w := *r.Worktree
+		if err := p.removeWorktree(context.WithoutCancel(ctx), &w, true); err != nil {
+			return err
+		}
+		r.Worktree = &w
+	}
+	if c := r.Changes; c != nil && !c.Merged {
+		r.Changes = &Changes{Root: c.Root, Start: c.Start, Last: c.Start, Dropped: true}
+	}
+	return save(*r)
+}

@@ -1,0 +1,290 @@
+package subagents
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
+	"github.com/pi-dsh/pi-dsh/jobs"
+)
+
+// Shell runs a bash command in a folder of this machine, under a child's sandbox.
+type Shell func(ctx context.Context, child Record, dir, command string, out io.Writer) (exitCode int, err error)
+
+// Places makes, records and merges the places of isolated children. It is safe for concurrent use.
+type Places struct {
+	// Dir takes the worktrees, and is made on first use.
+	Dir string
+	// Files records the root's workspace.
+	Files *checkpoint.Workspace
+	// Setup is a command that each new place runs first.
+	Setup string
+	Shell Shell
+	// MayWrite, if set, refuses a merge that would write a path.
+	MayWrite func(path string) error
+	// Step, if set, wraps each merge so that it can be undone.
+	Step func(ctx context.Context, merge func() error) error
+
+	// gitMu keeps git from reading a worktree that another call has half made.
+	gitMu sync.Mutex
+	// filesMu is held by a merge, so that neither a child nor another merge starts from half of it.
+	filesMu   sync.Mutex
+	recorders sync.Map // by root
+}
+
+// plainPlaces serves a program that names only a folder for worktrees, and has no sandbox.
+func plainPlaces(dir string) *Places {
+	return &Places{
+		Dir: dir, Files: checkpoint.Open(dir, "").Workspace(dir),
+		Shell: func(ctx context.Context, _ Record, dir, command string, out io.Writer) (int, error) {
+			return jobs.Run(ctx, jobs.Command{Argv: []string{"bash", "-c", command}, Dir: dir}, out)
+		},
+	}
+}
+
+// Changes are what an isolated child has made of its files. Stored ones are never changed in place.
+type Changes struct {
+	// Root is the folder that the child has a copy of, and that a merge changes.
+	Root string `json:"root"`
+	// A merge brings what leads from Start to Last, and then moves Start there. Both are
+	// empty if Root is past the limits of checkpoints.
+	Start checkpoint.Tree `json:"start,omitempty"`
+	Last  checkpoint.Tree `json:"last,omitempty"`
+	// Files are the first of the Count files that it has changed, as in "added a.go".
+	Files []string `json:"files,omitempty"`
+	Count int      `json:"count,omitempty"`
+	// LeftOut are paths that it wrote and no merge carries, such as those that git ignores.
+	LeftOut []string `json:"leftOut,omitempty"`
+	// Merged says that Files are in Root.
+	Merged bool `json:"merged,omitempty"`
+	// Dropped says that the user has thrown them away.
+	Dropped bool `json:"dropped,omitempty"`
+	// Merging is a merge that has begun: Root is being changed from its first tree to its second.
+	Merging []checkpoint.Tree `json:"merging,omitempty"`
+	// Problem says why its files could not be recorded.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Recorded reports whether checkpoints tell what the child has changed.
+func (c *Changes) Recorded() bool { return c != nil && c.Start != "" }
+
+// Unmerged reports whether a merge would bring anything.
+func (c *Changes) Unmerged() bool { return c.Recorded() && c.Count > 0 && !c.Merged }
+
+const mostFilesListed = 30
+
+func (p *Places) recorderOf(root string) *checkpoint.Workspace {
+	if root == p.Files.Root() {
+		return p.Files
+	}
+	known, found := p.recorders.Load(root)
+	if !found {
+		known, _ = p.recorders.LoadOrStore(root, p.Files.At(root))
+	}
+	return known.(*checkpoint.Workspace)
+}
+
+// Open readies the place that was planned for a record, or the one that it had before.
+// runner is nil for a worktree. save stores the record ahead of each effect. After an
+// error, too, the caller must call [Places.Close].
+func (p *Places) Open(ctx context.Context, r *Record, runner *Runner, save func(Record) error) (place Place, err error) {
+	if w := r.Worktree; w != nil && !w.Unready && w.exists() {
+		return p.reopen(ctx, *r)
+	}
+	from, err := p.opening(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	if runner != nil {
+		place, err = runner.Open(ctx, from)
+	} else {
+		place, err = p.openWorktree(ctx, r, from, save)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := p.prepare(ctx, r, place, from); err != nil {
+		return nil, errors.Join(err, place.Close())
+	}
+	return place, save(*r)
+}
+
+// opening starts a child from its own unmerged work if it has any, and else from
+// the parent's files as they are now, which may hold what a resumed child was waiting for.
+func (p *Places) opening(ctx context.Context, r *Record) (from Opening, err error) {
+	if r.Changes == nil {
+		// An earlier version made its worktree. What that child committed is only on its branch.
+		if r.Changes = (&Changes{Root: r.Worktree.Repo}); r.Worktree.hasBranch(ctx) {
+			return Opening{Root: r.Changes.Root}, nil
+		}
+	}
+	id, root := r.ID, r.Changes.Root
+	from = Opening{Child: *r, Store: p.Files.Store, Tree: r.Changes.Last, Root: root, Setup: p.Setup}
+	from.Reached = func(tree checkpoint.Tree) {
+		if os.MkdirAll(p.Dir, 0o700) == nil {
+			_ = renameio.WriteFile(p.reachedFile(id), []byte(tree), 0o600) // it matters only after a kill
+		}
+	}
+	if !r.Changes.Unmerged() {
+		p.filesMu.Lock()
+		from.Tree, err = p.recorderOf(root).Snapshot(ctx)
+		p.filesMu.Unlock()
+		r.Changes = &Changes{Root: root}
+	}
+	if checkpoint.IsLimit(err) && r.Worktree != nil && r.Worktree.Branch != "" {
+		r.Changes, err = &Changes{Root: root, Problem: err.Error()}, nil
+	}
+	if err != nil {
+		return from, fmt.Errorf("%s cannot be copied for an isolated child: %w", root, err)
+	}
+	from.Unrecorded, err = unrecordedFiles(ctx, from.Store, root, from.Tree)
+	return from, err
+}
+
+func (p *Places) reachedFile(id string) string { return filepath.Join(p.Dir, id+".tree") }
+
+func (p *Places) openWorktree(ctx context.Context, r *Record, from Opening, save func(Record) error) (Place, error) {
+	old := r.Worktree
+	w := Worktree{Repo: old.Repo, Path: old.Path, Branch: old.Branch, Base: old.Base, Prefix: old.Prefix, Unready: true}
+	if old.exists() {
+		if err := p.removeWorktree(ctx, new(w), false); err != nil {
+			return nil, err
+		}
+	}
+	r.Worktree = new(w)
+	if err := save(*r); err != nil {
+		return nil, err
+	}
+	err := p.fillWorktree(ctx, &w, from)
+	if r.Worktree = &w; err != nil {
+		return nil, err
+	}
+	place := localPlace{child: *r, shell: p.Shell}
+	if from.Tree != "" {
+		place.files, err = from.Store.Copy(ctx, w.Path, from.Tree)
+	}
+	return place, err
+}
+
+func (p *Places) reopen(ctx context.Context, r Record) (_ Place, err error) {
+	place := localPlace{child: r, shell: p.Shell}
+	if r.Changes.Recorded() {
+		place.files, err = p.Files.Copy(ctx, r.Worktree.Path, r.Changes.Last)
+	}
+	return place, err
+}
+
+// prepare runs the setup. The child's changes count from after it, so a merge brings none of the setup's.
+func (p *Places) prepare(ctx context.Context, r *Record, place Place, from Opening) error {
+	if from.Setup != "" {
+		failure, err := runToPass(ctx, from.Setup, func(ctx context.Context, out io.Writer) (int, error) { return place.Run(ctx, ".", from.Setup, out) })
+		if failure != "" {
+			err = errors.New(failure)
+		}
+		if err != nil {
+			return fmt.Errorf("worktreeSetup failed: %w", err)
+		}
+	}
+	if !r.Changes.Unmerged() && from.Tree != "" {
+		start, err := place.Tree(ctx)
+		if err != nil {
+			return err
+		}
+		r.Changes = &Changes{Root: from.Root, Start: start, Last: start}
+	}
+	if r.Runner != "" {
+		from.Reached(r.Changes.Last)
+	} else {
+		w := *r.Worktree
+		w.Unready, w.ReadyAt = false, now()
+		r.Worktree = &w
+	}
+	return nil
+}
+
+// Close records what a child has left in its place, ends the place, and removes a worktree
+// that holds no unmerged work. place is nil if it never opened, or the program was killed.
+func (p *Places) Close(r *Record, place Place) (err error) {
+	p.Collect(r, place)
+	if place != nil {
+		err = place.Close()
+	}
+	p.reviewWorktree(context.Background(), r)
+	return err
+}
+
+// Collect brings a record's changes up to date with its place.
+func (p *Places) Collect(r *Record, place Place) {
+	if !r.Changes.Recorded() || r.Worktree != nil && (r.Worktree.Unready || !r.Worktree.exists()) {
+		return
+	}
+	changes := *r.Changes
+	if err := p.collect(context.Background(), *r, place, &changes); err != nil {
+		changes.Problem = err.Error()
+	}
+	r.Changes = &changes
+}
+
+// lastTree gives, even with an error, the latest tree that is known.
+func (p *Places) lastTree(ctx context.Context, r Record, place Place) (last checkpoint.Tree, err error) {
+	if place == nil && r.Worktree != nil {
+		if place, err = p.reopen(ctx, r); err != nil {
+			return r.Changes.Last, err
+		}
+	}
+	if place != nil {
+		if last, err = place.Tree(ctx); err == nil {
+			return last, nil
+		}
+	}
+	reached, _ := os.ReadFile(p.reachedFile(r.ID)) // only a runner's child has one
+	return cmp.Or(checkpoint.Tree(reached), r.Changes.Last), err
+}
+
+func (p *Places) collect(ctx context.Context, r Record, place Place, c *Changes) error {
+	last, lastErr := p.lastTree(ctx, r, place)
+	differences, err := p.Files.Differences(ctx, c.Start, last)
+	if err != nil {
+		return errors.Join(lastErr, err)
+	}
+	var files []string
+	c.Last, c.Problem, c.LeftOut = last, "", slices.Clone(c.LeftOut)
+	for _, d := range differences {
+		_, inRepository, _ := strings.Cut(d.Path, "/.git/")
+		switch {
+		case strings.HasPrefix(inRepository, "objects/"):
+			c.LeftOut = append(c.LeftOut, strings.TrimSuffix(d.Path, "/"+inRepository))
+		case d.InRepository():
+		case !d.After.Kind.Recorded() || !d.Recorded() && d.After.Kind != checkpoint.Absent:
+			c.LeftOut = append(c.LeftOut, d.Path)
+		case d.Recorded() && (d.Before.Content != "" || d.After.Content != ""):
+			files = append(files, d.Verb()+" "+checkpoint.Printable(d.Path))
+		}
+	}
+	if len(files) > 0 || !c.Merged {
+		c.Files, c.Count, c.Merged = slices.Clone(files[:min(len(files), mostFilesListed)]), len(files), false
+	}
+	if r.Worktree != nil {
+		var folders []string
+		folders, err = r.Worktree.writtenInIgnored(ctx, p.Files.Store, last)
+		c.LeftOut = append(c.LeftOut, folders...)
+	}
+	c.LeftOut = tidyPaths(c.LeftOut)
+	return errors.Join(lastErr, err)
+}
+
+func tidyPaths(paths []string) []string {
+	slices.Sort(paths)
+	paths = slices.Compact(paths)
+	return slices.Clone(paths[:min(len(paths), mostFilesListed)])
+}

@@ -1,0 +1,153 @@
+package subagents
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
+)
+
+// reviewWorktree counts a settled child's work, and removes a checkout that
+// holds none that is unmerged. Any doubt keeps it.
+func (p *Places) reviewWorktree(ctx context.Context, r *Record) {
+	if r.Worktree == nil {
+		return
+	}
+	w := *r.Worktree
+	r.Worktree = &w
+	var err error
+	switch {
+	case w.Unready:
+		err = p.removeWorktree(ctx, &w, false)
+	case w.Removed:
+	case !w.exists():
+		w.Problem = "the folder is gone; the branch remains"
+		if w.Removed = !w.hasBranch(ctx); w.Removed {
+			w.Problem = "neither the folder nor the branch exists"
+		}
+	default:
+		err = w.inspect(ctx, !r.Changes.Recorded())
+		spare := w.Commits+w.Uncommitted+w.Ignored == 0
+		if c := r.Changes; c.Recorded() {
+			spare = !c.Unmerged() && len(c.LeftOut) == 0 && c.Problem == ""
+		}
+		if err == nil && spare && w.Head == "" && !w.SetAside {
+			err = p.removeWorktree(ctx, &w, false)
+		}
+	}
+	if err != nil {
+		w.Problem = err.Error()
+	}
+}
+
+// removeWorktree deletes the folder. A branch with commits of its own goes only with dropCommits.
+func (p *Places) removeWorktree(ctx context.Context, w *Worktree, dropCommits bool) error {
+	// Build caches are often made read-only.
+	_ = filepath.WalkDir(w.Path, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700) // if it stays closed, the removal says so
+		}
+		return nil
+	})
+	if err := os.RemoveAll(w.Path); err != nil && w.exists() && !w.Unready {
+		return err
+	}
+	if w.Removed, w.Problem = true, ""; w.Branch == "" {
+		return nil
+	}
+	p.gitMu.Lock()
+	defer p.gitMu.Unlock()
+	_, _ = git(ctx, w.Repo, "worktree", "remove", "--force", "--force", w.Path) // git may never have heard of it
+	tip, err := git(ctx, w.Repo, "rev-parse", "--verify", "--quiet", "refs/heads/"+w.Branch)
+	if err != nil || tip != w.Base && !dropCommits {
+		return nil
+	}
+	w.Commits = 0
+	_, err = git(ctx, w.Repo, "update-ref", "-d", "refs/heads/"+w.Branch, tip)
+	return err
+}
+
+// inspect asks git what the child has done. Files are counted only if no checkpoint tells of them.
+func (w *Worktree) inspect(ctx context.Context, countFiles bool) (err error) {
+	if w.Branch == "" {
+		return nil
+	}
+	ask := func(args ...string) (out string) {
+		if err == nil {
+			out, err = git(ctx, w.Path, args...)
+		}
+		return out
+	}
+	var status string
+	if countFiles {
+		// Looking into a nested repository would run whatever its configuration names.
+		status = ask("status", "--porcelain", "--untracked-files=all", "--ignored=matching", "--ignore-submodules=dirty")
+	}
+	head := ask("rev-parse", "--abbrev-ref", "HEAD")
+	if head == "HEAD" {
+		head = ask("rev-parse", "HEAD")
+	}
+	commits := strings.Fields(ask("rev-list", "HEAD", "refs/heads/"+w.Branch, "^"+w.Base, "--"))
+	// Only this checkout's reflog holds a commit that was made and then reset.
+	visited := strings.Fields(ask("rev-list", "--walk-reflogs", "HEAD", "--"))
+	stashed := strings.Contains(ask("stash", "list", "--format=%gs"), " "+w.Branch+":")
+	if err != nil {
+		return err
+	}
+	w.Commits, w.Uncommitted, w.Ignored, w.Head, w.Problem = len(commits), 0, 0, "", ""
+	for line := range strings.Lines(status) {
+		if strings.HasPrefix(line, "!!") {
+			w.Ignored++
+		} else {
+			w.Uncommitted++
+		}
+	}
+	if countFiles {
+		w.Uncommitted += w.filledSubmodules(ctx)
+	}
+	if head != w.Branch {
+		w.Head = head
+	}
+	w.SetAside = stashed || slices.ContainsFunc(visited, func(commit string) bool { return commit != w.Base && !slices.Contains(commits, commit) })
+	return nil
+}
+
+// filledSubmodules counts the submodules that hold anything. git status is silent about those that were never checked out.
+func (w *Worktree) filledSubmodules(ctx context.Context) (n int) {
+	index, _ := git(ctx, w.Path, "ls-files", "-z", "--stage") // git status has just read it
+	for line := range strings.SplitSeq(index, "\x00") {
+		if mode, name, _ := strings.Cut(line, "\t"); strings.HasPrefix(mode, "160000") {
+			entries, _ := os.ReadDir(filepath.Join(w.Path, name))
+			n += min(len(entries), 1)
+		}
+	}
+	return n
+}
+
+// writtenInIgnored lists the ignored folders in which something has changed since the child was let in.
+func (w *Worktree) writtenInIgnored(ctx context.Context, store *checkpoint.Store, last checkpoint.Tree) (folders []string, err error) {
+	listing, err := store.Differences(ctx, checkpoint.Empty, last)
+	written := errors.New("written")
+	for _, c := range listing {
+		if c.After.Kind.Recorded() || c.After.Content != "" || c.After.Kind == checkpoint.Special {
+			continue
+		}
+		if filepath.WalkDir(filepath.Join(w.Path, c.Path), func(_ string, entry fs.DirEntry, err error) error {
+			if err != nil {
+				return err
+			}
+			if info, err := entry.Info(); err != nil || info.ModTime().UnixMilli() > w.ReadyAt {
+				return written
+			}
+			return nil
+		}) != nil {
+			folders = append(folders, c.Path)
+		}
+	}
+	return folders, err
+}

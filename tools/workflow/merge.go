@@ -1,0 +1,64 @@
+package workflow
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/pi-dsh/pi-dsh/subagents"
+)
+
+var errGivenUp = errors.New("is given up")
+
+// request is one call of agent().
+type request struct {
+	subagents.Spec
+	merge bool
+}
+
+// vet puts what a child's options will run past the gates that the same call of the model's would meet.
+func (r *run) vet(ctx context.Context, child *subagents.Spec) error {
+	if child.Check != "" {
+		args, _ := json.Marshal(map[string]string{"command": child.Check}) // strings always encode
+		call, err := r.pack.agent.Vet(ctx, "bash", args)
+		if err != nil {
+			return fmt.Errorf("%w: its check is refused: %w", subagents.ErrInvalid, err)
+		}
+		child.Check = gjson.GetBytes(call.Args, "command").Str
+	}
+	if child.External != "" {
+		args, _ := json.Marshal(map[string]string{"task": child.Task}) // strings always encode
+		if _, err := r.pack.agent.Vet(ctx, r.pack.ExternalTool(child.External), args); err != nil {
+			return fmt.Errorf("%w: the external agent %q cannot be used: %w", subagents.ErrInvalid, child.External, err)
+		}
+	}
+	// pi-dsh's own children are gated at each call, but a worktree and another vendor's agent are not.
+	if child.Isolated() || child.External != "" || child.Check != "" {
+		child.ReadOnly = r.pack.OnlyReading()
+	}
+	return nil
+}
+
+// merge brings in a finished child's changes. The tree knows whether that was done before, so a
+// resumed run asks again. After a conflict the child's result is given up, and a resume starts a new child.
+func (r *run) merge(ctx context.Context, child finishedChild) error {
+	if child.Merge == "" || child.Merged {
+		return nil
+	}
+	// The child is paid for, so stopping the run does not stop its merge.
+	record, err := r.pack.Tree.Merge(context.WithoutCancel(ctx), child.Merge)
+	if err == nil {
+		return runs.Append(r.pack.agent.Log(), change{Run: r.id, Merged: child.Merge})
+	}
+	lost := record.ID == "" || record.Changes != nil && record.Changes.Dropped // a fork of the session does not have the child
+	if _, conflict := errors.AsType[subagents.ConflictError](err); conflict || lost {
+		if err := runs.Append(r.pack.agent.Log(), change{Run: r.id, GivenUp: child.Merge}); err != nil {
+			return err
+		}
+		return fmt.Errorf("agent %s %w: %w", child.Merge, errGivenUp, err)
+	}
+	return fmt.Errorf("agent %s: %w", child.Merge, err)
+}
