@@ -25,15 +25,27 @@ func git(ctx context.Context, dir string, args ...string) (string, error) {
 	cmd.Env = proc.ForGit(proc.Environ())
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	p, untie, err := proc.StartTied(cmd, time.Second)
-	if err == nil {
-		err = p.Wait()
-		untie()
-	}
-	if err != nil {
+	if err := runGit(cmd, args[0]); err != nil {
 		return "", fmt.Errorf("git %s: %s", args[0], cmp.Or(text.Clip(text.OneLine(stderr.String()), 500), err.Error()))
 	}
 	return strings.TrimSuffix(stdout.String(), "\n"), nil
+}
+
+// runGit has only the commands that may write for minutes end with this program, since that costs a second process.
+func runGit(cmd *exec.Cmd, verb string) error {
+	if verb != "read-tree" && verb != "clone" {
+		p, err := proc.Start(cmd)
+		if err != nil {
+			return err
+		}
+		return p.Wait()
+	}
+	p, untie, err := proc.StartTied(cmd, time.Second)
+	if err != nil {
+		return err
+	}
+	defer untie()
+	return p.Wait()
 }
 
 // slug makes a label safe in a branch's and a file's name.

@@ -124,6 +124,21 @@ func TestClaudeCodeIsHeldToTheSandboxMode(t *testing.T) {
 	harness.Lacks(t, v.Read(v.Sessions()[2]), "leaky detail")
 }
 
+func TestClaudeCodeWritesByDefaultAndStaysInItsWorktree(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "bwrap")
+	v := newVendor(t, "claude", nil)
+	makeRepository(v.World)
+	v.model.SetScript(steps(model.Call("Write", args{"file_path": v.Path("inside"), "content": "x"}), model.Say("the final answer")))
+	harness.Contains(t, v.delegate("danger-full-access", v.claudeCode(), args{"isolation": "worktree"}), "[completed]", "untouched")
+	if v.Exists("inside") {
+		t.Error("it wrote in the parent's checkout")
+	}
+	if v.delegate("danger-full-access", v.claudeCode(), args{}); !v.Exists("inside") {
+		t.Errorf("it could not write:\n%s", v.results())
+	}
+}
+
 func TestCodexGetsTheSandboxModeAndNoSecrets(t *testing.T) {
 	t.Parallel()
 	v := newVendor(t, "codex", steps(model.Call("exec_command", args{"cmd": "env; echo x > made", "login": false}), model.Say("the final answer")))

@@ -36,9 +36,9 @@ func TestAChildGoesOnUntilItsCheckPasses(t *testing.T) {
 	}))
 	harness.Contains(t, l.call("workflow", script(`return [
 		await agent("prose", {check: "ls prose"}),
-		await agent("data", {check: "echo >> ~/runs; ls data", schema: {type: "number"}, merge: true})]`)), `now done",1]`)
+		await agent("data", {check: "echo >> `+l.w.Home+`/runs; ls data", schema: {type: "number"}, merge: true})]`)), `now done",1]`)
 	if !l.w.Exists("prose") || !l.w.Exists("data") || l.w.Read(l.w.Home+"/runs") != "\n\n" {
-		t.Errorf("the check did not hold the children back, or ran too often: %s", l.w.Sh("ls; wc ~/runs"))
+		t.Errorf("the check did not hold the children back, or ran too often: %s", l.w.Sh("ls; wc "+l.w.Home+"/runs"))
 	}
 }
 
@@ -59,7 +59,7 @@ func TestAConflictingChildIsRunAgainOnResume(t *testing.T) {
 	makeRepository(l.w)
 	// Each waits for the other, so that both start from the same files.
 	told := l.call("workflow", script(`return await parallel(["a", "b"].map((n) => () =>
-		agent("touch ~/" + n + "; until ls ~/a ~/b; do sleep 0.05; done; echo " + n + " >> README", {merge: true})))`))
+		agent("(cd `+l.w.Home+`; touch " + n + "; until ls a b; do sleep 0.05; done); echo " + n + " >> README", {merge: true})))`))
 	harness.Contains(t, told, "1 failed", "conflict in README")
 	resume := args{"resume_from": regexp.MustCompile(`wf-\w+`).FindString(told)}
 	harness.Contains(t, l.call("workflow", resume), "1 agent started, 1 reused.")

@@ -101,7 +101,7 @@ func TestAChildStartsFromTheFilesAsTheyAreAndMergesIntoThem(t *testing.T) {
 	l.w.Sh("sed -i 10s/.*/later/ list")
 	before := l.w.Sh("cat list; git status --short; git log --oneline")
 	harness.Contains(t, l.command("/agents merge "+id), "Merged 3 files")
-	harness.Contains(t, l.w.Sh("./tool 2>/dev/null; cat list; test -x tool && ! test -e notes && ! test -e made-by-setup && echo right"), "mine", "later", "theirs", "right")
+	harness.Contains(t, l.w.Sh("cat list; test -x tool && ! test -e notes && ! test -e made-by-setup && echo right"), "mine", "later", "theirs", "right")
 	harness.Contains(t, l.command("/agents merge "+id), "merged before")
 	noWorktreeIsLeft(l.w)
 
@@ -157,7 +157,7 @@ func TestAnIsolatedChildCannotChangeTheParentsCheckout(t *testing.T) {
 			return echoResults(
 				model.Call("write", args{"path": l.w.Path("written"), "content": "x"}),
 				bash("cd "+l.w.Workspace+"; echo x > escaped; rm README; git add -A; git checkout -qb other"),
-				bash("echo x > ~/cache; echo x > new && git add new && git commit -qm mine"),
+				bash("echo x > "+l.w.Home+"/cache; echo x > new && git add new && git commit -qm mine"),
 			)(r)
 		})
 		makeRepository(l.w)

@@ -1,0 +1,52 @@
+package agents_test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
+	"github.com/pi-dsh/pi-dsh/subagents"
+	"github.com/pi-dsh/pi-dsh/tools/subagent"
+)
+
+func TestStoredIsolatedChildrenAreRead(t *testing.T) {
+	t.Parallel()
+	log, err := session.OpenReadOnly("testdata/isolation.jsonl")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer log.Close()
+	var found []string
+	for _, r := range subagent.Catalog(log) {
+		if r.Changes.Recorded() {
+			found = append(found, fmt.Sprint(r.Role, r.Changes.Files, r.Changes.Unmerged()))
+		}
+	}
+	harness.Contains(t, strings.Join(found, "\n"), "attempt[added answer] false", "workflow[added x] false", "child[added y] true")
+}
+
+// Before checkpoints, a record had only the worktree, which git alone knew about.
+func TestAWorktreeFromBeforeCheckpointsKeepsItsWork(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	makeRepository(l.w)
+	l.w.Sh("git clone -q . ../library && git -c protocol.file.allow=always submodule -q add \"$PWD/../library\" lib && git commit -qm lib")
+	path, base := l.w.StateDir+"/worktrees/old-abcdef", strings.TrimSpace(l.w.Sh("git rev-parse HEAD"))
+	l.w.Sh("git worktree add -q -b pi-dsh/old-abcdef " + path + " && echo x > " + path + "/lib/fix.c")
+	record, err := session.CustomRecord("pi-dsh/catalog", args{
+		"childId": "old", "provider": "spawn", "label": "old", "parentId": l.Session().ID(), "depth": 1, "role": "child", "status": subagents.Live, "cwd": path, "workspace": path,
+		"worktree": args{"repo": l.w.Workspace, "path": path, "branch": "pi-dsh/old-abcdef", "base": base, "prefix": ""},
+	})
+	l.w.Must(err)
+	l.Prompt("hello")
+	_, err = l.Session().Log().Append(record)
+	l.w.Must(err)
+	l.restart()
+	harness.Contains(t, l.call("merge_agent", args{"agent_id": "old"}), "must be merged with git", "1 uncommitted file", "keep: git -C")
+	if _, err := os.Stat(path + "/lib/fix.c"); err != nil {
+		t.Error(err)
+	}
+}
