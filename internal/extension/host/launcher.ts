@@ -22,6 +22,6 @@ if (terms.refusal) {
 	console.error(`pi-dsh: no agent was started: ${terms.refusal}`);
 	process.exit(1);
 }
-const agent = spawn(process.env.PI_DSH_PROGRAM ?? "pi-dsh", [...terms.args, ...given], { stdio: "inherit" });
+const agent = spawn(process.env.PI_DSH_PROGRAM || "pi-dsh", [...terms.args, ...given], { stdio: "inherit" });
 for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(signal, () => agent.kill(signal));
 agent.on("exit", (code, signal) => process.exit(code ?? 128 + constants.signals[signal ?? "SIGTERM"]));
