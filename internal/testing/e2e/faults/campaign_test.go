@@ -149,7 +149,11 @@ func (c *campaign) run(kills int) {
 	}
 }
 
-var objectivePattern = regexp.MustCompile(`Reach goal \d+\.`)
+var (
+	objectivePattern = regexp.MustCompile(`Reach goal \d+\.`)
+	// Only a warning counts: a receipt may rightly say that the goal began without a checkpoint, in an earlier run.
+	checkpointWarning = regexp.MustCompile(`(?m)^warning: .*(checkpoint|not being recorded)`)
+)
 
 // judge checks what can be known as soon as a run has ended.
 func (c *campaign) judge(f fault, struck bool, exit harness.Exit) {
@@ -165,7 +169,7 @@ func (c *campaign) judge(f fault, struck bool, exit harness.Exit) {
 	if stacks, _ := os.ReadFile(filepath.Join(c.StateDir, "panics.log")); len(stacks) > 0 {
 		c.T.Fatalf("the program panicked: %s", stacks)
 	}
-	if strings.Contains(exit.Stderr, "checkpoint") && (!struck || !f.harmsCheckpoints) {
+	if checkpointWarning.MatchString(exit.Stderr) && (!struck || !f.harmsCheckpoints) {
 		c.T.Fatalf("an earlier fault has harmed the checkpoints: %+v", exit)
 	}
 	c.awaitGone(hang)
