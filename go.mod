@@ -12,6 +12,7 @@ require (
 	github.com/charmbracelet/x/ansi v0.12.0
 	github.com/golang-jwt/jwt/v5 v5.3.1
 	golang.org/x/term v0.49.0
+	mvdan.cc/sh/v3 v3.15.0
 )
 
 require (

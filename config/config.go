@@ -33,7 +33,10 @@ type Config struct {
 	DefaultToolTimeout Millis            `json:"defaultToolTimeoutMs" min:"0" doc:"The deadline of every other tool."`
 	ToolTimeoutAction  string            `json:"toolTimeoutAction" enum:"abort,notify" doc:"Whether a call past its deadline is stopped or only reported."`
 
+	Permissions Permissions `json:"permissions" doc:"Rules that allow, ask about or deny calls, by tool, path and command."`
+
 	SandboxMode          string   `json:"sandboxMode" enum:"read-only,workspace-write,danger-full-access" doc:"What commands and file tools may change."`
+	SandboxNetwork       bool     `json:"sandboxNetwork" doc:"Whether commands may use the network."`
 	SandboxRunnerCommand Command  `json:"sandboxRunnerCommand" doc:"A program that takes bubblewrap's arguments, to use in its place."`
 	SandboxWritablePaths []string `json:"sandboxWritablePaths" doc:"More folders that workspace-write may change, such as build caches."`
 	JobKillGrace         Millis   `json:"jobKillGraceMs" min:"0" doc:"The time between asking a job to end and killing it."`
@@ -139,6 +142,7 @@ func Default() *Config {
 		UIWidgets:               true,
 		ToolTimeoutAction:       "abort",
 		SandboxMode:             "danger-full-access",
+		SandboxNetwork:          true,
 		JobKillGrace:            3000,
 		JobLogMaxBytes:          64 << 20,
 		JobLogRetentionDays:     7,

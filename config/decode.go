@@ -94,7 +94,10 @@ func (d *decoder) leaf(key string, from gjson.Result, into reflect.Value, tag re
 		raw = strconv.Quote(choices[i])
 	}
 	value := reflect.New(into.Type())
-	if json.Unmarshal([]byte(raw), value.Interface()) != nil {
+	if err := json.Unmarshal([]byte(raw), value.Interface()); err != nil && into.Kind() == reflect.Struct {
+		d.problems = append(d.problems, fmt.Sprintf("%s: %q: %v", d.file, key, err)) // its own decoder says what is wrong
+		return
+	} else if err != nil {
 		d.refuse(key, describeType(into.Type()), from)
 		return
 	}

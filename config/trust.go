@@ -47,6 +47,9 @@ func ProtectedResources(cwd string) []string {
 	for _, name := range []string{"settings.json", "mcp.json", "extensions", "skills", "prompts", "themes", "SYSTEM.md", "APPEND_SYSTEM.md"} {
 		keep(filepath.Join(ProjectDir(cwd), name))
 	}
+	if rules, _ := ProjectPermissions(cwd); len(rules.Allow) > 0 { // a damaged file stops the session anyway
+		found = append(found, ProjectPermissionsPath(cwd))
+	}
 	home, _ := os.UserHomeDir()
 	home = canonical(home)
 	for _, dir := range Ancestors(canonical(cwd)) {

@@ -35,6 +35,9 @@ func (l launch) runBubblewrap(a areas, argv []string, signals <-chan os.Signal) 
 	} else {
 		args = bubblewrapArgs(a, visible)
 	}
+	if a.offline {
+		args = append(args, "--unshare-net")
+	}
 	cmd := inherit(slices.Concat(l.Runner.Command, args, []string{"--"}, argv))
 	if err := cmd.Start(); err != nil {
 		return 0, err

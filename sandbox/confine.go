@@ -17,7 +17,7 @@ import (
 )
 
 // In this role the program confines itself and becomes the command. It gets the
-// descriptors of a ruleset and of a socket to the launcher, then the command line.
+// descriptors of a ruleset and of a socket to the launcher, whether it is offline, then the command line.
 const confineRole proc.Role = "confine"
 
 func init() {
@@ -29,14 +29,14 @@ func init() {
 
 // confine returns only if it fails.
 func confine(args []string) error {
-	if len(args) < 3 {
+	if len(args) < 4 {
 		return errors.New("no command")
 	}
 	rules, _ := strconv.Atoi(args[0])
 	link, _ := strconv.Atoi(args[1])
 	unix.CloseOnExec(rules)
 	unix.CloseOnExec(link)
-	program, err := exec.LookPath(args[2])
+	program, err := exec.LookPath(args[3])
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func confine(args []string) error {
 	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(rules), 0, 0); errno != 0 {
 		return fmt.Errorf("apply the ruleset: %w", errno)
 	}
-	filter := callFilter()
+	filter := callFilter(args[2] == "true")
 	spec := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
 	// Killable only: a call restarted by a signal would be carried out twice.
 	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
@@ -64,11 +64,11 @@ func confine(args []string) error {
 	if err := unix.Sendmsg(link, []byte{0}, unix.UnixRights(int(listener)), nil, 0); err != nil {
 		return err
 	}
-	return unix.Exec(program, args[2:], os.Environ())
+	return unix.Exec(program, args[3:], os.Environ())
 }
 
-// callFilter sends the calls that may change a file to the broker.
-func callFilter() []unix.SockFilter {
+// callFilter sends the calls that may change a file to the broker. Offline, it also refuses network sockets.
+func callFilter(offline bool) []unix.SockFilter {
 	// Offsets in struct seccomp_data.
 	const numberAt, archAt, argsAt = 0, 4, 16
 	load := func(offset int) unix.SockFilter {
@@ -85,6 +85,15 @@ func callFilter() []unix.SockFilter {
 	// Another architecture's calls are left to Landlock alone.
 	otherArch := unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: auditArch, Jt: 1}
 	filter := []unix.SockFilter{load(archAt), otherArch, allow, load(numberAt)}
+	if offline {
+		// Calls of another architecture, or of x32, have other numbers, and so would get past.
+		const x32Bit = 0x40000000
+		refuse := answer(unix.SECCOMP_RET_ERRNO | uint32(unix.ENETDOWN))
+		filter = []unix.SockFilter{
+			load(archAt), otherArch, answer(unix.SECCOMP_RET_KILL_PROCESS), load(numberAt), unless(unix.BPF_JSET, x32Bit, 1), refuse,
+			unless(unix.BPF_JEQ, unix.SYS_SOCKET, 4), load(argsAt), unless(unix.BPF_JEQ, unix.AF_UNIX, 1), allow, refuse,
+		}
+	}
 	// Programs fall back on the older forms of these, which the broker knows.
 	for _, number := range []uint32{unix.SYS_OPENAT2, unix.SYS_IO_URING_SETUP, unix.SYS_SETXATTRAT, unix.SYS_REMOVEXATTRAT} {
 		filter = append(filter, unless(unix.BPF_JEQ, number, 1), answer(unix.SECCOMP_RET_ERRNO|uint32(unix.ENOSYS)))

@@ -88,7 +88,7 @@ func (b *broker) start(rules ruleset, scratch string, argv []string) (pid int, e
 	if _, err := unix.FcntlInt(uintptr(rules), unix.F_SETFD, 0); err != nil {
 		return 0, err
 	}
-	if argv, err = confineRole.Argv(append([]string{strconv.Itoa(int(rules)), strconv.Itoa(link[1])}, argv...)...); err != nil {
+	if argv, err = confineRole.Argv(append([]string{strconv.Itoa(int(rules)), strconv.Itoa(link[1]), strconv.FormatBool(b.offline)}, argv...)...); err != nil {
 		return 0, err
 	}
 	cmd := inherit(argv)

@@ -59,3 +59,6 @@ func isFolder(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.IsDir()
 }
+
+// Resolve follows the links in an absolute path, which need not exist.
+func Resolve(path string) string { return resolve(path) }

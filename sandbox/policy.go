@@ -26,6 +26,8 @@ type Policy struct {
 	Protected []string `json:"protected,omitempty"`
 	// Fenced lists folders that stay read-only even under FullAccess, but for the workspace and its git data.
 	Fenced []string `json:"fenced,omitempty"`
+	// Offline cuts a command off from the network, in every mode.
+	Offline bool `json:"offline,omitempty"`
 	// Sockets lists sockets, or folders of them, that a command must not reach,
 	// besides those in tmux's usual places.
 	Sockets []string `json:"sockets,omitempty"`
@@ -58,7 +60,7 @@ func (p Policy) CheckWrite(path string) error {
 		return err
 	}
 	if p.Mode != WorkspaceWrite {
-		return fmt.Errorf("%w: cannot write %s: the sandbox is %s. The user can change that with /sandbox", ErrDenied, path, ReadOnly)
+		return fmt.Errorf("%w: cannot write %s: the sandbox is %s. The user can change that with /sandbox, or approve one change if you give sandbox_permissions and a justification", ErrDenied, path, ReadOnly)
 	}
 	if err := p.check(); err != nil {
 		return fmt.Errorf("%w: %w", ErrDenied, err)
@@ -70,7 +72,7 @@ func (p Policy) CheckWrite(path string) error {
 	if target != filepath.Clean(path) {
 		path += " (which leads to " + target + ")"
 	}
-	const askForMore = `To ask the user, make the change with bash, sandbox_permissions "danger-full-access" and a justification`
+	const askForMore = `To ask the user, try again with sandbox_permissions "danger-full-access" and a justification`
 	switch {
 	case !within(target, areas.workspace) && !withinAny(target, resolveAll(p.Writable)):
 		return fmt.Errorf("%w: cannot write %s: it is outside the workspace %s. %s", ErrDenied, path, p.Workspace, askForMore)
@@ -87,6 +89,7 @@ type areas struct {
 	writable  []string
 	protected []area
 	sockets   []string
+	offline   bool
 }
 
 // area is a protected path.
@@ -105,7 +108,7 @@ const (
 )
 
 func (p Policy) areas() areas {
-	a := areas{workspace: resolve(p.Workspace), sockets: resolveAll(append(tmuxSockets(), p.Sockets...))}
+	a := areas{workspace: resolve(p.Workspace), offline: p.Offline, sockets: resolveAll(append(tmuxSockets(), p.Sockets...))}
 	a.git = findRepository(a.workspace)
 	if p.Mode == FullAccess {
 		return p.fencedAreas(a)

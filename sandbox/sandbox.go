@@ -1,6 +1,9 @@
 package sandbox
 
-import "sync"
+import (
+	"fmt"
+	"sync"
+)
 
 // Sandbox holds one agent's standing mode and workspace. It is safe for
 // concurrent use.
@@ -69,14 +72,17 @@ func (s *Sandbox) Runner() (string, error) {
 }
 
 // Wrap returns the command line that runs argv under policy; under FullAccess
-// without a fence, that is argv itself. Start it in any folder, on pipes, on a PTY or in tmux;
+// with the network and no fence, that is argv itself. Start it in any folder, on pipes, on a PTY or in tmux;
 // extra descriptors are passed on. The folder it starts in is never made
 // writable. What the command leaves running ends with it.
 func (s *Sandbox) Wrap(policy Policy, argv []string) ([]string, error) {
-	if policy.Mode == FullAccess && len(policy.Fenced) == 0 {
+	if policy.Mode == FullAccess && len(policy.Fenced) == 0 && !policy.Offline {
 		return argv, nil
 	}
 	r, err := s.tree.runner()
+	if err != nil && policy.Offline {
+		return nil, fmt.Errorf("sandboxNetwork is false and cannot be enforced here, so nothing ran: %w", err)
+	}
 	if err != nil && policy.Mode == FullAccess {
 		return argv, nil // nothing here can fence a command; see [Sandbox.Runner]
 	}

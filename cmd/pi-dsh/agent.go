@@ -60,6 +60,8 @@ func runAgent(ctx context.Context, in *invocation, args []string) error {
 		return exportSession(in, line)
 	case line.ListModels:
 		return listModels(ctx, in, line)
+	case line.Options.OutputSchema != nil && (line.RPC || line.Detach || in.interactive(line)):
+		return usagef("--output-schema is for an answer that is printed; use it with -p")
 	case line.RPC:
 		return runRPC(ctx, in, line)
 	case in.detached:
@@ -95,7 +97,11 @@ func runAgent(ctx context.Context, in *invocation, args []string) error {
 	default:
 		line.Options.Mode = roster.ModePrint
 	}
-	return print.Run(ctx, host.New(line.Options), print.Options{Prompts: prompts, JSON: line.JSON, Streams: streams})
+	printing := print.Options{Prompts: prompts, JSON: line.JSON, Streams: streams}
+	if schema := line.Options.OutputSchema; schema != nil {
+		printing.CheckAnswer = schema.Check
+	}
+	return print.Run(ctx, host.New(line.Options), printing)
 }
 
 func (in *invocation) interactive(line *cli.Line) bool {

@@ -27,6 +27,8 @@ type Call struct {
 	FromModel bool
 	// ReadOnly, set by a gate, obliges a RunsCommands tool to change nothing. Nested calls inherit it.
 	ReadOnly bool
+	// Withheld, if a gate sets it, names the files that a search of a folder must pass over.
+	Withheld func(path string) bool
 	// Approved carries what the tool's Approve decided to its Run.
 	Approved any
 

@@ -65,6 +65,10 @@ type Tool struct {
 	Describe func() string
 	// Prepare may mend arguments before they are validated.
 	Prepare func(json.RawMessage) json.RawMessage
+	// Path, if set, gives the absolute path that a call is about, as the tool itself will find it.
+	Path func(*Call) string
+	// Preview, if set, gives the diff that a call would make, or the error that it would end in.
+	Preview func(context.Context, *Call) (diff string, err error)
 	// Approve runs after the gates and before any deadline starts, so it may
 	// wait for a person. An error denies the call.
 	Approve func(context.Context, *Call) error

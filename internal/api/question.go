@@ -31,6 +31,10 @@ type Question struct {
 	// Command is code that would run, to be shown exactly and in full.
 	Command string   `json:"command,omitempty"`
 	Options []string `json:"options,omitempty"`
+	// Diff is a change that would be made, with a sign, a line number and the text on each line.
+	Diff string `json:"diff,omitempty"`
+	// Consents, if set, makes a Select a request for permission, and says what each of the Options means.
+	Consents []Consent `json:"consents,omitempty"`
 	// Picker, if set, makes a Select a long list to search.
 	Picker *Picker `json:"picker,omitempty"`
 	// Default is the text to start from; Placeholder is shown while there is none.
@@ -44,6 +48,16 @@ type Question struct {
 	// From names the child that asks; it is empty for the root.
 	From string `json:"from,omitempty"`
 }
+
+// Consent is what an answer to a request for permission means.
+type Consent string
+
+// The consents, by ACP's names.
+const (
+	AllowOnce   Consent = "allow_once"
+	AllowAlways Consent = "allow_always"
+	Refuse      Consent = "reject_once"
+)
 
 // Picker says how to show a long Select, whose Default is the text to narrow it by at first.
 type Picker struct {

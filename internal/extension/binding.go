@@ -10,6 +10,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/agent/callview"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 )
@@ -26,6 +27,8 @@ type Transition struct{ Reason, Other string }
 // Limits are the session's, and bind what extensions run through Pi's API.
 type Limits struct {
 	Sandbox *sandbox.Sandbox
+	// AsksFirst is set under --ask.
+	AsksFirst bool
 	// Budget returns what is left, with zero for no cap, or an error once it is spent.
 	Budget func() (usd float64, tokens int, err error)
 }
@@ -40,7 +43,7 @@ type Binding struct {
 
 	limits         Limits
 	childSandboxes sync.Map // by *agent.Agent
-	typing         typedLines
+	typing         callview.TypedLines
 
 	arrival   Transition
 	departure func() Transition

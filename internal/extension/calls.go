@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/agent/callview"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
 
@@ -55,10 +56,10 @@ type hookedCall struct {
 }
 
 // hooked describes a call to handlers, in Pi's terms if it has a view.
-func (b *Binding) hooked(call *agent.Call, v *view) hookedCall {
+func (b *Binding) hooked(call *agent.Call, v *callview.View) hookedCall {
 	event := hookedCall{callBody: callBody{ID: call.ID, Name: b.piName(call.Name)}, Input: call.Args}
 	if v != nil {
-		if event.Name, event.Input = v.tool, v.show(call.Args); v.tool != call.Name {
+		if event.Name, event.Input = v.Tool, v.Show(call.Args); v.Tool != call.Name {
 			event.OwnName = call.Name
 		}
 	}
@@ -94,12 +95,12 @@ func (b *Binding) gate(ctx context.Context, call *agent.Call) error {
 	if !b.wants("tool_call") {
 		return ctx.Err()
 	}
-	v, translated := b.viewOf(call, b.folderOf(call.Agent))
-	if !translated || v.alsoAsItself {
+	v, translated := callview.Of(call, b.folderOf(call.Agent), &b.typing)
+	if !translated || v.AlsoAsItself {
 		if err := b.askGates(ctx, call, nil); err != nil {
 			return err
 		}
-		v, _ = b.viewOf(call, b.folderOf(call.Agent))
+		v, _ = callview.Of(call, b.folderOf(call.Agent), &b.typing)
 	}
 	if translated {
 		if err := b.askGates(ctx, call, &v); err != nil {
@@ -107,12 +108,12 @@ func (b *Binding) gate(ctx context.Context, call *agent.Call) error {
 		}
 	}
 	if call.Name == "terminal_send" {
-		b.typing.note(call.Args)
+		b.typing.Note(call.Args)
 	}
 	return nil
 }
 
-func (b *Binding) askGates(ctx context.Context, call *agent.Call, v *view) (err error) {
+func (b *Binding) askGates(ctx context.Context, call *agent.Call, v *callview.View) (err error) {
 	var verdict struct {
 		By, Reason        string
 		Broken, Terminate bool
@@ -144,7 +145,7 @@ func (b *Binding) askGates(ctx context.Context, call *agent.Call, v *view) (err 
 	case verdict.Input == nil:
 		return nil
 	case v != nil:
-		if verdict.Input, err = v.takeBack(verdict.Input); err != nil {
+		if verdict.Input, err = v.TakeBack(verdict.Input); err != nil {
 			return err
 		}
 	}
@@ -167,10 +168,10 @@ func (b *Binding) afterCall(ctx context.Context, call *agent.Call, result *agent
 	ctx, cancel := lingering(ctx)
 	defer cancel()
 	var changed *wireResult
-	var shown *view
-	if v, translated := b.viewOf(call, b.folderOf(call.Agent)); translated && !v.alsoAsItself {
+	var shown *callview.View
+	if v, translated := callview.Of(call, b.folderOf(call.Agent), &b.typing); translated && !v.AlsoAsItself {
 		if shown = &v; call.Name == "terminal_send" {
-			v.before = "" // the line so far now includes this call
+			v.Before = "" // the line so far now includes this call
 		}
 	}
 	body := struct {

@@ -44,6 +44,9 @@ func (b *Binding) publishTerms() {
 	if mode := b.limits.Sandbox.Mode(); mode != sandbox.FullAccess {
 		terms.Args = append(terms.Args, "--sandbox", string(mode))
 	}
+	if b.limits.AsksFirst {
+		terms.Args = append(terms.Args, "--ask")
+	}
 	if !b.host.opts.App.Trusted() {
 		terms.Args = append(terms.Args, "--no-approve")
 	}

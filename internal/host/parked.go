@@ -80,7 +80,7 @@ type parked struct {
 // sameQuestionKey is equal only for questions that show the same about the same call.
 func sameQuestionKey(q api.Question) string {
 	args := gjson.GetBytes(q.Call.Args, `@pretty:{"sortKeys":true,"indent":""}`).Raw
-	return fmt.Sprintf("%d %q", q.Kind, append([]string{q.Title, q.Detail, q.Command, q.Call.Name, args}, q.Options...))
+	return fmt.Sprintf("%d %q", q.Kind, append([]string{q.Title, q.Detail, q.Command, q.Diff, q.Call.Name, args}, q.Options...))
 }
 
 // take gives each answer once.

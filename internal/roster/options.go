@@ -6,6 +6,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/project/resources"
 	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/tools/outputschema"
 )
 
 // Mode is the kind of front end, by Pi's names.
@@ -50,6 +51,11 @@ type Options struct {
 	BudgetUSD    float64
 	BudgetTokens int
 	Sandbox      string
+	// Ask asks before every change. AddDirs are more folders to work in, by absolute paths.
+	Ask     bool
+	AddDirs []string
+	// OutputSchema, if set, is what the final answer must fit.
+	OutputSchema *outputschema.Schema
 	Preset       string
 	Offline      bool
 	NoMCP        bool

@@ -20,7 +20,7 @@ func (s *Session) extensionPack() *agent.Pack {
 	if s.App.binding.Store(nil); host == nil {
 		return nil
 	}
-	b := host.Bind(s.Agent, extension.Limits{Sandbox: s.Sandbox, Budget: s.budgetLeft}, s.arrival.Load().forExtensions(), func() extension.Transition { return s.whyLeft().forExtensions() })
+	b := host.Bind(s.Agent, extension.Limits{Sandbox: s.Sandbox, AsksFirst: s.asksFirst(), Budget: s.budgetLeft}, s.arrival.Load().forExtensions(), func() extension.Transition { return s.whyLeft().forExtensions() })
 	s.App.binding.Store(b)
 	return b.Pack()
 }

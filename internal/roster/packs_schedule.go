@@ -46,6 +46,8 @@ type grant struct {
 	Sandbox        sandbox.Mode       `json:"sandbox"`
 	WritablePaths  []string           `json:"writablePaths,omitempty"`
 	Tools          ToolOptions        `json:"tools,omitzero"`
+	Ask            bool               `json:"ask,omitempty"`
+	Offline        bool               `json:"noNetwork,omitempty"`
 	Trusted        bool               `json:"trusted,omitempty"`
 	NoMCP          bool               `json:"noMcp,omitempty"`
 	NoExtensions   bool               `json:"noExtensions,omitempty"`
@@ -57,6 +59,7 @@ func (s *Session) grant() json.RawMessage {
 	opts := s.App.Options
 	g := grant{
 		Sandbox: s.Sandbox.Mode(), WritablePaths: s.Config().SandboxWritablePaths, Tools: opts.Tools,
+		Ask: s.asksFirst(), Offline: !s.Config().SandboxNetwork,
 		// A folder with nothing to protect counts as trusted, but nobody has vouched for what it may gain.
 		Trusted: s.Project().Trusted && len(config.ProtectedResources(s.Workspace())) > 0,
 		NoMCP:   opts.NoMCP, NoExtensions: opts.NoExtensions, ExtensionFlags: opts.ExtensionFlags,
@@ -91,6 +94,7 @@ func exists(path string) bool {
 }
 
 func (g grant) bound(cfg *config.Config) {
+	cfg.SandboxNetwork = cfg.SandboxNetwork && !g.Offline
 	cfg.SandboxWritablePaths = slices.DeleteFunc(cfg.SandboxWritablePaths, func(path string) bool { return !slices.Contains(g.WritablePaths, path) })
 }
 

@@ -56,6 +56,13 @@ func (s *Session) equipSandbox() error {
 	for _, path := range cfg.SandboxWritablePaths {
 		policy.Writable = append(policy.Writable, config.ResolvePath(path, s.Workspace()))
 	}
+	policy.Offline = !cfg.SandboxNetwork
+	for _, dir := range s.App.Options.AddDirs {
+		policy.Writable, policy.Protected = append(policy.Writable, dir), append(policy.Protected, filepath.Join(dir, ".pi"))
+		if exists(filepath.Join(dir, ".git", "config")) {
+			policy.Protected = append(policy.Protected, filepath.Join(dir, ".git", "hooks"), filepath.Join(dir, ".git", "config"))
+		}
+	}
 	var err error
 	if policy.Mode, err = sandbox.ParseMode(cmp.Or(s.App.Options.Sandbox, cfg.SandboxMode)); err != nil {
 		return api.UsageError{Err: err}
@@ -71,7 +78,11 @@ func (s *Session) sandboxPack() *agent.Pack {
 	if s.isChild() {
 		return sandboxpack.ChildPack(s.Sandbox)
 	}
-	return sandboxpack.Pack(s.Agent, s.Sandbox, s.startingMode)
+	pack := sandboxpack.Pack(s.Agent, s.Sandbox, s.startingMode)
+	if dirs := s.App.Options.AddDirs; len(dirs) > 0 {
+		pack.Guidance = "The user has added these folders to work in: " + strings.Join(dirs, ", ")
+	}
+	return pack
 }
 
 // startingMode picks the mode that a session is to remember, if any. At start-up

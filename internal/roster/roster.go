@@ -33,7 +33,7 @@ func roster() []row {
 		{name: "inbox", about: "Notices for the model", build: (*Session).inboxPack, core: true, children: true,
 			keys: words("completionDelivery maxConsecutiveWakes noticeCoalesceMs")},
 		{name: "sandbox", about: "Limits on what may be written", build: (*Session).sandboxPack, core: true, children: true,
-			keys: words("sandboxMode sandboxRunnerCommand sandboxWritablePaths")},
+			keys: words("sandboxMode sandboxNetwork sandboxRunnerCommand sandboxWritablePaths")},
 		// Before the guards, so that waiting for a checkpoint does not count against a tool's deadline.
 		{name: "checkpoints", about: "Records of the workspace, for /undo and /diff", build: (*Session).checkpointsPack},
 		{name: "files", about: "Reading, searching and editing files", build: (*Session).filesPack, children: true},
@@ -43,6 +43,7 @@ func roster() []row {
 		{name: "persistent-shell", about: "Shells that keep their state", build: (*Session).persistentShellPack},
 		{name: "todo", about: "The todo list", build: (*Session).todoPack, keys: words("allowParallelInProgress")},
 		{name: "plan", about: "Plan mode", build: (*Session).planPack},
+		{name: "question", about: "Questions to the user", build: (*Session).questionPack},
 		{name: "rules", about: "Standing rules", build: (*Session).rulesPack},
 		{name: "goal", about: "Goals, with their check and audit", build: (*Session).goalPack, needs: words("files"), keys: words("goalBlockedThreshold")},
 		{name: "receipt", about: "The account of a goal that has ended", build: (*Session).receiptPack},
@@ -63,6 +64,10 @@ func roster() []row {
 		{name: "deadline-guard", about: "Deadlines for tools", build: (*Session).deadlinePack, children: true,
 			keys: words("toolTimeoutMs defaultToolTimeoutMs toolTimeoutAction")},
 		{name: "extensions", about: "Pi extensions", build: (*Session).extensionPack, children: true, reloads: true, keys: words("extensions")},
+		// After every other gate, so that it judges the final arguments, and nobody is asked about a call that is refused anyway.
+		{name: "permissions", about: "Rules that allow, ask and deny", build: (*Session).permissionsPack, core: true, children: true, reloads: true, keys: words("permissions")},
+		// After the packs that may send the model back to work.
+		{name: "output-schema", about: "--output-schema", build: (*Session).outputSchemaPack, core: true},
 		// After extensions, which see input as it was typed.
 		{name: "prompts", about: "Prompt templates and skill commands", build: (*Session).promptsPack, reloads: true},
 		// Late, so that they measure what every other pack has added.

@@ -17,6 +17,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/tools/checkpoints"
 	"github.com/pi-dsh/pi-dsh/tools/goal"
 	"github.com/pi-dsh/pi-dsh/tools/inbox"
+	"github.com/pi-dsh/pi-dsh/tools/permissions"
 )
 
 // Session is an agent with the services that its packs share. Children are sessions too.
@@ -39,7 +40,8 @@ type Session struct {
 	departure atomic.Pointer[Transition] // why it is closing
 	noModel   error
 
-	delegation delegationState
+	permissions permissions.Keeper // used at the root only
+	delegation  delegationState
 	// worktree is set for a root that works in a copy of the project.
 	worktree *ownWorktree
 	// place holds the files of an isolated child, and is nil for any other session.

@@ -24,6 +24,7 @@ import (
 type writeArgs struct {
 	Path    string `json:"path"`
 	Content string `json:"content"`
+	widening
 }
 
 func (w *workspace) write(ctx context.Context, call *agent.Call, in writeArgs) (agent.Result, error) {
@@ -58,9 +59,11 @@ func (w *workspace) write(ctx context.Context, call *agent.Call, in writeArgs) (
 type editArgs struct {
 	Path  string        `json:"path"`
 	Edits []replacement `json:"edits"`
+	widening
 }
 
 func (w *workspace) edit(ctx context.Context, call *agent.Call, in editArgs) (agent.Result, error) {
+	replaced := 0
 	details, err := w.change(ctx, call, in.Path, func(old original) (string, error) {
 		switch {
 		case old.info == nil:
@@ -68,7 +71,8 @@ func (w *workspace) edit(ctx context.Context, call *agent.Call, in editArgs) (ag
 		case old.tooLarge():
 			return "", fmt.Errorf("%s is over %d MiB, too large to edit; use sed in bash", in.Path, maxLoadedBytes>>20)
 		}
-		edited, err := applyEdits(old.text, in.Edits)
+		edited, count, err := replaceIn(old.text, in.Edits)
+		replaced = count
 		if err == nil {
 			err = checkFits(old.text, edited)
 		}
@@ -80,11 +84,11 @@ func (w *workspace) edit(ctx context.Context, call *agent.Call, in editArgs) (ag
 	if err != nil {
 		return agent.Result{}, err
 	}
-	summary := fmt.Sprintf("Edited %s: %s, +%d -%d lines from line %d.", in.Path, text.Count(len(in.Edits), "replacement"), details.added, details.removed, details.FirstChangedLine)
+	summary := fmt.Sprintf("Edited %s: %s, +%d -%d lines from line %d.", in.Path, text.Count(replaced, "replacement"), details.added, details.removed, details.FirstChangedLine)
 	return agent.Result{Content: llm.Text(summary), Details: details}, nil
 }
 
-// mendEditArgs accepts edits as a JSON string or a lone object, and one edit given beside the path.
+// mendEditArgs accepts edits as a JSON string or a lone object, and one edit or replaceAll given beside the path.
 func mendEditArgs(args json.RawMessage) json.RawMessage {
 	edits := gjson.GetBytes(args, "edits")
 	if edits.Type == gjson.String && gjson.Valid(edits.Str) {
@@ -98,6 +102,12 @@ func mendEditArgs(args json.RawMessage) json.RawMessage {
 		list = append(list, `{"oldText":`+old.Raw+`,"newText":`+updated.Raw+`}`)
 		args, _ = sjson.DeleteBytes(args, "oldText") // these fail only on a malformed path
 		args, _ = sjson.DeleteBytes(args, "newText")
+	}
+	if gjson.GetBytes(args, "replaceAll").Type == gjson.True {
+		for i := range list {
+			list[i], _ = sjson.Set(list[i], "replaceAll", true) // validation reports an edit that is no object
+		}
+		args, _ = sjson.DeleteBytes(args, "replaceAll")
 	}
 	if len(list) > 0 {
 		args, _ = sjson.SetRawBytes(args, "edits", []byte("["+strings.Join(list, ",")+"]"))
@@ -146,15 +156,8 @@ func load(path string) (original, error) {
 // change stores what transform makes of a file, if the sandbox allows it and
 // the agent has seen the file as it is now.
 func (w *workspace) change(ctx context.Context, call *agent.Call, name string, transform func(original) (string, error)) (*changeDetails, error) {
-	mode := w.sandbox.Mode()
-	if call.ReadOnly {
-		mode = sandbox.ReadOnly
-	}
-	path := w.absolute(name)
-	if similar := lookalike(path); call.Name == "edit" || w.hasRead(similar) {
-		path = similar
-	}
-	resolved, err := resolve(path)
+	mode := w.modeOf(call)
+	resolved, err := resolve(w.pathOf(call))
 	if err != nil {
 		return nil, failure("write", name, err)
 	}
@@ -183,6 +186,11 @@ func (w *workspace) change(ctx context.Context, call *agent.Call, name string, t
 	if err != nil {
 		return nil, err
 	}
+	details := describeChange(name, old.encoding.patchPrefix()+old.text, old.encoding.patchPrefix()+changed)
+	details.Created = old.info == nil
+	if _, previewed := call.Approved.(preview); previewed {
+		return &details, nil
+	}
 	content := old.encoding.encode(changed)
 	if err := (target{resolved, mode != sandbox.FullAccess}).save(old, content); err != nil {
 		return nil, failure("write", name, err)
@@ -192,7 +200,5 @@ func (w *workspace) change(ctx context.Context, call *agent.Call, name string, t
 		seen.shown = []lineRange{allLines}
 	}
 	w.seen.Store(resolved, seen)
-	details := describeChange(name, old.encoding.patchPrefix()+old.text, old.encoding.patchPrefix()+changed)
-	details.Created = old.info == nil
 	return &details, nil
 }

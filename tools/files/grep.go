@@ -48,11 +48,12 @@ type search struct {
 	limit, context int
 	value          grepResult
 	passed         skipped
-	quoted         []fileHits // the files that the result has lines of
-	beyondASCII    bool       // the pattern could miss text in another encoding
+	quoted         []fileHits             // the files that the result has lines of
+	withheld       func(path string) bool // nil if every file may be read
+	beyondASCII    bool                   // the pattern could miss text in another encoding
 }
 
-func (w *workspace) grep(ctx context.Context, _ *agent.Call, in grepArgs) (agent.Result, error) {
+func (w *workspace) grep(ctx context.Context, call *agent.Call, in grepArgs) (agent.Result, error) {
 	s := &search{root: w.absolute(in.Path), context: min(max(in.Context, 0), maxReadLines), value: grepResult{Matches: []grepMatch{}}}
 	var limitErr, patternErr error
 	s.limit, limitErr = limitOr(in.Limit, 100)
@@ -61,7 +62,7 @@ func (w *workspace) grep(ctx context.Context, _ *agent.Call, in grepArgs) (agent
 	if err := cmp.Or(limitErr, patternErr, globErr); err != nil {
 		return agent.Result{}, err
 	}
-	s.from = w.nameFor(s.root)
+	s.from, s.withheld = w.nameFor(s.root), call.Withheld
 	s.beyondASCII = strings.ContainsFunc(in.Pattern, func(r rune) bool { return r >= utf8.RuneSelf })
 	info, err := os.Stat(s.root)
 	switch {
@@ -139,7 +140,9 @@ func (s *search) tree(ctx context.Context, workspace string, wanted func(string)
 			s.passed.addLink(s.root, e.Path, wanted)
 		}
 		if e.Type.IsRegular() && wanted(e.Path) {
-			if paths = append(paths, e.Path); len(paths) == batchSize {
+			if s.withheld != nil && s.withheld(s.pathOf(e.Path)) {
+				s.passed.withheld = append(s.passed.withheld, e.Path)
+			} else if paths = append(paths, e.Path); len(paths) == batchSize {
 				flush()
 			}
 		}

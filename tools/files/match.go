@@ -24,16 +24,17 @@ const (
 type replacement struct {
 	OldText string `json:"oldText"`
 	NewText string `json:"newText"`
+	All     bool   `json:"replaceAll,omitempty"`
 }
 
 // span is the bytes of the original that edit number `edit` replaces.
 type span struct{ start, end, edit int }
 
-// applyEdits makes all the replacements in body or none. Each is located in
+// replaceIn makes all the replacements in body or none, and counts them. Each is located in
 // the original, so none sees the work of another.
-func applyEdits(body string, edits []replacement) (string, error) {
+func replaceIn(body string, edits []replacement) (string, int, error) {
 	if len(edits) == 0 {
-		return "", errors.New("edits is empty; give at least one {oldText, newText}")
+		return "", 0, errors.New("edits is empty; give at least one {oldText, newText}")
 	}
 	// A lone CR ends lines only in a file that has no other ending.
 	endsInCR := strings.Contains(body, "\r") && !strings.Contains(body, "\n")
@@ -47,13 +48,19 @@ func applyEdits(body string, edits []replacement) (string, error) {
 		body = strings.ReplaceAll(body, "\r", "\n")
 	}
 	doc := newDocument(body)
-	spans := make([]span, len(edits))
+	var spans []span
 	for i, edit := range edits {
+		if edit.All {
+			if every := doc.locateAll(plain(edit.OldText), i); len(every) > 0 {
+				spans = append(spans, every...)
+				continue
+			}
+		}
 		found, err := doc.locate(plain(edit.OldText))
 		if err != nil {
-			return "", fmt.Errorf("edits[%d].oldText %w", i, err)
+			return "", 0, fmt.Errorf("edits[%d].oldText %w", i, err)
 		}
-		spans[i] = span{found.start, found.end, i}
+		spans = append(spans, span{found.start, found.end, i})
 	}
 	slices.SortStableFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
 
@@ -62,25 +69,25 @@ func applyEdits(body string, edits []replacement) (string, error) {
 	done := 0
 	for i, s := range spans {
 		if s.start < done {
-			return "", fmt.Errorf("edits[%d] and edits[%d] overlap; join them into one", spans[i-1].edit, s.edit)
+			return "", 0, fmt.Errorf("edits[%d] and edits[%d] overlap; join them into one", spans[i-1].edit, s.edit)
 		}
 		out.WriteString(body[done:s.start])
 		from := out.Len()
 		doc.rewrite(&out, s, plain(edits[s.edit].OldText), plain(edits[s.edit].NewText))
 		if old := body[s.start:s.end]; !utf8.ValidString(old) && strings.Count(out.String()[from:], notUTF8) > strings.Count(old, notUTF8) {
-			return "", fmt.Errorf("edits[%d] would overwrite bytes that are not UTF-8 with %s, which only stands for them; quote just the text beside them, or use iconv in bash", s.edit, notUTF8)
+			return "", 0, fmt.Errorf("edits[%d] would overwrite bytes that are not UTF-8 with %s, which only stands for them; quote just the text beside them, or use iconv in bash", s.edit, notUTF8)
 		}
 		done = s.end
 	}
 	out.WriteString(body[done:])
 	result := out.String()
 	if result == body {
-		return "", errors.New("the edits change nothing (line endings are always kept; use write to convert them)")
+		return "", 0, errors.New("the edits change nothing (line endings are always kept; use write to convert them)")
 	}
 	if endsInCR {
 		result = strings.ReplaceAll(result, "\n", "\r")
 	}
-	return result, nil
+	return result, len(spans), nil
 }
 
 func unixEndings(s string) string { return strings.ReplaceAll(s, "\r\n", "\n") }
@@ -125,7 +132,31 @@ func (d document) locate(old string) (span, error) {
 	if len(lines) == enoughOccurrences {
 		lines = append(lines, "…")
 	}
-	return span{}, fmt.Errorf("occurs more than once (lines %s); add the text around it until it is unique", strings.Join(lines, ", "))
+	return span{}, fmt.Errorf("occurs more than once (lines %s); add the text around it until it is unique, or copy it exactly and set replaceAll", strings.Join(lines, ", "))
+}
+
+// locateAll finds each exact match of old, from left to right, in one pass over the text.
+func (d document) locateAll(old string, edit int) (found []span) {
+	inView, inText := 0, 0
+	advance := func(length int) int {
+		for range length {
+			if strings.HasPrefix(d.text[inText:], "\r\n") {
+				inText++
+			}
+			inText++
+		}
+		inView += length
+		return inText
+	}
+	for old != "" {
+		at := strings.Index(d.exact[inView:], old)
+		if at < 0 {
+			break
+		}
+		start := advance(at)
+		found = append(found, span{start, advance(len(old)), edit})
+	}
+	return found
 }
 
 const enoughOccurrences = 5
@@ -197,6 +228,10 @@ func (d document) rewrite(out *strings.Builder, s span, old, updated string) {
 		shared := copied
 		at, end := skipTo(change.Start), skipTo(change.End)
 		out.WriteString(d.text[shared:at])
+		if !strings.Contains(change.New, "\n") {
+			out.WriteString(change.New) // looking for an ending would cost a long line's length for each match in it
+			continue
+		}
 		ending, next := d.endingAt(at)
 		for line := range strings.Lines(change.New) {
 			content, ended := strings.CutSuffix(line, "\n")

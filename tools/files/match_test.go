@@ -16,26 +16,26 @@ func TestApplyEdits(t *testing.T) {
 		edits         []replacement
 		want          string
 	}{
-		{"each is located in the original", "a b", []replacement{{"b", "a"}, {"a", "b"}}, "b a"},
-		{"neighbours do not overlap", "ab", []replacement{{"a", "1"}, {"b", "2"}}, "12"},
-		{"dollars are text", "x", []replacement{{"x", "$1$&"}}, "$1$&"},
-		{"a line is deleted", "a\r\nb\r\nc", []replacement{{"b\n", ""}}, "a\r\nc"},
-		{"LF matches CRLF", "a\r\nb\r\n", []replacement{{"a\nb", "x\ny\nz"}}, "x\r\ny\r\nz\r\n"},
-		{"CRLF matches LF", "a\nb\n", []replacement{{"a\r\nb", "x\r\ny"}}, "x\ny\n"},
-		{"a match may start at an ending", "a\r\nb\r\n", []replacement{{"\nb", ""}}, "a\r\n"},
-		{"mixed endings stay", "a\r\nb\nc\r\nd\n", []replacement{{"a\nb\nc\nd\n", "a\nB\nC\nd\n"}}, "a\r\nB\nC\r\nd\n"},
-		{"an added last line follows the one before", "a\r\nb", []replacement{{"b", "b\nc"}}, "a\r\nb\r\nc"},
-		{"CR endings stay", "a\rb\r", []replacement{{"a\nb", "a\nx\nb"}}, "a\rx\rb\r"},
-		{"bytes that are not UTF-8 stay", "caf\xe9 “a”\n", []replacement{{`"a"`, "b"}}, "caf\xe9 b\n"},
-		{"exact beats loose", "“a” \"a\"", []replacement{{`"a"`, "b"}}, "“a” b"},
-		{"typography matches ASCII", "it’s\u00a0a—b … end  \n", []replacement{{"it's a-b ...", "x"}}, "x end  \n"},
-		{"ASCII matches typography", "say \"hi\"\n", []replacement{{"“hi”", "x"}}, "say x\n"},
-		{"decomposed matches composed", "cafe\u0301 ﬁn\n", []replacement{{"café fin", "x"}}, "x\n"},
-		{"loose context keeps its bytes", "“a”  \r\nb \n‘c’\t\n", []replacement{{"\"a\"\nb\n'c'\n", "\"a\"\nB\n'c'\n"}}, "“a”  \r\nB\n‘c’\t\n"},
-		{"surplus trailing blanks", "a\nb", []replacement{{"a \nb  ", "x"}}, "x"},
-		{"indentation at the end", "a \n  b\n", []replacement{{"a\n  ", "x\n\t"}}, "x\n\tb\n"},
+		{"each is located in the original", "a b", []replacement{{"b", "a", false}, {"a", "b", false}}, "b a"},
+		{"neighbours do not overlap", "ab", []replacement{{"a", "1", false}, {"b", "2", false}}, "12"},
+		{"dollars are text", "x", []replacement{{"x", "$1$&", false}}, "$1$&"},
+		{"a line is deleted", "a\r\nb\r\nc", []replacement{{"b\n", "", false}}, "a\r\nc"},
+		{"LF matches CRLF", "a\r\nb\r\n", []replacement{{"a\nb", "x\ny\nz", false}}, "x\r\ny\r\nz\r\n"},
+		{"CRLF matches LF", "a\nb\n", []replacement{{"a\r\nb", "x\r\ny", false}}, "x\ny\n"},
+		{"a match may start at an ending", "a\r\nb\r\n", []replacement{{"\nb", "", false}}, "a\r\n"},
+		{"mixed endings stay", "a\r\nb\nc\r\nd\n", []replacement{{"a\nb\nc\nd\n", "a\nB\nC\nd\n", false}}, "a\r\nB\nC\r\nd\n"},
+		{"an added last line follows the one before", "a\r\nb", []replacement{{"b", "b\nc", false}}, "a\r\nb\r\nc"},
+		{"CR endings stay", "a\rb\r", []replacement{{"a\nb", "a\nx\nb", false}}, "a\rx\rb\r"},
+		{"bytes that are not UTF-8 stay", "caf\xe9 “a”\n", []replacement{{`"a"`, "b", false}}, "caf\xe9 b\n"},
+		{"exact beats loose", "“a” \"a\"", []replacement{{`"a"`, "b", false}}, "“a” b"},
+		{"typography matches ASCII", "it’s\u00a0a—b … end  \n", []replacement{{"it's a-b ...", "x", false}}, "x end  \n"},
+		{"ASCII matches typography", "say \"hi\"\n", []replacement{{"“hi”", "x", false}}, "say x\n"},
+		{"decomposed matches composed", "cafe\u0301 ﬁn\n", []replacement{{"café fin", "x", false}}, "x\n"},
+		{"loose context keeps its bytes", "“a”  \r\nb \n‘c’\t\n", []replacement{{"\"a\"\nb\n'c'\n", "\"a\"\nB\n'c'\n", false}}, "“a”  \r\nB\n‘c’\t\n"},
+		{"surplus trailing blanks", "a\nb", []replacement{{"a \nb  ", "x", false}}, "x"},
+		{"indentation at the end", "a \n  b\n", []replacement{{"a\n  ", "x\n\t", false}}, "x\n\tb\n"},
 	} {
-		if got, err := applyEdits(tt.content, tt.edits); got != tt.want || err != nil {
+		if got, _, err := replaceIn(tt.content, tt.edits); got != tt.want || err != nil {
 			t.Errorf("%s: got %q, %v; want %q", tt.name, got, err, tt.want)
 		}
 	}
@@ -48,20 +48,20 @@ func TestApplyEditsRefuses(t *testing.T) {
 		want    string
 	}{
 		{"a", nil, "edits is empty"},
-		{"a", []replacement{{"", "b"}}, "edits[0].oldText is empty"},
-		{"a", []replacement{{"a", "b"}, {"z", "y"}}, "edits[1].oldText is not in the file"},
-		{"x\ny\nx\n", []replacement{{"x", "z"}}, "more than once (lines 1, 3)"},
-		{"aaa", []replacement{{"aa", "b"}}, "more than once"},
-		{"“a”\n„a“\n", []replacement{{`"a"`, "b"}}, "more than once (lines 1, 2)"},
-		{"abc", []replacement{{"bc", "1"}, {"ab", "2"}}, "edits[1] and edits[0] overlap"},
-		{"a\r\n", []replacement{{"a\r\n", "a\n"}}, "change nothing"},
-		{"a == b\n", []replacement{{"a = ", "c = "}}, "not in the file"},
-		{"ﬁn\n", []replacement{{"in", "x"}}, "not in the file"},
-		{"caf\xe9 old\n", []replacement{{"caf\uFFFD old", "caf\uFFFD new"}}, "not UTF-8"},
-		{"a\n", []replacement{{"  ", "x"}}, "not in the file"},
-		{"\nif x {\n\ty\n}\n", []replacement{{"if x {\n    y\n}", ""}}, `differs at line 3, which is "\ty"`},
+		{"a", []replacement{{"", "b", false}}, "edits[0].oldText is empty"},
+		{"a", []replacement{{"a", "b", false}, {"z", "y", false}}, "edits[1].oldText is not in the file"},
+		{"x\ny\nx\n", []replacement{{"x", "z", false}}, "more than once (lines 1, 3)"},
+		{"aaa", []replacement{{"aa", "b", false}}, "more than once"},
+		{"“a”\n„a“\n", []replacement{{`"a"`, "b", false}}, "more than once (lines 1, 2)"},
+		{"abc", []replacement{{"bc", "1", false}, {"ab", "2", false}}, "edits[1] and edits[0] overlap"},
+		{"a\r\n", []replacement{{"a\r\n", "a\n", false}}, "change nothing"},
+		{"a == b\n", []replacement{{"a = ", "c = ", false}}, "not in the file"},
+		{"ﬁn\n", []replacement{{"in", "x", false}}, "not in the file"},
+		{"caf\xe9 old\n", []replacement{{"caf\uFFFD old", "caf\uFFFD new", false}}, "not UTF-8"},
+		{"a\n", []replacement{{"  ", "x", false}}, "not in the file"},
+		{"\nif x {\n\ty\n}\n", []replacement{{"if x {\n    y\n}", "", false}}, `differs at line 3, which is "\ty"`},
 	} {
-		if _, err := applyEdits(tt.content, tt.edits); err == nil || !strings.Contains(err.Error(), tt.want) {
+		if _, _, err := replaceIn(tt.content, tt.edits); err == nil || !strings.Contains(err.Error(), tt.want) {
 			t.Errorf("%q in %q: got %v, want %q", tt.edits, tt.content, err, tt.want)
 		}
 	}
@@ -86,8 +86,8 @@ func TestEditTouchesOnlyWhatChanges(t *testing.T) {
 		content := mark + strings.Join(stored, "")
 		quoted[changed] = pick("", "new\n", "one\ntwo\n")
 		stored[changed] = strings.ReplaceAll(quoted[changed], "\n", endings[changed])
-		edit := replacement{old, strings.Join(quoted[from:to], "")}
-		if got, err := applyEdits(content, []replacement{edit}); got != mark+strings.Join(stored, "") || err != nil {
+		edit := replacement{old, strings.Join(quoted[from:to], ""), false}
+		if got, _, err := replaceIn(content, []replacement{edit}); got != mark+strings.Join(stored, "") || err != nil {
 			t.Fatalf("%q in %q: got %q, %v", edit, content, got, err)
 		}
 	}
@@ -101,7 +101,7 @@ func FuzzApplyEdits(f *testing.F) {
 		f.Add(parts[0], parts[1], parts[2])
 	}
 	f.Fuzz(func(t *testing.T, content, old, updated string) {
-		got, err := applyEdits(content, []replacement{{old, updated}})
+		got, _, err := replaceIn(content, []replacement{{old, updated, false}})
 		if err == nil && utf8.ValidString(content) && utf8.ValidString(old) && utf8.ValidString(updated) && !utf8.ValidString(got) {
 			t.Errorf("a character was split: %q", got)
 		}

@@ -12,7 +12,7 @@ import (
 // skipped is what a search passed over though it could hold a match, by paths from the search's root.
 type skipped struct {
 	walk.Skipped
-	binary, otherEncoding, links []string
+	binary, otherEncoding, links, withheld []string
 }
 
 // addLink records a link if it leads to something that the search does not reach anyway.
@@ -40,6 +40,7 @@ func (l *listing) noteSkipped(s skipped, wanted func(string) bool) {
 		}
 	}
 	l.notePaths("Could not be read", s.Unreadable)
+	l.notePaths("Not searched, because of the user's permission rules", s.withheld)
 	l.notePaths("Binary files that may match (use grep -a in bash)", s.binary)
 	l.notePaths("Not UTF-8, so only their ASCII could match", s.otherEncoding)
 	l.notePaths("Links, searched only if given as path", s.links)

@@ -29,8 +29,9 @@ type pack struct {
 func Pack(a *agent.Agent, box *sandbox.Sandbox, pick func(stored sandbox.Mode) sandbox.Mode) *agent.Pack {
 	p := pack{a, box}
 	return &agent.Pack{
-		Name:  "sandbox",
-		State: func() string { return state(box) },
+		Name:      "sandbox",
+		State:     func() string { return state(box) },
+		Inherited: agent.Hooks{Gate: p.refuseNetwork},
 		Commands: []agent.Command{{
 			Name: "sandbox", Description: "Show or set where tools may write", Usage: "[mode]", Run: p.command,
 			Complete: agent.CompleteFrom(string(sandbox.ReadOnly), string(sandbox.WorkspaceWrite), string(sandbox.FullAccess)),
@@ -55,6 +56,14 @@ func Pack(a *agent.Agent, box *sandbox.Sandbox, pick func(stored sandbox.Mode) s
 // ChildPack only tells a child agent of the mode that it inherits.
 func ChildPack(box *sandbox.Sandbox) *agent.Pack {
 	return &agent.Pack{Name: "sandbox", State: func() string { return state(box) }}
+}
+
+// refuseNetwork stops the tools that reach the network from outside the sandbox.
+func (p pack) refuseNetwork(_ context.Context, call *agent.Call) error {
+	if p.box.Policy(p.box.Mode()).Offline && (call.Name == "web_fetch" || call.Name == "web_search" || call.Tool.Program != "") {
+		return fmt.Errorf("%s needs the network, which the user has turned off (sandboxNetwork)", call.Name)
+	}
+	return nil
 }
 
 func (p pack) choose(mode sandbox.Mode) error {
@@ -84,7 +93,11 @@ func (p pack) command(_ context.Context, args string) (string, error) {
 	}
 	mode := p.box.Mode()
 	lines := []string{fmt.Sprintf("Sandbox: %s. %s", mode, allowance(p.box.Policy(mode)))}
-	if mode != sandbox.FullAccess {
+	offline := p.box.Policy(mode).Offline
+	if offline {
+		lines = append(lines, "Commands have no network.")
+	}
+	if mode != sandbox.FullAccess || offline {
 		if runner, err := p.box.Runner(); err != nil {
 			lines = append(lines, "No command will run: "+err.Error())
 		} else {
@@ -99,11 +112,17 @@ func (p pack) command(_ context.Context, args string) (string, error) {
 
 func state(box *sandbox.Sandbox) string {
 	policy := box.Policy(box.Mode())
-	if policy.Mode == sandbox.FullAccess {
+	reach := "Reading and the network are open."
+	switch {
+	case policy.Offline && policy.Mode == sandbox.FullAccess:
+		return "Commands have no network."
+	case policy.Offline:
+		reach = "Reading is open, but commands have no network."
+	case policy.Mode == sandbox.FullAccess:
 		return ""
 	}
-	return fmt.Sprintf("The sandbox is %s. %s Reading and the network are open. Each command has its own $TMPDIR, "+
-		"and what it starts with & ends with it.", policy.Mode, allowance(policy))
+	return fmt.Sprintf("The sandbox is %s. %s %s Each command has its own $TMPDIR, "+
+		"and what it starts with & ends with it.", policy.Mode, allowance(policy), reach)
 }
 
 func allowance(policy sandbox.Policy) string {

@@ -128,7 +128,7 @@ func (s *hosted) ask(ctx context.Context, q api.Question) api.Respond {
 
 func (s *hosted) askPermission(ctx context.Context, q api.Question) (api.Answer, error) {
 	params := permissionParams{SessionID: s.opening.ID, Options: choices(q)}
-	detail := strings.TrimSpace(q.Detail + "\n\n" + fenced(q.Command))
+	detail := strings.TrimSpace(q.Detail + "\n\n" + fenced(q.Command+q.Diff))
 	call, shown := s.feed.callOf(q)
 	if s.v2 {
 		params.Title, params.Description = q.Title, detail
@@ -162,7 +162,14 @@ func choices(q api.Question) []permissionOption {
 		if q.Picker != nil {
 			name = describeRow(q.Picker.Rows[i])
 		}
-		options = append(options, permissionOption{strconv.Itoa(i), name, "allow_once"})
+		kind := api.AllowOnce
+		if q.Consents != nil {
+			kind = q.Consents[i]
+		}
+		options = append(options, permissionOption{strconv.Itoa(i), name, string(kind)})
+	}
+	if q.Consents != nil {
+		return options
 	}
 	return append(options, permissionOption{optionReject, "Dismiss", "reject_once"})
 }

@@ -17,6 +17,8 @@ type Options struct {
 	Prompts []api.Content
 	// JSON writes every event in place of the answer.
 	JSON bool
+	// CheckAnswer, if set, gives what is printed for an answer. The run fails if it refuses the last.
+	CheckAnswer func(answer string) (string, error)
 	Streams
 }
 
@@ -83,7 +85,14 @@ func (r *run) converse(ctx context.Context) error {
 	if r.answer != nil {
 		r.nameOpenTodos(ctx, outcome.OpenTodos)
 	}
-	return outcome.Failure.Err()
+	if outcome.Failure != nil || r.CheckAnswer == nil {
+		return outcome.Failure.Err()
+	}
+	if r.answer == nil {
+		return errors.New("the model gave no answer")
+	}
+	_, err = r.CheckAnswer(r.answer.Content.Text())
+	return err
 }
 
 // send waits until the session is quiet again. An unmet goal is no error yet, since a later prompt may meet it.
@@ -133,7 +142,12 @@ func (r *run) printAnswer(ctx context.Context) {
 		return
 	}
 	r.printed = r.answer
-	if answer := r.answer.Content.Text(); answer != "" {
+	answer := r.answer.Content.Text()
+	if r.CheckAnswer != nil {
+		if checked, err := r.CheckAnswer(answer); err == nil {
+			r.printOutput(ctx, checked)
+		}
+	} else if answer != "" {
 		r.printOutput(ctx, answer)
 	} else {
 		r.out.tell("warning: the model's last reply has no text")

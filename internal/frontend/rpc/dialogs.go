@@ -35,7 +35,7 @@ func (s *server) ask(q api.Question) {
 		s.abandonQuestions()
 		return
 	}
-	heading, body := joinFilled(": ", q.From, q.Title), joinFilled("\n\n", q.Detail, q.Command)
+	heading, body := joinFilled(": ", q.From, q.Title), joinFilled("\n\n", q.Detail, q.Command, q.Diff)
 	d := dialog{Type: uiRequest, ID: q.ID, Title: joinFilled("\n\n", heading, body)}
 	switch q.Kind {
 	case api.Confirm, api.Review:

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 )
 
@@ -16,6 +17,7 @@ import (
 type Request struct {
 	// Command, and Dir if it is not the workspace, are shown to whoever approves.
 	Command, Dir  string
+	File, Diff    string // are shown in their place for a change to a file
 	Permissions   string // the mode asked for; empty means the standing mode
 	Justification string
 	ReadOnly      bool // it must not write, whatever the standing mode
@@ -60,10 +62,13 @@ func Decide(ctx context.Context, call *agent.Call, box *sandbox.Sandbox, req Req
 }
 
 func (r Request) ask(ctx context.Context, call *agent.Call, title, detail string) error {
+	if r.File != "" {
+		detail += "\nIt changes " + r.File
+	}
 	if r.Dir != "" {
 		detail += "\nIn the folder " + r.Dir
 	}
-	switch answer, err := call.Ask(ctx, agent.Question{Kind: agent.Confirm, Title: title, Detail: detail, Command: r.Command}); {
+	switch answer, err := call.Ask(ctx, agent.Question{Kind: agent.Confirm, Title: title, Detail: detail, Command: secret.Mask(r.Command), Diff: secret.Mask(r.Diff)}); {
 	case err != nil:
 		return fmt.Errorf("nothing ran, as approval could not be had (%w)", err)
 	case !answer.OK:

@@ -3,6 +3,7 @@ package dialog
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -42,13 +43,16 @@ func NewQuestion(s *screen.Screen, asked api.Question, answer func(api.Answer)) 
 	q := &Question{screen: s, asked: asked, answer: answer}
 	switch asked.Kind {
 	case api.Confirm:
-		if q.options = []string{"Yes", "No"}; asked.Command != "" {
+		if q.options = []string{"Yes", "No"}; asked.Command+asked.Diff != "" {
 			q.chosen = 1
 		}
 	case api.Review:
 		q.options = reviewOptions()
 	case api.Select:
 		q.options = append([]string{}, asked.Options...)
+		if asked.Diff == "" { // an edit can be undone
+			q.chosen = max(slices.Index(asked.Consents, api.Refuse), 0)
+		}
 	case api.Line, api.Edit:
 		q.field.Masked = asked.Secret
 		q.field.SetText(asked.Default)
@@ -144,6 +148,20 @@ func exactly(command string) string {
 	return b.String()
 }
 
+// drawDiff cuts and hides nothing, since the user is about to approve it.
+func drawDiff(t *paint.Theme, diff string, width int) (lines []string) {
+	for line := range strings.SplitSeq(diff, "\n") {
+		ink := t.Muted
+		if strings.HasPrefix(line, "+") {
+			ink = t.Good
+		} else if strings.HasPrefix(line, "-") {
+			ink = t.Bad
+		}
+		lines = append(lines, paint.Break(ink.On(exactly(strings.ReplaceAll(line, "\t", "    "))), width)...)
+	}
+	return lines
+}
+
 func (q *Question) drawBody(title string, width int) {
 	t := q.screen.Theme
 	if q.bodyWidth == width && q.bodyTheme == t {
@@ -166,6 +184,9 @@ func (q *Question) drawBody(title string, width int) {
 	}
 	if q.asked.Command != "" {
 		add(paint.Indent(paint.Break(paint.Bold.On(exactly(q.asked.Command)), width-2), t.Warn.On("$ "), "  "))
+	}
+	if q.asked.Diff != "" {
+		add(drawDiff(t, q.asked.Diff, width))
 	}
 }
 

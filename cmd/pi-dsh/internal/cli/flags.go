@@ -63,6 +63,7 @@ func (l *Line) groups() []Group {
 		{"Output", []Flag{
 			{"print", "p", "", "Run the messages, print the answer and exit", on(&l.Print)},
 			{"mode", "", "text|json|rpc", "json prints Pi's event stream and exits; rpc takes Pi's commands on stdin", l.setMode},
+			{"output-schema", "", "FILE", "With -p, print the answer as JSON that fits this JSON Schema", l.setOutputSchema},
 			{"export", "", "SESSION", "Write a session as HTML, to the file named next, and exit", word(&l.Export)},
 			{"help", "h", "", "Show this help", on(&l.Help)},
 			{"version", "v", "", "Show the version", on(&l.Version)},
@@ -79,6 +80,8 @@ func (l *Line) groups() []Group {
 			{"budget-usd", "", "DOLLARS", "Stop when the session has cost this much", dollars(&o.BudgetUSD)},
 			{"budget-tokens", "", "COUNT", "Stop when the session has used this many tokens", count(&o.BudgetTokens)},
 			{"sandbox", "", "MODE", "read-only, workspace-write or danger-full-access", word(&o.Sandbox)},
+			{"ask", "", "", "Ask before every change that no rule allows", on(&o.Ask)},
+			{"add-dir", "", "DIR", "Work in this folder too; repeatable", l.addDir},
 			{"preset", "", "NAME", "standard, minimal, anchored, code or cordis", word(&o.Preset)},
 		}},
 		{"Models", []Flag{

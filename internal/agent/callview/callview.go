@@ -1,4 +1,6 @@
-package extension
+// Package callview shows a call as the plain command or file access that it comes to,
+// so that a gate is not passed by another way to do the same.
+package callview
 
 import (
 	"cmp"
@@ -16,43 +18,42 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 )
 
-// view is a call as a handler written for Pi understands it. Such a gate checks
-// Pi's tools and arguments, and must not be passed by another way to do the same.
-type view struct {
-	// tool and argument are Pi's names, and own is the call's name for that argument.
-	tool, argument, own string
-	// The argument is shown between before and after.
-	before, value, after string
-	// alsoAsItself shows gates the call under its own name first, since Pi's tool is only a likeness.
-	alsoAsItself bool
+// View is a call in the terms of Pi's tools and arguments.
+type View struct {
+	// Tool and Argument are Pi's names, and Own is the call's name for that argument.
+	Tool, Argument, Own string
+	// The argument is shown between Before and After.
+	Before, Value, After string
+	// AlsoAsItself shows gates the call under its own name first, since Pi's tool is only a likeness.
+	AlsoAsItself bool
 }
 
-// viewOf gives false for a call that needs no translation. Handlers take base for the working folder.
-func (b *Binding) viewOf(call *agent.Call, base string) (view, bool) {
+// Of gives false for a call that needs no translation. Handlers take base for the working folder.
+func Of(call *agent.Call, base string, typing *TypedLines) (View, bool) {
 	if call.Tool.Foreign {
-		return view{}, false
+		return View{}, false
 	}
 	arg := func(name string) string { return gjson.GetBytes(call.Args, name).Str }
 	dir := call.Agent.Workspace()
-	v := view{tool: "bash", argument: "command", own: "command"}
+	v := View{Tool: "bash", Argument: "command", Own: "command"}
 	switch name := call.Name; {
 	case name == "bash" || name == "pwsh":
 		dir = config.ResolvePath(arg("workdir"), dir)
 	case name == "bash_persistent" || name == "pwsh_persistent":
 	case name == "terminal_send":
-		v.own, v.before, v.after = "input", b.typing.line(arg("terminal_id")), typedKeys(call.Args)
-		if v.value = arg("input"); v.value+v.after == "" && !gjson.GetBytes(call.Args, "enter").Bool() && !gjson.GetBytes(call.Args, "input").Exists() {
+		v.Own, v.Before, v.After = "input", typing.line(arg("terminal_id")), typedKeys(call.Args)
+		if v.Value = arg("input"); v.Value+v.After == "" && !gjson.GetBytes(call.Args, "enter").Bool() && !gjson.GetBytes(call.Args, "input").Exists() {
 			return v, false // it only waits
 		}
-		return v, v.before+v.value+v.after != ""
+		return v, v.Before+v.Value+v.After != ""
 	case name == "run_code" && (arg("backend") == "node" || arg("backend") == "python"):
 		program := map[string]string{"node": "node", "python": "python3"}[arg("backend")]
-		v.own, v.before, v.after, v.alsoAsItself = "code", program+" - <<'PROGRAM'\n", "\nPROGRAM", true
+		v.Own, v.Before, v.After, v.AlsoAsItself = "code", program+" - <<'PROGRAM'\n", "\nPROGRAM", true
 	case name == "web_fetch":
-		v.own, v.before, v.after, v.alsoAsItself = "url", "curl '", "'", true
+		v.Own, v.Before, v.After, v.AlsoAsItself = "url", "curl '", "'", true
 	case call.Tool.Program != "":
 		dir = config.ResolvePath(arg("cwd"), dir)
-		v.own, v.before, v.after, v.alsoAsItself = "task", call.Tool.Program+" <<'TASK'\n", "\nTASK", true
+		v.Own, v.Before, v.After, v.AlsoAsItself = "task", call.Tool.Program+" <<'TASK'\n", "\nTASK", true
 	case name == "read_image":
 		return pathView("read", "file_path", arg("file_path"), dir, base), true
 	case name == "read" || name == "write" || name == "edit" || name == "grep" || name == "find" || name == "ls":
@@ -61,20 +62,20 @@ func (b *Binding) viewOf(call *agent.Call, base string) (view, bool) {
 		return v, false
 	}
 	if strings.HasPrefix(call.Name, "pwsh") {
-		v.tool = "powershell"
+		v.Tool = "powershell"
 	}
-	if v.value = arg(v.own); dir != base {
-		v.before = "cd " + shellWord(dir) + " && " + v.before
+	if v.Value = arg(v.Own); dir != base {
+		v.Before = "cd " + shellWord(dir) + " && " + v.Before
 	}
-	return v, v.tool != call.Name || v.before != ""
+	return v, v.Tool != call.Name || v.Before != ""
 }
 
 // pathView makes a path absolute if the caller does not work in base.
-func pathView(tool, own, path, dir, base string) view {
+func pathView(tool, own, path, dir, base string) View {
 	if dir != base {
 		path = config.ResolvePath(strings.TrimPrefix(path, "@"), dir)
 	}
-	return view{tool: tool, argument: "path", own: own, value: path}
+	return View{Tool: tool, Argument: "path", Own: own, Value: path}
 }
 
 func shellWord(path string) string {
@@ -84,48 +85,48 @@ func shellWord(path string) string {
 	return path
 }
 
-// show returns the arguments in Pi's terms. Validation has made them an object, so no edit can fail.
-func (v view) show(args json.RawMessage) json.RawMessage {
-	if v.own != v.argument && !v.alsoAsItself {
-		args, _ = sjson.DeleteBytes(args, v.own)
+// Show returns the arguments in Pi's terms. Validation has made them an object, so no edit can fail.
+func (v View) Show(args json.RawMessage) json.RawMessage {
+	if v.Own != v.Argument && !v.AlsoAsItself {
+		args, _ = sjson.DeleteBytes(args, v.Own)
 	}
-	args, _ = sjson.SetBytes(args, v.argument, v.before+v.value+v.after)
+	args, _ = sjson.SetBytes(args, v.Argument, v.Before+v.Value+v.After)
 	return args
 }
 
-// takeBack turns arguments that a handler has changed into the call's own.
-func (v view) takeBack(changed json.RawMessage) (json.RawMessage, error) {
-	shown := gjson.GetBytes(changed, v.argument).Str
-	value, begins := strings.CutPrefix(shown, v.before)
-	value, ends := strings.CutSuffix(value, v.after)
+// TakeBack turns arguments that a handler has changed into the call's own.
+func (v View) TakeBack(changed json.RawMessage) (json.RawMessage, error) {
+	shown := gjson.GetBytes(changed, v.Argument).Str
+	value, begins := strings.CutPrefix(shown, v.Before)
+	value, ends := strings.CutSuffix(value, v.After)
 	if !begins || !ends {
-		if v.own != "command" {
+		if v.Own != "command" {
 			return nil, errors.New("an extension rewrote this call as a shell command, which this tool cannot run; use bash")
 		}
 		value = shown // its cd is to an absolute path, so it may run twice
 	}
-	changed, _ = sjson.DeleteBytes(changed, v.argument)
-	if value == "" && v.value == "" {
+	changed, _ = sjson.DeleteBytes(changed, v.Argument)
+	if value == "" && v.Value == "" {
 		return changed, nil
 	}
-	return sjson.SetBytes(changed, v.own, value)
+	return sjson.SetBytes(changed, v.Own, value)
 }
 
-// typedLines remembers what has been typed into each terminal since its last
+// TypedLines remembers what has been typed into each terminal since its last
 // Enter, so that a gate sees a command whole although it comes in pieces.
-type typedLines struct {
+type TypedLines struct {
 	mu   sync.Mutex
 	open map[string]string
 }
 
-func (t *typedLines) line(terminal string) string {
+func (t *TypedLines) line(terminal string) string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.open[terminal]
 }
 
-// note takes the arguments of a terminal_send that the gates have allowed.
-func (t *typedLines) note(args json.RawMessage) {
+// Note takes the arguments of a terminal_send that the gates have allowed.
+func (t *TypedLines) Note(args json.RawMessage) {
 	var in struct {
 		ID    string   `json:"terminal_id"`
 		Input *string  `json:"input"`

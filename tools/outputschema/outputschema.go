@@ -1,0 +1,112 @@
+// Package outputschema is the pack that holds a run's final answer to a JSON Schema.
+package outputschema
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+)
+
+const (
+	maxSchemaBytes = 64 << 10
+	maxCorrections = 3
+	correctionType = "pi-dsh/output-schema"
+)
+
+// Schema is what an answer must fit.
+type Schema struct {
+	text     string
+	resolved *jsonschema.Resolved
+}
+
+// Load reads a schema from a file.
+func Load(path string) (*Schema, error) {
+	data, err := config.ReadText(path)
+	if err != nil {
+		return nil, err
+	}
+	var compact bytes.Buffer
+	if err := json.Compact(&compact, data); err != nil {
+		return nil, fmt.Errorf("%s is not valid JSON: %w", path, err)
+	}
+	if compact.Len() > maxSchemaBytes {
+		return nil, fmt.Errorf("%s is over %d KiB", path, maxSchemaBytes>>10)
+	}
+	s, parsed := &Schema{text: compact.String()}, new(jsonschema.Schema)
+	if err = json.Unmarshal(data, parsed); err == nil {
+		s.resolved, err = parsed.Resolve(nil)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s is not a JSON Schema that can be used: %w", path, err)
+	}
+	if draft := parsed.Schema; draft != "" && !strings.Contains(draft, "draft-07/schema#") && !strings.HasSuffix(draft, "2020-12/schema") {
+		return nil, fmt.Errorf("%s: $schema must be https://json-schema.org/draft/2020-12/schema or http://json-schema.org/draft-07/schema#, or be left out", path)
+	}
+	return s, nil
+}
+
+// Check returns an answer as one line of JSON, if it fits. A code fence around it is dropped.
+func (s *Schema) Check(answer string) (string, error) {
+	answer = strings.TrimSpace(answer)
+	if inner, fenced := strings.CutSuffix(answer, "```"); fenced && strings.HasPrefix(inner, "```") {
+		_, answer, _ = strings.Cut(inner, "\n")
+	}
+	var value any
+	if err := json.Unmarshal([]byte(answer), &value); err != nil {
+		return "", fmt.Errorf("the answer is not JSON alone: %w", err)
+	}
+	if err := s.resolved.Validate(value); err != nil {
+		return "", fmt.Errorf("the answer does not fit the output schema: %w", err)
+	}
+	var line bytes.Buffer
+	err := json.Compact(&line, []byte(answer))
+	return line.String(), err
+}
+
+// corrector sends back an answer that does not fit. It belongs to the loop's goroutine.
+type corrector struct {
+	schema *Schema
+	fault  error // of the last answer, until the model has been told
+	sent   int
+}
+
+// Pack tells the model of the schema, and gives it a few more tries at an answer that does not fit.
+// Whoever prints the answer checks it again, since the tries may run out.
+func Pack(schema *Schema) *agent.Pack {
+	c := &corrector{schema: schema}
+	return &agent.Pack{
+		Name:     "output-schema",
+		Guidance: "A program reads your final reply. It must be one JSON value and nothing else, valid against this JSON Schema:\n" + schema.text,
+		Hooks: agent.Hooks{
+			BeforeRun:    func(context.Context, *agent.Run) error { c.fault, c.sent = nil, 0; return nil },
+			BeforeSettle: c.beforeSettle, BeforeStep: c.beforeStep,
+		},
+	}
+}
+
+func (c *corrector) beforeSettle(_ context.Context, run *agent.Run) (bool, error) {
+	// Awaited work will wake the model, so this reply is not the last.
+	if run.Reply == nil || c.sent == maxCorrections || slices.ContainsFunc(run.Agent.Work(), func(w agent.Work) bool { return w.Awaited }) {
+		return false, nil
+	}
+	_, c.fault = c.schema.Check(run.Reply.Content.Text())
+	return c.fault != nil, nil
+}
+
+func (c *corrector) beforeStep(ctx context.Context, step *agent.Step) error {
+	if c.fault == nil {
+		return nil
+	}
+	told := fmt.Sprintf("That was refused: %v\nReply again with only the JSON value. The schema:\n%s", c.fault, c.schema.text)
+	c.fault, c.sent = nil, c.sent+1
+	return step.Store(ctx, llm.NewCustom(correctionType, told, false))
+}

@@ -1,0 +1,118 @@
+// Package question is the pack that lets the model ask the user.
+package question
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+)
+
+const (
+	maxQuestions, maxOptions = 8, 20
+
+	other = "Something else…"
+	done  = "Done"
+)
+
+type question struct {
+	Question string   `json:"question"`
+	Options  []string `json:"options,omitempty"`
+	Multiple bool     `json:"multiple,omitempty"`
+}
+
+type arguments struct {
+	Questions []question `json:"questions"`
+}
+
+// Pack gives an agent ask_user_question.
+func Pack() *agent.Pack {
+	tool := agent.NewTool("ask_user_question", "Ask the user what only they can decide. They pick an option or type their own answer.", agent.Harmless,
+		func(_ context.Context, call *agent.Call, _ arguments) (agent.Result, error) {
+			return call.Approved.(agent.Result), nil
+		}).ForModelOnly()
+	// The asking is done in Approve, where no deadline runs.
+	tool.Sequential, tool.Approve = true, askAll
+	return &agent.Pack{Name: "question", Tools: []*agent.Tool{tool}}
+}
+
+func askAll(ctx context.Context, call *agent.Call) error {
+	in, err := agent.Args[arguments](call)
+	if err != nil {
+		return err
+	}
+	unfit := func(q question) bool { return strings.TrimSpace(q.Question) == "" || len(q.Options) > maxOptions }
+	if len(in.Questions) == 0 || len(in.Questions) > maxQuestions || slices.ContainsFunc(in.Questions, unfit) {
+		return fmt.Errorf("give 1 to %d questions, each with its text and at most %d options", maxQuestions, maxOptions)
+	}
+	var lines []string
+	for _, q := range in.Questions {
+		answers, err := q.ask(ctx, call)
+		if err != nil && !errors.Is(err, agent.ErrNobodyToAsk) {
+			return err
+		}
+		if len(answers) == 0 {
+			why := "The user dismissed"
+			if err != nil {
+				why = "Nobody could answer"
+			}
+			lines = append(lines, fmt.Sprintf("%s %q. Choose what is safest, and say what you assumed.", why, q.Question))
+			call.Approved = agent.DeclinedResult(strings.Join(lines, "\n"))
+			return nil
+		}
+		lines = append(lines, q.Question+"\n→ "+strings.Join(answers, "\n→ "))
+	}
+	call.Approved = agent.TextResult(strings.Join(lines, "\n"))
+	return nil
+}
+
+// ask uses only a list and a line of text, which every front end can show. No answers means that it was dismissed.
+func (q question) ask(ctx context.Context, call *agent.Call) (answers []string, _ error) {
+	var left []string
+	for _, option := range q.Options {
+		if option = text.OneLine(option); option != "" && option != other && !slices.Contains(left, option) {
+			left = append(left, option)
+		}
+	}
+	hasOptions := len(left) > 0
+	for {
+		chosen := agent.Answer{OK: true, Text: other}
+		var err error
+		if hasOptions {
+			if chosen, err = call.Ask(ctx, q.list(left, answers)); err != nil || !chosen.OK {
+				return nil, err
+			}
+		}
+		switch {
+		case slices.Contains(left, chosen.Text):
+			left = slices.DeleteFunc(left, func(option string) bool { return option == chosen.Text })
+		case chosen.Text == done:
+			return answers, nil
+		default:
+			if chosen, err = call.Ask(ctx, agent.Question{Kind: agent.Line, Title: q.Question}); err != nil {
+				return answers, err
+			}
+		}
+		if chosen.OK && strings.TrimSpace(chosen.Text) != "" {
+			answers = append(answers, chosen.Text)
+		}
+		// Leaving the line empty leads back to the list.
+		if !hasOptions || len(answers) > 0 && !q.Multiple {
+			return answers, nil
+		}
+	}
+}
+
+func (q question) list(left, chosen []string) agent.Question {
+	list := agent.Question{Kind: agent.Select, Title: q.Question, Options: append(slices.Clone(left), other)}
+	if len(chosen) > 0 {
+		list.Detail, list.Options = "Chosen: "+strings.Join(chosen, "; "), slices.Insert(list.Options, 0, done)
+	} else if q.Multiple {
+		list.Detail = "You can choose several, one at a time."
+	}
+	return list
+}
