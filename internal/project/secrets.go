@@ -1,6 +1,7 @@
 package project
 
 import (
+	"iter"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -51,6 +52,11 @@ func withholdCredential(variable string) {
 func watchSecrets(path string, onVariable func(name string)) {
 	var visit func(parent, key string, value gjson.Result)
 	visit = func(parent, key string, value gjson.Result) {
+		if value.IsArray() {
+			for name, given := range namedArguments(value.Array()) {
+				visit(parent, name, gjson.Result{Type: gjson.String, Str: given})
+			}
+		}
 		if value.IsObject() || value.IsArray() {
 			for name, member := range value.ForEach {
 				visit(key, name.Str, member)
@@ -87,6 +93,25 @@ func watchSecrets(path string, onVariable func(name string)) {
 		}
 		visit("", "", gjson.ParseBytes(data))
 	})
+}
+
+// namedArguments yields the values that a command line gives under a name:
+// "--name" "value", "--name=value", "NAME=value" and the header "Name: value".
+func namedArguments(words []gjson.Result) iter.Seq2[string, string] {
+	return func(yield func(name, value string) bool) {
+		for i, word := range words {
+			name, value, found := strings.Cut(word.Str, "=")
+			if header, content, isHeader := strings.Cut(word.Str, ":"); isHeader && len(header) < len(name) {
+				name, value, found = header, strings.TrimSpace(content), true
+			}
+			if !found && strings.HasPrefix(name, "-") && i+1 < len(words) && !strings.HasPrefix(words[i+1].Str, "-") {
+				value, found = words[i+1].Str, true
+			}
+			if found && !yield(strings.TrimLeft(name, "-"), value) {
+				return
+			}
+		}
+	}
 }
 
 // variableAtEnd matches a setting such as "Bearer ${TOKEN}", which only says where its secret is.

@@ -34,12 +34,24 @@ func AddEnvironment(env []string) {
 }
 
 // AddSetting adds the value of a variable or header if its name says that it
-// is secret. Under any name, it adds the password in a URL.
+// is secret. Under any name, it adds the password and the secret parameters of a URL.
 func AddSetting(name, value string) {
 	if IsName(name) && (!mayBeIdentifier(name) || looksRandom(value)) {
 		Add(name, value)
 	} else if password, ok := urlPassword(value); ok {
 		Add(name, password)
+		addQuery(value)
+	}
+}
+
+// addQuery adds the parameters of a URL whose names say that they are secret, as the URL spells them.
+func addQuery(address string) {
+	address, _, _ = strings.Cut(address, "#")
+	_, query, _ := strings.Cut(address, "?")
+	for parameter := range strings.SplitSeq(query, "&") {
+		if name, value, _ := strings.Cut(parameter, "="); !strings.HasPrefix(value, "$") { // that only names a variable
+			AddSetting(name, value)
+		}
 	}
 }
 
