@@ -80,6 +80,10 @@ func isPath(reference string) bool {
 // Find returns the file that reference means: a path, an id or the start of one.
 // The workspace's own sessions come first; elsewhere says that none of them matched.
 func (s Store) Find(reference string) (path string, elsewhere bool, err error) {
+	// Every id starts with nothing, so a script's unset variable would pick a session.
+	if reference == "" {
+		return "", false, api.UsageError{Err: errors.New("the session's id is empty; `pi-dsh sessions list --all` shows the ids")}
+	}
 	if isPath(reference) {
 		return config.ResolvePath(reference, s.Workspace), false, nil
 	}
