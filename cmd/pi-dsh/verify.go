@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/session"
@@ -60,10 +61,13 @@ func runVerify(ctx context.Context, in *invocation, args []string) error {
 	if exitCode != 0 {
 		return fmt.Errorf("the check fails on the tree in the receipt, with exit code %d", exitCode)
 	}
+	if !receipt.Complete() {
+		return api.NewError(api.CodeGoalUnmet, fmt.Errorf("the check passes, but the goal is %s, so the work is not proved", receipt.Outcome))
+	}
 	return nil
 }
 
-// findReceipt opens the session that is named, or else the folder's newest that has a receipt.
+// findReceipt opens the session that is named, or else the folder's newest that has had a goal.
 func findReceipt(store saved.Store, references []string) (*session.Log, *goal.Receipt, error) {
 	missing := "that session has no receipt"
 	if len(references) == 0 {
@@ -77,10 +81,14 @@ func findReceipt(store saved.Store, references []string) (*session.Log, *goal.Re
 		if err != nil {
 			return nil, nil, err
 		}
-		if receipt := goal.LastReceipt(log); receipt != nil {
+		receipt, err := goal.StandingReceipt(log)
+		if receipt != nil {
 			return log, receipt, nil
 		}
 		log.Close()
+		if err != nil {
+			return nil, nil, api.NewError(api.CodeGoalUnmet, err)
+		}
 	}
 	return nil, nil, errors.New(missing + "; one is stored when a goal ends")
 }

@@ -114,6 +114,9 @@ func (app *App) Start(ctx context.Context, front FrontEnd) error {
 	app.front = front
 	app.mu.Unlock()
 	s := app.Session()
+	if err := s.makeWayForReceipt(); err != nil {
+		return err
+	}
 	if name := app.Options.Session.Name; name != "" {
 		if err := s.SetName(name); err != nil {
 			return err

@@ -13,6 +13,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/tools/checkpoints"
+	"github.com/pi-dsh/pi-dsh/tools/goal"
 	"github.com/pi-dsh/pi-dsh/tools/review"
 	"github.com/pi-dsh/pi-dsh/tools/shell"
 )
@@ -54,11 +55,22 @@ func (s *Session) receiptPack() *agent.Pack {
 	if s.Goal == nil {
 		return nil
 	}
-	file := s.App.Options.Receipt
-	if file != "" {
-		file = config.ResolvePath(file, s.Workspace())
+	return s.Goal.ReceiptPack(s.receiptFile())
+}
+
+// receiptFile is empty if no copy of the receipt was asked for.
+func (s *Session) receiptFile() string {
+	if s.App.Options.Receipt == "" {
+		return ""
 	}
-	return s.Goal.ReceiptPack(file)
+	return config.ResolvePath(s.App.Options.Receipt, s.Workspace())
+}
+
+func (s *Session) makeWayForReceipt() error {
+	if file := s.receiptFile(); file != "" {
+		return goal.MakeWayForReceipt(file)
+	}
+	return nil
 }
 
 // CheckCommand is a check as a goal would run it, for running it again outside any session.

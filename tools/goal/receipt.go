@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -54,6 +55,37 @@ var receipts = session.NewSnapshot[*Receipt](ReceiptType, session.OnBranch)
 
 // LastReceipt returns the newest receipt on a session's branch, or nil.
 func LastReceipt(log *session.Log) *Receipt { return receipts.Get(log) }
+
+// Complete reports whether the goal was met.
+func (r *Receipt) Complete() bool { return r.Outcome == complete }
+
+// StandingReceipt is [LastReceipt], unless the session has a goal that the receipt does not account for, as after a kill.
+func StandingReceipt(log *session.Log) (*Receipt, error) {
+	g, r := goals.Get(log), LastReceipt(log)
+	switch {
+	case g == nil, r == nil && g.Status == complete && !g.FinalCheckDue: // met before there were receipts
+		return r, nil
+	case r == nil, r.Goal != g.firstID(), r.Complete() && (g.Status != complete || g.FinalCheckDue):
+		return nil, fmt.Errorf("the goal %q of session %s has no receipt, because its run has not ended or was killed", text.Clip(text.OneLine(g.Objective), 80), log.ID())
+	}
+	return r, nil
+}
+
+// MakeWayForReceipt removes an earlier receipt from file, which would pass for that of a run that is killed.
+// Its session still holds it. A file with anything else in it stays until there is a receipt to write.
+func MakeWayForReceipt(file string) error {
+	if _, err := os.Stat(filepath.Dir(file)); err != nil {
+		return fmt.Errorf("the receipt needs a folder that exists: %w", err)
+	}
+	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	var earlier Receipt
+	if data, err := os.ReadFile(file); err != nil || json.Unmarshal(data, &earlier) != nil || earlier.Session == "" || earlier.Goal == "" {
+		return nil
+	}
+	return os.Remove(file)
+}
 
 // ReceiptPack issues a receipt whenever a goal ends, and copies it to file if that is not empty.
 // In an unattended run that is at the very end, because the check runs once more before.
