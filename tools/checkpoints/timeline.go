@@ -236,7 +236,14 @@ func (t *Timeline) record(ctx context.Context) {
 		return
 	}
 	entry := Entry{Tree: t.start, From: from, Missed: since.missed}
-	changes, _ := t.Workspace.Changes(ctx, from, t.start) // the list is only for show
+	// An undo could not put such a file back where it was, so it must not remove it.
+	if with, paths, err := t.Workspace.WithMovedIn(ctx, from, t.start); err != nil {
+		t.agent.Warn("an undo may remove files that were moved into the workspace: %v", err)
+	} else if len(paths) > 0 {
+		entry.From = with
+		entry.Missed = append(entry.Missed, names(paths)+" (moved from a place that is not recorded)")
+	}
+	changes, _ := t.Workspace.Changes(ctx, entry.From, t.start) // the list is only for show
 	entry.ChangedFiles = listed(changes)
 	entry.ByCommand = since.byCommand
 	t.store(entry)
@@ -285,6 +292,7 @@ func (t *Timeline) resume(ctx context.Context) error {
 		}
 	}
 	if latest.Get(log).Restoring == nil {
+		t.noteKilledStep(ctx)
 		return nil
 	}
 	if err := t.Finish(ctx); err != nil {
@@ -293,6 +301,33 @@ func (t *Timeline) resume(ctx context.Context) error {
 		t.agent.Inform("Finished restoring files, which was cut short last time.")
 	}
 	return nil
+}
+
+// noteKilledStep names what differs from the last checkpoint, if the session ends in the middle of a step.
+// That step's changes cannot be told from those that the user has made since, so no undo touches them.
+func (t *Timeline) noteKilledStep(ctx context.Context) {
+	log := t.agent.Log()
+	last, known := log.Leaf(), latest.Get(log).Tree
+	for last != nil && last.Role != llm.RoleAssistant && last.Role != llm.RoleToolResult && !t.StartsTurn(last) {
+		last = last.Parent
+	}
+	if known == "" || last == nil || last.Role != llm.RoleAssistant {
+		return
+	}
+	if reply, err := log.Message(last); err != nil || reply == nil || reply.StopReason != llm.StopToolUse {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now := t.snapshot(ctx)
+	changes, _ := t.Workspace.Changes(ctx, known, now) // none without both trees
+	var paths []string
+	for _, c := range changes {
+		paths = append(paths, c.Path)
+	}
+	if len(paths) > 0 {
+		t.store(Entry{Tree: now, Missed: []string{names(paths) + " (changed by a step that was killed, or since)"}})
+	}
 }
 
 // Trees lists every tree that a session's checkpoints refer to.

@@ -34,10 +34,13 @@ type stamp struct {
 	Inode                   uint64
 }
 
+// clockTick is how far a file's times may lag behind the clock.
+const clockTick = 20 * time.Millisecond
+
 // settled reports whether a later write is sure to change the stamp, which it
 // is not within one tick of the file system's clock.
 func (s stamp) settled(now time.Time) bool {
-	tick := 20 * time.Millisecond
+	tick := clockTick
 	if s.Changed%int64(time.Millisecond) == 0 {
 		tick = 2 * time.Second // this file system keeps coarse times
 	}

@@ -43,12 +43,16 @@ type Workspace struct {
 	included map[string]bool
 	// unsaved is set when the cache on disk is behind records.
 	unsaved bool
+	// scanned is when the last checkpoint was begun.
+	scanned time.Time
+	// movedIn holds the paths whose files came from where nothing is recorded.
+	movedIn map[string]bool
 }
 
 // Workspace returns the recorder of root. It never records the paths in exclude, nor the store.
 func (s *Store) Workspace(root string, exclude ...string) *Workspace {
 	root = realPath(root)
-	w := &Workspace{Store: s, root: root, exclude: slices.Clip(exclude), readRoot: walk.Reader(root), included: map[string]bool{}}
+	w := &Workspace{Store: s, root: root, exclude: slices.Clip(exclude), readRoot: walk.Reader(root), included: map[string]bool{}, movedIn: map[string]bool{}}
 	for _, path := range append(exclude, s.dir) {
 		if relative, inside := w.Relative(path); inside {
 			w.excluded = append(w.excluded, relative)
@@ -186,6 +190,8 @@ func (w *Workspace) update(ctx context.Context, claim bool) (Tree, error) {
 		}
 		w.tree = tree
 	}
+	s.noteMovedIn()
+	w.scanned = s.started
 	for path, found := range s.suspects {
 		w.records[path], w.unsaved = found, true
 		if found.State.Kind == Absent {
@@ -242,7 +248,7 @@ func (s *scan) read(path string, found record) (record, []byte) {
 	}
 	found.State.Content = blobID(content)
 	if !found.Stamp.settled(s.started) {
-		found.Stamp = stamp{}
+		found.Stamp = stamp{Inode: found.Stamp.Inode} // matches no file, but still tells a renamed one
 	}
 	return found, content
 }

@@ -17,10 +17,15 @@ import (
 // pursue has the model run one command and claim its goal, which the auditor accepts.
 func (w world) pursue(code int, command, check string) harness.Exit {
 	w.T.Helper()
+	return w.pursueFor("accept", code, command, check)
+}
+
+func (w world) pursueFor(verdict string, code int, command, check string) harness.Exit {
+	w.T.Helper()
 	step := 0
 	w.Model.SetScript(func(r *model.Request) model.Reply {
 		if r.HasTool("structured_output") {
-			return model.Call("structured_output", args{"verdict": "accept", "gaps": []string{}, "summary": "It is there."})
+			return model.Call("structured_output", args{"verdict": verdict, "gaps": []string{}, "summary": "It is there."})
 		}
 		switch step++; step {
 		case 1:

@@ -1,0 +1,71 @@
+package checkpoint
+
+import (
+	"context"
+	"path"
+	"slices"
+	"sync"
+)
+
+// noteMovedIn finds the new paths whose files are older than the last checkpoint, yet were not in it under any name.
+func (s *scan) noteMovedIn() {
+	w := s.w
+	recordedFiles := sync.OnceValue(func() map[uint64]bool {
+		inodes := make(map[uint64]bool, len(w.records))
+		for p, r := range w.records {
+			inodes[r.Stamp.Inode] = inodes[r.Stamp.Inode] || !w.movedIn[p]
+		}
+		return inodes
+	})
+	var moved []string
+	for p, found := range s.suspects {
+		if w.scanned.IsZero() || !found.State.hasBlob() || w.records[p].State.Kind != Absent {
+			continue
+		}
+		if born, known := birthTime(w.root + "/" + p); known && w.scanned.Sub(born) > clockTick && !recordedFiles()[found.Stamp.Inode] {
+			moved = append(moved, p)
+		}
+	}
+	for p, found := range s.suspects {
+		if found.State.Kind == Absent {
+			delete(w.movedIn, p)
+		}
+	}
+	for _, p := range moved {
+		w.movedIn[p] = true
+	}
+}
+
+// WithMovedIn adds to from the files that to has gained by a move from where nothing is recorded,
+// such as an ignored folder or one outside the workspace. It also returns their paths.
+func (w *Workspace) WithMovedIn(ctx context.Context, from, to Tree) (_ Tree, paths []string, _ error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.movedIn) == 0 {
+		return from, nil, nil
+	}
+	changes, err := w.Differences(ctx, from, to)
+	if err != nil {
+		return "", nil, err
+	}
+	needed := map[string]bool{} // the files, and the folders that they lie in
+	for _, c := range changes {
+		if c.Before.Kind != Absent || !w.movedIn[c.Path] {
+			continue
+		}
+		paths = append(paths, c.Path)
+		for p := c.Path; p != "."; p = path.Dir(p) {
+			needed[p] = true
+		}
+	}
+	if len(paths) == 0 {
+		return from, nil, nil
+	}
+	changes = slices.DeleteFunc(changes, func(c Change) bool { return c.Before.Kind != Absent || !needed[c.Path] })
+	replayed, err := w.replay(ctx, from, [][]Change{changes})
+	// A conflict is a file that one of the folders has replaced, which an undo must bring back.
+	if err != nil || len(replayed.Conflicts) > 0 {
+		return from, nil, err
+	}
+	return replayed.Tree, paths, nil
+}
