@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -149,16 +150,33 @@ func (t *Tree) Announce() {
 
 // List returns the whole catalog in pre-order, live children as they are now.
 func (t *Tree) List() []Record {
+	list, _ := t.Recent(math.MaxInt)
+	return list
+}
+
+// Recent is [Tree.List] with only the last few of the settled children that are not teammates. It counts the rest.
+func (t *Tree) Recent(settled int) (list []Record, older int) {
 	t.mu.Lock()
+	var ids []string
+	kept := map[string]bool{}
+	for _, id := range slices.Backward(t.order) {
+		r := t.records[id]
+		if r.Presence != Live {
+			settled--
+		}
+		if r.Presence == Live || r.Name != "" || settled >= 0 {
+			ids, kept[id] = append(ids, id), true
+		}
+	}
 	children := map[string][]string{}
-	for _, child := range t.order {
+	for _, child := range slices.Backward(ids) {
 		parent := t.records[child].ParentID
-		if _, known := t.records[parent]; !known {
+		if !kept[parent] {
 			parent = t.opts.RootID
 		}
 		children[parent] = append(children[parent], child)
 	}
-	var list []Record
+	list, older = slices.Grow(list, len(ids)), len(t.order)-len(ids)
 	var workers []Worker
 	var visit func(string)
 	visit = func(parent string) {
@@ -174,7 +192,7 @@ func (t *Tree) List() []Record {
 			list[i].Progress = w.Progress()
 		}
 	}
-	return list
+	return list, older
 }
 
 func (t *Tree) workerOf(id string) Worker {

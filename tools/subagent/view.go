@@ -21,19 +21,18 @@ const (
 
 func (c *Children) widget() agent.Widget {
 	w := agent.Widget{ID: "agents", Title: "Agents", Rank: rank.Agents, Rows: widgetRows}
-	live, settled := 0, 0
-	for _, r := range slices.Backward(c.tree.List()) {
+	recent, older := c.tree.Recent(mostSettledShown)
+	if older > 0 {
+		w.Items = append(w.Items, agent.Item{ID: "older", Text: text.Count(older, "older agent") + " not shown", Past: true})
+	}
+	live := 0
+	for _, r := range recent {
 		if r.Presence == subagents.Live {
 			live++
-		} else if settled++; settled > mostSettledShown && r.Name == "" {
-			continue
 		}
 		w.Items = append(w.Items, c.item(r))
 	}
-	if older := live + settled - len(w.Items); older > 0 {
-		w.Items = append(w.Items, agent.Item{ID: "older", Text: text.Count(older, "older agent") + " not shown", Past: true})
-	}
-	if slices.Reverse(w.Items); live > 0 {
+	if live > 0 {
 		w.Status = text.Count(live, "agent")
 	}
 	return w

@@ -1,13 +1,15 @@
 // The globals of a workflow script.
 
 /** @type {Prelude} */
-const prelude = ({ call, note, format }, { meta, args, maxItems, maxCalls, capMessage }) => {
+const prelude = ({ call, note, format }, { meta, args, maxItems, maxCalls, lookAhead, capMessage }) => {
   /** Mistakes in the script itself, which no item may swallow as null. */
   const fatalCodes = ["INVALID_ARGUMENT", "AGENT_CAP", "ITEM_CAP"];
   let currentPhase = "";
   let asked = 0;
   let unanswered = 0;
   let capForeseen = false;
+  /** Lists that wait for an answer before they start more items. @type {((value?: unknown) => void)[]} */
+  const heldBack = [];
 
   /** Tells of the cap as soon as it is in sight, before the children are paid for. @param {number} more */
   function foresee(more) {
@@ -46,6 +48,32 @@ const prelude = ({ call, note, format }, { meta, args, maxItems, maxCalls, capMe
     }
   }
 
+  /**
+   * Does work for every item. An item that waits for a child takes about 25 KB, so a long list
+   * starts items only while few calls are unanswered. One that must pass the cap fails at once.
+   * @type {(list: any[], work: (item: any, index: number) => unknown) => Promise<unknown[]>}
+   */
+  async function forEach(list, work) {
+    const paced = list.length > lookAhead && unanswered + list.length <= maxCalls;
+    const phaseOfList = currentPhase;
+    const started = [];
+    let failed = false;
+    const noteFailure = () => (failed = true);
+    for (let index = 0; index < list.length && !failed; index++) {
+      while (paced && unanswered >= lookAhead) await new Promise((wake) => heldBack.push(wake));
+      // An item that starts late still belongs to the phase in which its list began.
+      const phaseNow = currentPhase;
+      if (paced) currentPhase = phaseOfList;
+      const result = orNull(() => work(list[index], index));
+      if (paced) {
+        if (currentPhase === phaseOfList) currentPhase = phaseNow;
+        result.catch(noteFailure);
+      }
+      started.push(result);
+    }
+    return await Promise.all(started);
+  }
+
   return {
     meta,
     args,
@@ -63,6 +91,7 @@ const prelude = ({ call, note, format }, { meta, args, maxItems, maxCalls, capMe
         return await call("agent", { phase: currentPhase, child });
       } finally {
         unanswered--;
+        for (const wake of heldBack.splice(0)) wake();
       }
     },
 
@@ -70,7 +99,7 @@ const prelude = ({ call, note, format }, { meta, args, maxItems, maxCalls, capMe
     async parallel(thunks) {
       const list = checkList("parallel", thunks);
       checkFunctions(list, "parallel() takes functions, as in items.map((item) => () => agent(item))");
-      return await Promise.all(list.map(orNull));
+      return await forEach(list, (thunk) => thunk());
     },
 
     /** @type {(items: unknown, ...stages: Function[]) => Promise<unknown[]>} */
@@ -84,7 +113,7 @@ const prelude = ({ call, note, format }, { meta, args, maxItems, maxCalls, capMe
         for (const stage of stages) value = await stage(value, item, index);
         return value;
       };
-      return await Promise.all(list.map((item, index) => orNull(() => advance(item, index))));
+      return await forEach(list, advance);
     },
 
     /** @param {unknown} title */

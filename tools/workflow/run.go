@@ -21,8 +21,9 @@ import (
 var prelude string
 
 const (
-	longestResult = 50_000
-	longestLogs   = 4000
+	longestResult  = 50_000
+	longestLogs    = 4000
+	leastLookAhead = 500
 )
 
 // preludeData is what prelude.js is given.
@@ -32,7 +33,9 @@ type preludeData struct {
 	MaxItems int             `json:"maxItems"`
 	// MaxCalls is the cap and the recorded results together. With more
 	// unanswered at once, the script fails with CapMessage, and so would a resume.
-	MaxCalls   int    `json:"maxCalls"`
+	MaxCalls int `json:"maxCalls"`
+	// LookAhead is how many calls a long list keeps unanswered.
+	LookAhead  int    `json:"lookAhead"`
 	CapMessage string `json:"capMessage"`
 }
 
@@ -87,7 +90,7 @@ func (r *run) execute(ctx context.Context, out io.Writer, show func()) agent.Res
 	limits.ParallelCalls, limits.PendingCalls = p.Capacity, p.MaxAgents+r.finished.count()
 	outcome := program.Run(ctx, program.Request{
 		Backend: program.JS, Code: r.Script, Dir: p.agent.Workspace(), Sandbox: p.Sandbox, Mode: p.Sandbox.Mode(), Limits: limits,
-		Prelude: prelude, Data: preludeData{r.Meta, r.Args, p.MaxItems, limits.PendingCalls, p.capRule() + ", and the script asks for more at once; split the items among calls, or " + raiseCap},
+		Prelude: prelude, Data: preludeData{r.Meta, r.Args, p.MaxItems, limits.PendingCalls, max(leastLookAhead, 2*p.Capacity), p.capRule() + ", and the script asks for more at once; split the items among calls, or " + raiseCap},
 		Call: r.admit, OnNote: r.noted, OnLog: r.write,
 	})
 

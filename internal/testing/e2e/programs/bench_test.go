@@ -13,14 +13,18 @@ import (
 // The goals: under 150 MB at 1,000 agents, and a cost per agent there of at most
 // 1.5 times that at 100. Peak memory is the larger of pi-dsh's and the script's process.
 func BenchmarkWorkflow(b *testing.B) {
-	for _, agents := range []int{100, 1000, 2000} {
+	for _, agents := range []int{100, 1000, 10_000} {
 		b.Run(fmt.Sprint(agents, "-agents"), func(b *testing.B) {
 			var cpu, peak float64
 			harness.PlainBinary(b)
 			for b.Loop() {
 				w := harness.New(b, withChildren(inTurn(workflow(reviewAndVerify, args{"args": args{"items": agents / 2}})), answer))
-				w.Configure(fmt.Sprintf(`{"workflowMaxAgents": %d}`, agents))
+				w.Configure(fmt.Sprintf(`{"workflowMaxAgents": %d, "workflowMaxItemsPerCall": %[1]d}`, agents))
 				p := w.Start("-p", "go")
+				// On a busy machine the whole run takes longer than one wait may.
+				for asked := 1000; asked <= agents; asked += 1000 {
+					harness.Eventually(b, "more children", func() bool { return len(w.Model.Requests()) >= asked })
+				}
 				p.Wait()
 				harness.Contains(b, w.Model.Last().Text(), fmt.Sprintf("%d agents started.\n%d", agents, agents/2))
 				state := p.Cmd.ProcessState
