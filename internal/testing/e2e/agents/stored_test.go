@@ -8,6 +8,8 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
+	model "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
+	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 	"github.com/pi-dsh/pi-dsh/subagents"
 	"github.com/pi-dsh/pi-dsh/tools/subagent"
 )
@@ -49,4 +51,39 @@ func TestAWorktreeFromBeforeCheckpointsKeepsItsWork(t *testing.T) {
 	if _, err := os.Stat(path + "/lib/fix.c"); err != nil {
 		t.Error(err)
 	}
+}
+
+func TestAMergeThatWasCutShortIsFinishedOnOpening(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	makeRepository(l.w)
+	r := l.record(l.waitFor(isolated("echo more >> README; echo x > second")))
+	l.Settle()
+	before, planned, err := l.Session().Checkpoints.Plan(t.Context(), checkpoint.Span{From: r.Changes.Start, To: r.Changes.Last})
+	l.w.Must(err)
+	r.Changes = new(*r.Changes)
+	r.Changes.Merging = []checkpoint.Tree{before, planned.Tree}
+	record, err := session.CustomRecord("pi-dsh/catalog", r)
+	l.w.Must(err)
+	_, err = l.Session().Log().Append(record)
+	l.w.Must(err)
+	l.w.Sh("echo more >> README")
+	l.restart()
+	if got := l.w.Sh("cat README second"); strings.Join(strings.Fields(got), " ") != "hello more x" || !l.record(r.ID).Changes.Merged {
+		t.Errorf("the files hold %q", got)
+	}
+}
+
+func TestUndoTakesBackAMerge(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, obey(runsItsTask))
+	makeRepository(w)
+	screen := w.TUI(callsIn(model.Call("subagent", args{"task": "echo more >> README", "label": "fix", "isolation": "worktree"})))
+	screen.Await("Agent ")
+	screen.Type("/agents", harness.Enter)
+	screen.Await("1 file to merge")
+	screen.Type("/agents merge fix", harness.Enter)
+	screen.Await("Merged 1 file: changed README")
+	screen.Type("/undo", harness.Enter)
+	harness.Eventually(t, "the undo", func() bool { return w.Read("README") == "hello\n" })
 }
