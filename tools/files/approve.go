@@ -13,7 +13,7 @@ import (
 
 // widening is how write and edit ask for more than the standing sandbox mode.
 type widening struct {
-	Permissions   string `json:"sandbox_permissions,omitempty" doc:"As for bash"`
+	Permissions   string `json:"sandbox_permissions,omitempty" doc:"After a sandbox denial: danger-full-access"`
 	Justification string `json:"justification,omitempty"`
 }
 

@@ -49,7 +49,8 @@ type Keeper struct {
 // Pack reads the rules, and gives the root agent the gate that binds it and all its descendants.
 func (k *Keeper) Pack(a *agent.Agent, opts Options) *agent.Pack {
 	k.mu.Lock()
-	if k.root, k.opts = a, opts; k.asking == nil {
+	k.root, k.opts = a, opts
+	if k.asking == nil {
 		k.asking = make(chan struct{}, 1)
 	}
 	k.mu.Unlock()

@@ -138,7 +138,8 @@ func (j judge) rulesFor(open []finding) (rules []config.PermissionRule) {
 		case general && routine(f.target) != "":
 			r.Pattern = routine(f.target) + " *"
 		case r.Tool == "bash" || f.unclear || !general:
-			if r.Pattern = escapeText(f.text); r.Pattern == "" {
+			r.Pattern = escapeText(f.text)
+			if r.Pattern == "" {
 				return nil
 			}
 		}

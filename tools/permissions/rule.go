@@ -167,7 +167,8 @@ func (r rule) coversPath(file string, folders []string) bool {
 
 // coversCommand looks past the program's folder and past options, so `git push *` covers `/bin/git -C x push`.
 func (r rule) coversCommand(words []word) match {
-	if !words[0].known {
+	// Only the program's name matters, so "$GOPATH/bin/tool" is known well enough.
+	if folder, name := path.Split(words[0].text); !words[0].known && (folder == "" || strings.ContainsAny(name, "$`*?[]{}()\\")) {
 		return maybe
 	}
 	fixed, _, _ := strings.Cut(r.Pattern, "*")

@@ -55,11 +55,9 @@ func (s *script) commandTarget(text string, implied bool) target {
 }
 
 // addForeign records text that cannot be read as bash.
-func (s *script) addForeign(text string, isPowerShell bool) {
+func (s *script) addForeign(text string) {
 	t := s.commandTarget(strings.TrimSpace(text), false)
-	if t.unclear = true; isPowerShell {
-		t.tools = []string{s.tool, "bash"}
-	}
+	t.unclear = true
 	s.targets = append(s.targets, t)
 	s.mentionWords(text)
 }
@@ -71,7 +69,7 @@ var editingKey = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompil
 func (s *script) addTyped(line string) {
 	line = strings.NewReplacer("\r", "\n", "<Ctrl-C>", "\n").Replace(line)
 	if editingKey().MatchString(line) {
-		s.addForeign(line, false)
+		s.addForeign(line)
 	}
 	s.add(line, false)
 }
@@ -80,7 +78,7 @@ func (s *script) addTyped(line string) {
 func (s *script) add(source string, implied bool) {
 	file, err := syntax.NewParser().Parse(strings.NewReader(source), "")
 	if err != nil || s.depth == maxScriptDepth {
-		s.addForeign(source, false)
+		s.addForeign(source)
 		return
 	}
 	s.depth++
@@ -113,7 +111,8 @@ func (s *script) addCall(call *syntax.CallExpr, redirects []*syntax.Redirect, wr
 	var parts []string
 	var words []word
 	for _, assignment := range call.Assigns {
-		if parts = append(parts, written(assignment)); assignment.Value != nil {
+		parts = append(parts, written(assignment))
+		if assignment.Value != nil {
 			s.mention(readWord(assignment.Value, written).text, false)
 		}
 	}
@@ -121,7 +120,8 @@ func (s *script) addCall(call *syntax.CallExpr, redirects []*syntax.Redirect, wr
 		parts, words = append(parts, written(arg)), append(words, readWord(arg, written))
 	}
 	t := s.commandTarget(strings.Join(parts, " "), implied)
-	if t.words = words; len(words) > 0 && len(call.Assigns) == 0 {
+	t.words = words
+	if len(words) > 0 && len(call.Assigns) == 0 {
 		t.changes = !among(readers, words[0].text)
 		t.implied = implied || words[0].text == "cd"
 	}
@@ -200,7 +200,8 @@ func (s *script) addShell(args []word, redirects []*syntax.Redirect, written fun
 func (s *script) addInner(words ...word) {
 	var parts []string
 	for _, w := range words {
-		if parts = append(parts, w.text); !w.known {
+		parts = append(parts, w.text)
+		if !w.known {
 			t := s.commandTarget(w.text, true)
 			t.unclear = true
 			s.targets = append(s.targets, t)

@@ -55,7 +55,7 @@ func (k *Keeper) listed() []rule {
 	return slices.Concat(k.stored, k.session)
 }
 
-// save changes the rules that are saved for this folder. It does not read the project's
+// save changes the rules that are saved for this folder; with no action it removes them. It does not read the project's
 // again, since the agent may have changed them since the user trusted it.
 func (k *Keeper) save(does action, rules ...config.PermissionRule) error {
 	k.mu.Lock()
@@ -63,7 +63,8 @@ func (k *Keeper) save(does action, rules ...config.PermissionRule) error {
 	listed := func(r config.PermissionRule) bool { return slices.Contains(rules, r) }
 	err := config.UpdateSavedPermissions(k.opts.AgentDir, k.root.Workspace(), func(p *config.Permissions) {
 		for kind, list := range map[action]*[]config.PermissionRule{deny: &p.Deny, ask: &p.Ask, allow: &p.Allow} {
-			if *list = slices.DeleteFunc(*list, listed); kind == does {
+			*list = slices.DeleteFunc(*list, listed)
+			if kind == does {
 				*list = append(*list, rules...)
 			}
 		}
@@ -120,7 +121,8 @@ func (k *Keeper) command(_ context.Context, args string) (string, error) {
 		if len(same) == 0 {
 			return "", fmt.Errorf("there is no rule %s; /permissions lists them", written)
 		}
-		if does = ""; !slices.ContainsFunc(same, func(r rule) bool { return r.answered }) {
+		does = ""
+		if !slices.ContainsFunc(same, func(r rule) bool { return r.answered }) {
 			return "", fmt.Errorf("%s is in %s; remove it there, then /reload", written, same[0].source)
 		}
 	}

@@ -57,7 +57,7 @@ func (k *Keeper) analyse(call *agent.Call) analysis {
 	switch {
 	case call.Tool.Path != nil:
 		return analysis{targets: []target{accessOf(call, call.Tool.Path(call))}}
-	case call.Tool.Foreign && slices.Contains([]string{"read", "grep", "write", "edit"}, call.Name):
+	case slices.Contains([]string{"read", "grep", "write", "edit"}, call.Name): // an extension's, in place of ours
 		return analysis{targets: []target{accessOf(call, config.ResolvePath(strings.TrimPrefix(arg("path"), "@"), dir))}}
 	case call.Name == "terminal_send":
 		if translated {
@@ -66,7 +66,7 @@ func (k *Keeper) analyse(call *agent.Call) analysis {
 		s.targets = append(s.targets, target{tools: []string{call.Name}})
 		return analysis{targets: s.targets, command: view.Before + view.Value + view.After}
 	case view.Tool == "powershell" || call.Name == "powershell":
-		s.addForeign(arg("command"), true)
+		s.addForeign(arg("command"))
 		s.add(arg("command"), true)
 		return analysis{s.targets, arg("command"), arg("workdir")}
 	case call.Name == "bash" || translated && view.Own == "command":
@@ -83,6 +83,11 @@ func (k *Keeper) analyse(call *agent.Call) analysis {
 	own := target{tools: []string{call.Name}, text: toolcall.Subject(call.Args), changes: call.Tool.Effect != agent.Harmless && !delegates}
 	if call.Tool.Foreign {
 		s.mentionArguments("", gjson.ParseBytes(call.Args), own.changes)
+	}
+	for _, word := range strings.Fields(arg("objective")) { // a goal takes in the files that it names as @path
+		if name, named := strings.CutPrefix(strings.Trim(word, "\"'`()[],;:!?."), "@"); named {
+			s.mention(name, false)
+		}
 	}
 	return analysis{targets: append(s.targets, own)}
 }

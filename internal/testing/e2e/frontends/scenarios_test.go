@@ -25,6 +25,9 @@ func answer(r *modeltest.Request) modeltest.Reply {
 	if command, found := strings.CutPrefix(last.Text, "ask to "); found {
 		return modeltest.Call("bash", object{"command": command, "sandbox_permissions": "danger-full-access", "justification": "it must write"})
 	}
+	if last.Text == "wonder" {
+		return modeltest.Call("ask_user_question", object{"questions": []object{{"question": "Go on?", "options": []string{"Yes, go", "Yes, slowly"}}}})
+	}
 	if last.Text == "fail" {
 		return modeltest.Fail(400, "the model is retired")
 	}
@@ -73,6 +76,23 @@ var scenarios = []struct {
 		}
 		u.finish("Finished.")
 		u.check("it runs if, and only if, somebody approved", u.Exists("allowed") == (u.approve != nil))
+	}},
+	{"permission", []string{"--ask"}, func(u *user) {
+		u.send("run touch allowed")
+		if u.approve != nil {
+			u.approve()
+		}
+		u.finish("Finished.")
+		u.check("it runs if, and only if, somebody approved", u.Exists("allowed") == (u.approve != nil))
+	}},
+	{"the model's question", nil, func(u *user) {
+		if u.approve == nil {
+			u.T.Skip("there is nobody to ask")
+		}
+		u.send("wonder")
+		u.approve()
+		u.finish("Finished.")
+		harness.Contains(u.T, u.Model.Last().Text(), "→ Yes")
 	}},
 	{"steering", nil, func(u *user) {
 		if u.steer == nil {

@@ -139,7 +139,8 @@ func overRPC(u *user, flags []string) {
 		u.until("idle", func() bool { return !p.request(object{"type": "get_state"})().Get("data.isStreaming").Bool() })
 	}
 	u.approve = func() {
-		p.write(object{"type": "extension_ui_response", "id": p.find(`method=="confirm"`).Get("id").Str, "confirmed": true})
+		asked := p.find(`method%"*c*"`) // confirm or select
+		p.write(object{"type": "extension_ui_response", "id": asked.Get("id").Str, "confirmed": true, "value": asked.Get("options.0").Str})
 	}
 }
 

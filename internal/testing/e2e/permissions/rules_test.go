@@ -1,6 +1,7 @@
 package permissions
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"os"
@@ -213,4 +214,25 @@ func TestThePromptOnScreen(t *testing.T) {
 	s.Type("keep it", "\r")
 	s.Await("finished", "keep it")
 	harness.Contains(t, w.Read("a.txt"), "hello")
+}
+
+func TestSavedRulesOpen(t *testing.T) {
+	w := world(t, `{}`)
+	stored, err := os.ReadFile("testdata/permissions.json")
+	w.Must(err)
+	folder, err := filepath.EvalSymlinks(w.Workspace)
+	w.Must(err)
+	w.Must(os.MkdirAll(config.StateDir(w.AgentDir), 0o700))
+	w.Must(os.WriteFile(config.SavedPermissionsPath(w.AgentDir), bytes.ReplaceAll(stored, []byte("WORKSPACE"), []byte(folder)), 0o600))
+	l := w.Open(roster.Options{Ask: true})
+	l.ToolOK("bash", args{"command": "touch *.o"})
+	l.ToolFails("read", args{"path": "a"}, "denied")
+}
+
+func TestAGoalTakesInNoDeniedFile(t *testing.T) {
+	w := world(t, `{"deny": ["read(.env)"]}`, modeltest.Call("create_goal", args{"objective": "Check (@.env)."}), modeltest.Say("done"))
+	w.Write(".env", "needle")
+	w.Open(roster.Options{}).Prompt("set a goal")
+	harness.Contains(t, w.Model.Last().Text(), "denied")
+	harness.Lacks(t, w.Model.Last().Text(), "needle")
 }
