@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -10,4 +11,9 @@ import (
 func widen(pipe *os.File) bool {
 	raw, err := pipe.SyscallConn()
 	return err == nil && raw.Control(func(fd uintptr) { _, err = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, maxPipeBytes) }) == nil && err == nil
+}
+
+// pause sleeps in the kernel, because Go's timers round a short sleep up to a millisecond.
+func pause(d time.Duration) {
+	_ = unix.Nanosleep(new(unix.NsecToTimespec(d.Nanoseconds())), nil) // a shorter pause does no harm
 }

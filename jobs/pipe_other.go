@@ -2,6 +2,11 @@
 
 package jobs
 
-import "os"
+import (
+	"os"
+	"time"
+)
 
 func widen(*os.File) bool { return false }
+
+func pause(d time.Duration) { time.Sleep(d) }

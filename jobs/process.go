@@ -6,6 +6,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,9 +25,10 @@ import (
 const (
 	defaultGrace = 3 * time.Second
 
-	// wrapperScript runs nothing before it has read a line. It reports the exit status on
-	// descriptor 3, for a supervisor, which is not the command's parent, and outlasts signals to the group.
-	wrapperScript = `read -r _ || exit; trap : TERM INT HUP; (exec "$@" </dev/null 2>&1 3>&-); status=$?; trap '' PIPE; echo $status >&3; exit $status`
+	// wrapperScript runs nothing before it has read a line, which may hold more arguments. It reports the exit status
+	// on descriptor 3, for a supervisor, which is not the command's parent, and outlasts signals to the group.
+	wrapperScript = `read -r pi_dsh_args || exit; pi_dsh_newline='
+'; eval 'set -- "$@"' "$pi_dsh_args"; trap : TERM INT HUP; (exec "$@" </dev/null 2>&1 3>&-); status=$?; trap '' PIPE; echo $status >&3; exit $status`
 )
 
 // Command is a program to run without a terminal, input, pager or model keys. Secrets in its output are masked.
@@ -57,7 +59,11 @@ func Bash(script, dir string) Command {
 // returns soon after cmd exits, even if a child still holds the output open.
 // When ctx ends, all that cmd started is stopped and the error is ctx's.
 func Run(ctx context.Context, cmd Command, out io.Writer) (exitCode int, err error) {
-	p, err := start(cmd, defaultGrace)
+	checked, err := cmd.check()
+	if err != nil {
+		return 0, err
+	}
+	p, err := checked.start(defaultGrace)
 	if err != nil {
 		return 0, err
 	}
@@ -79,51 +85,55 @@ type process struct {
 	cmd            *exec.Cmd
 	grace          time.Duration
 	output, status *os.File
-	gate           io.WriteCloser
+	gate           *os.File
 	leaveLifeline  func()
 }
 
-// start starts the wrapper, which waits to be told to begin.
-func start(c Command, grace time.Duration) (*process, error) {
+// launch is a command that has been checked, with its whole environment.
+type launch struct {
+	argv, env []string
+	dir       string
+	info      os.FileInfo // of dir
+}
+
+func (c Command) check() (launch, error) {
 	if len(c.Argv) == 0 {
-		return nil, errors.New("no command was given")
+		return launch{}, errors.New("no command was given")
 	}
 	if slices.ContainsFunc(c.Argv, func(arg string) bool { return strings.ContainsRune(arg, 0) }) {
-		return nil, errors.New(`the command holds a NUL character; write it as an escape, such as printf '\0'`)
+		return launch{}, errors.New(`the command holds a NUL character; write it as an escape, such as printf '\0'`)
 	}
-	if info, err := os.Stat(c.Dir); err != nil || !info.IsDir() {
-		return nil, fmt.Errorf("the working folder %q does not exist or is not a folder", c.Dir)
+	info, err := os.Stat(c.Dir)
+	if err != nil || !info.IsDir() {
+		return launch{}, fmt.Errorf("the working folder %q does not exist or is not a folder", c.Dir)
 	}
 	if _, err := exec.LookPath(c.Argv[0]); err != nil {
-		return nil, fmt.Errorf("%w; install it or add its folder to PATH", err)
+		return launch{}, fmt.Errorf("%w; install it or add its folder to PATH", err)
 	}
-	output, outputEnd, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	defer proc.CloseAll(outputEnd)
-	status, statusEnd, err := os.Pipe()
-	if err != nil {
-		proc.CloseAll(output)
-		return nil, err
-	}
-	defer proc.CloseAll(statusEnd)
-
-	cmd := exec.Command("/bin/sh", append([]string{"-c", wrapperScript, "pi-dsh"}, c.Argv...)...)
-	cmd.Dir, cmd.Stdout, cmd.ExtraFiles = c.Dir, outputEnd, []*os.File{statusEnd}
 	inherited := proc.Environ()
 	if c.WholeEnv {
 		inherited = os.Environ()
 	}
-	cmd.Env = slices.Concat(inherited, []string{"PWD=" + c.Dir, "PAGER=cat", "GIT_PAGER=cat", "GIT_TERMINAL_PROMPT=0", "GIT_EDITOR=true"}, c.Env)
-	gate, err := cmd.StdinPipe()
-	if err != nil {
-		proc.CloseAll(output, status)
+	env := slices.Concat(inherited, []string{"PWD=" + c.Dir, "PAGER=cat", "GIT_PAGER=cat", "GIT_TERMINAL_PROMPT=0", "GIT_EDITOR=true"}, c.Env)
+	return launch{c.Argv, env, c.Dir, info}, nil
+}
+
+// start starts the wrapper, which waits to be told to begin.
+func (c launch) start(grace time.Duration) (*process, error) {
+	output, outputEnd, outputErr := plainPipe()
+	status, statusEnd, statusErr := plainPipe()
+	// Whoever can write to the gate chooses the command, so a confined command must not.
+	gate, gateEnd, gateErr := privatePair()
+	defer proc.CloseAll(outputEnd, statusEnd, gateEnd)
+	if err := cmp.Or(outputErr, statusErr, gateErr); err != nil {
+		proc.CloseAll(output, status, gate)
 		return nil, err
 	}
+	cmd := exec.Command("/bin/sh", append([]string{"-c", wrapperScript, "pi-dsh"}, c.argv...)...)
+	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.ExtraFiles = c.dir, c.env, gateEnd, outputEnd, []*os.File{statusEnd}
 	wrapper, err := proc.Start(cmd)
 	if err != nil {
-		proc.CloseAll(output, status)
+		proc.CloseAll(output, status, gate)
 		if errors.Is(err, syscall.E2BIG) {
 			err = errors.New("the command is too long for the system; put it in a file and run that")
 		}
@@ -192,6 +202,5 @@ func (p *process) exitCode() int {
 // release lets go of the command, whether or not it still runs.
 func (p *process) release() {
 	p.leaveLifeline()
-	_ = p.gate.Close()
-	proc.CloseAll(p.output, p.status)
+	proc.CloseAll(p.gate, p.output, p.status)
 }

@@ -54,7 +54,11 @@ type Outcome struct {
 
 // Start runs a command as a job.
 func (t *Table) Start(shell Shell) (Status, error) {
-	p, err := t.start(shell)
+	checked, err := t.check(shell)
+	if err != nil {
+		return Status{}, err
+	}
+	p, err := checked.start(t.opts.KillGrace)
 	if err != nil {
 		return Status{}, err
 	}
@@ -72,11 +76,10 @@ func (t *Table) Start(shell Shell) (Status, error) {
 // and its output comes with ctx's error.
 func (t *Table) Run(ctx context.Context, shell Shell, how Foreground) (Outcome, error) {
 	began := time.Now()
-	p, err := t.start(shell)
+	p, err := t.beginForeground(shell)
 	if err != nil {
 		return Outcome{}, err
 	}
-	p.beginOn(&t.lifeline)
 	patience, cancel := ctx, func() {}
 	if how.Timeout > 0 {
 		patience, cancel = context.WithTimeout(ctx, how.Timeout)
@@ -120,14 +123,30 @@ func (t *Table) Run(ctx context.Context, shell Shell, how Foreground) (Outcome, 
 	return outcome, err
 }
 
-func (t *Table) start(shell Shell) (*process, error) {
+func (t *Table) check(shell Shell) (launch, error) {
 	if _, err := compilePattern(shell.NotifyOn); err != nil {
-		return nil, err
+		return launch{}, err
 	}
 	if t.life.Err() != nil {
-		return nil, errClosed
+		return launch{}, errClosed
 	}
-	return start(shell.Command, t.opts.KillGrace)
+	return shell.check()
+}
+
+func (t *Table) beginForeground(shell Shell) (*process, error) {
+	checked, err := t.check(shell)
+	if err != nil {
+		return nil, err
+	}
+	p := t.standby.run(checked, &t.lifeline)
+	if p == nil {
+		if p, err = checked.start(t.opts.KillGrace); err != nil {
+			return nil, err
+		}
+		p.beginOn(&t.lifeline)
+	}
+	t.standby.prepare(checked, t.opts.KillGrace)
+	return p, nil
 }
 
 // keepUntilClose keeps reading what an exited command left running.

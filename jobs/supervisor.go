@@ -79,7 +79,7 @@ func (s supervision) start(p *process, masks masking) (supervisor *proc.Process,
 
 func supervisorMain(args []string) int {
 	var s supervision
-	if len(args) != 1 || json.Unmarshal([]byte(args[0]), &s) != nil || syscall.SetNonblock(3, true) != nil || syscall.SetNonblock(4, false) != nil {
+	if len(args) != 1 || json.Unmarshal([]byte(args[0]), &s) != nil || syscall.SetNonblock(3, false) != nil || syscall.SetNonblock(4, false) != nil {
 		return 2
 	}
 	signal.Ignore(syscall.SIGPIPE, syscall.SIGHUP)

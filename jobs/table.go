@@ -54,6 +54,7 @@ type Table struct {
 	listener Listener
 	expire   func()
 	lifeline proc.Lifeline
+	standby  standby
 
 	life    context.Context
 	end     context.CancelCauseFunc
@@ -127,6 +128,7 @@ func (t *Table) Close() {
 	t.end(killReason("the session was closed"))
 	t.mu.Unlock()
 	t.workers.Wait()
+	t.standby.close()
 	t.lifeline.Close()
 }
 
