@@ -51,7 +51,10 @@ func (l *Log) currentView() *view {
 			continue
 		}
 		v.items, v.reshaped = []Item{{e, r.asMessage()}}, e
-		first := slices.IndexFunc(l.branch[:i], func(e *Entry) bool { return e.ID == r.FirstKeptEntryID })
+		first := i - 1
+		for first >= 0 && l.branch[first].ID != r.FirstKeptEntryID {
+			first--
+		}
 		if first < 0 {
 			first = i
 		}

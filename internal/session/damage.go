@@ -12,8 +12,8 @@ type damagedPart struct {
 }
 
 type damage struct {
-	part    damagedPart
-	message string
+	Part    damagedPart
+	Message string
 }
 
 // reportedDamage is what the user has been told of. Damaged lines stay in the
@@ -49,8 +49,8 @@ func (l *Log) takeDamagedParts() (messages []string) {
 	}
 	var fresh []damagedPart
 	for _, d := range l.damage {
-		if !told[d.part] {
-			told[d.part], fresh, messages = true, append(fresh, d.part), append(messages, d.message)
+		if !told[d.Part] {
+			told[d.Part], fresh, messages = true, append(fresh, d.Part), append(messages, d.Message)
 		}
 	}
 	l.damage = nil

@@ -56,7 +56,7 @@ type Entry struct {
 	Seq        int      // its place in the file, from 0
 
 	offset int64
-	size   int
+	size   int32
 	// inherited marks an entry that a fork copied from its source.
 	inherited bool
 }

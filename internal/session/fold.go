@@ -27,6 +27,7 @@ const (
 // the one that it is given.
 type Fold[S any] struct {
 	Scope Scope
+	// Wants may look only at an entry's Type, Role and CustomType.
 	Wants func(*Entry) bool
 	// Step gets an entry's stored line, which it must not keep.
 	Step func(state S, e *Entry, line []byte) (S, error)
@@ -58,7 +59,7 @@ func (f *Fold[S]) get(l *Log) S {
 		l.folds[f] = known
 	}
 	var line []byte
-	for _, e := range f.unread(entries[known.read:]) {
+	for _, e := range f.unread(l, entries[known.read:]) {
 		var err error
 		next := known.state
 		if line, err = l.store.read(e, line); err == nil {
@@ -76,10 +77,16 @@ func (f *Fold[S]) get(l *Log) S {
 
 // unread picks the entries to step through. It goes back to the last reset but
 // one, so that a damaged snapshot costs only itself.
-func (f *Fold[S]) unread(entries []*Entry) []*Entry {
+func (f *Fold[S]) unread(l *Log, entries []*Entry) []*Entry {
+	if len(entries) == 0 {
+		return nil
+	}
 	var picked []*Entry
-	resets := 0
+	first, resets := l.firstWanted(f.Wants), 0
 	for _, e := range slices.Backward(entries) {
+		if e.Seq < first {
+			break
+		}
 		if !f.Wants(e) || f.Scope == InSession && e.inherited {
 			continue
 		}
@@ -107,12 +114,13 @@ func (f *Fold[S]) Transact(l *Log, decide func(S) ([]Record, error)) (*Entry, er
 }
 
 // Replay reads the wanted [InSession] entries once, in order, for a caller that
-// keeps the state itself from then on. Neither function may use the log.
+// keeps the state itself from then on. wants is as [Fold.Wants], but may also
+// depend on what apply has done. Neither function may use the log.
 func (l *Log) Replay(wants func(*Entry) bool, apply func(e *Entry, line []byte) error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var line []byte
-	for _, e := range l.entries {
+	for _, e := range l.entries[l.firstWanted(wants):] {
 		if e.inherited || !wants(e) {
 			continue
 		}

@@ -64,13 +64,7 @@ func (l *Log) index(r io.Reader) error {
 	if l.header.ID == "" {
 		return ErrEmpty
 	}
-	if err := l.dropTornLeaves(lineOf); err != nil {
-		return err
-	}
-	if len(l.entries) > 0 {
-		l.branch = pathTo(l.entries[len(l.entries)-1])
-	}
-	return nil
+	return l.dropTornLeaves(lineOf)
 }
 
 func splitKeepingNewline(data []byte, atEOF bool) (int, []byte, error) {
@@ -99,30 +93,62 @@ func (l *Log) readHeader(line []byte) error {
 func (l *Log) indexLine(line []byte, offset int64, number int, names interned) {
 	// The view avoids copying the file; whatever outlives the line is cloned.
 	view := unsafe.String(unsafe.SliceData(line), len(line))
-	field := func(path string) string { return gjson.Get(view, path).Str }
-	e := &Entry{Type: names.of(field("type")), ID: strings.Clone(field("id")), Seq: len(l.entries), offset: offset, size: len(line)}
-	if line[0] != '{' || line[len(line)-1] != '}' || e.Type == "" || e.ID == "" {
+	head, usual := readUsualHead(view)
+	if !usual {
+		head = readAnyHead(view)
+	}
+	if line[0] != '{' || line[len(line)-1] != '}' || head.kind == "" || head.id == "" {
 		l.reportSkipped(number)
 		return
 	}
-	switch e.Type {
-	case TypeMessage:
-		e.Role = llm.Role(names.of(field("message.role")))
-	case TypeCustom, TypeCustomMessage:
-		e.CustomType = names.of(field("customType"))
+	e := &Entry{
+		Type: names.of(head.kind), ID: strings.Clone(head.id), Role: llm.Role(names.of(head.role)), CustomType: names.of(head.customType),
+		Seq: len(l.entries), offset: offset, size: int32(len(line)),
+		inherited: l.header.ParentSession != "" && head.timestamp < l.header.Timestamp,
 	}
-	e.inherited = l.header.ParentSession != "" && field("timestamp") < l.header.Timestamp
-	if parentID := field("parentId"); parentID != "" {
-		// The line before is the best guess for a lost parent, and keeps the history above it.
-		if e.Parent = l.byID[parentID]; e.Parent == nil && len(l.entries) > 0 {
-			e.Parent = l.entries[len(l.entries)-1]
-			// A damaged line above has been reported already, and explains the loss.
-			if last := len(l.damage) - 1; last < 0 || l.damage[last].part.Line == 0 {
+	if head.parentID != "" && len(l.entries) > 0 {
+		// The line before is the usual parent. It is also the best guess for a lost one, and keeps the history above it.
+		e.Parent = l.entries[len(l.entries)-1]
+		if e.Parent.ID != head.parentID {
+			if parent := l.ids.find(l.entries, head.parentID); parent != nil {
+				e.Parent = parent
+			} else if last := len(l.damage) - 1; last < 0 || l.damage[last].Part.Line == 0 {
+				// A damaged line above would have been reported already, and explain the loss.
 				l.report(damagedPart{Entry: e.ID}, "line %d follows a missing entry, so it was joined to the entry before it", number)
 			}
 		}
 	}
-	l.entries, l.byID[e.ID] = append(l.entries, e), e
+	l.entries = append(l.entries, e)
+}
+
+// lineHead is the fields of a line that the index keeps.
+type lineHead struct{ kind, id, parentID, timestamp, role, customType string }
+
+func readAnyHead(line string) lineHead {
+	field := func(path string) string { return gjson.Get(line, path).Str }
+	head := lineHead{kind: field("type"), id: field("id"), parentID: field("parentId"), timestamp: field("timestamp")}
+	switch head.kind {
+	case TypeMessage:
+		head.role = field("message.role")
+	case TypeCustom, TypeCustomMessage:
+		head.customType = field("customType")
+	}
+	return head
+}
+
+// readUsualHead is a quicker [readAnyHead] for a message as Pi and pi-dsh write it.
+func readUsualHead(line string) (head lineHead, usual bool) {
+	next := func(before string, value *string) bool {
+		rest, found := strings.CutPrefix(line, before)
+		if found {
+			*value, line, found = strings.Cut(rest, `"`)
+		}
+		return found && !strings.Contains(*value, `\`)
+	}
+	head.kind = TypeMessage
+	usual = next(`{"type":"message","id":"`, &head.id) && next(`,"parentId":"`, &head.parentID) &&
+		next(`,"timestamp":"`, &head.timestamp) && next(`,"message":{"role":"`, &head.role)
+	return head, usual
 }
 
 // interned keeps one copy of each of the few names that entries repeat.
@@ -160,7 +186,7 @@ func (l *Log) dropTornLeaves(lineOf []int) error {
 		}
 		if !json.Valid(line) {
 			l.reportSkipped(lineOf[i])
-			delete(l.byID, e.ID)
+			l.ids = idTable{}
 			l.entries[i] = nil
 		}
 	}

@@ -25,14 +25,22 @@ type Log struct {
 	mu       sync.Mutex
 	store    store
 	entries  []*Entry // in file order
-	byID     map[string]*Entry
+	ids      idTable
+	kinds    kindTable
 	branch   []*Entry // from the root to the leaf
 	rewinds  int      // counts moves of the leaf, which void what was derived from the branch
 	view     *view    // the model's context, once asked for
 	folds    map[any]any
 	damage   []damage
 	observer func(*Entry)
+
+	// lineDamage is what indexing the file found, and cached is how much of the index is in its cache.
+	lineDamage []damage
+	cached     cachedRows
 }
+
+// roomToGrow saves copying a long list of entries for the first ones that are added.
+const roomToGrow = 256
 
 // Header returns the session's first line.
 func (l *Log) Header() Header { return l.header }
@@ -84,7 +92,7 @@ func (l *Log) leaf() *Entry {
 func (l *Log) Find(id string) *Entry {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.byID[id]
+	return l.ids.find(l.entries, id)
 }
 
 // MoveTo makes leaf the entry that the next one follows; nil starts a new root.
@@ -96,7 +104,10 @@ func (l *Log) MoveTo(leaf *Entry) {
 }
 
 func pathTo(leaf *Entry) []*Entry {
-	var path []*Entry
+	if leaf == nil {
+		return nil
+	}
+	path := make([]*Entry, 0, leaf.Seq+roomToGrow)
 	for e := leaf; e != nil; e = e.Parent {
 		path = append(path, e)
 	}
@@ -166,7 +177,7 @@ func (l *Log) append(records ...Record) (*Entry, error) {
 		if err != nil {
 			return nil, fmt.Errorf("encode a %s entry: %w", r.Type, err)
 		}
-		e := &Entry{Type: r.Type, ID: r.ID, Parent: parent, CustomType: r.CustomType, Seq: len(l.entries) + i, offset: int64(len(lines)), size: len(line)}
+		e := &Entry{Type: r.Type, ID: r.ID, Parent: parent, CustomType: r.CustomType, Seq: len(l.entries) + i, offset: int64(len(lines)), size: int32(len(line))}
 		if r.Message != nil {
 			e.Role = r.Message.Role
 		}
@@ -180,7 +191,7 @@ func (l *Log) append(records ...Record) (*Entry, error) {
 	l.store.keepSpare(l.header.Cwd)
 	for i, e := range added {
 		e.offset += start
-		l.entries, l.branch, l.byID[e.ID] = append(l.entries, e), append(l.branch, e), e
+		l.entries, l.branch = append(l.entries, e), append(l.branch, e)
 		l.extendView(e, &records[i])
 		if l.observer != nil {
 			l.observer(e)
@@ -196,7 +207,7 @@ func worthAFile(e *Entry) bool {
 
 func (l *Log) newID() string {
 	for {
-		if id := fmt.Sprintf("%08x", rand.Uint32()); l.byID[id] == nil {
+		if id := fmt.Sprintf("%08x", rand.Uint32()); l.ids.find(l.entries, id) == nil {
 			return id
 		}
 	}
@@ -238,5 +249,6 @@ func (l *Log) Close() error {
 	defer l.syncMu.Unlock()
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.saveCache()
 	return cmp.Or(l.store.close(), err)
 }

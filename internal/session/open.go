@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -46,7 +47,7 @@ func newAt(opts Options, now time.Time) *Log {
 	}
 	line, _ := llm.Marshal(header) // strings and a number always encode
 	line = append(line, '\n')
-	return &Log{header: header, store: store{path: opts.Path, memory: line, size: int64(len(line))}, byID: map[string]*Entry{}, folds: map[any]any{}}
+	return &Log{header: header, store: store{path: opts.Path, memory: line, size: int64(len(line))}, folds: map[any]any{}}
 }
 
 // Open opens a session file as its one writer, or fails with [ErrLocked].
@@ -76,10 +77,15 @@ func OpenReadOnly(path string) (*Log, error) {
 }
 
 func load(s store) (*Log, error) {
-	l := &Log{store: s, byID: map[string]*Entry{}, folds: map[any]any{}}
-	if err := l.index(s.file); err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", s.path, err), l.store.close())
+	s.stamp = stampOf(s.file)
+	l := &Log{store: s, folds: map[any]any{}}
+	if !l.loadCache() {
+		if err := l.index(s.file); err != nil {
+			return nil, errors.Join(fmt.Errorf("%s: %w", s.path, err), l.store.close())
+		}
 	}
+	l.lineDamage = slices.Clone(l.damage)
+	l.startAtLastEntry()
 	return l, nil
 }
 
@@ -113,7 +119,7 @@ func (l *Log) ForkEntries(entries []*Entry, opts Options) (*Log, error) {
 			return nil, fmt.Errorf("copy entry %s: %w", e.ID, err)
 		}
 		c := *e
-		c.Parent, c.Seq, c.offset, c.size, c.inherited = copies[ancestor], len(ordered), int64(len(lines)), len(line), true
+		c.Parent, c.Seq, c.offset, c.size, c.inherited = copies[ancestor], len(ordered), int64(len(lines)), int32(len(line)), true
 		copies[e], ordered = &c, append(ordered, &c)
 		lines = append(append(lines, line...), '\n')
 	}
@@ -124,12 +130,16 @@ func (l *Log) ForkEntries(entries []*Entry, opts Options) (*Log, error) {
 	}
 	for _, e := range ordered {
 		e.offset += start
-		fork.byID[e.ID] = e
 	}
-	if fork.entries = ordered; len(ordered) > 0 {
-		fork.branch = pathTo(ordered[len(ordered)-1])
-	}
+	fork.entries = ordered
+	fork.startAtLastEntry()
 	return fork, nil
+}
+
+func (l *Log) startAtLastEntry() {
+	if len(l.entries) > 0 {
+		l.branch = pathTo(l.entries[len(l.entries)-1])
+	}
 }
 
 func withParent(line []byte, parent *Entry) ([]byte, error) {

@@ -32,6 +32,8 @@ type store struct {
 	spare      *os.File    // a nameless copy of file, if one is kept
 	triedSpare bool
 	notes      []string // what happened to the file, until the user is told
+	// stamp is the file's after the last read or write that the index knows of. It is zero once anything else has touched the file.
+	stamp fileStamp
 }
 
 // lock takes the one writer's lock, which the kernel releases after a crash.
@@ -54,7 +56,7 @@ func (e LockedError) Unwrap() error { return ErrLocked }
 
 // read returns an entry's line, in buf if that is large enough.
 func (s *store) read(e *Entry, buf []byte) ([]byte, error) {
-	buf = slices.Grow(buf[:0], e.size)[:e.size]
+	buf = slices.Grow(buf[:0], int(e.size))[:e.size]
 	if s.file == nil {
 		copy(buf, s.memory[e.offset:])
 		return buf, nil
@@ -89,7 +91,8 @@ func (s *store) write(lines []byte, needFile bool) (int64, error) {
 		return 0, err
 	}
 	// Pi takes no lock, so its writes can only be noticed.
-	if info, err := s.file.Stat(); err == nil && info.Size() != s.size {
+	before := stampOf(s.file)
+	if before != (fileStamp{}) && before.Size != s.size {
 		return 0, fmt.Errorf("another program changed %s; close that program and open the session again", s.path)
 	}
 	if s.torn {
@@ -104,6 +107,11 @@ func (s *store) write(lines []byte, needFile bool) (int64, error) {
 		return 0, fmt.Errorf("cannot save the session: %w; what was saved before is intact", err)
 	}
 	s.size, s.torn, s.dirty = s.size+int64(len(lines)), false, true
+	if before == s.stamp {
+		s.stamp = stampOf(s.file)
+	} else {
+		s.stamp = fileStamp{}
+	}
 	s.extendSpare(lines)
 	return start, nil
 }
@@ -122,7 +130,7 @@ func (s *store) create() error {
 	if err != nil {
 		return errors.Join(err, file.Close())
 	}
-	s.memory, s.dirty, s.newFile = nil, true, true
+	s.memory, s.dirty, s.newFile, s.stamp = nil, true, true, stampOf(file)
 	return nil
 }
 

@@ -35,10 +35,11 @@ func ReadAnyVersion(path string) (*Log, error) {
 		return nil, err
 	}
 	data := upgrade(old)
-	l = &Log{store: store{path: path, memory: data, readOnly: true}, byID: map[string]*Entry{}, folds: map[any]any{}}
+	l = &Log{store: store{path: path, memory: data, readOnly: true}, folds: map[any]any{}}
 	if err := l.index(bytes.NewReader(data)); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	l.startAtLastEntry()
 	return l, nil
 }
 
