@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 
 	"github.com/pi-dsh/pi-dsh/internal/llm"
@@ -84,11 +85,19 @@ func (n *schemaNode) fill(other schemaNode) {
 }
 
 func (n *schemaNode) json() string {
-	members := make([]string, len(*n))
-	for i, m := range *n {
-		members[i] = string(Raw(m.key)) + ":" + m.raw
+	size := len("{}")
+	for _, m := range *n {
+		size += len(m.key) + len(m.raw) + len(`"":,`)
 	}
-	return "{" + strings.Join(members, ",") + "}"
+	out := append(make([]byte, 0, size), '{')
+	for i, m := range *n {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out, _ = jsontext.AppendQuote(out, m.key) // it mends what is not UTF-8
+		out = append(append(out, ':'), m.raw...)
+	}
+	return string(append(out, '}'))
 }
 
 // typed returns the schema with exactly one of type, anyOf and $ref, at every depth.
