@@ -36,7 +36,7 @@ func newBench(c *contender, program, dir string) (*bench, error) {
 		return nil, err
 	}
 	b := &bench{contender: c, program: program, home: filepath.Join(dir, "home"), workspace: filepath.Join(dir, "project"), model: model}
-	err = save(filepath.Join(b.workspace, notesFile), prose(stepOutput))
+	err = cmp.Or(os.MkdirAll(b.home, 0o700), save(filepath.Join(b.workspace, notesFile), prose(stepOutput)))
 	for name, content := range c.files(model, b.workspace) {
 		err = cmp.Or(err, save(filepath.Join(b.home, name), content))
 	}
@@ -56,6 +56,9 @@ func save(path, content string) error {
 
 // warmUp lets a program fill its caches and do its first-run work, and returns its version.
 func (b *bench) warmUp(ctx context.Context) string {
+	if b.name == cat {
+		return b.program
+	}
 	_, _ = b.converse(ctx, conversation{}) // a row reports the same failure
 	if b.source != "" {
 		return "built from " + b.source

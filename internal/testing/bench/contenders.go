@@ -13,6 +13,10 @@ const (
 	codex    = "codex"
 	opencode = "opencode"
 	floor    = "floor"
+	// before is another build of pi-dsh, which takes part only if --program names it.
+	before = "before"
+	// cat is no agent: it is the least that reading a command's output can cost.
+	cat = "cat"
 
 	// window is too large to fill, so that no program saves work by dropping history.
 	window = 100_000_000
@@ -29,27 +33,29 @@ type contender struct {
 	print func(*modeltest.Server) []string
 	shell func(command string) modeltest.Reply
 	// editor is text that the first screen with an editor shows; empty without a TUI.
-	editor     string
-	piSessions bool
+	editor string
 }
 
 func allContenders() []*contender {
 	piEnv := []string{"PI_OFFLINE=1", "PI_TELEMETRY=0", "PI_SKIP_VERSION_CHECK=1"}
 	return []*contender{
-		{name: ours, source: "cmd/pi-dsh", env: piEnv, files: piFiles, print: fixed("-p"), shell: bash, editor: "────", piSessions: true},
-		{name: pi, env: piEnv, files: piFiles, print: fixed("-p"), shell: bash, editor: "────", piSessions: true},
+		{name: ours, source: "cmd/pi-dsh", env: piEnv, files: piFiles, print: fixed("-p"), shell: bash, editor: "────"},
+		{name: before, env: piEnv, files: piFiles, print: fixed("-p"), shell: bash, editor: "────"},
+		{name: pi, env: piEnv, files: piFiles, print: fixed("-p"), shell: bash, editor: "────"},
 		{name: codex, env: []string{"SCRIPTED_KEY=" + modeltest.APIKey}, files: codexFiles, print: fixed("exec", "--skip-git-repo-check"), shell: execCommand, editor: "›"},
 		{name: opencode, files: opencodeFiles, print: fixed("run", "--title", "bench"), shell: bash, editor: "Ask anything", env: []string{
 			"OPENCODE_DISABLE_AUTOUPDATE=1", "OPENCODE_DISABLE_MODELS_FETCH=1", "OPENCODE_DISABLE_DEFAULT_PLUGINS=1",
 			"OPENCODE_DISABLE_LSP_DOWNLOAD=1", "OPENCODE_PURE=1", "npm_config_offline=true",
 		}},
 		{
-			name: floor, source: "internal/testing/bench/floor", shell: bash,
-			files: func(*modeltest.Server, string) map[string]string { return nil },
+			name: floor, source: "internal/testing/bench/floor", shell: bash, files: noFiles,
 			print: func(model *modeltest.Server) []string { return []string{model.BaseURL(config.APIOpenAICompletions)} },
 		},
+		{name: cat, files: noFiles},
 	}
 }
+
+func noFiles(*modeltest.Server, string) map[string]string { return nil }
 
 func fixed(args ...string) func(*modeltest.Server) []string {
 	return func(*modeltest.Server) []string { return args }

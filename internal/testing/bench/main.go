@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -25,6 +26,7 @@ type options struct {
 	rows, peers []string
 	programs    map[string]string
 	budget      time.Duration
+	leastRuns   int
 }
 
 func main() {
@@ -34,9 +36,10 @@ func main() {
 		rowNames = append(rowNames, r.name)
 	}
 	pflag.StringSliceVar(&opts.rows, "rows", rowNames, "the work to measure")
-	pflag.StringSliceVar(&opts.peers, "peers", []string{pi, codex, opencode, floor}, "the programs to set beside pi-dsh")
-	pflag.StringToStringVar(&opts.programs, "program", nil, "NAME=PATH, in place of the build or the program on PATH")
+	pflag.StringSliceVar(&opts.peers, "peers", []string{pi, codex, opencode, floor, cat}, "the programs to set beside pi-dsh")
+	pflag.StringToStringVar(&opts.programs, "program", nil, "NAME=PATH, in place of the build or the program on PATH; before=PATH adds an earlier pi-dsh")
 	pflag.DurationVar(&opts.budget, "budget", 3*time.Second, "how long to go on repeating one row with one program")
+	pflag.IntVar(&opts.leastRuns, "runs", 3, "the fewest runs of one row with one program, whatever the budget")
 	pflag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, os.Stdout, opts)
@@ -53,7 +56,8 @@ func run(ctx context.Context, out io.Writer, opts options) error {
 	if err != nil {
 		return err
 	}
-	contenders, err := pick(allContenders(), append(opts.peers, ours), func(c *contender) string { return c.name })
+	names := slices.AppendSeq(append([]string{ours}, opts.peers...), maps.Keys(opts.programs))
+	contenders, err := pick(allContenders(), names, func(c *contender) string { return c.name })
 	if err != nil {
 		return err
 	}
@@ -82,11 +86,12 @@ func run(ctx context.Context, out io.Writer, opts options) error {
 	all := results{}
 	var failures error
 	for _, r := range rows {
-		all[r.name] = measure(ctx, r, benches, opts.budget)
+		entrants := slices.DeleteFunc(slices.Clone(benches), func(b *bench) bool { return !slices.Contains(r.programs, b.name) })
+		all[r.name] = measure(ctx, r, entrants, opts)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		report(out, r, benches, all)
+		report(out, r, entrants, all)
 		if err := all[r.name][ours].err; err != nil {
 			failures = errors.Join(failures, fmt.Errorf("pi-dsh failed the row %s", r.name))
 		}
@@ -109,17 +114,33 @@ func pick[T any](items []T, names []string, nameOf func(T) string) ([]T, error) 
 }
 
 func locate(ctx context.Context, c *contender, chosen, scratch string) (string, error) {
+	installed := filepath.Join(scratch, "bin", c.name)
 	switch {
+	case chosen != "" && (c.source != "" || c.name == before):
+		return installed, install(chosen, installed)
 	case chosen != "":
 		return filepath.Abs(chosen)
 	case c.source == "":
 		return exec.LookPath(c.name)
 	}
-	program := filepath.Join(scratch, "bin", c.name)
+	program := filepath.Join(scratch, "built", c.name)
 	build := exec.CommandContext(ctx, "go", "build", "-o", program, module+"/"+c.source)
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", c.name, err, output)
 	}
-	return program, nil
+	return installed, install(program, installed)
+}
+
+// install gives every build the same start. How a file was written decides in what pieces
+// the kernel caches it, which moves the resident size of the same program by a tenth.
+func install(from, to string) error {
+	if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
+		return err
+	}
+	// In a process of its own, because a child forked meanwhile would hold the copy open for writing.
+	if output, err := exec.Command("cp", from, to).CombinedOutput(); err != nil {
+		return fmt.Errorf("copying %s: %w\n%s", from, err, output)
+	}
+	return nil
 }

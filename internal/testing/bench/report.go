@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-const mostRuns = 21
+const mostRuns = 41
 
 // sample is one run.
 type sample struct {
@@ -31,15 +31,15 @@ type cell struct {
 type results map[string]map[string]*cell
 
 // measure lets the programs take turns, so that a change in the machine's load falls on all of them.
-func measure(ctx context.Context, r row, benches []*bench, budget time.Duration) map[string]*cell {
+func measure(ctx context.Context, r row, benches []*bench, opts options) map[string]*cell {
 	cells := map[string]*cell{}
 	for _, b := range benches {
 		cells[b.name] = &cell{}
 	}
-	for round := range mostRuns {
+	for round := range max(mostRuns, opts.leastRuns) {
 		for _, b := range benches {
 			c := cells[b.name]
-			if c.err != nil || round > 0 && c.spent >= budget {
+			if c.err != nil || round >= max(1, opts.leastRuns) && c.spent >= opts.budget {
 				continue
 			}
 			began := time.Now()
@@ -64,6 +64,13 @@ func (c *cell) sorted(of func(sample) float64) []float64 {
 func (c *cell) median(of func(sample) float64) float64 {
 	values := c.sorted(of)
 	return (values[len(values)/2] + values[(len(values)-1)/2]) / 2
+}
+
+// spread is half the range of the middle half of the times, as a percentage of their median.
+func (c *cell) spread() float64 {
+	times := c.sorted(milliseconds)
+	quarter := len(times) / 4
+	return 50 * (times[len(times)-1-quarter] - times[quarter]) / c.median(milliseconds)
 }
 
 func milliseconds(s sample) float64    { return s.time.Seconds() * 1e3 }
@@ -92,9 +99,25 @@ func lighter(peer string, percent float64) target {
 	}}
 }
 
-func under(times float64, row string) target {
-	return target{text: fmt.Sprintf("under %g× its own time in the row %s", times, row), of: milliseconds, row: row, peer: ours, judge: func(own, other float64) (string, bool) {
-		return fmt.Sprintf("%.2f×", own/other), own/other < times
+func within(times float64, peer string) target {
+	return target{text: fmt.Sprintf("at most %g× the time of %s", times, peer), of: milliseconds, peer: peer, judge: ratioAtMost(times)}
+}
+
+func timeUnder(times float64, row string) target {
+	return target{text: fmt.Sprintf("at most %g× its own time in the row %s", times, row), of: milliseconds, row: row, peer: ours, judge: ratioAtMost(times)}
+}
+
+func memoryUnder(times float64, row string) target {
+	return target{text: fmt.Sprintf("at most %g× its own memory in the row %s", times, row), of: megabytes, row: row, peer: ours, judge: ratioAtMost(times)}
+}
+
+func ratioAtMost(times float64) func(own, other float64) (string, bool) {
+	return func(own, other float64) (string, bool) { return fmt.Sprintf("%.2f×", own/other), own/other <= times }
+}
+
+func memoryAtMost(size float64) target {
+	return target{text: fmt.Sprintf("%g MB of memory at most", size), of: megabytes, peer: ours, judge: func(own, _ float64) (string, bool) {
+		return fmt.Sprintf("%.1f MB", own), own <= size
 	}}
 }
 
@@ -123,7 +146,7 @@ func report(out io.Writer, r row, benches []*bench, all results) {
 	fmt.Fprintf(out, "\n%s: %s\n", r.name, r.title)
 	cells := all[r.name]
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprintln(table, "\tms\tfastest\tslowest\tCPU ms\tpeak MB\tfirst request KB\truns\t÷ pi-dsh\t")
+	fmt.Fprintln(table, "\tms\tspread\tfastest\tslowest\tCPU ms\tpeak MB\tfirst request KB\truns\t÷ pi-dsh\t")
 	var absent []string
 	for _, b := range benches {
 		c := cells[b.name]
@@ -135,7 +158,7 @@ func report(out io.Writer, r row, benches []*bench, all results) {
 		if cells[ours].usable() {
 			ratio = c.median(milliseconds) / cells[ours].median(milliseconds)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%d\t%s\t\n", b.name, figure(c.median(milliseconds)), figure(times[0]), figure(times[len(times)-1]),
+		fmt.Fprintf(table, "%s\t%s\t±%.0f%%\t%s\t%s\t%s\t%s\t%s\t%d\t%s\t\n", b.name, figure(c.median(milliseconds)), c.spread(), figure(times[0]), figure(times[len(times)-1]),
 			figure(c.median(cpuMilliseconds)), figure(c.median(megabytes)), figure(c.median(requestBytes)/1e3), len(times), figure(ratio))
 	}
 	_ = table.Flush() // as for every other line, nobody is left to tell

@@ -31,7 +31,7 @@ func prose(size int) string {
 
 // writeSession saves a session in Pi's format. Each turn is a prompt, a call, its
 // result and an answer. A compaction hides all but the last kept turns.
-func writeSession(path, workspace string, kept int) error {
+func writeSession(path, workspace string, turns, kept int) error {
 	file, err := os.Create(path)
 	if err != nil {
 		return err
@@ -57,16 +57,16 @@ func writeSession(path, workspace string, kept int) error {
 		})
 	}
 	var firstKept string
-	for turn := range sessionTurns {
+	for turn := range turns {
 		prompt := add(session.MessageRecord(&llm.Message{Role: llm.RoleUser, Content: llm.Text(fmt.Sprintf("%s %d.", turnMark, turn)), Timestamp: at}))
-		if turn == sessionTurns-kept {
+		if turn == turns-kept {
 			firstKept = prompt
 		}
 		call := fmt.Sprintf("call_%024d", turn)
 		add(reply(llm.StopToolUse, llm.Content{{Type: llm.BlockToolCall, ID: call, Name: "bash", Arguments: fmt.Appendf(nil, `{"command":"cat part%d.go"}`, turn)}}))
 		add(session.MessageRecord(&llm.Message{Role: llm.RoleToolResult, ToolCallID: call, ToolName: "bash", Content: llm.Text(prose(turnOutput)), Timestamp: at}))
 		add(reply(llm.StopDone, llm.Text(prose(400))))
-		if kept < sessionTurns && turn == sessionTurns-kept/2 {
+		if kept < turns && turn == turns-kept/2 {
 			add(session.Record{Type: session.TypeCompaction, Summary: prose(4000), FirstKeptEntryID: firstKept, TokensBefore: 180_000})
 		}
 	}

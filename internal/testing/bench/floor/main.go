@@ -1,5 +1,6 @@
 // Command floor is the least that an agent can do: it sends the conversation,
-// runs the command in the reply, and goes on until a reply has none.
+// runs the command in the reply, appends a line to a file in its home, and goes
+// on until a reply has no command.
 //
 //	floor BASE_URL PROMPT
 package main
@@ -24,6 +25,11 @@ func main() {
 }
 
 func converse(baseURL, prompt string) error {
+	log, err := os.CreateTemp(os.Getenv("HOME"), "floor-*.jsonl")
+	if err != nil {
+		return err
+	}
+	defer log.Close()
 	body := fmt.Appendf(nil, `{"model":"model","stream":true,"tools":[{"type":"function","function":{"name":"bash"}}],"messages":[{"role":"user","content":%s}`, quote(prompt))
 	for {
 		text, arguments, err := ask(baseURL, append(body, "]}"...))
@@ -31,6 +37,9 @@ func converse(baseURL, prompt string) error {
 			return err
 		}
 		if arguments == "" {
+			if _, err := fmt.Fprintf(log, "%s\n", quote(text)); err != nil {
+				return err
+			}
 			_, err := fmt.Println(text)
 			return err
 		}
@@ -44,8 +53,12 @@ func converse(baseURL, prompt string) error {
 		if err := cmd.Run(); err != nil {
 			return err
 		}
-		body = fmt.Appendf(body, `,{"role":"assistant","tool_calls":[{"id":"call","type":"function","function":{"name":"bash","arguments":%s}}]},{"role":"tool","tool_call_id":"call","content":%s}`,
+		step := fmt.Appendf(nil, `,{"role":"assistant","tool_calls":[{"id":"call","type":"function","function":{"name":"bash","arguments":%s}}]},{"role":"tool","tool_call_id":"call","content":%s}`,
 			quote(arguments), quote(string(output)))
+		body = append(body, step...)
+		if _, err := log.Write(append(step, '\n')); err != nil {
+			return err
+		}
 	}
 }
 
