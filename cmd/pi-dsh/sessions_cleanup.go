@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"text/tabwriter"
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/cmd/pi-dsh/internal/cleanup"
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
 func (c sessionsCommand) cleaner() cleanup.Cleaner {
@@ -17,7 +19,10 @@ func (c sessionsCommand) cleaner() cleanup.Cleaner {
 }
 
 func (c sessionsCommand) delete(ctx context.Context, reference string) error {
-	path, _, err := c.store.Find(reference)
+	path, elsewhere, err := c.store.Find(reference)
+	if err == nil {
+		err = refuseNamesake(reference, path, elsewhere)
+	}
 	if err == nil {
 		err = c.deleteFile(ctx, path)
 	}
@@ -25,6 +30,16 @@ func (c sessionsCommand) delete(ctx context.Context, reference string) error {
 		return err
 	}
 	return c.cleaner().FreeCheckpoints(ctx, path)
+}
+
+// refuseNamesake guards sessions whose ids people chose: "job-1" is not short for "job-12", and each folder may have a "ci".
+func refuseNamesake(reference, path string, elsewhere bool) error {
+	header, err := session.File{Path: path}.Header()
+	byID := err == nil && strings.HasPrefix(header.ID, reference)
+	if byID && header.Key() != header.ID && (elsewhere || header.ID != reference) {
+		return usagef("this folder has no session %q; to delete %q of %s, give its file: %s", reference, header.ID, header.Cwd, path)
+	}
+	return nil
 }
 
 func (c sessionsCommand) deleteFile(ctx context.Context, path string) error {
@@ -48,6 +63,8 @@ func (c sessionsCommand) prune(ctx context.Context) error {
 	for _, f := range c.store.Everywhere() {
 		switch {
 		case c.olderThanDays == 0 || f.Modified.After(time.Now().AddDate(0, 0, -c.olderThanDays)):
+		case c.cleaner().HasReminders(f):
+			fmt.Fprintln(c.stdout, "Kept", text.Inert(f.Path)+", which has reminders to come")
 		case c.dryRun:
 			fmt.Fprintln(c.stdout, "Would delete", text.Inert(f.Path))
 		default:

@@ -13,6 +13,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/internal/session/saved"
 	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
@@ -95,7 +96,7 @@ func findReceipt(store saved.Store, references []string) (*session.Log, *goal.Re
 
 func (in *invocation) changedSince(ctx context.Context, log *session.Log, receipt *goal.Receipt) string {
 	const mostNamed = 10
-	workspace := in.checkpointsOf(log).Workspace(log.Header().Cwd, in.agentDir, log.Path())
+	workspace := in.checkpointsOf(log).Workspace(log.Header().Cwd, roster.OwnFiles(in.agentDir, log)...)
 	now, err := workspace.Snapshot(ctx)
 	var changes []checkpoint.Change
 	if err == nil {

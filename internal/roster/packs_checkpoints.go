@@ -3,6 +3,7 @@ package roster
 import (
 	"context"
 	"encoding/json"
+	"path/filepath"
 	"slices"
 
 	"github.com/pi-dsh/pi-dsh/config"
@@ -23,12 +24,16 @@ func StartsTurn(e *session.Entry) bool {
 	return e.Role == llm.RoleUser || e.CustomType == "pi-dsh/goal-round" || e.CustomType == "pi-dsh/schedule"
 }
 
-// equipCheckpoints keeps pi-dsh's own files out of the record, since an undo must not rewind the log.
-func (s *Session) equipCheckpoints() {
-	own := []string{s.App.AgentDir}
-	if path := s.Log().Path(); path != "" {
-		own = append(own, path)
+// OwnFiles is what checkpoints leave out, since an undo must rewind neither this log nor another session's beside it.
+func OwnFiles(agentDir string, log *session.Log) []string {
+	if log.Path() == "" {
+		return []string{agentDir}
 	}
+	return []string{agentDir, log.Path(), filepath.Join(filepath.Dir(log.Path()), session.FilePattern)}
+}
+
+func (s *Session) equipCheckpoints() {
+	own := OwnFiles(s.App.AgentDir, s.Log())
 	s.Checkpoints = checkpoint.Open(s.StateDir(), s.Log().Path()).Workspace(s.Workspace(), own...)
 }
 

@@ -75,6 +75,9 @@ func (f File) Header() (Header, error) {
 	return Header{}, fmt.Errorf("%s: its first line is not a session header", f.Path)
 }
 
+// FilePattern matches the names that session files get: the time of their start, and their id.
+const FilePattern = "????-??-??T*Z_*.jsonl"
+
 // Match returns the file whose session has this id or, failing that, all whose id starts with it.
 func Match(files []File, id string) (matches []File, exact bool) {
 	// Pi ends a file's name with the id, so an exact match seldom needs a second file opened.

@@ -50,6 +50,7 @@ type Workspace struct {
 }
 
 // Workspace returns the recorder of root. It never records the paths in exclude, nor the store.
+// The last name of such a path may be a pattern for files, as in [path.Match].
 func (s *Store) Workspace(root string, exclude ...string) *Workspace {
 	root = realPath(root)
 	w := &Workspace{Store: s, root: root, exclude: slices.Clip(exclude), readRoot: walk.Reader(root), included: map[string]bool{}, movedIn: map[string]bool{}}
@@ -176,6 +177,9 @@ func (w *Workspace) update(ctx context.Context, claim bool) (Tree, error) {
 	if err != nil {
 		return "", err
 	}
+	for _, pattern := range w.excluded {
+		maps.DeleteFunc(s.suspects, func(p string, _ record) bool { return matchesName(pattern, p) })
+	}
 	if len(s.seen) < len(w.records) {
 		for path := range w.records {
 			if _, seen := s.seen[path]; !seen {
@@ -199,6 +203,14 @@ func (w *Workspace) update(ctx context.Context, claim bool) (Tree, error) {
 		}
 	}
 	return w.tree, nil
+}
+
+// matchesName takes only the last name of pattern as one, since a folder's name may hold any character.
+func matchesName(pattern, p string) bool {
+	folder, name := path.Split(pattern)
+	rest, inside := strings.CutPrefix(p, folder)
+	matches, _ := path.Match(name, rest) // a name that is no pattern has been left out by the scan
+	return inside && matches
 }
 
 // anyChanged spares starting git for files that were only touched, or were too fresh to trust last time.

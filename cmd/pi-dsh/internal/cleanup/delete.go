@@ -13,6 +13,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/sandbox"
+	"github.com/pi-dsh/pi-dsh/schedule"
 	"github.com/pi-dsh/pi-dsh/subagents"
 	"github.com/pi-dsh/pi-dsh/terminals"
 	"github.com/pi-dsh/pi-dsh/tools/subagent"
@@ -69,6 +70,16 @@ func (c Cleaner) Delete(ctx context.Context, path string) (kept []string, err er
 		err = log.Close() // an open log would write its file again
 	}
 	return append(kept, shared...), errors.Join(err, os.Remove(path))
+}
+
+// HasReminders reports whether a session waits for a reminder, or has some that cannot be read.
+func (c Cleaner) HasReminders(f session.File) bool {
+	header, err := f.Header()
+	if err != nil {
+		return false
+	}
+	book, err := schedule.Store{Path: c.statePath(header, "schedule", ".json")}.Read()
+	return err != nil || len(book.Outgoing) > 0 || slices.ContainsFunc(book.Reminders, func(r schedule.Reminder) bool { return !r.Ended })
 }
 
 func exists(path string) bool {

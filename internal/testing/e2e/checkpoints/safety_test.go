@@ -3,6 +3,7 @@
 package checkpoints_test
 
 import (
+	"path/filepath"
 	"syscall"
 	"testing"
 
@@ -85,4 +86,35 @@ func TestUndoNamesWhatAKilledStepChanged(t *testing.T) {
 	w := newWorld(t, "echo old > notes")
 	w.killDuring("echo new > notes", "-p", "go")
 	harness.Contains(t, w.command(0, "/undo"), "not restored: notes (changed by a step that was killed")
+}
+
+func TestDeleteTakesNoOtherSessionForAChosenID(t *testing.T) {
+	w := newWorld(t, "mkdir ../other")
+	w.script()
+	w.Expect(0, "--session-id", "job-12", "-p", "go")
+	harness.Contains(t, w.Expect(2, "sessions", "delete", "job-1").Stderr, "give its file")
+	home := w.Workspace
+	w.Workspace = filepath.Join(home, "../other")
+	harness.Contains(t, w.Expect(2, "sessions", "delete", "job-12").Stderr, "give its file")
+	w.Workspace = home
+	harness.Contains(t, w.Expect(0, "sessions", "delete", "job-12").Stdout, "Deleted")
+}
+
+func TestPruneKeepsASessionThatWaitsForAReminder(t *testing.T) {
+	w := newWorld(t, "")
+	w.turn("go", model.Call("schedule_create", args{"title": "Renew it", "prompt": "Renew the certificate.", "after_seconds": 90 * 24 * 3600}))
+	w.Sh("find " + w.AgentDir + " -name '*.jsonl' -exec touch -d '60 days ago' {} +")
+	harness.Contains(t, w.Expect(0, "sessions", "prune", "--older-than", "30").Stdout, "reminders to come")
+	harness.Contains(t, w.Expect(0, "schedule", "list").Stdout, "Renew it")
+}
+
+func TestUndoLeavesOtherSessionsInTheWorkspaceAlone(t *testing.T) {
+	w := newWorld(t, "")
+	const other = "logs/2026-01-02T03-04-05-678Z_other.jsonl"
+	w.script(bash("echo history > " + other + "; touch logs/data.jsonl"))
+	w.Expect(0, "--session-dir", "logs", "--session-id", "own", "-p", "go")
+	w.Expect(0, "--session-dir", "logs", "--session-id", "own", "-p", "/undo")
+	if !w.Exists(other) || w.Exists("logs/data.jsonl") {
+		t.Errorf("the folder holds %s", w.Sh("ls logs"))
+	}
 }
