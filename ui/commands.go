@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/ui/internal/dashboard"
@@ -66,7 +64,8 @@ func (m *model) runCommand(draft editor.Draft, line string) bool {
 		m.outbox.doubted = line
 		m.editor.Prepend(draft)
 		m.dismissMenu()
-		m.transcript.Note(api.Attention, fmt.Sprintf("There is no /%s; %s. Send it again to give it to the model as it is.", name, m.instead(name)))
+		doubt := paint.Join("; ", "There is no /"+name, api.SuggestCommand(name, m.status.Commands))
+		m.transcript.Note(api.Attention, doubt+". Send it again to give it to the model as it is.")
 	}
 	return true
 }
@@ -137,34 +136,6 @@ func (m *model) welcome(noModel error) {
 	}
 	m.tell("No model is set up yet. Choose a provider to sign in to; OpenAI takes a ChatGPT plan too.\nFor a local model, start Ollama or llama.cpp and use /model ollama/<name> or /model llama.cpp/<name>.")
 	m.runBuiltin("login")
-}
-
-// instead answers a habit from Pi or another agent, and otherwise assumes a slip.
-func (m *model) instead(name string) string {
-	settings := text.Tilde(filepath.Join(m.status.AgentDir, "settings.json"))
-	switch name {
-	case "settings", "config":
-		return "edit " + settings + " and /reload, or pi-dsh.json beside it and start again"
-	case "scoped-models":
-		return "list them as enabledModels in " + settings + ", or start with --models"
-	case "share":
-		return "/export saves a page that you can pass on"
-	case "llama":
-		return "/model llama.cpp/<name> uses a model of a running llama.cpp"
-	case "bug", "debug":
-		return "pi-dsh doctor checks the set-up, and /session names this session's file"
-	case "changelog":
-		return "pi-dsh --version names this release"
-	case "clear":
-		return "/new starts an empty session"
-	case "exit":
-		return "/quit ends the program"
-	}
-	var names []string
-	for _, c := range m.status.Commands {
-		names = append(names, c.Name)
-	}
-	return "the nearest is /" + config.Nearest(name, names)
 }
 
 // table shows terms with their meanings, under a title.

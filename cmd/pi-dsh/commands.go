@@ -33,7 +33,7 @@ func commands() []command {
 		{name: "demo", summary: "Watch a scripted model work through a goal; needs no key", run: runDemo},
 		{name: "acp", usage: "[options]", agent: true, summary: "Serve an editor over the Agent Client Protocol", run: runACP},
 		{name: "attach", usage: "[ID]", agent: true, summary: "Open the TUI on a run in the background", run: runAttach},
-		{name: "sessions", verbs: "list send wait stop show diff bisect export import delete prune", summary: "Steer, read, exchange and remove sessions", run: runSessions},
+		{name: "sessions", verbs: "list search send wait stop show diff bisect export import delete prune", summary: "Steer, read, exchange and remove sessions", run: runSessions},
 		{name: "verify", usage: "[SESSION]", summary: "Run a goal's check again on the files that it passed on, with no model", run: runVerify},
 		{name: "mcp", usage: "[options]", agent: true, summary: "Serve jobs, terminals and subagents to another agent over MCP", run: runMCP},
 		{name: "schedule", verbs: "run list history delete unit", summary: "Fire and manage the reminders of all sessions", run: runSchedule},

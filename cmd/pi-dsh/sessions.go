@@ -24,7 +24,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/session/saved"
 )
 
-const sessionsUsage = "sessions list [--all] | show SESSION | export SESSION [FILE] [--format pi|claude|html] | import FILE, each with [--json];\n" +
+const sessionsUsage = "sessions list [--all] | search WORDS [--all] | show SESSION | export SESSION [FILE] [--format pi|claude|html] | import FILE, each with [--json];\n" +
 	"       or sessions diff SESSION [--turn N] | bisect SESSION --check CMD | delete SESSION | prune [--older-than DAYS] [--dry-run];\n" +
 	"       or sessions send SESSION TEXT | wait SESSION [--json] | stop SESSION"
 
@@ -43,7 +43,7 @@ func runSessions(ctx context.Context, in *invocation, args []string) error {
 	c := sessionsCommand{invocation: in, store: saved.Store{AgentDir: in.agentDir, Workspace: in.workspace}}
 	args, err := in.parseFlags(sessionsUsage, args, func(flags *pflag.FlagSet) {
 		flags.BoolVar(&c.asJSON, "json", false, "print JSON")
-		flags.BoolVar(&c.all, "all", false, "list the sessions of every folder")
+		flags.BoolVar(&c.all, "all", false, "list or search the sessions of every folder")
 		flags.StringVar(&c.format, "format", "", "what export writes: pi, claude or html")
 		flags.StringVar(&c.turn, "turn", "", `the one turn that diff shows: a number, or "last"`)
 		flags.StringVar(&c.check, "check", "", "the command that bisect runs")
@@ -56,6 +56,8 @@ func runSessions(ctx context.Context, in *invocation, args []string) error {
 		return err
 	case len(args) == 1 && args[0] == "list":
 		return c.list(ctx)
+	case len(args) > 1 && args[0] == "search":
+		return c.search(args[1:])
 	case len(args) > 2 && args[0] == "send":
 		return c.send(ctx, args[1], args[2:])
 	case len(args) == 2 && args[0] == "wait":
@@ -101,21 +103,50 @@ type listedSession struct {
 	Created      string       `json:"created"`
 	Modified     time.Time    `json:"modified"`
 	Live         *liveSession `json:"live,omitempty"`
+	Excerpt      string       `json:"excerpt,omitempty"`
+}
+
+func listingOf(s session.Summary) listedSession {
+	return listedSession{ID: s.ID, Path: s.Path, Cwd: s.Cwd, Name: s.Name, FirstMessage: s.FirstMessage, Messages: s.Messages, Created: s.Timestamp, Modified: s.Modified.UTC()}
 }
 
 func (c sessionsCommand) list(ctx context.Context) error {
 	listed := []listedSession{}
 	for _, s := range c.store.Summaries(c.all) {
-		listed = append(listed, listedSession{s.ID, s.Path, s.Cwd, s.Name, s.FirstMessage, s.Messages, s.Timestamp, s.Modified.UTC(), probe(ctx, s.Path)})
+		listing := listingOf(s)
+		listing.Live = probe(ctx, s.Path)
+		listed = append(listed, listing)
 	}
+	if c.all {
+		return c.printListed(listed, "No sessions.")
+	}
+	return c.printListed(listed, "No sessions in this folder; --all lists those of every folder.")
+}
+
+func (c sessionsCommand) search(words []string) error {
+	query := text.ParseQuery(strings.Join(words, " "))
+	if len(query) == 0 {
+		return usagef("say what to look for, as in pi-dsh sessions search parser")
+	}
+	listed := []listedSession{}
+	for _, found := range c.store.Search(c.all, query) {
+		listing := listingOf(found.Summary)
+		listing.Excerpt = found.Excerpt
+		listed = append(listed, listing)
+	}
+	if c.all {
+		return c.printListed(listed, "No session matches.")
+	}
+	return c.printListed(listed, "No session in this folder matches; --all searches every folder.")
+}
+
+func (c sessionsCommand) printListed(listed []listedSession, ifNone string) error {
 	if c.asJSON {
 		return c.printJSON(listed)
 	}
 	table := tabwriter.NewWriter(c.stdout, 0, 0, 2, ' ', 0)
-	if len(listed) == 0 && c.all {
-		fmt.Fprintln(table, "No sessions.")
-	} else if len(listed) == 0 {
-		fmt.Fprintln(table, "No sessions in this folder; --all lists those of every folder.")
+	if len(listed) == 0 {
+		fmt.Fprintln(table, ifNone)
 	}
 	for _, s := range listed {
 		cells := []string{s.ID, s.Modified.Local().Format("2006-01-02 15:04"), text.Count(s.Messages, "message"), text.Clip(cmp.Or(s.Name, s.FirstMessage), 60)}
@@ -124,6 +155,9 @@ func (c sessionsCommand) list(ctx context.Context) error {
 		}
 		if s.Live != nil {
 			cells = append(cells, "["+s.Live.String()+"]")
+		}
+		if s.Excerpt != "" {
+			cells = append(cells, s.Excerpt)
 		}
 		for i, cell := range cells {
 			cells[i] = text.Inert(text.OneLine(cell))

@@ -8,6 +8,9 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
+// PurposeChild is the kind of usage that a descendant has spent.
+const PurposeChild = "subagent"
+
 // RecordUsage counts model work that no stored message accounts for, in this
 // session and in its ancestors'.
 func (a *Agent) RecordUsage(kind, provider, model string, usage llm.Usage) error {
@@ -15,7 +18,7 @@ func (a *Agent) RecordUsage(kind, provider, model string, usage llm.Usage) error
 		return nil
 	}
 	a.chargeAncestors(provider, model, usage)
-	return a.appendUsage(kind, provider, model, usage)
+	return a.appendUsage(kind, "", provider, model, usage)
 }
 
 func (a *Agent) recordAttempt(purpose string, model *config.Model, reply *llm.Message) error {
@@ -28,14 +31,14 @@ func (a *Agent) recordAttempt(purpose string, model *config.Model, reply *llm.Me
 // chargeAncestors makes each log's total cover its whole subtree, across restarts.
 func (a *Agent) chargeAncestors(provider, model string, usage llm.Usage) {
 	for above := a.Parent(); above != nil && usage != (llm.Usage{}); above = above.Parent() {
-		if err := above.appendUsage("subagent", provider, model, usage); err != nil {
+		if err := above.appendUsage(PurposeChild, a.Name(), provider, model, usage); err != nil {
 			above.Warn("a child's spend was not recorded: %v", err)
 		}
 	}
 }
 
-func (a *Agent) appendUsage(kind, provider, model string, usage llm.Usage) error {
-	_, err := a.Log().Append(session.Record{Type: session.TypeUsage, Kind: kind, Provider: provider, Model: model, Usage: &usage})
+func (a *Agent) appendUsage(kind, child, provider, model string, usage llm.Usage) error {
+	_, err := a.Log().Append(session.Record{Type: session.TypeUsage, Kind: kind, Name: child, Provider: provider, Model: model, Usage: &usage})
 	return err
 }
 

@@ -7,7 +7,8 @@ type QuestionKind int
 const (
 	// Confirm wants yes or no.
 	Confirm QuestionKind = iota
-	// Review wants approval, or feedback in the answer's Text.
+	// Review wants approval, or feedback in the answer's Text. Its Options are further
+	// answers, which a client may leave out. One is given as OK, with the option in Key.
 	Review
 	// Select wants one of the Options, in the answer's Text.
 	Select
@@ -73,6 +74,8 @@ type Picker struct {
 type Row struct {
 	// Indent is drawn faintly, then Lead as a heading, Tag as a highlight, and Label. Note stands aside.
 	Indent, Lead, Tag, Label, Note string
+	// Text is more to search the row by, in lower case and on one line.
+	Text string `json:",omitempty"`
 	// Strong stresses Lead, and Faint plays Label down.
 	Strong, Faint bool
 	// Current marks the row to start on.
@@ -89,6 +92,6 @@ type PickerKey struct{ Action, Hint string }
 type Answer struct {
 	OK   bool
 	Text string
-	// Key is the Action of the picker's key that was pressed on the option in Text, if any.
+	// Key is the Action of the picker's key that was pressed on the option in Text, or a Review's option.
 	Key string
 }

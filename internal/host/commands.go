@@ -40,7 +40,7 @@ func (b builtins) list() []command {
 		own("login", "[provider]", "Sign in with a key, an account or a cloud", loginTitle, b.login, b.completeProvider(false)),
 		own("logout", "[provider]", "Remove a saved key or sign-in", logoutTitle, b.logout, b.completeProvider(true)),
 		own("new", "", "Start a new session", "", b.newSession, nil),
-		own("resume", "[id|file]", "Open a saved session", sessionsTitle, b.resume, nil),
+		own("resume", "[id|file|words]", "Open a saved session", sessionsTitle, b.resume, nil),
 		own("import", "<file>", "Go on in a copy of a session file, or of Claude Code's", "", b.importSession, nil),
 		own("tree", "", "Go back to any point of this session", treeTitle, b.tree, nil),
 		own("undo", "[force]", "Take back the last turn, with its changes to files", "", b.undo, nil),
@@ -49,6 +49,11 @@ func (b builtins) list() []command {
 		own("fork", "", "Start a new session from an earlier message", forkTitle, b.fork, nil),
 		own("clone", "", "Go on in a copy of this session", "", b.clone, nil),
 		own("export", "[file.html|file.jsonl]", "Save the conversation to a file", "", b.export, nil),
+		own("init", "[what to stress]", "Have the model draft AGENTS.md for this project", "", b.draftInstructions, nil),
+		own("status", "", "Show the model, folder, sandbox and what is loaded", "", b.status, nil),
+		own("context", "", "Show what fills the model's window", "", b.contextWindow, nil),
+		own("cost", "", "Show spend by model, child and cache", "", b.cost, nil),
+		own("settings", "[key [value]]", "Change and save settings", settingsTitle, b.settings, completeSetting),
 		own("trust", "", "Decide whether this folder's own set-up loads", "", b.trust, nil),
 		own("reload", "", "Read settings, keys, skills and extensions again", "", b.reload, nil),
 		screen("help", "List the commands"),
@@ -75,8 +80,10 @@ func (h *Host) commands(s *roster.Session) []command {
 	return all
 }
 
-// yielding names the commands that Pi has not, so that a user may have a template by that name.
-func yielding() []string { return []string{"undo", "redo", "diff", "detach"} }
+// yielding names the commands that came after the first release, so that a user's template by that name keeps working.
+func yielding() []string {
+	return []string{"undo", "redo", "diff", "detach", "init", "status", "context", "cost", "settings"}
+}
 
 func packCommand(c agent.Command) command {
 	listed := command{complete: c.Complete, Command: api.Command{
@@ -150,6 +157,20 @@ func (h *Host) warnOfShadows(s *roster.Session) {
 		if !known {
 			s.Warn("An extension's /%s replaces the built-in one", c.Name)
 		}
+	}
+}
+
+// warnOfSlip is for a message that looks like a mistyped command. The TUI says so itself, before it sends one.
+func (h *Host) warnOfSlip(s *roster.Session, name string) {
+	if name == "" || h.opts.Mode == roster.ModeTUI {
+		return
+	}
+	state := h.state(s)
+	if _, found := state.Command(name); found {
+		return
+	}
+	if instead := api.SuggestCommand(name, state.Commands); instead != "" {
+		s.Warn("there is no /%s, so it went to the model as it is; %s", name, instead)
 	}
 }
 

@@ -70,15 +70,31 @@ func openSession(ctx context.Context, s *roster.Session, reference string) error
 
 func (b builtins) resume(ctx context.Context, typed string) (none api.Reply, err error) {
 	reference := unquote(typed)
-	switch {
-	case reference == "" && !b.h.attended():
+	if reference == "" && !b.h.attended() {
 		return none, usagef("/resume needs a session's file here; -c continues the latest session")
-	case reference == "":
-		if reference, err = b.pickSession(ctx); err != nil {
-			return none, err
-		}
+	}
+	if reference == "" {
+		reference, err = b.pickSession(ctx)
+	} else if _, _, unknown := b.s.App.Saved().Find(reference); unknown != nil && b.h.attended() {
+		reference, err = b.pickFound(ctx, typed, unknown)
+	}
+	if err != nil {
+		return none, err
 	}
 	return none, openSession(ctx, b.s, reference)
+}
+
+// pickFound lists the sessions that hold some words, for the clients that cannot narrow a list themselves.
+func (b builtins) pickFound(ctx context.Context, words string, noneFound error) (string, error) {
+	p := picker{title: "Sessions with " + words}
+	for _, s := range b.s.App.Saved().Search(false, text.ParseQuery(words)) {
+		p.add(s.Path, api.Row{Lead: text.Clip(cmp.Or(s.Name, s.FirstMessage), 30), Strong: true, Label: s.Excerpt, Note: age(time.Since(s.Modified))})
+	}
+	if len(p.Rows) == 0 {
+		return "", noneFound
+	}
+	path, _, err := b.pick(ctx, p)
+	return path, err
 }
 
 // The keys of the list of sessions, by their names in keybindings.json.
@@ -92,7 +108,7 @@ const (
 
 func (b builtins) pickSession(ctx context.Context) (string, error) {
 	on := map[string]bool{}
-	found := b.s.App.Saved().Summaries(false)
+	found := b.s.App.Saved().SummariesWithText(false)
 	for {
 		path, key, err := b.pick(ctx, b.sessionList(found, on))
 		if err != nil || key == "" {
@@ -103,7 +119,7 @@ func (b builtins) pickSession(ctx context.Context) (string, error) {
 			b.warnUnlessDismissed(b.rename(ctx, path))
 		}
 		if key == keyRename || key == keyOtherFolders {
-			found = b.s.App.Saved().Summaries(on[keyOtherFolders])
+			found = b.s.App.Saved().SummariesWithText(on[keyOtherFolders])
 		}
 	}
 }
@@ -144,6 +160,7 @@ func (b builtins) sessionList(found []session.Summary, on map[string]bool) picke
 		default:
 			row.Note = text.Count(s.Messages, "message") + " · " + age(time.Since(s.Modified))
 		}
+		row.Text = s.Text
 		p.add(s.Path, row)
 	}
 	return p

@@ -99,6 +99,8 @@ func (h *Host) prompt(ctx context.Context, s *roster.Session, r api.Prompt) (api
 	}
 	if t.receipt.Handled() {
 		reply.Disposition = api.Handled
+	} else if !r.NoCommand {
+		h.warnOfSlip(s, name)
 	}
 	h.begin(t)
 	return reply, nil

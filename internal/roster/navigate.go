@@ -127,6 +127,7 @@ func (app *App) Reload(ctx context.Context) error {
 		} else {
 			project.Config, project.Preset, project.rows = s.Config(), s.Project().Preset, s.Project().rows
 			s.project.Store(project)
+			s.applySwitches()
 		}
 		s.arrival.Store(&Transition{Reason: Reload})
 		for _, r := range rows {

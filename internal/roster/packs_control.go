@@ -27,7 +27,20 @@ func (s *Session) todoPack() *agent.Pack {
 	})
 }
 
-func (s *Session) planPack() *agent.Pack { return plan.Pack(s.Agent) }
+func (s *Session) planPack() *agent.Pack {
+	return plan.Pack(s.Agent, plan.Options{
+		SetGoal: func(objective string) error { return s.Goal.Set(objective, "") },
+		CanSetGoal: func() error {
+			switch {
+			case s.Goal == nil:
+				return errors.New("the goal pack is off, so a plan cannot become a goal")
+			case s.Goal.Unfinished():
+				return errors.New("there is an unfinished goal already; /goal clear removes it")
+			}
+			return nil
+		},
+	})
+}
 
 func (s *Session) rulesPack() *agent.Pack { return rules.Pack(s.Agent) }
 

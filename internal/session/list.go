@@ -111,10 +111,33 @@ type Summary struct {
 	FirstMessage string
 	// Messages counts the user's and the model's, on all branches.
 	Messages int
+	// Text is all that those messages say, as [text.Searchable] makes it. Only [File.SummariseWithText] sets it.
+	Text string
 }
 
 // Summarise reads through the file once, and decodes only what it shows.
-func (f File) Summarise() (Summary, error) {
+func (f File) Summarise() (Summary, error) { return f.summarise(nil) }
+
+// SummariseWithText also gathers the text of the messages.
+func (f File) SummariseWithText() (Summary, error) {
+	var said strings.Builder
+	s, err := f.summarise(&said)
+	s.Text = text.Searchable(said.String())
+	return s, err
+}
+
+func appendText(said *strings.Builder, content gjson.Result) {
+	content.ForEach(func(_, block gjson.Result) bool { // a plain string is its own only block
+		if block.IsObject() {
+			block = block.Get("text")
+		}
+		said.WriteString(block.Str)
+		said.WriteByte(' ')
+		return true
+	})
+}
+
+func (f File) summarise(said *strings.Builder) (Summary, error) {
 	header, err := f.Header()
 	if err != nil {
 		return Summary{}, err
@@ -136,11 +159,14 @@ func (f File) Summarise() (Summary, error) {
 			role := gjson.GetBytes(line, "message.role").Str
 			if role == "user" || role == "assistant" {
 				s.Messages++
+				if said != nil {
+					appendText(said, gjson.GetBytes(line, "message.content"))
+				}
 			}
 			if role == "user" && s.FirstMessage == "" {
 				content := gjson.GetBytes(line, "message.content")
-				said := cmp.Or(content.Str, content.Get(`#(type=="text").text`).Str)
-				s.FirstMessage = strings.Clone(text.Clip(text.OneLine(text.Head(said, 2000)), 200))
+				first := cmp.Or(content.Str, content.Get(`#(type=="text").text`).Str)
+				s.FirstMessage = strings.Clone(text.Clip(text.OneLine(text.Head(first, 2000)), 200))
 			}
 		}
 	}

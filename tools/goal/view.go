@@ -14,7 +14,7 @@ import (
 
 func (k *Keeper) command() agent.Command {
 	return agent.Command{
-		Name: "goal", Description: "Set, pause or resume the goal", Usage: "[<objective>] [--check <command>] | status | pause | resume | clear",
+		Name: "goal", Description: "Start, pause or resume a goal", Usage: "[<objective>] [--check <command>] | status | pause | resume | clear",
 		Complete: agent.CompleteFrom("status", "pause", "resume", "clear", "--check "),
 		Run: func(_ context.Context, args string) (string, error) {
 			reply, err := k.run(args)
@@ -64,8 +64,11 @@ func (k *Keeper) setFromCommand(args string) (string, error) {
 		// A lone word is likelier a guess at a subcommand, such as "stop", than a new objective.
 		return "", fmt.Errorf("/goal takes status, pause, resume or clear; to replace the goal with that one word, write /goal %q", args)
 	}
-	err := k.replace(objective, check)
-	return k.current().String() + "\nIt starts with your next message, or with /goal resume.", err
+	if err := k.replace(objective, check); err != nil {
+		return "", err
+	}
+	defer k.agent.Wake()
+	return k.current().String(), nil
 }
 
 // cutCheck splits at the first --check. Any later one belongs to the user's command.

@@ -4,7 +4,6 @@ package plan
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -20,7 +19,14 @@ type mode struct {
 	Prompt string `json:"prompt,omitempty"`
 	// Approved is the plan whose approval ended the mode.
 	Approved string `json:"approved,omitempty"`
+	// Proposed is the plan that waits for approval.
+	Proposed string `json:"proposed,omitempty"`
 }
+
+func (m mode) plan() string { return cmp.Or(m.Proposed, m.Approved) }
+
+// toldChars is how much of an approved plan the model is reminded of.
+const toldChars = 20_000
 
 var modes = session.NewSnapshot[mode]("pi-dsh/plan", session.OnBranch)
 
@@ -32,15 +38,21 @@ func Approved(log *session.Log) string { return approvals.Get(log) }
 // Active reports whether plan mode is on.
 func Active(log *session.Log) bool { return modes.Get(log).Active }
 
-type planner struct{ agent *agent.Agent }
+// Options connect plans to goals.
+type Options struct {
+	// CanSetGoal says why a plan cannot become the goal now, or nil.
+	CanSetGoal func() error
+	SetGoal    func(objective string) error
+}
 
-type exitArgs struct {
-	Plan string `json:"plan" doc:"Markdown"`
+type planner struct {
+	agent *agent.Agent
+	opts  Options
 }
 
 // Pack gives an agent /plan and exit_plan_mode. Its gate binds children and programs too.
-func Pack(a *agent.Agent) *agent.Pack {
-	p := planner{a}
+func Pack(a *agent.Agent, opts Options) *agent.Pack {
+	p := planner{a, opts}
 	exit := agent.NewTool("exit_plan_mode", "In plan mode only: show the user your finished plan for approval.", agent.Harmless, p.exit).ForModelOnly()
 	exit.Sequential, exit.Approve = true, p.review
 	return &agent.Pack{
@@ -49,27 +61,57 @@ func Pack(a *agent.Agent) *agent.Pack {
 		State:     p.state,
 		Inherited: agent.Hooks{Gate: p.gate, BeforeStep: p.tellChild},
 		Commands: []agent.Command{{
-			Name: "plan", Description: "Plan before changing anything", Usage: "[task | off]", Complete: agent.CompleteFrom("off"), Run: p.command,
+			Name: "plan", Description: "Plan before changing anything", Usage: "[task] | show | edit | approve | goal | off",
+			Complete: agent.CompleteFrom("show", "edit", "approve", "goal", "off"), Run: p.command,
 		}},
-		Widgets: func() []agent.Widget {
-			if !p.mode().Active {
-				return nil
-			}
-			return []agent.Widget{{ID: "plan", Rank: rank.Plan, Status: "plan"}}
-		},
+		Widgets: p.widgets,
 	}
+}
+
+func (p planner) widgets() []agent.Widget {
+	m := p.mode()
+	w := agent.Widget{ID: "plan", Title: "Plan", Rank: rank.Plan}
+	if m.Active {
+		w.Status = "plan"
+	}
+	if plan := m.plan(); plan != "" {
+		heading, _, _ := strings.Cut(strings.TrimLeft(plan, "# \r\n"), "\n")
+		w.Items = []agent.Item{{ID: "plan", Text: text.Clip(heading, 200), Past: true, Detail: func() string { return plan }}}
+	} else if !m.Active {
+		return nil
+	}
+	return []agent.Widget{w}
+}
+
+// replacePlan stores a proposal in plan mode, and otherwise changes the approved plan.
+func (p planner) replacePlan(plan string) error {
+	_, err := modes.Update(p.agent.Log(), func(m mode) (mode, error) {
+		if m.Active {
+			m.Proposed = plan
+		} else {
+			m.Approved = plan
+		}
+		return m, nil
+	})
+	return err
 }
 
 func (p planner) mode() mode { return modes.Get(p.agent.Log()) }
 
 func (p planner) state() string {
 	m := p.mode()
+	if m.Approved != "" {
+		return "The user approved this plan. Follow it until it is done, or until they say otherwise:\n" + text.Clip(m.Approved, toldChars)
+	}
 	if !m.Active {
 		return ""
 	}
 	state := "Plan mode is on. Investigate without changing anything: edits are refused and commands run read-only. Then present your plan with exit_plan_mode."
 	if m.Prompt != "" {
 		state += "\nThe task to plan: " + text.Clip(m.Prompt, 1000)
+	}
+	if m.Proposed != "" {
+		state += "\nThe plan so far, with any edits of the user's:\n" + text.Clip(m.Proposed, toldChars)
 	}
 	return state
 }
@@ -93,44 +135,4 @@ func (p planner) gate(_ context.Context, call *agent.Call) error {
 		return fmt.Errorf("%s is refused in plan mode; report what you would change, for the lead to put to the user with exit_plan_mode", call.Name)
 	}
 	return fmt.Errorf("%s is refused in plan mode; finish investigating, then ask for approval with exit_plan_mode", call.Name)
-}
-
-func (p planner) review(ctx context.Context, call *agent.Call) error {
-	in, err := agent.Args[exitArgs](call)
-	switch {
-	case err != nil:
-		return err
-	case !p.mode().Active:
-		return errors.New("plan mode is not on; carry on with the work")
-	case strings.TrimSpace(in.Plan) == "":
-		return errors.New("the plan is empty; write it out in Markdown")
-	}
-	call.Approved, err = call.Ask(ctx, agent.Question{Kind: agent.Review, Title: "Approve this plan?", Detail: in.Plan})
-	if errors.Is(err, agent.ErrNobodyToAsk) {
-		return errors.New("nobody is here to approve the plan, so plan mode stays on; give the plan as your reply, and the user can leave with /plan off")
-	}
-	return err
-}
-
-func (p planner) exit(_ context.Context, call *agent.Call, in exitArgs) (agent.Result, error) {
-	answer := call.Approved.(agent.Answer)
-	if answer.OK {
-		return agent.TextResult("The user approved the plan, and plan mode is off. Carry it out."), modes.Append(p.agent.Log(), mode{Approved: in.Plan})
-	}
-	next := "Ask the user what should change."
-	if answer.Text != "" {
-		next = "The user's feedback:\n" + answer.Text
-	}
-	return agent.DeclinedResult("Not approved; plan mode stays on. " + next), nil
-}
-
-func (p planner) command(ctx context.Context, task string) (string, error) {
-	if strings.EqualFold(task, "off") {
-		return "Plan mode is off.", modes.Append(p.agent.Log(), mode{})
-	}
-	if err := modes.Append(p.agent.Log(), mode{Active: true, Prompt: task}); err != nil || task == "" {
-		return "Plan mode is on: nothing changes until you approve a plan.", err
-	}
-	_, err := p.agent.Submit(ctx, agent.Input{Content: llm.Text(task)})
-	return "", err
 }

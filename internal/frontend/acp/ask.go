@@ -146,6 +146,8 @@ func (s *hosted) askPermission(ctx context.Context, q api.Question) (api.Answer,
 	answer := api.Answer{OK: err == nil && result.Outcome.Outcome == "selected" && i >= 0 && params.Options[i].OptionID != optionReject}
 	if answer.OK && q.Kind == api.Select {
 		answer.Text = q.Options[i]
+	} else if answer.OK && params.Options[i].OptionID != optionAllow {
+		answer.Key = params.Options[i].Name
 	}
 	if !s.v2 && !shown {
 		s.feed.endQuestion(call.ToolCallID, answer.OK)
@@ -155,7 +157,11 @@ func (s *hosted) askPermission(ctx context.Context, q api.Question) (api.Answer,
 
 func choices(q api.Question) []permissionOption {
 	if q.Kind != api.Select {
-		return []permissionOption{{optionAllow, "Allow", "allow_once"}, {optionReject, "Reject", "reject_once"}}
+		options := []permissionOption{{optionAllow, "Allow", "allow_once"}, {optionReject, "Reject", "reject_once"}}
+		for i, name := range q.Options {
+			options = append(options, permissionOption{strconv.Itoa(i), name, "allow_once"})
+		}
+		return options
 	}
 	var options []permissionOption
 	for i, name := range q.Options {

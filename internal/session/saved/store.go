@@ -1,4 +1,4 @@
-// Package saved finds, lists and imports saved sessions.
+// Package saved finds, lists, searches and imports saved sessions.
 package saved
 
 import (
@@ -65,6 +65,13 @@ func (s Store) Here() []session.File {
 		header, err := f.Header()
 		return err != nil || !s.Owns(header)
 	})
+}
+
+func (s Store) files(allFolders bool) []session.File {
+	if allFolders {
+		return s.Everywhere()
+	}
+	return s.Here()
 }
 
 // Summaries describes the workspace's sessions, or those of all folders, last changed first.
@@ -137,11 +144,7 @@ func (s Store) Exact(id string) (session.File, bool) {
 
 // Page is a part of [Store.Summaries], which reads through only the files in it.
 func (s Store) Page(allFolders bool, start, size int) (summaries []session.Summary, more bool) {
-	list := s.Here
-	if allFolders {
-		list = s.Everywhere
-	}
-	files := list()
+	files := s.files(allFolders)
 	files = files[min(start, len(files)):]
 	for _, f := range files[:min(size, len(files))] {
 		if summary, err := f.Summarise(); err == nil {

@@ -3,11 +3,11 @@ package dialog
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/x/ansi"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/ui/internal/editor"
 	"github.com/pi-dsh/pi-dsh/ui/internal/keys"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
@@ -18,6 +18,8 @@ import (
 type Choice[T any] struct {
 	Value       T
 	Label, Note string
+	// Text is outside text that typing searches too, as [text.Searchable] makes it.
+	Text string
 	// Current marks the row to start on.
 	Current bool
 }
@@ -56,13 +58,18 @@ func (p *Picker[T]) Set(choices []Choice[T]) {
 }
 
 func (p *Picker[T]) narrow() {
-	words := strings.Fields(strings.ToLower(p.Filter.Text()))
-	p.shown = slices.DeleteFunc(slices.Clone(p.all), func(c Choice[T]) bool {
-		return slices.ContainsFunc(words, func(word string) bool {
-			return !strings.Contains(strings.ToLower(ansi.Strip(c.Label+" "+c.Note)), word)
-		})
-	})
-	p.chosen = max(slices.IndexFunc(p.shown, func(c Choice[T]) bool { return c.Current && len(words) == 0 }), 0)
+	query := text.ParseQuery(p.Filter.Text())
+	p.shown = nil
+	for _, c := range p.all {
+		visible := text.Searchable(ansi.Strip(c.Label + " " + c.Note))
+		if query.Matches(visible) {
+			p.shown = append(p.shown, c)
+		} else if query.Matches(visible, c.Text) {
+			c.Note = paint.Label(query.Excerpt(c.Text))
+			p.shown = append(p.shown, c)
+		}
+	}
+	p.chosen = max(slices.IndexFunc(p.shown, func(c Choice[T]) bool { return c.Current && len(query) == 0 }), 0)
 }
 
 // Key implements [screen.Layer].

@@ -58,8 +58,7 @@ func TestAnEditorGetsTheVerdict(t *testing.T) {
 		e := open(w, version)
 		harness.Contains(t, e.begin("say nothing")(), "error: ", "answer")
 
-		e.say("/goal ship it")
-		end := e.begin("/goal resume")
+		end := e.begin("/goal ship it")
 		e.awaitText("abcdef")
 		e.cancel()
 		e.equal(end(), "cancelled")

@@ -46,7 +46,7 @@ func TestTheAuditorSeesAllThatTheGoalRestsOn(t *testing.T) {
 	ask, _ := answering(agent.Answer{OK: true})
 	live.Session().SetAsker(ask)
 	live.Prompt("/plan EARLIER WORDS")
-	live.Type("/goal THE OBJECTIVE --check echo THE OUTPUT")
+	w.Must(live.Session().Goal.Set("THE OBJECTIVE", "echo THE OUTPUT"))
 	live.Type("FIRST WORDS")
 	live.Settle()
 	live = live.Reopen()

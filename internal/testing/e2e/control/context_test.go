@@ -47,7 +47,7 @@ func TestEachRequestBeginsWithTheOneBefore(t *testing.T) {
 				case 1:
 					live.Type([]string{"/plan", "/plan off"}[turn%2])
 				case 2:
-					live.Type(fmt.Sprint("/goal objective ", turn))
+					w.Must(live.Session().Goal.Set(fmt.Sprint("objective ", turn), ""))
 					live.Type("/goal pause")
 				case 3:
 					notify(w, live, agent.Notice{Content: "news"})

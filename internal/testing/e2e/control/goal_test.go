@@ -66,7 +66,7 @@ func TestAGoalThatWasNeverWorkedOnIsNoSuccess(t *testing.T) {
 	harness.Contains(t, w.Expect(2, "-p", "--goal", "finish", "--tools", "read,bash").Stderr, "update_goal")
 	harness.Contains(t, w.Expect(3, "-p", "--goal", "finish", "/budget tokens 900000").Stderr, "paused after 3 rounds")
 	harness.Contains(t, w.Expect(3, "-p", "--goal", "finish", "/new").Stderr, "active after 0 rounds")
-	harness.Contains(t, w.Expect(3, "-p", "/goal finish it").Stderr, "active after 0 rounds")
+	harness.Contains(t, w.Expect(3, "-p", "/goal finish it").Stderr, "paused after 3 rounds")
 	harness.Contains(t, w.Expect(3, "-c", "-p", "--preset", "minimal", "continue").Stderr, "the goal pack is off")
 }
 
@@ -170,11 +170,10 @@ func TestTheModelCannotEscapeItsGoal(t *testing.T) {
 	w := harness.New(t, nil)
 	create := just(Call("create_goal", args{"objective": "something easy"}))
 	w.Model.SetScript(inTurn(
-		create, just(Say("replaced")),
 		create, func() Reply { return update(w, "edit", "objective", "less") }, func() Reply { return update(w, "pause") },
 		just(Call("update_goal", args{"goal_id": "wrong", "revision": 1, "action": "complete"})), just(Fail(400, "enough")),
 	))
-	w.Expect(1, "-p", "/goal finish --check make test", "go")
+	w.Expect(1, "-p", "/goal finish --check make test")
 	results := allResults(w.Model.Last())
 	equal(t, "refusals", strings.Count(results, "needs a request from the user"), 3)
 	harness.Contains(t, results, "at revision 1; call again")
@@ -212,17 +211,20 @@ func TestGoalCommand(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Always(Say("…").Stall()))
 	live := w.Open(roster.Options{})
-	harness.Contains(t, live.Type(`/goal check the logs --check "make test"`), "Objective: check the logs\nCheck: make test\n")
+	harness.Contains(t, live.Type(`/goal check the logs --check "make test"`), "Objective: check the logs\nCheck: make test")
+	await(w, 1)
+	harness.Contains(t, w.Model.Last().Text(), "<goal_round>", "check the logs")
 	harness.Contains(t, live.Type(`/goal --check [ "a" = "b" ]`), `Check: [ "a" = "b" ]`)
-	harness.Contains(t, live.Type("/goal tidy up\n--check lint --check=all"), "Objective: tidy up\nCheck: lint --check=all\n")
-	harness.Contains(t, live.Type(`/goal mend it --check=true`), "Objective: mend it\nCheck: true\n")
+	harness.Contains(t, live.Type("/goal tidy up\n--check lint --check=all"), "Objective: tidy up\nCheck: lint --check=all")
+	harness.Contains(t, live.Type(`/goal mend it --check=true`), "Objective: mend it\nCheck: true")
 	if _, err := live.TryTyping("/goal stop"); err == nil {
 		t.Error("a guess at a subcommand was taken")
 	}
 	harness.Contains(t, live.Type("/goal"), "mend it")
-	equal(t, "busy", live.Session().Busy(), false)
+	live.Type("/goal pause")
+	live.Settle()
 	live.Type("/goal resume")
-	await(w, 1)
+	await(w, 2)
 	live.Type("/goal Pause")
 	live.Settle()
 	equal(t, "status", live.Status(), "dsh · goal paused r1/256")

@@ -26,7 +26,7 @@ func TestStateSurvivesRestartAndFollowsTheBranch(t *testing.T) {
 	harness.Lacks(t, w.Model.Last().System, "write it", "use tabs")
 	equal(t, "rules", lastState(w, "pi-dsh/rules").Raw, `["use tabs"]`)
 	live.Type("/plan")
-	live.Type("/goal ship it")
+	w.Must(live.Session().Goal.Set("ship it", ""))
 
 	live = live.Reopen()
 	equal(t, "status", live.Status(), "dsh · plan · goal active r0/256 · 2 todos")

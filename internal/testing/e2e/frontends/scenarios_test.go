@@ -118,8 +118,7 @@ var scenarios = []struct {
 	}},
 	{"unmet goal", nil, func(u *user) {
 		u.say("one", "Heard:one")
-		u.command("/goal finish it", func() bool { return len(u.Entries("pi-dsh/goal")) > 0 })
-		u.say("two", "paused")
+		u.say("/goal finish it", "paused")
 		u.exited(api.ExitGoalUnmet)
 	}},
 	{"model failure", nil, func(u *user) {

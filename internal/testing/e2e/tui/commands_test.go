@@ -48,8 +48,10 @@ func TestSessionsAreNamedLeftAndResumed(t *testing.T) {
 func TestACommandThatOnlyPiHasSaysWhatToDoInstead(t *testing.T) {
 	w := world(t)
 	s := start(w)
-	s.Type("/settings", enter)
-	s.Await("There is no /settings; edit ~/.pi/agent/settings.json")
+	s.Type("/share", enter)
+	s.Await("There is no /share; /export saves a page")
+	s.Type(ctrlU, "/unit-tests", enter)
+	s.Await("There is no /unit-tests. Send it again")
 	s.Type(ctrlU, "/modxl", enter)
 	s.Await("the nearest is /model")
 }
