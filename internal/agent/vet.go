@@ -4,8 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-
-	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
 )
 
 // Vet takes a call through the hooks that may rewrite or deny it, and does not run it.
@@ -16,5 +14,5 @@ func (a *Agent) Vet(ctx context.Context, name string, args json.RawMessage) (*Ca
 	if call.Tool == nil {
 		return nil, unknownTool(name, tools)
 	}
-	return call, debuglog.Guard(func() error { return a.screen(ctx, call) })
+	return call, a.Screen(ctx, call)
 }
