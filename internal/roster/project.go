@@ -18,6 +18,8 @@ type Project struct {
 
 	rows          []row
 	bundledSkills []string
+	// permissions are the part of pi-dsh.json that /reload renews.
+	permissions config.Permissions
 }
 
 // claimableFlags are the flags that pi-dsh has and Pi has not, so that an extension may have taken their names.
@@ -78,7 +80,7 @@ func (app *App) loadProject(ctx context.Context, workspace string, log *session.
 	if why == Startup {
 		app.Options = app.Options.without(app.projects.Flags())
 	}
-	p := &Project{Project: *loaded}
+	p := &Project{Project: *loaded, permissions: cfg.Permissions}
 	if err := app.compose(p, overrides, log); err != nil {
 		return nil, err
 	}

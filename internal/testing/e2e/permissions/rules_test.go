@@ -236,3 +236,16 @@ func TestAGoalTakesInNoDeniedFile(t *testing.T) {
 	harness.Contains(t, w.Model.Last().Text(), "denied")
 	harness.Lacks(t, w.Model.Last().Text(), "needle")
 }
+
+func TestReloadRenewsTheRulesAndADamagedFileStopsEveryCall(t *testing.T) {
+	w := world(t, `{}`)
+	l := w.Open(roster.Options{})
+	w.Configure(`{"permissions": {"deny": ["bash"]}}`)
+	w.Must(l.Reload(t.Context()))
+	l.ToolFails("bash", args{"command": "true"}, "denied")
+	w.Write(".pi/pi-dsh.json", "{")
+	if l.Reload(t.Context()) == nil {
+		t.Error("the damage was not reported")
+	}
+	l.ToolFails("ls", args{}, "not valid JSON")
+}
