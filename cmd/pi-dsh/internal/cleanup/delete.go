@@ -47,9 +47,6 @@ func (c Cleaner) Delete(ctx context.Context, path string) (kept []string, err er
 	}
 	paths := c.stateOf(header)
 	for _, child := range children {
-		if child.Owner != header.ID { // a fork's catalog also lists the children of its source
-			continue
-		}
 		files, _ := filepath.Glob(filepath.Join(c.StateDir, "children", filepath.Base(child.ID)+".*")) // a bad id matches nothing
 		if childHeader, err := (session.File{Path: child.SessionFile}).Header(); err == nil && slices.Contains(files, child.SessionFile) {
 			paths = append(paths, c.stateOf(childHeader)...)
