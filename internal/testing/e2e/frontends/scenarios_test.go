@@ -28,6 +28,9 @@ func answer(r *modeltest.Request) modeltest.Reply {
 	if last.Text == "wonder" {
 		return modeltest.Call("ask_user_question", object{"questions": []object{{"question": "Go on?", "options": []string{"Yes, go", "Yes, slowly"}}}})
 	}
+	if strings.Contains(r.Text(), "say nothing") {
+		return modeltest.Say("")
+	}
 	if last.Text == "fail" {
 		return modeltest.Fail(400, "the model is retired")
 	}
@@ -120,6 +123,10 @@ var scenarios = []struct {
 		u.say("one", "Heard:one")
 		u.say("/goal finish it", "paused")
 		u.exited(api.ExitGoalUnmet)
+	}},
+	{"no answer", nil, func(u *user) {
+		u.say("say nothing", "no answer")
+		u.exited(api.ExitFailed)
 	}},
 	{"model failure", nil, func(u *user) {
 		u.say("fail", "the model is retired")
