@@ -116,7 +116,8 @@ func (id ID) terminate(members []ID) {
 		return err == nil && group == id.PID
 	})
 	if len(targets) < len(members) {
-		targets = append(targets, ID{PID: -id.PID})
+		// The leader goes first: a shell that saw its child end would exit 0, as if it had finished.
+		targets = slices.Insert(targets, 0, ID{PID: -id.PID})
 	}
 	signalAll(targets, syscall.SIGTERM, syscall.SIGCONT) // a stopped process cannot act on SIGTERM
 }
