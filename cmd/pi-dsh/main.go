@@ -28,6 +28,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm/transport"
 	"github.com/pi-dsh/pi-dsh/internal/project"
+	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
 // version is set by a release's build; other builds take the module's.
@@ -89,6 +90,7 @@ func start(ctx context.Context, in *invocation, args []string) error {
 		return err
 	}
 	transport.Install(in.agentDir)
+	session.KeepIndexesIn(filepath.Join(config.StateDir(in.agentDir), "session-index"))
 	if c, found := findCommand(args); found {
 		return c.execute(ctx, in, args[1:])
 	}

@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -63,19 +64,22 @@ type cachedRows struct {
 	checksum       uint32
 }
 
+var cacheDir atomic.Pointer[string]
+
+// KeepIndexesIn names the folder for the caches; without one there are none. Confined commands
+// must not be able to write there, since an index decides which entries a session has.
+func KeepIndexesIn(dir string) { cacheDir.Store(&dir) }
+
 // cachePath is empty if there is nowhere to keep a cache, or no need for one.
 func cachePath(path string, file fileStamp) string {
-	if file.Size < minCachedBytes {
-		return ""
-	}
-	dir, err := os.UserCacheDir()
-	if err != nil {
+	dir := cacheDir.Load()
+	if dir == nil || file.Size < minCachedBytes {
 		return ""
 	}
 	if absolute, err := filepath.Abs(path); err == nil {
 		path = absolute
 	}
-	return filepath.Join(dir, "pi-dsh", "session-index", fmt.Sprintf("%.16x", sha256.Sum256([]byte(path))))
+	return filepath.Join(*dir, fmt.Sprintf("%.16x", sha256.Sum256([]byte(path))))
 }
 
 // loadCache fills an empty log from its cache, and reports whether it could.

@@ -74,8 +74,8 @@ func TestTheIndexCacheNeverChangesWhatIsOpened(t *testing.T) {
 		{"cache cut short", false, func(t *testing.T, _, cache string) { ok(t, os.Truncate(cache, 30)) }},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
-			t.Setenv("HOME", t.TempDir())
-			t.Setenv("XDG_CACHE_HOME", t.TempDir())
+			KeepIndexesIn(t.TempDir())
+			defer cacheDir.Store(nil)
 			path := filepath.Join(t.TempDir(), "long.jsonl")
 			l := New(Options{Path: path, Cwd: "/elsewhere"})
 			say(t, l, "first")
