@@ -14,11 +14,20 @@ const PurposeChild = "subagent"
 // RecordUsage counts model work that no stored message accounts for, in this
 // session and in its ancestors'.
 func (a *Agent) RecordUsage(kind, provider, model string, usage llm.Usage) error {
+	return a.recordUsage(kind, "", provider, model, usage)
+}
+
+// RecordChildUsage counts the work of a child that is no Agent, such as another vendor's product.
+func (a *Agent) RecordChildUsage(child, provider, model string, usage llm.Usage) error {
+	return a.recordUsage(PurposeChild, child, provider, model, usage)
+}
+
+func (a *Agent) recordUsage(kind, child, provider, model string, usage llm.Usage) error {
 	if usage == (llm.Usage{}) {
 		return nil
 	}
 	a.chargeAncestors(provider, model, usage)
-	return a.appendUsage(kind, "", provider, model, usage)
+	return a.appendUsage(kind, child, provider, model, usage)
 }
 
 func (a *Agent) recordAttempt(purpose string, model *config.Model, reply *llm.Message) error {

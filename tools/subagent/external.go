@@ -101,7 +101,7 @@ func (b billed) Deliver(m subagents.Message) error {
 func (b billed) Close() subagents.Result {
 	result, spent := b.Worker.Close(), b.Progress()
 	usage := llm.Usage{Input: spent.Tokens, TotalTokens: spent.Tokens, Cost: llm.Cost{Total: spent.Cost}}
-	if err := b.root.RecordUsage("subagent", b.record.Provider, b.record.Model, usage); err != nil {
+	if err := b.root.RecordChildUsage(b.record.Title(), b.record.Provider, b.record.Model, usage); err != nil {
 		b.root.Warn("the spend of %s was not recorded: %v", b.record.Title(), err)
 	}
 	// It is not asked again: it takes no follow-up, and a second run could repeat its changes.

@@ -68,7 +68,7 @@ func TestCostIsSharedOutByModelChildAndCache(t *testing.T) {
 		case !r.Contains("delegate it"):
 			return model.Say("Seen.").WithUsage(model.Usage{Input: 1000, CacheRead: 1000, Output: 200})
 		case r.N == 1:
-			return model.Call("subagent", map[string]any{"task": "scout"}).WithUsage(model.Usage{Input: 1000, Output: 100})
+			return model.Call("subagent", map[string]any{"task": "look", "label": "scout"}).WithUsage(model.Usage{Input: 1000, Output: 100})
 		}
 		return model.Say("Done.").WithUsage(model.Usage{Input: 1})
 	}, func(m *config.Model) { m.Cost = &config.Price{Input: 10, Output: 100, CacheRead: 1} })
