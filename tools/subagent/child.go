@@ -90,6 +90,7 @@ func openLog(r subagents.Record, parent *agent.Agent) (*session.Log, error) {
 
 func (c *child) packs(a *agent.Agent) []*agent.Pack {
 	c.agent = a
+	forbidWidening(a.AllTools())
 	pack := &agent.Pack{
 		Name:  "child",
 		Tools: append(c.family.childTools(c.record), c.structuredOutput()),
