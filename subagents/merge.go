@@ -1,6 +1,7 @@
 package subagents
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -86,7 +87,7 @@ func (p *Places) Merge(ctx context.Context, r *Record, save func(Record) error) 
 	if r.Changes.Dropped {
 		return errors.New("its changes were dropped")
 	}
-	if r.Changes.Merging == nil && r.Worktree != nil {
+	if r.Worktree != nil {
 		// Somebody may have worked in the worktree since.
 		p.Collect(r, nil)
 	}
@@ -115,8 +116,9 @@ func (p *Places) Apply(ctx context.Context, r *Record, save func(Record) error) 
 func (p *Places) apply(ctx context.Context, r *Record, save func(Record) error) error {
 	c := *r.Changes
 	files, span := p.recorderOf(c.Root), checkpoint.Span{From: c.Start, To: c.Last}
+	upTo := c.Last
 	if len(c.Merging) == 2 {
-		span = checkpoint.Span{From: c.Merging[0], To: c.Merging[1]}
+		span, upTo = checkpoint.Span{From: c.Merging[0], To: c.Merging[1]}, cmp.Or(c.MergingUpTo, c.Last)
 	}
 	now, planned, err := files.Plan(ctx, span)
 	if err != nil {
@@ -134,7 +136,7 @@ func (p *Places) apply(ctx context.Context, r *Record, save func(Record) error) 
 			c.LeftOut = append(c.LeftOut, change.Path)
 		}
 	}
-	c.Merging, c.LeftOut = []checkpoint.Tree{now, planned.Tree}, tidyPaths(c.LeftOut)
+	c.Merging, c.MergingUpTo, c.LeftOut = []checkpoint.Tree{now, planned.Tree}, upTo, tidyPaths(c.LeftOut)
 	r.Changes = new(c)
 	if err := save(*r); err != nil {
 		return err
@@ -142,9 +144,12 @@ func (p *Places) apply(ctx context.Context, r *Record, save func(Record) error) 
 	if err := files.Restore(context.WithoutCancel(ctx), c.Root, now, planned.Tree); err != nil {
 		return fmt.Errorf("only some of the changes are merged: %w; once that is mended, merge again to finish", err)
 	}
-	c.Start, c.Merging, c.Merged = c.Last, nil, true
+	c.Start, c.Merging, c.MergingUpTo, c.Merged = upTo, nil, "", upTo == c.Last
 	r.Changes = &c
-	return save(*r)
+	if err := save(*r); err != nil || c.Merged {
+		return err
+	}
+	return p.apply(ctx, r, save) // the work since the merge that was cut short
 }
 
 func (p *Places) checkWrites(ctx context.Context, root string, from, to checkpoint.Tree) error {

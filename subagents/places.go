@@ -71,6 +71,8 @@ type Changes struct {
 	Dropped bool `json:"dropped,omitempty"`
 	// Merging is a merge that has begun: Root is being changed from its first tree to its second.
 	Merging []checkpoint.Tree `json:"merging,omitempty"`
+	// MergingUpTo is what Last was when that merge began. The child may have worked on since.
+	MergingUpTo checkpoint.Tree `json:"mergingUpTo,omitempty"`
 	// Problem says why its files could not be recorded.
 	Problem string `json:"problem,omitempty"`
 }

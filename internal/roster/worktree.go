@@ -98,9 +98,7 @@ func (s *Session) worktreeCommand(ctx context.Context, args string) (string, err
 	if args != "" && args != "merge" {
 		return "", errors.New("use /worktree or /worktree merge")
 	}
-	if w.record.Changes.Merging == nil {
-		w.places.Collect(&w.record, w.place)
-	}
+	w.places.Collect(&w.record, w.place)
 	c := w.record.Changes
 	files := text.Count(c.Count, "file") + ": " + strings.Join(c.Files, ", ")
 	switch {
