@@ -50,11 +50,15 @@ func (r *run) merge(ctx context.Context, child finishedChild) error {
 	}
 	// The child is paid for, so stopping the run does not stop its merge.
 	record, err := r.pack.Tree.Merge(context.WithoutCancel(ctx), child.Merge)
+	unrecorded := err == nil && record.Changes.Problem != ""
+	if unrecorded {
+		err = errors.New("its latest changes could not be recorded, so they are not merged: " + record.Changes.Problem)
+	}
 	if err == nil {
 		return runs.Append(r.pack.agent.Log(), change{Run: r.id, Merged: child.Merge})
 	}
 	lost := record.ID == "" || record.Changes != nil && record.Changes.Dropped // a fork of the session does not have the child
-	if _, conflict := errors.AsType[subagents.ConflictError](err); conflict || lost {
+	if _, conflict := errors.AsType[subagents.ConflictError](err); conflict || lost || unrecorded {
 		if err := runs.Append(r.pack.agent.Log(), change{Run: r.id, GivenUp: child.Merge}); err != nil {
 			return err
 		}
