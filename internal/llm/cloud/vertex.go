@@ -22,9 +22,10 @@ func (c *Chains) vertex(ctx context.Context, access config.Access) (config.Crede
 	const publisher = "/publishers/google"
 	env := access.Env
 	access.BaseURL = vertexRoot("global") + publisher // a key belongs to one project, so the address names none
-	ownAddress := access.Model.BaseURL != "" && !strings.Contains(access.Model.BaseURL, "{location}")
+	location := url.PathEscape(strings.ToLower(cmp.Or(env.Get("GOOGLE_CLOUD_LOCATION"), "global")))
+	ownAddress := access.Model.BaseURL != "" && !strings.HasPrefix(access.Model.BaseURL, "https://{location}-aiplatform.googleapis.com")
 	if ownAddress {
-		base := strings.TrimRight(access.Model.BaseURL, "/")
+		base := strings.TrimRight(strings.ReplaceAll(access.Model.BaseURL, "{location}", location), "/")
 		if !strings.HasPrefix(path.Base(base), "v1") && !strings.Contains(base, "/projects/") {
 			base += "/v1"
 		}
@@ -49,7 +50,6 @@ func (c *Chains) vertex(ctx context.Context, access config.Access) (config.Crede
 	if project == "" {
 		return config.Credentials{}, notSetUp("Vertex AI needs a project: set GOOGLE_CLOUD_PROJECT, or run `pi-dsh login google-vertex`")
 	}
-	location := url.PathEscape(strings.ToLower(cmp.Or(env.Get("GOOGLE_CLOUD_LOCATION"), "global")))
 	access.BaseURL = vertexRoot(location) + "/projects/" + url.PathEscape(project) + "/locations/" + location + publisher
 	return access.Credentials, nil
 }
