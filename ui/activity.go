@@ -1,12 +1,13 @@
 package ui
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
@@ -29,13 +30,34 @@ type activity struct {
 
 type run struct {
 	began time.Time
-	phase string
+	// phase is what the model is doing, if that has a name, and calls are those under way, oldest first.
+	phase phase
+	calls []phase
 	retry *api.Retry
+}
+
+// phase is a part of a run that has a clock of its own.
+type phase struct {
+	label     string
+	since     time.Time
+	callID    string
+	isCommand bool
+}
+
+func (r *run) enter(label string) {
+	if r.phase.label != label {
+		r.phase = phase{label: label, since: time.Now()}
+	}
+}
+
+func (r *run) runsCommand() bool {
+	return slices.ContainsFunc(r.calls, func(call phase) bool { return call.isCommand })
 }
 
 // task is work that the user has asked for and can stop, such as a command.
 type task struct {
 	label  string
+	began  time.Time
 	cancel context.CancelFunc
 	// turn marks the events and questions that belong to it.
 	turn string
@@ -53,7 +75,7 @@ func (m *model) working() bool {
 // perform runs a task off the loop. Then it reports the error, or runs what the task returned.
 func (m *model) perform(label string, work func(ctx context.Context, turn string) (then func(), err error)) *task {
 	ctx, cancel := context.WithCancel(m.Life())
-	t := &task{label: label, cancel: cancel, turn: rand.Text()}
+	t := &task{label: label, began: time.Now(), cancel: cancel, turn: rand.Text()}
 	m.work.tasks = append(m.work.tasks, t)
 	m.Go(func(context.Context) func() {
 		defer cancel()
@@ -100,13 +122,17 @@ func (m *model) observe(e api.Event) {
 	case api.RunStart:
 		w.run = run{began: time.Now()}
 	case api.StepStart, api.CompactionEnd:
-		w.phase = ""
+		w.enter("")
 	case api.MessageUpdate:
-		w.phase = map[api.DeltaType]string{api.ThinkingStart: "Thinking", api.ThinkingDelta: "Thinking"}[e.Delta.Type]
+		w.enter(map[api.DeltaType]string{api.ThinkingStart: "Thinking", api.ThinkingDelta: "Thinking"}[e.Delta.Type])
 	case api.ToolStart:
-		w.phase = "Running " + paint.Label(e.Call.Name)
+		if e.Call.ParentID == "" {
+			w.calls = append(w.calls, phase{"Running " + paint.Label(e.Call.Name), time.Now(), e.Call.ID, gjson.GetBytes(e.Call.Args, "command").Exists()})
+		}
+	case api.ToolEnd:
+		w.calls = slices.DeleteFunc(w.calls, func(call phase) bool { return call.callID == e.Call.ID })
 	case api.CompactionStart:
-		w.phase = "Compacting"
+		w.enter("Compacting")
 	case api.RetryStart:
 		w.retry = e.Retry
 	case api.RetryEnd:
@@ -185,11 +211,19 @@ func (m *model) activityLabel() string {
 	if len(frames) > 0 {
 		spinner = t.Accent.On(frames[int(elapsed/spinInterval)%len(frames)])
 	}
-	label := cmp.Or(paint.Label(scene.WorkingMessage), w.phase, "Working")
-	if len(w.tasks) > 0 && !m.status.Busy {
-		label = w.tasks[len(w.tasks)-1].label
+	now := phase{label: "Working", since: w.since}
+	switch {
+	case len(w.tasks) > 0 && !m.status.Busy:
+		newest := w.tasks[len(w.tasks)-1]
+		now = phase{label: newest.label, since: newest.began}
+	case scene.WorkingMessage != "":
+		now.label = paint.Label(scene.WorkingMessage)
+	case len(w.calls) > 0:
+		now = w.calls[0]
+	case w.phase.label != "":
+		now = w.phase
 	}
-	return paint.Join(" ", spinner, label, t.Muted.On(paint.Seconds(elapsed)))
+	return paint.Join(" ", spinner, now.label, t.Muted.On(paint.Seconds(time.Since(now.since))))
 }
 
 func (m *model) retryLines(width int) []string {

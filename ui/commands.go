@@ -19,7 +19,7 @@ import (
 // onScreen returns what carries out a command that is only about the screen, or nil.
 func (m *model) onScreen(name string) func() {
 	return map[string]func(){
-		"help": m.help, "hotkeys": m.hotkeys, "copy": m.copyReply, "quit": m.quit, "detach": m.detach,
+		"help": m.help, "hotkeys": m.hotkeys, "copy": m.copyPart, "quit": m.quit, "detach": m.detach,
 		"dsh": func() { dashboard.Open(m.Screen, m.session, m.status.Widgets) },
 	}[name]
 }
@@ -182,14 +182,4 @@ func (m *model) hotkeys() {
 			m.table(group.Title, rows)
 		}
 	}
-}
-
-func (m *model) copyReply() {
-	m.request(api.GetLastReply{}, func(reply api.Reply) {
-		if reply.Message == nil {
-			m.Say("There is no reply to copy")
-		} else {
-			m.Copy(text.Inert(reply.Message.Content.Text()))
-		}
-	})
 }

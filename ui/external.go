@@ -18,12 +18,11 @@ import (
 // interlude is something that has the terminal, in its normal mode, while the interface stands aside.
 type interlude struct {
 	run    func(stdin io.Reader, stdout io.Writer) error
-	stdin  io.Reader
 	stdout io.Writer
 }
 
-func (i *interlude) Run() error            { return i.run(i.stdin, i.stdout) }
-func (i *interlude) SetStdin(r io.Reader)  { i.stdin = r }
+func (i *interlude) Run() error            { return i.run(os.Stdin, i.stdout) }
+func (i *interlude) SetStdin(io.Reader)    {} // another program needs the terminal itself, not a reader of it
 func (i *interlude) SetStdout(w io.Writer) { i.stdout = w }
 func (i *interlude) SetStderr(io.Writer)   {}
 

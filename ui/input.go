@@ -20,6 +20,9 @@ const (
 // press gives a key to whatever has the keyboard.
 func (m *model) press(press tea.KeyPressMsg) {
 	question, held := m.questionTakes(press)
+	if question == nil && (!held || press.Text != "") && m.holdLetter(press) {
+		return
+	}
 	switch top := m.Top(); {
 	case question != nil:
 		question.Key(press)
@@ -72,6 +75,8 @@ func (m *model) act(press tea.KeyPressMsg) {
 		m.clear(since < doubleClear)
 	case m.Keys.Is(press, keys.Exit) && m.editor.Empty():
 		m.quit()
+	case m.Keys.Is(press, keys.Background) && m.editor.Empty() && m.work.runsCommand():
+		m.request(api.MoveToBackground{}, nil)
 	case m.appKey(press):
 	case m.editor.Key(m.Keys, press):
 	case m.Keys.Is(press, keys.Up):
@@ -95,7 +100,13 @@ func (m *model) clear(again bool) {
 	m.Say(m.quitHint())
 }
 
-func (m *model) quitHint() string { return "Press " + m.Keys.Label(keys.Clear) + " again to quit" }
+func (m *model) quitHint() string {
+	hint := "Press " + m.Keys.Label(keys.Clear) + " again to quit"
+	if m.status.Busy {
+		hint += ", which stops the run; /detach leaves it going"
+	}
+	return hint
+}
 
 func (m *model) appKey(press tea.KeyPressMsg) bool {
 	command := func(name string) func() { return func() { m.whenStarted(func() { m.runBuiltin(name) }) } }
@@ -112,7 +123,7 @@ func (m *model) appKey(press tea.KeyPressMsg) bool {
 		{keys.Suspend, m.suspend},
 		{keys.External, later(m.editExternally)},
 		{keys.PasteImage, m.pasteClipboard},
-		{keys.Copy, command("copy")},
+		{keys.Copy, later(m.copyReply)},
 		{keys.Dashboard, command("dsh")},
 		{keys.SelectModel, command("model")},
 		{keys.NextModel, later(func() { m.cycleModel(false) })},

@@ -38,6 +38,7 @@ type model struct {
 	history   editor.History
 	menu      menu
 	typeahead typeahead
+	letter    *loneLetter
 	outbox    outbox
 	asking    asking
 	// status is empty until there is a session.

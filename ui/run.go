@@ -6,10 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -18,7 +16,6 @@ import (
 	"github.com/charmbracelet/colorprofile"
 
 	"github.com/pi-dsh/pi-dsh/internal/api"
-	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
 )
 
 // Options say what the interface starts with.
@@ -42,14 +39,8 @@ var (
 	ErrHangup   = fmt.Errorf("%w: the terminal has closed", api.ErrInterrupted)
 )
 
-const (
-	// openingGrace lets a bad command line fail before the screen is taken over.
-	openingGrace = 40 * time.Millisecond
-	// printingLimit keeps a host that does not answer from holding up the exit.
-	printingLimit = 2 * time.Second
-	// maxPrinted is how many of the conversation's last lines are left in the terminal.
-	maxPrinted = 5000
-)
+// openingGrace lets a bad command line fail before the screen is taken over.
+const openingGrace = 40 * time.Millisecond
 
 // Run starts the session unless it has been started, runs the interface on the process's
 // terminal until the user quits or a signal comes, and closes the session.
@@ -91,7 +82,7 @@ var errQuit = errors.New("the user has quit")
 
 func (m *model) run(signals <-chan os.Signal, end context.CancelCauseFunc) error {
 	m.Deliver()
-	program := tea.NewProgram(m, tea.WithoutSignalHandler(), tea.WithColorProfile(m.profile))
+	program := tea.NewProgram(m, tea.WithInput(&keyboard{File: os.Stdin}), tea.WithoutSignalHandler(), tea.WithColorProfile(m.profile))
 	m.Connect(program.Send)
 	m.Go(func(ctx context.Context) func() {
 		for {
@@ -117,23 +108,4 @@ func (m *model) run(signals <-chan os.Signal, end context.CancelCauseFunc) error
 	}
 	m.printConversation(&colorprofile.Writer{Forward: os.Stdout, Profile: m.profile})
 	return nil
-}
-
-// printConversation leaves the transcript in the terminal's own scrollback.
-func (m *model) printConversation(w io.Writer) {
-	if m.status.ID == "" {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), printingLimit)
-	defer cancel()
-	lines, whole := m.transcript.Tail(ctx, maxPrinted)
-	if !whole {
-		lines = append([]string{m.Theme.Muted.On("… earlier messages are in the session's file")}, lines...)
-	}
-	if m.saved() && !errors.Is(context.Cause(m.Life()), ErrDetached) {
-		lines = append(lines, "", m.Theme.Muted.On("To continue:")+" pi-dsh --session "+paint.Label(m.status.ID))
-	}
-	if len(lines) > 0 {
-		_, _ = fmt.Fprintln(w, strings.Join(lines, "\n")) // the terminal may be gone
-	}
 }

@@ -14,20 +14,20 @@ import (
 type outbox struct {
 	unstored []*outgoing
 	// order is that in which the host gets what was typed, and saving that in which the history does.
-	order, saving line
+	order, saving sequence
 	// withdrawing counts the requests to take back the queue that are under way.
 	withdrawing int
 	// doubted is an unknown command, which a second Enter sends as a message.
 	doubted string
 }
 
-// line keeps pieces of work that run off the loop in the order in which they joined it.
-type line struct{ last chan struct{} }
+// sequence keeps pieces of work that run off the loop in the order in which they joined it.
+type sequence struct{ last chan struct{} }
 
 // join is called on the loop. The work calls wait before it starts, and pass to let the next one go.
-func (l *line) join() (wait, pass func()) {
-	ahead, passed := l.last, make(chan struct{})
-	l.last = passed
+func (s *sequence) join() (wait, pass func()) {
+	ahead, passed := s.last, make(chan struct{})
+	s.last = passed
 	wait = func() {
 		if ahead != nil {
 			<-ahead

@@ -53,20 +53,42 @@ func (m *model) footer(width int) []string {
 		}
 		return paint.Spread(place, right, width)
 	}
-	brain := t.Warn.On("no model: /login")
-	if s.Model != nil {
-		if brain = paint.Label(s.Model.ID); s.Model.Reasoning {
-			brain += dot + t.Keyword.On("thinking "+paint.Label(string(s.Thinking)))
-		}
-	}
 	var segments []string
+	if !m.modelInEdge() {
+		segments = append(segments, m.modelLabel())
+	}
 	for _, w := range s.Widgets {
 		segments = append(segments, t.Muted.On(paint.Label(w.Footer)))
 	}
-	if all := paint.Join(dot, append([]string{brain}, segments...)...); paint.Width(place)+paint.Width(all)+2 <= width {
+	// The place gives way first, since the window's title has it too.
+	if all := paint.Join(dot, segments...); paint.Width(all)+min(paint.Width(place), minPlace)+2 <= width {
 		return []string{line(all)}
 	}
-	return append([]string{line(brain)}, flow(segments, dot, width, 2)...)
+	return flow(append([]string{place}, segments...), dot, width, 3)
+}
+
+const (
+	// minPlace is the least of the folder and branch that is worth showing.
+	minPlace = 12
+	// From roomyFooter columns on, the footer has room for the model too.
+	roomyFooter = 130
+)
+
+// modelInEdge reports whether the model is named in the editor's top edge, which saves the footer a line.
+func (m *model) modelInEdge() bool {
+	return m.status.ID != "" && m.Width < roomyFooter && paint.Width(m.modelLabel()) <= m.Width/2 &&
+		m.foreign.pane(api.PlaceEditor).Lines == nil && m.foreign.pane(api.PlaceFooter).Lines == nil
+}
+
+func (m *model) modelLabel() string {
+	t, s := m.Theme, m.status
+	switch {
+	case s.Model == nil:
+		return t.Warn.On("no model: /login")
+	case s.Model.Reasoning:
+		return paint.Label(s.Model.ID) + t.Border.On(" · ") + t.Keyword.On("thinking "+paint.Label(string(s.Thinking)))
+	}
+	return paint.Label(s.Model.ID)
 }
 
 // flow joins segments into lines, and breaks only between them. The last line takes what is left.

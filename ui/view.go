@@ -22,6 +22,7 @@ const (
 	// A smaller terminal gets a part of a frame of this size.
 	minWidth, minHeight = 20, 8
 	maxQueueLines       = 3
+	emptyEditorRows     = 3
 )
 
 // View implements [tea.Model].
@@ -30,6 +31,8 @@ func (m *model) View() tea.View {
 	cut := max(len(frame.Lines)-m.Height, 0)
 	view := tea.NewView(strings.Join(frame.Lines[cut:], "\n"))
 	view.AltScreen, view.ReportFocus, view.MouseMode, view.WindowTitle = true, true, tea.MouseModeCellMotion, m.title()
+	// The terminal then names the Latin letter on a key too, so that Ctrl+C works on any layout.
+	view.KeyboardEnhancements.ReportAlternateKeys = true
 	if at := frame.Caret; at != nil && at.Y >= cut {
 		// The terminal's own cursor, at which an input method composes.
 		view.Cursor = tea.NewCursor(at.X, at.Y-cut)
@@ -86,7 +89,9 @@ func (m *model) conversation(width, height int) screen.Frame {
 	above = append(inset(append(m.retryLines(inner), m.queueLines(inner)...)), above...)
 	room := height - len(input.Lines) - len(footer) - len(above)
 	if m.status.Display.ShowWidgets {
-		above = append(inset(dashboard.Strip(m.Theme, m.status.Widgets, inner, min(room/2, room-6))), above...)
+		// The widgets get what the empty editor, the footer and the line of remarks leave of a quarter.
+		share := max(height/4-emptyEditorRows-len(footer)-1, 1)
+		above = append(inset(dashboard.Strip(m.Screen, m.status.Widgets, inner, min(share, room-6))), above...)
 	}
 	room = height - len(input.Lines) - len(footer) - len(above)
 
@@ -145,10 +150,16 @@ func (m *model) editorBox(width, maxRows int) screen.Frame {
 	t := m.Theme
 	box, placeholder := paint.Box{Ink: t.Border, TopLeft: m.activityLabel()}, "Ask for anything"
 	if m.working() {
-		box.Ink, box.TopRight = t.Accent, t.Hints(width, m.Keys.Label(keys.Interrupt), "stop")
+		box.Ink, box.TopLeft = t.Accent, paint.Join("  ", box.TopLeft, t.Hints(width, m.Keys.Label(keys.Interrupt), "stop"))
+	}
+	if m.modelInEdge() {
+		box.TopRight = m.modelLabel()
 	}
 	if m.status.Busy {
 		placeholder = paint.Join(", ", keyPhrase(m.Keys.Label(keys.Submit), "steers"), keyPhrase(m.Keys.Label(keys.FollowUp), "queues a follow-up"))
+		if m.work.runsCommand() {
+			placeholder = paint.Join(", ", placeholder, keyPhrase(m.Keys.Label(keys.Background), "backgrounds"))
+		}
 	}
 	if m.editor.StartsWith("!") {
 		box.Ink, box.TopRight = t.Warn, t.Warn.On("shell")

@@ -53,6 +53,9 @@ type Page struct {
 	View  string
 	Last  string
 	Limit int
+	// Outline asks for only the last entry, without its message, of this page and of each
+	// one before it. With those ids a client can read any page without the ones between.
+	Outline bool `json:",omitzero"`
 }
 
 // Snapshot is how things stand when a stream starts, or a session does.

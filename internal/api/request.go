@@ -24,7 +24,7 @@ func Requests() []Request {
 		ListModels{}, SetModel{}, CycleModel{}, SetThinking{}, CycleThinking{}, SetSandbox{}, SetSwitch{},
 		NewSession{}, OpenSession{}, Fork{}, Compact{}, SetName{}, Export{}, Save{},
 		ListChoices{}, Sync{}, RecordKey{}, FindKey{}, ListTools{}, CallTool{},
-		GetDetail{}, Act{}, TypeInConsole{}, ResizeConsole{},
+		MoveToBackground{}, GetDetail{}, Act{}, TypeInConsole{}, ResizeConsole{},
 	}
 }
 
@@ -227,6 +227,8 @@ type (
 
 // Widgets.
 type (
+	// MoveToBackground makes a job of each command that the model is waiting for, so that the run goes on.
+	MoveToBackground struct{ request }
 	// GetDetail reads an item's detail, which may change, as a log's tail does. Reply: Text.
 	GetDetail struct {
 		request

@@ -18,19 +18,34 @@ func findEntry(log *session.Log, id string) (*session.Entry, error) {
 }
 
 func readPage(log *session.Log, page api.Page) ([]api.Entry, error) {
-	e, err := findEntry(log, page.Last)
+	last, err := findEntry(log, page.Last)
 	var entries []api.Entry
-	for needsCall := false; e != nil && (needsCall || len(entries) < min(max(page.Limit, 1), maxPage)); e = e.Parent {
-		if !e.HasMessage() && !entryOf(e).Shown() {
-			continue
+	if page.Outline {
+		for ; last != nil; _, last = pageEndingWith(last, page.Limit) {
+			entries = append(entries, *entryOf(last))
 		}
-		entries = append(entries, *readEntry(log, e, true))
-		if e.Role != "" {
-			needsCall = e.Role == api.RoleToolResult
+	} else {
+		shown, _ := pageEndingWith(last, page.Limit)
+		for _, e := range shown {
+			entries = append(entries, *readEntry(log, e, true))
 		}
 	}
 	slices.Reverse(entries)
 	return entries, err
+}
+
+// pageEndingWith lists a page's entries, newest first, and the entry that the page before it ends with.
+func pageEndingWith(e *session.Entry, limit int) (shown []*session.Entry, before *session.Entry) {
+	for needsCall := false; e != nil && (needsCall || len(shown) < min(max(limit, 1), maxPage)); e = e.Parent {
+		if !e.HasMessage() && !entryOf(e).Shown() {
+			continue
+		}
+		shown = append(shown, e)
+		if e.Role != "" {
+			needsCall = e.Role == api.RoleToolResult
+		}
+	}
+	return shown, e
 }
 
 func readEntry(log *session.Log, e *session.Entry, withMessage bool) *api.Entry {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
@@ -17,10 +16,10 @@ func (in *Inbox) widget() agent.Widget {
 	w := agent.Widget{ID: "inbox", Title: "Inbox", Rank: rank.Notices}
 	for _, n := range in.agent.Notices() {
 		w.Items = append(w.Items, agent.Item{
-			ID: n.ID, Text: n.ID + " " + n.Headline(), Note: strings.TrimPrefix(n.Kind, "pi-dsh/"), Tone: agent.Pending,
+			ID: n.ID, Text: n.ID + " " + n.Headline(), Tone: agent.Pending,
 			Detail: func() string { return n.Content },
 			Actions: []agent.Action{
-				{Key: "d", Label: "drop", Run: func(context.Context, string) (string, error) { return in.run("drop", n.ID) }},
+				{Key: "d", Label: "drop", Confirm: true, Run: func(context.Context, string) (string, error) { return in.run("drop", n.ID) }},
 				{Key: "f", Label: "deliver all", Run: func(context.Context, string) (string, error) { return in.run("flush", "") }},
 			},
 		})

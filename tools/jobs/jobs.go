@@ -189,16 +189,18 @@ func (p pack) work() []agent.Work {
 }
 
 func (p pack) ended(job jobs.Status) error {
-	return p.notify(job, "end", "pi-dsh/job-complete", fmt.Sprintf("Background job %s. Read it with job_output.", job))
+	return p.notify(job, "end", "pi-dsh/job-complete", fmt.Sprintf("Background job %s. Read it with job_output.", job),
+		fmt.Sprintf("Job %s: %s", job.Summary(), job.Label))
 }
 
 func (p pack) matched(job jobs.Status, line string) error {
-	return p.notify(job, "match", "pi-dsh/notice", fmt.Sprintf("Background job %s (%s) printed a line that matches notify_on: %q", job.ID, job.Label, line))
+	return p.notify(job, "match", "pi-dsh/notice", fmt.Sprintf("Background job %s (%s) printed a line that matches notify_on: %q", job.ID, job.Label, line),
+		fmt.Sprintf("News from a job: %s\n%s", job.Label, line))
 }
 
-func (p pack) notify(job jobs.Status, event, kind, content string) error {
+func (p pack) notify(job jobs.Status, event, kind, content, gist string) error {
 	key := noticeKey(job.ID, event)
-	return p.notices.Notify(agent.Notice{Kind: kind, Content: content, Key: key, Once: fmt.Sprintf("%s:%d", key, job.Started.UnixMilli())})
+	return p.notices.Notify(agent.Notice{Kind: kind, Content: content, Gist: gist, Key: key, Once: fmt.Sprintf("%s:%d", key, job.Started.UnixMilli())})
 }
 
 // withdraw drops the waiting notice of an end that the model has just seen for itself.

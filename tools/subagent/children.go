@@ -171,7 +171,7 @@ func (h host) Deliver(m subagents.Message) error {
 		return nil // spares a sync for each report that a resume sends again
 	}
 	kind, text := wording(m)
-	return h.opts.Notifier.Notify(agent.Notice{Kind: kind, Content: text, Once: m.Key})
+	return h.opts.Notifier.Notify(agent.Notice{Kind: kind, Content: text, Gist: gist(m), Once: m.Key})
 }
 
 func (h host) CountMessage() (int, error) {

@@ -1,6 +1,7 @@
 package subagent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -25,6 +26,14 @@ func wording(m subagents.Message) (kind, text string) {
 		return kindMessage, "Message " + m.ID + " from agent " + m.From + " (not from the user):\n" + m.Text
 	}
 	return "", m.Text
+}
+
+// gist is a message as the user is shown it, without ids or advice for the model.
+func gist(m subagents.Message) string {
+	if r := m.Report; r != nil {
+		return "Agent " + r.State() + ": " + r.Title() + "\n" + clipped(cmp.Or(r.Error, r.Text, string(r.Data)), noticeTextChars, r.ResultFile)
+	}
+	return "Message from an agent\n" + m.Text
 }
 
 // Deliver puts the message in the child's inbox, where it outlasts an interrupt or a crash.

@@ -23,7 +23,7 @@ func (p pack) widgets() []agent.Widget {
 		}
 	}
 	if alive > 0 {
-		widget.Status = text.Count(alive, "term")
+		widget.Status = text.Count(alive, "terminal")
 	}
 	return []agent.Widget{widget}
 }

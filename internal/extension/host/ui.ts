@@ -179,13 +179,13 @@ function ownUi(extension: Extension): Ui {
 			tell("notify", { text: String(text), level });
 		},
 		setStatus(key, text) {
-			needsScreen("setStatus", text);
+			if (setup.strictUi) needsScreen("setStatus", text);
 			if (text === undefined || text === null) scene.statuses.delete(key);
 			else scene.statuses.set(key, String(text));
 			repaint();
 		},
 		setWidget(key, given, options) {
-			needsScreen("setWidget", given);
+			if (setup.strictUi) needsScreen("setWidget", given);
 			const drawn = typeof given === "function" ? onScreen && given(getScreen(), themes().theme) : given?.map(String);
 			fill(key, drawn ? { extension, place: options?.placement ?? "aboveEditor", content: drawn } : undefined);
 		},

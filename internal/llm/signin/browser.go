@@ -74,7 +74,7 @@ func (f *flow) authorize(ctx context.Context, r *redirect, link string) (url.Val
 	}
 	invitation += "\n\n" + link + "\n"
 	if f.WrapsLines {
-		invitation += "\nFor a link that can be copied in one piece, run `pi-dsh login " + f.provider.ID + " --no-browser` in a shell."
+		invitation += "\nClick the link to copy it, or run `pi-dsh login " + f.provider.ID + " --no-browser` in a shell."
 	}
 	f.user.Tell(invitation)
 	running.Go(func() {

@@ -114,6 +114,9 @@ func (d *Dashboard) refresh() {
 // Closed implements [screen.Page].
 func (d *Dashboard) Closed() { d.closed = true }
 
+// HasLetterShortcuts implements [screen.Lettered].
+func (d *Dashboard) HasLetterShortcuts() {}
+
 // Paste implements [screen.Layer].
 func (d *Dashboard) Paste(string) {}
 

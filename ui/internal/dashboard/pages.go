@@ -23,8 +23,9 @@ type textPage struct {
 	following   bool
 }
 
-func (p *textPage) Closed()      { p.dashboard.opened = nil }
-func (p *textPage) Paste(string) {}
+func (p *textPage) Closed()             { p.dashboard.opened = nil }
+func (p *textPage) Paste(string)        {}
+func (p *textPage) HasLetterShortcuts() {}
 
 func (p *textPage) Mouse(event tea.MouseMsg) { p.scroll(screen.Wheel(event)) }
 
@@ -103,8 +104,9 @@ func openConversation(d *Dashboard, item api.Item) {
 	})
 }
 
-func (p *conversationPage) Closed()      { p.close() }
-func (p *conversationPage) Paste(string) {}
+func (p *conversationPage) Closed()             { p.close() }
+func (p *conversationPage) Paste(string)        {}
+func (p *conversationPage) HasLetterShortcuts() {}
 
 func (p *conversationPage) Mouse(event tea.MouseMsg) {
 	if p.view != nil {

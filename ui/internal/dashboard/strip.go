@@ -6,7 +6,9 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/ui/internal/keys"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
+	"github.com/pi-dsh/pi-dsh/ui/internal/screen"
 )
 
 // Widgets wrap to another row rather than get a column under minColumn cells.
@@ -16,18 +18,23 @@ const (
 )
 
 // Strip draws the widgets that stay above the editor, side by side, in at most height lines.
-func Strip(t *paint.Theme, widgets []api.Widget, width, height int) []string {
+// If that is too few for all, it sums them up in one line.
+func Strip(s *screen.Screen, widgets []api.Widget, width, height int) []string {
+	t := s.Theme
 	var live []api.Widget
 	for _, w := range widgets {
 		if w.Items = slices.DeleteFunc(slices.Clone(w.Items), func(i api.Item) bool { return i.Past }); w.Rows > 0 && len(w.Items) > 0 {
 			live = append(live, w)
 		}
 	}
-	if len(live) == 0 || height < 2 {
+	if len(live) == 0 || height < 1 {
 		return nil
 	}
 	across := max((width+len(columnGap))/(minColumn+len(columnGap)), 1)
 	bands := (len(live) + across - 1) / across
+	if height < 2*bands {
+		return []string{summary(s, live, width)}
+	}
 	across = (len(live) + bands - 1) / bands
 	column := (width - (across-1)*len(columnGap)) / across
 	var lines []string
@@ -43,6 +50,30 @@ func Strip(t *paint.Theme, widgets []api.Widget, width, height int) []string {
 		bands--
 	}
 	return lines
+}
+
+// minSummed is the fewest cells in which an item still says something.
+const minSummed = 28
+
+// summary shows the most pressing item of the first widgets, and the key to the rest.
+func summary(s *screen.Screen, live []api.Widget, width int) string {
+	t, hint := s.Theme, ""
+	if width >= 2*minSummed {
+		hint = t.Hints(width, s.Keys.Label(keys.Dashboard), "more")
+	}
+	room := width - paint.Width(hint)
+	live = live[:min(len(live), max(room/minSummed, 1))]
+	line := ""
+	for i, w := range live {
+		item := slices.MaxFunc(w.Items, func(a, b api.Item) int { return urgency(a) - urgency(b) })
+		share := (room-paint.Width(line))/(len(live)-i) - len(columnGap)
+		line += paint.Fit(t.Mark(item.Tone)+" "+paint.Label(item.Text), share) + columnGap
+	}
+	return paint.Spread(strings.TrimSuffix(line, columnGap), hint, width)
+}
+
+func urgency(item api.Item) int {
+	return slices.Index([]api.Tone{api.Done, api.Plain, api.Pending, api.Active, api.Broken, api.Attention}, item.Tone)
 }
 
 // firstOfInterest skips finished items if not all fit in the rows.

@@ -70,6 +70,9 @@ func Ask(s *screen.Screen, asked api.Question, then func(text string)) {
 			then(answer.Text)
 		}
 	})
+	if asked.Kind == api.Confirm {
+		q.chosen = 1 // No, since only what destroys something is confirmed
+	}
 	s.Open(q)
 }
 

@@ -91,8 +91,9 @@ const (
 	TreeLastFilter Action = "app.tree.filter.cycleBackward"
 	RevertChange   Action = "app.diff.revert"
 
-	Dashboard Action = "dsh.dashboard"
-	Detach    Action = "dsh.detach"
+	Dashboard  Action = "dsh.dashboard"
+	Detach     Action = "dsh.detach"
+	Background Action = "dsh.background"
 )
 
 // Binding is an action's default keys, separated by spaces. One without Help is explained where it applies.
@@ -117,6 +118,7 @@ func Defaults() []Group {
 			{NewLine, "shift+enter ctrl+j", "new line"},
 			{Tab, "tab", "complete a command or path"},
 			{Interrupt, "esc", "stop the run"},
+			{Background, "ctrl+b", "send the running command to the background, if the editor is empty"},
 			{External, "ctrl+g", "write in $EDITOR"},
 			{PasteImage, "ctrl+v", "paste an image or text"},
 			{Clear, "ctrl+c", "clear the editor; twice, quit"},

@@ -33,6 +33,9 @@ func Bytes(press tea.KeyPressMsg, application bool) string {
 		press.Mod &^= tea.ModAlt
 		return "\x1b" + Bytes(press, application)
 	}
+	if press.Mod.Contains(tea.ModCtrl) && press.Code > unicode.MaxASCII && press.BaseCode != 0 {
+		press.Code = press.BaseCode // the Latin letter on that key
+	}
 	switch code := press.Code; {
 	case press.Text != "":
 		return press.Text

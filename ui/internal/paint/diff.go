@@ -8,9 +8,10 @@ import (
 
 // DiffLine is one line of a change.
 type DiffLine struct {
-	Sign   byte // '+', '-', ' ', or 0 for a gap between hunks
-	Number int
-	Text   string
+	Sign byte // '+', '-', ' ', or 0 for a gap between hunks
+	// Old and New are its numbers before and after the change, or 0 where it has none.
+	Old, New int
+	Text     string
 }
 
 // ParseDiff reads a unified diff, or Pi's form, in which a number follows each sign.
@@ -19,6 +20,7 @@ func ParseDiff(diff string) []DiffLine {
 	unified := strings.HasPrefix(diff, "@@ ") || strings.Contains(diff, "\n@@ ")
 	var lines []DiffLine
 	var before, after int
+	grown := 0 // in Pi's form, which numbers a kept line as it was before
 	inHunk := !unified
 	for line := range strings.SplitSeq(diff, "\n") {
 		switch {
@@ -33,19 +35,25 @@ func ParseDiff(diff string) []DiffLine {
 		case !inHunk || line == "" || !strings.Contains("+- ", line[:1]):
 		case !unified:
 			digits, rest, _ := strings.Cut(strings.TrimLeft(line[1:], " "), " ")
-			if number, err := strconv.Atoi(digits); err == nil {
-				lines = append(lines, DiffLine{line[0], number, rest})
-			} else {
+			switch number, err := strconv.Atoi(digits); {
+			case err != nil:
 				lines = append(lines, DiffLine{})
+			case line[0] == '+':
+				lines, grown = append(lines, DiffLine{'+', 0, number, rest}), grown+1
+			case line[0] == '-':
+				lines, grown = append(lines, DiffLine{'-', number, 0, rest}), grown-1
+			default:
+				lines = append(lines, DiffLine{' ', number, number + grown, rest})
 			}
 		case line[0] == '-':
-			lines = append(lines, DiffLine{'-', before, line[1:]})
+			lines = append(lines, DiffLine{'-', before, 0, line[1:]})
 			before++
+		case line[0] == '+':
+			lines = append(lines, DiffLine{'+', 0, after, line[1:]})
+			after++
 		default:
-			lines = append(lines, DiffLine{line[0], after, line[1:]})
-			if after++; line[0] == ' ' {
-				before++
-			}
+			lines = append(lines, DiffLine{' ', before, after, line[1:]})
+			before, after = before+1, after+1
 		}
 	}
 	if len(lines) > 0 && lines[0].Sign == 0 {
@@ -66,12 +74,12 @@ func (t *Theme) DiffStat(lines []DiffLine) string {
 	return t.Good.On(fmt.Sprintf("+%d", count['+'])) + " " + t.Bad.On(fmt.Sprintf("−%d", count['-']))
 }
 
-// Diff draws a change with line numbers. The signs carry it where there is no colour.
+// Diff draws a change with the old and the new line numbers. The signs carry it where there is no colour.
 func (t *Theme) Diff(lines []DiffLine, language string, width int) []string {
 	digits := 1
 	source := make([]string, len(lines))
 	for i, line := range lines {
-		source[i], digits = line.Text, max(digits, len(strconv.Itoa(line.Number)))
+		source[i], digits = line.Text, max(digits, len(strconv.Itoa(max(line.Old, line.New))))
 	}
 	if t.Added == "" {
 		language = "" // without tints, the text's colour must say what changed
@@ -93,10 +101,17 @@ func (t *Theme) Diff(lines []DiffLine, language string, width int) []string {
 		if tint == "" && line.Sign != ' ' {
 			code[i] = ink.On(code[i])
 		}
-		gutter := ink.On(fmt.Sprintf("%*d %c ", digits, line.Number, line.Sign))
-		for _, row := range Indent(Break(code[i], width-digits-3), gutter, strings.Repeat(" ", digits+3)) {
+		gutter := ink.On(fmt.Sprintf("%*s %*s %c ", digits, lineNumber(line.Old), digits, lineNumber(line.New), line.Sign))
+		for _, row := range Indent(Break(code[i], width-Width(gutter)), gutter, strings.Repeat(" ", Width(gutter))) {
 			out = append(out, tint.Behind(row, width))
 		}
 	}
 	return out
+}
+
+func lineNumber(n int) string {
+	if n == 0 {
+		return ""
+	}
+	return strconv.Itoa(n)
 }

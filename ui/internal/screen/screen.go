@@ -59,6 +59,9 @@ type Page interface {
 	Closed()
 }
 
+// Lettered is a page on which a letter is a shortcut. It gets only letters that stand alone.
+type Lettered interface{ HasLetterShortcuts() }
+
 // Screen belongs to the loop. Only Post, Life and Guard may be used from elsewhere.
 type Screen struct {
 	Theme         *paint.Theme

@@ -73,8 +73,14 @@ func (v *View) Mouse(s *screen.Screen, event tea.MouseMsg, origin image.Point) {
 	case tea.MouseMotionMsg:
 		v.Drag(at.X, at.Y)
 	case tea.MouseReleaseMsg:
-		if v.Release(); v.Selected() != "" {
-			s.Copy(v.Selected())
+		if link := v.clickedLink(); link != "" {
+			v.Deselect()
+			s.Copy(link)
+			return
+		}
+		v.Release()
+		if selected := v.Selected(); selected != "" {
+			s.Copy(selected)
 		}
 	}
 }

@@ -49,18 +49,22 @@ func (s Source) read(ctx context.Context, last string, limit int) ([]api.Entry, 
 	return s.Session.Entries(ctx, api.Page{View: s.View, Last: last, Limit: limit})
 }
 
-// fetch starts to read the next page, unless it is being read.
-func (v *View) fetch() {
+// fetch starts to read the next page, unless something is being read.
+func (v *View) fetch() { v.load(api.Page{Last: v.older}, v.prepend) }
+
+// load reads a page off the loop, one at a time, and gives it to use.
+func (v *View) load(page api.Page, use func([]api.Entry, error)) {
 	if v.fetching {
 		return
 	}
 	v.fetching = true
-	source, last := v.from, v.older
+	page.View, page.Limit = v.from.View, laterPage
+	session := v.from.Session
 	v.screen.Go(func(ctx context.Context) func() {
-		entries, err := source.read(ctx, last, laterPage)
+		entries, err := session.Entries(ctx, page)
 		return func() {
 			v.fetching = false
-			v.prepend(entries, err)
+			use(entries, err)
 			if then := v.afterFetch; then != nil {
 				v.afterFetch = nil
 				then()
@@ -90,17 +94,17 @@ func (v *View) prepend(entries []api.Entry, err error) {
 		v.top.place = place{block: 1}
 	}
 	v.blocks = slices.Insert(v.blocks, 1, page.blocks[1:]...)
-	v.shift(len(page.blocks) - 1)
+	v.shift(0, len(page.blocks)-1)
 }
 
-// shift corrects every place after blocks have come or gone at the top.
-func (v *View) shift(by int) {
+// shift corrects every place after blocks have come or gone below the one at an index.
+func (v *View) shift(below, by int) {
 	indexes := []*int{&v.top.block, &v.search.block, &v.selection.anchor.block, &v.selection.head.block}
 	for i := range v.rows {
 		indexes = append(indexes, &v.rows[i].block)
 	}
 	for _, index := range indexes {
-		if *index > 0 {
+		if *index > below {
 			*index = max(*index+by, 0)
 		}
 	}
@@ -116,6 +120,7 @@ func (v *View) keepNearReader() {
 	if v.older != "" && top < lookAhead {
 		v.fetch()
 	}
+	v.fillNear(top)
 	inUse := v.scrolled || v.fetching || v.search.phrase != nil || v.selection != selection{}
 	if len(v.blocks) <= maxHeld || inUse || v.from.Session == nil {
 		return
@@ -124,7 +129,7 @@ func (v *View) keepNearReader() {
 		if m := v.blocks[cut].message(); m != nil && (m.Role == api.RoleUser || m.Role == api.RoleAssistant) {
 			v.older = v.blocks[cut].entry.ParentID
 			v.blocks = slices.Delete(v.blocks, 1, cut)
-			v.shift(1 - cut)
+			v.shift(0, 1-cut)
 			v.RedrawGreeting()
 			return
 		}
@@ -151,6 +156,10 @@ func (v *View) Tail(ctx context.Context, limit int) (lines []string, whole bool)
 	for count := 0; count < limit; count += len(parts[len(parts)-1]) {
 		if len(parts) == len(v.blocks)-1 && v.older != "" {
 			v.prepend(v.from.read(ctx, v.older, laterPage))
+		}
+		if b := v.blocks[len(v.blocks)-1-len(parts)]; b.unread != "" {
+			entries, err := v.from.read(ctx, b.unread, laterPage)
+			v.replace(b, entries, err)
 		}
 		if len(parts) == len(v.blocks)-1 {
 			break

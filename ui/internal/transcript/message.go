@@ -69,7 +69,10 @@ func (v *View) drawMessage(b *block, m *api.Message) []string {
 	if lines, ok := v.foreign(b, 0, api.Drawing{Kind: api.DrawMessage, Name: m.CustomType}, m); ok {
 		return marked(" ", lines)
 	}
-	title, body := strings.TrimPrefix(m.CustomType, "pi-dsh/"), strings.TrimSpace(paint.Clean(m.Content.Text()))
+	title, body := m.CustomType, strings.TrimSpace(paint.Clean(m.Content.Text()))
+	if strings.HasPrefix(title, "pi-dsh/") {
+		title = "Notice" // our own types mean nothing to a user
+	}
 	if gist := gistOf(m.Details); gist != "" {
 		var rest string
 		if title, rest, _ = strings.Cut(gist, "\n"); !unfolded {

@@ -67,7 +67,10 @@ func (v *View) Scroll(lines int) { v.scrollTo(v.step(v.first(), lines)) }
 // ToStart shows the start.
 func (v *View) ToStart() {
 	v.scrollTo(place{})
-	v.goOnAbove(v.ToStart)
+	if v.older != "" {
+		v.afterFetch = v.ToStart
+		v.load(api.Page{Last: v.older, Outline: true}, v.outline)
+	}
 }
 
 // goOnAbove repeats a move once there is more above, if there will be.
@@ -88,6 +91,11 @@ func (v *View) ToPrompt(direction int) {
 		from.block++
 	}
 	for i := from.block + direction; i >= 0 && i < len(v.blocks); i += direction {
+		if b := v.blocks[i]; b.unread != "" {
+			v.afterFetch = func() { v.ToPrompt(direction) }
+			v.fill(b)
+			return
+		}
 		if m := v.blocks[i].message(); m != nil && m.Role == api.RoleUser {
 			v.scrollTo(place{block: i})
 			return

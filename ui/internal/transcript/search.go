@@ -84,7 +84,12 @@ func (v *View) Continue() Progress {
 			v.fetch()
 			return Searching
 		}
-		s.block = (s.block + s.step + len(v.blocks)) % len(v.blocks)
+		next := (s.block + s.step + len(v.blocks)) % len(v.blocks)
+		if v.blocks[next].unread != "" {
+			v.fill(v.blocks[next])
+			return Searching
+		}
+		s.block = next
 		if spans := v.unfoldMatches(s.block); len(spans) > 0 && s.step < 0 {
 			v.reveal(spans[len(spans)-1].match)
 		} else if len(spans) > 0 {

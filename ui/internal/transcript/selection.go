@@ -54,29 +54,55 @@ func (v *View) Release() {
 // Deselect drops the selection.
 func (v *View) Deselect() { v.selection = selection{} }
 
-// Selected returns the selected text, without the margin that its lines share.
+// Selected returns the selected text as it was written, without the margin that its lines share.
 func (v *View) Selected() string {
 	if !v.selection.dragged {
 		return ""
 	}
 	start, end := v.selection.ordered()
 	var lines []string
-	margin := math.MaxInt
 	for index := start.block; index <= end.block; index++ {
-		for row, line := range v.lines(index) {
-			if from, to, in := v.selection.columns(place{index, row}); in {
-				line = strings.Repeat(" ", from) + ansi.Cut(ansi.Strip(line), from, to)
-				if line = strings.TrimRight(line, " "); line != "" {
-					margin = min(margin, len(line)-len(strings.TrimLeft(line, " ")))
-				}
-				lines = append(lines, line)
-			}
+		lines = append(lines, v.selectedIn(index)...)
+	}
+	margin := math.MaxInt
+	for _, line := range lines {
+		if line != "" {
+			margin = min(margin, len(line)-len(strings.TrimLeft(line, " ")))
 		}
 	}
 	for i, line := range lines {
 		lines[i] = line[min(margin, len(line)):]
 	}
-	return strings.TrimSpace(strings.Join(lines, "\n"))
+	return strings.Trim(strings.Join(lines, "\n"), " \n")
+}
+
+// selectedIn returns a block's selected lines. What is laid out by the width, such as a table, stays as it is shown.
+func (v *View) selectedIn(index int) (lines []string) {
+	var before strings.Builder
+	for row, line := range v.lines(index) {
+		line = ansi.Strip(line)
+		from, to, selected := v.selection.columns(place{index, row})
+		if lines == nil && selected {
+			before.WriteString(ansi.Cut(line, 0, from))
+		} else if lines == nil {
+			before.WriteString(line)
+		}
+		if selected {
+			lines = append(lines, strings.TrimRight(strings.Repeat(" ", from)+ansi.Cut(line, from, to), " "))
+		}
+	}
+	written, found := original(v.unwrapped(v.blocks[index]), before.String(), strings.Join(lines, "\n"))
+	if !found {
+		return lines
+	}
+	if lines[0] == "" {
+		written = "\n" + written
+	}
+	lines = strings.Split(written, "\n")
+	for i, line := range lines {
+		lines[i] = strings.TrimRight(line, " ")
+	}
+	return lines
 }
 
 func (s selection) ordered() (start, end cell) {

@@ -31,6 +31,8 @@ type block struct {
 	shell *api.Execution
 	runs  bool // the shell command has not ended
 	note  func(Look) []string
+	// unread is the last entry of a page that the block stands for until the reader comes near.
+	unread string
 
 	// nested outlasts call: what a program called is not stored.
 	nested []*call
@@ -251,7 +253,12 @@ func (v *View) store(e *api.Entry) {
 	b := v.inProgress(m)
 	if b == nil {
 		b = &block{}
-		v.blocks = append(v.blocks, b)
+		// The reply that is streaming will be stored after this entry.
+		at := len(v.blocks)
+		if v.streaming != nil {
+			at = slices.Index(v.blocks, v.streaming)
+		}
+		v.blocks = slices.Insert(v.blocks, at, b)
 	}
 	if b.call != nil {
 		b.nested = b.call.nested

@@ -18,7 +18,7 @@ func TestTerminalTools(t *testing.T) {
 	}
 	live.ToolFails("terminal_read", first, "no such terminal", "terminal_list")
 	harness.Contains(t, live.ToolOK("terminal_open", args{"label": "work\x1b[2J\nbench"}), "term-1 [pty, not durable] alive — work bench")
-	harness.Contains(t, live.Status()+live.Type("/terminals"), "dsh · 1 term", "term-1 work bench")
+	harness.Contains(t, live.Status()+live.Type("/terminals"), "dsh · 1 terminal", "term-1 work bench")
 
 	live.ToolFails("terminal_send", with(typing("touch typed", ""), "keys", []string{"Hyper-Z"}), "unknown key")
 	live.ToolFails("terminal_send", typing("touch typed", "("), "nothing was typed")

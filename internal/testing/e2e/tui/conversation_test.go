@@ -48,7 +48,7 @@ func TestEnterSteersAndEscapeStopsAndReturnsTheQueue(t *testing.T) {
 	s := start(w)
 	s.Type("begin", enter)
 	awaitRequest(w, 1)
-	s.Type("turn left", enter, "afterwards", harness.AltEnter)
+	s.Type("turn left", typedEnter, "afterwards", harness.AltEnter)
 	s.Await("↳ steer turn left", "↳ follow-up afterwards")
 	close(release)
 	if second := awaitRequest(w, 2); !second.Contains("turn left") || second.Contains("afterwards") {

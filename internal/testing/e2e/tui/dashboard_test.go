@@ -23,10 +23,11 @@ func busyWorld(t *testing.T) *harness.World {
 func TestWidgetsStandSideBySideUntilTheyMustStack(t *testing.T) {
 	w := busyWorld(t)
 	s := start(w)
+	s.Resize(80, 44)
 	if screen := say(s, "go", "─ dsh · 1 todo · 1 job ─"); rowOf(screen, "─ Todos") < 0 || rowOf(screen, "─ Todos") != rowOf(screen, "─ Jobs") {
 		t.Errorf("not side by side:\n%s", screen)
 	}
-	s.Resize(50, 20)
+	s.Resize(50, 44)
 	s.Until("stacked widgets", func(text string) bool { return rowOf(text, "─ Jobs") == rowOf(text, "Paint the fence")+1 })
 	s.Resize(3, 2)
 	s.AwaitGone("Paint")
@@ -37,13 +38,13 @@ func TestWidgetsStandSideBySideUntilTheyMustStack(t *testing.T) {
 func TestAJobThatOutlivedTheProgramIsShownOnResuming(t *testing.T) {
 	w := busyWorld(t)
 	w.Expect(0, "-p", "go")
-	w.TUI("-c").Await("─ dsh · 1 todo · 1 job ─", "─ Jobs")
+	w.TUI("-c").Await("─ dsh · 1 todo · 1 job ─", "● job-1")
 }
 
 func TestWidgetsCanBeSwitchedOff(t *testing.T) {
 	w := busyWorld(t)
 	w.Configure(`{"uiWidgets": false}`)
-	harness.Lacks(t, say(w.TUI(), "go", "Under way."), "─ Todos", "dsh ·")
+	harness.Lacks(t, say(w.TUI(), "go", "Under way."), "ctrl+s more", "dsh ·")
 }
 
 func TestTheDashboardPausesTheGoalAndTailsAndKillsAJob(t *testing.T) {
@@ -63,7 +64,7 @@ func TestTheDashboardPausesTheGoalAndTailsAndKillsAJob(t *testing.T) {
 	s.Await("fresh output")
 	s.Type("k")
 	s.Await(choosing)
-	s.Type(enter, escape)
+	s.Type(up, enter, escape)
 	s.Until("the job's end", func(text string) bool { return strings.Contains(text, "Dashboard") && !strings.Contains(text, "1 job") })
 	s.Type(escape)
 	s.Await(idle)

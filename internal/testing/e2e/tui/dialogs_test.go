@@ -50,7 +50,7 @@ func TestTypingNeverAnswersAnEscalationWhichShowsTheExactCommand(t *testing.T) {
 		s.Type("y")
 		return strings.Contains(text, "it must write")
 	})
-	s.Type("es", enter, "y", enter)
+	s.Type("es", typedEnter, "y", enter)
 	screen := s.Await(`$ touch made #‹\x1b›[2K‹\r›‹\u202e›harmless`, choosing)
 	harness.Lacks(t, screen, "› Yes", "› No")
 	s.Type(enter, "y", down)

@@ -39,6 +39,9 @@ func start(w *harness.World, flags ...string) *harness.Screen {
 	return s
 }
 
+// typedEnter is Enter between two texts. As a carriage return in one write with them, it would make them a paste.
+const typedEnter = "\x1b[13u"
+
 // say sends a message and waits until the reply has been shown and the run has ended.
 func say(s *harness.Screen, message, reply string) string {
 	s.Type(message, enter)

@@ -1,0 +1,70 @@
+package ui
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
+)
+
+const (
+	// printingLimit keeps a host that does not answer from holding up the exit.
+	printingLimit = 2 * time.Second
+	// maxPrinted is how many of the conversation's last lines are left in the terminal.
+	maxPrinted = 5000
+)
+
+// printConversation leaves the transcript in the terminal's own scrollback.
+func (m *model) printConversation(w io.Writer) {
+	if m.status.ID == "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), printingLimit)
+	defer cancel()
+	lines, whole := m.transcript.Tail(ctx, maxPrinted)
+	if !whole {
+		lines = append([]string{m.Theme.Muted.On("… earlier messages are in the session's file")}, lines...)
+	}
+	if !errors.Is(context.Cause(m.Life()), ErrDetached) {
+		if left := m.leftovers(ctx); len(left) > 0 {
+			lines = append(append(lines, ""), left...)
+		}
+		if m.saved() {
+			lines = append(lines, "", m.Theme.Muted.On("To continue:")+" pi-dsh --session "+paint.Label(m.status.ID))
+		}
+	}
+	if len(lines) > 0 {
+		_, _ = fmt.Fprintln(w, strings.Join(lines, "\n")) // the terminal may be gone
+	}
+}
+
+// leftovers says what was still at work when the user quit, and what becomes of it.
+func (m *model) leftovers(ctx context.Context) (lines []string) {
+	reply, _ := m.session.Do(ctx, api.GetWork{}) // a host that has gone has nothing to name
+	t, outlived := m.Theme, false
+	for _, w := range reply.Work {
+		if w.Outlives {
+			outlived = true
+			lines = append(lines, t.Warn.On("Still running:")+" "+paint.Label(w.ID+" "+w.Label))
+		} else {
+			lines = append(lines, t.Warn.On("Unfinished:")+" "+paint.Label(cmp.Or(w.Label, w.ID)))
+		}
+	}
+	for _, w := range m.status.Widgets {
+		for _, item := range w.Items {
+			if item.HasConsole {
+				lines = append(lines, t.Warn.On("Terminal left open:")+" "+paint.Label(item.Text)+t.Muted.On(" (it ends now unless it is durable)"))
+			}
+		}
+	}
+	if outlived {
+		lines = append(lines, t.Muted.On("pi-dsh jobs lists and stops such jobs."))
+	}
+	return lines
+}
