@@ -65,6 +65,7 @@ type ResourceSettings struct {
 	Extensions []string          `json:"extensions"`
 	Skills     []string          `json:"skills"`
 	Prompts    []string          `json:"prompts"`
+	Themes     []string          `json:"themes"`
 	// Damage is set if the file may name extensions or packages that could not be read.
 	Damage error `json:"-"`
 }

@@ -3,7 +3,6 @@ package ui
 import (
 	"context"
 	"os"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -48,6 +47,7 @@ type model struct {
 
 	profile    colorprofile.Profile
 	background paint.Background
+	theming    theming
 	focused    bool // known to be; not every terminal says
 	lastPress  struct {
 		name string
@@ -76,20 +76,6 @@ func newModel(life context.Context, end func(error), session api.Session, opts O
 }
 
 func (m *model) quit() { m.end(nil) }
-
-// backgroundFromEnvironment reads COLORFGBG, whose last field is the background's colour number.
-func backgroundFromEnvironment() paint.Background {
-	value := os.Getenv("COLORFGBG")
-	return map[string]paint.Background{"0": paint.Dark, "8": paint.Dark, "7": paint.Light, "15": paint.Light}[value[strings.LastIndexByte(value, ';')+1:]]
-}
-
-func (m *model) restyle() {
-	background := m.background
-	if chosen, set := map[string]paint.Background{"dark": paint.Dark, "light": paint.Light}[m.status.Display.Theme]; set {
-		background = chosen
-	}
-	m.Theme = paint.NewTheme(background, m.profile)
-}
 
 // begin does what the command line asked for, and then what was typed meanwhile.
 func (m *model) begin(hasGoal bool) {

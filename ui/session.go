@@ -92,6 +92,9 @@ func (l *listener) hear(e api.Event) {
 	case e.Type == api.Reloaded:
 		l.loadKeys()
 		m.Post(func() { m.transcript.Redraw() })
+		if now, err := m.session.Do(ctx, api.GetState{}); err == nil {
+			m.Post(func() { m.themeReloaded(now.State) })
+		}
 	}
 	select {
 	case l.undelivered <- struct{}{}:

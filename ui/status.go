@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/api"
@@ -20,8 +21,15 @@ func (m *model) setStatus(now *api.State) {
 	if !reflect.DeepEqual(now.Loaded, before.Loaded) {
 		m.transcript.RedrawGreeting()
 	}
-	if now.Display.Theme != before.Display.Theme {
-		m.restyle()
+	if before.ID == "" {
+		m.theming.forced = cmp.Or(m.theming.forced, now.Display.FirstTheme)
+	}
+	changed := now.Display.Theme != before.Display.Theme
+	if changed && before.ID != "" {
+		m.theming.forced = ""
+	}
+	if changed || before.ID == "" || !slices.Equal(now.Display.ThemeFiles, before.Display.ThemeFiles) {
+		m.loadTheme()
 	}
 	if board, open := m.Page().(*dashboard.Dashboard); open {
 		board.Show(now.Widgets)

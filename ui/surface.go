@@ -40,6 +40,7 @@ type publishedView struct {
 
 func (m *model) publish() {
 	view := api.View{Cols: m.Width, Rows: m.Height, ToolsExpanded: m.transcript.Look().Tools, Light: m.Theme.Light}
+	view.Theme, view.ThemeFiles = m.themeName(), m.status.Display.ThemeFiles
 	m.foreign.published.Store(&publishedView{view, m.editor.Draft})
 }
 
@@ -88,6 +89,8 @@ func (s surface) Do(request api.SurfaceRequest, text string) {
 			look := m.transcript.Look()
 			look.Tools = text == "true"
 			m.transcript.SetLook(look)
+		case api.SetTheme:
+			m.whenStarted(func() { m.setTheme(text) })
 		case api.Alert:
 			m.alert(text)
 		}

@@ -71,7 +71,7 @@ func runAgent(ctx context.Context, in *invocation, args []string) error {
 	}
 	streams := print.Streams{
 		Stdout: in.stdout, StdoutTerminal: term.IsTerminal(in.stdout.Fd()),
-		Stderr: in.stderr, StderrTerminal: term.IsTerminal(in.stderr.Fd()),
+		Stderr: in.stderr, Quiet: line.Quiet,
 	}
 	typed := term.IsTerminal(in.stdin.Fd())
 	interactive := in.interactive(line)

@@ -64,7 +64,10 @@ type Loaded struct {
 
 // Display holds the user's settings for a screen.
 type Display struct {
-	Theme          string
+	// Theme is the setting, and FirstTheme what the command line puts in its place.
+	Theme, FirstTheme string
+	// ThemeFiles are the custom themes. Of two with one name, the first counts.
+	ThemeFiles     []string
 	HideThinking   bool
 	ShowWidgets    bool
 	DoubleEscape   string // the command that Escape twice runs

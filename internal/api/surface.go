@@ -25,6 +25,9 @@ type View struct {
 	EditorText    string `json:"editorText"`
 	ToolsExpanded bool   `json:"toolsExpanded"`
 	Light         bool   `json:"light"` // the terminal's background
+	// Theme names the theme in force, if one was chosen, and ThemeFiles are the custom ones.
+	Theme      string   `json:"theme,omitempty"`
+	ThemeFiles []string `json:"themeFiles,omitempty"`
 }
 
 // SurfaceRequest names something that an extension asks of the front end.
@@ -39,6 +42,8 @@ const (
 	// PressKey names a key, such as "esc" or "ctrl+o", to handle as if no pane had the focus.
 	PressKey    SurfaceRequest = "press"
 	ExpandTools SurfaceRequest = "expand" // "true" or "false"
+	// SetTheme names a theme to use and to save.
+	SetTheme SurfaceRequest = "theme"
 	// Alert is a desktop notification's text.
 	Alert SurfaceRequest = "alert"
 )

@@ -27,6 +27,7 @@ func (h *Host) state(s *roster.Session) *api.State {
 		Loaded: api.Loaded{Skills: len(found.Skills), Templates: len(found.Templates)},
 		Display: api.Display{
 			Theme: settings.Theme, HideThinking: settings.HideThinkingBlock, ShowWidgets: s.Config().UIWidgets,
+			FirstTheme: found.FirstTheme, ThemeFiles: found.ThemeFiles,
 			DoubleEscape: settings.DoubleEscapeAction, ExternalEditor: settings.ExternalEditor,
 		},
 	}

@@ -23,12 +23,12 @@ type extensionState struct {
 	// project is the one being loaded, or loaded last.
 	project atomic.Pointer[Project]
 
-	mu                sync.Mutex // guards the fields below
-	host              *extension.Host
-	workspace         string          // the host's
-	early             *extension.Host // started to decide trust, and not yet taken over
-	all               []*extension.Host
-	skills, templates []string
+	mu                        sync.Mutex // guards the fields below
+	host                      *extension.Host
+	workspace                 string          // the host's
+	early                     *extension.Host // started to decide trust, and not yet taken over
+	all                       []*extension.Host
+	skills, templates, themes []string
 
 	retiring sync.WaitGroup
 }
@@ -39,11 +39,11 @@ func (e *extensionState) currentHost() *extension.Host {
 	return e.host
 }
 
-// resources lists the skills and templates of packages and extensions.
-func (e *extensionState) resources() (skills, templates []string) {
+// resources lists the skills, templates and themes of packages and extensions.
+func (e *extensionState) resources() (skills, templates, themes []string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return slices.Clone(e.skills), slices.Clone(e.templates)
+	return slices.Clone(e.skills), slices.Clone(e.templates), slices.Clone(e.themes)
 }
 
 func (l *Loader) packageManager(p *Project) *packages.Manager {
@@ -97,6 +97,7 @@ func (l *Loader) loadExtensions(ctx context.Context, p *Project, r Request) erro
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.host, e.workspace, e.skills, e.templates = host, p.Workspace, pathsOf(found.Skills), pathsOf(found.Prompts)
+	e.themes = pathsOf(found.Themes)
 	return nil
 }
 

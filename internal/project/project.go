@@ -105,10 +105,10 @@ func (l *Loader) Load(ctx context.Context, r Request) (*Project, error) {
 
 // LoadResources reads the instructions, skills and templates, those of packages and extensions included.
 func (l *Loader) LoadResources(p *Project, moreSkills []string) {
-	skills, templates := l.extensions.resources()
+	skills, templates, themes := l.extensions.resources()
 	p.resources = resources.Load(resources.Options{
 		Flags: l.opts.Context, AgentDir: l.opts.AgentDir, Cwd: p.Workspace, Trusted: p.Trusted, Settings: p.Settings,
-		MoreSkills: slices.Concat(skills, moreSkills), MoreTemplates: templates,
+		MoreSkills: slices.Concat(skills, moreSkills), MoreTemplates: templates, MoreThemes: themes,
 	})
 	l.opts.Warn(p.resources.Warnings...)
 }

@@ -12,9 +12,26 @@ interface Themes {
 	getEditorTheme(): EditorTheme;
 	setTheme(name: string): { success: boolean; error?: string };
 	setThemeInstance(theme: Pi.Theme): void;
+	loadThemeFromPath(path: string): Pi.Theme;
+	setRegisteredThemes(themes: Pi.Theme[]): void;
 }
 
 export const themes = () => piFile<Themes>("modes/interactive/theme/theme.js");
+
+type Shown = { light: boolean; theme?: string; themeFiles?: string[] } | undefined;
+
+/** Pi's themes, with those of the project and of packages among them. */
+export function allThemes(): Themes {
+	const load = (path: string): Pi.Theme[] => {
+		try {
+			return [themes().loadThemeFromPath(path)];
+		} catch {
+			return []; // the screen names the fault if the theme is chosen
+		}
+	};
+	themes().setRegisteredThemes((callNow<Shown>("view")?.themeFiles ?? []).flatMap(load).reverse());
+	return themes();
+}
 
 /** Pi's components read the theme from these globals, and fail if nobody has set them. */
 export function supplyThemeOnDemand(): void {
@@ -23,9 +40,10 @@ export function supplyThemeOnDemand(): void {
 		const set = (value: unknown) => Object.defineProperty(globalThis, key, { value, writable: true, configurable: true });
 		const get = () => {
 			set(undefined);
-			const chosen = callNow<{ theme?: string }>("settings").theme;
-			const fallback = callNow<{ light: boolean } | undefined>("view")?.light ? "light" : "dark";
-			themes().initTheme(chosen && themes().getThemeByName(chosen) ? chosen : fallback);
+			const shown = callNow<Shown>("view");
+			const chosen = shown?.theme ?? callNow<{ theme?: string }>("settings").theme;
+			const fallback = shown?.light ? "light" : "dark";
+			themes().initTheme(chosen && allThemes().getThemeByName(chosen) ? chosen : fallback);
 			return Reflect.get(globalThis, key);
 		};
 		Object.defineProperty(globalThis, key, { get, set, configurable: true });

@@ -8,7 +8,7 @@ import { type Disposable, fill, type Place, repaint, request, scene, view } from
 import { dismissals, getScreen } from "./screen.ts";
 import { setup } from "./setup.ts";
 import { piFile, piTui } from "./supplied.ts";
-import { keybindings, themes } from "./theme.ts";
+import { allThemes, keybindings, themes } from "./theme.ts";
 import { call, callNow, tell } from "./wire.ts";
 
 type Ui = Pi.ExtensionUIContext;
@@ -205,13 +205,17 @@ function ownUi(extension: Extension): Ui {
 		get theme() {
 			return themes().theme;
 		},
-		getAllThemes: () => (onScreen ? themes().getAvailableThemesWithPaths() : []),
-		getTheme: (name) => (onScreen ? themes().getThemeByName(name) : undefined),
+		getAllThemes: () => (onScreen ? allThemes().getAvailableThemesWithPaths() : []),
+		getTheme: (name) => (onScreen ? allThemes().getThemeByName(name) : undefined),
 		setTheme(theme) {
 			if (!onScreen) return { success: false, error: "there is no terminal interface" };
-			extension.noteOnce("set a theme, which colours only what extensions draw", "info");
 			repaint();
-			if (typeof theme === "string") return themes().setTheme(theme);
+			if (typeof theme === "string") {
+				const outcome = allThemes().setTheme(theme);
+				if (outcome.success) request("theme", theme);
+				return outcome;
+			}
+			extension.noteOnce("set a theme that has no file, which colours only what extensions draw", "info");
 			themes().setThemeInstance(theme);
 			return { success: true };
 		},

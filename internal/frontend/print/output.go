@@ -13,10 +13,12 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 )
 
-// Streams are where a run writes. Text for a terminal is made inert, and only a terminal is shown progress.
+// Streams are where a run writes. Text for a terminal is made inert.
 type Streams struct {
 	Stdout, Stderr                 io.Writer
-	StdoutTerminal, StderrTerminal bool
+	StdoutTerminal bool
+	// Quiet keeps the lines of progress off Stderr.
+	Quiet bool
 }
 
 // patience is how long a write may block once the run has been told to stop.

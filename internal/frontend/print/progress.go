@@ -10,7 +10,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
 )
 
-// describe returns an event's line for stderr, or "". Trouble is always told; progress only to a terminal.
+// describe returns an event's line for stderr, or "". Trouble is always told; progress unless the run is quiet.
 func (r *run) describe(e api.Event) string {
 	switch e.Type {
 	case api.Warning:
@@ -20,7 +20,7 @@ func (r *run) describe(e api.Event) string {
 	case api.RetryStart:
 		return fmt.Sprintf("retry %d of %d in %s: %s", e.Retry.Attempt, e.Retry.MaxAttempts, e.Retry.Delay.Round(100*time.Millisecond), e.Retry.Failure)
 	}
-	if !r.StderrTerminal || r.JSON {
+	if r.Quiet || r.JSON {
 		return ""
 	}
 	switch {

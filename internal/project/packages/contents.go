@@ -20,6 +20,7 @@ const (
 	extensions kind = "extensions"
 	skills     kind = "skills"
 	prompts    kind = "prompts"
+	themes     kind = "themes"
 )
 
 // lists names resources of each kind. A nil list is absent, which differs from an empty one.
@@ -36,6 +37,8 @@ func (l lists) of(k kind) []string {
 		return l.Extensions
 	case skills:
 		return l.Skills
+	case themes:
+		return l.Themes
 	default:
 		return l.Prompts
 	}
@@ -88,7 +91,7 @@ func offered(root string, k kind) []string {
 		}
 		return choose(files, overrides(declared.of(k)), root)
 	}
-	conventional := slices.ContainsFunc([]kind{extensions, skills, prompts, "themes"}, func(k kind) bool {
+	conventional := slices.ContainsFunc([]kind{extensions, skills, prompts, themes}, func(k kind) bool {
 		return isDir(filepath.Join(root, string(k)))
 	})
 	if !conventional && k == extensions {
@@ -122,6 +125,8 @@ func filesAt(path string, k kind) []string {
 		return []string{path}
 	case k == extensions:
 		return extensionsIn(path)
+	case k == themes:
+		return slices.DeleteFunc(children(path), func(file string) bool { return filepath.Ext(file) != ".json" })
 	}
 	return markdownIn(path, k, 0)
 }

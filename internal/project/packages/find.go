@@ -18,9 +18,9 @@ type Resource struct {
 	BaseDir string `json:"baseDir"`
 }
 
-// Found is what there is to load, in order. Skills and Prompts are only those of packages.
+// Found is what there is to load, in order. All but Extensions are only those of packages.
 type Found struct {
-	Extensions, Skills, Prompts []Resource
+	Extensions, Skills, Prompts, Themes []Resource
 	// Missing tells of extensions, and packages that may hold some, that are configured but not there.
 	Missing []string
 	// Warnings tell of what else was left out.
@@ -93,7 +93,7 @@ func (m *Manager) effective(configured []Package) []Package {
 }
 
 func (f *finder) add(k kind, files, on []string, from Resource) {
-	list := map[kind]*[]Resource{extensions: &f.found.Extensions, skills: &f.found.Skills, prompts: &f.found.Prompts}[k]
+	list := map[kind]*[]Resource{extensions: &f.found.Extensions, skills: &f.found.Skills, prompts: &f.found.Prompts, themes: &f.found.Themes}[k]
 	for _, file := range files {
 		target, err := filepath.EvalSymlinks(file)
 		if err != nil || f.decided[target] {
@@ -139,7 +139,7 @@ func (f *finder) addPackage(ctx context.Context, p Package) error {
 		from.BaseDir = filepath.Dir(root)
 	}
 	total := 0
-	for _, k := range []kind{extensions, skills, prompts} {
+	for _, k := range []kind{extensions, skills, prompts, themes} {
 		files, patterns := offered(root, k), p.filter.of(k)
 		total += len(files)
 		var on []string

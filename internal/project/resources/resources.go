@@ -22,6 +22,10 @@ type Flags struct {
 	// Skills and Templates load even when the matching No… is set.
 	Skills, Templates                     []string
 	NoSkills, NoTemplates, NoContextFiles bool
+	// Themes load even with NoThemes. UseTheme is the one to start with.
+	Themes   []string
+	UseTheme string
+	NoThemes bool
 }
 
 // Options say where to look.
@@ -31,8 +35,8 @@ type Options struct {
 	// Trusted admits the project's own .pi and .agents folders.
 	Trusted  bool
 	Settings *config.Settings
-	// MoreSkills and MoreTemplates come from packages and extensions, and lose every clash of names.
-	MoreSkills, MoreTemplates []string
+	// These come from packages and extensions, and lose every clash of names.
+	MoreSkills, MoreTemplates, MoreThemes []string
 }
 
 // File is an instruction file.
@@ -46,6 +50,9 @@ type Set struct {
 	ContextFiles []File
 	Skills       []Skill
 	Templates    []Template
+	// ThemeFiles are left to a screen to read. FirstTheme is Flags.UseTheme.
+	ThemeFiles []string
+	FirstTheme string
 	// Warnings name what could not be loaded, and why.
 	Warnings []string
 
@@ -76,6 +83,7 @@ func Load(o Options) *Set {
 	}
 	s.loadSkills(o)
 	s.loadTemplates(o)
+	s.findThemes(o)
 	return s
 }
 

@@ -62,6 +62,7 @@ func (l *Line) groups() []Group {
 	return []Group{
 		{"Output", []Flag{
 			{"print", "p", "", "Run the messages, print the answer and exit", on(&l.Print)},
+			{"quiet", "", "", "With -p, print no progress on stderr", on(&l.Quiet)},
 			{"mode", "", "text|json|rpc", "json prints Pi's event stream and exits; rpc takes Pi's commands on stdin", l.setMode},
 			{"output-schema", "", "FILE", "With -p, print the answer as JSON that fits this JSON Schema", l.setOutputSchema},
 			{"export", "", "SESSION", "Write a session as HTML, to the file named next, and exit", word(&l.Export)},
@@ -124,13 +125,13 @@ func (l *Line) groups() []Group {
 			{"approve", "a", "", "Trust the project's own .pi folder for this run", l.trust(config.Trusted)},
 			{"no-approve", "na", "", "Ignore the project's own .pi folder for this run", l.trust(config.Untrusted)},
 			{"agent-dir", "", "DIR", "Use this folder in place of ~/.pi/agent", word(&o.AgentDir)},
+			{"use-theme", "", "NAME", "Start with this theme, or with LIGHT/DARK by the terminal", word(&o.Context.UseTheme)},
+			{"theme", "", "PATH", "Load a theme or a folder of them; repeatable", each(&o.Context.Themes)},
+			{"no-themes", "", "", "Load no themes but those of --theme", on(&o.Context.NoThemes)},
 			{"offline", "", "", "Download nothing unasked", on(&o.Offline)},
 		}},
 		{"Pi's, accepted without effect", []Flag{
-			{"theme", "", "PATH", "", l.ignore("--theme", "it does not load Pi's themes")},
-			{"use-theme", "", "NAME", "", l.ignore("--use-theme", "it does not load Pi's themes")},
 			{"tui-mode", "", "MODE", "", l.ignore("--tui-mode", "it has one layout")},
-			{"no-themes", "", "", "", on(new(bool))},
 			{"verbose", "", "", "", on(new(bool))},
 		}},
 	}
