@@ -28,6 +28,8 @@ type Shell struct {
 
 // Foreground says how to wait for a command.
 type Foreground struct {
+	// Movable lets [Table.MoveToBackground] end the wait, as the timeout would.
+	Movable bool
 	// Timeout is when the command becomes a job; zero means never.
 	Timeout time.Duration
 	// NoJob stops the command at the timeout instead. What it leaves running
@@ -50,6 +52,8 @@ type Outcome struct {
 	JobID string `json:"jobId,omitempty"`
 	// File holds the output, up to the cap, if Output is only its head and tail.
 	File string `json:"file,omitempty"`
+	// Moved says that the user cut the wait short.
+	Moved bool `json:"-"`
 }
 
 // Start runs a command as a job.
@@ -85,11 +89,17 @@ func (t *Table) Run(ctx context.Context, shell Shell, how Foreground) (Outcome, 
 		patience, cancel = context.WithTimeout(ctx, how.Timeout)
 	}
 	defer cancel()
+	if how.Movable && !how.NoJob {
+		var release func()
+		patience, release = t.untilMoved(patience)
+		defer release()
+	}
 	out := t.newCapture(how)
 	end := p.follow(patience, out.masked)
 	out.mute()
 
 	outcome := Outcome{TimedOut: end == stillRunning && ctx.Err() == nil}
+	outcome.Moved = outcome.TimedOut && errors.Is(context.Cause(patience), errMoved)
 	if end != stillRunning {
 		outcome.ExitCode = new(p.exitCode())
 	}

@@ -55,6 +55,8 @@ type Table struct {
 	expire   func()
 	lifeline proc.Lifeline
 	standby  standby
+	// movable holds, for each command that may be sent to the background, what ends the wait for it.
+	movable sync.Map
 
 	life    context.Context
 	end     context.CancelCauseFunc

@@ -18,6 +18,8 @@ const (
 	spinInterval = 100 * time.Millisecond
 	// longRun is how long a run must last for its end to be announced.
 	longRun = 10 * time.Second
+	// From timedRun on, the transcript says how long a run took.
+	timedRun = time.Minute
 )
 
 // activity is what is going on now. Only while something is does a timer run.
@@ -176,6 +178,9 @@ func (m *model) settled(outcome *api.Outcome) {
 	// A short run counts too if the user has been away, as when a reminder began it.
 	if took := time.Since(m.work.began); !m.work.began.IsZero() && max(took, time.Since(m.lastPress.at)) >= longRun && outcome.Status != api.Aborted {
 		m.alert(ending + " after " + paint.Seconds(took))
+	}
+	if took := time.Since(m.work.began); !m.work.began.IsZero() && took >= timedRun && outcome.Status == api.Completed {
+		m.transcript.Note(api.Plain, "Worked for "+paint.Seconds(took))
 	}
 	m.work.run = run{}
 }

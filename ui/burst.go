@@ -35,19 +35,26 @@ func (k *keyboard) Read(p []byte) (int, error) {
 	n, err := k.File.Read(p[carried:room])
 	chunk := p[:carried+n]
 	k.unfinished = nil
-	if k.trackBrackets(chunk) || !k.isPaste(chunk) {
+	// Keys that were pressed straight after a paste may share its last read.
+	pasted, keys := chunk, []byte(nil)
+	if at := slices.IndexFunc(chunk, isControl); at >= 0 {
+		pasted, keys = chunk[:at], chunk[at:]
+	}
+	if k.trackBrackets(chunk) || !k.isPaste(pasted) {
 		return len(chunk), err
 	}
 	k.lastBurst = time.Now()
-	last := len(chunk) - 1
-	for last > 0 && !utf8.RuneStart(chunk[last]) {
+	last := len(pasted) - 1
+	for last > 0 && !utf8.RuneStart(pasted[last]) {
 		last--
 	}
-	if !utf8.FullRune(chunk[last:]) {
-		chunk, k.unfinished = chunk[:last], slices.Clone(chunk[last:])
+	if keys == nil && !utf8.FullRune(pasted[last:]) {
+		pasted, k.unfinished = pasted[:last], slices.Clone(pasted[last:])
 	}
-	return copy(p, ansi.BracketedPasteStart+string(chunk)+ansi.BracketedPasteEnd), err
+	return copy(p, ansi.BracketedPasteStart+string(pasted)+ansi.BracketedPasteEnd+string(keys)), err
 }
+
+func isControl(b byte) bool { return b < ' ' && b != '\r' && b != '\n' && b != '\t' || b == ansi.DEL }
 
 // trackBrackets reports whether a chunk has a part in a paste that the terminal has marked.
 func (k *keyboard) trackBrackets(chunk []byte) bool {
@@ -60,12 +67,8 @@ func (k *keyboard) trackBrackets(chunk []byte) bool {
 	return was || k.bracketed
 }
 
-// isPaste holds for plain text that has several lines, or that follows such text at once.
-func (k *keyboard) isPaste(chunk []byte) bool {
-	isKey := func(b byte) bool { return b < ' ' && b != '\r' && b != '\n' && b != '\t' || b == ansi.DEL }
-	lines := bytes.Trim(chunk, "\r\n")
-	if len(lines) == 0 || slices.ContainsFunc(chunk, isKey) {
-		return false
-	}
-	return bytes.ContainsAny(lines, "\r\n") || time.Since(k.lastBurst) < burstGap
+// isPaste holds for text that has several lines, or that follows such text at once.
+func (k *keyboard) isPaste(plain []byte) bool {
+	lines := bytes.Trim(plain, "\r\n")
+	return bytes.ContainsAny(lines, "\r\n") || len(lines) > 0 && time.Since(k.lastBurst) < burstGap
 }

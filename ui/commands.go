@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/api"
-	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/ui/internal/dashboard"
 	"github.com/pi-dsh/pi-dsh/ui/internal/editor"
 	"github.com/pi-dsh/pi-dsh/ui/internal/keys"

@@ -1,7 +1,6 @@
 package ui
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,19 +47,23 @@ func (m *model) printConversation(w io.Writer) {
 func (m *model) leftovers(ctx context.Context) (lines []string) {
 	reply, _ := m.session.Do(ctx, api.GetWork{}) // a host that has gone has nothing to name
 	t, outlived := m.Theme, false
+	if m.status.Busy {
+		lines = append(lines, t.Warn.On("Stopped:")+" the run")
+	}
+	for _, w := range m.status.Widgets {
+		for _, item := range w.Items {
+			switch {
+			case item.HasConsole:
+				lines = append(lines, t.Warn.On("Terminal left open:")+" "+paint.Label(item.Text)+t.Muted.On(" (it ends now unless it is durable)"))
+			case item.HasConversation && !item.Past:
+				lines = append(lines, t.Warn.On("Agent unfinished:")+" "+paint.Label(item.Text))
+			}
+		}
+	}
 	for _, w := range reply.Work {
 		if w.Outlives {
 			outlived = true
 			lines = append(lines, t.Warn.On("Still running:")+" "+paint.Label(w.ID+" "+w.Label))
-		} else {
-			lines = append(lines, t.Warn.On("Unfinished:")+" "+paint.Label(cmp.Or(w.Label, w.ID)))
-		}
-	}
-	for _, w := range m.status.Widgets {
-		for _, item := range w.Items {
-			if item.HasConsole {
-				lines = append(lines, t.Warn.On("Terminal left open:")+" "+paint.Label(item.Text)+t.Muted.On(" (it ends now unless it is durable)"))
-			}
 		}
 	}
 	if outlived {

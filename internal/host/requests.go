@@ -113,6 +113,11 @@ func (h *Host) doInSession(ctx context.Context, s *roster.Session, request api.R
 	case api.CallTool:
 		return h.callTool(ctx, s, r)
 
+	case api.MoveToBackground:
+		if s.Jobs == nil || s.Jobs.MoveToBackground() == 0 {
+			return none, usagef("no command is running that can go to the background")
+		}
+		return none, nil
 	case api.GetDetail:
 		return detail(s, r.Item)
 	case api.Act:

@@ -35,7 +35,7 @@ func (k *Keeper) tools() []*agent.Tool {
 	tools := []*agent.Tool{
 		agent.NewTool(createTool, "Set a goal when the user asks for long, unattended work. You are then prompted in rounds until it is complete.", agent.Harmless, k.runCreate),
 		agent.NewTool(getTool, "Show the goal with its id and revision.", agent.Harmless,
-			func(context.Context, *agent.Call, struct{}) (string, error) { return k.current().String(), nil }),
+			func(context.Context, *agent.Call, struct{}) (agent.Result, error) { return k.current().result(), nil }),
 		agent.NewTool(updateTool, "complete (give evidence) is checked and audited. block (give blocker) is for what only the user can solve. edit, pause and resume need the user's request.", agent.Harmless, k.runUpdate),
 	}
 	for _, t := range tools {
@@ -54,16 +54,16 @@ func (k *Keeper) needHuman(what string) error {
 	return fmt.Errorf("%s needs a request from the user in this turn; carry on with the goal, or use update_goal to complete or block it", what)
 }
 
-func (k *Keeper) runCreate(ctx context.Context, _ *agent.Call, in createArgs) (string, error) {
+func (k *Keeper) runCreate(ctx context.Context, _ *agent.Call, in createArgs) (agent.Result, error) {
 	if err := k.needHuman(createTool); err != nil {
-		return "", err
+		return agent.Result{}, err
 	}
 	rounds := float64(defaultRounds)
 	if in.MaxRounds != nil {
 		rounds = *in.MaxRounds
 	}
 	if rounds < 1 || rounds > maxRounds {
-		return "", fmt.Errorf("max_rounds must be from 1 to %d", maxRounds)
+		return agent.Result{}, fmt.Errorf("max_rounds must be from 1 to %d", maxRounds)
 	}
 	k.mu.Lock()
 	ownGoal := k.ownGoal
@@ -77,9 +77,9 @@ func (k *Keeper) runCreate(ctx context.Context, _ *agent.Call, in createArgs) (s
 		}
 	})
 	if err != nil {
-		return "", err
+		return agent.Result{}, err
 	}
-	return g.String(), k.recordStart(ctx)
+	return g.result(), k.recordStart(ctx)
 }
 
 func (k *Keeper) runUpdate(ctx context.Context, call *agent.Call, in updateArgs) (agent.Result, error) {
@@ -110,7 +110,7 @@ func (k *Keeper) runUpdate(ctx context.Context, call *agent.Call, in updateArgs)
 	case in.Action == "block":
 		k.tellStopped(g)
 	}
-	return agent.TextResult(g.String()), nil
+	return g.result(), nil
 }
 
 func (k *Keeper) apply(g *goal, in updateArgs) error {
@@ -152,7 +152,11 @@ func (g *goal) String() string {
 	if g.Armed {
 		armed = "armed"
 	}
-	s := fmt.Sprintf("Goal %s, revision %d: %s, %s, round %d/%d\nObjective: %s", g.ID, g.Revision, g.Status, armed, g.RoundsStarted, g.MaxRounds, g.Objective)
+	return fmt.Sprintf("Goal %s, revision %d: %s, %s, round %d/%d", g.ID, g.Revision, g.Status, armed, g.RoundsStarted, g.MaxRounds) + g.particulars()
+}
+
+func (g *goal) particulars() string {
+	s := "\nObjective: " + g.Objective
 	if g.Check != "" {
 		s += "\nCheck: " + g.Check
 	}

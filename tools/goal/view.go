@@ -9,6 +9,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
 	"github.com/pi-dsh/pi-dsh/tools/internal/rank"
 )
 
@@ -43,7 +44,7 @@ func (k *Keeper) run(args string) (string, error) {
 	default:
 		return k.setFromCommand(args)
 	}
-	return k.current().String(), err
+	return k.current().forUser(), err
 }
 
 func pauseUnfinished(g *goal) error {
@@ -59,7 +60,7 @@ func (k *Keeper) setFromCommand(args string) (string, error) {
 	switch old := k.current(); {
 	case checked && objective == "":
 		err := k.SetCheck(check)
-		return k.current().String(), err
+		return k.current().forUser(), err
 	case old != nil && old.Status != complete && !strings.ContainsAny(args, " \n\t@\"'"):
 		// A lone word is likelier a guess at a subcommand, such as "stop", than a new objective.
 		return "", fmt.Errorf("/goal takes status, pause, resume or clear; to replace the goal with that one word, write /goal %q", args)
@@ -68,7 +69,7 @@ func (k *Keeper) setFromCommand(args string) (string, error) {
 		return "", err
 	}
 	defer k.agent.Wake()
-	return k.current().String(), nil
+	return k.current().forUser(), nil
 }
 
 // cutCheck splits at the first --check. Any later one belongs to the user's command.
@@ -91,6 +92,36 @@ func unquote(s string) string {
 	return s
 }
 
+// standing is the goal's state in the user's words. One that starts no round by itself is paused, whatever its status.
+func (g *goal) standing() string {
+	switch {
+	case g.Status == auditing:
+		return "being checked"
+	case g.Status != active:
+		return g.Status
+	case !g.Armed:
+		return paused
+	case g.RoundsStarted == 0:
+		return active
+	}
+	return fmt.Sprintf("in round %d", g.RoundsStarted)
+}
+
+// forUser is String without the id and revision, which only the model needs.
+func (g *goal) forUser() string {
+	if g == nil {
+		return g.String()
+	}
+	return fmt.Sprintf("Goal %s (%d of %d rounds used)", g.standing(), g.RoundsStarted, g.MaxRounds) + g.particulars()
+}
+
+// result tells the model of the goal, and the user in their own words.
+func (g *goal) result() agent.Result {
+	result := agent.TextResult(g.String())
+	result.Details = toolcall.Details{Gist: g.forUser()}
+	return result
+}
+
 // why says what stopped the goal, if anything did.
 func (g *goal) why() string {
 	if g.Status == blocked {
@@ -105,7 +136,7 @@ func (k *Keeper) widget() agent.Widget {
 	if g == nil {
 		return w
 	}
-	w.Status, w.Rows = fmt.Sprintf("goal %s r%d/%d", g.Status, g.RoundsStarted, g.MaxRounds), 4
+	w.Status, w.Rows = "goal "+g.standing(), 4
 	action := func(key, verb string) agent.Action {
 		return agent.Action{Key: key, Label: verb, Confirm: verb == "clear", Run: func(context.Context, string) (string, error) {
 			_, err := k.run(verb)
@@ -115,7 +146,7 @@ func (k *Keeper) widget() agent.Widget {
 	add := func(id, line string, tone agent.Tone) {
 		w.Items = append(w.Items, agent.Item{
 			ID: id, Text: text.Clip(text.OneLine(text.Head(line, 1200)), 300), Tone: tone, Past: g.Status == complete,
-			Detail: func() string { return k.current().String() }, Actions: []agent.Action{action("p", "pause"), action("r", "resume"), action("c", "clear")},
+			Detail: func() string { return k.current().forUser() }, Actions: []agent.Action{action("p", "pause"), action("r", "resume"), action("c", "clear")},
 		})
 	}
 	tones := map[string]agent.Tone{active: agent.Active, auditing: agent.Active, paused: agent.Pending, complete: agent.Done, blocked: agent.Broken}

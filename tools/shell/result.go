@@ -36,6 +36,8 @@ func finished(o jobs.Outcome, timeout time.Duration, hint string) agent.Result {
 		lines[0] = cmp.Or(lines[0], "(no output)")
 	}
 	switch {
+	case o.Moved && o.JobID != "":
+		lines = append(lines, fmt.Sprintf("[the user sent it to the background; it runs on as job %s. A notice comes when it ends]", o.JobID))
 	case o.TimedOut && o.JobID != "":
 		lines = append(lines, fmt.Sprintf("[still running after %s, now as background job %s. A notice comes when it ends; job_output reads it, job_kill stops it]", timeout, o.JobID))
 	case o.TimedOut:

@@ -162,7 +162,7 @@ func (s shell) run(ctx context.Context, call *agent.Call, in approved) (agent.Re
 	}
 
 	how := jobs.Foreground{
-		Timeout: defaultTimeout, NoJob: s.foreground, MaxOutput: programOutput,
+		Timeout: defaultTimeout, NoJob: s.foreground, Movable: call.FromModel, MaxOutput: programOutput,
 		Progress: func(tail string) { call.Progress(agent.TextResult(tail)) },
 	}
 	if in.Timeout > 0 {

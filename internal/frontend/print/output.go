@@ -15,7 +15,7 @@ import (
 
 // Streams are where a run writes. Text for a terminal is made inert.
 type Streams struct {
-	Stdout, Stderr                 io.Writer
+	Stdout, Stderr io.Writer
 	StdoutTerminal bool
 	// Quiet keeps the lines of progress off Stderr.
 	Quiet bool

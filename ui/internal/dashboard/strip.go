@@ -63,13 +63,23 @@ func summary(s *screen.Screen, live []api.Widget, width int) string {
 	}
 	room := width - paint.Width(hint)
 	live = live[:min(len(live), max(room/minSummed, 1))]
-	line := ""
+	label := func(item api.Item) string { return t.Mark(item.Tone) + " " + paint.Label(item.Text) }
+	groups, spare := make([]string, len(live)), room
+	chosen := make([]api.ItemRef, len(live))
 	for i, w := range live {
 		item := slices.MaxFunc(w.Items, func(a, b api.Item) int { return urgency(a) - urgency(b) })
-		share := (room-paint.Width(line))/(len(live)-i) - len(columnGap)
-		line += paint.Fit(t.Mark(item.Tone)+" "+paint.Label(item.Text), share) + columnGap
+		groups[i], chosen[i] = paint.Fit(label(item), spare/(len(live)-i)-len(columnGap))+columnGap, item.Ref
+		spare -= paint.Width(groups[i])
 	}
-	return paint.Spread(strings.TrimSuffix(line, columnGap), hint, width)
+	// What room is left goes to the other unfinished items, as far as they fit whole.
+	for i, w := range live {
+		for _, item := range w.Items {
+			if more := label(item) + columnGap; item.Ref != chosen[i] && item.Tone != api.Done && paint.Width(more) <= spare {
+				groups[i], spare = groups[i]+more, spare-paint.Width(more)
+			}
+		}
+	}
+	return paint.Spread(strings.TrimSuffix(strings.Join(groups, ""), columnGap), hint, width)
 }
 
 func urgency(item api.Item) int {

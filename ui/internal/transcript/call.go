@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/tidwall/gjson"
 
@@ -85,8 +87,21 @@ func gistOf(details json.RawMessage) string {
 	return strings.TrimSpace(paint.Clean(gjson.GetBytes(details, "gist").Str))
 }
 
+var uuidPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\b([0-9a-f]{8})(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b`) })
+
+// shortIDs cuts each UUID to the part that tells it from others. Unfolding shows it whole.
+func shortIDs(line string) string { return uuidPattern().ReplaceAllString(line, "${1}…") }
+
+func (c *call) subject() string {
+	subject := toolcall.Subject(c.args)
+	if uuidPattern().FindString(subject) == subject {
+		return shortIDs(subject)
+	}
+	return subject
+}
+
 func (c *call) title(l Look, suffix string) string {
-	title := paint.Join(" ", paint.Bold.On(paint.Label(c.name)), l.Theme.Type.On(paint.Label(toolcall.Subject(c.args))))
+	title := paint.Join(" ", paint.Bold.On(paint.Label(c.name)), l.Theme.Type.On(paint.Label(c.subject())))
 	if suffix == "" {
 		return paint.Fit(title, l.Width-gutter)
 	}
@@ -119,7 +134,7 @@ func (v *View) drawCall(b *block, c *call) []string {
 
 // arguments lists those that the title does not show in full.
 func (c *call) arguments(l Look) (lines []string) {
-	subject, width := toolcall.Subject(c.args), l.Width-gutter
+	subject, width := c.subject(), l.Width-gutter
 	for name, value := range gjson.ParseBytes(c.args).ForEach {
 		shown := strings.TrimRight(paint.Clean(value.String()), "\n")
 		if shown == subject && paint.Width(c.name+" "+subject) < width {
@@ -168,7 +183,7 @@ func (c *call) body(l Look, unfolded bool) (suffix string, lines []string) {
 	}
 	lines = head(l, output, foldedResult, false)
 	for i := range min(len(lines), len(output)) {
-		lines[i] = t.Muted.On(paint.Fit(lines[i], width))
+		lines[i] = t.Muted.On(paint.Fit(shortIDs(lines[i]), width))
 	}
 	return suffix, lines
 }

@@ -81,6 +81,12 @@ type numbered struct{ api.Session }
 
 func (numbered) Entries(_ context.Context, page api.Page) (entries []api.Entry, _ error) {
 	last, _ := strconv.Atoi(page.Last)
+	if page.Outline {
+		for n := (last-1)%page.Limit + 1; n <= last; n += page.Limit {
+			entries = append(entries, api.Entry{ID: strconv.Itoa(n)})
+		}
+		return entries, nil
+	}
 	for n := max(last-page.Limit, 0) + 1; n <= last; n++ {
 		entries = append(entries, api.Entry{ID: strconv.Itoa(n), Message: user(api.Text(fmt.Sprint("message ", n, ".")))})
 		if n > 1 {
@@ -116,9 +122,17 @@ func TestALongConversationIsReadAsNeededAndLetGoAgain(t *testing.T) {
 		t.Errorf("the search ended at:\n%s", text)
 	}
 	v.Search("")
-	if v.ToStart(); !strings.Contains(settled(), "message 1.") || len(v.blocks) != 3001 {
+	if v.ToStart(); !strings.Contains(settled(), "message 1.") || len(v.blocks) > 2500 {
 		t.Errorf("with %d blocks, the start is:\n%s", len(v.blocks), shown(v))
 	}
+	progress = v.Search("message 600.")
+	for ; progress == Searching; progress = v.Continue() {
+		settled()
+	}
+	if text := settled(); progress != Found || !strings.Contains(text, "message 600.") {
+		t.Errorf("the search of a page that was skipped ended at:\n%s", text)
+	}
+	v.Search("")
 	if v.ToEnd(); !strings.Contains(settled(), "message 3000.") || len(v.blocks) > maxHeld {
 		t.Errorf("back at the end, it holds %d blocks", len(v.blocks))
 	}

@@ -204,7 +204,7 @@ func TestAKillDuringTheAuditLeavesTheGoalActive(t *testing.T) {
 	await(w, 2)
 	run.Kill()
 	equal(t, "status", lastState(w, "pi-dsh/goal").Get("status").Str, "auditing")
-	harness.Contains(t, w.Expect(0, "-c", "-p", "/goal").Stdout, "active, armed")
+	harness.Contains(t, w.Expect(0, "-c", "-p", "/goal").Stdout, "Goal in round 1")
 }
 
 func TestGoalCommand(t *testing.T) {
@@ -227,7 +227,7 @@ func TestGoalCommand(t *testing.T) {
 	await(w, 2)
 	live.Type("/goal Pause")
 	live.Settle()
-	equal(t, "status", live.Status(), "dsh · goal paused r1/256")
+	equal(t, "status", live.Status(), "dsh · goal paused")
 	live.Type("/goal clear")
 	equal(t, "status", live.Reopen().Status(), "dsh")
 }
@@ -238,7 +238,7 @@ func TestStoredStateFixture(t *testing.T) {
 	w := harness.New(t, Always(Say("ok")))
 	w.Write("old.jsonl", strings.ReplaceAll(w.Read(fixture(t, "state.jsonl")), "WORKSPACE", w.Workspace))
 	live := w.Open(roster.Options{Session: roster.SessionOptions{Open: "old.jsonl"}})
-	equal(t, "status", live.Status(), "dsh · plan · goal paused r4/9 · 1 todo · 1 notice")
+	equal(t, "status", live.Status(), "dsh · plan · goal paused · 1 todo · 1 notice")
 	harness.Contains(t, live.Type("/dsh"), "make test", "use tabs", "of 900000 tokens", "n2 waiting")
 	live.Prompt("go")
 	harness.Contains(t, w.Model.Last().Text(), "<goal_round_withdrawn>")

@@ -29,7 +29,7 @@ func TestStateSurvivesRestartAndFollowsTheBranch(t *testing.T) {
 	w.Must(live.Session().Goal.Set("ship it", ""))
 
 	live = live.Reopen()
-	equal(t, "status", live.Status(), "dsh · plan · goal active r0/256 · 2 todos")
+	equal(t, "status", live.Status(), "dsh · plan · goal active · 2 todos")
 	harness.Contains(t, live.Type("/dsh"), "ship it", "● write it", "✓ plan it", "use tabs", "Spend")
 
 	w.Must(live.Session().Navigate(t.Context(), &roster.Navigation{Target: live.Session().Log().LastUserEntry()}))

@@ -48,7 +48,7 @@ func TestFixesAFailingTest(t *testing.T) {
 	w.Write("sum.sh", "echo $(($1 - $2))\n")
 	w.Write("test.sh", `[ "$(sh sum.sh 2 3)" = 5 ] && echo PASS`)
 	w.Sh("git init -q && git add . && git commit -qm start")
-	if exit := w.Expect(0, "-p", "fix the test"); exit.Stdout != "Fixed.\n" || exit.Stderr != "" {
+	if exit := w.Expect(0, "-p", "--quiet", "fix the test"); exit.Stdout != "Fixed.\n" || exit.Stderr != "" {
 		t.Errorf("stdout %q, stderr %q", exit.Stdout, exit.Stderr)
 	}
 	harness.Contains(t, w.Model.Requests()[1].Results()[0].Text, "[exit code: 1]")

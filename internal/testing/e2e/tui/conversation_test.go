@@ -28,7 +28,7 @@ func TestARunShowsItsWorkAndStaysInTheTerminal(t *testing.T) {
 	w.Write("sum.py", "def add(a, b):\n    return a - b\n")
 	w.Sh("git init -q -b trunk")
 	s := start(w, "fix the sum")
-	harness.Lacks(t, s.Await("● bash", "out 12.", "2 -     return a - b", "2 +     return a + b", "trunk"), "out 1.", "A last thought")
+	harness.Lacks(t, s.Await("● bash", "out 12.", "2   -     return a - b", "2 +     return a + b", "trunk"), "out 1.", "A last thought")
 	w.Write("go", "")
 	s.Await("It is fixed.", "✗ bash", idle)
 	s.Resize(100, 70)
@@ -189,7 +189,7 @@ func TestHistoryOutlivesTheSessionAndTheExternalEditorEdits(t *testing.T) {
 	w.Write("edit.sh", `sleep 0.1; printf '%s\r\nand edited\r\n' "$(cat "$2")" > "$2"`)
 	w.Env = append(w.Env, "EDITOR=sh edit.sh --wait")
 	s := start(w)
-	say(s, "first line\\"+enter+"second\nthird", "one")
+	say(s, "first line\\"+typedEnter+"second\nthird", "one")
 	s.Type(harness.CtrlD)
 	s.Wait()
 	if info, err := os.Stat(filepath.Join(w.StateDir, "history.jsonl")); err != nil || info.Mode().Perm() != 0o600 {
@@ -215,7 +215,7 @@ func TestKeybindingsAreReadAndReloaded(t *testing.T) {
 	w.Write(file, "\ufeff{\r\n\"tui.input.submit\": \"Ctrl+Q\", \"tui.input.newLine\": [\"return\"], \"app.exit\": \"hyper-x\"}")
 	s := start(w)
 	s.Await("app.exit", `"hyper-x"`)
-	s.Type("a", enter, "b", "\x11")
+	s.Type("a", typedEnter, "b", "\x11")
 	s.Await("sent", idle)
 	if got := lastPrompt(w.Model.Last()).Text; got != "a\nb" {
 		t.Errorf("the model got %q", got)

@@ -38,7 +38,7 @@ func TestWidgetsStandSideBySideUntilTheyMustStack(t *testing.T) {
 func TestAJobThatOutlivedTheProgramIsShownOnResuming(t *testing.T) {
 	w := busyWorld(t)
 	w.Expect(0, "-p", "go")
-	w.TUI("-c").Await("─ dsh · 1 todo · 1 job ─", "● job-1")
+	w.TUI("-c").Await("─ dsh · 1 todo · 1 job ─", "● bash-1")
 }
 
 func TestWidgetsCanBeSwitchedOff(t *testing.T) {
@@ -53,7 +53,7 @@ func TestTheDashboardPausesTheGoalAndTailsAndKillsAJob(t *testing.T) {
 	say(s, "go", "Under way.")
 	w.Model.SetScript(modeltest.Always(modeltest.Say("Mending.").Stall()))
 	s.Type("/goal Mend the roof", enter)
-	s.Await("dsh · goal active r1/256 · 1 todo · 1 job")
+	s.Await("dsh · goal in round 1 · 1 todo · 1 job")
 	s.Type("/dsh", enter)
 	s.Await("Dashboard", "› ● Mend the roof", "Paint the fence", "Terminals", "Inbox", "Spend", "p pause")
 	s.Type("p")
