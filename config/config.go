@@ -64,6 +64,7 @@ type Config struct {
 	SubagentModels     []string                    `json:"subagentModels" doc:"The only models that may be named for a child."`
 	SubagentPresets    map[string]SubagentPreset   `json:"subagentPresets" doc:"Named ways to set up a child."`
 	ExternalSubagents  map[string]ExternalSubagent `json:"externalSubagents" doc:"Other agent products to delegate to; each adds a tool."`
+	Runners            map[string]Runner           `json:"runners" doc:"Other machines for children's files and commands, by name."`
 	MaxTeamMembers     int                         `json:"maxTeamMembers" min:"1" doc:"The most teammates."`
 	MaxTeamTasks       int                         `json:"maxTeamTasks" min:"1" doc:"The most tasks on the team's board."`
 
@@ -203,6 +204,7 @@ func (c *Config) Apply(source string, object []byte) (warnings []string, err err
 		}
 		c.ExternalSubagents[name] = entry
 	}
+	d.problems = append(d.problems, completeRunners(source, c.Runners)...)
 	for _, pattern := range slices.Concat(c.KeepEnv, c.DropEnv) {
 		if _, err := filepath.Match(pattern, ""); err != nil || strings.ContainsAny(pattern, "$=, ") {
 			d.problems = append(d.problems, fmt.Sprintf(`%s: %q in keepEnv or dropEnv must be one variable's name, or a pattern such as "AWS_*"`, source, pattern))

@@ -17,6 +17,9 @@ var update = flag.Bool("update", false, "rewrite pi-dsh.schema.json")
 // schemaOf describes v, whose values are the defaults, as the decoder reads it.
 func schemaOf(v reflect.Value, tag reflect.StructTag) *jsonschema.Schema {
 	s := &jsonschema.Schema{Description: tag.Get("doc")}
+	if v.Type() == reflect.TypeFor[json.RawMessage]() {
+		return s
+	}
 	kind := "integer"
 	switch t := v.Type(); t.Kind() {
 	case reflect.Pointer:

@@ -40,6 +40,7 @@ func (s *Session) newChild(ctx context.Context, opts childOptions) (*Session, er
 	child.Agent = agent.New(base)
 	err := errors.Join(child.recordChoice(), child.equipShell())
 	if err == nil {
+		child.equipRunner()
 		child.installRoster()
 		child.addOwnPacks(opts)
 		err = child.Start(ctx)

@@ -12,7 +12,7 @@ import (
 )
 
 func (s *Session) contextPack() *agent.Pack {
-	return &agent.Pack{Guidance: s.Project().Resources().SystemPromptIn(s.Workspace())}
+	return &agent.Pack{Guidance: s.Project().Resources().SystemPromptIn(s.workingFolder())}
 }
 
 // promptsPack turns /template and /skill:name into the prompts that they stand for.

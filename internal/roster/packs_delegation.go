@@ -25,7 +25,7 @@ type delegationState struct {
 func delegationRows() []row {
 	return []row{
 		{name: "subagent", about: "Subagents, and other vendors' agents", build: func(s *Session) *agent.Pack { return s.delegates().children.Tools() },
-			keys: strings.Fields("maxActiveSubagents maxSubagentDepth subagentTimeoutMs subagentModels subagentPresets externalSubagents worktreeSetup")},
+			keys: strings.Fields("maxActiveSubagents maxSubagentDepth subagentTimeoutMs subagentModels subagentPresets externalSubagents worktreeSetup runners")},
 		{name: "team", about: "Teammates and their task board", build: func(s *Session) *agent.Pack { return s.delegates().team.Pack() },
 			keys: []string{"maxTeamMembers", "maxTeamTasks"}, needs: []string{"subagent"}},
 	}
@@ -39,7 +39,7 @@ func (s *Session) delegates() *delegationState {
 	d.once.Do(func() {
 		d.children = subagent.New(s.Agent, subagent.Options{
 			Config: s.Config(), Catalog: s.App.Catalog, Notifier: s.Inbox, Sandbox: s.Sandbox, Build: s.buildChild,
-			Places: s.childPlaces(), Rules: func() string { return rules.ForModel(s.Log()) }, Prompt: s.childPrompt,
+			Places: s.childPlaces(), Runners: s.runners(), Rules: func() string { return rules.ForModel(s.Log()) }, Prompt: s.childPrompt,
 			TeammatePack: func(self subagents.Record) *agent.Pack { return d.team.TeammatePack(self) },
 		})
 		d.team = team.New(s.Agent, d.children.Tree(), s.Config().MaxTeamTasks)

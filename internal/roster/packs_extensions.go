@@ -11,7 +11,8 @@ import (
 
 func (s *Session) extensionPack() *agent.Pack {
 	if s.isChild() {
-		if b := s.App.binding.Load(); b != nil {
+		// On a runner it gets no extension's tools, which would work on the parent's files. Their gates still bind it.
+		if b := s.App.binding.Load(); b != nil && s.remote == nil {
 			return b.ChildPack(s.Agent, s.Sandbox)
 		}
 		return nil

@@ -6,5 +6,5 @@ import (
 )
 
 func (s *Session) filesPack() *agent.Pack {
-	return files.New(s.Workspace(), s.Sandbox, &s.App.fileLocks)
+	return s.whereFilesAre(files.New(s.Workspace(), s.Sandbox, &s.App.fileLocks))
 }

@@ -116,7 +116,7 @@ func (s *Session) shellOptions() shell.Options {
 
 func (s *Session) shellPack() *agent.Pack {
 	if s.isChild() {
-		return shell.ForegroundPack(s.shellOptions())
+		return s.whereFilesAre(shell.ForegroundPack(s.shellOptions()))
 	}
 	return shell.Pack(s.shellOptions())
 }

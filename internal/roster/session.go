@@ -11,6 +11,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
+	"github.com/pi-dsh/pi-dsh/internal/workspace/runner"
 	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 	"github.com/pi-dsh/pi-dsh/subagents"
@@ -46,6 +47,8 @@ type Session struct {
 	worktree *ownWorktree
 	// place holds the files of an isolated child, and is nil for any other session.
 	place subagents.Place
+	// remote is set if that place is on a runner.
+	remote *runner.Forwarder
 }
 
 // Project returns the set-up that the session runs under.

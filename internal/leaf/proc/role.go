@@ -14,15 +14,16 @@ func (r Role) Argv(args ...string) ([]string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("this program's file was replaced or removed, and no copy can be made: %w", err)
 	}
-	return append([]string{self, r.flag()}, args...), nil
+	return append([]string{self, r.Flag()}, args...), nil
 }
 
 // Play runs main and exits if this process was started in the role. Called from
 // an init function, it serves any program that links the package, tests included.
 func (r Role) Play(main func(args []string) int) {
-	if len(os.Args) > 1 && os.Args[1] == r.flag() {
+	if len(os.Args) > 1 && os.Args[1] == r.Flag() {
 		os.Exit(main(os.Args[2:]))
 	}
 }
 
-func (r Role) flag() string { return "--pi-dsh-role=" + string(r) }
+// Flag is the first argument of a copy that plays the role.
+func (r Role) Flag() string { return "--pi-dsh-role=" + string(r) }

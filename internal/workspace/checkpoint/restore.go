@@ -65,32 +65,41 @@ func makeWay(root *os.Root, c Change) error {
 	return err
 }
 
-func (s *Store) fill(ctx context.Context, root *os.Root, changes []Change) (err error) {
+// openBlobs starts a git that reads blob after blob. The caller must call done.
+func (s *Store) openBlobs(ctx context.Context) (read func(id string) ([]byte, error), done func(), err error) {
 	cmd := s.command(ctx, "cat-file", "--batch")
 	requests, err := cmd.StdinPipe()
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	stdout, err := cmd.StdoutPipe()
 	if err == nil {
 		err = cmd.Start()
 	}
 	if err != nil {
-		return failure(cmd, err)
+		return nil, nil, failure(cmd, err)
 	}
-	defer func() {
+	blobs := bufio.NewReader(stdout)
+	return func(id string) ([]byte, error) { return readBlob(requests, blobs, id) }, func() {
 		requests.Close()
 		stdout.Close()
 		_ = cmd.Wait() // whatever went wrong showed as a missing blob
-	}()
-	blobs := bufio.NewReader(stdout)
+	}, nil
+}
+
+func (s *Store) fill(ctx context.Context, root *os.Root, changes []Change) error {
+	read, done, err := s.openBlobs(ctx)
+	if err != nil {
+		return err
+	}
+	defer done()
 	for _, c := range changes {
 		switch {
 		case c.After.Kind == Folder:
 			err = root.MkdirAll(c.Path, 0o700)
 		case c.After.hasBlob():
 			var content []byte
-			if content, err = readBlob(requests, blobs, c.After.Content); err == nil {
+			if content, err = read(c.After.Content); err == nil {
 				err = replace(root, c.Path, c.After, content)
 			}
 		}

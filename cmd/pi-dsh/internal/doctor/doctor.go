@@ -144,6 +144,7 @@ func (e *examination) checkSession(ctx context.Context, opts roster.Options, dep
 	}
 	e.checkModel(ctx, opened.Session(), depth)
 	e.checkSandbox(opened.Session().Sandbox)
+	e.checkRunners(ctx, opened.Session())
 	if err := opened.Close(); err != nil {
 		e.add(Problem, "session", "%v", err)
 	}

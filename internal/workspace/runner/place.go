@@ -1,0 +1,221 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
+	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
+	"github.com/pi-dsh/pi-dsh/internal/workspace/worker"
+	"github.com/pi-dsh/pi-dsh/sandbox"
+	"github.com/pi-dsh/pi-dsh/subagents"
+)
+
+// maxTries is how many machines in a row may be lost, or fail to start, before the child fails.
+const maxTries = 6
+
+// Place is a child's workspace on a runner. The checkpoint at home is the truth: a call
+// counts only once its changes are in it, and any machine can be replaced from it.
+type Place struct {
+	runner *Runner
+	from   subagents.Opening
+
+	// turn is held while a checkpoint comes home or the machine is replaced.
+	turn *semaphore.Weighted
+	// theirs is the worker's name for tree. turn guards it.
+	theirs checkpoint.Tree
+
+	mu   sync.Mutex
+	link *link
+	tree checkpoint.Tree
+	// setUp is set once the setup has passed, so a later machine needs it too.
+	setUp bool
+	// losses counts the machines lost since a call last came through, and lastLoss says how the latest went.
+	losses   int
+	lastLoss string
+	// failure is set once no more machines are tried.
+	failure error
+}
+
+// Open is [subagents.Runner.Open].
+func (r *Runner) Open(ctx context.Context, from subagents.Opening) (subagents.Place, error) {
+	p := &Place{runner: r, from: from, tree: from.Tree, turn: semaphore.NewWeighted(1)}
+	// A first start that fails is most likely a fault in the config, which the user should hear of at once.
+	if err := p.start(ctx, func(err error) bool { return errors.Is(err, errLost) }); err != nil {
+		return nil, fmt.Errorf("the runner %s: %w", r.name, err)
+	}
+	return p, nil
+}
+
+// start gets a machine that has the last checkpoint.
+func (p *Place) start(ctx context.Context, worthRetrying func(error) bool) error {
+	for try := 1; ; try++ {
+		err := p.startOnce(ctx)
+		if err == nil || try == maxTries || ctx.Err() != nil || !worthRetrying(err) {
+			return err
+		}
+		if err := pause(ctx, time.Second<<(try-1)); err != nil {
+			return err
+		}
+	}
+}
+
+func (p *Place) startOnce(ctx context.Context) error {
+	l, err := p.runner.connect(ctx, p.from.Child.ID)
+	if err != nil {
+		return err
+	}
+	p.mu.Lock()
+	tree, setUp := p.tree, p.setUp
+	p.mu.Unlock()
+	theirs, err := p.send(ctx, l, tree)
+	if err == nil && setUp {
+		err = p.repeatSetup(ctx, l, theirs)
+	}
+	if err != nil {
+		l.close()
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.link, p.theirs = l, theirs
+	return nil
+}
+
+// repeatSetup keeps only what the setup does outside the checkpoint, which holds the rest already.
+func (p *Place) repeatSetup(ctx context.Context, l *link, tree checkpoint.Tree) error {
+	const timeLimit = 30 * time.Minute
+	ctx, cancel := context.WithTimeout(ctx, timeLimit)
+	defer cancel()
+	var output tail
+	exitCode, err := l.run(ctx, p.scope(".", p.from.Child.ReadOnly), p.from.Setup, &output)
+	if err == nil {
+		err = l.call(ctx, worker.MethodReset, tree, nil)
+	}
+	if err == nil && exitCode != 0 {
+		err = fmt.Errorf("worktreeSetup ended with exit code %d: %s", exitCode, output.String())
+	}
+	return err
+}
+
+func (p *Place) current() (*link, checkpoint.Tree) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.link, p.tree
+}
+
+// Failure is set once the place has given up on getting a machine.
+func (p *Place) Failure() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.failure
+}
+
+// working returns the link, after replacing a machine that was lost.
+func (p *Place) working(ctx context.Context) (*link, error) {
+	if l, _ := p.current(); !l.ended() {
+		return l, nil
+	}
+	if err := p.turn.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer p.turn.Release(1)
+	l, _ := p.current()
+	if err := p.Failure(); err != nil || !l.ended() {
+		return l, err
+	}
+	why := l.whyLost()
+	l.close()
+	p.mu.Lock()
+	p.losses, p.lastLoss = p.losses+1, why
+	losses := p.losses
+	p.mu.Unlock()
+	err := fmt.Errorf("%d machines in a row were lost", losses)
+	if losses < maxTries {
+		err = p.start(ctx, func(error) bool { return true })
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err != nil && ctx.Err() == nil {
+		p.failure = fmt.Errorf("the runner %s lost its machine (%s) and has no other: %w", p.runner.name, why, err)
+		err = p.failure
+	}
+	return p.link, err
+}
+
+func (p *Place) cameThrough() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.losses = 0
+}
+
+func (p *Place) scope(dir string, readOnly bool) worker.Scope {
+	if readOnly {
+		return worker.Scope{Dir: dir, Mode: sandbox.ReadOnly}
+	}
+	return worker.Scope{Dir: dir, Mode: p.runner.opts.Mode()}
+}
+
+// Run runs the command again on a new machine if it loses one, so that a loss never reads as a failed check.
+func (p *Place) Run(ctx context.Context, dir, command string, out io.Writer) (exitCode int, err error) {
+	isSetup := command == p.from.Setup
+	if p.from.Child.Role == subagents.RoleAttempt {
+		command, _ = secret.Restore(command) // the user's check comes from the log
+	}
+	for {
+		l, err := p.working(ctx)
+		if err != nil {
+			return 0, err
+		}
+		if exitCode, err = l.run(ctx, p.scope(dir, p.from.Child.ReadOnly), command, out); err == nil {
+			err = p.bringHome(ctx, l)
+		}
+		if errors.Is(err, errLost) {
+			fmt.Fprintf(out, "\n[%v; the command starts again on another]\n", err)
+			continue
+		}
+		p.cameThrough()
+		p.mu.Lock()
+		p.setUp = p.setUp || isSetup && err == nil && exitCode == 0
+		p.mu.Unlock()
+		return exitCode, err
+	}
+}
+
+// Tree needs no new machine after a loss, because every call that counted has come home.
+func (p *Place) Tree(ctx context.Context) (checkpoint.Tree, error) {
+	l, _ := p.current()
+	if !l.ended() {
+		if err := p.bringHome(ctx, l); err != nil && !errors.Is(err, errLost) {
+			return "", err
+		}
+	}
+	_, tree := p.current()
+	return tree, nil
+}
+
+// Close ends the worker, and gives its machine back.
+func (p *Place) Close() error {
+	l, _ := p.current()
+	l.close()
+	return nil
+}
+
+// Dir returns the absolute path, on the machine, of a folder of the workspace.
+func (p *Place) Dir(relative string) string {
+	l, _ := p.current()
+	return path.Join(l.greeting.Root, relative)
+}
+
+// Where names the pod or host.
+func (p *Place) Where() string {
+	l, _ := p.current()
+	return l.where()
+}

@@ -1,0 +1,134 @@
+// Package worker is the far end of a runner: a copy of this program that holds one
+// child's workspace, and runs its file and shell tools. It speaks JSON-RPC on standard
+// input and output, and when its input ends it stops its commands and removes the workspace.
+package worker
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/pi-dsh/pi-dsh/internal/leaf/jsonrpc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
+	"github.com/pi-dsh/pi-dsh/sandbox"
+)
+
+// Role starts a worker. Its argument is the folder to make, use and remove.
+const Role proc.Role = "worker"
+
+// Protocol changes with any message below, and with the arguments of the file and shell tools.
+const Protocol = 1
+
+// PingEvery is how often home must be heard from. A worker that has heard nothing for much longer ends.
+const PingEvery = 15 * time.Second
+
+// The methods. Each comment gives the parameters and the result.
+const (
+	MethodHello   = "hello"   // Settings → Greeting; it comes first
+	MethodPing    = "ping"    // nothing → nothing
+	MethodFill    = "fill"    // Fill → nothing
+	MethodCall    = "call"    // ToolCall → ToolResult
+	MethodRun     = "run"     // Command → its exit code
+	MethodChanges = "changes" // Changes → the tree that they lead to
+	MethodReset   = "reset"   // a tree → nothing; the files are made as it has them
+
+	MethodData   = "data" // a notification of a Chunk, either way
+	MethodCancel = "cancel"
+)
+
+// The streams that home sends before a Fill.
+const (
+	// PackStream is a checkpoint's pack.
+	PackStream = "pack"
+	// FilesStream is a tar archive of the files that no checkpoint holds.
+	FilesStream = "files"
+)
+
+// Settings hold for as long as a worker runs.
+type Settings struct {
+	Env map[string]string
+	// Disposable means that the machine is itself the sandbox.
+	Disposable bool
+	// MaxResult bounds, in bytes, a command's output that the model reads.
+	MaxResult int
+	KillGrace time.Duration
+}
+
+// Greeting is what a worker says of itself.
+type Greeting struct {
+	Protocol int
+	Host     string
+	// Root is the top of the workspace.
+	Root string
+}
+
+// Fill makes the workspace from the streams that came before it.
+type Fill struct{ Tree checkpoint.Tree }
+
+// Scope is where a tool or command works, and what it may change.
+type Scope struct {
+	// Dir is relative to the top of the workspace.
+	Dir  string
+	Mode sandbox.Mode
+}
+
+// ToolCall is a call that has passed the gates at home.
+type ToolCall struct {
+	Scope
+	// Agent is the caller's id. What an agent has read is remembered for it alone.
+	Agent     string
+	Name      string
+	Args      json.RawMessage
+	FromModel bool
+	// Stream gets the call's progress, of which each chunk replaces the one before.
+	Stream string
+}
+
+// ToolResult is what a tool returned.
+type ToolResult struct {
+	Content llm.Content
+	Value   json.RawMessage `json:",omitempty"`
+	Details json.RawMessage `json:",omitempty"`
+	IsError bool
+	Error   string
+}
+
+// Command is a setup or a check. Stream gets its output.
+type Command struct {
+	Scope
+	Script, Stream string
+}
+
+// Changes asks for a checkpoint. Stream gets the export of what leads to it from Since.
+type Changes struct {
+	Since  checkpoint.Tree
+	Stream string
+}
+
+// Chunk is the next part of a stream.
+type Chunk struct {
+	Stream string
+	Data   []byte
+}
+
+// Sender writes a stream to the other end.
+type Sender struct {
+	Ctx    context.Context
+	Conn   *jsonrpc.Conn
+	Stream string
+}
+
+func (s Sender) Write(p []byte) (sent int, err error) {
+	// Small enough that a ping gets through between two, even on a slow line.
+	const chunkBytes = 256 << 10
+	for part := range slices.Chunk(p, chunkBytes) {
+		if err := s.Conn.Notify(s.Ctx, MethodData, Chunk{s.Stream, part}); err != nil {
+			return sent, err
+		}
+		sent += len(part)
+	}
+	return sent, nil
+}

@@ -1,0 +1,115 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/jsonrpc"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/jobs"
+	"github.com/pi-dsh/pi-dsh/sandbox"
+	"github.com/pi-dsh/pi-dsh/tools/files"
+	"github.com/pi-dsh/pi-dsh/tools/shell"
+)
+
+// callerOf returns the stand-in for an agent at home. It has the same tools, and never runs a loop.
+func (s *server) callerOf(conn *jsonrpc.Conn, id, dir string) *agent.Agent {
+	s.agentsMu.Lock()
+	defer s.agentsMu.Unlock()
+	if known, found := s.agents[id]; found {
+		return known
+	}
+	a := agent.New(agent.Options{Log: session.New(session.Options{Cwd: dir, ID: id}), Workspace: dir, StateDir: s.folder.state()})
+	a.Install(files.New(dir, s.sandbox, &s.fileLocks), shell.ForegroundPack(shell.Options{Sandbox: s.sandbox, Jobs: s.jobs, MaxResult: s.settings.MaxResult}))
+	a.Subscribe(func(e agent.Event) {
+		if e.Type == agent.ToolUpdate {
+			// The result follows, so lost progress does not matter.
+			_ = conn.Notify(a.Life(), MethodData, Chunk{e.Call.ID, []byte(e.Result.Content.Text())})
+		}
+	})
+	s.agents[id] = a
+	return a
+}
+
+func (s *server) call(ctx context.Context, conn *jsonrpc.Conn, in ToolCall) (ToolResult, error) {
+	a := s.callerOf(conn, in.Agent, filepath.Join(s.folder.workspace(), in.Dir))
+	tool := agent.FindTool(a.AllTools(), in.Name)
+	if tool == nil {
+		return ToolResult{}, fmt.Errorf("the runner has no tool named %q", in.Name)
+	}
+	var result agent.Result
+	undone, err := s.confine(ctx, in.Mode, tool.Effect, func(mode sandbox.Mode) (err error) {
+		call := &agent.Call{ID: in.Stream, Name: in.Name, Args: in.Args, Tool: tool, Agent: a, FromModel: in.FromModel, ReadOnly: mode == sandbox.ReadOnly}
+		if !in.FromModel {
+			call.Parent = &agent.Call{} // so that it gets whole results, as a program does
+		}
+		if !call.ReadOnly {
+			s.sandbox.SetMode(mode) // the standing mode, which all callers share
+		}
+		if tool.Approve != nil {
+			if err := tool.Approve(ctx, call); err != nil {
+				return err
+			}
+		}
+		result, err = tool.Run(ctx, call)
+		return err
+	})
+	if undone {
+		result.Content = llm.Text(result.Content.Text() + "\n[You may only read, so its changes to the files were undone.]")
+	}
+	out := ToolResult{Content: result.Content, Details: result.DetailsJSON(), IsError: result.IsError}
+	if err != nil {
+		out.Error = explain(err).Error()
+	}
+	if !in.FromModel && result.Value != nil {
+		out.Value, err = llm.Marshal(result.Value)
+		return out, err
+	}
+	return out, nil
+}
+
+func (s *server) run(ctx context.Context, conn *jsonrpc.Conn, in Command) (exitCode int, err error) {
+	_, err = s.confine(ctx, in.Mode, agent.RunsCommands, func(mode sandbox.Mode) (err error) {
+		command := jobs.Bash(in.Script, filepath.Join(s.folder.workspace(), in.Dir))
+		if command.Argv, err = s.sandbox.Wrap(s.sandbox.Policy(mode), command.Argv); err == nil {
+			exitCode, err = jobs.Run(ctx, command, Sender{ctx, conn, in.Stream})
+		}
+		return err
+	})
+	return exitCode, explain(err)
+}
+
+// confine runs work in the mode that this machine must enforce. A disposable machine has
+// no sandbox inside it, so there a read-only command runs freely and its changes are undone.
+func (s *server) confine(ctx context.Context, mode sandbox.Mode, effect agent.Effect, work func(sandbox.Mode) error) (undone bool, err error) {
+	guarded := func(mode sandbox.Mode) error { return debuglog.Guard(func() error { return work(mode) }) }
+	if s.settings.Disposable && mode == sandbox.WorkspaceWrite {
+		mode = sandbox.FullAccess
+	}
+	if !s.settings.Disposable || mode != sandbox.ReadOnly || effect != agent.RunsCommands {
+		s.changing.RLock()
+		defer s.changing.RUnlock()
+		return false, guarded(mode)
+	}
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	before, err := s.files.Snapshot(ctx)
+	if err != nil {
+		return false, err
+	}
+	workErr := guarded(sandbox.FullAccess)
+	undone, err = s.reset(context.WithoutCancel(ctx), before)
+	return undone, errors.Join(workErr, err)
+}
+
+func explain(err error) error {
+	if errors.Is(err, sandbox.ErrUnavailable) {
+		return fmt.Errorf(`on the runner: %w. If that machine is a throwaway container, the user can set "disposable": true for the runner`, err)
+	}
+	return err
+}

@@ -1,0 +1,112 @@
+package worker
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path"
+
+	"github.com/pi-dsh/pi-dsh/internal/leaf/jsonrpc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
+	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
+)
+
+func (s *server) fill(ctx context.Context, _ *jsonrpc.Conn, in Fill) (_ any, err error) {
+	if s.uploadErr != nil {
+		return nil, s.uploadErr
+	}
+	root, store := s.folder.workspace(), checkpoint.Open(s.folder.state(), "")
+	if err := s.consume(PackStream, func(pack io.Reader) error { return store.Unpack(ctx, pack) }); err != nil {
+		return nil, err
+	}
+	if err := store.Restore(ctx, root, checkpoint.Empty, in.Tree); err != nil {
+		return nil, err
+	}
+	startRepository(ctx, root)
+	if err := s.consume(FilesStream, func(archive io.Reader) error { return extract(root, archive) }); err != nil {
+		return nil, err
+	}
+	s.files, err = store.Copy(ctx, root, in.Tree)
+	return nil, err
+}
+
+func (s *server) consume(stream string, use func(io.Reader) error) error {
+	file, err := os.Open(s.uploaded(stream))
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(file), file.Close(), os.Remove(file.Name()))
+}
+
+// startRepository commits the files, so that git status and git diff show the child its
+// own work. Checkpoints do not depend on it, so a failure does not stop the child.
+func startRepository(ctx context.Context, root string) {
+	const script = `git init -q --template= && git config user.name pi-dsh && git config user.email pi-dsh@localhost &&
+		git config commit.gpgSign false && git config gc.auto 0 && git add -A -f && git commit -q --no-verify --allow-empty -m "The files as they were sent"`
+	cmd := exec.CommandContext(ctx, "bash", "-c", script)
+	cmd.Dir, cmd.Env = root, proc.ForGit(proc.Environ())
+	_ = cmd.Run()
+}
+
+// extract adds the files of an archive. One that the checkpoint holds too is newer there, and stays.
+func extract(dir string, archive io.Reader) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for entries := tar.NewReader(archive); ; {
+		header, err := entries.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil {
+			err = root.MkdirAll(path.Dir(header.Name), 0o755)
+		}
+		if err == nil {
+			err = create(root, header, entries)
+		}
+		if err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+}
+
+func create(root *os.Root, header *tar.Header, content io.Reader) error {
+	if header.Typeflag == tar.TypeSymlink {
+		return root.Symlink(header.Linkname, header.Name)
+	}
+	file, err := root.OpenFile(header.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, header.FileInfo().Mode().Perm())
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	return errors.Join(err, file.Close())
+}
+
+func (s *server) changes(ctx context.Context, conn *jsonrpc.Conn, in Changes) (checkpoint.Tree, error) {
+	s.changing.RLock()
+	now, err := s.files.Snapshot(ctx)
+	s.changing.RUnlock()
+	if err != nil {
+		return "", err
+	}
+	return now, s.files.Export(ctx, checkpoint.Span{From: in.Since, To: now}, Sender{ctx, conn, in.Stream})
+}
+
+// reset makes the recorded files as tree has them, and reports whether any differed.
+func (s *server) reset(ctx context.Context, tree checkpoint.Tree) (differed bool, err error) {
+	now, err := s.files.Snapshot(ctx)
+	if err != nil {
+		return false, err
+	}
+	changes, err := s.files.Changes(ctx, now, tree)
+	if err != nil || now == tree {
+		return false, err
+	}
+	return len(changes) > 0, s.files.Restore(ctx, s.folder.workspace(), now, tree)
+}
