@@ -78,7 +78,7 @@ func (s *scan) folder(f *walk.Folder, prefix string, ignored bool) error {
 			continue
 		}
 		found, exists := s.w.stat(path)
-		if !exists {
+		if !exists || s.w.isPlaceholder(path, found) {
 			continue
 		}
 		isRepository := !inRepository && strings.EqualFold(e.Name(), ".git")
@@ -102,6 +102,16 @@ func (s *scan) folder(f *walk.Folder, prefix string, ignored bool) error {
 		}
 	}
 	return nil
+}
+
+// isPlaceholder spots the empty, sticky file or folder that the sandbox keeps at a protected path
+// while a command runs. Recorded, it would later show as a deletion that nobody made.
+func (w *Workspace) isPlaceholder(path string, found record) bool {
+	if found.State.Perm&(fs.ModeSticky|0o002) != fs.ModeSticky {
+		return false
+	}
+	entries, _ := os.ReadDir(w.root + "/" + path) // a file has none
+	return len(entries) == 0 && found.Stamp.Size == 0
 }
 
 func (s *scan) note(path string, found record) error {
