@@ -13,7 +13,8 @@ import (
 // Runner returns a new client of a runner that pi-dsh.json names.
 func (s *Session) Runner(name string) *runner.Runner {
 	return runner.New(name, s.Config().Runners[name], runner.Options{
-		Mode: s.Sandbox.Mode, MaxResult: s.shellOptions().MaxResult, KillGrace: s.Config().JobKillGrace.Duration(), Warn: s.Warn,
+		Mode: s.Sandbox.Mode, Offline: s.Sandbox.Policy(s.Sandbox.Mode()).Offline,
+		MaxResult: s.shellOptions().MaxResult, KillGrace: s.Config().JobKillGrace.Duration(), Warn: s.Warn,
 	})
 }
 

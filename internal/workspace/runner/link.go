@@ -51,6 +51,9 @@ type link struct {
 
 // connect obtains a machine and starts a worker on it.
 func (r *Runner) connect(ctx context.Context, childID string) (*link, error) {
+	if r.opts.Offline {
+		return nil, errors.New("sandboxNetwork is false, and a runner cannot keep commands off the network; use a worktree instead")
+	}
 	program, err := r.program()
 	if err != nil {
 		return nil, err

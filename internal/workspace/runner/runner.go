@@ -30,6 +30,8 @@ const maxConnecting = 8
 type Options struct {
 	// Mode gives the standing sandbox mode.
 	Mode func() sandbox.Mode
+	// Offline means that commands may not use the network, which no runner can promise.
+	Offline bool
 	// MaxResult bounds, in bytes, a command's output that the model reads.
 	MaxResult int
 	KillGrace time.Duration

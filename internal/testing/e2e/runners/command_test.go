@@ -208,4 +208,6 @@ func TestABrokenRunnerSaysWhy(t *testing.T) {
 	}
 	w := newWorld(t, obey, object{"type": "kubernetes"}, nil)
 	harness.Contains(t, w.Run("-p", "x").Stderr, `"runners.far.image" must name an image`)
+	w = newWorld(t, obey, nearby(t), object{"sandboxNetwork": false})
+	harness.Contains(t, w.Run("-p", task(model.Call("subagent", object{"runner": "far", "task": "x"}))).Stdout, "cannot keep commands off the network")
 }
