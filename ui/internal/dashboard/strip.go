@@ -32,7 +32,7 @@ func Strip(s *screen.Screen, widgets []api.Widget, width, height int) []string {
 	}
 	across := max((width+len(columnGap))/(minColumn+len(columnGap)), 1)
 	bands := (len(live) + across - 1) / across
-	if height < 2*bands {
+	if height <= 2*bands { // a title over a single item says less than the summary
 		return []string{summary(s, live, width)}
 	}
 	across = (len(live) + bands - 1) / bands

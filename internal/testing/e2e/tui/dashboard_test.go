@@ -27,7 +27,7 @@ func TestWidgetsStandSideBySideUntilTheyMustStack(t *testing.T) {
 	if screen := say(s, "go", "─ dsh · 1 todo · 1 job ─"); rowOf(screen, "─ Todos") < 0 || rowOf(screen, "─ Todos") != rowOf(screen, "─ Jobs") {
 		t.Errorf("not side by side:\n%s", screen)
 	}
-	s.Resize(50, 44)
+	s.Resize(50, 52)
 	s.Until("stacked widgets", func(text string) bool { return rowOf(text, "─ Jobs") == rowOf(text, "Paint the fence")+1 })
 	s.Resize(3, 2)
 	s.AwaitGone("Paint")
