@@ -36,7 +36,7 @@ func TestStdoutIsOnlyTheAnswer(t *testing.T) {
 	w := harness.New(t, modeltest.Replies(
 		modeltest.Say("Let me look.").Call("bash", `{"command":"echo hi > made"}`),
 		modeltest.Say("First."), modeltest.Say("Second.")))
-	if exit := w.Expect(0, "-p", "one", "two"); exit.Stdout != "Second.\n" || exit.Stderr != "" {
+	if exit := w.Expect(0, "-p", "--quiet", "one", "two"); exit.Stdout != "Second.\n" || exit.Stderr != "" {
 		t.Errorf("got %+v", exit)
 	}
 	harness.Contains(t, w.Sh("ls -A"), "made")

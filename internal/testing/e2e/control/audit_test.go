@@ -96,7 +96,7 @@ func TestChangedTestsAndCheckScriptsArePointedOut(t *testing.T) {
 			w.Write("src/a_test.go", "package a\n")
 			w.Write("src/b_test.go", "package a\n")
 			prepare(w)
-			stderr := w.Expect(0, "-p", "--goal", "finish", "--check", "sh check.sh && test -e out.txt").Stderr
+			stderr := w.Expect(0, "-p", "--quiet", "--goal", "finish", "--check", "sh check.sh && test -e out.txt").Stderr
 			for _, told := range []string{stderr, tagged(lastAuditTask(w), "changed_tests_and_checks")} {
 				harness.Contains(t, told, `"check.sh" (check script, changed)`, `"Makefile" (check script, changed)`, `"src/a_test.go" (test, deleted)`)
 				harness.Lacks(t, told, `"out.txt"`, `src/a.go`, "b_test.go")
@@ -131,7 +131,7 @@ func TestOpenTodosGetOneReminder(t *testing.T) {
 	t.Parallel()
 	open := todos("migrate", "in_progress", "test it", "pending", "plan it", "completed")
 	w := harness.New(t, Replies(open, Say("I will now migrate."), open, Say("I really will."), Say("Sure."), Say("Not yet."), Say("Hello.")))
-	exit := w.Expect(0, "-p", "go")
+	exit := w.Expect(0, "-p", "--quiet", "go")
 	equal(t, "stdout", exit.Stdout, "I really will.\n")
 	equal(t, "stderr", exit.Stderr, "Still open: migrate\nStill open: test it\n")
 	harness.Contains(t, w.Model.Requests()[2].Text(), "todos still open:\n- [in_progress] migrate\n- [pending] test it\n")

@@ -53,7 +53,7 @@ func TestBreakingTheCheckAfterCompletionReopensTheGoal(t *testing.T) {
 		just(bash("rm done")), just(Say("Removed, as you asked.")),
 	))
 	w.Write("done", "")
-	exit := w.Expect(3, "-p", "--goal", "finish", "--check", "echo MISSING; test -e done", "go", "remove it")
+	exit := w.Expect(3, "-p", "--quiet", "--goal", "finish", "--check", "echo MISSING; test -e done", "go", "remove it")
 	harness.Contains(t, exit.Stderr, "paused", "its check no longer passes")
 	harness.Contains(t, w.Model.Requests()[4].Text(), "active again", "exit code 1:\nMISSING")
 	equal(t, "warnings", strings.Count(exit.Stderr, "active again"), 1)
@@ -159,7 +159,7 @@ func TestTheCapAndThreeBlockedRoundsInARowBlock(t *testing.T) {
 func TestAGoalThatAnEarlierRunLeftIsStillUnmet(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Always(Say("thinking")))
-	equal(t, "reports", strings.Count(w.Expect(3, "-p", "--goal", "finish").Stderr, "no progress"), 1)
+	equal(t, "reports", strings.Count(w.Expect(3, "-p", "--quiet", "--goal", "finish").Stderr, "no progress"), 1)
 	harness.Contains(t, w.Expect(3, "-c", "-p", "continue").Stderr, "paused", "/goal resume", "/goal clear")
 	harness.Contains(t, w.Expect(0, "-c", "-p", "/goal").Stdout, "paused")
 	w.Expect(0, "-c", "-p", "/goal clear", "an unrelated question")

@@ -92,7 +92,7 @@ func TestACommandThatOutlastsItsTimeoutIsWaitedFor(t *testing.T) {
 	slow := Call("bash", args{"command": after("go", "touch built"), "timeout": 1})
 	w := harness.New(t, nil)
 	w.Model.SetScript(inTurn(just(slow), just(Say("I will wait.")), just(Say("Built."))))
-	run := w.Start("-p", "build")
+	run := w.Start("-p", "--quiet", "build")
 	await(w, 2)
 	harness.Eventually(t, "the model stops", func() bool { return strings.Contains(w.Read(w.Sessions()[0]), "I will wait.") })
 	w.Write("go", "")
@@ -104,7 +104,7 @@ func TestACommandThatOutlastsItsTimeoutIsWaitedFor(t *testing.T) {
 	run.Signal(syscall.SIGTERM)
 	harness.Contains(t, run.Wait().Stderr, "Still running: job bash-1")
 	harness.Contains(t, w.Expect(0, "-c", "-p", "/jobs").Stdout, "bash-1")
-	run = w.Start("-c", "-p", "continue")
+	run = w.Start("-c", "-p", "--quiet", "continue")
 	harness.Eventually(t, "the model stops again", func() bool { return strings.Contains(w.Read(w.Sessions()[0]), "Still waiting.") })
 	w.Write("go", "")
 	equal(t, "exit of the later run", run.Wait(), harness.Exit{Stdout: "Built.\n"})
@@ -143,7 +143,7 @@ func TestATerminalsWaitInTheBackgroundIsWaitedFor(t *testing.T) {
 		Call("terminal_send", args{"terminal_id": "term-1", "input": after("go", "echo BUILT$((1+1))"), "wait_for": "BUILT2", "run_in_background": true}),
 		Say("I will wait."), Say("Built."),
 	))
-	run := w.Start("-p", "build")
+	run := w.Start("-p", "--quiet", "build")
 	await(w, 3)
 	harness.Eventually(t, "the model stops", func() bool { return strings.Contains(w.Read(w.Sessions()[0]), "I will wait.") })
 	w.Write("go", "")
