@@ -31,7 +31,7 @@ func (r *run) describe(e api.Event) string {
 	case e.Type == api.MessageEnd && e.Message.Role == api.RoleAssistant && len(e.Message.ToolCalls()) > 0:
 		return brief(e.Message.Content.Text())
 	case e.Type == api.MessageEnd && e.Message.Role == api.RoleCustom && e.Message.Display:
-		return "· " + brief(e.Message.Content.Text())
+		return "· " + brief(cmp.Or(toolcall.ReadDetails(e.Message.Details).Gist, e.Message.Content.Text()))
 	case e.Type == api.CompactionStart:
 		return "· summarising the conversation to make room"
 	case e.Type == api.Settled:
