@@ -3,14 +3,31 @@ package text
 import (
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 )
 
 // Query is what a user searches for: words and "quoted phrases", all of which must occur, in any letter case.
 type Query []string
 
-// Searchable is s in the form that a [Query] is matched against.
-func Searchable(s string) string { return strings.ToLower(OneLine(s)) }
+// Searchable is s in the form that a [Query] is matched against: in lower case, with single spaces.
+// It takes one pass, since it is given whole conversations.
+func Searchable(s string) string {
+	out := make([]byte, 0, len(s))
+	for _, r := range s {
+		switch {
+		case r >= 'A' && r <= 'Z':
+			out = append(out, byte(r)+'a'-'A')
+		case r > ' ' && r < utf8.RuneSelf:
+			out = append(out, byte(r))
+		case !unicode.IsSpace(r):
+			out = utf8.AppendRune(out, unicode.ToLower(r))
+		case len(out) > 0 && out[len(out)-1] != ' ':
+			out = append(out, ' ')
+		}
+	}
+	return strings.TrimSuffix(string(out), " ")
+}
 
 // ParseQuery reads a query. A phrase that is still being typed needs no closing quote.
 func ParseQuery(typed string) (q Query) {
