@@ -61,6 +61,8 @@ type Tool struct {
 	// Foreign marks a tool of an extension or an MCP server.
 	Foreign bool
 
+	// Available, if set, turns the tool off while it is false. It is asked often, so it is cheap.
+	Available func() bool
 	// Describe, if set, replaces Description in each request. It must give the same text each time.
 	Describe func() string
 	// Prepare may mend arguments before they are validated.
@@ -158,7 +160,9 @@ func (a *Agent) Tools() []*Tool {
 	a.setupMu.Lock()
 	allow := a.allow
 	a.setupMu.Unlock()
-	return slices.DeleteFunc(a.AllTools(), func(t *Tool) bool { return t.Exposure == Hidden || allow != nil && !allow(t) })
+	return slices.DeleteFunc(a.AllTools(), func(t *Tool) bool {
+		return t.Exposure == Hidden || allow != nil && !allow(t) || t.Available != nil && !t.Available()
+	})
 }
 
 // CallableTools returns the tools that programs, extensions and clients may call.

@@ -1,10 +1,11 @@
 package roster
 
 import (
+	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/tools/web"
 )
 
 func (s *Session) webPack() *agent.Pack {
-	return web.Pack(web.Options{AllowPrivate: s.Config().WebFetchAllowPrivate, UserAgent: "pi-dsh/" + s.App.Options.Version})
+	return web.Pack(s.Agent, web.Options{Search: config.WebSearch{UseProvider: true}, AllowPrivate: s.Config().WebFetchAllowPrivate, UserAgent: "pi-dsh/" + s.App.Options.Version})
 }

@@ -26,7 +26,7 @@ func toolKind(name string) string {
 		return "search"
 	case "bash", "bash_persistent", "run_code", "workflow", "terminal_open", "terminal_send":
 		return "execute"
-	case "web_fetch":
+	case "web_fetch", "web_search":
 		return "fetch"
 	case "todo_write":
 		return "think"
