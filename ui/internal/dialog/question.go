@@ -47,7 +47,7 @@ func NewQuestion(s *screen.Screen, asked api.Question, answer func(api.Answer)) 
 			q.chosen = 1
 		}
 	case api.Review:
-		q.options = reviewOptions()
+		q.options = reviewOptions(asked)
 	case api.Select:
 		q.options = append([]string{}, asked.Options...)
 		if asked.Diff == "" { // an edit can be undone
@@ -60,7 +60,9 @@ func NewQuestion(s *screen.Screen, asked api.Question, answer func(api.Answer)) 
 	return q
 }
 
-func reviewOptions() []string { return []string{"Approve", "Ask for changes…"} }
+func reviewOptions(asked api.Question) []string {
+	return append([]string{"Approve", "Ask for changes…"}, asked.Options...)
+}
 
 // Ask opens a question that the user's own action has led to. Cancelling it calls nothing.
 func Ask(s *screen.Screen, asked api.Question, then func(text string)) {
@@ -91,7 +93,7 @@ func (q *Question) Key(press tea.KeyPressMsg) {
 	page := max(q.shown-1, 1)
 	switch by := q.screen.ListMove(press, 2); {
 	case bound.Is(press, keys.Cancel) && q.asked.Kind == api.Review && q.options == nil:
-		q.options = reviewOptions()
+		q.options = reviewOptions(q.asked)
 	case bound.Is(press, keys.Cancel):
 		q.answer(api.Answer{})
 	case q.Scroll(by / 2 * page): // only the page keys move by 2
@@ -112,6 +114,8 @@ func (q *Question) choose() {
 		q.answer(api.Answer{OK: true, Text: q.options[q.chosen]})
 	case q.asked.Kind == api.Review && q.chosen == 1:
 		q.options = nil
+	case q.asked.Kind == api.Review && q.chosen > 1:
+		q.answer(api.Answer{OK: true, Key: q.options[q.chosen]})
 	default:
 		q.answer(api.Answer{OK: q.chosen == 0})
 	}
