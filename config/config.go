@@ -72,6 +72,9 @@ type Config struct {
 	ScheduleHistoryDays    int  `json:"scheduleHistoryDays" min:"0" doc:"How long delivered reminders are remembered."`
 	ScheduleHistoryRecords int  `json:"scheduleHistoryRecords" min:"0" doc:"How many delivered reminders are remembered."`
 
+	LanguageServers    map[string]LanguageServer `json:"languageServers" doc:"Language servers to add, change or turn off, by name."`
+	LanguageServerWait Millis                    `json:"languageServerWaitMs" min:"0" doc:"How long an edit's result waits for a language server's errors; 0 turns the checks off."`
+
 	WebFetchAllowPrivate bool            `json:"webFetchAllowPrivate" doc:"Whether web_fetch may reach private and loopback addresses."`
 	Extensions           ExtensionPolicy `json:"extensions" doc:"How Pi extensions are run."`
 }
@@ -162,6 +165,7 @@ func Default() *Config {
 		Schedule:                true,
 		ScheduleHistoryDays:     30,
 		ScheduleHistoryRecords:  200,
+		LanguageServerWait:      3000,
 		Extensions:              ExtensionPolicy{OnUnsupported: "disable", Timeout: 30000},
 	}
 }

@@ -37,6 +37,8 @@ func roster() []row {
 		// Before the guards, so that waiting for a checkpoint does not count against a tool's deadline.
 		{name: "checkpoints", about: "Records of the workspace, for /undo and /diff", build: (*Session).checkpointsPack},
 		{name: "files", about: "Reading, searching and editing files", build: (*Session).filesPack, children: true},
+		// Before the guards too, so that waiting for an edit's errors does not count against its deadline.
+		{name: "lsp", about: "Language servers", build: (*Session).lspPack, children: true, reloads: true, keys: words("languageServers languageServerWaitMs")},
 		{name: "shell", about: "bash and pwsh", build: (*Session).shellPack, children: true, needs: words("jobs"), keys: words("keepEnv dropEnv")},
 		{name: "jobs", about: "Background jobs", build: (*Session).jobsPack, keys: words("jobKillGraceMs jobLogMaxBytes jobLogRetentionDays")},
 		{name: "terminal", about: "Interactive terminals", build: (*Session).terminalPack, needs: words("jobs"), keys: words("durableTerminals")},

@@ -51,15 +51,21 @@ func New(t testing.TB, script modeltest.Script, edits ...func(*config.Model)) *W
 	w.Must(w.Model.WriteModels(w.AgentDir, edits...))
 	provider, model, _ := strings.Cut(modeltest.Route, "/")
 	w.Write(filepath.Join(w.AgentDir, "settings.json"), `{"defaultProvider":"`+provider+`","defaultModel":"`+model+`","retry":{"baseDelayMs":1,"maxAgentDelayMs":4}}`)
-	// A request for a title would take a reply that the script meant for something else.
-	w.Write(filepath.Join(w.StateDir, "plugins.json"), `{"disabled":["title"]}`)
+	// A request for a title would take a reply that the script meant for something else,
+	// and language servers would make results depend on what the machine has installed.
+	w.disable(`"title","lsp"`)
 	return w
 }
 
-// EnableTitles turns on the one pack that a world starts without.
-func (w *World) EnableTitles() {
+// EnableTitles leaves only the language servers off.
+func (w *World) EnableTitles() { w.disable(`"lsp"`) }
+
+// EnableLanguageServers leaves only titles off.
+func (w *World) EnableLanguageServers() { w.disable(`"title"`) }
+
+func (w *World) disable(packs string) {
 	w.T.Helper()
-	w.Must(os.Remove(filepath.Join(w.StateDir, "plugins.json")))
+	w.Write(filepath.Join(w.StateDir, "plugins.json"), `{"disabled":[`+packs+`]}`)
 }
 
 // Must fails the test on an error.
