@@ -1,0 +1,65 @@
+package agents_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
+	model "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
+	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
+)
+
+func TestAChildCannotWidenItsWrites(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, `{"sandboxMode": "read-only"}`, echoResults(model.Call("write",
+		args{"path": "made", "content": "x", "sandbox_permissions": "danger-full-access", "justification": "it is needed"})))
+	harness.Contains(t, l.run(args{"task": "write"}), "cannot ask for a wider sandbox")
+	if l.w.Exists("made") {
+		t.Error("it wrote under read-only")
+	}
+	harness.Contains(t, string(lastRequest(l.w, isLead).Body), "After a sandbox denial")
+}
+
+func TestAWorkflowFailsAChildWhoseChangesCannotBeRecorded(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	makeRepository(l.w)
+	// The files are sparse, and together past the limit of checkpoints.
+	told := l.call("workflow", script(`return await agent("echo more >> README; for i in $(seq 70); do truncate -s 31M big$i; done", {merge: true})`))
+	harness.Contains(t, told, "1 failed", "could not be recorded")
+}
+
+func TestAWorkflowChecksAndMergesAnExternalAgent(t *testing.T) {
+	t.Parallel()
+	v := newVendor(t, "claude", func(r *model.Request) model.Reply {
+		if r.Step() > 0 || !strings.Contains(r.Text(), "worked on already") {
+			return model.Say("the final answer")
+		}
+		return model.Call("Write", args{"file_path": "made", "content": "by the product"})
+	})
+	makeRepository(v.World)
+	v.configure("workspace-write", v.claudeCode())
+	v.Expect(0, "-p", callsIn(model.Call("workflow", script(`return [
+		await agent("work", {external: "their-agent", check: "ls made", merge: true}),
+		await agent("work", {external: "nobody"}).catch((e) => e.message)]`))))
+	harness.Contains(t, v.Model.Last().Text(), `["the final answer",`, `\"nobody\" cannot be used`)
+	harness.Contains(t, v.Read("made"), "by the product")
+	noWorktreeIsLeft(v.World)
+}
+
+// While a confined command runs, an empty folder holds the place of the protected .pi.
+func TestTheSandboxsPlaceholderIsNoChangeToMerge(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "bwrap")
+	l := newLead(t, `{"sandboxMode": "workspace-write"}`, runsItsTask)
+	makeRepository(l.w)
+	harness.Contains(t, l.call("workflow", script(`return await agent("echo x > first", {check: "ls first", merge: true})`)), "1 agent started.")
+
+	l.call("bash", args{"command": "touch running; sleep 600", "run_in_background": true})
+	harness.Eventually(t, "the job", func() bool { return l.w.Exists("running") })
+	id := l.waitFor(isolated("echo x > second"))
+	l.w.Must(os.Mkdir(filepath.Join(l.record(id).Workspace, ".pi"), 0o755|os.ModeSticky)) // as a killed command leaves it
+	harness.Contains(t, l.call("merge_agent", args{"agent_id": id}), "Merged 1 file: added second")
+}
