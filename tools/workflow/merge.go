@@ -55,6 +55,9 @@ func (r *run) merge(ctx context.Context, child finishedChild) error {
 		err = errors.New("its latest changes could not be recorded, so they are not merged: " + record.Changes.Problem)
 	}
 	if err == nil {
+		if len(record.Changes.LeftOut) > 0 {
+			r.partlyMerged.Add(1)
+		}
 		return runs.Append(r.pack.agent.Log(), change{Run: r.id, Merged: child.Merge})
 	}
 	lost := record.ID == "" || record.Changes != nil && record.Changes.Dropped // a fork of the session does not have the child

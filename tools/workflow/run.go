@@ -58,6 +58,8 @@ type run struct {
 	progress progress
 	// unmerged counts the children that finished with changes which the script did not ask to merge.
 	unmerged atomic.Int64
+	// partlyMerged counts those that also wrote what no merge carries.
+	partlyMerged atomic.Int64
 
 	// Set by execute.
 	out     io.Writer
@@ -171,6 +173,7 @@ func (r *run) report(outcome program.Outcome, end string, total tally) string {
 	add(total.failed > 0, ", %d failed and gave null (the first: %s)", total.failed, childFailure)
 	add(true, ".")
 	add(r.unmerged.Load() > 0, "\n%s left changes unmerged; merge_agent applies them.", text.Count(int(r.unmerged.Load()), "isolated agent"))
+	add(r.partlyMerged.Load() > 0, "\n%s also wrote files that no merge carries, such as ignored ones; wait_agent names them.", text.Count(int(r.partlyMerged.Load()), "merged agent"))
 	add(dropped > 0, "\n%s threw and became null (the first: %s).", text.Count(dropped, "item"), itemFailure)
 	add(outcome.Unfinished > 0 && outcome.Failure == nil, "\nThe script did not await %s, which it left unfinished.", text.Count(outcome.Unfinished, "agent"))
 	capCaught := outcome.Failure == nil && r.halted != nil

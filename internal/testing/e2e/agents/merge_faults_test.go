@@ -63,3 +63,12 @@ func TestTheSandboxsPlaceholderIsNoChangeToMerge(t *testing.T) {
 	l.w.Must(os.Mkdir(filepath.Join(l.record(id).Workspace, ".pi"), 0o755|os.ModeSticky)) // as a killed command leaves it
 	harness.Contains(t, l.call("merge_agent", args{"agent_id": id}), "Merged 1 file: added second")
 }
+
+func TestAWorkflowTellsOfFilesThatItsMergesLeftOut(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	makeRepository(l.w)
+	told := l.call("workflow", script(`return await agent("echo x > small; truncate -s 33M large", {merge: true})`))
+	harness.Contains(t, told, "1 merged agent also wrote files that no merge carries")
+	harness.Contains(t, l.call("wait_agent", args{"agent_id": "fan"}), "ignored files: large")
+}
