@@ -7,7 +7,7 @@ import (
 	"sync"
 )
 
-// noteMovedIn finds the new paths whose files are older than the last checkpoint, yet were not in it under any name.
+// noteMovedIn finds the paths whose files are older than the last checkpoint, yet were not in it under any name.
 func (s *scan) noteMovedIn() {
 	w := s.w
 	recordedFiles := sync.OnceValue(func() map[uint64]bool {
@@ -19,7 +19,10 @@ func (s *scan) noteMovedIn() {
 	})
 	var moved []string
 	for p, found := range s.suspects {
-		if w.scanned.IsZero() || !found.State.hasBlob() || w.records[p].State.Kind != Absent {
+		if w.scanned.IsZero() || !found.State.hasBlob() {
+			continue
+		}
+		if old := w.records[p]; old.State.Kind != Absent && (!old.State.hasBlob() || old.Stamp.Inode == found.Stamp.Inode || old.State == found.State) {
 			continue
 		}
 		if born, known := birthTime(w.root + "/" + p); known && w.scanned.Sub(born) > clockTick && !recordedFiles()[found.Stamp.Inode] {
@@ -29,15 +32,19 @@ func (s *scan) noteMovedIn() {
 	for p, found := range s.suspects {
 		if found.State.Kind == Absent {
 			delete(w.movedIn, p)
+			delete(w.movedOver, p)
 		}
 	}
 	for _, p := range moved {
 		w.movedIn[p] = true
+		if old := w.records[p].State; old.hasBlob() {
+			w.movedOver[p] = old
+		}
 	}
 }
 
 // WithMovedIn adds to from the files that to has gained by a move from where nothing is recorded,
-// such as an ignored folder or one outside the workspace. It also returns their paths.
+// such as an ignored folder or one outside the workspace, also over a recorded file. It also returns their paths.
 func (w *Workspace) WithMovedIn(ctx context.Context, from, to Tree) (_ Tree, paths []string, _ error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -49,8 +56,12 @@ func (w *Workspace) WithMovedIn(ctx context.Context, from, to Tree) (_ Tree, pat
 		return "", nil, err
 	}
 	needed := map[string]bool{} // the files, and the folders that they lie in
+	replaced := map[string]bool{}
 	for _, c := range changes {
-		if c.Before.Kind != Absent || !w.movedIn[c.Path] {
+		if old, found := w.movedOver[c.Path]; found && old == c.Before {
+			replaced[c.Path] = true
+			delete(w.movedOver, c.Path) // later changes to the file can be undone
+		} else if c.Before.Kind != Absent || !w.movedIn[c.Path] {
 			continue
 		}
 		paths = append(paths, c.Path)
@@ -61,7 +72,7 @@ func (w *Workspace) WithMovedIn(ctx context.Context, from, to Tree) (_ Tree, pat
 	if len(paths) == 0 {
 		return from, nil, nil
 	}
-	changes = slices.DeleteFunc(changes, func(c Change) bool { return c.Before.Kind != Absent || !needed[c.Path] })
+	changes = slices.DeleteFunc(changes, func(c Change) bool { return c.Before.Kind != Absent && !replaced[c.Path] || !needed[c.Path] })
 	replayed, err := w.replay(ctx, from, [][]Change{changes})
 	// A conflict is a file that one of the folders has replaced, which an undo must bring back.
 	if err != nil || len(replayed.Conflicts) > 0 {

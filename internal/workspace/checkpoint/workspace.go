@@ -47,13 +47,15 @@ type Workspace struct {
 	scanned time.Time
 	// movedIn holds the paths whose files came from where nothing is recorded.
 	movedIn map[string]bool
+	// movedOver holds what such a file has replaced, until [Workspace.WithMovedIn] has told of it.
+	movedOver map[string]State
 }
 
 // Workspace returns the recorder of root. It never records the paths in exclude, nor the store.
 // The last name of such a path may be a pattern for files, as in [path.Match].
 func (s *Store) Workspace(root string, exclude ...string) *Workspace {
 	root = realPath(root)
-	w := &Workspace{Store: s, root: root, exclude: slices.Clip(exclude), readRoot: walk.Reader(root), included: map[string]bool{}, movedIn: map[string]bool{}}
+	w := &Workspace{Store: s, root: root, exclude: slices.Clip(exclude), readRoot: walk.Reader(root), included: map[string]bool{}, movedIn: map[string]bool{}, movedOver: map[string]State{}}
 	for _, path := range append(exclude, s.dir) {
 		if relative, inside := w.Relative(path); inside {
 			w.excluded = append(w.excluded, relative)

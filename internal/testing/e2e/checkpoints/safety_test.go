@@ -82,6 +82,18 @@ func TestUndoKeepsTheOnlyCopyOfAMovedFile(t *testing.T) {
 	}
 }
 
+func TestUndoKeepsAnIgnoredFileThatWasMovedOverARecordedOne(t *testing.T) {
+	w := newWorld(t, `echo .env > .gitignore; echo real > .env; echo sample > .env.example; for f in a b c; do echo $f > $f; done; sleep 0.1`)
+	if w.Sh("stat -c %W .env") == "0" {
+		t.Skip("this file system does not know when a file was made")
+	}
+	w.turn("tidy up", bash("mv .env .env.example; mv a b; sed -i s/c/x/ c"), bash("echo more >> .env.example"))
+	harness.Contains(t, w.command(0, "/undo"), ".env.example (moved from")
+	if got := w.Sh("echo $(cat .env.example a b c)"); got != "real a b c" {
+		t.Errorf("the workspace holds %s", got)
+	}
+}
+
 func TestUndoNamesWhatAKilledStepChanged(t *testing.T) {
 	w := newWorld(t, "echo old > notes")
 	w.killDuring("echo new > notes", "-p", "go")
