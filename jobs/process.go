@@ -158,7 +158,7 @@ type ending int
 const (
 	stillRunning ending = iota
 	exited
-	// exitedWithChildren means that something it started still holds the output.
+	// exitedWithChildren means that something it started still holds the output, or runs on in its process group.
 	exitedWithChildren
 )
 
@@ -171,7 +171,7 @@ func (p *process) follow(ctx context.Context, out io.Writer) ending {
 	}
 	select {
 	case <-p.Done():
-		if open {
+		if open || p.ID.GroupOutlasts(lastWords) {
 			return exitedWithChildren
 		}
 		return exited

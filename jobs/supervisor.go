@@ -132,8 +132,13 @@ func (s supervision) supervise(ctx context.Context, output, status *os.File, pen
 		close(exit)
 	}()
 	open := copyUntil(masked, output, exit, ctx.Done())
-	if open && s.Children {
-		open = copyUntil(masked, output, nil, ctx.Done())
+	if s.Children {
+		open = open && copyUntil(masked, output, nil, ctx.Done())
+		s.Process.AwaitTree(ctx, pollEvery)
+		if ctx.Err() != nil {
+			_ = closeLog() // nobody is left to tell of a failure
+			return
+		}
 	}
 	select {
 	case <-exit:

@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"context"
 	"slices"
 	"syscall"
 	"time"
@@ -42,6 +43,31 @@ func (id ID) Alive() bool {
 // Tree returns the live processes of id's group and session with their
 // descendants, id included. They are found even after id itself has exited.
 func (id ID) Tree() []ID { return slices.Concat(id.tree(nil)) }
+
+// GroupOutlasts reports whether the group of id, which has exited, still has a live process
+// after patience. It costs one system call if the group is empty.
+func (id ID) GroupOutlasts(patience time.Duration) bool {
+	for limit := time.Now().Add(patience); syscall.Kill(-id.PID, 0) == nil; time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(limit) {
+			return len(id.Tree()) > 0 // a zombie takes signals too
+		}
+	}
+	return false
+}
+
+// AwaitTree returns once id's tree is empty or ctx has ended.
+func (id ID) AwaitTree(ctx context.Context, pollEvery time.Duration) {
+	// Listing a tree reads every process, so that is done only when the known members have gone.
+	for members := id.Tree(); len(members) > 0; members = id.Tree() {
+		for slices.ContainsFunc(members, ID.Alive) {
+			select {
+			case <-time.After(pollEvery):
+			case <-ctx.Done():
+				return
+			}
+		}
+	}
+}
 
 // tree returns the members of id's group and session, and apart from them the
 // descendants that left. It also follows known ones, which may be orphans by now.

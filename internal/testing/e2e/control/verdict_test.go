@@ -25,9 +25,20 @@ func after(file, command string) string {
 
 func TestAJobThatBreaksTheCheckAfterTheLastReplyIsNoSuccess(t *testing.T) {
 	t.Parallel()
+	damage := after(".stopped", "sleep 1; rm .done")
+	for name, start := range map[string]args{
+		"started as a job":    {"command": damage, "run_in_background": true},
+		"left behind, silent": {"command": "(" + damage + ") >/dev/null 2>&1 &"},
+	} {
+		t.Run(name, func(t *testing.T) { expectLateDamageFound(t, start) })
+	}
+}
+
+func expectLateDamageFound(t *testing.T, start args) {
+	t.Parallel()
 	w := harness.New(t, nil)
 	w.Model.SetScript(thenTalk(
-		just(Call("bash", args{"command": after(".stopped", "sleep 1; rm .done"), "run_in_background": true})),
+		just(Call("bash", start)),
 		claim(w), just(verdict("accept")), func() Reply { w.Write(".stopped", ""); return Say("Done.") },
 	))
 	// Ignored, so that no checkpoint gives the change away.
