@@ -196,7 +196,8 @@ func (s *Step) stream(ctx context.Context, req *Request) (*llm.Message, error) {
 	a, model := s.Agent, req.Model
 	draft := llm.Message{Role: llm.RoleAssistant, API: model.API, Provider: model.Provider, Model: model.ID, StopReason: llm.StopPending, Timestamp: time.Now().UnixMilli()}
 	s.announce(&draft)
-	reply, err := req.Streamer.Stream(ctx, &req.Request, func(d llm.Delta) { a.Emit(Event{Type: MessageUpdate, Delta: d}) })
+	deltas := deltaMasker{emit: func(d llm.Delta) { a.Emit(Event{Type: MessageUpdate, Delta: d}) }}
+	reply, err := req.Streamer.Stream(ctx, &req.Request, deltas.add)
 	if reply == nil {
 		reply = &draft
 	}

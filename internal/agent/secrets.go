@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -81,5 +82,84 @@ func maskRequest(req *llm.Request) {
 			masked.Content = content
 			req.Messages[i] = &masked
 		}
+	}
+}
+
+// MaskReply returns a model's reply as it may be shown: m itself, unless it holds a secret.
+// The loop keeps the original, from which it runs the calls. Other messages, and nil, pass unchanged.
+func MaskReply(m *llm.Message) *llm.Message {
+	if m == nil || m.Role != llm.RoleAssistant {
+		return m
+	}
+	shown := m
+	for i, block := range m.Content {
+		if masked, changed := maskBlock(block); changed {
+			if shown == m {
+				shown = new(*m)
+				shown.Content = slices.Clone(m.Content)
+			}
+			shown.Content[i] = masked
+		}
+	}
+	return shown
+}
+
+func maskBlock(block llm.Block) (masked llm.Block, changed bool) {
+	masked = block
+	masked.Text, masked.Thinking, masked.Arguments = secret.Mask(block.Text), secret.Mask(block.Thinking), secret.MaskJSON(block.Arguments)
+	return masked, masked.Text != block.Text || masked.Thinking != block.Thinking || !bytes.Equal(masked.Arguments, block.Arguments)
+}
+
+// deltaMasker masks a reply as it streams, wherever the deltas cut a secret. What it
+// holds back of a block that never ends is left to the finished message.
+type deltaMasker struct {
+	emit   func(llm.Delta)
+	blocks map[int]*maskedBlock
+}
+
+type maskedBlock struct {
+	deltaType llm.DeltaType
+	writer    *secret.Writer
+	ready     strings.Builder
+}
+
+func (m *deltaMasker) add(d llm.Delta) {
+	block := m.blocks[d.Index]
+	switch d.Type {
+	case llm.TextDelta, llm.ThinkingDelta, llm.ToolCallDelta:
+		if block == nil {
+			block = m.open(d)
+		}
+		_, _ = block.writer.Write([]byte(d.Text)) // a builder takes anything
+		m.emitReady(block, d)
+		return
+	case llm.TextEnd, llm.ThinkingEnd, llm.ToolCallEnd:
+		if block != nil {
+			_ = block.writer.Flush() // as above
+			m.emitReady(block, d)
+			delete(m.blocks, d.Index)
+		}
+	}
+	if d.Block != nil {
+		masked, _ := maskBlock(*d.Block)
+		d.Block = &masked
+	}
+	m.emit(d)
+}
+
+func (m *deltaMasker) open(first llm.Delta) *maskedBlock {
+	if m.blocks == nil {
+		m.blocks = map[int]*maskedBlock{}
+	}
+	block := &maskedBlock{deltaType: first.Type}
+	block.writer = secret.NewWriter(&block.ready)
+	m.blocks[first.Index] = block
+	return block
+}
+
+func (m *deltaMasker) emitReady(block *maskedBlock, cause llm.Delta) {
+	if block.ready.Len() > 0 {
+		m.emit(llm.Delta{Type: block.deltaType, Index: cause.Index, Text: block.ready.String(), Usage: cause.Usage})
+		block.ready.Reset()
 	}
 }
