@@ -25,7 +25,7 @@ func runRPC(ctx context.Context, in *invocation, line *cli.Line) error {
 	h := host.New(line.Options)
 	h.RelayUI()
 	in.awaitClient("Pi's RPC protocol")
-	err := rpc.Serve(ctx, h, rpc.Streams{Stdin: in.stdin, Stdout: in.stdout, Stderr: in.stderr})
+	err := rpc.Serve(ctx, h, rpc.Streams{Stdin: in.stdin, Stdout: in.stdout, Stderr: in.stderr}, h.JudgeGoal)
 	if ctx.Err() != nil && len(signals) > 0 {
 		os.Exit(128 + int((<-signals).(syscall.Signal))) // Pi's clients tell the signal by the code
 	}

@@ -197,7 +197,8 @@ func (h *Host) wait(ctx context.Context, s *roster.Session, r api.Wait) (api.Rep
 	}
 	select {
 	case <-t.ended:
-		return api.Reply{Outcome: t.outcome}, nil
+		outcome, err := confirmTurn(ctx, t)
+		return api.Reply{Outcome: outcome}, err
 	case <-ctx.Done():
 		return api.Reply{}, ctx.Err()
 	}

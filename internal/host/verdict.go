@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
@@ -71,9 +72,45 @@ func judge(ctx context.Context, s *roster.Session) (*api.Outcome, error) {
 			return nil, err
 		}
 		// A short run can come and go while WaitQuiet looks, and leave work behind.
-		awaited := run.Status == agent.Completed && slices.ContainsFunc(s.Work(), func(w agent.Work) bool { return w.Awaited })
-		if !again && !awaited {
+		// Another caller's final check may also have sent the model back to work.
+		if !again && (run.Status != agent.Completed || !hasWork(s)) {
 			return conclude(s, run), nil
 		}
 	}
+}
+
+func hasWork(s *roster.Session) bool {
+	return s.Busy() || slices.ContainsFunc(s.Work(), func(w agent.Work) bool { return w.Awaited })
+}
+
+// confirmTurn puts a turn that has completed the goal through the final check.
+func confirmTurn(ctx context.Context, t *turn) (*api.Outcome, error) {
+	s := t.session
+	if t.outcome.Failure != nil || t.outcome.Reply == nil || s.Goal == nil {
+		return t.outcome, nil
+	}
+	// Another waiter's final check may have taken the completion back already.
+	if !s.Goal.AwaitsConfirmation() && s.Goal.Unmet() == nil {
+		return t.outcome, nil
+	}
+	return judge(ctx, s)
+}
+
+// JudgeGoal is the verdict for a client that leaves without waiting for the work: nil unless
+// there is a goal that is unmet, or that cannot be given its final check because work goes on.
+func (h *Host) JudgeGoal(ctx context.Context) error {
+	s := h.session()
+	for s.Goal != nil && s.Goal.AwaitsConfirmation() {
+		if hasWork(s) {
+			return api.NewError(api.CodeGoalUnmet, errors.New("the goal is not proved: work was stopped before its final check"))
+		}
+		again, err := s.Goal.Confirm(ctx)
+		if err != nil {
+			return err
+		}
+		if !again {
+			break
+		}
+	}
+	return verdict(gatherFacts(s, agent.Outcome{}))
 }

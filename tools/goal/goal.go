@@ -88,6 +88,9 @@ type Keeper struct {
 	// awaited is the label of the work that delays the next round, or "".
 	awaited atomic.Value
 
+	// receiptFile is where the receipt is copied to, if anywhere. It is set before the session starts.
+	receiptFile string
+
 	// confirming lets one final check run at a time.
 	confirming sync.Mutex
 

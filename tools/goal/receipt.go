@@ -90,6 +90,7 @@ func MakeWayForReceipt(file string) error {
 // ReceiptPack issues a receipt whenever a goal ends, and copies it to file if that is not empty.
 // In an unattended run that is at the very end, because the check runs once more before.
 func (k *Keeper) ReceiptPack(file string) *agent.Pack {
+	k.receiptFile = file
 	return &agent.Pack{
 		Name: "receipt",
 		Hooks: agent.Hooks{AfterRun: func(*agent.Run, agent.Outcome) {
@@ -109,6 +110,14 @@ func (k *Keeper) ReceiptPack(file string) *agent.Pack {
 			return nil
 		},
 	}
+}
+
+// WriteReceiptFile writes the copy that was asked for, if any, without waiting for the session to close.
+func (k *Keeper) WriteReceiptFile() error {
+	if g := k.current(); g != nil && k.receiptFile != "" {
+		return k.issueReceipt(g, k.receiptFile)
+	}
+	return nil
 }
 
 func (k *Keeper) issueReceipt(g *goal, file string) (err error) {

@@ -198,6 +198,15 @@ func (k *Keeper) Confirm(ctx context.Context) (again bool, err error) {
 	return false, errors.Join(err, k.agent.Log().Sync())
 }
 
+// AwaitsConfirmation reports whether the goal was completed in answer to the user's
+// last message, or by an unattended run, and [Keeper.Confirm] has yet to pass it.
+func (k *Keeper) AwaitsConfirmation() bool {
+	g, _ := k.awaitingConfirmation()
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return g != nil && (g.FinalCheckDue || k.accepted != nil && k.accepted.goalID == g.ID)
+}
+
 // awaitingConfirmation returns the completed goal, if its check is not yet the last thing that happened to it.
 func (k *Keeper) awaitingConfirmation() (_ *goal, steps int) {
 	k.mu.Lock()

@@ -51,9 +51,10 @@ type server struct {
 }
 
 // Serve starts the session and answers the client until its input ends, ctx ends, its
-// output fails or an extension asks to quit. It then closes the session.
-func Serve(ctx context.Context, session api.Session, streams Streams) error {
-	ctx, stop := context.WithCancel(ctx)
+// output fails or an extension asks to quit. It then closes the session. After an orderly
+// end, judge first says whether the work is left unfinished.
+func Serve(life context.Context, session api.Session, streams Streams, judge func(context.Context) error) error {
+	ctx, stop := context.WithCancel(life)
 	defer stop()
 	leaving, leave := context.WithCancel(ctx)
 	defer leave()
@@ -79,8 +80,12 @@ func Serve(ctx context.Context, session api.Session, streams Streams) error {
 	if _, err = session.Do(ctx, api.Start{}); err == nil {
 		s.dispatch(ctx, calls)
 	}
+	orderly := err == nil && ctx.Err() == nil
 	stop()
 	s.commands.Wait()
+	if orderly {
+		err = judge(life)
+	}
 	err = errors.Join(err, session.Close(), s.events.Wait())
 	if writeErr := s.stdout.Err(); writeErr != nil {
 		return errors.Join(fmt.Errorf("cannot write the output: %w", writeErr), err)

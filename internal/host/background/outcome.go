@@ -78,7 +78,7 @@ func LastAnswer(log *session.Log) (string, error) {
 
 // Account lists what print mode would have written to stderr: the notes, and the receipt of a goal that the run worked on.
 func Account(log *session.Log, outcome Outcome) []string {
-	// The receipt is issued as the session closes, after the outcome is stored.
+	// A receipt that is not among the notes was issued as the session closed, after the outcome was stored.
 	for e := log.Leaf(); e != nil && e.CustomType != outcomeType; e = e.Parent {
 		if receipt := goal.LastReceipt(log); e.CustomType == goal.ReceiptType && receipt != nil {
 			return append(slices.Clone(outcome.Notes), receipt.String())

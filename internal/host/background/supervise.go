@@ -56,6 +56,10 @@ func (s *Service) judge() {
 			}
 		}
 	}
+	// A success includes its receipt, and a failure at the close would come too late for the outcome.
+	if verdict == nil && now != nil && now == s.session() && now.Goal != nil && !now.Busy() {
+		verdict = now.Goal.WriteReceiptFile()
+	}
 	if s.events.CatchUp(s.life) != nil || s.life.Err() != nil {
 		return
 	}

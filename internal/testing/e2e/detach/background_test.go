@@ -179,3 +179,12 @@ func TestAStoredOutcomeIsRead(t *testing.T) {
 	equal(t, "answer", exit.Stdout, "It is done.\n")
 	harness.Contains(t, exit.Stderr, "warning: a note", "the goal is paused")
 }
+
+func TestAReceiptThatCannotBeWrittenFailsTheRun(t *testing.T) {
+	w := goalWorld(t)
+	w.Sh("mkdir ../out")
+	id := detach(w, "--goal", "finish", "--check", check, "--receipt", "../out/receipt.json")
+	awaitFile(w, "began")
+	w.Sh("rmdir ../out; touch go")
+	harness.Contains(t, w.Expect(1, "sessions", "wait", id).Stderr, "its copy was not written")
+}

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 )
 
@@ -23,6 +25,11 @@ type user struct {
 	// shown is what the front end has put before its user.
 	shown    func() string
 	exitCode func() int
+	// leave closes the input of a front end that speaks a protocol, and gives its exit code.
+	leave func() int
+	// leavesWith is the code expected of that.
+	leavesWith      int
+	judgesOnLeaving bool
 }
 
 var frontEnds = map[string]func(u *user, flags []string){
@@ -78,6 +85,9 @@ func (u *user) command(line string, worked func() bool) {
 func (u *user) exited(code int) {
 	u.T.Helper()
 	u.check(fmt.Sprint("exit code ", code), u.exitCode == nil || u.exitCode() == code)
+	if u.judgesOnLeaving && code == api.ExitGoalUnmet {
+		u.leavesWith = code
+	}
 }
 
 // byProcess runs pi-dsh once for each line.
@@ -103,10 +113,11 @@ func connect(u *user, args []string) *peer {
 	stdin, err := cmd.StdinPipe()
 	u.Must(err)
 	p := u.Launch(cmd)
-	u.T.Cleanup(func() {
+	u.leave = sync.OnceValue(func() int {
 		u.Must(stdin.Close())
-		u.check("it ends with its input", p.Wait().Code == 0)
+		return p.Wait().Code
 	})
+	u.T.Cleanup(func() { u.check(fmt.Sprint("it ends with its input, with ", u.leavesWith), u.leave() == u.leavesWith) })
 	u.shown = func() string { return p.Stdout() + p.Stderr() }
 	return &peer{
 		write: func(record object) { u.Must(json.NewEncoder(stdin).Encode(record)) },
@@ -132,6 +143,7 @@ func (p *peer) request(record object) func() gjson.Result {
 
 func overRPC(u *user, flags []string) {
 	p := connect(u, append([]string{"--mode", "rpc"}, flags...))
+	u.judgesOnLeaving = true
 	u.send = func(text string) { p.request(object{"type": "prompt", "message": text})() }
 	u.steer = func(text string) { p.request(object{"type": "steer", "message": text})() }
 	u.stop = func() { p.request(object{"type": "abort"})() }
