@@ -108,3 +108,24 @@ func expire(root, open string, since time.Time) {
 		}
 	}
 }
+
+// watchLingering clears a job's Lingers once what it left running has gone.
+func (t *Table) watchLingering(j *job) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.life.Err() != nil {
+		return
+	}
+	process := j.record.Process
+	t.workers.Go(func() {
+		process.AwaitTree(t.life, pollEvery)
+		if t.life.Err() != nil {
+			return
+		}
+		j.telling.Lock()
+		defer j.telling.Unlock()
+		r := j.record
+		r.Lingers = false
+		t.update(j, r)
+	})
+}

@@ -56,10 +56,16 @@ type Status struct {
 	Promised bool `json:"promised,omitempty"`
 	// Awaited marks a task that a headless run should wait for.
 	Awaited bool `json:"-"`
+	// Lingers marks a completed job while something that it started runs on in its process group.
+	Lingers bool `json:"-"`
 }
 
 // Summary is the state with its reason or exit code, as in "killed (cancelled)".
 func (s Status) Summary() string {
+	if s.Lingers {
+		s.Lingers = false
+		return s.Summary() + ", but processes that it started still run"
+	}
 	switch {
 	case s.Reason != "":
 		return fmt.Sprintf("%s (%s)", s.State, s.Reason)

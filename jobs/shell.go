@@ -247,6 +247,10 @@ func (t *Table) refresh(j *job) (running bool) {
 	if before.State == Running && status.State == Failed && before.hasProcesses(j.stem) {
 		before.Process.Stop(t.opts.KillGrace) // nothing reads its output any more
 	}
+	status.Lingers = before.State == Running && status.State == Completed && before.hasProcesses(j.stem) && before.Process.GroupOutlasts(lastWords)
 	t.finish(j, status, "")
+	if status.Lingers {
+		t.watchLingering(j)
+	}
 	return false
 }

@@ -178,7 +178,7 @@ func explain(err error) error {
 func (p pack) work() []agent.Work {
 	var work []agent.Work
 	for _, job := range p.table.List() {
-		if job.State == jobs.Running {
+		if job.State == jobs.Running || job.Lingers {
 			work = append(work, agent.Work{
 				ID: job.ID, Label: job.Label, Reports: true,
 				Awaited: job.Awaited || p.overruns.awaits(job), MayNeverEnd: !job.Awaited, Outlives: job.Kind == jobs.KindShell,

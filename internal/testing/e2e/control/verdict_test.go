@@ -27,8 +27,9 @@ func TestAJobThatBreaksTheCheckAfterTheLastReplyIsNoSuccess(t *testing.T) {
 	t.Parallel()
 	damage := after(".stopped", "sleep 1; rm .done")
 	for name, start := range map[string]args{
-		"started as a job":    {"command": damage, "run_in_background": true},
-		"left behind, silent": {"command": "(" + damage + ") >/dev/null 2>&1 &"},
+		"started as a job":     {"command": damage, "run_in_background": true},
+		"left behind, silent":  {"command": "(" + damage + ") >/dev/null 2>&1 &"},
+		"left behind by a job": {"command": "(" + damage + ") >/dev/null 2>&1 &", "run_in_background": true},
 	} {
 		t.Run(name, func(t *testing.T) { expectLateDamageFound(t, start) })
 	}
