@@ -76,6 +76,7 @@ type Config struct {
 	LanguageServerWait Millis                    `json:"languageServerWaitMs" min:"0" doc:"How long an edit's result waits for a language server's errors; 0 turns the checks off."`
 
 	WebFetchAllowPrivate bool            `json:"webFetchAllowPrivate" doc:"Whether web_fetch may reach private and loopback addresses."`
+	WebSearch            WebSearch       `json:"webSearch" doc:"What web_search uses."`
 	Extensions           ExtensionPolicy `json:"extensions" doc:"How Pi extensions are run."`
 }
 
@@ -166,6 +167,7 @@ func Default() *Config {
 		ScheduleHistoryDays:     30,
 		ScheduleHistoryRecords:  200,
 		LanguageServerWait:      3000,
+		WebSearch:               WebSearch{UseProvider: true},
 		Extensions:              ExtensionPolicy{OnUnsupported: "disable", Timeout: 30000},
 	}
 }
@@ -213,6 +215,9 @@ func (c *Config) Apply(source string, object []byte) (warnings []string, err err
 		if _, err := filepath.Match(pattern, ""); err != nil || strings.ContainsAny(pattern, "$=, ") {
 			d.problems = append(d.problems, fmt.Sprintf(`%s: %q in keepEnv or dropEnv must be one variable's name, or a pattern such as "AWS_*"`, source, pattern))
 		}
+	}
+	if c.WebSearch.Service == "searxng" && c.WebSearch.URL == "" {
+		d.problems = append(d.problems, source+`: "webSearch.url" must give the address of the SearXNG server`)
 	}
 	if len(d.problems) > 0 {
 		return d.unknown, errors.New(strings.Join(d.problems, "\n"))

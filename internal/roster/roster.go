@@ -56,7 +56,7 @@ func roster() []row {
 		{name: "workflow", about: "Scripts that send items through many children", build: (*Session).workflowPack, needs: words("jobs"),
 			keys: words("workflowMaxAgents workflowMaxItemsPerCall workflowSyncTimeoutMs")},
 		{name: "schedule", about: "Reminders", build: (*Session).schedulePack, keys: words("schedule scheduleHistoryDays scheduleHistoryRecords")},
-		{name: "tool-web", about: "Fetching web pages", build: (*Session).webPack, keys: words("webFetchAllowPrivate")},
+		{name: "tool-web", about: "Searching the web and fetching pages", build: (*Session).webPack, keys: words("webFetchAllowPrivate webSearch")},
 		{name: "mcp", about: "The tools of MCP servers", build: (*Session).mcpPack, reloads: true},
 		{name: "cordis", about: "Tools that inspect the live packs", build: (*Session).inspectPack, optIn: true},
 		{name: "budget", about: "Spend and its caps", build: (*Session).budgetPack, core: true, keys: words("budgetUsd budgetTokens")},

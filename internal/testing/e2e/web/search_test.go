@@ -2,13 +2,83 @@ package web
 
 import (
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
+
+const searchKey = "search-key-0123456789"
+
+// searchServices stands in for the three services, and refuses what their documents say that they refuse.
+func searchServices(t *testing.T) string {
+	const pages = `[{"title":"Go 2","url":"https://go.example/2","%s":"It is\nout."}]`
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /brave/res/v1/web/search", func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.Header.Get("X-Subscription-Token") != searchKey:
+			http.Error(w, "bad token "+r.Header.Get("X-Subscription-Token"), http.StatusUnprocessableEntity)
+		case r.FormValue("q") == "go & news":
+			fmt.Fprintf(w, `{"type":"search","query":{},"web":{"results":`+pages+`}}`, "description")
+		default:
+			fmt.Fprint(w, `{"type":"search","query":{}}`)
+		}
+	})
+	mux.HandleFunc("POST /tavily/search", func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if r.Header.Get("Authorization") != "Bearer "+searchKey || gjson.GetBytes(body, "query").Str != "go & news" {
+			http.Error(w, "refused", http.StatusUnauthorized)
+			return
+		}
+		fmt.Fprintf(w, `{"results":`+pages+`}`, "content")
+	})
+	mux.HandleFunc("GET /searxng/search", func(w http.ResponseWriter, r *http.Request) {
+		if r.FormValue("format") == "json" && r.FormValue("q") == "go & news" {
+			fmt.Fprintf(w, `{"results":`+pages+`}`, "content")
+		}
+	})
+	mux.HandleFunc("/no-json/search", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) })
+	mux.HandleFunc("/portal/search", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>Sign in</html>") })
+	mux.Handle("/moved/search", http.RedirectHandler("/tavily/search", http.StatusTemporaryRedirect))
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+func TestSearchingWithAService(t *testing.T) {
+	t.Parallel()
+	const found = "1. Go 2\nhttps://go.example/2\nIt is out."
+	address := searchServices(t)
+	for _, tt := range []struct{ name, service, path, key, query, want string }{
+		{"brave", "brave", "brave", searchKey, "go & news", found},
+		{"tavily", "tavily", "tavily/search", searchKey, "go & news", found},
+		{"searxng", "searxng", "searxng/", "", "go & news", found},
+		{"no result", "brave", "brave", searchKey, "other", "Nothing was found"},
+		{"no key", "brave", "brave", "", "x", "BRAVE_API_KEY is not set"},
+		{"a wrong key is not quoted", "brave", "brave", searchKey + "-wrong", "x", "HTTP 422"},
+		{"JSON is off", "searxng", "no-json", "", "x", "search.formats"},
+		{"another server", "searxng", "portal", "", "x", "did not answer as searxng does"},
+		{"a redirect", "tavily", "moved", searchKey, "go & news", "HTTP 307"},
+		{"a blank query", "searxng", "searxng", "", " ", "1 to 400 characters"},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			t.Parallel()
+			w := harness.New(t, modeltest.Replies(modeltest.Call("web_search", map[string]any{"query": tt.query}), modeltest.Say("done")))
+			w.Env = append(w.Env, "BRAVE_API_KEY="+tt.key, "TAVILY_API_KEY="+tt.key)
+			w.Configure(fmt.Sprintf(`{"webSearch":{"service":%q,"url":%q}}`, tt.service, address+"/"+tt.path))
+			w.Expect(0, "-p", "look it up")
+			harness.Contains(t, w.Model.Last().Results()[0].Text, tt.want)
+			harness.Lacks(t, w.Read(w.Sessions()[0]), searchKey)
+		})
+	}
+}
 
 // redirect points a built-in provider at a scripted server, and makes sure that none of its models is left out.
 // It returns the provider's default model.
@@ -106,5 +176,9 @@ func TestSearchIsOfferedOnlyWithSomethingToSearchWith(t *testing.T) {
 	claude := redirect(w, "anthropic", w.Model)
 	if !offered("--model", claude, "hello") {
 		t.Error("it is not offered with a provider that searches")
+	}
+	w.Configure(`{"webSearch":{"useProvider":false}}`)
+	if offered("--model", claude, "hello") {
+		t.Error("it is offered although useProvider is false")
 	}
 }
