@@ -1,5 +1,10 @@
 package config
 
+import (
+	"net/url"
+	"slices"
+)
+
 // The providers whose account sign-in is open to any client, so that it needs no other product's client id.
 const (
 	ProviderOpenAI     = "openai"
@@ -7,7 +12,21 @@ const (
 )
 
 func (p *provider) hasAccount() bool {
-	return p.stored.Type == StoredAccount && p.stored.Access != "" && (p.id == ProviderOpenAI || p.id == ProviderOpenRouter)
+	return p.stored.Type == StoredAccount && p.stored.Access != "" && (p.id == ProviderOpenAI || p.id == ProviderOpenRouter) && !p.isRedirected()
+}
+
+// isRedirected reports whether models.json sends any of the provider's requests to another
+// host. An account's token opens the whole account, so it is never shown to a gateway.
+func (p *provider) isRedirected() bool {
+	host := func(address string) string {
+		parsed, err := url.Parse(address)
+		if err != nil {
+			return address
+		}
+		return parsed.Host
+	}
+	elsewhere := func(address string) bool { return address != "" && host(address) != host(p.builtin.baseURL) }
+	return elsewhere(p.entry.BaseURL) || slices.ContainsFunc(p.stated, func(m *Model) bool { return elsewhere(m.BaseURL) })
 }
 
 // ClosedSubscription says why pi-dsh cannot use a subscription that Pi signs in to, and what

@@ -3,6 +3,8 @@ package agent
 import (
 	"context"
 	"errors"
+
+	"github.com/pi-dsh/pi-dsh/internal/api"
 )
 
 // ErrNobodyToAsk is the answer when no person is there, which is not the same as no.
@@ -10,7 +12,7 @@ var ErrNobodyToAsk = errors.New("there is nobody to ask")
 
 // Asker puts a question to a person. Calls may overlap; each returns when its context ends.
 type Asker interface {
-	Ask(context.Context, Question) (Answer, error)
+	Ask(context.Context, api.Question) (api.Answer, error)
 }
 
 // SetAsker connects the front end that can reach a person; nil disconnects it.
@@ -31,17 +33,17 @@ func (a *Agent) rootAsker() Asker {
 func (a *Agent) CanAsk() bool { return a.rootAsker() != nil }
 
 // Ask puts a question to the user, under this agent's name.
-func (a *Agent) Ask(ctx context.Context, q Question) (Answer, error) {
+func (a *Agent) Ask(ctx context.Context, q api.Question) (api.Answer, error) {
 	asker := a.rootAsker()
 	if asker == nil {
-		return Answer{}, ErrNobodyToAsk
+		return api.Answer{}, ErrNobodyToAsk
 	}
 	q.From = a.Name()
 	return asker.Ask(ctx, q)
 }
 
 // Ask puts a question about this call to the user.
-func (c *Call) Ask(ctx context.Context, q Question) (Answer, error) {
+func (c *Call) Ask(ctx context.Context, q api.Question) (api.Answer, error) {
 	q.Call = c.info()
 	return c.Agent.Ask(ctx, q)
 }

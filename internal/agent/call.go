@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
@@ -54,8 +55,8 @@ func (c *Call) Progress(partial Result) {
 	c.Agent.Emit(Event{Type: ToolUpdate, Call: c.info(), Result: new(partial.masked())})
 }
 
-func (c *Call) info() *CallInfo {
-	info := &CallInfo{ID: c.ID, Name: c.Name, Args: secret.MaskJSON(c.Args)}
+func (c *Call) info() *api.Call {
+	info := &api.Call{ID: c.ID, Name: c.Name, Args: secret.MaskJSON(c.Args)}
 	if c.Parent != nil {
 		info.ParentID = c.Parent.ID
 	}

@@ -21,7 +21,7 @@ type Command struct {
 	// Yields lets a later command of the same name win, such as a template that the user had first.
 	Yields bool
 	// Complete lists whole argument strings that could continue what is typed.
-	Complete func(args string) []Completion
+	Complete func(args string) []api.Completion
 	// Run returns plain text for the user. It may be called during a run, may
 	// block, and may submit input. It is nil for a template or a skill, which
 	// is listed for completion but submitted like any other text.
@@ -29,12 +29,12 @@ type Command struct {
 }
 
 // CompleteFrom completes a command from a fixed list of words.
-func CompleteFrom(words ...string) func(string) []Completion {
-	return func(args string) []Completion {
-		var matches []Completion
+func CompleteFrom(words ...string) func(string) []api.Completion {
+	return func(args string) []api.Completion {
+		var matches []api.Completion
 		for _, word := range words {
 			if strings.HasPrefix(word, args) {
-				matches = append(matches, Completion{Value: word})
+				matches = append(matches, api.Completion{Value: word})
 			}
 		}
 		return matches

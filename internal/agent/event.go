@@ -57,7 +57,7 @@ type Event struct {
 	Delta      llm.Delta
 	Entry      *session.Entry
 	Entries    []*session.Entry
-	Call       *CallInfo
+	Call       *api.Call
 	Result     *Result
 	Retry      *Retry
 	Compaction *Compaction

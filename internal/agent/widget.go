@@ -36,7 +36,7 @@ type Item struct {
 	Text string
 	// Note is secondary text, such as a cost or a next time.
 	Note  string
-	Tone  Tone
+	Tone  api.Tone
 	Depth int // in a tree
 	// Past items are finished, and left to the dashboard.
 	Past bool

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 )
@@ -22,7 +23,7 @@ type App interface {
 	// Warn and Asker serve while there is no session. Asker and Surface may be nil.
 	Warn(string)
 	Asker() agent.Asker
-	Surface() agent.Surface
+	Surface() api.Surface
 	// RelaysUI reports whether the calls of ctx.ui that want no answer go to clients as they are.
 	RelaysUI() bool
 	Quit()

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 )
 
 type commandRequest struct {
@@ -29,7 +30,7 @@ func (b *Binding) commands() []agent.Command {
 			return "", nil
 		}
 		if info.Completes {
-			command.Complete = func(args string) (with []agent.Completion) {
+			command.Complete = func(args string) (with []api.Completion) {
 				ctx, cancel := context.WithTimeout(b.ctx, paintLimit)
 				defer cancel()
 				_ = b.node.call(ctx, "completeCommand", commandRequest{info.Name, args}, &with) // then there is nothing to suggest

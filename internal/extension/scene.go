@@ -26,7 +26,7 @@ const (
 
 // wireScene is a scene with the parts that every front end can show as widgets.
 type wireScene struct {
-	agent.Scene
+	api.Scene
 	Statuses map[string]string
 	Widgets  []struct {
 		Key   string
@@ -105,7 +105,7 @@ func (h *Host) clearScreen() {
 	b.widgets.Store(nil)
 	_ = b.suspend(false) // giving back cannot fail
 	if surface := b.host.opts.App.Surface(); surface != nil {
-		surface.Show(agent.Scene{})
+		surface.Show(api.Scene{})
 	}
 }
 
@@ -128,7 +128,7 @@ func (b *Binding) suspend(on bool) error {
 }
 
 type surfaceRequest struct {
-	Action agent.SurfaceRequest
+	Action api.SurfaceRequest
 	Text   string
 }
 
@@ -173,9 +173,9 @@ func (h *Host) ask(ctx context.Context, q question) (*string, error) {
 	} else if b := h.binding(); b != nil {
 		defer context.AfterFunc(b.listenerContext(), cancel)()
 	}
-	kind := map[string]agent.QuestionKind{"confirm": agent.Confirm, "select": agent.Select, "input": agent.Line, "editor": agent.Edit}[q.Kind]
+	kind := map[string]api.QuestionKind{"confirm": api.Confirm, "select": api.Select, "input": api.Line, "editor": api.Edit}[q.Kind]
 	title, more, _ := strings.Cut(q.Title, "\n")
-	answer, err := asker.Ask(ctx, agent.Question{
+	answer, err := asker.Ask(ctx, api.Question{
 		Kind: kind, Title: title, Detail: strings.TrimSpace(more + "\n" + q.Detail), Options: q.Options, Default: q.Prefill, Placeholder: q.Placeholder,
 		Dialog: &api.Dialog{Title: q.Title, Message: q.Detail, TimeoutMs: q.Timeout},
 	})
@@ -205,7 +205,7 @@ func (p painter) Input(key, text string) {
 }
 
 func (p painter) Shortcut(key string)   { p.node.tell("shortcut", key) }
-func (p painter) Resize(cols, rows int) { p.node.tell("resize", agent.View{Cols: cols, Rows: rows}) }
+func (p painter) Resize(cols, rows int) { p.node.tell("resize", api.View{Cols: cols, Rows: rows}) }
 
 // within reports whether Node answered in time.
 func (p painter) within(ctx context.Context, limit time.Duration, method string, params, result any) bool {
@@ -218,27 +218,27 @@ func (p painter) Filter(ctx context.Context, key, text string) (taken bool) {
 	return p.within(ctx, keyLimit, "filterKey", keyPress{key, text}, &taken) && taken
 }
 
-func (p painter) Draws(kind agent.DrawKind, name string) bool {
+func (p painter) Draws(kind api.DrawKind, name string) bool {
 	draws := p.registry().Draws
 	return slices.Contains(draws, string(kind)+":"+p.piName(name)) || slices.Contains(draws, string(kind)+":*")
 }
 
-func (p painter) Draw(ctx context.Context, item agent.Drawing) ([]string, bool) {
+func (p painter) Draw(ctx context.Context, item api.Drawing) ([]string, bool) {
 	var lines []string
 	item.Name = p.piName(item.Name)
 	if !p.within(ctx, paintLimit, "draw", item, &lines) || lines == nil {
 		return nil, false
 	}
-	if item.Kind == agent.DrawMarkdown {
+	if item.Kind == api.DrawMarkdown {
 		return lines, true
 	}
 	return fit(lines, item.Width), true
 }
 
-func (p painter) Complete(ctx context.Context, beforeCaret string) (string, []agent.Completion) {
+func (p painter) Complete(ctx context.Context, beforeCaret string) (string, []api.Completion) {
 	var suggestions struct {
 		Prefix string
-		Items  []agent.Completion
+		Items  []api.Completion
 	}
 	p.within(ctx, paintLimit, "suggest", beforeCaret, &suggestions)
 	return suggestions.Prefix, suggestions.Items

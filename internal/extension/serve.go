@@ -7,7 +7,7 @@ import (
 	"errors"
 
 	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/jsonrpc"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
@@ -84,7 +84,7 @@ func (h *Host) methods(setup hostSetup) methods {
 		"canAsk":     getter(func() bool { return h.asker() != nil }),
 		"ask":        slow(h.ask),
 		"surface":    action(h.drive),
-		"view": getter(func() *agent.View {
+		"view": getter(func() *api.View {
 			if surface := app.Surface(); surface != nil {
 				return new(surface.View())
 			}

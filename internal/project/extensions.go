@@ -113,10 +113,10 @@ func (l *Loader) confirmMissing(ctx context.Context, asker agent.Asker, problems
 	fresh := slices.DeleteFunc(slices.Clone(problems), func(problem string) bool { return slices.Contains(l.accepted, problem) })
 	if len(fresh) > 0 {
 		list := strings.Join(fresh, "\n")
-		var answer agent.Answer
+		var answer api.Answer
 		if asker != nil {
-			answer, _ = asker.Ask(ctx, agent.Question{ // no answer means stop
-				Kind: agent.Select, Title: "Go on without some extensions?", Options: []string{stopLoading, goOnWithout},
+			answer, _ = asker.Ask(ctx, api.Question{ // no answer means stop
+				Kind: api.Select, Title: "Go on without some extensions?", Options: []string{stopLoading, goOnWithout},
 				Detail: list + "\nIf one of them checks tool calls, those calls would run unchecked.",
 			})
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 )
 
 // The answers to the question of trust.
@@ -60,8 +61,8 @@ func (l *Loader) askTrust(ctx context.Context, asker agent.Asker, workspace stri
 		l.opts.Warn("this project is not trusted, so these were not loaded: " + found + "; --approve loads them")
 		return false, nil
 	}
-	answer, err := asker.Ask(ctx, agent.Question{
-		Kind: agent.Select, Title: "Trust " + workspace + "?", Options: []string{trustAlways, trustOnce, trustNotNow, trustNever},
+	answer, err := asker.Ask(ctx, api.Question{
+		Kind: api.Select, Title: "Trust " + workspace + "?", Options: []string{trustAlways, trustOnce, trustNotNow, trustNever},
 		Detail: "It has its own " + found + ". They can change the agent's instructions and run code as you.",
 	})
 	if err != nil || !answer.OK {

@@ -47,7 +47,7 @@ type App struct {
 // FrontEnd is what the app may ask of whoever holds it. Every field is optional.
 type FrontEnd struct {
 	Asker   agent.Asker
-	Surface agent.Surface
+	Surface api.Surface
 	// RelayUI turns extensions' notifications, statuses and the like into events, as they are.
 	RelayUI bool
 	// Adopt is given each session before it starts, the first included, and should

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/extension"
 	"github.com/pi-dsh/pi-dsh/internal/project/resources"
 	"github.com/pi-dsh/pi-dsh/internal/session"
@@ -20,7 +21,7 @@ func (x extensionApp) Settings() *config.Settings { return x.app.projects.Latest
 func (x extensionApp) Trusted() bool              { return x.app.projects.Latest().Trusted }
 func (x extensionApp) Warn(warning string)        { x.app.warn(warning) }
 func (x extensionApp) RelaysUI() bool             { return x.app.FrontEnd().RelayUI }
-func (x extensionApp) Surface() agent.Surface     { return x.app.FrontEnd().Surface }
+func (x extensionApp) Surface() api.Surface       { return x.app.FrontEnd().Surface }
 
 func (x extensionApp) Asker() agent.Asker {
 	if x.app.Session() == nil {

@@ -100,7 +100,7 @@ func (app *App) openAfterHost(ctx context.Context, asker agent.Asker, open func(
 	go func() {
 		defer close(asked)
 		if asker != nil {
-			_, _ = asker.Ask(waiting, agent.Question{Kind: agent.Select, Title: why, Detail: "It opens here as soon as that run ends.", Options: []string{"Stop waiting"}})
+			_, _ = asker.Ask(waiting, api.Question{Kind: api.Select, Title: why, Detail: "It opens here as soon as that run ends.", Options: []string{"Stop waiting"}})
 			stop()
 		} else if app.Options.Waiting != nil {
 			app.Options.Waiting(why + "; waiting for it to finish (Ctrl-C gives up, and --fork works on a copy).")

@@ -1,14 +1,12 @@
 package roster
 
 import (
-	"context"
 	"errors"
 	"sync"
 	"sync/atomic"
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 	"github.com/pi-dsh/pi-dsh/internal/workspace/runner"
@@ -156,34 +154,6 @@ func (s *Session) UseModel(choice config.Choice) error {
 		return s.SetThinking(level)
 	}
 	return nil
-}
-
-// Sent is what became of something that the user typed.
-type Sent struct {
-	// Receipt is nil for a command, whose answer is Output.
-	Receipt *agent.Receipt
-	Output  string
-}
-
-// Send runs input that names a command, which may block, and submits anything else.
-func (s *Session) Send(ctx context.Context, input agent.Input) (Sent, error) {
-	if command, args, found := s.FindCommand(input.Content.Text()); found && !input.Literal {
-		output, err := command.Run(ctx, args)
-		if err != nil {
-			return Sent{}, err
-		}
-		return Sent{Output: output}, nil
-	}
-	if err := s.NeedsModel(); err != nil {
-		return Sent{}, err
-	}
-	receipt, err := s.Submit(ctx, input)
-	return Sent{Receipt: receipt}, err
-}
-
-// Say is Send for plain text.
-func (s *Session) Say(ctx context.Context, text string) (Sent, error) {
-	return s.Send(ctx, agent.Input{Content: llm.Text(text)})
 }
 
 func (s *Session) leave(why Transition) error {

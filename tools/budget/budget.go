@@ -11,6 +11,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
@@ -149,8 +150,8 @@ func (m *meter) offerRaise(ctx context.Context, over *overrun) bool {
 	if m.declined != nil && *m.declined == now {
 		return false
 	}
-	answer, err := m.agent.Ask(ctx, agent.Question{
-		Kind: agent.Line, Title: "The budget is spent: " + over.what, Detail: "Enter a higher cap to go on, or cancel to stop.", Default: over.suggested,
+	answer, err := m.agent.Ask(ctx, api.Question{
+		Kind: api.Line, Title: "The budget is spent: " + over.what, Detail: "Enter a higher cap to go on, or cancel to stop.", Default: over.suggested,
 	})
 	if err != nil || !answer.OK {
 		m.declined = &now

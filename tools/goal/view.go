@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
 	"github.com/pi-dsh/pi-dsh/tools/internal/rank"
@@ -143,29 +144,29 @@ func (k *Keeper) widget() agent.Widget {
 			return "", err
 		}}
 	}
-	add := func(id, line string, tone agent.Tone) {
+	add := func(id, line string, tone api.Tone) {
 		w.Items = append(w.Items, agent.Item{
 			ID: id, Text: text.Clip(text.OneLine(text.Head(line, 1200)), 300), Tone: tone, Past: g.Status == complete,
 			Detail: func() string { return k.current().forUser() }, Actions: []agent.Action{action("p", "pause"), action("r", "resume"), action("c", "clear")},
 		})
 	}
-	tones := map[string]agent.Tone{active: agent.Active, auditing: agent.Active, paused: agent.Pending, complete: agent.Done, blocked: agent.Broken}
+	tones := map[string]api.Tone{active: api.Active, auditing: api.Active, paused: api.Pending, complete: api.Done, blocked: api.Broken}
 	idle := g.Status == active && (!g.Armed || !k.agent.Busy())
 	if idle {
-		tones[active] = agent.Pending
+		tones[active] = api.Pending
 	}
 	add("objective", g.Objective, tones[g.Status])
 	// Before the check, which is the row to lose on a small screen.
 	if why := g.why(); why != "" {
-		add("why", why, agent.Attention)
+		add("why", why, api.Attention)
 	}
 	if awaited, _ := k.awaited.Load().(string); awaited != "" {
-		add("next", "the next round waits for "+awaited, agent.Plain)
+		add("next", "the next round waits for "+awaited, api.Plain)
 	} else if idle || g.Status == paused || g.Status == blocked {
-		add("next", "/goal resume starts a round", agent.Plain)
+		add("next", "/goal resume starts a round", api.Plain)
 	}
 	if g.Check != "" {
-		add("check", "check: "+g.Check, agent.Plain)
+		add("check", "check: "+g.Check, api.Plain)
 	}
 	return w
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/tools/internal/rank"
 )
@@ -16,7 +17,7 @@ func (in *Inbox) widget() agent.Widget {
 	w := agent.Widget{ID: "inbox", Title: "Inbox", Rank: rank.Notices}
 	for _, n := range in.agent.Notices() {
 		w.Items = append(w.Items, agent.Item{
-			ID: n.ID, Text: n.ID + " " + n.Headline(), Tone: agent.Pending,
+			ID: n.ID, Text: n.ID + " " + n.Headline(), Tone: api.Pending,
 			Detail: func() string { return n.Content },
 			Actions: []agent.Action{
 				{Key: "d", Label: "drop", Confirm: true, Run: func(context.Context, string) (string, error) { return in.run("drop", n.ID) }},
@@ -33,7 +34,7 @@ func (in *Inbox) widget() agent.Widget {
 func (in *Inbox) command() agent.Command {
 	return agent.Command{
 		Name: "inbox", Description: "Show, drop or deliver waiting notices", Usage: usage,
-		Complete: func(args string) []agent.Completion {
+		Complete: func(args string) []api.Completion {
 			words := []string{"list", "clear", "flush"}
 			for _, n := range in.agent.Notices() {
 				words = append(words, "show "+n.ID, "drop "+n.ID)

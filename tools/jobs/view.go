@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/tools/internal/rank"
@@ -38,7 +39,7 @@ func (p pack) widgets() []agent.Widget {
 }
 
 func (p pack) item(job jobs.Status) agent.Item {
-	item := agent.Item{ID: job.ID, Text: job.ID + " " + job.Label, Note: job.Summary(), Tone: agent.Done, Past: true}
+	item := agent.Item{ID: job.ID, Text: job.ID + " " + job.Label, Note: job.Summary(), Tone: api.Done, Past: true}
 	item.Detail = func() string {
 		tail, err := p.tail(job.ID)
 		if err != nil {
@@ -48,14 +49,14 @@ func (p pack) item(job jobs.Status) agent.Item {
 	}
 	switch {
 	case job.State == jobs.Running:
-		item.Tone, item.Past, item.Note = agent.Active, false, ""
+		item.Tone, item.Past, item.Note = api.Active, false, ""
 		item.Actions = []agent.Action{{Key: "k", Label: "kill", Confirm: true, Run: func(ctx context.Context, _ string) (string, error) {
 			return p.killForUser(ctx, job.ID)
 		}}}
 	case job.State == jobs.Killed:
-		item.Tone = agent.Plain
+		item.Tone = api.Plain
 	case job.State == jobs.Failed || job.ExitCode != nil && *job.ExitCode != 0:
-		item.Tone = agent.Broken
+		item.Tone = api.Broken
 	}
 	return item
 }
@@ -94,11 +95,11 @@ func (p pack) command(ctx context.Context, args string) (reply string, err error
 	return reply, err
 }
 
-func (p pack) complete(args string) []agent.Completion {
-	var matches []agent.Completion
+func (p pack) complete(args string) []api.Completion {
+	var matches []api.Completion
 	offer := func(verb string, job jobs.Status) {
 		if value := verb + " " + job.ID; strings.HasPrefix(value, args) {
-			matches = append(matches, agent.Completion{Value: value, Description: job.Label})
+			matches = append(matches, api.Completion{Value: value, Description: job.Label})
 		}
 	}
 	for _, job := range p.table.List() {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 )
 
@@ -30,7 +31,7 @@ func (c *Client) widget() agent.Widget {
 		now := s.now()
 		item := agent.Item{
 			ID: s.Name, Text: s.Name + ": " + now.String(), Note: s.exposures()[0], Detail: s.detail,
-			Tone: map[phase]agent.Tone{connecting: agent.Pending, connected: agent.Done, failed: agent.Broken}[now.phase],
+			Tone: map[phase]api.Tone{connecting: api.Pending, connected: api.Done, failed: api.Broken}[now.phase],
 		}
 		if s.inUse() {
 			item.Actions = []agent.Action{{Key: "r", Label: "reconnect", Run: func(ctx context.Context, _ string) (string, error) { return s.reconnect(ctx) }}}
@@ -73,7 +74,7 @@ func (s *server) reconnect(ctx context.Context) (string, error) {
 func (c *Client) command() agent.Command {
 	return agent.Command{
 		Name: "mcp", Description: "Show or reconnect the MCP servers", Usage: usage, Run: c.runCommand,
-		Complete: func(args string) []agent.Completion {
+		Complete: func(args string) []api.Completion {
 			var words []string
 			for _, s := range c.list() {
 				words = append(words, s.Name, "reconnect "+s.Name)

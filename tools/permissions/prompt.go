@@ -62,7 +62,7 @@ func (k *Keeper) askUser(ctx context.Context, call *agent.Call, what analysis) e
 		k.remember(lasting, answer.Text == always)
 		return nil
 	}
-	why, err := call.Ask(ctx, agent.Question{Kind: agent.Line, Title: "Why not, or what should be done instead?", Placeholder: "optional"})
+	why, err := call.Ask(ctx, api.Question{Kind: api.Line, Title: "Why not, or what should be done instead?", Placeholder: "optional"})
 	if err != nil || strings.TrimSpace(why.Text) == "" {
 		return errors.New("the user refused, so nothing was done")
 	}
@@ -79,9 +79,9 @@ func (f finding) reason() string {
 	return fmt.Sprintf("the rule %s wants approval (%s)", f.by, f.by.source)
 }
 
-func (j judge) question(ctx context.Context, call *agent.Call, what analysis, open []finding, lasting []config.PermissionRule) (q agent.Question, err error) {
-	q = agent.Question{
-		Kind: agent.Select, Title: "Allow " + call.Name + "?", Command: secret.Mask(what.command),
+func (j judge) question(ctx context.Context, call *agent.Call, what analysis, open []finding, lasting []config.PermissionRule) (q api.Question, err error) {
+	q = api.Question{
+		Kind: api.Select, Title: "Allow " + call.Name + "?", Command: secret.Mask(what.command),
 		Options: []string{once, forSession, always, refuse}, Consents: []api.Consent{api.AllowOnce, api.AllowAlways, api.AllowAlways, api.Refuse},
 	}
 	var lines []string

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 )
 
 // The further answers to a review.
@@ -20,11 +21,11 @@ type exitArgs struct {
 
 // decision is the user's answer to a plan, which they may have edited.
 type decision struct {
-	agent.Answer
+	api.Answer
 	plan string
 }
 
-type asker func(context.Context, agent.Question) (agent.Answer, error)
+type asker func(context.Context, api.Question) (api.Answer, error)
 
 func (p planner) review(ctx context.Context, call *agent.Call) error {
 	in, err := agent.Args[exitArgs](call)
@@ -53,7 +54,7 @@ func (p planner) decide(ctx context.Context, ask asker, plan string) (decision, 
 		choices = choices[1:]
 	}
 	for {
-		answer, err := ask(ctx, agent.Question{Kind: agent.Review, Title: "Approve this plan?", Detail: plan, Options: choices})
+		answer, err := ask(ctx, api.Question{Kind: api.Review, Title: "Approve this plan?", Detail: plan, Options: choices})
 		if err != nil || answer.Key != choiceEdit {
 			return decision{answer, plan}, err
 		}
@@ -66,7 +67,7 @@ func (p planner) decide(ctx context.Context, ask asker, plan string) (decision, 
 
 // edit stores and returns the user's version of a plan. Dismissing the editor, or emptying it, changes nothing.
 func (p planner) edit(ctx context.Context, ask asker, plan string) (string, error) {
-	answer, err := ask(ctx, agent.Question{Kind: agent.Edit, Title: "Edit the plan", Default: plan})
+	answer, err := ask(ctx, api.Question{Kind: api.Edit, Title: "Edit the plan", Default: plan})
 	if err != nil || !answer.OK || strings.TrimSpace(answer.Text) == "" || answer.Text == plan {
 		return plan, err
 	}

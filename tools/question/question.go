@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 )
 
@@ -80,7 +81,7 @@ func (q question) ask(ctx context.Context, call *agent.Call) (answers []string, 
 	}
 	hasOptions := len(left) > 0
 	for {
-		chosen := agent.Answer{OK: true, Text: other}
+		chosen := api.Answer{OK: true, Text: other}
 		var err error
 		if hasOptions {
 			if chosen, err = call.Ask(ctx, q.list(left, answers)); err != nil || !chosen.OK {
@@ -93,7 +94,7 @@ func (q question) ask(ctx context.Context, call *agent.Call) (answers []string, 
 		case chosen.Text == done:
 			return answers, nil
 		default:
-			if chosen, err = call.Ask(ctx, agent.Question{Kind: agent.Line, Title: q.Question}); err != nil {
+			if chosen, err = call.Ask(ctx, api.Question{Kind: api.Line, Title: q.Question}); err != nil {
 				return answers, err
 			}
 		}
@@ -107,8 +108,8 @@ func (q question) ask(ctx context.Context, call *agent.Call) (answers []string, 
 	}
 }
 
-func (q question) list(left, chosen []string) agent.Question {
-	list := agent.Question{Kind: agent.Select, Title: q.Question, Options: append(slices.Clone(left), other)}
+func (q question) list(left, chosen []string) api.Question {
+	list := api.Question{Kind: api.Select, Title: q.Question, Options: append(slices.Clone(left), other)}
 	if len(chosen) > 0 {
 		list.Detail, list.Options = "Chosen: "+strings.Join(chosen, "; "), slices.Insert(list.Options, 0, done)
 	} else if q.Multiple {

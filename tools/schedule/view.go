@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/schedule"
 	"github.com/pi-dsh/pi-dsh/tools/internal/rank"
@@ -31,18 +32,18 @@ func when(state string, at schedule.Instant, rule schedule.Rule, zone *time.Loca
 }
 
 // standing gives a reminder's time, led by how its last run went if that was not well.
-func standing(b *schedule.Book, r schedule.Reminder, zone *time.Location) (note string, tone agent.Tone) {
-	note, tone = when(r.State(time.Now()), r.ScheduledAt, r.Rule, zone), agent.Pending
+func standing(b *schedule.Book, r schedule.Reminder, zone *time.Location) (note string, tone api.Tone) {
+	note, tone = when(r.State(time.Now()), r.ScheduledAt, r.Rule, zone), api.Pending
 	for _, d := range slices.Backward(b.History) {
 		switch {
 		case d.ScheduleID != r.ID:
 			continue
 		case d.Outcome == schedule.Queued:
-			tone = agent.Active
+			tone = api.Active
 		case d.Outcome != schedule.Completed:
-			note, tone = "last "+string(d.Outcome)+" · "+note, agent.Attention
+			note, tone = "last "+string(d.Outcome)+" · "+note, api.Attention
 		case r.Ended:
-			tone = agent.Done
+			tone = api.Done
 		}
 		break
 	}
@@ -99,7 +100,7 @@ func orNone(lines string) string { return cmp.Or(lines, "No reminders.") }
 func (k *keeper) widget() agent.Widget {
 	w := agent.Widget{ID: "reminders", Title: "Reminders", Rank: rank.Reminders}
 	if problem := k.problem.Load(); problem != nil {
-		w.Items = []agent.Item{{ID: "problem", Text: *problem, Tone: agent.Broken}}
+		w.Items = []agent.Item{{ID: "problem", Text: *problem, Tone: api.Broken}}
 	}
 	book := k.book.Load()
 	for _, r := range book.Reminders {
@@ -144,14 +145,14 @@ func (k *keeper) history(b *schedule.Book, id string, before int) string {
 func (k *keeper) command() agent.Command {
 	return agent.Command{
 		Name: "schedule", Description: "Show or delete reminders", Usage: usage,
-		Complete: func(args string) []agent.Completion {
-			all := []agent.Completion{{Value: "list"}, {Value: "all"}}
+		Complete: func(args string) []api.Completion {
+			all := []api.Completion{{Value: "list"}, {Value: "all"}}
 			for _, r := range k.book.Load().Reminders {
 				for _, verb := range []string{"show ", "history ", "delete "} {
-					all = append(all, agent.Completion{Value: verb + r.ID, Description: r.Title})
+					all = append(all, api.Completion{Value: verb + r.ID, Description: r.Title})
 				}
 			}
-			return slices.DeleteFunc(all, func(c agent.Completion) bool { return !strings.HasPrefix(c.Value, args) })
+			return slices.DeleteFunc(all, func(c api.Completion) bool { return !strings.HasPrefix(c.Value, args) })
 		},
 		Run: func(_ context.Context, args string) (string, error) { return k.run(agent.CutWord(args)) },
 	}

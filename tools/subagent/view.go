@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/subagents"
@@ -70,16 +71,16 @@ func (c *Children) item(r subagents.Record) agent.Item {
 	return item
 }
 
-func toneOf(r subagents.Record) agent.Tone {
+func toneOf(r subagents.Record) api.Tone {
 	switch {
 	case r.Presence == subagents.Live:
-		return agent.Active
+		return api.Active
 	case r.Status == subagents.Completed:
-		return agent.Done
+		return api.Done
 	case r.Status == subagents.Killed:
-		return agent.Attention
+		return api.Attention
 	}
-	return agent.Broken
+	return api.Broken
 }
 
 func (c *Children) detail(address string) string {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/subagents"
 	"github.com/pi-dsh/pi-dsh/tools/internal/rank"
@@ -48,15 +49,15 @@ func (t *Team) widget() agent.Widget {
 	w := agent.Widget{ID: "team", Title: "Team tasks", Rank: rank.Team, Rows: widgetRows}
 	board := t.board()
 	for _, task := range board.Undeleted() {
-		item := agent.Item{ID: task.ID, Text: task.ID + " " + text.OneLine(task.Subject), Tone: agent.Pending, Detail: func() string { return describe(board, task) }}
+		item := agent.Item{ID: task.ID, Text: task.ID + " " + text.OneLine(task.Subject), Tone: api.Pending, Detail: func() string { return describe(board, task) }}
 		if task.Owner != "" {
 			item.Note = "@" + task.Owner
 		}
 		switch {
 		case task.Status == subagents.TaskCompleted:
-			item.Tone, item.Past = agent.Done, true
+			item.Tone, item.Past = api.Done, true
 		case task.Status == subagents.TaskInProgress:
-			item.Tone = agent.Active
+			item.Tone = api.Active
 		case !board.Ready(task):
 			item.Note = strings.TrimSpace(item.Note + " after " + strings.Join(board.Waiting(task), ", "))
 		}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/terminals"
 	"github.com/pi-dsh/pi-dsh/tools/internal/rank"
@@ -38,7 +39,7 @@ func (p pack) item(t *terminals.Terminal) agent.Item {
 		}}},
 	}
 	if d.Alive {
-		item.Tone, item.Note, item.Past = agent.Active, d.traits(), false
+		item.Tone, item.Note, item.Past = api.Active, d.traits(), false
 		item.Attach = func(cols, rows int) (agent.Console, error) {
 			console, err := t.Attach(cols, rows)
 			if err != nil {
@@ -81,11 +82,11 @@ func (p pack) command(_ context.Context, args string) (string, error) {
 	return "", errors.New("usage: /terminals [show <id> | close <id>]")
 }
 
-func (p pack) complete(args string) (matches []agent.Completion) {
+func (p pack) complete(args string) (matches []api.Completion) {
 	for _, verb := range []string{"show ", "close "} {
 		for _, t := range p.set.List() {
 			if info := t.Info(); strings.HasPrefix(verb+info.ID, args) {
-				matches = append(matches, agent.Completion{Value: verb + info.ID, Description: info.Label})
+				matches = append(matches, api.Completion{Value: verb + info.ID, Description: info.Label})
 			}
 		}
 	}

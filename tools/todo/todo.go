@@ -138,7 +138,7 @@ func widget(list []todo) agent.Widget {
 	if unfinished > 0 {
 		w.Status, w.Rows = text.Count(unfinished, "todo"), 8
 	}
-	tones := map[string]agent.Tone{pending: agent.Pending, inProgress: agent.Active, completed: agent.Done}
+	tones := map[string]api.Tone{pending: api.Pending, inProgress: api.Active, completed: api.Done}
 	for i, t := range list {
 		// Finished todos stay in view, as progress, while there is room for all.
 		past := t.Status == completed && (unfinished == 0 || len(list) > w.Rows)

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 )
 
@@ -135,16 +136,16 @@ func (p *progress) rows() []agent.Item {
 	defer p.mu.Unlock()
 	var rows []agent.Item
 	for _, ph := range p.phases {
-		row := agent.Item{ID: ph.title, Text: text.Clip(text.OneLine(ph.title), longestTitle), Note: ph.String(), Depth: 1, Tone: agent.Done}
+		row := agent.Item{ID: ph.title, Text: text.Clip(text.OneLine(ph.title), longestTitle), Note: ph.String(), Depth: 1, Tone: api.Done}
 		switch {
 		case ph.running > 0:
-			row.Tone = agent.Active
+			row.Tone = api.Active
 		case ph.unfinished():
-			row.Tone = agent.Pending
+			row.Tone = api.Pending
 		case ph.title == p.current:
-			row.Tone = agent.Active
+			row.Tone = api.Active
 		case ph.failed > 0:
-			row.Tone = agent.Attention
+			row.Tone = api.Attention
 		}
 		rows = append(rows, row)
 	}

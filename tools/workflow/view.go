@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/tools/internal/rank"
 )
@@ -43,7 +44,7 @@ func withoutLive(recorded []summary, live []*run) []summary {
 
 func (r *run) item() agent.Item {
 	return agent.Item{
-		ID: r.id, Text: r.id + " " + text.OneLine(r.Meta.Name), Note: r.progress.total().String(), Tone: agent.Active,
+		ID: r.id, Text: r.id + " " + text.OneLine(r.Meta.Name), Note: r.progress.total().String(), Tone: api.Active,
 		Detail: func() string { return r.Meta.Description + "\n\n" + r.progress.printed() },
 		Actions: []agent.Action{{Key: "k", Label: "stop", Confirm: true, Run: func(context.Context, string) (string, error) {
 			r.mu.Lock()
@@ -57,13 +58,13 @@ func (r *run) item() agent.Item {
 }
 
 func (s summary) item() agent.Item {
-	item := agent.Item{ID: s.id, Text: s.id + " " + text.OneLine(s.name), Tone: agent.Attention, Past: true}
+	item := agent.Item{ID: s.id, Text: s.id + " " + text.OneLine(s.name), Tone: api.Attention, Past: true}
 	end := s.end
 	switch end {
 	case completed:
-		item.Tone = agent.Done
+		item.Tone = api.Done
 	case failed:
-		item.Tone = agent.Broken
+		item.Tone = api.Broken
 	case "":
 		end = "cut short"
 	}

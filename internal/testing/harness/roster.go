@@ -23,10 +23,10 @@ type Live struct {
 }
 
 // AskFunc is an [agent.Asker] in place of a person.
-type AskFunc func(context.Context, agent.Question) (agent.Answer, error)
+type AskFunc func(context.Context, api.Question) (api.Answer, error)
 
 // Ask calls f.
-func (f AskFunc) Ask(ctx context.Context, q agent.Question) (agent.Answer, error) { return f(ctx, q) }
+func (f AskFunc) Ask(ctx context.Context, q api.Question) (api.Answer, error) { return f(ctx, q) }
 
 // Open starts a session in the world, with nobody to ask until SetAsker is called on it.
 func (w *World) Open(opts roster.Options) *Live {

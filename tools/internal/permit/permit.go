@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 )
@@ -68,7 +69,7 @@ func (r Request) ask(ctx context.Context, call *agent.Call, title, detail string
 	if r.Dir != "" {
 		detail += "\nIn the folder " + r.Dir
 	}
-	switch answer, err := call.Ask(ctx, agent.Question{Kind: agent.Confirm, Title: title, Detail: detail, Command: secret.Mask(r.Command), Diff: secret.Mask(r.Diff)}); {
+	switch answer, err := call.Ask(ctx, api.Question{Kind: api.Confirm, Title: title, Detail: detail, Command: secret.Mask(r.Command), Diff: secret.Mask(r.Diff)}); {
 	case err != nil:
 		return fmt.Errorf("nothing ran, as approval could not be had (%w)", err)
 	case !answer.OK:

@@ -355,10 +355,10 @@ func TestAChildsFolderNeverWidensTheSandbox(t *testing.T) {
 func TestAChildAsksTheUserUnderItsName(t *testing.T) {
 	t.Parallel()
 	l := newLead(t, `{"sandboxRunnerCommand":["/no/such/runner"]}`, echoResults(bash("echo ran anyway")))
-	asked := make(chan agent.Question, 1)
-	l.Session().SetAsker(harness.AskFunc(func(_ context.Context, q agent.Question) (agent.Answer, error) {
+	asked := make(chan api.Question, 1)
+	l.Session().SetAsker(harness.AskFunc(func(_ context.Context, q api.Question) (api.Answer, error) {
 		asked <- q
-		return agent.Answer{OK: true}, nil
+		return api.Answer{OK: true}, nil
 	}))
 	l.Type("/plan")
 	harness.Contains(t, l.run(args{"task": "look", "label": "scout"}), "ran anyway")

@@ -21,11 +21,15 @@ func isolated(task string) args { return args{"task": task, "isolation": "worktr
 func (l *lead) command(line string) string {
 	l.w.T.Helper()
 	l.Settle()
-	sent, err := l.Session().Say(l.w.T.Context(), line)
+	command, args, found := l.Session().FindCommand(line)
+	if !found {
+		l.w.T.Fatalf("%s is no command", line)
+	}
+	output, err := command.Run(l.w.T.Context(), args)
 	if err != nil {
 		return "Error: " + err.Error()
 	}
-	return sent.Output
+	return output
 }
 
 func noWorktreeIsLeft(w *harness.World) {

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
@@ -43,7 +43,7 @@ func TestTheAuditorSeesAllThatTheGoalRestsOn(t *testing.T) {
 	))
 	w.Write("code.txt", "old\n")
 	live := w.Open(roster.Options{})
-	ask, _ := answering(agent.Answer{OK: true})
+	ask, _ := answering(api.Answer{OK: true})
 	live.Session().SetAsker(ask)
 	live.Prompt("/plan EARLIER WORDS")
 	w.Must(live.Session().Goal.Set("THE OBJECTIVE", "echo THE OUTPUT"))

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
@@ -79,7 +79,7 @@ func TestTheUserIsOfferedARaise(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, spender, priced)
 	live := w.Open(roster.Options{})
-	ask, asked := answering(agent.Answer{OK: true, Text: "3000"}, agent.Answer{})
+	ask, asked := answering(api.Answer{OK: true, Text: "3000"}, api.Answer{})
 	live.Session().SetAsker(ask)
 	live.Type("/budget tokens 1000")
 	live.Type("go")
@@ -95,7 +95,7 @@ func TestADeclinedRaiseIsNotOfferedAgainUntilACapChanges(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, spender, priced)
 	live := w.Open(roster.Options{Goal: "finish", BudgetTokens: 1000})
-	ask, asked := answering(agent.Answer{}, agent.Answer{})
+	ask, asked := answering(api.Answer{}, api.Answer{})
 	live.Session().SetAsker(ask)
 	for _, step := range []struct {
 		command string

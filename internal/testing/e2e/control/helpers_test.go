@@ -9,7 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
@@ -69,9 +69,9 @@ func inTurn(steps ...func() Reply) Script {
 
 func just(reply Reply) func() Reply { return func() Reply { return reply } }
 
-func answering(answers ...agent.Answer) (harness.AskFunc, *[]agent.Question) {
-	var asked []agent.Question
-	return func(_ context.Context, q agent.Question) (agent.Answer, error) {
+func answering(answers ...api.Answer) (harness.AskFunc, *[]api.Question) {
+	var asked []api.Question
+	return func(_ context.Context, q api.Question) (api.Answer, error) {
 		asked = append(asked, q)
 		return answers[len(asked)-1], nil
 	}, &asked

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
@@ -62,7 +62,7 @@ func TestPlanModeChangesNothingUntilApproved(t *testing.T) {
 	write, plan := Call("write", args{"path": "a", "content": "x"}), Call("exit_plan_mode", args{"plan": "# Steps"})
 	w := harness.New(t, Replies(write.Call("bash", args{"command": "echo x > b"}), plan, Say("waiting"), plan, write, Say("done")))
 	live := w.Open(roster.Options{})
-	ask, asked := answering(agent.Answer{Text: "add tests"}, agent.Answer{OK: true})
+	ask, asked := answering(api.Answer{Text: "add tests"}, api.Answer{OK: true})
 	live.Session().SetAsker(ask)
 
 	live.Prompt("/plan build it")

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
@@ -132,9 +133,9 @@ func TestADialogDoesNotCountAgainstTheLimit(t *testing.T) {
 	w.Configure(`{"extensions": {"timeoutMs": 1000}}`)
 	install(w, "guard.ts", `pi.on("tool_call", async (_, ctx) => ({ block: !(await ctx.ui.confirm("Run it?", "")) }))`)
 	live := open(w)
-	live.Session().SetAsker(harness.AskFunc(func(context.Context, agent.Question) (agent.Answer, error) {
+	live.Session().SetAsker(harness.AskFunc(func(context.Context, api.Question) (api.Answer, error) {
 		time.Sleep(1500 * time.Millisecond) // a person who is slower than the limit
-		return agent.Answer{OK: true}, nil
+		return api.Answer{OK: true}, nil
 	}))
 	live.Prompt("go")
 	if !w.Exists("allowed") {
@@ -238,10 +239,10 @@ func TestAChildsDialogOutlastsItsParentsRun(t *testing.T) {
 	})
 	install(w, "ask.ts", `pi.on("tool_call", async (e, ctx) => ({ block: e.toolName === "bash" && !(await ctx.ui.confirm("Run it?", "")) }))`)
 	live := open(w)
-	live.Session().SetAsker(harness.AskFunc(func(ctx context.Context, q agent.Question) (agent.Answer, error) {
+	live.Session().SetAsker(harness.AskFunc(func(ctx context.Context, q api.Question) (api.Answer, error) {
 		close(asked)
 		_, err := live.Session().Wait(ctx)
-		return agent.Answer{OK: q.From == "helper"}, errors.Join(err, ctx.Err())
+		return api.Answer{OK: q.From == "helper"}, errors.Join(err, ctx.Err())
 	}))
 	if live.Prompt("go"); !w.Exists("approved") {
 		t.Errorf("the child's call was not approved in its name:\n%s", live.Told())

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/project/packages"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
@@ -61,8 +61,8 @@ func open(w *harness.World, explicit ...string) *harness.Live {
 
 // answering makes a person who gives the same answer to every question.
 func answering(text string) harness.AskFunc {
-	return func(context.Context, agent.Question) (agent.Answer, error) {
-		return agent.Answer{OK: true, Text: text}, nil
+	return func(context.Context, api.Question) (api.Answer, error) {
+		return api.Answer{OK: true, Text: text}, nil
 	}
 }
 

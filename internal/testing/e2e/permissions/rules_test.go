@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/pi-dsh/pi-dsh/config"
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
@@ -31,7 +31,7 @@ func world(t *testing.T, rules string, script ...modeltest.Reply) *harness.World
 type person struct {
 	mu      sync.Mutex
 	answers []string
-	asked   []agent.Question
+	asked   []api.Question
 }
 
 func attend(l *harness.Live, answers ...string) *person {
@@ -40,11 +40,11 @@ func attend(l *harness.Live, answers ...string) *person {
 	return p
 }
 
-func (p *person) Ask(_ context.Context, q agent.Question) (answer agent.Answer, _ error) {
+func (p *person) Ask(_ context.Context, q api.Question) (answer api.Answer, _ error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.asked = append(p.asked, q); len(p.answers) > 0 {
-		answer, p.answers = agent.Answer{OK: true, Text: p.answers[0]}, p.answers[1:]
+		answer, p.answers = api.Answer{OK: true, Text: p.answers[0]}, p.answers[1:]
 	}
 	return answer, nil
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
@@ -30,11 +30,11 @@ func outside(w *harness.World) string {
 }
 
 // answerWith makes the user give one answer, and returns the questions that they get.
-func answerWith(live *harness.Live, ok bool) *[]agent.Question {
-	asked := new([]agent.Question)
-	live.Session().SetAsker(harness.AskFunc(func(_ context.Context, q agent.Question) (agent.Answer, error) {
+func answerWith(live *harness.Live, ok bool) *[]api.Question {
+	asked := new([]api.Question)
+	live.Session().SetAsker(harness.AskFunc(func(_ context.Context, q api.Question) (api.Answer, error) {
 		*asked = append(*asked, q)
-		return agent.Answer{OK: ok}, nil
+		return api.Answer{OK: ok}, nil
 	}))
 	return asked
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
@@ -114,9 +114,9 @@ func TestPlanModeWithoutARunnerAsksForEachCall(t *testing.T) {
 	live.ToolFails("terminal_send", typing("touch refused", ""), "nobody to ask")
 	live.ToolFails("bash_persistent", args{"command": "touch refused"}, "nobody to ask")
 	var asked string
-	live.Session().SetAsker(harness.AskFunc(func(_ context.Context, q agent.Question) (agent.Answer, error) {
+	live.Session().SetAsker(harness.AskFunc(func(_ context.Context, q api.Question) (api.Answer, error) {
 		asked = q.Command
-		return agent.Answer{OK: true}, nil
+		return api.Answer{OK: true}, nil
 	}))
 	harness.Lacks(t, live.ToolOK("terminal_send", typing("ls -a", prompt)), "refused")
 	harness.Contains(t, asked, "ls -a")
