@@ -27,7 +27,7 @@ linters:
           allow: [github.com/pi-dsh/pi-dsh/config, github.com/pi-dsh/pi-dsh/internal/llm, github.com/pi-dsh/pi-dsh/internal/leaf]
           deny: *upward
         agent:
-          files: ["**/internal/agent/**", "!$test"]
+          files: ["**/internal/agent/*.go", "!$test"]
           list-mode: lax
           allow: [github.com/pi-dsh/pi-dsh/config, github.com/pi-dsh/pi-dsh/internal/llm, github.com/pi-dsh/pi-dsh/internal/session, github.com/pi-dsh/pi-dsh/internal/leaf, github.com/pi-dsh/pi-dsh/internal/api]
           deny: *upward

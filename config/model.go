@@ -141,3 +141,13 @@ func (m *Model) ClampThinking(level ThinkingLevel) ThinkingLevel {
 	}
 	return offered[len(offered)-1]
 }
+
+// Priced returns the model as Pi's programs expect it, always with a price. One that is not known is zero.
+func (m *Model) Priced() *Model {
+	if m == nil || m.Cost != nil {
+		return m
+	}
+	priced := *m
+	priced.Cost = &Price{}
+	return &priced
+}

@@ -10,19 +10,6 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
 
-// wireModel is a model in Pi's shape, which always has a price.
-type wireModel struct {
-	*config.Model
-	Cost *config.Price `json:"cost"`
-}
-
-func piModel(m *config.Model) *wireModel {
-	if m == nil {
-		return nil
-	}
-	return &wireModel{m, cmp.Or(m.Cost, &config.Price{})}
-}
-
 type modelRef struct{ Provider, ID string }
 
 func (h *Host) catalog() *config.Catalog { return h.opts.App.Catalog() }
@@ -36,15 +23,15 @@ type modelFilter struct {
 	Provider  string
 }
 
-func (h *Host) listModels(filter modelFilter) ([]*wireModel, error) {
+func (h *Host) listModels(filter modelFilter) ([]*config.Model, error) {
 	list := h.catalog().All
 	if filter.Available {
 		list = h.catalog().Available
 	}
-	models := []*wireModel{}
+	models := []*config.Model{}
 	for _, m := range list() {
 		if filter.Provider == "" || m.Provider == filter.Provider {
-			models = append(models, piModel(m))
+			models = append(models, m.Priced())
 		}
 	}
 	return models, nil
@@ -69,14 +56,14 @@ func (h *Host) credentials(ctx context.Context, ref modelRef) (wireCredentials, 
 }
 
 type scopedModel struct {
-	Model    *wireModel           `json:"model"`
+	Model    *config.Model        `json:"model"`
 	Thinking config.ThinkingLevel `json:"thinkingLevel,omitempty"`
 }
 
 func (h *Host) scopedModels() []scopedModel {
 	scoped := []scopedModel{}
 	for _, choice := range h.opts.App.ScopedModels() {
-		scoped = append(scoped, scopedModel{piModel(choice.Model), choice.Thinking})
+		scoped = append(scoped, scopedModel{choice.Model.Priced(), choice.Thinking})
 	}
 	return scoped
 }

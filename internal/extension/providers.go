@@ -142,7 +142,7 @@ func (b *Binding) direct(ctx context.Context, req *agent.Request) error {
 }
 
 type routeRequest struct {
-	Model    *wireModel           `json:"model"`
+	Model    *config.Model        `json:"model"`
 	Thinking config.ThinkingLevel `json:"thinkingLevel"`
 	Reason   string               `json:"reason"`
 	Previous *scopedModel         `json:"previous,omitempty"`
@@ -150,11 +150,11 @@ type routeRequest struct {
 }
 
 func (b *Binding) route(ctx context.Context, req *agent.Request) error {
-	asked := routeRequest{Model: piModel(req.Model), Thinking: req.Thinking, Reason: "user", Messages: req.Messages}
+	asked := routeRequest{Model: req.Model.Priced(), Thinking: req.Thinking, Reason: "user", Messages: req.Messages}
 	for _, m := range slices.Backward(req.Messages) {
 		if m.Role == llm.RoleAssistant {
 			if model := b.host.catalog().Find(m.Provider, m.Model); model != nil {
-				asked.Previous = &scopedModel{piModel(model), m.ThinkingLevel}
+				asked.Previous = &scopedModel{model.Priced(), m.ThinkingLevel}
 			}
 			break
 		}

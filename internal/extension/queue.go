@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 )
 
@@ -119,7 +120,7 @@ func (b *Binding) hear(e agent.Event) {
 			Name string `json:"name,omitempty"`
 		}{e.Text}, nil)
 	case agent.ModelChanged:
-		b.emit(ctx, "model_select", modelSelect{piModel(e.Model), piModel(b.heard.model), "set"}, nil)
+		b.emit(ctx, "model_select", modelSelect{e.Model.Priced(), b.heard.model.Priced(), "set"}, nil)
 		b.heard.model = e.Model
 	case agent.ThinkingChanged:
 		if e.Text != b.heard.thinking {
@@ -133,9 +134,9 @@ func (b *Binding) hear(e agent.Event) {
 }
 
 type modelSelect struct {
-	Model    *wireModel `json:"model"`
-	Previous *wireModel `json:"previousModel,omitempty"`
-	Source   string     `json:"source"`
+	Model    *config.Model `json:"model"`
+	Previous *config.Model `json:"previousModel,omitempty"`
+	Source   string        `json:"source"`
 }
 
 type thinkingSelect struct {

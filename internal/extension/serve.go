@@ -98,7 +98,7 @@ func (h *Host) methods(setup hostSetup) methods {
 
 		"models":       quick(h.listModels),
 		"scopedModels": getter(h.scopedModels),
-		"findModel":    quick(func(ref modelRef) (*wireModel, error) { return piModel(h.catalog().Find(ref.Provider, ref.ID)), nil }),
+		"findModel":    quick(func(ref modelRef) (*config.Model, error) { return h.catalog().Find(ref.Provider, ref.ID).Priced(), nil }),
 		"hasAuth":      quick(h.hasAuth),
 		"credentials":  slow(h.credentials),
 
@@ -128,7 +128,7 @@ func (b *Binding) sessionMethods() methods {
 		"abort":           trigger(a.Abort),
 		"shutdown":        trigger(b.quit),
 
-		"model":            getter(func() *wireModel { return piModel(a.Model()) }),
+		"model":            getter(func() *config.Model { return a.Model().Priced() }),
 		"setModel":         quick(b.setModel),
 		"thinkingLevel":    getter(func() config.ThinkingLevel { return cmp.Or(a.Thinking(), config.ThinkingOff) }),
 		"setThinkingLevel": action(b.chooseThinking),

@@ -22,10 +22,10 @@ type nodeStreamer struct {
 }
 
 type streamRequest struct {
-	Token    int        `json:"token"`
-	Model    *wireModel `json:"model"`
-	Context  transcript `json:"context"`
-	Observed bool       `json:"observed"`
+	Token    int           `json:"token"`
+	Model    *config.Model `json:"model"`
+	Context  transcript    `json:"context"`
+	Observed bool          `json:"observed"`
 	Options  struct {
 		Reasoning config.ThinkingLevel `json:"reasoning,omitempty"`
 		MaxTokens int                  `json:"maxTokens,omitempty"`
@@ -37,7 +37,7 @@ func (s nodeStreamer) Stream(ctx context.Context, req *llm.Request, emit func(ll
 	deltas, gone := make(chan llm.Delta), make(chan struct{})
 	token, done := s.host.running.add(inFlight{deltas: deltas, gone: gone})
 	defer done()
-	wire := streamRequest{Token: token, Model: piModel(req.Model), Observed: s.observed, Context: transcript{req.System, append([]llm.ToolSpec{}, req.Tools...), asProviderMessages(req.Messages)}}
+	wire := streamRequest{Token: token, Model: req.Model.Priced(), Observed: s.observed, Context: transcript{req.System, append([]llm.ToolSpec{}, req.Tools...), asProviderMessages(req.Messages)}}
 	wire.Options.MaxTokens, wire.Options.SessionID = req.MaxTokens, req.CacheKey
 	if req.Thinking != config.ThinkingOff {
 		wire.Options.Reasoning = req.Thinking

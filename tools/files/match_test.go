@@ -62,7 +62,7 @@ func TestApplyEditsRefuses(t *testing.T) {
 		{"\nif x {\n\ty\n}\n", []replacement{{"if x {\n    y\n}", "", false}}, `differs at line 3, which is "\ty"`},
 	} {
 		if _, _, err := replaceIn(tt.content, tt.edits); err == nil || !strings.Contains(err.Error(), tt.want) {
-			t.Errorf("%q in %q: got %v, want %q", tt.edits, tt.content, err, tt.want)
+			t.Errorf("%+v in %q: got %v, want %q", tt.edits, tt.content, err, tt.want)
 		}
 	}
 }
@@ -88,7 +88,7 @@ func TestEditTouchesOnlyWhatChanges(t *testing.T) {
 		stored[changed] = strings.ReplaceAll(quoted[changed], "\n", endings[changed])
 		edit := replacement{old, strings.Join(quoted[from:to], ""), false}
 		if got, _, err := replaceIn(content, []replacement{edit}); got != mark+strings.Join(stored, "") || err != nil {
-			t.Fatalf("%q in %q: got %q, %v", edit, content, got, err)
+			t.Fatalf("%+v in %q: got %q, %v", edit, content, got, err)
 		}
 	}
 }

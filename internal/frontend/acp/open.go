@@ -120,7 +120,7 @@ func (s *hosted) start(ctx context.Context, o Opening) (err error) {
 	// It is followed until it closes, so that the end of a run that closing stops is told too.
 	opened.events, err = api.Follow(context.WithoutCancel(ctx), opened.Session, api.Watch{State: true, Lossless: true}, s.feed.hear)
 	if err != nil {
-		return errors.Join(err, opened.Session.Close())
+		return errors.Join(err, opened.Close())
 	}
 	s.link.Store(opened)
 	if _, err := opened.Do(ctx, api.Start{}); err != nil {

@@ -10,28 +10,15 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/api"
 )
 
-// model always has a price, as Pi's do; one that is not known is zero.
-type model struct {
-	*config.Model
-	Cost *config.Price `json:"cost"`
-}
-
-func modelOf(m *config.Model) *model {
-	if m == nil {
-		return nil
-	}
-	return &model{m, cmp.Or(m.Cost, &config.Price{})}
-}
-
 func thinkingOf(state *api.State) config.ThinkingLevel {
 	return cmp.Or(state.Thinking, config.ThinkingOff)
 }
 
 func (s *server) models(ctx context.Context, _ *call) (any, error) {
 	reply, err := s.session.Do(ctx, api.ListModels{})
-	models := []*model{}
+	models := []*config.Model{}
 	for _, m := range reply.Models {
-		models = append(models, modelOf(m))
+		models = append(models, m.Priced())
 	}
 	return field("models", models), err
 }
@@ -48,7 +35,7 @@ func (s *server) setModel(ctx context.Context, c *call) (any, error) {
 	if reply, err = s.session.Do(ctx, api.SetModel{Provider: c.Provider, Model: c.ModelID}); err != nil {
 		return nil, err
 	}
-	return modelOf(reply.State.Model), nil
+	return reply.State.Model.Priced(), nil
 }
 
 func (s *server) cycleModel(ctx context.Context, _ *call) (any, error) {
@@ -57,10 +44,10 @@ func (s *server) cycleModel(ctx context.Context, _ *call) (any, error) {
 		return null, err
 	}
 	return struct {
-		Model    *model               `json:"model"`
+		Model    *config.Model        `json:"model"`
 		Thinking config.ThinkingLevel `json:"thinkingLevel"`
 		Scoped   bool                 `json:"isScoped"`
-	}{modelOf(reply.State.Model), thinkingOf(reply.State), reply.Scoped}, err
+	}{reply.State.Model.Priced(), thinkingOf(reply.State), reply.Scoped}, err
 }
 
 func (s *server) thinkingLevels(ctx context.Context, _ *call) (any, error) {

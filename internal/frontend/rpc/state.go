@@ -9,7 +9,7 @@ import (
 )
 
 type sessionState struct {
-	Model          *model               `json:"model,omitempty"`
+	Model          *config.Model        `json:"model,omitempty"`
 	Thinking       config.ThinkingLevel `json:"thinkingLevel"`
 	Streaming      bool                 `json:"isStreaming"`
 	Compacting     bool                 `json:"isCompacting"`
@@ -36,7 +36,7 @@ func (s *server) state(ctx context.Context, _ *call) (any, error) {
 	s.locked(func() { compaction = s.compaction })
 	now := reply.State
 	return sessionState{
-		Model: modelOf(now.Model), Thinking: thinkingOf(now), Streaming: now.Busy && compaction != "manual", Compacting: compaction != "",
+		Model: now.Model.Priced(), Thinking: thinkingOf(now), Streaming: now.Busy && compaction != "manual", Compacting: compaction != "",
 		SteeringMode: modeOf(now.Switches[api.SteerAll]), FollowUpMode: modeOf(now.Switches[api.FollowUpAll]),
 		File: now.File, ID: now.ID, Name: now.Name, AutoCompaction: now.Switches[api.AutoCompaction],
 		Messages: len(conversation.Messages), Pending: len(now.Queue),

@@ -84,7 +84,7 @@ func (s *Store) Export(ctx context.Context, span Span, to io.Writer) error {
 		if err := json.NewEncoder(out).Encode(exported{[]byte(c.Path), c.Before, c.After, len(content)}); err != nil {
 			return err
 		}
-		out.Write(content) // Flush reports a failure
+		_, _ = out.Write(content) // Flush reports a failure
 	}
 	return out.Flush()
 }

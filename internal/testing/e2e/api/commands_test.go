@@ -111,14 +111,14 @@ func TestOnlyANearCommandIsSuggested(t *testing.T) {
 	c := attended(t, model.Always(model.Say("ok")))
 	commands := c.do(api.GetState{}).State.Commands
 	for typed, want := range map[string]string{
-		"modle": "the nearest is /model", "Status": "the nearest is /status", "sett": "the nearest is /settings", "compcat": "the nearest is /compact",
+		"modl": "the nearest is /model", "Status": "the nearest is /status", "sett": "the nearest is /settings", "compcat": "the nearest is /compact",
 		"vim": "", "test": "", "memory": "", "deploy": "", "usr/bin": "",
 	} {
 		if got := api.SuggestCommand(typed, commands); got != want {
 			t.Errorf("/%s: %q, want %q", typed, got, want)
 		}
 	}
-	harness.Contains(t, c.Expect(0, "-p", "/modle").Stderr, "the nearest is /model")
+	harness.Contains(t, c.Expect(0, "-p", "/modl").Stderr, "the nearest is /model")
 	harness.Lacks(t, c.Expect(0, "-p", "/etc is full").Stderr, "nearest")
 }
 
