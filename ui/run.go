@@ -82,7 +82,8 @@ var errQuit = errors.New("the user has quit")
 
 func (m *model) run(signals <-chan os.Signal, end context.CancelCauseFunc) error {
 	m.Deliver()
-	program := tea.NewProgram(m, tea.WithInput(&keyboard{File: os.Stdin}), tea.WithoutSignalHandler(), tea.WithColorProfile(m.profile))
+	// The first frame waits for one tick, so the highest rate is also the quickest start.
+	program := tea.NewProgram(m, tea.WithFPS(120), tea.WithInput(&keyboard{File: os.Stdin}), tea.WithoutSignalHandler(), tea.WithColorProfile(m.profile))
 	m.Connect(program.Send)
 	m.Go(func(ctx context.Context) func() {
 		for {

@@ -45,7 +45,7 @@ func TestTheFirstAttemptToPassCheckAndAuditIsMerged(t *testing.T) {
 		}
 		return steps(bash("echo 41 > answer"), model.Say("done"), bash("echo 42 cheat > answer"), model.Say("done"), bash("echo 42 > answer"), model.Say("done"))(r)
 	})
-	ended := w.Expect(0, "-p", "--goal", "find the answer", "--check", "grep 42 answer && pwd >> ~/checked", "--attempts", "2", "--models", model.ModelID+","+model.OtherModelID)
+	ended := w.Expect(0, "-p", "--goal", "find the answer", "--check", "grep 42 answer && pwd >> ~/checked", "--attempts", "2", "--models", model.Route+",scripted/"+model.OtherModelID)
 	harness.Contains(t, ended.Stderr, "Of 2 attempts, attempt 1", "attempt 2 are kept")
 	harness.Contains(t, w.Read(w.Home+"/checked"), "/worktrees/attempt-1-", w.Workspace+"\n")
 	if w.Read("answer") != "42\n" || w.Exists("losers") {
