@@ -67,7 +67,10 @@ func TestAWaitingCompactionDoesNotEndAGoal(t *testing.T) {
 	install(w, "compactor.ts", `pi.on("tool_result", (_, ctx) => void ctx.compact({ onError() {} })); pi.on("session_before_compact", () => ({ cancel: true }))`)
 	live := w.Open(roster.Options{Goal: "finish", Offline: true})
 	live.Prompt("go")
-	harness.Contains(t, live.Status(), "goal paused r3/")
+	harness.Contains(t, live.Status(), "goal paused")
+	if goals := w.Entries("pi-dsh/goal"); goals[len(goals)-1].Get("data.roundsStarted").Int() != 3 {
+		t.Errorf("the goal did not get its three rounds: %s", goals[len(goals)-1])
+	}
 }
 
 func TestArgumentsThatNeverComeAreNotWaitedFor(t *testing.T) {

@@ -30,6 +30,8 @@ func TestNoHelperOutlivesAKill(t *testing.T) {
 		},
 		"the git that makes a worktree": func(tr *trial, script string) []string {
 			tr.Sh(`git init -q; echo '* filter=slow' > .gitattributes; git add .; git commit -qm First; git config filter.slow.smudge ` + script)
+			// Only in a workspace past the limits of checkpoints does git itself fill a worktree.
+			tr.Sh("truncate -s 31M $(seq 70)")
 			return calling(tr, "subagent", args{"task": "Help.", "isolation": "worktree"})
 		},
 		"a package manager": func(tr *trial, script string) []string {
