@@ -26,6 +26,8 @@ const maxTries = 6
 type Place struct {
 	runner *Runner
 	from   subagents.Opening
+	// origin is the workspace before the child's unmerged work.
+	origin checkpoint.Tree
 
 	// turn is held while a checkpoint comes home or the machine is replaced.
 	turn *semaphore.Weighted
@@ -46,7 +48,10 @@ type Place struct {
 
 // Open is [subagents.Runner.Open].
 func (r *Runner) Open(ctx context.Context, from subagents.Opening) (subagents.Place, error) {
-	p := &Place{runner: r, from: from, tree: from.Tree, turn: semaphore.NewWeighted(1)}
+	p := &Place{runner: r, from: from, origin: from.Tree, tree: from.Tree, turn: semaphore.NewWeighted(1)}
+	if changes := from.Child.Changes; changes != nil && changes.Unmerged() {
+		p.origin = changes.Start
+	}
 	// A first start that fails is most likely a fault in the config, which the user should hear of at once.
 	if err := p.start(ctx, func(err error) bool { return errors.Is(err, errLost) }); err != nil {
 		return nil, fmt.Errorf("the runner %s: %w", r.name, err)

@@ -28,13 +28,20 @@ func (p *Place) send(ctx context.Context, l *link, tree checkpoint.Tree) (theirs
 		theirs, err = p.from.Store.Pack(ctx, tree, out)
 		return err
 	})
+	start := theirs
+	if err == nil && p.origin != tree {
+		err = upload(worker.StartStream, func(out io.Writer) (err error) {
+			start, err = p.from.Store.Pack(ctx, p.origin, out)
+			return err
+		})
+	}
 	if err == nil {
 		err = upload(worker.FilesStream, func(out io.Writer) error { return archive(out, p.from.Root, p.from.Unrecorded) })
 	}
 	if err != nil {
 		return "", l.lossOr(ctx, err)
 	}
-	return theirs, l.call(ctx, worker.MethodFill, worker.Fill{Tree: theirs}, nil)
+	return theirs, l.call(ctx, worker.MethodFill, worker.Fill{Tree: theirs, Start: start}, nil)
 }
 
 func archive(out io.Writer, root string, names []string) error {

@@ -43,6 +43,8 @@ const (
 const (
 	// PackStream is a checkpoint's pack.
 	PackStream = "pack"
+	// StartStream is the pack of [Fill.Start], if that is not the same.
+	StartStream = "start"
 	// FilesStream is a tar archive of the files that no checkpoint holds.
 	FilesStream = "files"
 )
@@ -66,7 +68,10 @@ type Greeting struct {
 }
 
 // Fill makes the workspace from the streams that came before it.
-type Fill struct{ Tree checkpoint.Tree }
+type Fill struct {
+	// Tree is what the workspace is to hold, and Start what it held before the child's own work.
+	Tree, Start checkpoint.Tree
+}
 
 // Scope is where a tool or command works, and what it may change.
 type Scope struct {

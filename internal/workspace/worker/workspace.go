@@ -20,13 +20,21 @@ func (s *server) fill(ctx context.Context, _ *jsonrpc.Conn, in Fill) (_ any, err
 		return nil, s.uploadErr
 	}
 	root, store := s.folder.workspace(), checkpoint.Open(s.folder.state(), "")
-	if err := s.consume(PackStream, func(pack io.Reader) error { return store.Unpack(ctx, pack) }); err != nil {
+	unpack := func(pack io.Reader) error { return store.Unpack(ctx, pack) }
+	if err = s.consume(PackStream, unpack); err == nil && in.Start != in.Tree {
+		err = s.consume(StartStream, unpack)
+	}
+	if err == nil {
+		err = store.Restore(ctx, root, checkpoint.Empty, in.Start)
+	}
+	if err != nil {
 		return nil, err
 	}
-	if err := store.Restore(ctx, root, checkpoint.Empty, in.Tree); err != nil {
-		return nil, err
-	}
+	// The child's work stays uncommitted, as it was on the machine that this one replaces.
 	startRepository(ctx, root)
+	if err := store.Restore(ctx, root, in.Start, in.Tree); err != nil {
+		return nil, err
+	}
 	if err := s.consume(FilesStream, func(archive io.Reader) error { return extract(root, archive) }); err != nil {
 		return nil, err
 	}
