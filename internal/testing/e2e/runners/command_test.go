@@ -112,9 +112,9 @@ func TestALostMachineIsReplacedAndEachChangeIsMadeOnce(t *testing.T) {
 	out := w.Expect(0, "-p", oneChild(object{"check": loseMachineOnce(flags + "/check")},
 		bash("echo first >> steps; touch cache.log"),
 		bash("echo second >> steps; "+loseMachineOnce(flags+"/call")),
-		bash("cat setup.log; ls cache.log; echo setups=$(grep -c setup README)"),
+		bash("cat setup.log; ls cache.log; echo setups=$(grep -c setup README); git status --short"),
 	)).Stdout
-	harness.Contains(t, out, "this bash call was lost. None of its changes", "ready", "No such file", "setups=1")
+	harness.Contains(t, out, "this bash call was lost. None of its changes", "ready", "No such file", "setups=1", "?? steps")
 	if got := w.Read("steps") + w.Read("README"); got != "first\nsecond\nhello\ndirty\n" || !w.Exists(flags+"/check") {
 		t.Errorf("the checkout has %q", got)
 	}
