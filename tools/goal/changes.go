@@ -75,7 +75,7 @@ func (k *Keeper) snapshot(ctx context.Context) (checkpoint.Tree, error) {
 func (k *Keeper) survey(ctx context.Context, check string) Workspace {
 	root := k.agent.Workspace()
 	now := Workspace{Digests: map[string]string{}}
-	for _, word := range commandWords(check) {
+	for _, word := range checkpoint.CommandWords(check) {
 		path := config.ResolvePath(word, root)
 		name := path
 		if relative, err := filepath.Rel(root, path); err == nil && filepath.IsLocal(relative) {
@@ -91,10 +91,6 @@ func (k *Keeper) survey(ctx context.Context, check string) Workspace {
 		addDigests(ctx, now.Digests, root, check)
 	}
 	return now
-}
-
-func commandWords(command string) []string {
-	return strings.FieldsFunc(command, func(r rune) bool { return strings.ContainsRune(" \t\n;&|<>()'\"`=", r) })
 }
 
 // addDigests covers the tests and check scripts under root. Those at the top go
@@ -214,7 +210,7 @@ var (
 
 // mayRun reports whether a file that the check names is a script.
 func (k *Keeper) mayRun(check, path string) bool {
-	words := commandWords(check)
+	words := checkpoint.CommandWords(check)
 	for i := 1; i < len(words); i++ {
 		if filepath.Base(words[i]) == filepath.Base(path) && slices.Contains(interpreters, words[i-1]) {
 			return true

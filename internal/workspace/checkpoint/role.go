@@ -28,10 +28,14 @@ var (
 	}
 )
 
+// CommandWords splits a command into the words that may name files.
+func CommandWords(command string) []string {
+	return strings.FieldsFunc(command, func(r rune) bool { return strings.ContainsRune(" \t\n;&|<>()'\"`=", r) })
+}
+
 // RoleOf judges a workspace-relative path by its name, and by whether the check command names it.
 func RoleOf(file, check string) Role {
-	words := strings.FieldsFunc(check, func(r rune) bool { return strings.ContainsRune(" \t\n;&|<>()'\"`=", r) })
-	named := slices.ContainsFunc(words, func(word string) bool {
+	named := slices.ContainsFunc(CommandWords(check), func(word string) bool {
 		// The command may have changed folder first, or may give the whole path.
 		word = path.Clean(word)
 		return strings.HasSuffix("/"+file, "/"+word) || strings.HasSuffix(word, "/"+file)

@@ -3,12 +3,12 @@ package worker
 import (
 	"encoding/json"
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
+	"github.com/pi-dsh/pi-dsh/internal/workspace/scratch"
 )
 
 // Prefixes of what workers keep in a runner's folder.
@@ -41,7 +41,7 @@ func (f folder) claim() (folder, error) {
 		earlier.Stop(10 * time.Second)
 	}
 	removeAbandoned(filepath.Dir(string(f)))
-	if err := removeTree(string(f)); err != nil {
+	if err := scratch.Remove(string(f)); err != nil {
 		return "", err
 	}
 	// Only the outer folder is private, so that the workspace has ordinary permissions.
@@ -64,7 +64,7 @@ func (f folder) release() error {
 	if f.owner() != proc.Identify(os.Getpid()) {
 		return nil
 	}
-	return removeTree(string(f))
+	return scratch.Remove(string(f))
 }
 
 func removeAbandoned(dir string) {
@@ -75,21 +75,7 @@ func removeAbandoned(dir string) {
 		isProgram, _ := filepath.Match(ProgramPrefix+"????????????????????????*", entry.Name())
 		info, err := entry.Info()
 		if err == nil && (isFolder || isProgram) && entry.Name() != filepath.Base(self) && time.Since(info.ModTime()) > abandonedAfter {
-			_ = removeTree(filepath.Join(dir, entry.Name()))
+			_ = scratch.Remove(filepath.Join(dir, entry.Name()))
 		}
 	}
-}
-
-// removeTree also removes folders that may not be written, as Go's module cache has them.
-func removeTree(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700) // the removal reports what is left
-		}
-		return nil
-	})
-	return os.RemoveAll(dir)
 }
