@@ -165,8 +165,8 @@ func resultOf(out any) (Result, error) {
 // AllTools returns every installed tool, selected or not. Of two with one name
 // a foreign one wins, else the later, and it takes the earlier's place.
 func (a *Agent) AllTools() []*Tool {
-	var tools []*Tool
-	place := map[string]int{}
+	const usual = 64 // it runs several times a step, so growing would show
+	tools, place := make([]*Tool, 0, usual), make(map[string]int, usual)
 	for _, p := range a.Packs() {
 		for _, t := range p.Tools {
 			if i, taken := place[t.Name]; !taken {

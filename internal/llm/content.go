@@ -3,6 +3,7 @@ package llm
 import (
 	"encoding/json"
 	"strings"
+	"sync"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -40,14 +41,16 @@ type Block struct {
 	BadArguments string `json:"-"`
 }
 
+// plainBlock is a Block without its methods.
+type plainBlock Block
+
 // MarshalJSON keeps the fields that Pi requires even when they are empty.
 func (b Block) MarshalJSON() ([]byte, error) {
-	type plain Block
 	out := struct {
-		plain
+		plainBlock
 		Text     *string `json:"text,omitempty"`
 		Thinking *string `json:"thinking,omitempty"`
-	}{plain: plain(b)}
+	}{plainBlock: plainBlock(b)}
 	switch b.Type {
 	case BlockText:
 		out.Text = &b.Text
@@ -73,8 +76,33 @@ func (c *Content) UnmarshalJSONFrom(in *jsontext.Decoder) error {
 		*c = Text("")
 		return jsonv2.UnmarshalDecode(in, &(*c)[0].Text)
 	}
-	return jsonv2.UnmarshalDecode(in, (*[]Block)(c))
+	if in.PeekKind() != '[' {
+		return jsonv2.UnmarshalDecode(in, (*[]Block)(c))
+	}
+	if _, err := in.ReadToken(); err != nil {
+		return err
+	}
+	next := storedBlocks.Get().(*storedBlock)
+	defer storedBlocks.Put(next)
+	for *c = (Content{}); in.PeekKind() != ']'; {
+		err := jsonv2.UnmarshalDecode(in, next)
+		next.plainBlock.Text = string(next.Text)
+		*c, *next = append(*c, Block(next.plainBlock)), storedBlock{}
+		if err != nil {
+			return err
+		}
+	}
+	_, err := in.ReadToken()
+	return err
 }
+
+// storedBlock is a Block as it is decoded. Text is most of a session, so it gets the cheaper decoding.
+type storedBlock struct {
+	plainBlock
+	Text longString `json:"text"`
+}
+
+var storedBlocks = sync.Pool{New: func() any { return new(storedBlock) }}
 
 // UnmarshalJSON gives encoding/json the same reading.
 func (c *Content) UnmarshalJSON(data []byte) error { return Unmarshal(data, c) }

@@ -3,6 +3,7 @@ package llm
 import (
 	"bytes"
 	"encoding/json"
+	"unsafe"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -24,4 +25,21 @@ func Marshal(v any) ([]byte, error) {
 // surrogate pair, and matches names by case.
 func Unmarshal(data []byte, v any) error {
 	return jsonv2.Unmarshal(data, v, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+}
+
+// longString is a string that is decoded with one copy, where the library takes two.
+type longString string
+
+// UnmarshalJSONFrom implements [jsonv2.UnmarshalerFrom].
+func (s *longString) UnmarshalJSONFrom(in *jsontext.Decoder) error {
+	if in.PeekKind() != '"' {
+		return jsonv2.UnmarshalDecode(in, (*string)(s))
+	}
+	quoted, err := in.ReadValue()
+	if err != nil {
+		return err
+	}
+	text, _ := jsontext.AppendUnquote(nil, quoted) // it reports bad UTF-8 too, which it has replaced
+	*s = longString(unsafe.String(unsafe.SliceData(text), len(text)))
+	return nil
 }

@@ -12,18 +12,32 @@ import (
 
 // decoder reuses its memory, so each record is valid only until the next.
 type decoder struct {
-	store  *store
-	line   []byte
-	record Record
+	store *store
+	// readAhead is how many bytes to read at once, so that entries which follow each other share one read.
+	readAhead int64
+	held      []byte
+	heldAt    int64 // in the file
+	record    Record
 }
 
-func (d *decoder) decode(e *Entry) (_ *Record, err error) {
-	if d.line, err = d.store.read(e, d.line); err != nil {
+func (d *decoder) line(e *Entry) (_ []byte, err error) {
+	if e.offset < d.heldAt || e.offset+int64(e.size) > d.heldAt+int64(len(d.held)) {
+		d.heldAt = e.offset
+		if d.held, err = d.store.readOn(e, d.readAhead, d.held); err != nil {
+			return nil, err
+		}
+	}
+	return d.held[e.offset-d.heldAt:][:e.size], nil
+}
+
+func (d *decoder) decode(e *Entry) (*Record, error) {
+	line, err := d.line(e)
+	if err != nil {
 		return nil, err
 	}
 	d.record = Record{}
 	// An entry may have been stored before its secret was known, or by another program.
-	if err := llm.Unmarshal(secret.MaskJSON(d.line), &d.record); err != nil {
+	if err := llm.Unmarshal(secret.MaskJSON(line), &d.record); err != nil {
 		return nil, fmt.Errorf("entry %s is damaged: %w", e.ID, err)
 	}
 	return &d.record, nil
@@ -36,7 +50,7 @@ func (l *Log) decodeItems(items []Item) []Item {
 	var reporting sync.Mutex
 	for share := range slices.Chunk(items, max(leastShare, len(items)/runtime.GOMAXPROCS(0)+1)) {
 		workers.Go(func() {
-			d := decoder{store: &l.store}
+			d := decoder{store: &l.store, readAhead: 64 << 10}
 			for i := range share {
 				if r, err := d.decode(share[i].Entry); err == nil {
 					share[i].Message = r.asMessage()

@@ -55,16 +55,20 @@ func (e LockedError) Error() string {
 func (e LockedError) Unwrap() error { return ErrLocked }
 
 // read returns an entry's line, in buf if that is large enough.
-func (s *store) read(e *Entry, buf []byte) ([]byte, error) {
-	buf = slices.Grow(buf[:0], int(e.size))[:e.size]
+func (s *store) read(e *Entry, buf []byte) ([]byte, error) { return s.readOn(e, 0, buf) }
+
+// readOn is read with what follows the line, if the line is shorter than upTo bytes.
+func (s *store) readOn(e *Entry, upTo int64, buf []byte) ([]byte, error) {
+	size := max(int64(e.size), min(upTo, s.size-e.offset))
+	buf = slices.Grow(buf[:0], int(size))[:size]
 	if s.file == nil {
-		copy(buf, s.memory[e.offset:])
-		return buf, nil
+		return buf[:copy(buf, s.memory[e.offset:])], nil
 	}
-	if _, err := s.source().ReadAt(buf, e.offset); err != nil {
+	n, err := s.source().ReadAt(buf, e.offset)
+	if n < int(e.size) {
 		return nil, fmt.Errorf("read entry %s: %w", e.ID, err)
 	}
-	return buf, nil
+	return buf[:n], nil
 }
 
 // write appends whole lines and returns where they start. After a failure the

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 )
@@ -180,15 +181,13 @@ func namesOf(families []*Family) string {
 }
 
 func (l *loader) loadNeeded(context.Context, *agent.Step) error {
-	loaded, deferred := l.agent.LoadedTools(), l.deferred(l.agent.OfferedTools())
-	waiting := slices.DeleteFunc(deferred, func(t *agent.Tool) bool { return slices.Contains(loaded, t.Name) })
+	loaded := l.agent.LoadedTools()
+	waits := func(name string) bool { return !slices.Contains(loaded, name) }
+	deferred := sync.OnceValue(func() []*agent.Tool { return l.deferred(l.agent.OfferedTools()) })
 	var needed []string
 	for i, family := range l.Families {
-		if family.Needed == nil {
-			continue
-		}
-		if members := l.members(&l.Families[i], waiting); len(members) > 0 && family.Needed() {
-			needed = append(needed, members...)
+		if family.Needed != nil && slices.ContainsFunc(family.Tools, waits) && family.Needed() {
+			needed = append(needed, l.members(&l.Families[i], deferred())...)
 		}
 	}
 	return l.agent.LoadTools(needed...)

@@ -2,13 +2,16 @@ package wire
 
 import (
 	"bytes"
-	"encoding/json"
+	"fmt"
 	"io"
 	"maps"
 	"net"
 	"runtime"
 	"slices"
 	"sync"
+
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
 
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/llm/codec"
@@ -190,14 +193,9 @@ func (e *encoded) wrap(p codec.Protocol, envelope codec.Envelope) (body, error) 
 	if err != nil {
 		return nil, err
 	}
-	if len(envelope.Extra) > 0 {
-		var fields map[string]json.RawMessage
-		if err := json.Unmarshal(head, &fields); err != nil {
-			return nil, err
-		}
-		maps.Copy(fields, envelope.Extra)
-		if head, err = llm.Marshal(fields); err != nil {
-			return nil, err
+	for _, name := range slices.Sorted(maps.Keys(envelope.Extra)) {
+		if head, err = sjson.SetRawBytes(head, gjson.Escape(name), envelope.Extra[name]); err != nil {
+			return nil, fmt.Errorf("cannot add the field %q to the request: %w", name, err)
 		}
 	}
 	head = head[:len(head)-1]
