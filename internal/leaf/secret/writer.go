@@ -47,7 +47,8 @@ func (w *Writer) Write(p []byte) (int, error) {
 	}
 	data := p
 	if len(w.pending.Bytes) > 0 {
-		data = append(w.pending.Bytes, p...)
+		w.pending.Bytes = append(w.pending.Bytes, p...) // kept, so that a flood does not allocate for each write
+		data = w.pending.Bytes
 	}
 	return len(p), w.send(data, false)
 }
