@@ -5,8 +5,6 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-
-	"github.com/pi-dsh/pi-dsh/config"
 )
 
 // document is a Markdown file with the front matter that skills and templates use.
@@ -21,11 +19,11 @@ type document struct {
 }
 
 func readDocument(path string) (document, error) {
-	data, err := config.ReadText(path)
+	prose, err := readProse(path)
 	if err != nil {
 		return document{}, err
 	}
-	doc := document{body: strings.TrimSpace(string(data))}
+	doc := document{body: strings.TrimSpace(prose)}
 	first, rest, _ := strings.Cut(doc.body, "\n")
 	if strings.TrimSpace(first) != "---" {
 		return doc, nil

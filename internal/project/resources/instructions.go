@@ -5,8 +5,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/pi-dsh/pi-dsh/config"
 )
 
 // InstructionFileIn returns the path of a folder's instruction file, or "".
@@ -42,6 +40,6 @@ func ReadInstructions(path string, skill bool) (string, error) {
 	if err := checkLink(path); err != nil {
 		return "", err
 	}
-	data, err := config.ReadText(path)
-	return strings.TrimSpace(string(data)), err
+	prose, err := readProse(path)
+	return strings.TrimSpace(prose), err
 }

@@ -95,14 +95,14 @@ func (s *Set) warn(format string, args ...any) {
 
 // read returns a file's text without the blank space around it. A missing file is no fault.
 func (s *Set) read(path string) (content string, found bool) {
-	data, err := config.ReadText(path)
+	prose, err := readProse(path)
 	if err != nil {
 		if !errors.Is(err, fs.ErrNotExist) {
 			s.warn("not loaded: %v", err)
 		}
 		return "", false
 	}
-	return strings.TrimSpace(string(data)), true
+	return strings.TrimSpace(prose), true
 }
 
 func (s *Set) textOrFile(value string) string {

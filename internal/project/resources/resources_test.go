@@ -74,3 +74,21 @@ func TestFindingSkillsAndTemplates(t *testing.T) {
 		t.Errorf("%+v", set.Templates)
 	}
 }
+
+func TestInstructionsInAnOlderEncoding(t *testing.T) {
+	dir := t.TempDir()
+	for stored, want := range map[string]string{
+		"\x93Gr\xf6\xdfe\x94 \x96 5 \x80\r\nna\xefve": "“Größe” – 5 €\nnaïve",
+		"日本語 and caf\xe9":                             "日本語 and café",
+		"as written: \uFFFD":                          "as written: \uFFFD",
+		"\xcf\xf0\xe0\xe2\xe8\xeb\xe0":                "save it as UTF-8",
+	} {
+		if err := os.WriteFile(filepath.Join(dir, "AGENTS.md"), []byte(stored), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		set := Load(Options{AgentDir: t.TempDir(), Cwd: dir})
+		if got := set.SystemPrompt() + strings.Join(set.Warnings, ""); !strings.Contains(got, want) {
+			t.Errorf("%q gave %q and %q", stored, set.ContextFiles, set.Warnings)
+		}
+	}
+}
