@@ -40,12 +40,13 @@ func gitFolders(dotGit string) []string {
 		}
 		return nil
 	}
-	folder := readPointer(dotGit)
-	if folder == "" {
+	own, shared := disk.GitFolders(top)
+	if own == dotGit {
 		return nil
 	}
-	if common := readPointer(filepath.Join(folder, "commondir")); common != "" {
-		if readPointer(filepath.Join(folder, "gitdir")) == dotGit && filepath.Dir(folder) == filepath.Join(common, "worktrees") {
+	folder, common := resolve(own), resolve(shared)
+	if common != folder {
+		if back := disk.GitPointer(filepath.Join(folder, "gitdir")); resolveFrom(folder, back) == dotGit && filepath.Dir(folder) == filepath.Join(common, "worktrees") {
 			return []string{folder, common}
 		}
 		return nil
@@ -56,15 +57,6 @@ func gitFolders(dotGit string) []string {
 		}
 	}
 	return nil
-}
-
-// readPointer resolves the path that a one-line file holds.
-func readPointer(file string) string {
-	data, err := os.ReadFile(file)
-	if err != nil {
-		return ""
-	}
-	return resolveFrom(filepath.Dir(file), strings.TrimSpace(strings.TrimPrefix(string(data), "gitdir:")))
 }
 
 func resolveFrom(base, path string) string {

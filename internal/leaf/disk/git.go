@@ -10,14 +10,14 @@ import (
 // worktrees, as gitrepository-layout(5) describes them. In a plain clone both are .git.
 func GitFolders(top string) (own, common string) {
 	own = filepath.Join(top, ".git")
-	if target, linked := strings.CutPrefix(readPointer(own), "gitdir: "); linked {
+	if target, linked := strings.CutPrefix(GitPointer(own), "gitdir: "); linked {
 		own = from(top, target)
 	}
-	return own, from(own, readPointer(filepath.Join(own, "commondir")))
+	return own, from(own, GitPointer(filepath.Join(own, "commondir")))
 }
 
-// readPointer returns "" for anything but a small file, since reading a pipe would block.
-func readPointer(path string) string {
+// GitPointer returns the line that one of git's small files holds. It returns "" for anything else, since reading a pipe would block.
+func GitPointer(path string) string {
 	const maxBytes = 8 << 10
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > maxBytes {
 		return ""
