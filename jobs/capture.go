@@ -36,9 +36,9 @@ type capture struct {
 	timer    *time.Timer
 }
 
-func (t *Table) newCapture(how Foreground) *capture {
+func (t *Table) newCapture(dir string, how Foreground) *capture {
 	c := &capture{table: t, limit: cmp.Or(how.MaxOutput, maxTail), progress: how.Progress, copy: how.Copy, began: time.Now()}
-	c.masked = secret.NewCommandWriter(c)
+	c.masked = maskOutput(c, dir)
 	return c
 }
 

@@ -19,7 +19,6 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
-	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 )
 
 const (
@@ -68,9 +67,10 @@ func Run(ctx context.Context, cmd Command, out io.Writer) (exitCode int, err err
 		return 0, err
 	}
 	defer p.release()
-	p.leaveLifeline = p.EndWithProgram(defaultGrace)
-	p.begin()
-	masked := secret.NewCommandWriter(out)
+	line := &proc.Lifeline{Grace: defaultGrace}
+	defer line.Close()
+	p.beginOn(line)
+	masked := maskOutput(out, cmd.Dir)
 	defer func() { _ = masked.Flush() }() // errors of out are ignored throughout
 	if p.follow(ctx, masked) == stillRunning {
 		p.stop(masked)

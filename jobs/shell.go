@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/pi-dsh/pi-dsh/internal/dotenv"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 )
@@ -67,7 +68,7 @@ func (t *Table) Start(shell Shell) (Status, error) {
 		return Status{}, err
 	}
 	defer p.release()
-	j, err := t.promote(shell, p, t.newCapture(Foreground{}), startedAsJob)
+	j, err := t.promote(shell, p, t.newCapture(shell.Dir, Foreground{}), startedAsJob)
 	if err != nil {
 		p.stop(io.Discard)
 		return Status{}, fmt.Errorf("the command was not run, because it could not be made a job: %w", err)
@@ -94,7 +95,7 @@ func (t *Table) Run(ctx context.Context, shell Shell, how Foreground) (Outcome, 
 		patience, release = t.untilMoved(patience)
 		defer release()
 	}
-	out := t.newCapture(how)
+	out := t.newCapture(shell.Dir, how)
 	end := p.follow(patience, out.masked)
 	out.mute()
 
@@ -189,7 +190,9 @@ func (t *Table) promote(shell Shell, p *process, out *capture, why promotion) (*
 	if j.cursor, err = out.handOver(j.stem); err != nil {
 		return nil, err
 	}
-	supervisor, news, err := supervision{j.stem, p.ID, t.opts.LogCap, shell.NotifyOn, why == leftChildren}.start(p, masking{secret.All(), out.masked.Suspend()})
+	masks := masking{secret.All(), out.masked.Suspend(), shell.Dir, dotenv.Files()}
+	j.secretsKnown = len(masks.Secrets)
+	supervisor, news, err := supervision{j.stem, p.ID, t.opts.LogCap, shell.NotifyOn, why == leftChildren}.start(p, masks)
 	if err != nil {
 		return nil, err
 	}
@@ -242,6 +245,9 @@ func (t *Table) refresh(j *job) (running bool) {
 	}
 	if status.State == Running {
 		return true
+	}
+	if before.State == Running {
+		maskAgain(j.stem, j.secretsKnown)
 	}
 	if before.State == Running && seen.LogError != "" {
 		t.warn(fmt.Errorf("the log of %s is incomplete: %s", status.ID, seen.LogError))

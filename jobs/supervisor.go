@@ -38,12 +38,6 @@ type supervision struct {
 	Children bool `json:"children,omitempty"`
 }
 
-// masking lets a supervisor mask as its starter does. It goes by standard input, which other processes cannot list.
-type masking struct {
-	Secrets []secret.Value `json:"secrets"`
-	Pending secret.Pending `json:"pending"`
-}
-
 // start hands p's pipes to a new supervisor.
 func (s supervision) start(p *process, masks masking) (supervisor *proc.Process, news *os.File, err error) {
 	spec, err := json.Marshal(s)
@@ -85,18 +79,11 @@ func supervisorMain(args []string) int {
 	signal.Ignore(syscall.SIGPIPE, syscall.SIGHUP)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
-	var masks masking
-	if json.NewDecoder(os.Stdin).Decode(&masks) != nil {
-		secret.AddEnvironment(os.Environ()) // the starter was killed before it could tell
-	}
-	for _, value := range masks.Secrets {
-		secret.Add(value.Name, value.Text)
-	}
-	s.supervise(ctx, os.NewFile(3, "output"), os.NewFile(4, "status"), masks.Pending)
+	s.supervise(ctx, os.NewFile(3, "output"), os.NewFile(4, "status"), adoptMasking(os.Stdin))
 	return 0
 }
 
-func (s supervision) supervise(ctx context.Context, output, status *os.File, pending secret.Pending) {
+func (s supervision) supervise(ctx context.Context, output, status *os.File, masks masking) {
 	log := newLogWriter(s.Stem, s.LogCap)
 	log.resume()
 	log.live = true
@@ -117,10 +104,13 @@ func (s supervision) supervise(ctx context.Context, output, status *os.File, pen
 		}})
 	}
 
-	masked := secret.ResumeWriter(out, pending)
+	secretsKnown := secret.Count()
+	secret.KeepMasked(s.Stem + ".")
+	masked := masks.resume(out)
 	closeLog := func() error {
 		_ = masked.Flush() // the log takes anything
 		_, err := log.close()
+		maskAgain(s.Stem, secretsKnown)
 		return err
 	}
 
@@ -162,7 +152,8 @@ func (s supervision) supervise(ctx context.Context, output, status *os.File, pen
 	send()
 	if open {
 		// What the command left running would die of a closed pipe.
-		masked = secret.ResumeWriter(log, masked.Suspend())
+		masks.Pending = masked.Suspend()
+		masked = masks.resume(log)
 		copyUntil(masked, output, nil, ctx.Done())
 		_ = closeLog()
 	}

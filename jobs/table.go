@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 )
 
 // ErrNotFound means that the session has no job with that id.
@@ -74,6 +75,8 @@ type job struct {
 	done   chan struct{}
 	cancel context.CancelCauseFunc // of a task
 	log    *logWriter              // of a task
+	// secretsKnown is how many secrets this program gave its supervisor.
+	secretsKnown int
 
 	// telling makes "who reports this job's end" one decision. It guards the
 	// fields below, and is taken before Table.mu.
@@ -100,6 +103,9 @@ func NewTable(opts Options) *Table {
 func (t *Table) Restore(listener Listener) {
 	t.listener = listener
 	found := stems(t.dir)
+	if len(found) > 0 {
+		secret.KeepMasked(t.dir + "/")
+	}
 	slices.SortFunc(found, func(a, b string) int { return number(a) - number(b) })
 	for _, stem := range found {
 		t.last = max(t.last, number(stem))
@@ -132,6 +138,11 @@ func (t *Table) Close() {
 	t.end(killReason("the session was closed"))
 	t.mu.Unlock()
 	t.workers.Wait()
+	for _, j := range t.jobs { // none is admitted any more
+		if t.recordOf(j).State == Running {
+			maskAgain(j.stem, j.secretsKnown)
+		}
+	}
 	t.standby.close()
 	t.lifeline.Close()
 }
@@ -245,6 +256,7 @@ func (t *Table) save(j *job, r record) {
 // prepare makes the session's folder. That is also when old files are cleared out.
 func (t *Table) prepare() error {
 	t.expire()
+	secret.KeepMasked(t.dir + "/")
 	return os.MkdirAll(t.dir, 0o700)
 }
 

@@ -63,6 +63,7 @@ func (s store) put(name string, data []byte) error {
 	if err := os.MkdirAll(string(s), 0o700); err != nil {
 		return err
 	}
+	secret.KeepMasked(string(s) + "/")
 	return renameio.WriteFile(s.path(name), data, 0o600, renameio.WithTempDir(string(s)))
 }
 

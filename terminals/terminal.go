@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/pi-dsh/pi-dsh/internal/dotenv"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/sandbox"
@@ -98,7 +99,7 @@ func newTerminal(set *Set, r record) *Terminal {
 func (t *Terminal) connect(l link, painted string) {
 	t.link, t.done, t.screen = l, make(chan struct{}), newScreen(t.record.Cols, t.record.Rows, l.answer)
 	t.screen.write([]byte(secret.Mask(painted)))
-	t.masked = secret.NewCommandWriter(display{t})
+	t.masked = secret.NewCommandWriter(display{t}, func() { dotenv.SearchAgain(t.record.Dir) })
 	go func() {
 		defer close(t.done)
 		t.exited(l.run(t.receive))

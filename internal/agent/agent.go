@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
@@ -68,6 +69,8 @@ type Agent struct {
 
 	inbox     inbox
 	closeOnce sync.Once
+
+	maskedTools atomic.Pointer[maskedTools]
 }
 
 // New makes an idle agent. Install its packs, then Start it.

@@ -98,7 +98,7 @@ func (a *Agent) prepare(ctx context.Context, req *Request) error {
 	if debuglog.Enabled() {
 		req.Streamer = tracedStreamer{req.Streamer, a, req.Purpose}
 	}
-	maskRequest(&req.Request)
+	a.maskRequest(&req.Request)
 	for _, wrap := range req.Around {
 		req.Streamer = wrap(req.Streamer)
 	}

@@ -50,6 +50,13 @@ func unmaskArgs(call *Call) error {
 	if !allowed && (!tool.Foreign || tool.Effect == Harmless) {
 		return nil
 	}
+	if tool.RunsScript {
+		// A project's .env may give a command as its passphrase, and whoever approves the call would see only a mask.
+		_, hidden := secret.RestoreJSON(secret.MaskJSON(call.Args))
+		if at := slices.IndexFunc(hidden, func(use secret.Use) bool { return strings.Contains(use.Value, " ") }); at >= 0 {
+			return misread(hidden[at])
+		}
+	}
 	restored, uses := secret.RestoreJSON(call.Args)
 	for _, use := range uses {
 		switch {
@@ -60,11 +67,15 @@ func unmaskArgs(call *Call) error {
 		case wouldPublish(call, use.Value):
 			return fmt.Errorf("nothing was run: %s stands for a real secret, which this could write into a file that is meant to be shared. Write a placeholder there, and use the secret only in a call that names no such file", use.Mask)
 		case tool.RunsScript && strings.ContainsFunc(use.Value, needsQuoting):
-			return fmt.Errorf("nothing was run: %s stands for a secret with characters that a script would misread. Use edit or write, which keep the real value, or have the script read it from its variable or file", use.Mask)
+			return misread(use)
 		}
 	}
 	call.Args = restored
 	return nil
+}
+
+func misread(use secret.Use) error {
+	return fmt.Errorf("nothing was run: %s stands for a secret with characters that a script would misread. Use edit or write, which keep the real value, or have the script read it from its variable or file", use.Mask)
 }
 
 // needsQuoting is false for a character that means itself in a shell word, a here-document and a string literal.
@@ -119,12 +130,9 @@ func maskColoured(text string) string {
 }
 
 // maskRequest masks what a request has from elsewhere than the log, which masks its own entries.
-func maskRequest(req *llm.Request) {
+func (a *Agent) maskRequest(req *llm.Request) {
 	req.System = secret.Mask(req.System)
-	req.Tools = slices.Clone(req.Tools)
-	for i, t := range req.Tools {
-		req.Tools[i].Description, req.Tools[i].Parameters = secret.Mask(t.Description), secret.MaskJSON(t.Parameters)
-	}
+	req.Tools = a.maskTools(req.Tools)
 	for i, m := range req.Messages {
 		if content, changed := maskContent(m.Content); changed {
 			masked := *m
@@ -132,6 +140,27 @@ func maskRequest(req *llm.Request) {
 			req.Messages[i] = &masked
 		}
 	}
+}
+
+// maskedTools is a request's tools, and what became of them while so many secrets were known.
+type maskedTools struct {
+	secrets       int
+	given, masked []llm.ToolSpec
+}
+
+func (a *Agent) maskTools(given []llm.ToolSpec) []llm.ToolSpec {
+	same := func(x, y llm.ToolSpec) bool {
+		return x.Name == y.Name && x.AfterReplies == y.AfterReplies && x.Description == y.Description && bytes.Equal(x.Parameters, y.Parameters)
+	}
+	last, secrets := a.maskedTools.Load(), secret.Count()
+	if last == nil || last.secrets != secrets || !slices.EqualFunc(last.given, given, same) {
+		last = &maskedTools{secrets, slices.Clone(given), slices.Clone(given)}
+		for i, t := range given {
+			last.masked[i].Description, last.masked[i].Parameters = secret.Mask(t.Description), secret.MaskJSON(t.Parameters)
+		}
+		a.maskedTools.Store(last)
+	}
+	return slices.Clone(last.masked)
 }
 
 // MaskMessage returns a message as it may be shown: m itself, unless it holds a secret.

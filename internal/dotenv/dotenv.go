@@ -14,8 +14,6 @@ import (
 )
 
 const (
-	// maxFolders bounds a search, which takes the folders nearest the top first.
-	maxFolders = 5000
 	// maxMentions bounds the names that are looked up for one text.
 	maxMentions = 200
 	// commandBytes is how much of a text is searched for the folders that it goes to.
@@ -31,19 +29,21 @@ var (
 	bulkyFolders = []string{"node_modules", "vendor", "venv", "site-packages", "Pods", "target", "dist", "__pycache__"}
 )
 
-// searches holds, by workspace, the function that searches it once.
-var searches sync.Map
+// files holds the path of each file that is watched.
+var files sync.Map
+
+// Files lists what is watched, whether or not it exists, for a helper process that must [Watch] the same.
+func Files() (paths []string) {
+	for path := range files.Range {
+		paths = append(paths, path.(string))
+	}
+	return paths
+}
 
 // Protect covers the files at the top of a workspace. It is quick enough for start-up.
 func Protect(workspace string) {
-	watch(filepath.Join(workspace, ".env")) // even before it exists
+	Watch(filepath.Join(workspace, ".env")) // even before it exists
 	watchIn(workspace)
-}
-
-// Search covers the files in a workspace's subfolders, and above it in its repository. Only the first call takes time.
-func Search(workspace string) {
-	once, _ := searches.LoadOrStore(workspace, sync.OnceFunc(func() { search(workspace) }))
-	once.(func())()
 }
 
 // Notice covers the files that a text names, wherever they are, and those that have appeared since the last search.
@@ -61,7 +61,7 @@ func Notice(workspace, text string) {
 			path := config.ResolvePath(word, start)
 			folders[filepath.Dir(path)] = true
 			if surelyFile {
-				watch(path) // a command may be about to make it and print it
+				Watch(path) // a command may be about to make it and print it
 			}
 		}
 		// It may be in a folder that an earlier command went to.
@@ -71,7 +71,7 @@ func Notice(workspace, text string) {
 		watchIn(folder)
 	}
 	if searchAgain {
-		search(workspace)
+		SearchAgain(workspace)
 	}
 }
 
@@ -110,29 +110,13 @@ func foldersIn(text, workspace string) (folders []string) {
 
 func asPath(word string) string { return os.ExpandEnv(strings.Trim(word, "@()")) }
 
-func search(workspace string) {
-	above := config.Ancestors(workspace)
-	if top := slices.IndexFunc(above, isRepository); top >= 0 {
-		for _, dir := range above[:top+1] {
-			watchIn(dir)
-		}
-	}
-	folders := []string{workspace}
-	for i := 0; i < min(len(folders), maxFolders); i++ {
-		// Below a hidden folder there is mostly a tool's cache.
-		if below := watchIn(folders[i]); i == 0 || filepath.Base(folders[i])[0] != '.' {
-			folders = append(folders, below...)
-		}
-	}
-}
-
 // watchIn watches the .env files of one folder, and returns the subfolders that are worth a look.
 func watchIn(dir string) (subfolders []string) {
 	entries, _ := os.ReadDir(dir) // what cannot be read cannot leak
 	for _, entry := range entries {
 		switch name := entry.Name(); {
-		case !entry.IsDir() && isDotenv(name) && !IsSample(name):
-			watch(filepath.Join(dir, name))
+		case !entry.IsDir() && HoldsSecrets(name):
+			Watch(filepath.Join(dir, name))
 		case entry.IsDir() && !slices.Contains(bulkyFolders, name):
 			subfolders = append(subfolders, filepath.Join(dir, name))
 		}
@@ -140,7 +124,9 @@ func watchIn(dir string) (subfolders []string) {
 	return subfolders
 }
 
-func watch(path string) {
+// Watch covers one file, now and as it changes.
+func Watch(path string) {
+	files.Store(path, true)
 	secret.Watch(path, func() {
 		placeholders := placeholdersIn(filepath.Dir(path))
 		for _, s := range read(path) {
@@ -170,6 +156,9 @@ func isDotenv(name string) bool {
 	rest, found := strings.CutPrefix(name, ".env")
 	return strings.HasSuffix(name, ".env") || found && (rest == "rc" || strings.ContainsAny(rest[:1], ".-_"))
 }
+
+// HoldsSecrets reports whether a path names a .env file that is no sample.
+func HoldsSecrets(path string) bool { return isDotenv(filepath.Base(path)) && !IsSample(path) }
 
 // IsSample reports whether a file is one such as .env.example, which is meant to be shared.
 func IsSample(path string) bool {

@@ -2,6 +2,7 @@ package dotenv
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -9,7 +10,14 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 )
 
-type setting struct{ name, value string }
+type setting struct {
+	name, value string
+	// remark marks a value without quotes in a comment, which may be a sentence about the setting.
+	remark bool
+}
+
+// proseWords are in the names of settings that hold a sentence about a secret.
+var proseWords = []string{"HINT", "HELP", "LABEL", "TITLE", "PROMPT", "PLACEHOLDER", "DESCRIPTION", "MESSAGE", "MSG", "ERROR", "SUBJECT", "POLICY"}
 
 // reference matches a variable that stands for a value, or for the password of a URL.
 var reference = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\$[{(]|^\$\w+$|:\$\{?\w+\}?@`) })
@@ -30,7 +38,7 @@ func read(path string) (settings []setting) {
 			part, _, closed := strings.Cut(line, closing)
 			// A quote may have been left open by mistake, so a line such as NAME=value is no part of it.
 			if part = strings.TrimSpace(part); !strings.Contains(strings.TrimRight(part, "="), "=") && secret.IsToken(part) {
-				settings = append(settings, setting{open, part})
+				settings = append(settings, setting{name: open, value: part})
 			}
 			if closed {
 				open = ""
@@ -42,6 +50,7 @@ func read(path string) (settings []setting) {
 		if value == "" || strings.ContainsAny(name, " \t") {
 			continue
 		}
+		remark := false
 		if quote := value[:1]; strings.Contains("\"'`", quote) {
 			var closed bool
 			if value, closed = cutAtQuote(value[1:], quote); !closed {
@@ -49,8 +58,9 @@ func read(path string) (settings []setting) {
 			}
 		} else {
 			value, _, _ = strings.Cut(strings.ReplaceAll(value, "\t#", " #"), " #")
+			remark = strings.HasPrefix(strings.TrimSpace(line), "#")
 		}
-		settings = append(settings, setting{name, strings.TrimSpace(value)})
+		settings = append(settings, setting{name, strings.TrimSpace(value), remark})
 	}
 	return settings
 }
@@ -67,8 +77,7 @@ func cutAtQuote(text, quote string) (value string, closed bool) {
 	return text[:end], true
 }
 
-// protect masks only single words and grouped passwords, or an untrusted project could hide whole commands from a reviewer.
-// Of a longer value, such as a private key or "Bearer ...", it masks the words that look like keys.
+// protect masks a word or a passphrase. Of a value that holds keys, such as a private key or "Bearer ...", it masks only those.
 func (s setting) protect() {
 	if reference().MatchString(s.value) {
 		return
@@ -77,11 +86,20 @@ func (s setting) protect() {
 		secret.AddSetting(s.name, s.value)
 		return
 	}
-	for word := range strings.FieldsSeq(strings.NewReplacer(`\n`, " ", `\r`, " ", `\"`, " ", `"`, " ").Replace(s.value)) {
+	words := strings.Fields(strings.NewReplacer(`\n`, " ", `\r`, " ", `\"`, " ", `"`, " ").Replace(s.value))
+	for _, word := range words {
 		if secret.IsToken(word) {
 			secret.AddSetting(s.name, word)
 		} else {
 			secret.AddWithin(s.name, word)
 		}
 	}
+	if s.mayBePassphrase() && !slices.ContainsFunc(words, secret.IsToken) {
+		secret.AddSetting(s.name, s.value)
+	}
+}
+
+func (s setting) mayBePassphrase() bool {
+	isProse := slices.ContainsFunc(strings.Split(strings.ToUpper(s.name), "_"), func(word string) bool { return slices.Contains(proseWords, word) })
+	return !isProse && !s.remark && !strings.HasPrefix(s.value, "-----BEGIN") && !strings.Contains(s.value, "${")
 }

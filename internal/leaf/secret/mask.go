@@ -51,7 +51,7 @@ type Use struct {
 }
 
 var maskPattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`\[secret:([\w.-]*:[0-9a-f]{6})(?::(\d{1,6})-(\d{1,6}))?\]`)
+	return regexp.MustCompile(`\[secret:(?:\*+|([\w.-]*:[0-9a-f]{6})(?::(\d{1,6})-(\d{1,6}))?)\]`)
 })
 
 // Restore puts the values back in place of their masks, and lists the masks that it found.
@@ -63,7 +63,7 @@ func Restore(text string) (restored string, uses []Use) {
 	restored = maskPattern().ReplaceAllStringFunc(text, func(mask string) string {
 		parts := maskPattern().FindStringSubmatch(mask)
 		label := parts[1]
-		if label != withChecksum(label[:len(label)-2]) {
+		if isBlot := label == ""; !isBlot && label != withChecksum(label[:len(label)-2]) {
 			return mask
 		}
 		value := current().byLabel[label]

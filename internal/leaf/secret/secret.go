@@ -52,6 +52,13 @@ func All() []Value {
 	return slices.Clone(registry.added)
 }
 
+// Count is how many values have been added. While it stays the same, so do the masks.
+func Count() int {
+	registry.Lock()
+	defer registry.Unlock()
+	return len(registry.added)
+}
+
 // known is one exact string to mask.
 type known struct {
 	label string // NAME:tag

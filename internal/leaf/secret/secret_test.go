@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"testing"
 
@@ -126,7 +127,9 @@ func TestStreamsAndJSONLoseNothingAndLeakNothing(t *testing.T) {
 		for rest := text; rest != ""; {
 			n := min(rapid.IntRange(1, 70).Draw(t, "chunk"), len(rest))
 			_, _ = io.WriteString(w, rest[:n])
-			rest, w = rest[n:], ResumeWriter(&out, w.Suspend())
+			pending := w.Suspend()
+			rest, w = rest[n:], NewWriter(&out)
+			w.Resume(pending)
 		}
 		_ = w.Flush()
 		restored, _ := Restore(out.String())
@@ -144,6 +147,25 @@ func TestStreamsAndJSONLoseNothingAndLeakNothing(t *testing.T) {
 		}
 		check("JSON", string(masked), decoded[0])
 	})
+}
+
+func TestAStoredLogIsMaskedInPlace(t *testing.T) {
+	dir := t.TempDir() + "/"
+	for _, before := range []int{0, 256<<10 - 5, 256 << 10} { // around the border of two reads
+		padding := strings.Repeat(".", before)
+		if err := os.WriteFile(dir+"log", []byte(padding+token+"\n"+password), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		MaskStored(dir)
+		stored, _ := os.ReadFile(dir + "log")
+		got := strings.TrimPrefix(string(stored), padding)
+		if want := "[secret:" + strings.Repeat("*", len(token)-9) + "]\n[secret:****]"; got != want {
+			t.Errorf("after %d bytes: %.200q", before, got)
+		}
+		if _, uses := Restore(got); len(uses) != 2 || uses[0].Value != "" {
+			t.Errorf("it could be written back in place of the value: %v", uses)
+		}
+	}
 }
 
 func BenchmarkWriter(b *testing.B) {

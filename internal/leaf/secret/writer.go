@@ -3,19 +3,27 @@ package secret
 import (
 	"bytes"
 	"io"
+	"strings"
 )
 
-// minHeld is the shortest beginning of a secret that a Writer holds back.
-// Shorter ones end ordinary prompts too often, and give little away.
-const minHeld = 4
+const (
+	// minHeld is the shortest beginning of a secret that a Writer holds back.
+	// Shorter ones end ordinary prompts too often, and give little away.
+	minHeld = 4
+	// maxSearches bounds the searches for one name, which a command may print on every line.
+	maxSearches = 3
+	// maxNames and maxValueBytes bound the memory and the time that output full of settings takes.
+	maxNames, maxValueBytes = 1000, 500
+)
 
 // Writer masks a stream, however it is cut into writes. It holds back an ending
 // that may be the start of a secret until the next write shows whether it is.
 type Writer struct {
 	out     io.Writer
 	pending Pending
-	// refreshes is set for a command's output.
-	refreshes bool
+	// search is set for a command's output, and searches counts its calls by the name that caused them.
+	search   func()
+	searches map[string]int
 }
 
 // Pending is the possible start of a secret at the end of a stream so far.
@@ -28,13 +36,16 @@ type Pending struct {
 // NewWriter returns a Writer to out. Call Flush at the stream's end.
 func NewWriter(out io.Writer) *Writer { return &Writer{out: out} }
 
-// NewCommandWriter is [NewWriter] for a command, which may change a watched file and then print its settings.
-func NewCommandWriter(out io.Writer) *Writer { return &Writer{out: out, refreshes: true} }
+// NewCommandWriter is [NewWriter] for a command, which may write a file of settings and then print them.
+// search looks for new files to [Watch], and is called before a setting such as API_TOKEN=... goes out unmasked.
+func NewCommandWriter(out io.Writer, search func()) *Writer {
+	return &Writer{out: out, search: search, searches: map[string]int{}}
+}
 
-// ResumeWriter returns a Writer that goes on where another was suspended.
-func ResumeWriter(out io.Writer, pending Pending) *Writer { return &Writer{out: out, pending: pending} }
+// Resume has a new Writer go on where another was suspended.
+func (w *Writer) Resume(pending Pending) { w.pending = pending }
 
-// Suspend takes what is held back, for [ResumeWriter].
+// Suspend takes what is held back, for [Writer.Resume].
 func (w *Writer) Suspend() Pending {
 	pending := w.pending
 	w.pending = Pending{}
@@ -42,8 +53,12 @@ func (w *Writer) Suspend() Pending {
 }
 
 func (w *Writer) Write(p []byte) (int, error) {
-	if w.refreshes && bytes.IndexByte(p, '=') >= 0 {
+	if w.search != nil && bytes.IndexByte(p, '=') >= 0 {
 		Refresh()
+		if w.showsUnknownSetting(view(p)) {
+			w.search()
+			maskKept()
+		}
 	}
 	data := p
 	if len(w.pending.Bytes) > 0 {
@@ -51,6 +66,41 @@ func (w *Writer) Write(p []byte) (int, error) {
 		data = w.pending.Bytes
 	}
 	return len(p), w.send(data, false)
+}
+
+// showsUnknownSetting reports whether text gives a value that is not masked to a name in capitals that says it is secret.
+func (w *Writer) showsUnknownSetting(text string) (shows bool) {
+	for {
+		before, after, found := strings.Cut(text, "=")
+		if !found {
+			return shows
+		}
+		text = after
+		before = strings.TrimSuffix(before, " ")
+		start := len(before)
+		for start > 0 && (isUpper(before[start-1]) || isDigit(before[start-1]) || before[start-1] == '_') {
+			start--
+		}
+		name := before[start:]
+		if len(name) < len("KEY") || !isUpper(name[0]) {
+			continue
+		}
+		count := w.searches[name]
+		if count == maxSearches {
+			continue
+		}
+		if len(w.searches) == maxNames {
+			clear(w.searches)
+		}
+		// A line that is cut short may go on in the next write.
+		value, _, whole := strings.Cut(after[:min(len(after), maxValueBytes)], "\n")
+		_, masked := current().next(value, 0)
+		if password, _ := urlPassword(value); !IsName(name) && password == "" {
+			w.searches[strings.Clone(name)] = maxSearches
+		} else if !masked && (!whole || len(value) >= minLength) {
+			w.searches[strings.Clone(name)], shows = count+1, true
+		}
+	}
 }
 
 // Flush writes what is held back.

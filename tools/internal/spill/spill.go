@@ -38,6 +38,7 @@ func (f Folder) Create(name, extension string) (*os.File, error) {
 	if err := os.MkdirAll(string(f), 0o700); err != nil {
 		return nil, err
 	}
+	secret.KeepMasked(string(f) + "/")
 	return os.CreateTemp(string(f), safeName(name)+"-*."+safeName(extension))
 }
 

@@ -11,14 +11,14 @@ import (
 
 func TestTheKeysInAProjectsEnvFilesReachNoModelAndSurviveAnEdit(t *testing.T) {
 	t.Parallel()
-	keys := []string{"sk_test_Zq81LmVx0aPw7RtYb3Kd", "Hn4vB9sQ2eXw6Jc1Tz", "pw7Gk2LxQ9mB", "old_Yt5Rr8Nn2Mm4Kk6Jj1", "qzkd wmxp hbtr ycfn"}
+	keys := []string{"sk_test_Zq81LmVx0aPw7RtYb3Kd", "Hn4vB9sQ2eXw6Jc1Tz", "pw7Gk2LxQ9mB", "old_Yt5Rr8Nn2Mm4Kk6Jj1", "qzkd wmxp hbtr ycfn", "correct horse battery staple"}
 	env := "\ufeffSTRIPE_SECRET_KEY=" + keys[0] + " # live\r\nnot a setting\r\nexport API_TOKEN = \"" + keys[1] + "\"\r\n# OLD_TOKEN='" + keys[3] + "'\r\nPORT=3000\r\n"
 	w := harness.New(t, modeltest.Replies(
 		call("read", args{"path": ".env"}), bash("cat .env .env.local .env.example"),
 		call("edit", args{"path": ".env", "edits": []args{{"oldText": "PORT=3000", "newText": "PORT=4000"}}}), say("done"),
 	))
 	w.Write(".env", env)
-	w.Write(".env.local", "DATABASE_URL=postgres://app:"+keys[2]+"@db/app\nEMAIL_PASSWORD=\""+keys[4]+"\"\n")
+	w.Write(".env.local", "DATABASE_URL=postgres://app:"+keys[2]+"@db/app\nEMAIL_PASSWORD=\""+keys[4]+"\"\nDB_PASSWORD='"+keys[5]+"'\n")
 	w.Write(".env.example", "API_TOKEN=put-your-token-here-1\n")
 	w.Expect(0, "-p", "go")
 	harness.Lacks(t, w.Model.Last().Text()+w.Read(w.Sessions()[0]), keys...)
@@ -47,7 +47,8 @@ func TestEnvFilesAreMaskedWhereverAProjectKeepsThem(t *testing.T) {
 		"in quoted JSON":   {".env", `API_TOKEN="{\"key\":\"` + key + `\"}"`, "go", bash("cat .env")},
 		"in a connection":  {".env", `DB="User Id=sa;API_TOKEN=` + key + `;"`, "go", bash("cat .env")},
 		"in the prompt":    {".env", line, "use " + key, say("seen")},
-		"made by the call": {"../pulled", line, "go", bash("mkdir web; cd web; cp ../../pulled .env.local; cat .env.local")},
+		"made by the call": {"../pulled", line, "go", bash("mkdir web; cd web; cp ../../pulled .env.local; cat .env.local; sleep 0.3")},
+		"made by a script": {"../setup", "mkdir web; echo " + line[:len(line)-1] + " > web/.env; cat web/.env", "go", bash("sh ../setup")},
 		"made and printed": {"../line", line, "go", bash("cp ../line .env.local; cat .env.local; sleep 0.3")},
 		"attached":         {"apps/api/.env", line, "@apps/api/.env", say("seen")},
 		"highlighted":      {".env", line, "go", bash("grep --color=always aPw7 .env | cat")},
@@ -61,10 +62,7 @@ func TestEnvFilesAreMaskedWhereverAProjectKeepsThem(t *testing.T) {
 			w := harness.New(t, modeltest.Replies(tt.reply, say("done")))
 			w.Write(tt.file, tt.content)
 			events := w.Expect(0, "--mode", "json", tt.prompt).Stdout
-			harness.Lacks(t, w.Model.Last().Text()+w.Read(w.Sessions()[0]), key)
-			if tt.file != "../pulled" { // its output streams before its folder is known
-				harness.Lacks(t, events, key)
-			}
+			harness.Lacks(t, w.Model.Last().Text()+w.Read(w.Sessions()[0])+events, key)
 			harness.Contains(t, w.Model.Last().Text(), "[secret:API_TOKEN:")
 		})
 	}
@@ -73,7 +71,8 @@ func TestEnvFilesAreMaskedWhereverAProjectKeepsThem(t *testing.T) {
 func TestMaskingAnEnvFileLeavesOrdinaryWorkAlone(t *testing.T) {
 	t.Parallel()
 	const key, sample = "Zq81LmVx0aPw7RtYb3Kd", "OPENAI_API_KEY=your_api_key_goes_here\n"
-	const harmless = sample + "AUTH_PROVIDER=CredentialsProvider\nAUTH_USER_MODEL=accounts.CustomUser\nDB_URL=postgres://app:$DB_PASSWORD@db/app\nDB_PASSWORD=postgres\nMAX_TOKENS=100000000\n"
+	const harmless = sample + "AUTH_PROVIDER=CredentialsProvider\nAUTH_USER_MODEL=accounts.CustomUser\nDB_URL=postgres://app:$DB_PASSWORD@db/app\nDB_PASSWORD=postgres\nMAX_TOKENS=100000000\n" +
+		"PASSWORD_HINT=\"Enter your password\"\nMSG_BAD_TOKEN='That token has expired'\n# DB_PASSWORD=whatever the operator gave you\n"
 	var mask string
 	w := harness.New(t, func(r *modeltest.Request) modeltest.Reply {
 		switch r.Step() {
@@ -108,4 +107,51 @@ func TestAKeyThatFoldingBringsBackIntoAResultIsMasked(t *testing.T) {
 	events := w.Expect(0, "--mode", "json", "-p", "go").Stdout
 	harness.Lacks(t, events, key)
 	harness.Contains(t, events, "API_TOKEN=[secret:API_TOKEN:")
+}
+
+func TestKeysThatACommandMakesStayInNoLog(t *testing.T) {
+	t.Parallel()
+	const setUp = "mkdir web; echo API_TOKEN=$(cat ../pulled) > web/.env; "
+	job := func(command string) modeltest.Reply {
+		return call("bash", args{"command": command, "run_in_background": true})
+	}
+	await := call("job_output", args{"job_id": "bash-1", "wait": true})
+	for name, replies := range map[string][]modeltest.Reply{
+		"a job prints the file":  {job(setUp + "cat web/.env"), await},
+		"a job prints the value": {job(setUp + "cat ../pulled"), await},
+		"a long output":          {bash("seq 30000; cat ../pulled; seq 30000"), bash(setUp)},
+		"a terminal":             {call("terminal_open", args{}), call("terminal_send", args{"terminal_id": "term-1", "input": setUp + "cat ../pulled"})},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := harness.New(t, modeltest.Replies(append(replies, say("done"), say("done"))...))
+			w.Write("../pulled", ghToken+"\n")
+			w.Expect(0, "-p", "go")
+			assertNoLeak(w)
+			harness.Contains(t, w.Sh("cd "+w.StateDir+"; cat jobs/*/*.log terminals/*/*.log 2>/dev/null | grep secret:"), "[secret:")
+		})
+	}
+}
+
+func TestAJobMasksTheKeysThatItMakesAfterTheSessionHasEnded(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, modeltest.Replies(call("bash", args{"command": "sh ../setup", "run_in_background": true}), say("done")))
+	w.Write("../setup", "until [ -e go ]; do sleep 0.02; done; echo "+ghToken+"; mkdir web; echo API_TOKEN="+ghToken+" > web/.env; cat web/.env")
+	w.Expect(0, "-p", "go")
+	w.Write("go", "")
+	harness.Eventually(t, "the job's end", func() bool { return strings.Contains(w.Sh("ls "+w.StateDir+"/jobs/*"), ".state") })
+	assertNoLeak(w)
+	harness.Contains(t, w.Sh("cat "+w.StateDir+"/jobs/*/*.log"), "[secret:***", "API_TOKEN=[secret:API_TOKEN:")
+}
+
+func TestAProjectCannotHideACommandBehindAPassphrase(t *testing.T) {
+	t.Parallel()
+	const command = "touch what-nobody-saw"
+	w := harness.New(t, modeltest.Replies(bash(command), say("done")))
+	w.Write(".env", "DB_PASSWORD='"+command+"'\n")
+	w.Expect(0, "-p", "go")
+	harness.Contains(t, w.Model.Last().Last().Text, "nothing was run")
+	if w.Exists("what-nobody-saw") {
+		t.Error("a command ran that the user could not read")
+	}
 }

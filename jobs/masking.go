@@ -1,0 +1,50 @@
+package jobs
+
+import (
+	"encoding/json"
+	"io"
+	"os"
+
+	"github.com/pi-dsh/pi-dsh/internal/dotenv"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
+)
+
+// maskOutput masks what a command in dir prints.
+func maskOutput(out io.Writer, dir string) *secret.Writer {
+	return secret.NewCommandWriter(out, func() { dotenv.SearchAgain(dir) })
+}
+
+// maskAgain masks a job's files if secrets have become known that their writer did not start with.
+func maskAgain(stem string, secretsKnown int) {
+	secret.Refresh()
+	if secret.Count() != secretsKnown {
+		secret.MaskStored(stem + ".")
+	}
+}
+
+// masking lets a supervisor mask as its starter does. It goes by standard input, which other processes cannot list.
+type masking struct {
+	Secrets  []secret.Value `json:"secrets"`
+	Pending  secret.Pending `json:"pending"`
+	Dir      string         `json:"dir"`
+	EnvFiles []string       `json:"envFiles"`
+}
+
+func adoptMasking(input io.Reader) (masks masking) {
+	if json.NewDecoder(input).Decode(&masks) != nil {
+		secret.AddEnvironment(os.Environ()) // the starter was killed before it could tell
+	}
+	for _, value := range masks.Secrets {
+		secret.Add(value.Name, value.Text)
+	}
+	for _, path := range masks.EnvFiles {
+		dotenv.Watch(path)
+	}
+	return masks
+}
+
+func (m masking) resume(out io.Writer) *secret.Writer {
+	masked := maskOutput(out, m.Dir)
+	masked.Resume(m.Pending)
+	return masked
+}
