@@ -38,13 +38,12 @@ func startOnPTY(cmd *exec.Cmd, cols, rows int, interactive bool) (*ptyProcess, e
 		cmd.Stdin, cmd.SysProcAttr = tty, &syscall.SysProcAttr{Setctty: true}
 	}
 	if err = p.resize(cols, rows); err == nil {
-		p.process, err = proc.Start(cmd)
+		// The hangup that follows a crash does not reach a command in a process group of its own.
+		p.process, p.unwatch, err = proc.StartTied(cmd, closeGrace)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("start the shell in %s: %w", cmd.Dir, err), master.Close())
 	}
-	// The hangup that follows a crash does not reach a command in a process group of its own.
-	p.unwatch = p.process.EndWithProgram(closeGrace)
 	return p, nil
 }
 

@@ -64,14 +64,16 @@ func startWorker(req Request) (*worker, *Failure) {
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = writers[0], writers[1], readers[2:]
 	defer proc.CloseAll(writers[0], writers[1], readers[2], readers[3])
 	w := &worker{cmd: cmd, grace: req.Limits.Grace, outputs: readers[:2], input: writers[2], lifeline: writers[3]}
-	if w.process, err = proc.Start(cmd); err != nil {
+	if req.Backend == JS {
+		w.unwatch = func() {}
+		w.process, err = proc.Start(cmd)
+	} else {
+		// The runner ends only its own process group, which a subprocess may leave.
+		w.process, w.unwatch, err = proc.StartTied(cmd, w.grace)
+	}
+	if err != nil {
 		proc.CloseAll(readers[0], readers[1], w.input, w.lifeline)
 		return nil, failf(WorkerExit, "cannot start backend %s: %v", req.Backend, err)
-	}
-	w.unwatch = func() {}
-	if req.Backend != JS {
-		// The runner ends only its own process group, which a subprocess may leave.
-		w.unwatch = w.process.EndWithProgram(w.grace)
 	}
 	w.readers.Go(func() { demultiplex(readers[0], marker, w) })
 	w.readers.Go(func() { _, _ = io.Copy(&w.stderr, readers[1]) })

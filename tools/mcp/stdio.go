@@ -67,7 +67,7 @@ func (s *server) spawn(env map[string]string) (wire, error) {
 	w := &stdioWire{stdin: stdin, stdout: stdout, output: &s.output}
 	err := errors.Join(inErr, outErr)
 	if cmd.Stdin, cmd.Stdout = theirInput, theirOutput; err == nil {
-		w.process, err = proc.Start(cmd)
+		w.process, w.unwatch, err = proc.StartTied(cmd, killGrace) // a busy server does not notice that its input has closed
 	}
 	if err != nil {
 		_, _ = stdin.Close(), stdout.Close()
@@ -76,7 +76,6 @@ func (s *server) spawn(env map[string]string) (wire, error) {
 		}
 		return nil, err
 	}
-	w.unwatch = w.process.EndWithProgram(killGrace) // a busy server does not notice that its input has closed
 	var sifted *io.PipeWriter
 	w.messages, sifted = io.Pipe()
 	w.sifting.Go(func() { sifted.CloseWithError(w.sift(sifted, s.noisy)) })

@@ -65,6 +65,9 @@ func environment(pid int) []byte {
 	return data
 }
 
+// lockLimit is zero, since macOS shows no limit of another process.
+func lockLimit(int) uint64 { return 0 }
+
 func arguments(pid int) []string {
 	const countBytes = 4
 	data := environment(pid)

@@ -71,6 +71,13 @@ func procFile(pid int, name string) []byte {
 // environment holds the variables that a process started with, each ended by a NUL.
 func environment(pid int) []byte { return procFile(pid, "environ") }
 
+// lockLimit is the soft limit on file locks, or zero for another user's process.
+func lockLimit(pid int) uint64 {
+	var limit unix.Rlimit
+	_ = unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit)
+	return limit.Cur
+}
+
 func arguments(pid int) []string {
 	return strings.Split(strings.TrimRight(string(procFile(pid, "cmdline")), "\x00"), "\x00")
 }

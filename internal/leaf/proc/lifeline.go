@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"crypto/rand"
 	"fmt"
 	"io"
 	"os"
@@ -20,7 +21,8 @@ for self in /proc/self/fd/3 "$2"; do "$self" "$3" "$1" $groups && exit; done
 kill -TERM $groups; sleep "$1"; kill -KILL $groups`
 
 // stopperRole ends all that some commands started, in whatever process group.
-// Its arguments are the grace in seconds, and the commands' groups as kill takes them.
+// Its arguments are the grace in seconds, and the commands' groups as kill takes them,
+// or the mark of one whose start was never reported.
 const stopperRole Role = "stop"
 
 func init() { stopperRole.Play(stopperMain) }
@@ -34,10 +36,25 @@ func stopperMain(args []string) int {
 	for _, name := range args[1:] {
 		if group, err := strconv.Atoi(name); err == nil {
 			stopping.Go(func() { Identify(-group).Stop(grace) })
+		} else {
+			stopping.Go(func() { stopMarked(Mark(name), grace) })
 		}
 	}
 	stopping.Wait()
 	return 0
+}
+
+// stopMarked looks more than once, since a process shows no environment while it is being loaded.
+func stopMarked(mark Mark, grace time.Duration) {
+	for pause := 10 * time.Millisecond; pause < 2*time.Second; pause *= 2 {
+		if leaders := mark.Sessions(); len(leaders) > 0 {
+			for _, leader := range leaders {
+				leader.Stop(grace)
+			}
+			return
+		}
+		time.Sleep(pause)
+	}
 }
 
 // Lifeline ends commands if this program is killed, since nothing
@@ -54,8 +71,20 @@ type Lifeline struct {
 }
 
 // Hold puts a process, with all that it starts, on the line, until drop is called.
-func (l *Lifeline) Hold(p *Process) (drop func()) {
-	name := strconv.Itoa(-p.ID.PID)
+// The process must wait for that before it does anything; for any other, use [StartTied].
+func (l *Lifeline) Hold(p *Process) (drop func()) { return l.hold(strconv.Itoa(-p.ID.PID)) }
+
+// expect holds a command that is about to start, and has no number yet, by a mark.
+func (l *Lifeline) expect(cmd *exec.Cmd) (drop func()) {
+	mark := "PI_DSH_TIED_" + rand.Text()
+	if cmd.Env == nil {
+		cmd.Env = Scrub(cmd.Environ())
+	}
+	cmd.Env = append(slices.Clip(cmd.Env), mark+"=1")
+	return l.hold(mark)
+}
+
+func (l *Lifeline) hold(name string) (drop func()) {
 	l.change(func() { l.groups = append(l.groups, name) })
 	return func() {
 		l.change(func() { l.groups = slices.DeleteFunc(l.groups, func(other string) bool { return other == name }) })
@@ -65,17 +94,11 @@ func (l *Lifeline) Hold(p *Process) (drop func()) {
 // Close ends the watcher as soon as it holds nothing.
 func (l *Lifeline) Close() { l.change(func() { l.closed = true }) }
 
-// EndWithProgram holds one process on a lifeline of its own.
-func (p *Process) EndWithProgram(grace time.Duration) (drop func()) {
-	return (&Lifeline{Grace: grace, closed: true}).Hold(p)
-}
-
 // StartTied is Start for a process that must not outlive this program. The caller
 // calls untie once the process, and all that it started, has ended.
 func StartTied(cmd *exec.Cmd, grace time.Duration) (_ *Process, untie func(), _ error) {
-	l := &Lifeline{Grace: grace}
-	defer l.Close()
-	l.startWatcher() // first, so that the process is unwatched only for the time of one write
+	l := &Lifeline{Grace: grace, closed: true}
+	defer l.expect(cmd)()
 	p, err := Start(cmd)
 	if err != nil {
 		return nil, nil, err

@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"hash/crc32"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 )
@@ -13,11 +15,16 @@ import (
 // Mark is an environment variable that commands pass on to all that they start. It finds a
 // daemon that has left both its session and its parent, also after this program has restarted.
 // The owner is in the variable's name, so that a command under two owners bears both marks.
+//
+// On Linux the innermost mark is also a number in the limit on file locks, which the kernel
+// passes on but no longer enforces. That finds a process that has cleared or overwritten its environment.
 type Mark string
+
+const ownerPrefix = "PI_DSH_OWNER"
 
 // NewMark returns the same mark for the same owner.
 func NewMark(owner string) Mark {
-	return Mark("PI_DSH_OWNER").Within(owner)
+	return Mark(ownerPrefix).Within(owner)
 }
 
 // Within returns a mark for an owner inside m's. Whatever bears it also counts as bearing m.
@@ -30,13 +37,41 @@ func (m Mark) Export() string {
 	if m == "" {
 		return ":"
 	}
-	return "export " + string(m) + "=1"
+	export := "export " + string(m) + "=1"
+	if limit, _ := m.limit(); runtime.GOOS == "linux" {
+		export += fmt.Sprintf("; { ulimit -Sx %d || ulimit -Sw %[1]d || :; } 2>/dev/null", limit) // bash's name for it, then dash's
+	}
+	return export
+}
+
+// limit gives the mark as a number, with 31 bits each for the outermost owner and the one inside it.
+// The lowest ignored bits may differ for what is within the mark.
+func (m Mark) limit() (limit uint64, ignored int) {
+	const ownerBits = 31
+	owners, isOwner := strings.CutPrefix(string(m), ownerPrefix+"_")
+	if !isOwner {
+		return 0, 0
+	}
+	hash := func(text string) uint64 { return uint64(crc32.ChecksumIEEE([]byte(text)) >> (32 - ownerBits)) }
+	outer, inner, nested := strings.Cut(owners, "_")
+	if !nested {
+		ignored = ownerBits
+	}
+	return 1<<(2*ownerBits) | hash(outer)<<ownerBits | hash(inner), ignored
 }
 
 // isOn matches only at a variable's start, since another's value may hold the command that exports the mark.
 func (m Mark) isOn(pid int) bool {
 	variables, name := environment(pid), []byte("\x00"+m)
-	return bytes.HasPrefix(variables, name[1:]) || bytes.Contains(variables, name)
+	if bytes.HasPrefix(variables, name[1:]) || bytes.Contains(variables, name) {
+		return true
+	}
+	if limit, ignored := m.limit(); limit == 0 || lockLimit(pid)>>ignored != limit>>ignored {
+		return false
+	}
+	// The shell that was given [Mark.Export] has the limit too. A process that is exiting has no arguments.
+	command := strings.Join(arguments(pid), " ")
+	return command != "" && !strings.Contains(command+string(variables), "export "+string(m))
 }
 
 // Sessions returns, oldest first, the leader of each session that has a marked process.

@@ -60,6 +60,20 @@ func TestStopEndsTheWholeTree(t *testing.T) {
 	}
 }
 
+func TestAHelperEndsIfTheProgramDiesBeforeItKnowsTheHelpersNumber(t *testing.T) {
+	line, cmd := &Lifeline{}, exec.Command("sleep", "600")
+	line.expect(cmd)
+	p, err := Start(cmd)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer p.Stop(0)
+	_ = line.input.Close() // as the program's death does
+	if err := line.watcher.Wait(); err != nil || p.ID.Alive() {
+		t.Errorf("the watcher's error is %v; the helper is alive: %t", err, p.ID.Alive())
+	}
+}
+
 func TestReusedNumberIsLeftAlone(t *testing.T) {
 	p, _ := startReady(t, "echo; sleep 600")
 	earlier, otherBoot := p.ID, p.ID

@@ -50,8 +50,7 @@ export default (pi) => pi.on("tool_call", () => new Promise(() => spawn("`+scrip
 			t.Parallel()
 			tr := newTrial(t, 0)
 			script := filepath.Join(tr.Home, "helper")
-			// A helper is tied to pi-dsh by one write just after it starts, and a kill before that write misses it.
-			tr.Write(script, "#!/bin/sh\nsleep 0.5\n"+hang+" & wait\n")
+			tr.Write(script, "#!/bin/sh\n"+hang+" & wait\n")
 			tr.Must(os.Chmod(script, 0o755))
 			p := tr.Launch(tr.command(prepare(tr, script)...))
 			harness.Eventually(t, "the helper to start", func() bool { return len(tr.processesWith(hang)) > 0 })
