@@ -22,6 +22,9 @@ func git(ctx context.Context, dir string, args ...string) (string, error) {
 	cmd := proc.Git(ctx, dir, args...)
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	for args[0] == "-c" {
+		args = args[2:]
+	}
 	if err := runGit(cmd, args[0]); err != nil {
 		return "", fmt.Errorf("git %s: %s", args[0], cmp.Or(text.Clip(text.OneLine(stderr.String()), 500), err.Error()))
 	}
@@ -30,7 +33,7 @@ func git(ctx context.Context, dir string, args ...string) (string, error) {
 
 // runGit has only the commands that may write for minutes end with this program, since that costs a second process.
 func runGit(cmd *exec.Cmd, verb string) error {
-	if verb != "read-tree" && verb != "clone" {
+	if verb != "read-tree" && verb != "clone" && verb != "add" {
 		p, err := proc.Start(cmd)
 		if err != nil {
 			return err

@@ -120,6 +120,8 @@ func (p *Places) apply(ctx context.Context, r *Record, save func(Record) error) 
 	upTo := c.Last
 	if len(c.Merging) == 2 {
 		span, upTo = checkpoint.Span{From: c.Merging[0], To: c.Merging[1]}, cmp.Or(c.MergingUpTo, c.Last)
+	} else if err := p.checkStartKept(ctx, r.Worktree, span); err != nil {
+		return err
 	}
 	now, planned, err := files.Plan(ctx, span)
 	if err != nil {

@@ -37,7 +37,7 @@ type Places struct {
 	// WritesOutside, if set, is told within a Step of each file that the merge changes and Files does not record.
 	WritesOutside func(path string)
 
-	// gitMu keeps git from reading a worktree that another call has half made.
+	// gitMu keeps removals from contending for the lock on a repository's packed refs.
 	gitMu sync.Mutex
 	// filesMu is held by a merge, so that neither a child nor another merge starts from half of it.
 	filesMu   sync.Mutex

@@ -21,6 +21,10 @@ type Worktree struct {
 	Path   string `json:"path"`
 	Branch string `json:"branch"`
 	Base   string `json:"base"`
+	// Start is the commit of the uncommitted work that it began with, if there was any.
+	Start string `json:"start,omitempty"`
+	// Refs is a digest of the tags and the other branches that it began with. It is empty if it shares those of Repo, as an earlier release's does.
+	Refs string `json:"refs,omitempty"`
 	// Prefix is the child's folder within it.
 	Prefix  string `json:"prefix"`
 	Removed bool   `json:"removed,omitempty"`
@@ -35,7 +39,7 @@ type Worktree struct {
 	Uncommitted int    `json:"uncommitted,omitempty"`
 	Ignored     int    `json:"ignored,omitempty"`
 	Head        string `json:"head,omitempty"`
-	// SetAside means that it has stashed work, or made commits that its branch does not hold.
+	// SetAside means that it has stashed work, changed other refs, or made commits that its branch does not hold.
 	SetAside bool `json:"setAside,omitempty"`
 	// Problem says why it could not be inspected or removed.
 	Problem string `json:"problem,omitempty"`
@@ -109,20 +113,19 @@ func (p *Places) addWorktree(ctx context.Context, w *Worktree, withFiles bool) e
 	if err := os.MkdirAll(filepath.Dir(w.Path), 0o700); err != nil {
 		return err
 	}
-	if w.Branch == "" {
-		return os.Mkdir(w.Path, 0o755)
+	if err := os.Mkdir(w.Path, 0o755); err != nil || w.Branch == "" {
+		return err
 	}
-	// --force gets past git's memory of a folder that somebody deleted by hand.
-	add := []string{"worktree", "add", "--quiet", "--force", "--no-checkout", w.Path, w.Branch}
+	// The branch in Repo also keeps git from pruning the objects that the folder borrows.
 	if !w.hasBranch(ctx) {
 		if head, err := git(ctx, w.Repo, "rev-parse", "HEAD"); err == nil {
 			w.Base = head
 		}
-		add = append(add[:5], "-b", w.Branch, w.Path, w.Base)
+		if _, err := git(ctx, w.Repo, "branch", "--no-track", w.Branch, w.Base); err != nil {
+			return err
+		}
 	}
-	p.gitMu.Lock()
-	_, err := git(ctx, w.Repo, add...)
-	p.gitMu.Unlock()
+	err := w.initRepository(ctx)
 	switch {
 	case err != nil:
 	case withFiles:
@@ -150,6 +153,11 @@ func (p *Places) fillWorktree(ctx context.Context, w *Worktree, from Opening) er
 	for _, name := range from.Unrecorded {
 		if err := copyFile(filepath.Join(w.Repo, name), w.Path, name); err != nil {
 			return fmt.Errorf("cannot copy %s to the worktree: %w", name, err)
+		}
+	}
+	if from.Tree != "" && w.Branch != "" {
+		if err := w.commitStart(ctx); err != nil {
+			return err
 		}
 	}
 	return os.MkdirAll(filepath.Join(w.Path, w.Prefix), 0o755)

@@ -56,7 +56,7 @@ func (p *Places) removeWorktree(ctx context.Context, w *Worktree, dropCommits bo
 	}
 	p.gitMu.Lock()
 	defer p.gitMu.Unlock()
-	_, _ = git(ctx, w.Repo, "worktree", "remove", "--force", "--force", w.Path) // git may never have heard of it
+	_, _ = git(ctx, w.Repo, "worktree", "remove", "--force", "--force", w.Path) // git knows only those that an earlier release linked
 	tip, err := git(ctx, w.Repo, "rev-parse", "--verify", "--quiet", "refs/heads/"+w.Branch)
 	if err != nil || tip != w.Base && !dropCommits {
 		return nil
@@ -89,10 +89,15 @@ func (w *Worktree) inspect(ctx context.Context, countFiles bool) (err error) {
 	commits := strings.Fields(ask("rev-list", "HEAD", "refs/heads/"+w.Branch, "^"+w.Base, "--"))
 	// Only this checkout's reflog holds a commit that was made and then reset.
 	visited := strings.Fields(ask("rev-list", "--walk-reflogs", "HEAD", "--"))
-	stashed := strings.Contains(ask("stash", "list", "--format=%gs"), " "+w.Branch+":")
+	stashes := ask("stash", "list", "--format=%gs")
+	aside := strings.Contains(stashes, " "+w.Branch+":")
+	if w.Refs != "" {
+		aside = stashes != "" || w.Refs != w.digestRefs(ask("for-each-ref", refFormat))
+	}
 	if err != nil {
 		return err
 	}
+	commits = slices.DeleteFunc(commits, func(commit string) bool { return commit == w.Start })
 	w.Commits, w.Uncommitted, w.Ignored, w.Head, w.Problem = len(commits), 0, 0, "", ""
 	for line := range strings.Lines(status) {
 		if strings.HasPrefix(line, "!!") {
@@ -107,8 +112,10 @@ func (w *Worktree) inspect(ctx context.Context, countFiles bool) (err error) {
 	if head != w.Branch {
 		w.Head = head
 	}
-	w.SetAside = stashed || slices.ContainsFunc(visited, func(commit string) bool { return commit != w.Base && !slices.Contains(commits, commit) })
-	return nil
+	w.SetAside = aside || slices.ContainsFunc(visited, func(commit string) bool {
+		return commit != w.Base && commit != w.Start && !slices.Contains(commits, commit)
+	})
+	return w.publish(ctx, visited)
 }
 
 // filledSubmodules counts the submodules that hold anything. git status is silent about those that were never checked out.

@@ -10,21 +10,14 @@ import (
 	"github.com/pi-dsh/pi-dsh/tools/question"
 )
 
-func (s *Session) permissionsPack() (pack *agent.Pack) {
-	keeper, policy := &s.permissions, s.Sandbox.Policy(s.Sandbox.Mode())
+func (s *Session) permissionsPack() *agent.Pack {
 	if s.isChild() {
-		keeper = &s.root.permissions
-		pack = keeper.ChildPack(s.Agent, policy.Workspace)
-	} else {
-		pack = keeper.Pack(s.Agent, permissions.Options{
-			AgentDir: s.App.AgentDir, Project: s.Project().Workspace, User: s.Project().permissions, Trusted: s.Project().Trusted,
-			AskAll: s.asksFirst(), Folders: s.App.Options.AddDirs,
-		})
+		return s.root.permissions.ChildPack(s.Agent, s.Sandbox.Policy(s.Sandbox.Mode()).Workspace)
 	}
-	if inWorktree := len(policy.Fenced) > 0; inWorktree {
-		pack.Hooks.Gate = keeper.RefuseStash
-	}
-	return pack
+	return s.permissions.Pack(s.Agent, permissions.Options{
+		AgentDir: s.App.AgentDir, Project: s.Project().Workspace, User: s.Project().permissions, Trusted: s.Project().Trusted,
+		AskAll: s.asksFirst(), Folders: s.App.Options.AddDirs,
+	})
 }
 
 // withheld reports whether the user's rules keep a file from models. A relative path starts at the workspace.

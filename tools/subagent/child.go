@@ -134,8 +134,8 @@ func (c *child) briefing() string {
 	} else if r.Workspace != "" {
 		lines = append(lines, "It is in a git worktree apart from the main checkout. Change files only within "+r.Workspace+".")
 	}
-	if r.Changes.Recorded() && r.Worktree != nil && r.Worktree.Branch != "" {
-		lines = append(lines, "Your copy began with the user's uncommitted work, so what git checkout, reset or clean discards there would be discarded for them too.")
+	if note := r.Worktree.StartNote(); note != "" {
+		lines = append(lines, note)
 	}
 	if r.Check != "" {
 		lines = append(lines, "When you finish, this check is run there, and you go on working until it passes: "+r.Check)

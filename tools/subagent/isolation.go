@@ -142,7 +142,7 @@ func placeNote(r subagents.Record) string {
 	}
 	add(w.Commits > 0, "Its branch "+w.Branch+" has "+text.Count(w.Commits, "commit")+".")
 	add(w.Head != "", "It left "+w.Head+" checked out instead of its branch.")
-	add(w.SetAside, "It set work aside; see git reflog and git stash list there.")
+	add(w.SetAside, "It set work aside; see git reflog, git show-ref and git stash list there.")
 	add(w.Problem != "", "Its worktree "+w.Path+" was left as it is: "+w.Problem)
 	add(w.Problem == "" && !w.Removed, "Its worktree is "+w.Path+".")
 	add(len(lines) == 0, untouchedNote)
@@ -170,14 +170,14 @@ func worktreeNote(w *subagents.Worktree) string {
 	if w.Head != "" {
 		note += ". It left " + w.Head + " checked out instead"
 	} else if w.Commits+w.Uncommitted+w.Ignored == 0 {
-		note += ". It set work aside; see git reflog and git stash list there"
+		note += ". It set work aside; see git reflog, git show-ref and git stash list there"
 	}
-	keep := repo + " merge " + shellWord(cmp.Or(w.Head, w.Branch))
+	keep := repo + " pull --no-rebase --no-edit " + shellWord(w.Path) + " " + shellWord(cmp.Or(w.Head, w.Branch))
 	if w.Uncommitted > 0 {
 		keep = here + " add -A && " + here + " commit -m " + w.Branch + " && " + keep
 	}
-	return fmt.Sprintf("%s.\n  review: %s status --short && %s diff %s\n  keep: %s\n  drop: %s worktree remove --force %s && %s branch -D %s",
-		note, here, here, base, keep, repo, shellWord(w.Path), repo, w.Branch)
+	return fmt.Sprintf("%s.\n  review: %s status --short && %s diff %s\n  keep: %s\n  drop: the user's /agents drop",
+		note, here, here, base, keep)
 }
 
 func shellWord(s string) string {

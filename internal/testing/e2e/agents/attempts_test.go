@@ -74,7 +74,7 @@ func TestAttemptsClaimNoFalseSuccess(t *testing.T) {
 		merged      bool
 	}{
 		"none passes":           {check: "false", told: "no attempt passed", code: 3},
-		"passes only in a copy": {check: "test -f .git", told: "fails in the workspace itself", code: 3, merged: true},
+		"passes only in a copy": {check: "test -f .git/objects/info/alternates", told: "fails in the workspace itself", code: 3, merged: true},
 		"one budget":            {check: "false", told: "budget", code: 4, flags: []string{"--budget-tokens", "1"}},
 		"no such runner":        {check: "true", told: `no runner "big"`, code: 2, flags: []string{"--runner", "big"}},
 		"no check":              {told: "needs --goal and --check", code: 2},

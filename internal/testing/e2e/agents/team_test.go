@@ -124,7 +124,7 @@ func TestTeammatesNamesAndLimits(t *testing.T) {
 	}
 	makeRepository(l.w)
 	l.w.Sh("git branch pi-dsh") // no branch can then be made below that name
-	harness.Contains(t, spawn("ann", args{"isolation": "worktree"}), "Error: git worktree")
+	harness.Contains(t, spawn("ann", args{"isolation": "worktree"}), "Error: git branch")
 	harness.Contains(t, spawn("ann", args{}), "never reused")
 	harness.Contains(t, spawn("bob", args{"description": "tester"}), "Started")
 	harness.Contains(t, l.wait("bob"), "failed depth=1 name=ann", "name=bob role=teammate", "tester")

@@ -53,8 +53,9 @@ func TestNothingMadeInAWorktreeIsDeleted(t *testing.T) {
 		commit:                                   "has 1 commit",
 		"git checkout -q --detach && " + commit:  "checked out instead",
 		commit + " && git reset -q --hard HEAD^": "git reflog",
-		"date > README; git -c alias.s=stash s":  "git stash list",
-		"echo broken > .git":                     "was left as it is",
+		"date > README; git stash":               "git stash list",
+		"git tag v1":                             "git show-ref",
+		"echo broken > .git/HEAD":                "was left as it is",
 	} {
 		id := l.start("subagent", isolated(command))
 		harness.Contains(t, l.wait(id), want)
@@ -69,15 +70,36 @@ func TestNothingMadeInAWorktreeIsDeleted(t *testing.T) {
 	noWorktreeIsLeft(l.w)
 }
 
-func TestAnIsolatedChildLeavesTheSharedStashAlone(t *testing.T) {
+func TestAnIsolatedChildsGitCannotDiscardTheUsersWork(t *testing.T) {
 	t.Parallel()
-	l := newLead(t, "", echoResults(bash("git stash pop"), bash("date > README; env git -C . stash -q"), bash("git --no-pager stash list")))
+	l := newLead(t, "", runsItsTask)
 	makeRepository(l.w)
-	l.call("bash", args{"command": "date > README; git stash -m precious"})
-	harness.Contains(t, l.run(isolated("go")), "share one stash", "On main: precious", "untouched")
-	if list := l.w.Sh("git stash list"); list != "stash@{0}: On main: precious" {
-		t.Errorf("the stash holds:\n%s", list)
+	l.w.Sh("echo A=0 > prod.env; git add .; git commit -qm env; git branch side; git config alias.s stash; date > README; git stash -m precious; echo draft >> README; echo x > notes; echo A=private | tee .env > prod.env")
+	const state = "git stash list; git branch --list side; cat README notes .env prod.env"
+	before := l.w.Sh(state)
+	id := l.waitFor(isolated("git s pop; git s clear; git branch -D side; git reset --hard; git checkout .; git clean -fd; echo x > new; git add -A; git commit -m mine"))
+	harness.Contains(t, l.command("/agents merge "+id), "Merged 1 file: added new", "has 1 commit")
+	if after := l.w.Sh(state); after != before {
+		t.Errorf("the user has:\n%s\nwant:\n%s", after, before)
 	}
+	harness.Lacks(t, l.w.Sh("git log -p "+l.record(id).Worktree.Branch), "A=private")
+
+	id = l.waitFor(isolated("git checkout -b fix main; echo x > fixed"))
+	harness.Contains(t, l.command("/agents merge "+id), "Error: nothing was merged", "as in README", "Run git merge "+l.record(id).Worktree.Start[:12])
+	l.w.Sh("git -C " + l.record(id).Worktree.Path + " merge " + l.record(id).Worktree.Start)
+	harness.Contains(t, l.command("/agents merge "+id), "Merged 1 file: added fixed")
+}
+
+func TestAnIsolatedChildsGitHasTheUsersSettingsAndRefs(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	makeRepository(l.w)
+	l.w.Write(l.w.Home+"/work.gitconfig", "[team]\n\tname = builders\n")
+	l.w.Write(".git/hooks/pre-commit", "#!/bin/sh\necho hook$((1+1))\n")
+	l.w.Sh("chmod +x .git/hooks/pre-commit; git tag -a v7 -m seven; git update-ref refs/remotes/origin/far HEAD; echo private > .git/info/exclude")
+	l.w.Sh("git config includeIf.gitdir:$(pwd -P)/.path " + l.w.Home + "/work.gitconfig")
+	id := l.start("subagent", isolated("git config team.name; git describe; git branch -r; git check-ignore -v private; git commit --allow-empty -m first"))
+	harness.Contains(t, l.wait(id), "builders", "v7", "origin/far", "exclude:1", "hook2")
 }
 
 func TestUndoNamesWhatAMergeWroteOutsideTheWorkspace(t *testing.T) {
@@ -131,9 +153,9 @@ func TestAChildStartsFromTheFilesAsTheyAreAndMergesIntoThem(t *testing.T) {
 	makeRepository(l.w)
 	l.w.Write(".worktreeinclude", "\uFEFFkey.log\r\n")
 	l.w.Sh("seq 20 > list; echo 1 > gone; git add .; git commit -qm more; sed -i 1s/.*/mine/ list; rm gone; echo draft > notes; echo k > key.log; echo no > other.log")
-	id := l.start("subagent", isolated("ls; head -1 list; git status --short; sed -i 20s/.*/theirs/ list; rm notes; echo x > tool; chmod +x tool"))
+	id := l.start("subagent", isolated("ls; head -1 list; git show --name-status; sed -i 20s/.*/theirs/ list; rm notes; echo x > tool; chmod +x tool"))
 	told := l.wait(id)
-	harness.Contains(t, told, "key.log", "made-by-setup", "mine", " D gone", "3 files: changed list, deleted notes, added tool")
+	harness.Contains(t, told, "key.log", "made-by-setup", "mine", "D\tgone", "3 files: changed list, deleted notes, added tool")
 	harness.Lacks(t, told, "other.log")
 
 	l.Settle()

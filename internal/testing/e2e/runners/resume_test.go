@@ -22,7 +22,7 @@ func TestTheSetupOfAResumedChildLeavesItsWorkAlone(t *testing.T) {
 			}, nearby(t), object{"worktreeSetup": "git checkout -q -- .gitignore; echo setup >> README; echo ready > setup.log"})
 			where["label"], where["task"] = "kid", task(bash("echo work >> .gitignore"))
 			w.Expect(0, "-p", task(model.Call("subagent", where)))
-			w.Sh(`git worktree list --porcelain | sed -n 's/^worktree //p' | tail -n +2 | while read -r folder; do rm -r "$folder"; done`)
+			w.Sh("rm -rf " + w.StateDir + "/worktrees/*/")
 			w.Expect(0, "-c", "-p", "/agents message kid go on")
 			w.Expect(0, "-c", "-p", "/agents merge kid")
 			if got := w.Sh("cat README .gitignore seen"); got != "hello\ndirty\n*.log\n.env\nwork\nready" {
