@@ -24,6 +24,8 @@ type acceptance struct {
 	workspace Workspace
 	// touched means that a call since, or a job that has ended since, may have changed something.
 	touched bool
+	// busy means that a command which the goal leaves running was at work just before jobs was listed.
+	busy bool
 	// jobs are the ids of the jobs, daemons and children that were at work when the files were last looked at.
 	jobs []string
 }
@@ -51,6 +53,7 @@ func (k *Keeper) takeAcceptance(g *goal) (_ acceptance, watched bool) {
 	if accepted == nil || g == nil || g.Status != complete || accepted.goalID != g.ID {
 		return acceptance{}, false
 	}
+	busy := k.leavesCommandRunning(g) // first, so that a command which ends now is seen either to run or to have ended
 	running := k.runningIDs()
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -58,6 +61,7 @@ func (k *Keeper) takeAcceptance(g *goal) (_ acceptance, watched bool) {
 		return acceptance{}, false
 	}
 	taken := *accepted
+	taken.busy = busy
 	taken.touched = taken.touched || slices.ContainsFunc(taken.jobs, func(id string) bool { return !slices.Contains(running, id) })
 	k.accepted.touched, k.accepted.jobs = false, running
 	return taken, true
@@ -65,7 +69,9 @@ func (k *Keeper) takeAcceptance(g *goal) (_ acceptance, watched bool) {
 
 func (k *Keeper) runningIDs() (ids []string) {
 	for _, w := range k.running() {
-		ids = append(ids, w.ID)
+		if !w.Outlives { // a shell job is listed for a moment after its processes have gone
+			ids = append(ids, w.ID)
+		}
 	}
 	for _, r := range k.opts.Jobs.Remnants() {
 		ids = append(ids, cmp.Or(r.JobID, strconv.Itoa(r.PID)))
@@ -106,7 +112,7 @@ func (k *Keeper) compareWithAudit(ctx context.Context, g *goal, accepted accepta
 		return &relapse{"files changed after its audit", listChanges(changes, namedChanges, ", ") + "." + again}, true
 	case accepted.touched && partial != nil:
 		return &relapse{notComparable + partial.Error(), "Complete the goal for a new audit, as your last call."}, true
-	case accepted.touched || k.leavesCommandRunning(g):
+	case accepted.touched || accepted.busy:
 		if lost := k.undone(ctx, g, changes, now); len(lost) > 0 {
 			return &relapse{"work was undone after its audit", listChanges(lost, namedChanges, ", ") + "." + again}, true
 		}
