@@ -60,7 +60,7 @@ type Binding struct {
 	holds    atomic.Int32
 	widgets  atomic.Pointer[[]agent.Widget]
 	outbox   outbox
-	// outage fails the next run to settle. It is not a run's own, since a child may meet it between runs.
+	// outage fails the next run to end. It is not a run's own, since a child may meet it between runs.
 	outage atomic.Pointer[error]
 
 	// heard belongs to the listener.

@@ -205,7 +205,10 @@ func (b *Binding) beforeSettle(ctx context.Context, _ *agent.Run) (bool, error) 
 	return more, nil
 }
 
-func (b *Binding) afterRun(*agent.Run, agent.Outcome) {
+func (b *Binding) afterRun(_ *agent.Run, outcome agent.Outcome) {
+	if outcome.Status != agent.Completed {
+		b.outage.Store(nil) // the run that lost the call is no success anyway
+	}
 	ctx := b.ctx
 	var unsent []*llm.Message
 	b.update(func(r *runState) {

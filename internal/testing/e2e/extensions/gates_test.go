@@ -77,6 +77,19 @@ func TestACallLostWithTheHostFailsTheRun(t *testing.T) {
 	}
 }
 
+func TestALostCallFailsOnlyItsOwnRun(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, bash("touch made"), modeltest.Fail(400, "no"), say("Hello."))
+	install(w, "bomb.ts", `pi.on("tool_call", () => process.exit(3))`)
+	live := open(w)
+	for _, want := range []agent.Status{agent.Failed, agent.Completed} {
+		live.Type("go")
+		if run, err := live.Session().WaitQuiet(t.Context()); err != nil || run.Status != want {
+			t.Errorf("the run ended as %+v, %v; want %v", run, err, want)
+		}
+	}
+}
+
 func TestReloadRestartsADeadHost(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, bash("touch before"), say("no"), bash("touch after"), say("yes"))
