@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
@@ -101,7 +102,7 @@ func (c *Children) unmerged() []string {
 	var titles []string
 	for _, r := range c.tree.List() {
 		onlyInGit := !r.Changes.Recorded() && r.Worktree != nil && !r.Worktree.Removed
-		if r.Presence == subagents.Settled && r.Role != subagents.RoleAttempt && (r.Changes.Unmerged() || onlyInGit) {
+		if r.Presence == subagents.Settled && r.Role != subagents.RoleAttempt && (r.Changes.Unmerged() || onlyInGit) && !slices.Contains(c.opts.Replaced(), r.ID) {
 			titles = append(titles, r.Title())
 		}
 	}

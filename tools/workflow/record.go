@@ -132,3 +132,30 @@ func recall(log *session.Log, id string) (*definition, results, error) {
 	}
 	return nil, nil, fmt.Errorf("%s: this session has no workflow run %q; its runs are: [%s]", invalidArgument, id, strings.Join(known, ", "))
 }
+
+// Replaced returns the ids of the children that were given up, and whose work another child has since done.
+func Replaced(log *session.Log) []string { return replacements.Get(log).replaced }
+
+// replacement follows the children that have changes to merge, in the order they finished.
+type replacement struct {
+	finished          []change
+	givenUp, replaced []string
+}
+
+var replacements = session.NewFold(entryType, session.InFile, func(r replacement, c change) replacement {
+	if c.GivenUp != "" {
+		r.givenUp = append(slices.Clip(r.givenUp), c.GivenUp)
+	}
+	if c.Child == nil || c.Child.Merge == "" {
+		return r
+	}
+	for _, earlier := range r.finished {
+		id := earlier.Child.Merge
+		if earlier.Run == c.Run && earlier.Child.Key == c.Child.Key && slices.Contains(r.givenUp, id) && !slices.Contains(r.replaced, id) {
+			r.replaced = append(slices.Clip(r.replaced), id)
+			break
+		}
+	}
+	r.finished = append(slices.Clip(r.finished), change{Run: c.Run, Child: &finishedChild{Key: c.Child.Key, Merge: c.Child.Merge}})
+	return r
+})

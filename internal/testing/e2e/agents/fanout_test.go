@@ -2,6 +2,7 @@ package agents_test
 
 import (
 	"fmt"
+	"os"
 	"regexp"
 	"strings"
 	"sync/atomic"
@@ -63,7 +64,10 @@ func TestAConflictingChildIsRunAgainOnResume(t *testing.T) {
 		agent("(cd `+l.w.Home+`; touch " + n + "; until ls a b; do sleep 0.05; done); echo " + n + " >> README", {merge: true})))`))
 	harness.Contains(t, told, "1 failed", "conflict in README")
 	resume := args{"resume_from": regexp.MustCompile(`wf-\w+`).FindString(told)}
+	leftOpen := func() string { return strings.Join(l.Session().LeftOpen(), "\n") }
+	harness.Contains(t, leftOpen(), "1 agent are not merged")
 	harness.Contains(t, l.call("workflow", resume), "1 agent started, 1 reused.")
+	harness.Lacks(t, leftOpen(), "not merged")
 	harness.Contains(t, l.call("workflow", resume), "0 agents started, 2 reused.")
 	once(t, l.w.Read("README"), "a\n", "b\n")
 
@@ -89,6 +93,25 @@ func TestAForkRunsAChildAgainOnceItsMergeIsUndone(t *testing.T) {
 	harness.Contains(t, l.call("workflow", resume), "2 agents started")
 	harness.Contains(t, l.call("workflow", resume), "0 agents started, 2 reused.")
 	once(t, l.w.Read("README"), "a\n", "b\n")
+}
+
+// The fixture's merge leads from an empty folder to TREE, which has only x.
+func TestAStoredMergeTellsAForkWhetherItIsUndone(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "git")
+	w := harness.New(t, obey(runsItsTask))
+	stored, err := os.ReadFile("testdata/forked-workflow.jsonl")
+	w.Must(err)
+	w.Write("../stored.jsonl", strings.ReplaceAll(string(stored), "WORKSPACE", w.Workspace))
+	w.Expect(0, "--session", "../stored.jsonl", "-p", callsIn(bash("echo x > x")))
+	log := w.Read("../stored.jsonl")
+	tree := regexp.MustCompile(`"tree":"(\w+)","from"`).FindStringSubmatch(log)[1]
+	w.Write("../stored.jsonl", strings.ReplaceAll(log, `"TREE"`, `"`+tree+`"`))
+	resume := callsIn(model.Call("workflow", args{"resume_from": "wf-stored"}))
+	w.Expect(0, "--session", "../stored.jsonl", "-p", resume, callsIn(bash("rm x")), resume)
+	results := w.Model.Last().Of(model.ToolResult)
+	harness.Contains(t, results[1].Text, "0 agents started, 1 reused.")
+	harness.Contains(t, results[3].Text, "1 agent started.")
 }
 
 func TestAWorkflowResumedAfterKillsMergesEveryChangeOnce(t *testing.T) {
