@@ -124,20 +124,6 @@ func (k *Keeper) compareTrees(ctx context.Context, from, to checkpoint.Tree, not
 	return err
 }
 
-// deletedUnrecorded lists what is gone of the things that a checkpoint knows only by name, such as a build's ignored output.
-func (k *Keeper) deletedUnrecorded(ctx context.Context, from, to Workspace) (gone []Change) {
-	if from.Tree == "" || to.Tree == "" {
-		return nil
-	}
-	differences, _ := k.opts.Checkpoints.Differences(ctx, from.Tree, to.Tree) // changesBetween reports the same failure
-	for _, c := range differences {
-		if (c.Before.Kind == checkpoint.Ignored || c.Before.Kind == checkpoint.TooLarge) && c.After.Kind == checkpoint.Absent {
-			gone = append(gone, Change{Path: c.Path, Verb: deleted})
-		}
-	}
-	return gone
-}
-
 // checkInput is a file that the check names and does not run, such as the expected output of a comparison.
 const checkInput checkpoint.Role = "named in the check"
 

@@ -1,7 +1,6 @@
 package goal
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -83,22 +82,22 @@ func (k *Keeper) finalCheck(ctx context.Context, g *goal) (passed, driven bool, 
 		driven, err = k.reopen(g, *late, true)
 		return false, driven, err
 	}
+	_, watched := k.watched(g)
+	k.noteEndedJobs(g)
 	stopped, found := k.stopRemnants(ctx, g)
-	accepted, watched := k.takeAcceptance(g)
-	var altered *relapse
-	if watched {
-		altered, _ = k.compareWithAudit(ctx, g, accepted)
-	} else {
-		altered = k.alteredSinceAudit(ctx, g)
+	if len(stopped) > 0 { // the auditor was told that they would be stopped
+		running := k.runningIDs()
+		k.updateAcceptance(func(a *acceptance) { a.jobs = running })
 	}
-	if failed := k.checkAgain(ctx, g); failed != nil {
-		failed.details += k.spareNextTime(stopped)
-		found = failed
+	if doubt, _ := k.compareWithAudit(ctx, g, len(stopped) > 0); found == nil && doubt != "" {
+		found = k.proveAgain(ctx, g, doubt)
 	}
-	if found == nil && altered != nil && !watched && !g.FinalCheckDue {
-		altered = k.auditAgain(ctx, g, altered)
+	if found == nil {
+		found = k.checkAgain(ctx, g)
 	}
-	found = cmp.Or(found, altered)
+	if found != nil && found.checkFailed {
+		found.details += k.spareNextTime(stopped)
+	}
 	if ctx.Err() != nil || found == nil {
 		return ctx.Err() == nil, false, ctx.Err()
 	}

@@ -111,7 +111,7 @@ type Keeper struct {
 	steps   int       // that this process has begun
 	pursued bool      // this process has set a goal, or run the model
 	given   bool      // Set has been called, and no step has begun since
-	setAt   time.Time // when the user last set a goal; an older receipt is another try's
+	issued  *Receipt  // the last receipt, until a step or a new goal outdates it
 
 	accepted      *acceptance
 	reopenings    int       // of a completed goal, since the user last spoke
@@ -120,13 +120,11 @@ type Keeper struct {
 	lastJobsUntil time.Time // when the final check stops waiting for jobs
 	leaving       bool      // the client has gone, and the process is about to exit
 	needed        []string  // the labels of commands without which the check failed
-
-	checkOutput map[string]bool // the files that runs of the check have created
 }
 
 // New makes an agent's keeper.
 func New(a *agent.Agent, opts Options) *Keeper {
-	return &Keeper{agent: a, opts: opts, checkOutput: map[string]bool{}}
+	return &Keeper{agent: a, opts: opts}
 }
 
 // Pack gives the agent the goal's tools, driver, command and widget.
@@ -141,7 +139,7 @@ func (k *Keeper) Pack() *agent.Pack {
 			BeforeStore: k.beforeStore, BeforeStep: k.beforeStep, AfterCall: k.afterCall, BeforeSettle: k.beforeSettle, AfterRun: k.afterRun,
 			Rewound: func() { k.warnOf(k.endLostAudit()) },
 		},
-		Inherited: agent.Hooks{AfterCall: k.noteChange},
+		Inherited: agent.Hooks{AroundCall: k.aroundCall},
 		Start:     func(context.Context) error { return errors.Join(k.endLostAudit(), k.hideWithdrawnRounds()) },
 	}
 }
@@ -179,7 +177,7 @@ func (k *Keeper) replace(objective, check string) error {
 		return errors.New("a goal cannot be completed while the update_goal tool is off; add it to --tools")
 	}
 	k.mu.Lock()
-	k.pursued, k.setAt = true, time.Now()
+	k.pursued, k.issued = true, nil
 	k.mu.Unlock()
 	_, err := k.create(objective, defaultRounds, func(g, old *goal) {
 		g.Check = check

@@ -19,6 +19,8 @@ type Proof struct {
 	Check *Check
 	// Audits are all of the goal's audits, oldest first.
 	Audits []Audit
+	// Stale means that something which can change things has run since the last audit that accepted.
+	Stale bool
 }
 
 // Start is the workspace as the goal found it.
@@ -75,6 +77,7 @@ type finding struct {
 	Start *Start `json:"start,omitempty"`
 	Check *Check `json:"check,omitempty"`
 	Audit *Audit `json:"audit,omitempty"`
+	Stale bool   `json:"stale,omitempty"`
 }
 
 var proofs = session.NewFold("pi-dsh/goal-proof", session.OnBranch, func(p Proof, f finding) Proof {
@@ -88,6 +91,9 @@ var proofs = session.NewFold("pi-dsh/goal-proof", session.OnBranch, func(p Proof
 		p.Check = f.Check
 	case f.Audit != nil:
 		p.Audits = append(slices.Clip(p.Audits), *f.Audit)
+		p.Stale = p.Stale && !f.Audit.Accepted
+	case f.Stale:
+		p.Stale = true
 	}
 	return p
 })

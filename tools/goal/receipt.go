@@ -98,69 +98,100 @@ func (k *Keeper) ReceiptPack(file string) *agent.Pack {
 	return &agent.Pack{
 		Name: "receipt",
 		Hooks: agent.Hooks{AfterRun: func(*agent.Run, agent.Outcome) {
-			if g := k.current(); !k.opts.Unattended() && g != nil && (g.Status == complete || g.Status == blocked) {
-				if err := k.issueReceipt(g, file); err != nil {
-					k.agent.Warn("%v", err)
-				}
+			g := k.current()
+			if k.opts.Unattended() || g == nil || g.Status != complete && g.Status != blocked || k.isOver(g) {
+				return
+			}
+			if last := LastReceipt(k.agent.Log()); last != nil && last.sameEnding(k.draftReceipt(g)) {
+				return
+			}
+			if err := k.issueReceipt(g); err != nil {
+				k.agent.Warn("%v", err)
 			}
 		}},
 		Close: func() error {
 			switch g := k.current(); {
 			case g == nil && file != "":
 				k.agent.Warn("no receipt was written to %s, because there is no goal", file)
-			case g != nil && file != "" && k.metEarlier(g):
-				k.agent.Warn("no receipt was written to %s, because this run did no work, and the session's goal is an earlier run's", file)
-			case g != nil && (file != "" || k.opts.Unattended() && k.wasPursued()):
-				return k.issueReceipt(g, file)
+			case g == nil:
+			case file != "" && k.metEarlier(g):
+				k.agent.Warn("no receipt was written to %s, because an earlier run met the session's goal, and this one has not proved it", file)
+			case !k.isOver(g) && (file != "" || k.opts.Unattended() && k.wasPursued()):
+				return k.issueReceipt(g)
 			}
 			return nil
 		},
 	}
 }
 
-// metEarlier reports whether g was met before a process that has done no work, as one that could not set its own goal.
+// metEarlier reports whether g was met by another process, and this one does not answer for it.
 func (k *Keeper) metEarlier(g *goal) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return g.Status == complete && !g.FinalCheckDue && k.steps == 0 && k.ownGoal != g.ID
+	return g.Status == complete && !g.FinalCheckDue && k.ownGoal != g.ID
+}
+
+// isOver reports whether g was met, and nothing that happens now is checked against it. A receipt could only repeat old proof.
+func (k *Keeper) isOver(g *goal) bool {
+	if g.Status != complete || g.FinalCheckDue {
+		return false
+	}
+	last := LastReceipt(k.agent.Log())
+	_, watched := k.watched(g)
+	return k.metEarlier(g) || !k.opts.Unattended() && !watched && last != nil && last.Goal == g.firstID()
 }
 
 // WriteReceiptFile writes the copy that was asked for, if any, without waiting for the session to close.
 func (k *Keeper) WriteReceiptFile() error {
-	if g := k.current(); g != nil && k.receiptFile != "" {
-		return k.issueReceipt(g, k.receiptFile)
+	if g := k.current(); g != nil && k.receiptFile != "" && !k.isOver(g) {
+		return k.issueReceipt(g)
 	}
 	return nil
 }
 
-func (k *Keeper) issueReceipt(g *goal, file string) (err error) {
-	log, proof := k.agent.Log(), k.Proof()
-	r := &Receipt{Session: log.ID(), Goal: g.firstID(), Objective: g.Objective, Outcome: g.Status, Rounds: g.RoundsStarted, Check: proof.Check, WrittenTo: file}
-	if g.Status == active || g.Status == auditing || k.opts.Unattended() && g.FinalCheckDue {
-		r.Outcome = "unfinished"
-	}
-	if r.Outcome != complete {
+// draftReceipt says how g stands, without the files and the spend.
+func (k *Keeper) draftReceipt(g *goal) *Receipt {
+	proof := k.Proof()
+	r := &Receipt{Session: k.agent.Log().ID(), Goal: g.firstID(), Objective: g.Objective, Outcome: g.Status, Rounds: g.RoundsStarted, Check: proof.Check, WrittenTo: k.receiptFile}
+	unconfirmed, _ := k.awaitingConfirmation()
+	switch {
+	case g.Status == active, g.Status == auditing:
+		r.Outcome, r.Reason = "unfinished", g.why()
+	case g.Status != complete:
 		r.Reason = g.why()
+	case proof.Stale, k.opts.Unattended() && (g.FinalCheckDue || unconfirmed != nil):
+		r.Outcome, r.Reason = "unfinished", "the run ended before the work's last check"
 	}
 	if len(proof.Audits) > 0 {
 		r.Audit = &proof.Audits[len(proof.Audits)-1]
 	}
+	return r
+}
+
+func (k *Keeper) issueReceipt(g *goal) (err error) {
+	log, file, r := k.agent.Log(), k.receiptFile, k.draftReceipt(g)
 	k.mu.Lock()
-	setAt := k.setAt
+	issued := k.issued
 	k.mu.Unlock()
-	if last := LastReceipt(log); last != nil && last.At.After(setAt) && last.sameEnding(r) {
-		r = last
+	if issued != nil && issued.sameEnding(r) {
+		r = issued
 	} else {
 		usage := log.Usage()
 		r.At, r.Spend = time.Now(), Spend{usage.Tokens(), usage.Cost.Total}
-		k.listFiles(r, proof.Start, g.Check)
+		k.listFiles(r, k.Proof().Start, g.Check)
 		err = receipts.Append(log, r)
 		k.agent.Inform("%s", r)
+		if err != nil {
+			return err
+		}
 		// Read back, because the log masks secrets.
 		r = cmp.Or(LastReceipt(log), r)
+		k.mu.Lock()
+		k.issued = r
+		k.mu.Unlock()
 	}
-	if err != nil || file == "" {
-		return err
+	if file == "" {
+		return nil
 	}
 	data, err := json.MarshalIndent(r, "", "  ")
 	if err == nil {

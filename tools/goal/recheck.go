@@ -14,7 +14,7 @@ import (
 // maxReopenings keeps a check that passes only every other time from using up the rounds.
 const maxReopenings = 2
 
-const notComparable = "files may have changed after its audit, and cannot be compared: "
+const staleAudit = "a command or an edit came after its audit"
 
 // acceptance is an audit's acceptance that the user has not spoken since.
 type acceptance struct {
@@ -22,11 +22,7 @@ type acceptance struct {
 	at     time.Time
 	// workspace is what was accepted, with whatever later runs of the check wrote.
 	workspace Workspace
-	// touched means that a call since, or a job that has ended since, may have changed something.
-	touched bool
-	// busy means that a command which the goal leaves running was at work just before jobs was listed.
-	busy bool
-	// jobs are the ids of the jobs, daemons and children that were at work when the files were last looked at.
+	// jobs are the ids of the jobs, daemons and children that were at work when they were last looked at.
 	jobs []string
 }
 
@@ -34,37 +30,54 @@ type acceptance struct {
 type relapse struct {
 	// reason is for the user, and details for the model.
 	reason, details string
+	checkFailed     bool
 }
 
-// noteChange sees the calls of the whole tree.
-func (k *Keeper) noteChange(_ context.Context, call *agent.Call, result *agent.Result) {
+// aroundCall sees the calls of the whole tree. It comes first, so that no kill can lose the mark.
+func (k *Keeper) aroundCall(ctx context.Context, call *agent.Call, next func(context.Context) agent.Result) agent.Result {
+	if call.Tool.Effect != agent.Harmless && !call.ReadOnly {
+		k.markStale(k.current())
+	}
+	return next(ctx)
+}
+
+// markStale records that a completed goal's audit no longer holds. Checkpoints
+// cannot show that a command did no harm, since they see only a part of the workspace.
+func (k *Keeper) markStale(g *goal) {
+	if g != nil && g.Status == complete && !k.Proof().Stale {
+		k.warnOf(k.record(g, finding{Stale: true}))
+	}
+}
+
+// watched returns g's acceptance, unless the user has spoken since.
+func (k *Keeper) watched(g *goal) (_ acceptance, found bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.accepted != nil && result.Ran && call.Tool.Effect != agent.Harmless {
-		k.accepted.touched = true
-	}
-}
-
-// takeAcceptance returns g's acceptance, if it is still watched, and starts looking for changes afresh.
-func (k *Keeper) takeAcceptance(g *goal) (_ acceptance, watched bool) {
-	k.mu.Lock()
-	accepted := k.accepted
-	k.mu.Unlock()
-	if accepted == nil || g == nil || g.Status != complete || accepted.goalID != g.ID {
+	if k.accepted == nil || g == nil || g.Status != complete || k.accepted.goalID != g.ID {
 		return acceptance{}, false
 	}
-	busy := k.leavesCommandRunning(g) // first, so that a command which ends now is seen either to run or to have ended
+	return *k.accepted, true
+}
+
+// noteEndedJobs makes the audit stale if work that it could not see the end of has ended.
+func (k *Keeper) noteEndedJobs(g *goal) {
+	accepted, watched := k.watched(g)
+	if !watched {
+		return
+	}
 	running := k.runningIDs()
+	if slices.ContainsFunc(accepted.jobs, func(id string) bool { return !slices.Contains(running, id) }) {
+		k.markStale(g)
+	}
+	k.updateAcceptance(func(a *acceptance) { a.jobs = running })
+}
+
+func (k *Keeper) updateAcceptance(edit func(*acceptance)) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.accepted != accepted { // the user has spoken meanwhile
-		return acceptance{}, false
+	if k.accepted != nil {
+		edit(k.accepted)
 	}
-	taken := *accepted
-	taken.busy = busy
-	taken.touched = taken.touched || slices.ContainsFunc(taken.jobs, func(id string) bool { return !slices.Contains(running, id) })
-	k.accepted.touched, k.accepted.jobs = false, running
-	return taken, true
 }
 
 func (k *Keeper) runningIDs() (ids []string) {
@@ -79,16 +92,17 @@ func (k *Keeper) runningIDs() (ids []string) {
 	return ids
 }
 
-// recheck takes back a completion that the work after it has undone.
+// recheck takes back a completion that the work after it has undone. An unattended run leaves that to its final check.
 func (k *Keeper) recheck(ctx context.Context) error {
 	g := k.current()
-	accepted, watched := k.takeAcceptance(g)
-	if !watched {
+	if _, watched := k.watched(g); !watched || k.opts.Unattended() {
 		return nil
 	}
-	found, anyChange := k.compareWithAudit(ctx, g, accepted)
-	if anyChange || accepted.touched {
-		found = cmp.Or(k.checkAgain(ctx, g), found)
+	var found *relapse
+	if doubt, anyChange := k.compareWithAudit(ctx, g, false); doubt != "" {
+		found = k.proveAgain(ctx, g, doubt)
+	} else if anyChange {
+		found = k.checkAgain(ctx, g)
 	}
 	if found == nil || ctx.Err() != nil {
 		return ctx.Err()
@@ -97,84 +111,54 @@ func (k *Keeper) recheck(ctx context.Context) error {
 	return err
 }
 
-// compareWithAudit finds changes since the audit that the check cannot vouch for.
-func (k *Keeper) compareWithAudit(ctx context.Context, g *goal, accepted acceptance) (_ *relapse, anyChange bool) {
-	now := k.survey(ctx, g.Check)
-	changes, partial := k.changesBetween(ctx, accepted.workspace, now, g.Check)
-	if g.Check == "" && accepted.touched { // a check would make its ignored output anew, for the model to clean up again
-		changes = append(changes, k.deletedUnrecorded(ctx, accepted.workspace, now)...)
+// compareWithAudit says why g's audit no longer holds, or nothing. What only a server can have changed
+// raises no doubt, since its logs and caches come and go for as long as it runs, whatever is audited.
+func (k *Keeper) compareWithAudit(ctx context.Context, g *goal, stoppedCommands bool) (doubt string, anyChange bool) {
+	proof := k.Proof()
+	audits := slices.DeleteFunc(slices.Clone(proof.Audits), func(a Audit) bool { return !a.Accepted }) // the last may have been cut off
+	if len(audits) == 0 && proof.Stale { // it was met before audits were recorded
+		return staleAudit, false
+	} else if len(audits) == 0 {
+		return "", false
 	}
-	const again = " Finish the work, then complete the goal for a new audit, as your last call."
-	switch suspect := flagged(changes); {
-	case len(suspect) > 0:
-		return &relapse{"tests or check scripts changed after its audit", listChanges(suspect, namedChanges, ", ") + "." + again}, true
-	case g.Check == "" && accepted.touched && len(changes) > 0:
-		return &relapse{"files changed after its audit", listChanges(changes, namedChanges, ", ") + "." + again}, true
-	case accepted.touched && partial != nil:
-		return &relapse{notComparable + partial.Error(), "Complete the goal for a new audit, as your last call."}, true
-	case accepted.touched || accepted.busy:
-		if lost := k.undone(ctx, g, changes, now); len(lost) > 0 {
-			return &relapse{"work was undone after its audit", listChanges(lost, namedChanges, ", ") + "." + again}, true
-		}
-	}
-	return nil, len(changes) > 0
-}
-
-// undone picks the changes that put a file back as the goal found it, as git stash does.
-// A check seldom covers all of an objective, so it may pass without that work.
-func (k *Keeper) undone(ctx context.Context, g *goal, changes []Change, now Workspace) []Change {
-	start := k.Proof().Start
-	if start == nil || len(changes) == 0 {
-		return nil
-	}
-	standing, err := k.changesBetween(ctx, start.Workspace, now, g.Check)
-	if err != nil {
-		return nil
-	}
-	differs := map[string]bool{}
-	for _, c := range standing {
-		differs[c.Path] = true
-	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return differs[c.Path] || c.Verb == deleted && k.checkOutput[c.Path] })
-}
-
-// alteredSinceAudit is compareWithAudit once the user has spoken again, and may have asked for new files.
-// If the run that completed the goal was cut short, what it did after the audit has yet to be looked at.
-// An unattended run answers for the goal's work until it exits, so a later prompt that undoes some counts too.
-func (k *Keeper) alteredSinceAudit(ctx context.Context, g *goal) *relapse {
-	audits := slices.DeleteFunc(slices.Clone(k.Proof().Audits), func(a Audit) bool { return !a.Accepted }) // the last may have been cut off
-	mustKeepWork := g.FinalCheckDue || k.opts.Unattended()
-	if len(audits) == 0 || g.Check == "" && !mustKeepWork {
-		return nil
-	}
-	now := k.survey(ctx, g.Check)
 	audited := audits[len(audits)-1].Workspace
-	changes, partial := k.changesBetween(ctx, audited, now, g.Check)
-	reason, altered := "tests or check scripts changed", slices.DeleteFunc(flagged(changes), func(c Change) bool { return c.Verb == added })
+	accepted, watched := k.watched(g)
+	if watched {
+		audited = accepted.workspace
+	}
+	changes, partial := k.changesBetween(ctx, audited, k.survey(ctx, g.Check), g.Check)
+	// In this order, so that a command which has changed the files is seen either to run or to have ended.
+	hadCommands := stoppedCommands || k.runsCommand()
+	k.noteEndedJobs(g)
+	stale := k.Proof().Stale
+	onlyServers := watched && !stale && !hadCommands
+	if suspect := flagged(changes); len(suspect) > 0 {
+		changes, onlyServers = suspect, false
+	}
 	switch {
-	case g.Check == "" && g.FinalCheckDue && partial != nil:
-		return &relapse{reason: notComparable + partial.Error()}
-	case g.Check == "" && g.FinalCheckDue:
-		reason, altered = "files changed", slices.DeleteFunc(changes, func(c Change) bool { return c.Verb == added })
-		altered = append(altered, k.deletedUnrecorded(ctx, audited, now)...)
-	case g.Check == "", len(altered) == 0 && mustKeepWork:
-		reason, altered = "work was undone", k.undone(ctx, g, changes, now)
+	case len(changes) > 0 && !onlyServers:
+		doubt = "files changed after its audit: " + listChanges(changes, namedChanges, ", ")
+	case stale:
+		doubt = staleAudit
+	case partial != nil && !onlyServers:
+		doubt = "files may have changed after its audit, and cannot be compared: " + partial.Error()
 	}
-	if len(altered) == 0 {
-		return nil
-	}
-	return &relapse{reason: reason + " after its audit: " + listChanges(altered, namedChanges, ", ")}
+	return doubt, len(changes) > 0
 }
 
-// auditAgain lets an auditor, who sees the user's later messages, tell a rename or a refactoring from lost work.
-// It returns altered unless the audit accepts.
-func (k *Keeper) auditAgain(ctx context.Context, g *goal, altered *relapse) *relapse {
-	audit := k.audit(ctx, g, "An audit accepted the work, and the user then asked for more. Since then, "+altered.reason)
-	if !audit.Accepted {
-		return altered
+// proveAgain runs the check and a new audit. The auditor sees the user's later
+// messages, and so can tell a rename or a commit from lost work.
+func (k *Keeper) proveAgain(ctx context.Context, g *goal, doubt string) *relapse {
+	if failed := k.checkAgain(ctx, g); failed != nil {
+		failed.reason += ", and " + doubt
+		return failed
 	}
+	k.agent.Inform("The goal is audited again, since the work may have changed.")
+	audit := k.audit(ctx, g, "An audit accepted the work, but "+doubt+". Judge the work as it is now, also any that is in ignored files or outside the workspace.")
+	if !audit.Accepted {
+		return &relapse{reason: doubt + ", and a new audit did not accept the work", details: audit.objection()}
+	}
+	k.updateAcceptance(func(a *acceptance) { a.workspace = audit.Workspace })
 	k.warnOfFlagged(audit)
 	return nil
 }
@@ -184,14 +168,10 @@ func (k *Keeper) checkAgain(ctx context.Context, g *goal) *relapse {
 		return nil // nothing vouches for what has changed, so it is still measured from the audit
 	}
 	if failure := k.check(ctx, g); failure != "" {
-		return &relapse{"its check no longer passes", failure}
+		return &relapse{reason: "its check no longer passes", details: failure, checkFailed: true}
 	}
 	now := k.survey(ctx, g.Check)
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.accepted != nil {
-		k.accepted.workspace = now
-	}
+	k.updateAcceptance(func(a *acceptance) { a.workspace = now })
 	return nil
 }
 

@@ -71,29 +71,23 @@ func (k *Keeper) toStop(g *goal) []jobs.Remnant {
 	return slices.DeleteFunc(k.opts.Jobs.Remnants(), func(r jobs.Remnant) bool { return !k.mustStop(g, r) })
 }
 
-// leavesCommandRunning reports whether a command is at work whose end the final check will not see.
-// Servers do not count: their caches come and go for as long as they run, whatever is audited.
-func (k *Keeper) leavesCommandRunning(g *goal) bool {
-	return slices.ContainsFunc(k.opts.Jobs.Remnants(), func(r jobs.Remnant) bool { return !r.Server && !k.mustStop(g, r) })
+// runsCommand reports whether a command that is no server is at work.
+func (k *Keeper) runsCommand() bool {
+	return slices.ContainsFunc(k.opts.Jobs.Remnants(), func(r jobs.Remnant) bool { return !r.Server })
 }
 
 // startedSinceAudit finds commands that the model began after g was accepted. Nobody has judged
 // whether the work is done without them, so stopping them could pass off unfinished work as done.
 func (k *Keeper) startedSinceAudit(g *goal) *relapse {
-	k.mu.Lock()
-	var accepted acceptance
-	if k.accepted != nil {
-		accepted = *k.accepted
-	}
-	k.mu.Unlock()
-	if accepted.goalID != g.ID {
+	accepted, watched := k.watched(g)
+	if !watched {
 		return nil
 	}
 	late := slices.DeleteFunc(k.toStop(g), func(r jobs.Remnant) bool { return r.Started.Before(accepted.at) })
 	if len(late) == 0 {
 		return nil
 	}
-	return &relapse{"a command that began after its audit still runs: " + listRemnants(late), "Wait for it or stop it, then complete the goal again."}
+	return &relapse{reason: "a command that began after its audit still runs: " + listRemnants(late), details: "Wait for it or stop it, then complete the goal again."}
 }
 
 // stopRemnants returns what it has stopped, and a relapse if something would not stop.

@@ -10,7 +10,6 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
-	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 )
 
 const (
@@ -96,7 +95,6 @@ func (k *Keeper) check(ctx context.Context, g *goal) string {
 		run.ExitCode = &exitCode
 	}
 	k.warnOf(k.record(g, finding{Check: &run}))
-	k.noteCheckOutput(ctx, tree)
 	switch {
 	case run.Passed():
 		return ""
@@ -104,21 +102,4 @@ func (k *Keeper) check(ctx context.Context, g *goal) string {
 		return fmt.Sprintf("The check `%s` did not finish: %s\n%s", g.Check, run.Error, run.Output)
 	}
 	return fmt.Sprintf("The check `%s` failed with exit code %d:\n%s", g.Check, exitCode, run.Output)
-}
-
-// noteCheckOutput remembers the files that a run of the check has just created. They are
-// none of the goal's work, so removing them, as a clean or the next build does, undoes nothing.
-func (k *Keeper) noteCheckOutput(ctx context.Context, before checkpoint.Tree) {
-	after, err := k.snapshot(ctx)
-	if err != nil || before == "" {
-		return
-	}
-	changes, _ := k.opts.Checkpoints.Changes(ctx, before, after) // what is missed counts as work
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	for _, c := range changes {
-		if c.Verb() == added {
-			k.checkOutput[c.Path] = true
-		}
-	}
 }

@@ -111,3 +111,40 @@ func TestAnUnmetGoalHasAReceiptToo(t *testing.T) {
 	}
 	w.Expect(1, "verify")
 }
+
+func TestALaterRunHasAReceiptOnlyForWhatItProves(t *testing.T) {
+	w := newWorld(t, "")
+	w.pursue(0, "echo 42 > answer", "grep 42 answer")
+	later := func(code int, command string, last model.Reply, flags ...string) string {
+		t.Helper()
+		first := w.Model.Count() + 1
+		w.Model.SetScript(func(r *model.Request) model.Reply {
+			switch {
+			case r.HasTool("structured_output"):
+				return model.Call("structured_output", args{"verdict": "accept", "gaps": []string{}})
+			case r.N == first:
+				return bash(command)
+			}
+			return last
+		})
+		return w.Expect(code, append(flags, "-c", "-p", "go on")...).Stderr
+	}
+	done, asked := model.Say("Done."), []string{"--receipt", "receipt.json"}
+	later(0, "echo 42 again > answer", done, asked...)
+	harness.Contains(t, w.Read("receipt.json"), `"outcome": "complete"`, "42 again")
+
+	later(1, "echo 41 > answer", model.Fail(400, "no"), asked...)
+	harness.Contains(t, w.Read("receipt.json"), `"outcome": "unfinished"`)
+
+	// A run that asks for no receipt claims nothing about a goal that is over.
+	receipts := len(w.Entries("pi-dsh/receipt"))
+	harness.Lacks(t, later(0, "echo 40 > answer", done), "Receipt")
+	if len(w.Entries("pi-dsh/receipt")) != receipts {
+		t.Error("a run that proved nothing stored a receipt")
+	}
+
+	later(3, "true", done, asked...)
+	harness.Contains(t, w.Read("receipt.json"), `"outcome": "paused"`, `"exitCode": 1`)
+	later(3, "touch more", done)
+	harness.Contains(t, w.Entries("pi-dsh/receipt")[receipts+1].Raw, `"path":"more"`)
+}

@@ -49,7 +49,7 @@ func TestBreakingTheCheckAfterCompletionReopensTheGoal(t *testing.T) {
 	complete := func() Reply { return update(w, "complete") }
 	w.Model.SetScript(inTurn(
 		complete, just(verdict("accept")), just(bash("rm done")), just(Say("Tidied up.")),
-		just(bash("touch done")), complete, just(verdict("accept")), just(bash("touch other")), just(Say("Mended.")),
+		just(bash("touch done")), complete, just(verdict("accept")), just(bash("touch other")), just(Say("Mended.")), just(verdict("accept")),
 		just(bash("rm done")), just(Say("Removed, as you asked.")),
 	))
 	w.Write("done", "")
