@@ -86,8 +86,9 @@ func (m *model) begin(hasGoal bool) {
 	case hasGoal && len(m.opts.Messages) == 0:
 		m.request(api.Continue{}, nil)
 	}
-	for i, content := range m.opts.Messages {
-		m.send(draftOf(content), api.Prompt{Content: content, FollowUp: i > 0})
+	for i, prompt := range m.opts.Messages {
+		prompt.FollowUp = i > 0
+		m.send(draftOf(prompt.Content), prompt)
 	}
 	for _, act := range early {
 		act()

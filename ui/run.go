@@ -31,7 +31,7 @@ type Options struct {
 	// Lend, if set, is given the screen for extensions to draw on, before the session starts.
 	Lend func(api.Surface)
 	// Messages are sent at once, each after the reply to the one before.
-	Messages []api.Content
+	Messages []api.Prompt
 	// PickSession starts with the list of saved sessions.
 	PickSession bool
 	// CanDetach says why the session could not go on without the interface, if that is so.

@@ -34,9 +34,6 @@ func (in *invocation) parse(args []string) (*cli.Line, error) {
 	}
 	opts := &line.Options
 	opts.Workspace, opts.AgentDir, opts.Version = in.workspace, in.agentDir, buildVersion()
-	if len(line.Messages) > 0 {
-		opts.FirstMessage = line.Messages[0]
-	}
 	opts.Offline = opts.Offline || offlineByVariable()
 	opts.Waiting = func(why string) { fmt.Fprintln(in.stderr, why) }
 	in.warn(line.Warnings...)
@@ -99,7 +96,7 @@ func runAgent(ctx context.Context, in *invocation, args []string) error {
 }
 
 // readPrompts gathers the messages of a run, unless its flags do not suit its front end.
-func (in *invocation) readPrompts(ctx context.Context, line *cli.Line) (_ []api.Content, err error) {
+func (in *invocation) readPrompts(ctx context.Context, line *cli.Line) (_ []api.Prompt, err error) {
 	switch interactive := in.interactive(line); {
 	case line.Options.OutputSchema != nil && (line.RPC || line.Detach || interactive):
 		return nil, usagef("--output-schema is for an answer that is printed; use it with -p")

@@ -49,7 +49,7 @@ func (in *invocation) openDetachedLog() (*os.File, error) {
 	return os.OpenFile(os.DevNull, os.O_WRONLY, 0)
 }
 
-func (in *invocation) detach(ctx context.Context, args []string, prompts []api.Content) error {
+func (in *invocation) detach(ctx context.Context, args []string, prompts []api.Prompt) error {
 	report, err := in.launchDetached(ctx, args, prompts)
 	if err == nil {
 		err = errors.Join(printLine(in.stderr, report.Output), printLine(in.stdout, report.ID))
@@ -66,7 +66,7 @@ func printLine(w io.Writer, line string) (err error) {
 }
 
 // launchDetached starts a run in the background, and returns once the first prompt has been accepted.
-func (in *invocation) launchDetached(ctx context.Context, args []string, prompts []api.Content) (report launchReport, _ error) {
+func (in *invocation) launchDetached(ctx context.Context, args []string, prompts []api.Prompt) (report launchReport, _ error) {
 	argv, err := detachedRole.Argv(args...)
 	if err != nil {
 		return report, err
@@ -104,7 +104,7 @@ func (in *invocation) launchDetached(ctx context.Context, args []string, prompts
 
 // runDetached is the other side of launchDetached. The run is print mode's, so its verdict is too.
 func (in *invocation) runDetached(ctx context.Context, line *cli.Line) error {
-	var prompts []api.Content
+	var prompts []api.Prompt
 	if err := json.NewDecoder(in.stdin).Decode(&prompts); err != nil {
 		return err
 	}

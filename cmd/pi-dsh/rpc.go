@@ -19,7 +19,7 @@ func runRPC(ctx context.Context, in *invocation, line *cli.Line) error {
 	h := host.New(line.Options)
 	h.RelayUI()
 	in.awaitClient("Pi's RPC protocol")
-	err := rpc.Serve(ctx, h, rpc.Streams{Stdin: in.stdin, Stdout: in.stdout, Stderr: in.stderr}, h.JudgeGoal)
+	err := rpc.Serve(ctx, h, rpc.Streams{Stdin: in.stdin, Stdout: in.stdout, Stderr: in.stderr}, h.JudgeLeaving)
 	if got, signalled := errors.AsType[signalError](context.Cause(ctx)); signalled {
 		os.Exit(128 + int(got.signal)) // Pi's clients tell the signal by the code
 	}

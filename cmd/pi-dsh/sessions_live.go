@@ -55,7 +55,7 @@ func (c sessionsCommand) send(ctx context.Context, reference string, words []str
 	message := api.Text(strings.Join(words, " "))
 	client, err := socket.Dial(ctx, file, buildVersion(), false)
 	if errors.Is(err, socket.ErrNotLive) {
-		report, err := c.launchDetached(ctx, []string{"--session", file}, []api.Content{message})
+		report, err := c.launchDetached(ctx, []string{"--session", file}, []api.Prompt{{Content: message}})
 		return errors.Join(err, printLine(c.stdout, report.Output))
 	} else if err != nil {
 		return err

@@ -29,7 +29,7 @@ func leaveSignalsToTUI() {
 }
 
 // runTUI opens the TUI on a session in this process, or on a live one in another if the user chooses that.
-func (in *invocation) runTUI(ctx context.Context, line *cli.Line, prompts []api.Content) error {
+func (in *invocation) runTUI(ctx context.Context, line *cli.Line, prompts []api.Prompt) error {
 	leaveSignalsToTUI()
 	opts := line.Options
 	opts.Mode = roster.ModeTUI
@@ -118,7 +118,7 @@ func isLive(ctx context.Context, file string) bool {
 }
 
 // attachTo opens the TUI on a session that another process runs.
-func (in *invocation) attachTo(ctx context.Context, file string, line *cli.Line, prompts []api.Content) error {
+func (in *invocation) attachTo(ctx context.Context, file string, line *cli.Line, prompts []api.Prompt) error {
 	client, err := socket.Dial(ctx, file, line.Options.Version, true)
 	if err != nil {
 		return err
@@ -141,6 +141,6 @@ func (in *invocation) attachTo(ctx context.Context, file string, line *cli.Line,
 // setsUpSession reports whether the options do more than choose a session.
 func setsUpSession(opts roster.Options) bool {
 	plain := roster.Options{Workspace: opts.Workspace, AgentDir: opts.AgentDir, Version: opts.Version, Offline: opts.Offline, Trust: opts.Trust, Session: opts.Session}
-	opts.Waiting, opts.FirstMessage, plain.Session.Name = nil, "", ""
+	opts.Waiting, plain.Session.Name = nil, ""
 	return !reflect.DeepEqual(opts, plain)
 }

@@ -12,7 +12,8 @@ type Work struct {
 	Ready bool
 	// Reports marks work that ends with a notice for the model.
 	Reports bool
-	// Awaited work holds a headless run open. It must queue its notice before
+	// Awaited work holds a turn open, and no verdict is a success while it runs.
+	// It must queue its notice before
 	// it leaves the list, and then call [Agent.Changed].
 	Awaited bool
 	// MayNeverEnd marks a command, which could be a server. Other work does not queue behind it.

@@ -14,6 +14,7 @@ const (
 	CodeUsage        Code = "usage"        // the request or command line cannot work
 	CodeInterrupted  Code = "interrupted"  // somebody stopped it
 	CodeGoalUnmet    Code = "goal_unmet"   // the run ended, but its goal stands
+	CodeUnfinished   Code = "unfinished"   // the run ended, but work that it promised has not
 	CodeBudgetSpent  Code = "budget_spent" // a cap was reached
 	CodeCutOff       Code = "cut_off"      // the reply ran into the model's output limit
 	CodeNoModel      Code = "no_model"     // none is set up

@@ -203,6 +203,6 @@ type Outcome struct {
 	Reply *Message `json:",omitzero"`
 	// Failure is nil for success. A turn that completed may still have one, such as an unmet goal.
 	Failure *Error `json:",omitzero"`
-	// LeftOpen is what is unfinished when a turn ends, such as todos and unmerged changes. It fails nothing.
+	// LeftOpen is what stays open, such as todos and unmerged changes. It fails nothing. Only a [Wait] without a turn gives it.
 	LeftOpen []string `json:",omitzero"`
 }

@@ -44,6 +44,8 @@ type (
 		// remarks before the reply comes. If it is empty, the host chooses.
 		Turn    string
 		Content Content
+		// Typed is the user's own part of a Content that starts with piped input or files.
+		Typed string
 		// FollowUp waits until a busy agent is done, instead of steering it at its next step.
 		FollowUp bool
 		// Hold starts no run: an idle agent keeps the message for the next one.

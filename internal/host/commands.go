@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
@@ -119,9 +118,9 @@ func (h *Host) findCommand(s *roster.Session, name string, builtin bool) (comman
 
 // refuseBuriedCommand fails a message in which piped input or a file comes before a command.
 // Sent to the model as text, it would seem to have set a goal, a budget or plan mode.
-func (h *Host) refuseBuriedCommand(s *roster.Session, message string) error {
-	name, _ := api.SplitCommand(h.opts.FirstMessage)
-	if c, _ := h.findCommand(s, name, false); c.run == nil || !strings.HasSuffix(message, "\n\n"+h.opts.FirstMessage) {
+func (h *Host) refuseBuriedCommand(s *roster.Session, typed string) error {
+	name, _ := api.SplitCommand(typed)
+	if c, _ := h.findCommand(s, name, false); c.run == nil {
 		return nil
 	}
 	return usagef("/%s cannot follow piped input or an @file; name the file inside the command's text, or use a flag such as --goal, or add </dev/null", name)

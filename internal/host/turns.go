@@ -10,6 +10,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
+	"github.com/pi-dsh/pi-dsh/tools/todo"
 )
 
 // keptTurns is how many ended turns can still be waited for.
@@ -84,7 +85,7 @@ func (h *Host) prompt(ctx context.Context, s *roster.Session, r api.Prompt) (api
 	if c, found := h.findCommand(s, name, r.Builtin); found && c.run != nil && !r.NoCommand {
 		return h.runCommand(ctx, t, c, args)
 	}
-	if err := h.refuseBuriedCommand(s, r.Content.Text()); err != nil {
+	if err := h.refuseBuriedCommand(s, r.Typed); err != nil {
 		return api.Reply{}, err
 	}
 	if err := s.EnsureModel(); err != nil {
@@ -111,7 +112,7 @@ func (h *Host) prompt(ctx context.Context, s *roster.Session, r api.Prompt) (api
 
 func (h *Host) runCommand(ctx context.Context, t *turn, c command, args string) (api.Reply, error) {
 	s := t.session
-	wasBusy, unmetGoal := s.Busy(), verdict(gatherFacts(s, agent.Outcome{}))
+	wasBusy, unmetGoal := s.Busy(), verdict(facts{unmetGoal: gatherFacts(s, agent.Outcome{}).unmetGoal})
 	reply, err := c.call(context.WithValue(ctx, turnKey{}, t.id), args)
 	t.session = h.session()
 	// With nobody watching, leaving a session must not pass for meeting its goal.
@@ -188,6 +189,9 @@ func (h *Host) end(t *turn, outcome *api.Outcome) {
 func (h *Host) wait(ctx context.Context, s *roster.Session, r api.Wait) (api.Reply, error) {
 	if r.Turn == "" {
 		outcome, err := judge(ctx, s)
+		if err == nil {
+			outcome.LeftOpen = append(todo.Open(s.Log()), s.LeftOpen()...)
+		}
 		return api.Reply{Outcome: outcome}, err
 	}
 	t, err := h.turns.find(r.Turn)

@@ -1,15 +1,17 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/tools/goal"
-	"github.com/pi-dsh/pi-dsh/tools/todo"
 )
 
 // facts are all that a verdict rests on.
@@ -18,6 +20,8 @@ type facts struct {
 	run agent.Outcome
 	// unmetGoal says why the session's goal is not met; it is nil if it is, or if there is none.
 	unmetGoal error
+	// promised names the work whose result the model has yet to see.
+	promised []string
 }
 
 func gatherFacts(s *roster.Session, run agent.Outcome) facts {
@@ -26,6 +30,11 @@ func gatherFacts(s *roster.Session, run agent.Outcome) facts {
 		known.unmetGoal = s.Goal.Unmet()
 	} else if run.Reply != nil {
 		known.unmetGoal = goal.UnmetWithoutPack(s.Log())
+	}
+	for _, w := range s.Work() {
+		if w.Awaited && !w.Routine {
+			known.promised = append(known.promised, text.Clip(text.OneLine(cmp.Or(w.Label, w.ID)), 80))
+		}
 	}
 	return known
 }
@@ -39,15 +48,19 @@ func verdict(known facts) error {
 		return known.run.Err
 	case known.unmetGoal != nil:
 		return api.NewError(api.CodeGoalUnmet, known.unmetGoal)
+	case len(known.promised) > 0:
+		return api.NewError(api.CodeUnfinished, errors.New("the work is not finished; it waits for: "+strings.Join(known.promised, ", ")))
 	}
 	return nil
 }
 
 // conclude gives the outcome of a session whose last run ended as run.
 func conclude(s *roster.Session, run agent.Outcome) *api.Outcome {
-	outcome := outcomeOf(run, verdict(gatherFacts(s, run)))
-	outcome.LeftOpen = append(todo.Open(s.Log()), s.LeftOpen()...)
-	return outcome
+	return outcomeOf(run, verdict(gatherFacts(s, run)))
+}
+
+func isUnfinished(outcome *api.Outcome) bool {
+	return api.CodeOf(outcome.Failure.Err()) == api.CodeUnfinished
 }
 
 // describeSettled adds to the end of a run what goes on, and the verdict as things stand.
@@ -69,8 +82,11 @@ func judge(ctx context.Context, s *roster.Session) (*api.Outcome, error) {
 		}
 		// A short run can come and go while WaitQuiet looks, and leave work behind.
 		// Another caller's final check may also have sent the model back to work.
-		if !again && (run.Status != agent.Completed || !hasWork(s)) {
-			return conclude(s, run), nil
+		if again || run.Status == agent.Completed && hasWork(s) {
+			continue
+		}
+		if outcome := conclude(s, run); !isUnfinished(outcome) {
+			return outcome, nil
 		}
 	}
 }
@@ -82,6 +98,9 @@ func hasWork(s *roster.Session) bool {
 // confirmTurn puts a turn that has completed the goal through the final check.
 func confirmTurn(ctx context.Context, t *turn) (*api.Outcome, error) {
 	s := t.session
+	if isUnfinished(t.outcome) { // work began just as the turn ended
+		return judge(ctx, s)
+	}
 	if t.outcome.Failure != nil || t.outcome.Reply == nil || s.Goal == nil {
 		return t.outcome, nil
 	}
@@ -92,9 +111,8 @@ func confirmTurn(ctx context.Context, t *turn) (*api.Outcome, error) {
 	return judge(ctx, s)
 }
 
-// JudgeGoal is the verdict for a client that leaves without waiting for the work: nil unless
-// there is a goal that is unmet, or that cannot be given its final check because work goes on.
-func (h *Host) JudgeGoal(ctx context.Context) error {
+// JudgeLeaving is the verdict for a client that leaves without waiting for the work.
+func (h *Host) JudgeLeaving(ctx context.Context) error {
 	s := h.session()
 	if s.Goal != nil {
 		s.Goal.Leave(h.feed.countRuns() > 0)

@@ -40,9 +40,6 @@ type Options struct {
 	Trust    config.Trust
 	AskTrust agent.Asker
 
-	// FirstMessage is the first message on the command line, without the piped input and files that go before it.
-	FirstMessage string
-
 	Goal, Check string
 	// Attempts is how many isolated children try the goal at once, and Runner where.
 	Attempts int

@@ -13,6 +13,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/tools/compact"
 	"github.com/pi-dsh/pi-dsh/tools/goal"
 	"github.com/pi-dsh/pi-dsh/tools/guard"
+	"github.com/pi-dsh/pi-dsh/tools/openwork"
 	"github.com/pi-dsh/pi-dsh/tools/plan"
 	"github.com/pi-dsh/pi-dsh/tools/rules"
 	"github.com/pi-dsh/pi-dsh/tools/todo"
@@ -21,8 +22,13 @@ import (
 func (s *Session) inboxPack() *agent.Pack { return s.Inbox.Pack() }
 
 func (s *Session) todoPack() *agent.Pack {
-	return todo.Pack(s.Agent, todo.Options{
-		AllowParallel: s.Config().AllowParallelInProgress,
+	return todo.Pack(s.Agent, todo.Options{AllowParallel: s.Config().AllowParallelInProgress})
+}
+
+func (s *Session) openWorkPack() *agent.Pack {
+	todos := todo.Unreminded(openwork.ReminderType)
+	return openwork.Pack(s.Agent, openwork.Options{
+		Todos: func() string { return todos(s.Log()) },
 		// A plan's todos wait for its approval, and a goal's rounds remind the model already.
 		MayStayOpen: func() bool { return plan.Active(s.Log()) || s.Goal != nil && s.Goal.Unfinished() },
 		Unattended:  s.unattended,
@@ -61,6 +67,9 @@ func (s *Session) goalPack() *agent.Pack {
 func (s *Session) unattended() bool {
 	return s.App.Options.Mode == ModePrint || s.App.Options.Mode == ModeJSON || s.App.Detached()
 }
+
+// givesVerdict reports whether a program is told how the work ended. A person at the TUI sees for themselves what runs.
+func (s *Session) givesVerdict() bool { return s.unattended() || s.App.Options.Mode == ModeRPC }
 
 // runEndIsVerdict reports whether the end of a run is taken for the verdict:
 // by a program that reads the events, or by the history of a reminder that the run answers.

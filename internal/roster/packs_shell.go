@@ -170,7 +170,7 @@ func (s *Session) RunShell(ctx context.Context, command string, exclude bool, ho
 }
 
 func (s *Session) jobsPack() *agent.Pack {
-	return jobspack.Pack(s.Agent, s.Jobs, s.Inbox, s.unattended)
+	return jobspack.Pack(s.Agent, s.Jobs, s.Inbox, jobspack.Options{Unattended: s.unattended, GivesVerdict: s.givesVerdict})
 }
 
 // runConfined runs a goal's check: under the standing sandbox mode, and with the user's whole environment.

@@ -47,6 +47,7 @@ func roster() []row {
 		{name: "terminal", about: "Interactive terminals", build: (*Session).terminalPack, needs: words("jobs"), keys: words("durableTerminals")},
 		{name: "persistent-shell", about: "Shells that keep their state", build: (*Session).persistentShellPack},
 		{name: "todo", about: "The todo list", build: (*Session).todoPack, keys: words("allowParallelInProgress")},
+		{name: "open-work", about: "A reminder when the model stops with work open", build: (*Session).openWorkPack},
 		{name: "plan", about: "Plan mode", build: (*Session).planPack},
 		{name: "question", about: "Questions to the user", build: (*Session).questionPack},
 		{name: "rules", about: "Standing rules", build: (*Session).rulesPack},

@@ -31,11 +31,18 @@ type pack struct {
 	overruns *overruns
 }
 
+// Options say who is there when the model stops.
+type Options struct {
+	// Unattended reports whether the program then exits.
+	Unattended func() bool
+	// GivesVerdict reports whether a program is told how the work ended. A command that outlasted its timeout is then waited for.
+	GivesVerdict func() bool
+}
+
 // Pack gives an agent the job tools, /jobs and notices. It restores the table
-// when it starts and closes it when it closes. An unattended run exits when
-// the agent is done, so it waits for commands that outlasted their timeout.
-func Pack(a *agent.Agent, table *jobs.Table, notices agent.Notifier, unattended func() bool) *agent.Pack {
-	p := pack{a, table, notices, &overruns{list: table.List, agent: a, notices: notices, unattended: unattended}}
+// when it starts and closes it when it closes.
+func Pack(a *agent.Agent, table *jobs.Table, notices agent.Notifier, opts Options) *agent.Pack {
+	p := pack{a, table, notices, &overruns{list: table.List, agent: a, notices: notices, wanted: opts.GivesVerdict}}
 	var ranCommand atomic.Bool
 	return &agent.Pack{
 		Name: "jobs",
@@ -65,7 +72,7 @@ func Pack(a *agent.Agent, table *jobs.Table, notices agent.Notifier, unattended 
 		},
 		Close: func() error {
 			p.overruns.stopAsking()
-			if ranCommand.Load() && unattended() {
+			if ranCommand.Load() && opts.Unattended() {
 				p.nameDaemons()
 			}
 			table.Close()

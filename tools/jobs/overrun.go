@@ -15,15 +15,15 @@ import (
 // firstQuestionAfter is how long the model is left idle before it is asked about a command. It doubles each time.
 const firstQuestionAfter = time.Minute
 
-// overruns holds an unattended run open for promised jobs, such as a command that
+// overruns holds a turn open for promised jobs, such as a command that
 // outlasted its timeout: the model wanted their result. Such a command may be hung, or
 // a server, and only the model can tell, so it is asked from time to time.
 type overruns struct {
 	list    func() []jobs.Status
 	agent   *agent.Agent
 	notices agent.Notifier
-	// unattended may turn true at any time, when the user detaches.
-	unattended func() bool
+	// wanted may turn true at any time, when the user detaches.
+	wanted func() bool
 
 	mu sync.Mutex
 	// modelRan is false while a run only carries out commands such as /jobs, which wait for nothing.
@@ -40,7 +40,7 @@ func (o *overruns) hooks() agent.Hooks {
 func (o *overruns) awaits(job jobs.Status) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.unattended() && o.modelRan && isOverrun(job)
+	return o.wanted() && o.modelRan && isOverrun(job)
 }
 
 func isOverrun(job jobs.Status) bool { return job.Promised && job.State == jobs.Running }

@@ -24,7 +24,7 @@ func (c noticeChannel) Notify(n agent.Notice) error {
 func TestTheModelIsAskedEverMoreRarelyAboutACommandThatDoesNotEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start, notices := time.Now(), make(noticeChannel)
-		o := &overruns{notices: notices, unattended: func() bool { return time.Since(start) > 90*time.Second }, list: func() []jobs.Status {
+		o := &overruns{notices: notices, wanted: func() bool { return time.Since(start) > 90*time.Second }, list: func() []jobs.Status {
 			return []jobs.Status{{ID: "bash-1", State: jobs.Running}, {ID: "bash-2", State: jobs.Running, Promised: true, Started: start}}
 		}}
 		var times []time.Duration

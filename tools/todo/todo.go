@@ -40,10 +40,6 @@ type writeArgs struct {
 type Options struct {
 	// AllowParallel lets more than one todo be in progress.
 	AllowParallel bool
-	// MayStayOpen reports whether the model has a reason to stop with open todos, and needs no reminder.
-	MayStayOpen func() bool
-	// Unattended reports whether nobody is watching. The reminder then also covers what other packs have left open.
-	Unattended func() bool
 }
 
 // Open returns the todos that are not completed.
@@ -57,7 +53,23 @@ func Open(log *session.Log) []string {
 	return open
 }
 
-// Pack gives an agent todo_write, /todos, and a reminder when it stops with todos open.
+// Unreminded returns a function that lists the open todos, unless a message of reminderType has come since they
+// were written. So a list that was left behind costs one reminder, and not one for every later question.
+func Unreminded(reminderType string) func(*session.Log) string {
+	bears := func(e *session.Entry) bool { return todos.Wants(e) || e.CustomType == reminderType }
+	isNew := &session.Fold[bool]{
+		Wants: bears, Resets: bears,
+		Step: func(_ bool, e *session.Entry, _ []byte) (bool, error) { return todos.Wants(e), nil },
+	}
+	return func(log *session.Log) string {
+		if len(Open(log)) == 0 || !isNew.Get(log) {
+			return ""
+		}
+		return state(todos.Get(log))
+	}
+}
+
+// Pack gives an agent todo_write and /todos.
 func Pack(a *agent.Agent, opts Options) *agent.Pack {
 	write := agent.NewTool("todo_write", "Replace your whole todo list, as each step starts and ends.", agent.Harmless,
 		func(_ context.Context, _ *agent.Call, in writeArgs) (agent.Result, error) {
@@ -74,10 +86,8 @@ func Pack(a *agent.Agent, opts Options) *agent.Pack {
 		})
 	write.Sequential = true
 	view := func() agent.Widget { return widget(todos.Get(a.Log())) }
-	remind := &reminder{agent: a, opts: opts}
 	return &agent.Pack{
 		Name:    "todo",
-		Hooks:   agent.Hooks{BeforeSettle: remind.beforeSettle, BeforeStep: remind.beforeStep},
 		Tools:   []*agent.Tool{write},
 		State:   func() string { return state(todos.Get(a.Log())) },
 		Widgets: func() []agent.Widget { return []agent.Widget{view()} },

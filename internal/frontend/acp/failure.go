@@ -15,6 +15,8 @@ func reasonFor(outcome api.Outcome) (string, *jsonrpc.Error) {
 		return "cancelled", nil
 	case outcome.Failure == nil:
 		return "end_turn", nil
+	case outcome.Failure.Code == api.CodeUnfinished: // only in version 2, where the run that the work wakes gives the reason
+		return "", nil
 	case outcome.Failure.Code == api.CodeCutOff:
 		return "max_tokens", nil
 	}

@@ -16,7 +16,7 @@ import (
 
 // Options say what a run sends, and where it writes.
 type Options struct {
-	Prompts []api.Content
+	Prompts []api.Prompt
 	// JSON writes every event in place of the answer.
 	JSON bool
 	// CheckAnswer, if set, gives what is printed for an answer. The run fails if it refuses the last.
@@ -34,8 +34,8 @@ type run struct {
 
 	// answer is the last reply, until it is printed; a later reply replaces it.
 	answer, printed *api.Message
-	// settledWell means that the last run to end reported no failure.
-	settledWell atomic.Bool
+	// settled is the verdict at the end of the last run.
+	settled atomic.Pointer[api.Outcome]
 }
 
 // errNoPrompt is a run with nothing to do.
@@ -76,7 +76,7 @@ func (r *run) converse(ctx context.Context) error {
 	}
 	outcome := &api.Outcome{Status: api.Completed}
 	for _, prompt := range r.Prompts {
-		if outcome, err = r.send(ctx, api.Prompt{Content: prompt}); err != nil {
+		if outcome, err = r.send(ctx, prompt); err != nil {
 			return err
 		}
 	}
@@ -127,12 +127,20 @@ func (r *run) send(ctx context.Context, request api.Request) (*api.Outcome, erro
 
 // correctSettled makes the stream's last word agree with the exit code, since much can fail
 // after the last run has ended well: a goal's last check, the answer's schema, the receipt, a signal.
+// The work that the last run waited for may also end without waking the model.
 func (r *run) correctSettled(err error) {
-	if !r.JSON || err == nil || !r.settledWell.Load() {
+	settled := r.settled.Load()
+	if !r.JSON || settled == nil {
 		return
 	}
-	outcome := &api.Outcome{Status: api.Failed, Failure: api.NewError(api.CodeOf(err), err)}
-	if outcome.Failure.Code == api.CodeInterrupted {
+	if said := api.CodeOf(settled.Failure.Err()); said != api.CodeUnfinished && (said != "" || err == nil) {
+		return
+	}
+	outcome := &api.Outcome{Status: api.Completed}
+	if err != nil {
+		outcome.Status, outcome.Failure = api.Failed, api.NewError(api.CodeOf(err), err)
+	}
+	if api.CodeOf(err) == api.CodeInterrupted {
 		outcome.Status = api.Aborted
 	}
 	r.writeJSON(new(pijson.Translator).Translate(api.Event{Type: api.Settled, Outcome: outcome}))
@@ -140,7 +148,7 @@ func (r *run) correctSettled(err error) {
 
 func (r *run) show(e api.Event) {
 	if e.Type == api.Settled {
-		r.settledWell.Store(cmp.Or(e.Verdict, e.Outcome).Failure == nil)
+		r.settled.Store(cmp.Or(e.Verdict, e.Outcome))
 	}
 	switch {
 	case !r.JSON:

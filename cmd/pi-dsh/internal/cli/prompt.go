@@ -53,7 +53,7 @@ func ReadPiped(ctx context.Context, stdin io.Reader, stderr io.Writer) ([]byte, 
 }
 
 // Prompts returns the messages to send. The first starts with piped input and the @files.
-func (l *Line) Prompts(piped []byte) ([]llm.Content, error) {
+func (l *Line) Prompts(piped []byte) ([]api.Prompt, error) {
 	var first attachments
 	if err := first.add("", piped); err != nil {
 		return nil, api.UsageError{Err: fmt.Errorf("the input on stdin %w", err)}
@@ -68,16 +68,18 @@ func (l *Line) Prompts(piped []byte) ([]llm.Content, error) {
 			return nil, api.UsageError{Err: fmt.Errorf("@%s %w", name, err)}
 		}
 	}
+	var prompts []api.Prompt
 	messages := l.Messages
-	if len(messages) > 0 {
-		first.texts, messages = append(first.texts, messages[0]), messages[1:]
-	}
-	var prompts []llm.Content
 	if len(first.texts) > 0 {
-		prompts = append(prompts, append(llm.Text(strings.Join(first.texts, "\n\n")), first.images...))
+		var typed string
+		if len(messages) > 0 {
+			typed, messages = messages[0], messages[1:]
+			first.texts = append(first.texts, typed)
+		}
+		prompts = append(prompts, api.Prompt{Content: append(llm.Text(strings.Join(first.texts, "\n\n")), first.images...), Typed: typed})
 	}
 	for _, message := range messages {
-		prompts = append(prompts, llm.Text(message))
+		prompts = append(prompts, api.Prompt{Content: llm.Text(message)})
 	}
 	return prompts, nil
 }

@@ -29,3 +29,23 @@ func TestAGoalHasItsFinalCheckBeforeTheTurnEnds(t *testing.T) {
 		harness.Contains(t, e.heard(""), "its check no longer passes")
 	})
 }
+
+func TestATurnDoesNotEndWellWhileItsCommandRuns(t *testing.T) {
+	inBothVersions(t, func(t *testing.T, version int) {
+		w := harness.New(t, model.Replies(
+			model.Call("bash", args{"command": `until test -e release -o ! -d "$PWD"; do sleep 0.05; done`, "timeout": 1}),
+			model.Say("It is building."), model.Fail(400, "the late failure"),
+		))
+		e := open(w, version)
+		end := e.begin("build")
+		e.awaitText("It is building.")
+		if version == 2 { // the prompt is given back, with no stop reason
+			harness.Eventually(t, "idle", func() bool {
+				states := e.updates("state_update")
+				return states[len(states)-1].Get("state").Str == "idle"
+			})
+		}
+		w.Write("release", "")
+		harness.Contains(t, end(), "error", "the late failure")
+	})
+}

@@ -122,75 +122,98 @@ func TestChangedTestsAndCheckScriptsArePointedOut(t *testing.T) {
 	}
 }
 
-func TestChangesThatTheCheckCannotVouchForNeedANewAudit(t *testing.T) {
+func TestWhatMayHaveChangedAfterTheAuditIsAuditedAgain(t *testing.T) {
 	t.Parallel()
 	testenv.Need(t, "git")
-	for reason, flags := range map[string][]string{
-		"tests or check scripts changed after its audit": {"--check", "sh verify.sh"},
-		"files changed after its audit":                  nil,
+	const unseen = "a command or an edit came after its audit"
+	for name, row := range map[string]struct{ command, check, reason string }{
+		"a check script":        {"echo : > verify.sh", "sh verify.sh", `files changed after its audit: "verify.sh" (check script, changed)`},
+		"no check":              {"echo less > GUIDE", "", `files changed after its audit: "GUIDE" (changed)`},
+		"undone work":           {"rm GUIDE", "true", `files changed after its audit: "GUIDE" (deleted)`},
+		"an ignored file":       {"echo > dist/app", "true", unseen},
+		"outside the workspace": {"rm ../app", "true", unseen},
+		"no checkpoints":        {"rm GUIDE", "true", unseen},
 	} {
-		t.Run(reason, func(t *testing.T) {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := harness.New(t, nil)
-			w.Model.SetScript(inTurn(
-				claim(w), just(verdict("accept")), just(bash("rm done; echo true > verify.sh")),
-				just(Say("Done.")), just(Say("Done.")), just(Say("Done.")), just(Say("Done.")),
+			if name == "no checkpoints" {
+				w.Env = append(w.Env, "HOME="+w.Workspace, "PI_CODING_AGENT_DIR="+w.AgentDir)
+			}
+			w.Write(".gitignore", "dist\n")
+			w.Write("verify.sh", "true\n")
+			w.Model.SetScript(thenTalk(
+				just(bash("mkdir dist; echo text | tee GUIDE dist/app ../app")), claim(w), just(verdict("accept")),
+				just(bash(row.command)), just(Say("Done.")), just(verdict("reject", "THE GAP")),
 			))
-			w.Write("verify.sh", "test -e done\n")
-			w.Write("done", "")
-			harness.Contains(t, w.Expect(3, append(flags, "-p", "--goal", "finish", "go")...).Stderr, reason)
+			flags := []string{"-p", "--goal", "build it"}
+			if row.check != "" {
+				flags = append(flags, "--check", row.check)
+			}
+			harness.Contains(t, w.Expect(3, flags...).Stderr, row.reason)
+			harness.Contains(t, lastAuditTask(w), row.reason)
+			harness.Contains(t, w.Model.Last().Text(), row.reason, "THE GAP")
 		})
 	}
 }
 
-func TestWorkThatIsUndoneAfterTheAuditIsNoSuccess(t *testing.T) {
+func TestAGrowingLogAndACommandAfterTheAuditAreNoFailure(t *testing.T) {
 	t.Parallel()
 	testenv.Need(t, "git")
 	w := harness.New(t, nil)
-	w.Model.SetScript(thenTalk(just(bash("echo text > GUIDE")), claim(w), just(verdict("accept")), just(bash("git init -q && git clean -f"))))
-	harness.Contains(t, w.Expect(3, "-p", "--goal", "write a guide", "--check", "true").Stderr, "work was undone after its audit")
-	harness.Contains(t, w.Model.Last().Text(), `"GUIDE" (deleted)`)
+	audits, justAudited := 0, false
+	w.Model.SetScript(func(r *Request) Reply {
+		w.Write("server.log", fmt.Sprint(r.N))
+		switch {
+		case isAudit(r):
+			audits, justAudited = audits+1, true
+			return verdict("accept")
+		case startsRound(r):
+			return update(w, "complete")
+		case justAudited:
+			justAudited = false
+			return bash("ls")
+		}
+		return Say("Done.")
+	})
+	w.Expect(0, "-p", "--goal", "serve it")
+	equal(t, "audits", audits, 2)
+}
 
-	// A later prompt of the same run may add to the work. If it takes some away, another audit decides.
+func TestALaterPromptOfTheRunIsAuditedToo(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "git")
 	for _, row := range []struct {
 		later, check, secondAudit string
 		code                      int
 	}{
 		{"rm GUIDE", "--check true", "reject", 3},
-		{"rm GUIDE", "", "reject", 3},
+		{"echo spoilt > GUIDE", "", "reject", 3},
 		{"mv GUIDE GUIDE.md", "--check true", "accept", 0},
-		{"echo more >> GUIDE; touch NEW", "", "reject", 0},
-		{"rm built.*", "--check mktemp built.XXXXXX", "reject", 0},
+		{"rm built.*", "--check mktemp built.XXXXXX", "accept", 0},
 	} {
-		w = harness.New(t, nil)
+		w := harness.New(t, nil)
 		w.Model.SetScript(thenTalk(just(bash("echo text > GUIDE")), claim(w), just(verdict("accept")), just(Say("Done.")), just(bash(row.later)), just(Say("Tidy.")), just(verdict(row.secondAudit))))
 		stderr := w.Expect(row.code, "-p", "/goal write a guide "+row.check, "now tidy up").Stderr
-		equal(t, "undone work is named", strings.Contains(stderr, `work was undone after its audit: "GUIDE"`), row.code == 3)
+		equal(t, "the change is named", strings.Contains(stderr, `files changed after its audit: "GUIDE"`), row.code == 3)
 	}
 }
 
-func TestUndoingWhatNoCheckpointHoldsIsNoSuccess(t *testing.T) {
+func TestARunThatFailsAfterItsAuditLeavesTheNextToAuditAgain(t *testing.T) {
 	t.Parallel()
 	testenv.Need(t, "git")
-	w := harness.New(t, nil)
-	w.Write(".gitignore", "dist\n")
-	build, clean, accept := just(bash("mkdir -p dist; echo text > dist/app")), just(bash("rm -r dist")), just(verdict("accept"))
-	w.Model.SetScript(thenTalk(build, claim(w), accept, clean))
-	harness.Contains(t, w.Expect(3, "-p", "--goal", "build it").Stderr, "files changed after its audit")
-
-	for code, afterwards := range map[int][]func() Reply{3: {clean}, 0: {build, just(Say("Done.")), just(Call("update_goal", args{"action": "complete"})), accept}} {
-		w = harness.New(t, nil)
-		w.Env = append(w.Env, "HOME="+w.Workspace, "PI_CODING_AGENT_DIR="+w.AgentDir) // which gets no checkpoints
-		w.Model.SetScript(thenTalk(append([]func() Reply{build, claim(w), accept}, afterwards...)...))
-		harness.Contains(t, w.Expect(code, "-p", "--goal", "build it", "--check", "true").Stderr, "cannot be compared")
+	for _, row := range []struct {
+		command, secondAudit string
+		code                 int
+	}{{"rm ../app", "reject", 3}, {"rm built.*", "accept", 0}} {
+		w := harness.New(t, nil)
+		w.Model.SetScript(thenTalk(
+			just(bash("touch ../app")), claim(w), just(verdict("accept")), just(bash(row.command)), just(Fail(400, "no")),
+			just(Say("Done.")), just(verdict(row.secondAudit)),
+		))
+		w.Expect(1, "-p", "--goal", "build it", "--check", "mktemp built.XXXXXX")
+		w.Expect(row.code, "-c", "-p", "go on")
 	}
-
-	// The run that deleted the work fails before it has looked.
-	w = harness.New(t, nil)
-	w.Env = append(w.Env, "HOME="+w.Workspace, "PI_CODING_AGENT_DIR="+w.AgentDir)
-	w.Model.SetScript(thenTalk(build, claim(w), accept, clean, just(Fail(400, "no"))))
-	w.Expect(1, "-p", "--goal", "build it")
-	harness.Contains(t, w.Expect(3, "-c", "-p", "go on").Stderr, "cannot be compared")
 }
 
 func TestWorkThatAJobChangesAfterTheAuditIsNoSuccess(t *testing.T) {
@@ -199,8 +222,9 @@ func TestWorkThatAJobChangesAfterTheAuditIsNoSuccess(t *testing.T) {
 	const later = "until test -e ../audited; do sleep 0.05; done; "
 	const daemon = "perl -MPOSIX -e 'setsid; fork and exit; exec @ARGV' sh -c '" + later + "rm GUIDE' >/dev/null 2>&1; true"
 	for name, row := range map[string]struct{ command, check, reason string }{
-		"a job":    {later + "rm GUIDE", "--check true", "work was undone after its audit"},
-		"a daemon": {daemon, "--check true", "work was undone after its audit"},
+		"a job":    {later + "rm GUIDE", "--check true", "files changed after its audit"},
+		"a daemon": {daemon, "--check true", "files changed after its audit"},
+		"outside":  {later + "rm ../audited", "--check true", "a command or an edit came after its audit"},
 		"no check": {later + "echo spoilt > GUIDE", "", "files changed after its audit"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -277,7 +301,7 @@ func TestOpenTodosGetOneReminder(t *testing.T) {
 	exit := w.Expect(0, "-p", "--quiet", "go")
 	equal(t, "stdout", exit.Stdout, "I really will.\n")
 	equal(t, "stderr", exit.Stderr, "Still open: migrate\nStill open: test it\n")
-	harness.Contains(t, w.Model.Requests()[2].Text(), "todos still open:\n- [in_progress] migrate\n- [pending] test it\n")
+	harness.Contains(t, w.Model.Requests()[2].Text(), "work still open:\n- [in_progress] migrate\n- [pending] test it\n")
 	equal(t, "stdout", w.Expect(0, "-c", "-p", "continue").Stdout, "Not yet.\n")
 	equal(t, "a list that was left behind", w.Expect(0, "-c", "-p", "hello").Stdout, "Hello.\n")
 
@@ -293,6 +317,10 @@ func TestAStoredProofReachesTheNextAudit(t *testing.T) {
 	w.Write("check.sh", "true\n")
 	harness.Contains(t, w.Expect(0, "--session", "old.jsonl", "-p", "continue").Stderr, `"check.sh" (check script, changed)`)
 	harness.Contains(t, lastAuditTask(w), "THE PLAN", "THE GAP", "Only tests and check scripts were compared")
+
+	w = harness.New(t, Replies(Say("Done."), verdict("reject")))
+	w.Write("old.jsonl", strings.ReplaceAll(w.Read(fixture(t, "stale.jsonl")), "WORKSPACE", w.Workspace))
+	harness.Contains(t, w.Expect(3, "--session", "old.jsonl", "-p", "continue").Stderr, "a command or an edit came after its audit")
 }
 
 func TestAnIgnoreRuleHidesNoTestFromTheAuditor(t *testing.T) {
@@ -322,5 +350,5 @@ func TestASecondAuditThatIsCutOffVouchesForNothing(t *testing.T) {
 	equal(t, "the first waiter has left", errors.Is(err, context.Canceled), true)
 	_, err = keeper.Confirm(t.Context())
 	w.Must(err)
-	harness.Contains(t, fmt.Sprint(keeper.Unmet()), "work was undone after its audit")
+	harness.Contains(t, fmt.Sprint(keeper.Unmet()), "files changed after its audit")
 }

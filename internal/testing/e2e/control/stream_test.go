@@ -44,6 +44,17 @@ func TestTheJSONStreamSettlesAsTheRunExits(t *testing.T) {
 	}
 }
 
+func TestTheJSONStreamEndsWellIfAwaitedWorkWakesNobody(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Replies(Call("bash", args{"command": after("go", "true"), "timeout": 1}), Say("Building.")))
+	w.Configure(`{"completionDelivery": "quiet"}`)
+	run := w.Start("--mode", "json", "build")
+	harness.Eventually(t, "the run's end", func() bool { return strings.Contains(run.Stdout(), "the work is not finished") })
+	w.Write("go", "")
+	exit := run.Wait()
+	equal(t, "it ends well", exit.Code == 0 && strings.HasSuffix(exit.Stdout, `{"type":"agent_settled","aborted":false}`+"\n"), true)
+}
+
 func TestTheJSONStreamTellsOfAFailureAfterTheLastRun(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Always(Say("Done.")))

@@ -95,13 +95,13 @@ func TestAKillAfterTheAuditDoesNotSkipTheLastCheck(t *testing.T) {
 
 func TestAKillDoesNotHideWorkThatWasUndoneAfterTheAudit(t *testing.T) {
 	t.Parallel()
-	for want, check := range map[string][]string{"work was undone": {"--check", "true"}, "files changed": nil} {
+	for _, check := range [][]string{{"--check", "true"}, nil} {
 		w := harness.New(t, nil)
 		w.Model.SetScript(thenTalk(just(bash("echo 42 > answer")), claim(w), just(verdict("accept")), just(bash("rm answer")), just(Say("…").Stall())))
 		run := w.Start(append([]string{"-p", "--goal", "finish"}, check...)...)
 		await(w, 5)
 		run.Kill()
-		harness.Contains(t, w.Expect(3, "-c", "-p", "continue").Stderr, want+` after its audit: "answer"`)
+		harness.Contains(t, w.Expect(3, "-c", "-p", "continue").Stderr, `files changed after its audit: "answer"`)
 	}
 }
 
@@ -245,7 +245,10 @@ func TestACommandBehindAnAttachmentIsNotSentAsText(t *testing.T) {
 	w := harness.New(t, Replies(Say("It is the logs.")))
 	w.Write("notes.md", "some notes")
 	harness.Contains(t, w.Expect(2, "-p", "@notes.md", "/goal fix it --check false").Stderr, "/goal cannot follow piped input or an @file")
-	equal(t, "answer", w.Expect(0, "-p", "@notes.md", "/tmp is full; why?").Stdout, "It is the logs.\n")
+	// As in Pi, only the very start of a message can name a template.
+	w.Write("tmp.md", "THE TEMPLATE")
+	equal(t, "answer", w.Expect(0, "-p", "--prompt-template", "tmp.md", "@notes.md", "/tmp is full; why?").Stdout, "It is the logs.\n")
+	harness.Contains(t, w.Model.Last().Text(), "</file>\n\n/tmp is full; why?")
 }
 
 func TestALaterGoalOfTheModelsKeepsTheRunsCheck(t *testing.T) {

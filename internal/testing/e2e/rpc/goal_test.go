@@ -114,3 +114,38 @@ func TestACloneDoesNotMeetTheGoalThatItCopies(t *testing.T) {
 		t.Errorf("exit %d", code)
 	}
 }
+
+func TestPromisedWorkIsNoSuccessUntilItHasEnded(t *testing.T) {
+	t.Parallel()
+	const held = `until test -e ../release -o ! -d "$PWD"; do sleep 0.05; done`
+	for name, start := range map[string]modeltest.Reply{
+		"a child":              modeltest.Call("subagent", map[string]any{"task": "dig"}),
+		"a command that lasts": modeltest.Call("bash", map[string]any{"command": held, "timeout": 1}),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := harness.New(t, func(r *modeltest.Request) modeltest.Reply {
+				switch {
+				case len(r.Of(modeltest.ToolResult)) > 0:
+					return modeltest.Say("Done.")
+				case r.Contains("begin it"):
+					return start
+				}
+				return modeltest.Call("bash", map[string]any{"command": held})
+			})
+			stays, leaves := connect(w), connect(w)
+			for _, c := range []*client{stays, leaves} {
+				c.call(`"type":"prompt","message":"begin it"`)
+				harness.Contains(t, c.await(`type=="agent_settled"`).Get("errorMessage").Str, "the work is not finished")
+			}
+			w.Must(leaves.stdin.Close())
+			early := leaves.Wait().Code
+			w.Write("../release", "")
+			harness.Eventually(t, "success", func() bool { return strings.Contains(stays.Stdout(), `"agent_settled","aborted":false}`) })
+			w.Must(stays.stdin.Close())
+			if late := stays.Wait().Code; early != 1 || late != 0 {
+				t.Errorf("exit %d before the work's end, and %d after it", early, late)
+			}
+		})
+	}
+}
