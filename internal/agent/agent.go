@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
@@ -70,7 +69,7 @@ type Agent struct {
 	inbox     inbox
 	closeOnce sync.Once
 
-	maskedTools atomic.Pointer[maskedTools]
+	masker requestMasker
 }
 
 // New makes an idle agent. Install its packs, then Start it.

@@ -98,7 +98,7 @@ func (a *Agent) prepare(ctx context.Context, req *Request) error {
 	if debuglog.Enabled() {
 		req.Streamer = tracedStreamer{req.Streamer, a, req.Purpose}
 	}
-	a.maskRequest(&req.Request)
+	a.masker.mask(&req.Request)
 	for _, wrap := range req.Around {
 		req.Streamer = wrap(req.Streamer)
 	}

@@ -129,40 +129,6 @@ func maskColoured(text string) string {
 	return text
 }
 
-// maskRequest masks what a request has from elsewhere than the log, which masks its own entries.
-func (a *Agent) maskRequest(req *llm.Request) {
-	req.System = secret.Mask(req.System)
-	req.Tools = a.maskTools(req.Tools)
-	for i, m := range req.Messages {
-		if content, changed := maskContent(m.Content); changed {
-			masked := *m
-			masked.Content = content
-			req.Messages[i] = &masked
-		}
-	}
-}
-
-// maskedTools is a request's tools, and what became of them while so many secrets were known.
-type maskedTools struct {
-	secrets       int
-	given, masked []llm.ToolSpec
-}
-
-func (a *Agent) maskTools(given []llm.ToolSpec) []llm.ToolSpec {
-	same := func(x, y llm.ToolSpec) bool {
-		return x.Name == y.Name && x.AfterReplies == y.AfterReplies && x.Description == y.Description && bytes.Equal(x.Parameters, y.Parameters)
-	}
-	last, secrets := a.maskedTools.Load(), secret.Count()
-	if last == nil || last.secrets != secrets || !slices.EqualFunc(last.given, given, same) {
-		last = &maskedTools{secrets, slices.Clone(given), slices.Clone(given)}
-		for i, t := range given {
-			last.masked[i].Description, last.masked[i].Parameters = secret.Mask(t.Description), secret.MaskJSON(t.Parameters)
-		}
-		a.maskedTools.Store(last)
-	}
-	return slices.Clone(last.masked)
-}
-
 // MaskMessage returns a message as it may be shown: m itself, unless it holds a secret.
 // The loop keeps the original of a reply, from which it runs the calls. Nil passes unchanged.
 func MaskMessage(m *llm.Message) *llm.Message {

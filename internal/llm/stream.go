@@ -1,6 +1,7 @@
 package llm
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"net/http"
@@ -49,6 +50,11 @@ type ToolSpec struct {
 	// AfterReplies, if above zero, says that the tool was loaded after that many of the request's
 	// replies. Where a provider can, it is declared at that place, which keeps the cached prefix.
 	AfterReplies int `json:"-"`
+}
+
+// Equal reports whether two specs declare the same.
+func (t ToolSpec) Equal(other ToolSpec) bool {
+	return t.Name == other.Name && t.Description == other.Description && bytes.Equal(t.Parameters, other.Parameters) && t.AfterReplies == other.AfterReplies
 }
 
 // DeltaType names a change to a reply in progress, as Pi's JSON stream does.

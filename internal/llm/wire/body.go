@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"maps"
@@ -135,9 +134,7 @@ func (c *cache) encodeTurns(p codec.Protocol, target codec.Target, messages []*l
 }
 
 func (c *cache) encodeTools(p codec.Protocol, target codec.Target, specs []llm.ToolSpec) error {
-	if target == c.toolsFor && slices.EqualFunc(specs, c.specs, func(a, b llm.ToolSpec) bool {
-		return a.Name == b.Name && a.Description == b.Description && bytes.Equal(a.Parameters, b.Parameters) && a.AfterReplies == b.AfterReplies
-	}) {
+	if target == c.toolsFor && slices.EqualFunc(specs, c.specs, llm.ToolSpec.Equal) {
 		return nil
 	}
 	upFront, late, err := splitLateTools(p, target, specs)
