@@ -200,9 +200,9 @@ func (s *server) relist(ctx context.Context, l *link) (offer, error) {
 	return listed, nil
 }
 
-// await waits until the server is no longer connecting, or ctx ends.
+// await waits until the server is no longer connecting and its tools can be called, or ctx ends.
 func (s *server) await(ctx context.Context) *status {
-	if now := s.now(); now.phase == connecting {
+	if now := s.now(); now.phase == connecting || now.phase == connected {
 		select {
 		case <-now.settled:
 		case <-ctx.Done():

@@ -95,6 +95,9 @@ func (s *server) act(ctx context.Context, verb string, words []string) (string, 
 
 func (s *server) detail() string {
 	now := s.now()
+	if now.phase == connected {
+		<-now.settled // its tools are being installed
+	}
 	lines := []string{s.Name + ": " + now.String(), s.address() + ", from " + s.Source}
 	reach := map[agent.Exposure]string{agent.Direct: "direct", agent.Undeclared: "by search or program", agent.Hidden: "hidden"}
 	for _, t := range now.tools {
