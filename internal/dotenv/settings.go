@@ -17,7 +17,7 @@ type setting struct {
 }
 
 // proseWords are in the names of settings that hold a sentence about a secret.
-var proseWords = []string{"HINT", "HELP", "LABEL", "TITLE", "PROMPT", "PLACEHOLDER", "DESCRIPTION", "MESSAGE", "MSG", "ERROR", "SUBJECT", "POLICY"}
+var proseWords = []string{"HINT", "HELP", "LABEL", "TITLE", "BANNER", "PROMPT", "PLACEHOLDER", "DESCRIPTION", "MESSAGE", "MSG", "ERROR", "SUBJECT", "POLICY"}
 
 // reference matches a variable that stands for a value, or for the password of a URL.
 var reference = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\$[{(]|^\$\w+$|:\$\{?\w+\}?@`) })

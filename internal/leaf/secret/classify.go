@@ -21,11 +21,11 @@ const (
 
 var (
 	// A name is secret if one of its words is in secretWords or ends with one of secretEndings,
-	secretWords   = []string{"PASS", "PAT", "AUTH", "AUTHORIZATION", "COOKIE", "KEYS", "SECRETS", "TOKENS"}
+	secretWords   = []string{"PASS", "PAT", "AUTH", "AUTHORIZATION", "COOKIE", "MNEMONIC", "KEYS", "SECRETS", "TOKENS"}
 	secretEndings = []string{"KEY", "SECRET", "TOKEN", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "CREDENTIALS"}
 	// unless its last word says that the value only describes a secret.
 	describingWords = []string{"PATH", "FILE", "DIR", "SOCK", "NAME", "HOST", "ENDPOINT", "DOMAIN", "USER", "USERNAME", "EMAIL", "TYPE", "METHOD", "MODE", "ALGORITHM", "REGION", "TTL", "EXPIRY", "EXPIRATION", "COMMAND", "CMD", "PREFIX",
-		"PROVIDER", "BACKEND", "DRIVER", "STRATEGY", "CLASS", "MODEL", "TABLE", "ROUTE", "ISSUER", "AUDIENCE", "SCOPE", "SCOPES"}
+		"PROVIDER", "BACKEND", "DRIVER", "STRATEGY", "CLASS", "MODEL", "TABLE", "ROUTE", "REDIRECT", "REALM", "ISSUER", "AUDIENCE", "SCOPE", "SCOPES"}
 )
 
 // AddEnvironment adds the secrets among NAME=value pairs; see [AddSetting].
@@ -152,9 +152,9 @@ func isPath(value string) bool {
 	return value != "/" && err == nil
 }
 
-// isOrdinary reports whether a value is short, or a number or plain words of modest length.
+// isOrdinary reports whether a value is short, a filler such as ********, or a number or plain words of modest length.
 func isOrdinary(value string) bool {
-	if len(value) < minLength {
+	if len(value) < minLength || strings.Trim(value, value[:1]) == "" {
 		return true
 	}
 	const number, words = "0123456789.", "abcdefghijklmnopqrstuvwxyz-_. /"
@@ -173,8 +173,9 @@ func IsToken(value string) bool {
 	return len(value) >= minToken && looksRandom(value)
 }
 
-// looksRandom tells a piece of a key from words and from padding such as AAAA.
+// looksRandom tells a piece of a key from words, from names such as YOUR_API_KEY and from padding such as AAAA.
 func looksRandom(piece string) bool {
+	piece = strings.ReplaceAll(piece, "_", "")
 	var seen [256]bool
 	distinct, changes := 0, 0
 	for i, c := range []byte(piece) {

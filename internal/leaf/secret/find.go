@@ -60,8 +60,19 @@ func gramAt(text string, i int) uint32 {
 
 func hash(gram uint32) uint32 { return gram * 2654435761 >> (32 - hashBits) }
 
-// next returns the first match in text[from:].
-func (f *finder) next(text string, from int) (m match, found bool) {
+// next returns the first match in text[from:] that is not part of a mask. A mask's name may
+// spell a secret, as with KEY_ENV=API_KEY_OF_APP, and a mask within a mask could not be restored.
+func (f *finder) next(text string, from int) (match, bool) {
+	for {
+		m, found := f.first(text, from)
+		if !found || !isInMask(text, m.start, m.end) {
+			return m, found
+		}
+		from = m.end
+	}
+}
+
+func (f *finder) first(text string, from int) (m match, found bool) {
 	if len(f.secrets) == 0 {
 		return m, false
 	}

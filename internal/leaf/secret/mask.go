@@ -54,6 +54,19 @@ var maskPattern = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`\[secret:(?:\*+|([\w.-]*:[0-9a-f]{6})(?::(\d{1,6})-(\d{1,6}))?)\]`)
 })
 
+// isInMask reports whether text[start:end] lies inside a mask.
+func isInMask(text string, start, end int) bool {
+	const longestMask = 256
+	from := max(start-longestMask, 0)
+	at := strings.LastIndex(text[from:min(start+len(maskStart), len(text))], maskStart)
+	if at < 0 {
+		return false
+	}
+	from += at
+	span := maskPattern().FindStringIndex(text[from:min(from+longestMask, len(text))])
+	return span != nil && span[0] == 0 && from+span[1] >= end
+}
+
 // Restore puts the values back in place of their masks, and lists the masks that it found.
 // Text that only resembles a mask, as an example in a manual does, is left alone.
 func Restore(text string) (restored string, uses []Use) {

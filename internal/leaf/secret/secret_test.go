@@ -55,6 +55,9 @@ func TestWhichVariablesAreSecret(t *testing.T) {
 		"SONAR_PROJECT_KEY=acme-billing-service-v2":                           "",
 		"STRIPE_KEY=sk_live_4eC39HqLyjWDarjtT1zdp7dc":                         "4eC39Hq",
 		"MAPS_API_KEY=plain-words-as-a-key":                                   "plain-words",
+		"MNEMONIC=abandon ability able about above absent":                    "ability",
+		"AUTH_REALM=Restricted Area":                                          "",
+		"SMTP_PASSWORD=********":                                              "",
 		"PWD=elsewhere/project-2":                                             "",
 	} {
 		AddEnvironment([]string{pair})
@@ -78,6 +81,15 @@ func TestPiecesOfATokenAreMaskedAndCommonTextIsNot(t *testing.T) {
 		if masked := Mask(common); masked != common {
 			t.Errorf("%s became %s", common, masked)
 		}
+	}
+}
+
+func TestMaskingTwiceLosesNoValue(t *testing.T) {
+	const text = "BILLING_KEY_ENV=BILLING_ACCESS_TOKEN\nBILLING_ACCESS_TOKEN=Hn4vB9sQ2eXw6Jc1Tz\nSHOP_SECRET_API_KEY=YOUR_SHOP_SECRET_API_KEY"
+	AddEnvironment(strings.Fields(text))
+	masked := Mask(Mask(text))
+	if restored, _ := Restore(masked); restored != text || strings.Contains(masked, "Hn4v") || !strings.Contains(masked, "\nSHOP_SECRET_API_KEY=") {
+		t.Errorf("masked as %q, restored as %q", masked, restored)
 	}
 }
 

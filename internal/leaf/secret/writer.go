@@ -81,7 +81,7 @@ func (w *Writer) showsUnknownSetting(text string) (shows bool) {
 		for start > 0 && (isUpper(before[start-1]) || isDigit(before[start-1]) || before[start-1] == '_') {
 			start--
 		}
-		name := before[start:]
+		name := strings.TrimRight(before[start:], "0123456789_") // numbered names count as one
 		if len(name) < len("KEY") || !isUpper(name[0]) {
 			continue
 		}
