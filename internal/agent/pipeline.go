@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pi-dsh/pi-dsh/internal/dotenv"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
@@ -70,6 +71,10 @@ func (a *Agent) admit(ctx context.Context, call *Call, tools []*Tool, refusal er
 			result = ErrorResult(refusal)
 		default:
 			result = a.execute(ctx, call)
+		}
+		// A file tool names its files, and what a program's calls return reaches the model through the program's result.
+		if result.Ran && call.FromModel && call.Tool.Path == nil {
+			dotenv.SearchAgain(a.Workspace())
 		}
 		a.LearnSecrets(string(call.Args), result.Content.Text())
 		result = result.masked()

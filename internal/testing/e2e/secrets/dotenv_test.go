@@ -155,3 +155,13 @@ func TestAProjectCannotHideACommandBehindAPassphrase(t *testing.T) {
 		t.Error("a command ran that the user could not read")
 	}
 }
+
+func TestAnEnvFileThatNoCallNamesIsFound(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, modeltest.Replies(bash("sh ../setup"), bash("sh ../show"), say("done")))
+	w.Write("../setup", "mkdir web; echo API_TOKEN="+ghToken+" > web/.env")
+	w.Write("../show", ". web/.env; echo using $API_TOKEN")
+	w.Expect(0, "-p", "go")
+	assertNoLeak(w)
+	harness.Contains(t, w.Model.Last().Text(), "using [secret:API_TOKEN:")
+}
