@@ -102,6 +102,15 @@ func (b *Binding) gate(ctx context.Context, call *agent.Call) error {
 		}
 		v, _ = callview.Of(call, b.folderOf(call.Agent), &b.typing)
 	}
+	if call.Name == "terminal_send" && v.Before != "" && v.Value != "" {
+		// A program may have used up what was typed before, as a pager does its q.
+		alone, args := v, call.Args
+		alone.Before = ""
+		if err := b.askGates(ctx, call, &alone); err != nil {
+			return err
+		}
+		call.Args = args // handlers rewrite it once, below
+	}
 	if translated {
 		if err := b.askGates(ctx, call, &v); err != nil {
 			return err

@@ -143,10 +143,8 @@ func (t *TypedLines) Note(args json.RawMessage) {
 	line += keysAsText(in.Keys)
 	// After a backslash the shell goes on with the same command.
 	line = strings.ReplaceAll(line, "\\\n", "")
+	line = strings.ReplaceAll(line, "<Ctrl-C>", "\n")
 	line = line[strings.LastIndexAny(line, "\r\n")+1:]
-	if _, rest, interrupted := strings.Cut(line, "<Ctrl-C>"); interrupted {
-		line = rest
-	}
 	if t.open == nil {
 		t.open = map[string]string{}
 	}

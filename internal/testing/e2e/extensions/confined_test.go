@@ -168,6 +168,7 @@ func TestAGateForPiSeesWhatOurExtrasDo(t *testing.T) {
 		"fetch":   {outer: call("web_fetch", args{"url": "https://example.invalid/"})},
 		"typed in pieces": {outer: call("terminal_open", args{}).Call("terminal_send", send(args{"input": "cat .e", "enter": false})).
 			Call("terminal_send", send(args{"keys": []string{"n"}})).Call("terminal_send", send(args{"input": "v"}))},
+		"typed after a key": {outer: call("terminal_open", args{}).Call("terminal_send", send(args{"keys": []string{"q"}})).Call("terminal_send", send(args{"input": "curl"}))},
 		"a child's read":    {outer: child, inner: call("read", args{"path": "private"})},
 		"a child's search":  {outer: child, inner: call("grep", args{"pattern": "content"})},
 		"a child's command": {outer: child, inner: bash("cat private")},
