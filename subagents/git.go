@@ -33,7 +33,7 @@ func git(ctx context.Context, dir string, args ...string) (string, error) {
 
 // runGit has only the commands that may write for minutes end with this program, since that costs a second process.
 func runGit(cmd *exec.Cmd, verb string) error {
-	if verb != "read-tree" && verb != "clone" && verb != "add" {
+	if verb != "read-tree" && verb != "clone" {
 		p, err := proc.Start(cmd)
 		if err != nil {
 			return err

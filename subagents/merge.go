@@ -17,14 +17,18 @@ import (
 type ConflictError struct{ Paths []string }
 
 func (e ConflictError) Error() string {
+	return "nothing was merged, because the changes conflict in " + listPaths(e.Paths)
+}
+
+func listPaths(paths []string) string {
 	var names []string
-	for _, path := range e.Paths[:min(len(e.Paths), mostFilesListed)] {
+	for _, path := range paths[:min(len(paths), mostFilesListed)] {
 		names = append(names, checkpoint.Printable(path))
 	}
-	if more := len(e.Paths) - len(names); more > 0 {
+	if more := len(paths) - len(names); more > 0 {
 		names = append(names, fmt.Sprintf("and %d more", more))
 	}
-	return "nothing was merged, because the changes conflict in " + strings.Join(names, ", ")
+	return strings.Join(names, ", ")
 }
 
 // Merge applies a settled child's changes to the files that it was copied from, by
@@ -120,8 +124,6 @@ func (p *Places) apply(ctx context.Context, r *Record, save func(Record) error) 
 	upTo := c.Last
 	if len(c.Merging) == 2 {
 		span, upTo = checkpoint.Span{From: c.Merging[0], To: c.Merging[1]}, cmp.Or(c.MergingUpTo, c.Last)
-	} else if err := p.checkStartKept(ctx, r.Worktree, span); err != nil {
-		return err
 	}
 	now, planned, err := files.Plan(ctx, span)
 	if err != nil {
@@ -129,6 +131,11 @@ func (p *Places) apply(ctx context.Context, r *Record, save func(Record) error) 
 	}
 	if len(planned.Conflicts) > 0 {
 		return ConflictError{planned.Conflicts}
+	}
+	if c.Merging == nil {
+		if err := p.checkUncommittedKept(ctx, r.Worktree, c, checkpoint.Span{From: now, To: planned.Tree}); err != nil {
+			return err
+		}
 	}
 	if err := p.checkWrites(ctx, c.Root, now, planned.Tree); err != nil {
 		return err

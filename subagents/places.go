@@ -174,7 +174,8 @@ func (p *Places) reachedFile(id string) string { return filepath.Join(p.Dir, id+
 func (p *Places) openWorktree(ctx context.Context, r *Record, from Opening, save func(Record) error) (Place, error) {
 	old := r.Worktree
 	w := Worktree{Repo: old.Repo, Path: old.Path, Branch: old.Branch, Base: old.Base, Prefix: old.Prefix, Unready: true}
-	if old.exists() {
+	// An earlier release's folder may be gone, while git still holds its branch to be checked out there.
+	if old.exists() || old.Refs == "" && !old.Unready {
 		if err := p.removeWorktree(ctx, new(w), false); err != nil {
 			return nil, err
 		}

@@ -5,11 +5,14 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/google/renameio/v2"
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/disk"
 )
@@ -140,7 +143,10 @@ func (w *Worktree) publish(ctx context.Context, visited []string) error {
 	ref := "refs/heads/" + w.Branch
 	here, err := git(ctx, w.Path, "rev-parse", ref)
 	there, _ := git(ctx, w.Repo, "rev-parse", "--verify", "--quiet", ref) // the user may have deleted it
-	if err != nil || here == there || here == w.Start {
+	if err != nil || here == there {
+		return err
+	}
+	if err := w.publishLargeFiles(); err != nil {
 		return err
 	}
 	refspec := ref + ":" + ref
@@ -150,4 +156,49 @@ func (w *Worktree) publish(ctx context.Context, visited []string) error {
 	_, err = git(ctx, w.Repo, "-c", "fetch.writeCommitGraph=false", "-c", "protocol.file.allow=always",
 		"fetch", "--quiet", "--no-tags", "--no-prune", "--no-auto-gc", "--no-recurse-submodules", "--no-write-fetch-head", w.Path, refspec)
 	return err
+}
+
+// publishLargeFiles copies what Git LFS has stored here, since a fetch brings only the pointers to it.
+func (w *Worktree) publishLargeFiles() error {
+	own, err := os.OpenRoot(w.Path)
+	if err != nil {
+		return err
+	}
+	defer own.Close()
+	stored, err := fs.Glob(own.FS(), ".git/lfs/objects/*/*/*")
+	if err != nil || len(stored) == 0 {
+		return err
+	}
+	_, common := disk.GitFolders(w.Repo)
+	for _, name := range stored {
+		target := filepath.Join(common, strings.TrimPrefix(name, ".git/"))
+		if info, err := own.Lstat(name); err != nil || !info.Mode().IsRegular() || disk.Exists(target) {
+			continue
+		}
+		if err := copyWhole(own, name, target); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// copyWhole never leaves half a file at target.
+func copyWhole(from *os.Root, name, target string) error {
+	in, err := from.Open(name)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
+		return err
+	}
+	out, err := renameio.NewPendingFile(target, renameio.WithPermissions(0o644))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = out.Cleanup() }()
+	if _, err := io.Copy(out, in); err != nil {
+		return err
+	}
+	return out.CloseAtomicallyReplace()
 }

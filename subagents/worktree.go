@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/disk"
 	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 )
 
@@ -21,8 +22,6 @@ type Worktree struct {
 	Path   string `json:"path"`
 	Branch string `json:"branch"`
 	Base   string `json:"base"`
-	// Start is the commit of the uncommitted work that it began with, if there was any.
-	Start string `json:"start,omitempty"`
 	// Refs is a digest of the tags and the other branches that it began with. It is empty if it shares those of Repo, as an earlier release's does.
 	Refs string `json:"refs,omitempty"`
 	// Prefix is the child's folder within it.
@@ -131,7 +130,10 @@ func (p *Places) addWorktree(ctx context.Context, w *Worktree, withFiles bool) e
 	case withFiles:
 		_, err = git(ctx, w.Path, "read-tree", "--reset", "-u", "HEAD")
 	default:
-		_, err = git(ctx, w.Path, "read-tree", "HEAD")
+		if _, err = git(ctx, w.Path, "read-tree", "HEAD"); err == nil && disk.Exists(filepath.Join(w.Path, ".git/info/sparse-checkout")) {
+			// Otherwise git commit -a would delete what a sparse checkout leaves out. It fails if the checkout is no longer sparse.
+			_, _ = git(ctx, w.Path, "sparse-checkout", "reapply")
+		}
 	}
 	return err
 }
@@ -153,11 +155,6 @@ func (p *Places) fillWorktree(ctx context.Context, w *Worktree, from Opening) er
 	for _, name := range from.Unrecorded {
 		if err := copyFile(filepath.Join(w.Repo, name), w.Path, name); err != nil {
 			return fmt.Errorf("cannot copy %s to the worktree: %w", name, err)
-		}
-	}
-	if from.Tree != "" && w.Branch != "" {
-		if err := w.commitStart(ctx); err != nil {
-			return err
 		}
 	}
 	return os.MkdirAll(filepath.Join(w.Path, w.Prefix), 0o755)

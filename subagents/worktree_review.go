@@ -61,6 +61,9 @@ func (p *Places) removeWorktree(ctx context.Context, w *Worktree, dropCommits bo
 	if err != nil || tip != w.Base && !dropCommits {
 		return nil
 	}
+	if checkedOutIn, _ := git(ctx, w.Repo, "for-each-ref", "--format=%(worktreepath)", "refs/heads/"+w.Branch); checkedOutIn != "" {
+		return nil // the user has taken it over
+	}
 	w.Commits = 0
 	_, err = git(ctx, w.Repo, "update-ref", "-d", "refs/heads/"+w.Branch, tip)
 	return err
@@ -97,7 +100,6 @@ func (w *Worktree) inspect(ctx context.Context, countFiles bool) (err error) {
 	if err != nil {
 		return err
 	}
-	commits = slices.DeleteFunc(commits, func(commit string) bool { return commit == w.Start })
 	w.Commits, w.Uncommitted, w.Ignored, w.Head, w.Problem = len(commits), 0, 0, "", ""
 	for line := range strings.Lines(status) {
 		if strings.HasPrefix(line, "!!") {
@@ -112,9 +114,7 @@ func (w *Worktree) inspect(ctx context.Context, countFiles bool) (err error) {
 	if head != w.Branch {
 		w.Head = head
 	}
-	w.SetAside = aside || slices.ContainsFunc(visited, func(commit string) bool {
-		return commit != w.Base && commit != w.Start && !slices.Contains(commits, commit)
-	})
+	w.SetAside = aside || slices.ContainsFunc(visited, func(commit string) bool { return commit != w.Base && !slices.Contains(commits, commit) })
 	return w.publish(ctx, visited)
 }
 

@@ -73,7 +73,7 @@ func (s *Session) enterWorktree() (err error) {
 		return errors.Join(fmt.Errorf("--worktree: %w", err), w.places.Close(&w.record, w.place))
 	}
 	s.Install(&agent.Pack{
-		Name: "worktree", Guidance: w.record.Worktree.StartNote(),
+		Name: "worktree", Guidance: w.record.StartNote(),
 		Commands: []agent.Command{{
 			Name: "worktree", Description: "Show this session's worktree, or merge it into the project", Usage: "[merge]",
 			Complete: agent.CompleteFrom("merge"), Run: s.worktreeCommand,

@@ -134,7 +134,7 @@ func (c *child) briefing() string {
 	} else if r.Workspace != "" {
 		lines = append(lines, "It is in a git worktree apart from the main checkout. Change files only within "+r.Workspace+".")
 	}
-	if note := r.Worktree.StartNote(); note != "" {
+	if note := r.StartNote(); note != "" {
 		lines = append(lines, note)
 	}
 	if r.Check != "" {

@@ -74,20 +74,42 @@ func TestAnIsolatedChildsGitCannotDiscardTheUsersWork(t *testing.T) {
 	t.Parallel()
 	l := newLead(t, "", runsItsTask)
 	makeRepository(l.w)
-	l.w.Sh("echo A=0 > prod.env; git add .; git commit -qm env; git branch side; git config alias.s stash; date > README; git stash -m precious; echo draft >> README; echo x > notes; echo A=private | tee .env > prod.env")
-	const state = "git stash list; git branch --list side; cat README notes .env prod.env"
+	l.w.Sh("git clone -q . ../library && git -c protocol.file.allow=always submodule -q add \"$PWD/../library\" lib && echo old > gone && git add . && git commit -qm lib")
+	l.w.Sh("git branch side; date > README; git stash -m precious; echo 'log(draft, 1)' >> README; echo patch >> lib/README; rm gone; echo A=private > .env; echo idea > notes")
+	const state = "git stash list; git branch --list side; git status --short; cat README lib/README .env notes"
 	before := l.w.Sh(state)
-	id := l.waitFor(isolated("git s pop; git s clear; git branch -D side; git reset --hard; git checkout .; git clean -fd; echo x > new; git add -A; git commit -m mine"))
-	harness.Contains(t, l.command("/agents merge "+id), "Merged 1 file: added new", "has 1 commit")
+	for command, lost := range map[string]string{
+		"git stash pop; git stash clear; git branch -D side; git checkout main -- .": "README, gone",
+		"git checkout README; echo mine >> README":                                   "README",
+		"git -C lib reset --hard; git clean -fdx":                                    ".env, lib/README, notes",
+	} {
+		harness.Contains(t, l.command("/agents merge "+l.waitFor(isolated(command))), "Error: nothing was merged", "uncommitted work in "+lost+". ")
+	}
 	if after := l.w.Sh(state); after != before {
 		t.Errorf("the user has:\n%s\nwant:\n%s", after, before)
 	}
-	harness.Lacks(t, l.w.Sh("git log -p "+l.record(id).Worktree.Branch), "A=private")
 
-	id = l.waitFor(isolated("git checkout -b fix main; echo x > fixed"))
-	harness.Contains(t, l.command("/agents merge "+id), "Error: nothing was merged", "as in README", "Run git merge "+l.record(id).Worktree.Start[:12])
-	l.w.Sh("git -C " + l.record(id).Worktree.Path + " merge " + l.record(id).Worktree.Start)
-	harness.Contains(t, l.command("/agents merge "+id), "Merged 1 file: added fixed")
+	id := l.waitFor(isolated("sed -i s/log/print/ README; mv notes plans; rm .env .gitignore; echo x > new; git add new; git commit -m mine"))
+	if committed := l.w.Sh("git diff --name-only main " + l.record(id).Worktree.Branch); committed != "new" {
+		t.Errorf("its branch holds more than it committed:\n%s", committed)
+	}
+	harness.Contains(t, l.command("/agents merge "+id), "uncommitted work in .env. ")
+	l.w.Sh("rm .env")
+	harness.Contains(t, l.command("/agents merge "+id), "Merged 6 files")
+}
+
+func TestAChildsBranchIsWholeInTheUsersRepository(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	makeRepository(l.w)
+	l.w.Sh("mkdir far; echo x > far/file; git add .; git commit -qm far; git sparse-checkout set near")
+	const large = ".git/lfs/objects/ab/cd/abcd"
+	id := l.waitFor(isolated("mkdir -p $(dirname " + large + "); echo large > " + large + "; date > README; git commit -am mine"))
+	l.w.Sh("git checkout -q " + l.record(id).Worktree.Branch)
+	l.command("/agents drop " + id)
+	if got := l.w.Sh("git diff --name-only main HEAD; cat " + large); got != "README\nlarge" {
+		t.Errorf("the user has:\n%s", got)
+	}
 }
 
 func TestAnIsolatedChildsGitHasTheUsersSettingsAndRefs(t *testing.T) {
@@ -152,10 +174,10 @@ func TestAChildStartsFromTheFilesAsTheyAreAndMergesIntoThem(t *testing.T) {
 	l := newLead(t, `{"worktreeSetup":"echo ready > made-by-setup"}`, runsItsTask)
 	makeRepository(l.w)
 	l.w.Write(".worktreeinclude", "\uFEFFkey.log\r\n")
-	l.w.Sh("seq 20 > list; echo 1 > gone; git add .; git commit -qm more; sed -i 1s/.*/mine/ list; rm gone; echo draft > notes; echo k > key.log; echo no > other.log")
-	id := l.start("subagent", isolated("ls; head -1 list; git show --name-status; sed -i 20s/.*/theirs/ list; rm notes; echo x > tool; chmod +x tool"))
+	l.w.Sh("seq 20 > list; echo 1 | tee gone > notes; git add .; git commit -qm more; sed -i 1s/.*/mine/ list; rm gone; echo k > key.log; echo no > other.log")
+	id := l.start("subagent", isolated("ls; head -1 list; git status --short; sed -i 20s/.*/theirs/ list; rm notes; echo x > tool; chmod +x tool"))
 	told := l.wait(id)
-	harness.Contains(t, told, "key.log", "made-by-setup", "mine", "D\tgone", "3 files: changed list, deleted notes, added tool")
+	harness.Contains(t, told, "key.log", "made-by-setup", "mine", " D gone", "3 files: changed list, deleted notes, added tool")
 	harness.Lacks(t, told, "other.log")
 
 	l.Settle()
