@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/config"
@@ -13,6 +14,8 @@ import (
 const (
 	// maxFolders bounds a search, which takes the folders nearest the top first.
 	maxFolders = 5000
+	// maxListings bounds the memory, since every isolated child has a workspace of its own.
+	maxListings = 4 * maxFolders
 	// clockStep is how long a folder may change without its time showing it.
 	clockStep = 2 * time.Second
 )
@@ -20,8 +23,11 @@ const (
 // searches holds, by workspace, the function that searches it once.
 var searches sync.Map
 
-// listings holds a listing for each folder that has been searched.
-var listings sync.Map
+var (
+	// listings holds a listing for each folder that has been searched, until stored reaches the limit.
+	listings sync.Map
+	stored   atomic.Int64
+)
 
 type listing struct {
 	changed    time.Time
@@ -62,6 +68,9 @@ func watchInChanged(dir string) (subfolders []string) {
 	}
 	settled := time.Since(info.ModTime()) > clockStep
 	if subfolders = watchIn(dir); settled {
+		if stored.Add(1)%maxListings == 0 {
+			listings.Clear()
+		}
 		listings.Store(dir, listing{info.ModTime(), subfolders})
 	}
 	return subfolders
