@@ -40,6 +40,10 @@ func TestNothingThatCouldBreakTheCheckOutlivesAProvedGoal(t *testing.T) {
 	testenv.Need(t, "python3")
 	testenv.Need(t, "node")
 	const silently = " >/dev/null 2>&1 &"
+	// A child and a program stop their process groups as they end, so they wait until the daemon has left.
+	daemon := func(name string) string {
+		return "setsid sh ../late.sh " + name + silently + " " + after("../"+name+".pid", ":")
+	}
 	kinds := []string{"job", "setsid", "monitor", "bare", "child", "terminal", "python", "node"}
 	w := harness.New(t, Replies(
 		Call("bash", args{"command": "env -i sh ../late.sh earlier" + silently, "run_in_background": true}),
@@ -60,8 +64,8 @@ func TestNothingThatCouldBreakTheCheckOutlivesAProvedGoal(t *testing.T) {
 		just(Call("subagent", args{"task": "leave something"})), just(Call("wait_agent", args{})),
 		just(Call("terminal_open", args{"durable": true})),
 		just(Call("terminal_send", args{"terminal_id": "term-1", "input": "sh ../late.sh terminal"})),
-		just(Call("run_code", args{"backend": "python", "code": "import os; os.system('setsid sh ../late.sh python" + silently + "')"})),
-		just(Call("run_code", args{"backend": "node", "code": "require('child_process').execSync('setsid sh ../late.sh node" + silently + "')"})),
+		just(Call("run_code", args{"backend": "python", "code": "import os; os.system('" + daemon("python") + "')"})),
+		just(Call("run_code", args{"backend": "node", "code": "require('child_process').execSync('" + daemon("node") + "')"})),
 		just(untilStarted(append(kinds, "stranger")...)),
 		claim(w), just(verdict("accept")),
 	}
@@ -69,7 +73,7 @@ func TestNothingThatCouldBreakTheCheckOutlivesAProvedGoal(t *testing.T) {
 	w.Model.SetScript(func(r *Request) Reply {
 		switch isChild := !r.Contains("goal_round") && !r.Contains("<objective>"); {
 		case isChild && r.Step() == 0:
-			return bash("setsid sh ../late.sh child" + silently)
+			return bash(daemon("child"))
 		case isChild:
 			return Say("Left.")
 		}
