@@ -56,6 +56,8 @@ type Hooks struct {
 	UserCommand func(context.Context, *llm.Execution) (handled bool, err error)
 	// Rewound runs after the leaf has moved to another branch.
 	Rewound func()
+	// SideEffect runs, in any goroutine, for each [Agent.NoteSideEffect].
+	SideEffect func()
 }
 
 // Compaction describes one compaction to hooks and listeners.
@@ -93,6 +95,16 @@ func (a *Agent) OfferCommand(ctx context.Context, e *llm.Execution) (handled boo
 		}
 	}
 	return handled, err
+}
+
+// NoteSideEffect says that something which no AroundCall hook sees may change files,
+// such as a command of the user's or of an extension.
+func (a *Agent) NoteSideEffect() {
+	for h := range a.hooks() {
+		if h.SideEffect != nil {
+			h.SideEffect()
+		}
+	}
 }
 
 // hooks yields the agent's own hooks, then those inherited from each ancestor.

@@ -149,6 +149,13 @@ func (a *Agent) Busy() bool {
 	return a.inbox.busy != nil
 }
 
+// LastOutcome is [Agent.Wait] without the waiting. While the agent is not idle, the outcome is an earlier run's.
+func (a *Agent) LastOutcome() (_ Outcome, idle bool) {
+	a.inbox.mu.Lock()
+	defer a.inbox.mu.Unlock()
+	return a.inbox.outcome, a.inbox.busy == nil
+}
+
 // Wait returns, once the agent is idle, how its last run ended.
 func (a *Agent) Wait(ctx context.Context) (Outcome, error) {
 	for {

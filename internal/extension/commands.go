@@ -23,6 +23,7 @@ func (b *Binding) commands() []agent.Command {
 		command := agent.Command{Name: info.Name, Description: info.Description, Foreign: true, Origin: info.Origin}
 		command.Run = func(ctx context.Context, args string) (string, error) {
 			defer b.host.keep()()
+			defer b.agent.NoteSideEffect()
 			b.publishTerms()
 			if err := b.node.call(ctx, "command", commandRequest{info.Name, args}, nil); err != nil {
 				return "", fmt.Errorf("/%s of the extension %s: %w", info.Name, info.Extension, err)

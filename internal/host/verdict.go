@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
@@ -20,23 +21,27 @@ type facts struct {
 	run agent.Outcome
 	// unmetGoal says why the session's goal is not met; it is nil if it is, or if there is none.
 	unmetGoal error
-	// promised names the work whose result the model has yet to see.
-	promised []string
+	promised  []string
 }
 
 func gatherFacts(s *roster.Session, run agent.Outcome) facts {
-	known := facts{run: run}
+	known := facts{run: run, promised: Promised(s)}
 	if s.Goal != nil {
 		known.unmetGoal = s.Goal.Unmet()
 	} else if run.Reply != nil {
 		known.unmetGoal = goal.UnmetWithoutPack(s.Log())
 	}
+	return known
+}
+
+// Promised names the work whose result the model has yet to see.
+func Promised(s *roster.Session) (names []string) {
 	for _, w := range s.Work() {
 		if w.Awaited && !w.Routine {
-			known.promised = append(known.promised, text.Clip(text.OneLine(cmp.Or(w.Label, w.ID)), 80))
+			names = append(names, text.Clip(text.OneLine(cmp.Or(w.Label, w.ID)), 80))
 		}
 	}
-	return known
+	return names
 }
 
 // verdict decides how work ended, for every front end. Nil means success.
@@ -71,6 +76,7 @@ func describeSettled(s *roster.Session, e *api.Event, run agent.Outcome) {
 // judge waits until nothing that the session has promised is still running, runs
 // a completed goal's check once more, and gives the verdict.
 func judge(ctx context.Context, s *roster.Session) (*api.Outcome, error) {
+	defer s.ExpectVerdict()()
 	for {
 		run, err := s.WaitQuiet(ctx)
 		again := false
@@ -111,6 +117,18 @@ func confirmTurn(ctx context.Context, t *turn) (*api.Outcome, error) {
 	return judge(ctx, s)
 }
 
+// routinePatience bounds a leaving client's wait for the work that follows every run.
+const routinePatience = 5 * time.Second
+
+func awaitRoutineWork(ctx context.Context, s *roster.Session) {
+	if s.Busy() || len(Promised(s)) > 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, routinePatience)
+	defer cancel()
+	_, _ = s.WaitQuiet(ctx) // the caller sees what is left
+}
+
 // JudgeLeaving is the verdict for a client that leaves without waiting for the work.
 func (h *Host) JudgeLeaving(ctx context.Context) error {
 	s := h.session()
@@ -118,6 +136,7 @@ func (h *Host) JudgeLeaving(ctx context.Context) error {
 		s.Goal.Leave(h.feed.countRuns() > 0)
 	}
 	for s.Goal != nil && s.Goal.AwaitsConfirmation() {
+		awaitRoutineWork(ctx, s)
 		if hasWork(s) {
 			return api.NewError(api.CodeGoalUnmet, errors.New("the goal is not proved: work was stopped before its final check"))
 		}
@@ -129,5 +148,13 @@ func (h *Host) JudgeLeaving(ctx context.Context) error {
 			break
 		}
 	}
-	return verdict(gatherFacts(s, agent.Outcome{}))
+	run, idle := s.LastOutcome()
+	known := gatherFacts(s, run)
+	if !idle {
+		known.promised = append(known.promised, "the model's answer")
+	}
+	if !idle || known.unmetGoal != nil { // the goal's reason tells of the run that stopped it
+		known.run = agent.Outcome{}
+	}
+	return verdict(known)
 }

@@ -69,7 +69,15 @@ func (s *Session) unattended() bool {
 }
 
 // givesVerdict reports whether a program is told how the work ended. A person at the TUI sees for themselves what runs.
-func (s *Session) givesVerdict() bool { return s.unattended() || s.App.Options.Mode == ModeRPC }
+func (s *Session) givesVerdict() bool {
+	return s.unattended() || s.runEndIsVerdict() || s.verdictsDue.Load() > 0
+}
+
+// ExpectVerdict says that somebody waits for a verdict, until done is called.
+func (s *Session) ExpectVerdict() (done func()) {
+	s.verdictsDue.Add(1)
+	return func() { s.verdictsDue.Add(-1) }
+}
 
 // runEndIsVerdict reports whether the end of a run is taken for the verdict:
 // by a program that reads the events, or by the history of a reminder that the run answers.
@@ -91,6 +99,8 @@ func (s *Session) armGoal(objective, check string) error {
 		err = s.Goal.Set(objective, check)
 	case s.Goal.SetCheck(check) != nil:
 		err = errors.New("--check needs a goal; add --goal")
+	default:
+		s.Goal.AnswerForGoal()
 	}
 	if err != nil {
 		return api.UsageError{Err: err}

@@ -147,6 +147,9 @@ func (s *Session) shellPack() *agent.Pack {
 func (s *Session) RunShell(ctx context.Context, command string, exclude bool, how jobs.Foreground) (*llm.Message, error) {
 	run := &llm.Execution{Command: command, ExcludeFromContext: exclude}
 	s.LearnSecrets(command)
+	// Twice, since an audit may begin while the command runs.
+	s.NoteSideEffect()
+	defer s.NoteSideEffect()
 	handled, err := s.OfferCommand(ctx, run)
 	if err != nil {
 		return nil, err

@@ -94,6 +94,9 @@ func (s *Session) installRoster() {
 			s.Install(r.pack(s))
 		}
 	}
+	if s.Goal != nil {
+		s.Install(s.Goal.LastPack())
+	}
 	if shared := extension.SharedBudgetPack(budget.ErrSpent); shared != nil && !s.isChild() {
 		s.Install(shared)
 	}

@@ -34,6 +34,8 @@ type Session struct {
 	Timeline    *checkpoints.Timeline
 	// reminderOutcomeDue reports whether the run under way answers a reminder. It is nil without the pack.
 	reminderOutcomeDue func() bool
+	// verdictsDue counts those who wait for a verdict.
+	verdictsDue atomic.Int32
 	// arrival says why the session was started, or last reloaded.
 	arrival atomic.Pointer[Transition]
 

@@ -137,6 +137,7 @@ func (t *Timeline) RestoreFiles(ctx context.Context, p *Plan) error {
 	if err != nil {
 		return err
 	}
+	defer t.agent.NoteSideEffect()
 	var paths []string
 	for _, c := range p.Changes {
 		paths = append(paths, c.Path)

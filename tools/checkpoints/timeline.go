@@ -104,7 +104,7 @@ func (t *Timeline) beforeStore(ctx context.Context, m *llm.Message) error {
 }
 
 func (t *Timeline) aroundCall(ctx context.Context, call *agent.Call, next func(context.Context) agent.Result) agent.Result {
-	if call.Tool.Effect == agent.Harmless || call.ReadOnly || t.worksElsewhere(call.Agent) {
+	if !call.MayChangeThings() || t.worksElsewhere(call.Agent) {
 		return next(ctx)
 	}
 	outside := t.beforeChange(ctx, call)

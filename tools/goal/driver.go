@@ -37,14 +37,22 @@ func (g *goal) nextRound() ticket { return ticket{g.ID, g.Revision, g.RoundsStar
 
 var errWithdrawn = errors.New("the round no longer fits the goal")
 
-// beforeSettle asks for the next round, once nothing else is outstanding.
-func (k *Keeper) beforeSettle(ctx context.Context, _ *agent.Run) (bool, error) {
+// judgeBeforeSettling reopens a completed goal that no longer holds, and then goes on with it.
+func (k *Keeper) judgeBeforeSettling(ctx context.Context, run *agent.Run) (bool, error) {
 	if k.checksBeforeIdle() {
 		if interrupted, err := k.checkBeforeIdle(ctx); interrupted || err != nil {
 			return interrupted, err
 		}
 	} else if err := k.recheck(ctx); err != nil {
 		return false, err
+	}
+	return k.askForRound(ctx, run)
+}
+
+// askForRound asks for the next round, once nothing else is outstanding.
+func (k *Keeper) askForRound(ctx context.Context, _ *agent.Run) (bool, error) {
+	if !k.current().driven() {
+		return false, nil
 	}
 	stalled := k.stallNow(ctx)
 	stuck := stalled.Rounds >= maxStalledRounds

@@ -9,6 +9,9 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
+// noFinalCheck is the number of steps at a final check that does not count.
+const noFinalCheck = -1
+
 // Confirm is the last step before a verdict of success: it runs a completed goal's check
 // once more. It reports whether the agent may have work again, in which case the caller waits
 // for that and calls it anew. A goal that fails for good is then [Keeper.Unmet].
@@ -18,6 +21,11 @@ func (k *Keeper) Confirm(ctx context.Context) (again bool, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(k.agent.Life(), cancel)()
+	if k.disturbed.Load() {
+		k.mu.Lock()
+		k.confirmedAt = noFinalCheck
+		k.mu.Unlock()
+	}
 	g, steps := k.awaitingConfirmation()
 	if g == nil {
 		return false, nil
@@ -65,7 +73,7 @@ func (k *Keeper) awaitingConfirmation() (_ *goal, steps int) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	g := k.current()
-	if g == nil || g.Status != complete || k.steps == 0 {
+	if g == nil || g.Status != complete || !k.pursued {
 		return nil, 0
 	}
 	if g.FinalCheckDue {
@@ -151,5 +159,5 @@ func (k *Keeper) Leave(ranModel bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.pursued = k.pursued || ranModel || busy // a run that has yet to take its first step answers for the goal too
-	k.leaving, k.confirmedAt = true, 0
+	k.leaving, k.confirmedAt = true, noFinalCheck
 }

@@ -97,6 +97,11 @@ type Keeper struct {
 	// seen is the goal as the model last knew it. An update is refused if the user has changed it since.
 	seen atomic.Pointer[goal]
 
+	// disturbed means that something which can change things has run since the last audit began.
+	// It is not stored until the work is next compared, or an extension that keeps
+	// running git status would leave no goal proved.
+	disturbed atomic.Bool
+
 	// receiptFile is where the receipt is copied to, if anywhere. It is set before the session starts.
 	receiptFile string
 
@@ -109,14 +114,14 @@ type Keeper struct {
 	round   *tally    // the round under way
 	news    string    // whole lines for the next round's message
 	steps   int       // that this process has begun
-	pursued bool      // this process has set a goal, or run the model
+	pursued bool      // this process has set a goal, run the model, or been told to answer for the goal
 	given   bool      // Set has been called, and no step has begun since
 	issued  *Receipt  // the last receipt, until a step or a new goal outdates it
 
 	accepted      *acceptance
 	reopenings    int       // of a completed goal, since the user last spoke
 	ownGoal       string    // the completed goal whose check this process answers for
-	confirmedAt   int       // steps, at the last final check that passed
+	confirmedAt   int       // steps, at the last final check that passed, or noFinalCheck
 	lastJobsUntil time.Time // when the final check stops waiting for jobs
 	leaving       bool      // the client has gone, and the process is about to exit
 	needed        []string  // the labels of commands without which the check failed
@@ -136,12 +141,17 @@ func (k *Keeper) Pack() *agent.Pack {
 		State:    k.state,
 		Widgets:  func() []agent.Widget { return []agent.Widget{k.widget()} },
 		Hooks: agent.Hooks{
-			BeforeStore: k.beforeStore, BeforeStep: k.beforeStep, AfterCall: k.afterCall, BeforeSettle: k.beforeSettle, AfterRun: k.afterRun,
-			Rewound: func() { k.warnOf(k.endLostAudit()) },
+			BeforeStore: k.beforeStore, BeforeStep: k.beforeStep, AfterCall: k.afterCall, BeforeSettle: k.askForRound, AfterRun: k.afterRun,
+			Rewound: func() { k.disturb(); k.warnOf(k.endLostAudit()) },
 		},
-		Inherited: agent.Hooks{AroundCall: k.aroundCall},
+		Inherited: agent.Hooks{AroundCall: k.aroundCall, SideEffect: k.disturb},
 		Start:     func(context.Context) error { return errors.Join(k.endLostAudit(), k.hideWithdrawnRounds()) },
 	}
+}
+
+// LastPack judges a completed goal as a run ends. It goes after every pack that may still change the work then.
+func (k *Keeper) LastPack() *agent.Pack {
+	return &agent.Pack{Name: "goal-check", Hooks: agent.Hooks{BeforeSettle: k.judgeBeforeSettling}}
 }
 
 func (k *Keeper) current() *goal { return goals.Get(k.agent.Log()) }
@@ -197,6 +207,13 @@ func (k *Keeper) SetCheck(check string) error {
 		return nil
 	})
 	return err
+}
+
+// AnswerForGoal makes the goal a part of this process's verdict, even if the model never runs.
+func (k *Keeper) AnswerForGoal() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.pursued = true
 }
 
 // create stores a new goal, which fill completes from the one that it replaces, if there is one.

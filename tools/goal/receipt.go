@@ -159,7 +159,7 @@ func (k *Keeper) draftReceipt(g *goal) *Receipt {
 		r.Outcome, r.Reason = "unfinished", g.why()
 	case g.Status != complete:
 		r.Reason = g.why()
-	case proof.Stale, k.opts.Unattended() && (g.FinalCheckDue || unconfirmed != nil):
+	case proof.Stale, k.exiting() && (g.FinalCheckDue || unconfirmed != nil):
 		r.Outcome, r.Reason = "unfinished", "the run ended before the work's last check"
 	}
 	if len(proof.Audits) > 0 {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/jobs"
 )
 
 // maxReopenings keeps a check that passes only every other time from using up the rounds.
@@ -35,11 +36,14 @@ type relapse struct {
 
 // aroundCall sees the calls of the whole tree. It comes first, so that no kill can lose the mark.
 func (k *Keeper) aroundCall(ctx context.Context, call *agent.Call, next func(context.Context) agent.Result) agent.Result {
-	if call.Tool.Effect != agent.Harmless && !call.ReadOnly {
+	if call.MayChangeThings() {
+		k.disturb() // an audit that is under way would take the mark back
 		k.markStale(k.current())
 	}
 	return next(ctx)
 }
+
+func (k *Keeper) disturb() { k.disturbed.Store(true) }
 
 // markStale records that a completed goal's audit no longer holds. Checkpoints
 // cannot show that a command did no harm, since they see only a part of the workspace.
@@ -114,9 +118,12 @@ func (k *Keeper) recheck(ctx context.Context) error {
 // compareWithAudit says why g's audit no longer holds, or nothing. What only a server can have changed
 // raises no doubt, since its logs and caches come and go for as long as it runs, whatever is audited.
 func (k *Keeper) compareWithAudit(ctx context.Context, g *goal, stoppedCommands bool) (doubt string, anyChange bool) {
+	if k.disturbed.Load() {
+		k.markStale(g)
+	}
 	proof := k.Proof()
 	audits := slices.DeleteFunc(slices.Clone(proof.Audits), func(a Audit) bool { return !a.Accepted }) // the last may have been cut off
-	if len(audits) == 0 && proof.Stale { // it was met before audits were recorded
+	if len(audits) == 0 && proof.Stale {                                                               // it was met before audits were recorded
 		return staleAudit, false
 	} else if len(audits) == 0 {
 		return "", false
@@ -128,10 +135,11 @@ func (k *Keeper) compareWithAudit(ctx context.Context, g *goal, stoppedCommands 
 	}
 	changes, partial := k.changesBetween(ctx, audited, k.survey(ctx, g.Check), g.Check)
 	// In this order, so that a command which has changed the files is seen either to run or to have ended.
-	hadCommands := stoppedCommands || k.runsCommand()
+	remnants := k.opts.Jobs.Remnants()
+	hadCommands := stoppedCommands || slices.ContainsFunc(remnants, func(r jobs.Remnant) bool { return !r.Server })
 	k.noteEndedJobs(g)
 	stale := k.Proof().Stale
-	onlyServers := watched && !stale && !hadCommands
+	onlyServers := watched && !stale && !hadCommands && len(remnants) > 0
 	if suspect := flagged(changes); len(suspect) > 0 {
 		changes, onlyServers = suspect, false
 	}
@@ -140,7 +148,7 @@ func (k *Keeper) compareWithAudit(ctx context.Context, g *goal, stoppedCommands 
 		doubt = "files changed after its audit: " + listChanges(changes, namedChanges, ", ")
 	case stale:
 		doubt = staleAudit
-	case partial != nil && !onlyServers:
+	case partial != nil && (!watched || hadCommands):
 		doubt = "files may have changed after its audit, and cannot be compared: " + partial.Error()
 	}
 	return doubt, len(changes) > 0

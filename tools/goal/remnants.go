@@ -71,11 +71,6 @@ func (k *Keeper) toStop(g *goal) []jobs.Remnant {
 	return slices.DeleteFunc(k.opts.Jobs.Remnants(), func(r jobs.Remnant) bool { return !k.mustStop(g, r) })
 }
 
-// runsCommand reports whether a command that is no server is at work.
-func (k *Keeper) runsCommand() bool {
-	return slices.ContainsFunc(k.opts.Jobs.Remnants(), func(r jobs.Remnant) bool { return !r.Server })
-}
-
 // startedSinceAudit finds commands that the model began after g was accepted. Nobody has judged
 // whether the work is done without them, so stopping them could pass off unfinished work as done.
 func (k *Keeper) startedSinceAudit(g *goal) *relapse {

@@ -87,6 +87,7 @@ func (c *Children) mergeForUser(ctx context.Context, address string) (string, er
 	if !brought {
 		return told, err
 	}
+	c.root.NoteSideEffect()
 	r, _ := c.tree.Find(address) // the merge has found it
 	return told, c.root.AddMessage(llm.NewCustom(kindMerged, "The user merged the changes of agent "+r.Title()+" into your files. "+told, false))
 }

@@ -149,7 +149,7 @@ func (s *Service) Close() error {
 // Status says what the session is doing.
 func (s *Service) Status() (status socket.Status) {
 	now := s.session()
-	status.Working = now != nil && now.Busy()
+	status.Working = now != nil && (now.Busy() || len(host.Promised(now)) > 0)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	status.Working = status.Working || s.released && s.unjudged

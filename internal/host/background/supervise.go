@@ -8,6 +8,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/host"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
@@ -131,7 +132,14 @@ func (s *Service) conclude(now *roster.Session, verdict error) {
 // a task such as a compaction, whose end would stir nobody.
 func (s *Service) idle() bool {
 	if now := s.session(); now != nil {
-		_, _ = now.Wait(s.life) // if life ends, so does CatchUp
+		run, _ := now.Wait(s.life) // if life ends, so does CatchUp
+		// A command can start work without a run. After a failure nothing is waited for.
+		if run.Status == agent.Completed && len(host.Promised(now)) > 0 {
+			s.mu.Lock()
+			s.unjudged = true
+			s.mu.Unlock()
+			s.stir()
+		}
 	}
 	if s.events.CatchUp(s.life) != nil {
 		return false

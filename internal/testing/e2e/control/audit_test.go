@@ -286,6 +286,39 @@ func TestABlockerReportedAfterTheAuditIsNoSuccess(t *testing.T) {
 	harness.Contains(t, w.Model.Last().Text(), "the goal is complete, so nothing was done")
 }
 
+func TestACheckThatIsGivenRunsAlsoAfterCommandsAlone(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, nil)
+	w.Model.SetScript(thenTalk(claim(w), just(verdict("accept"))))
+	w.Expect(0, "-p", "--goal", "ship it")
+	w.Expect(0, "-c", "-p", "--check", "true", "/goal")
+	w.Expect(3, "-c", "-p", "--check", "false", "/goal")
+}
+
+func TestAMergeAfterTheLastCheckIsCheckedToo(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "git")
+	w := harness.New(t, nil)
+	w.Write("done", "")
+	w.Sh("git init -q && git add . && git -c user.name=a -c user.email=a@b commit -qm first")
+	w.Model.SetScript(func(r *Request) Reply {
+		switch child := !r.Contains("ship it"); {
+		case !child && isAudit(r):
+			return verdict("accept")
+		case child && r.Step() == 0:
+			return bash("rm done")
+		case !child && r.Step() == 0:
+			return Call("subagent", args{"task": "tidy", "label": "tidier", "isolation": "worktree"})
+		case !child && r.Step() == 1:
+			return Call("wait_agent", args{"agent_id": "tidier"})
+		case !child && r.Step() == 2:
+			return update(w, "complete")
+		}
+		return Say("Done.")
+	})
+	harness.Contains(t, w.Expect(3, "-p", "/goal ship it --check test -e done", "/agents merge tidier").Stderr, "its check no longer passes")
+}
+
 func TestASecondAuditThatRejectsSendsTheModelBackToWork(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, nil)

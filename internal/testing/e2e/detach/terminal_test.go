@@ -118,3 +118,40 @@ func TestAnUnsavedSessionCannotDetach(t *testing.T) {
 	s.Type("/detach", harness.Enter)
 	s.Await("cannot detach", "--no-session")
 }
+
+func TestWaitingForATerminalsSessionIncludesACommandPastItsTimeout(t *testing.T) {
+	w := newWorld(t, Replies(Call("bash", args{"command": slowWork, "timeout": 1}), Say("It runs on."), Say("It has ended.")))
+	s := w.TUI("work")
+	s.Await("It runs on.")
+	waiting := w.Start("sessions", "wait", onlyID(w))
+	harness.Eventually(t, "the wait to begin", func() bool { return len(w.Entries("pi-dsh/outcome")) > 0 || listed(w).Get("state").Str == "working" })
+	w.Write("go", "")
+	equal(t, "answer", waiting.Wait().Stdout, "It has ended.\n")
+}
+
+func TestAChildThatACommandResumesIsWaitedFor(t *testing.T) {
+	w := newWorld(t, func(r *Request) Reply {
+		switch child := !r.Contains("delegate"); {
+		case child && strings.Contains(r.Last().Text, "deeper"):
+			return bash(slowWork)
+		case child && r.Contains("deeper"):
+			return Say("Struck gold.")
+		case child:
+			return Say("Only sand.")
+		case r.Step() == 0:
+			return Call("subagent", args{"task": "dig", "label": "digger"})
+		case r.Contains("Struck gold."):
+			return Say("We are rich.")
+		}
+		return Say("Nothing yet.")
+	})
+	s := w.TUI("delegate")
+	s.Await("Nothing yet.")
+	w.Expect(0, "sessions", "wait", onlyID(w))
+	w.Expect(0, "sessions", "send", onlyID(w), "/agents message digger deeper")
+	awaitFile(w, "began")
+	s.Type("/detach", harness.Enter)
+	s.Wait()
+	w.Write("go", "")
+	equal(t, "answer", w.Expect(0, "sessions", "wait", onlyID(w)).Stdout, "We are rich.\n")
+}

@@ -118,6 +118,7 @@ var scenarios = []struct {
 		u.Write("go", "")
 		u.say("again", "Heard:again")
 		u.check("the command is gone, and the model was asked nothing between", !u.Exists("ended") && u.Model.Count() == 2)
+		u.exited(api.ExitDone)
 	}},
 	{"unmet goal", nil, func(u *user) {
 		u.say("one", "Heard:one")

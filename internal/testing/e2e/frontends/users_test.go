@@ -11,7 +11,6 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 )
 
@@ -86,7 +85,7 @@ func (u *user) command(line string, worked func() bool) {
 func (u *user) exited(code int) {
 	u.T.Helper()
 	u.check(fmt.Sprint("exit code ", code), u.exitCode == nil || u.exitCode() == code)
-	if u.judgesOnLeaving && code == api.ExitGoalUnmet {
+	if u.judgesOnLeaving {
 		u.leavesWith = code
 	}
 }

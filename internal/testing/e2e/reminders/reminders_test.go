@@ -150,6 +150,18 @@ func TestAnOpenSessionIsWokenDespiteQuiet(t *testing.T) {
 	want(t, live.Status(), "dsh")
 }
 
+func TestAnOpenSessionsHistoryWaitsForACommandPastItsTimeout(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, nil)
+	remind(w)
+	slow := Call("bash", args{"command": `until test -e go -o ! -d "$PWD"; do sleep 0.05; done`, "timeout": 1})
+	w.Model.SetScript(Replies(slow, Say("It runs on."), Fail(400, "no")))
+	w.TUI("-c").Await("It runs on.")
+	w.Write("go", "")
+	harness.Eventually(t, "an outcome", func() bool { return outcomes(w) != `["queued"]` })
+	want(t, outcomes(w), `["failed"]`)
+}
+
 func TestToolResultsAreJSON(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Replies(

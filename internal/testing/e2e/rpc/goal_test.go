@@ -149,3 +149,73 @@ func TestPromisedWorkIsNoSuccessUntilItHasEnded(t *testing.T) {
 		})
 	}
 }
+
+func TestAClientThatLeavesGetsTheVerdictOnTheLastRun(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, modeltest.Always(modeltest.Fail(400, "no")))
+	c := connect(w)
+	c.call(`"type":"prompt","message":"begin it"`)
+	c.await(`type=="agent_settled"`)
+	w.Must(c.stdin.Close())
+	if code := c.Wait().Code; code != 1 {
+		t.Errorf("exit %d", code)
+	}
+}
+
+func TestLeavingBeforeTheLastCheckLeavesNoReceiptOfSuccess(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, func(r *modeltest.Request) modeltest.Reply {
+		if strings.Contains(r.Last().Text, "The audit accepted") {
+			return modeltest.Say("Nearly there").Stall()
+		}
+		return claimEachRound(r)
+	})
+	c := connect(w, "--receipt", "../receipt.json")
+	c.call(`"type":"prompt","message":"/goal finish it --check true"`)
+	c.await(`type=="tool_execution_end"`)
+	w.Must(c.stdin.Close())
+	if code := c.Wait().Code; code != 3 {
+		t.Errorf("exit %d", code)
+	}
+	harness.Contains(t, w.Read("../receipt.json"), `"outcome": "unfinished"`)
+}
+
+func TestLeavingWhileAnExtensionHearsOfTheEndIsNoFailure(t *testing.T) {
+	t.Parallel()
+	piFolder(t)
+	w := harness.New(t, claimEachRound)
+	w.Write("../slow.ts", `export default (pi: any) => pi.on("agent_settled", (_: any, ctx: any) => ctx.ui.confirm("Stay?", ""));`)
+	c := connect(w, "-e", "../slow.ts")
+	c.call(`"type":"prompt","message":"/goal finish it"`)
+	c.await(`method=="confirm"`)
+	w.Must(c.stdin.Close())
+	if exit := c.Wait(); exit.Code != 0 {
+		t.Errorf("exit %d: %s", exit.Code, exit.Stderr)
+	}
+}
+
+func TestWhatEscapesTheModelsToolsIsJudgedToo(t *testing.T) {
+	t.Parallel()
+	piFolder(t)
+	w := harness.New(t, func(r *modeltest.Request) modeltest.Reply {
+		if r.Contains("came after its audit") {
+			return modeltest.Fail(400, "no")
+		}
+		return claimEachRound(r)
+	})
+	c := connect(w)
+	c.call(`"type":"prompt","message":"/goal finish it"`)
+	c.await(`type=="agent_settled"`)
+	c.call(`"type":"bash","command":"touch ../done"`)
+	w.Must(c.stdin.Close())
+	if code := c.Wait().Code; code != 3 {
+		t.Errorf("exit %d after the client's own command", code)
+	}
+
+	w.Write("../tidy.ts", `export default (pi: any) => pi.on("agent_end", async () => { await pi.exec("rm", ["../done"]); });`)
+	c = connect(w, "-e", "../tidy.ts")
+	c.call(`"type":"prompt","message":"/goal finish it --check test -e ../done"`)
+	if settled := c.await(`type=="agent_settled"`); !settled.Get("errorMessage").Exists() {
+		t.Errorf("an extension has broken the check, and the client is told %s", settled.Raw)
+	}
+}

@@ -93,7 +93,7 @@ func TestNoClientKeepsTheProcessAlive(t *testing.T) {
 		leave         func(c *client, stdout *os.File)
 		code          int
 	}{
-		{"input ends in a run", `{"type":"prompt","message":"hold"}`, closeInput, 0},
+		{"input ends in a run", `{"type":"prompt","message":"hold"}`, closeInput, 1},
 		{"input ends in a dialog", `{"type":"prompt","message":"/dialogs"}`, closeInput, 0},
 		{"input ends and nobody reads", flood, closeInput, 1},
 		{"SIGTERM and nobody reads", flood, func(c *client, _ *os.File) { c.Signal(syscall.SIGTERM) }, 143},

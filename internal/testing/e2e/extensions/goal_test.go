@@ -1,0 +1,45 @@
+package extensions
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
+	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
+	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
+)
+
+func TestWhatAnExtensionDoesAfterTheAuditIsAuditedToo(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "git")
+	const looks = `async () => { await pi.exec("ls"); }`
+	for name, row := range map[string]struct {
+		extension, later string
+		code             int
+	}{
+		"pi.exec":       {`pi.on("agent_end", async () => { await pi.exec("rm", ["../app"]); });`, "/goal", 3},
+		"its own write": {`pi.on("agent_end", () => note("spoilt"));`, "/goal", 3},
+		"its command":   {`pi.registerCommand("tidy", { handler: async () => (await import("node:fs")).rmSync("../app") });`, "/tidy", 3},
+		"only looking":  {`for (const event of ["tool_call", "agent_end", "agent_settled", "session_shutdown"]) pi.on(event, ` + looks + `);`, "/goal", 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			w.Write("../app", "")
+			install(w, "tidy.ts", row.extension)
+			w.Model.SetScript(func(r *modeltest.Request) modeltest.Reply {
+				switch intact := w.Exists("../app") && !w.Exists("notes"); {
+				case r.HasTool("structured_output") && intact:
+					return call("structured_output", args{"verdict": "accept", "gaps": []string{}})
+				case r.HasTool("structured_output"):
+					return call("structured_output", args{"verdict": "reject", "gaps": []string{"it is spoilt"}})
+				case intact && strings.Contains(r.Last().Text, "<goal_round>"):
+					return call("update_goal", args{"action": "complete"})
+				}
+				return say("Done.")
+			})
+			exit := w.Expect(row.code, "-p", "/goal build it", row.later)
+			harness.Contains(t, exit.Stderr, map[int]string{0: "Receipt: goal complete", 3: "a new audit did not accept"}[row.code])
+		})
+	}
+}
