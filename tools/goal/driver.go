@@ -37,16 +37,27 @@ func (g *goal) nextRound() ticket { return ticket{g.ID, g.Revision, g.RoundsStar
 
 var errWithdrawn = errors.New("the round no longer fits the goal")
 
-// judgeBeforeSettling reopens a completed goal that no longer holds, and then goes on with it.
-func (k *Keeper) judgeBeforeSettling(ctx context.Context, run *agent.Run) (bool, error) {
+// judge reopens a completed goal that no longer holds. It reports whether input or a notice came first.
+func (k *Keeper) judge(ctx context.Context) (interrupted bool, err error) {
 	if k.checksBeforeIdle() {
-		if interrupted, err := k.checkBeforeIdle(ctx); interrupted || err != nil {
-			return interrupted, err
-		}
-	} else if err := k.recheck(ctx); err != nil {
-		return false, err
+		return k.checkBeforeIdle(ctx)
+	}
+	return false, k.recheck(ctx)
+}
+
+func (k *Keeper) judgeBeforeSettling(ctx context.Context, run *agent.Run) (bool, error) {
+	if interrupted, err := k.judge(ctx); interrupted || err != nil {
+		return interrupted, err
 	}
 	return k.askForRound(ctx, run)
+}
+
+// judgeBeforeStopping is for a run that a tool ends, which never settles.
+func (k *Keeper) judgeBeforeStopping(ctx context.Context, step *agent.Step) (err error) {
+	if step.Stop {
+		_, err = k.judge(ctx)
+	}
+	return err
 }
 
 // askForRound asks for the next round, once nothing else is outstanding.

@@ -151,7 +151,7 @@ func (k *Keeper) Pack() *agent.Pack {
 
 // LastPack judges a completed goal as a run ends. It goes after every pack that may still change the work then.
 func (k *Keeper) LastPack() *agent.Pack {
-	return &agent.Pack{Name: "goal-check", Hooks: agent.Hooks{BeforeSettle: k.judgeBeforeSettling}}
+	return &agent.Pack{Name: "goal-check", Hooks: agent.Hooks{AfterStep: k.judgeBeforeStopping, BeforeSettle: k.judgeBeforeSettling}}
 }
 
 func (k *Keeper) current() *goal { return goals.Get(k.agent.Log()) }

@@ -19,6 +19,11 @@ func claimEachRound(r *modeltest.Request) modeltest.Reply {
 	return modeltest.Say("Done.")
 }
 
+func hasResult(r *modeltest.Request, part string) bool {
+	results := r.Results()
+	return len(results) > 0 && strings.Contains(results[0].Text, part)
+}
+
 func TestAGoalHasItsFinalCheckBeforeTheAgentSettles(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, claimEachRound)
@@ -165,7 +170,7 @@ func TestAClientThatLeavesGetsTheVerdictOnTheLastRun(t *testing.T) {
 func TestLeavingBeforeTheLastCheckLeavesNoReceiptOfSuccess(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, func(r *modeltest.Request) modeltest.Reply {
-		if strings.Contains(r.Last().Text, "The audit accepted") {
+		if hasResult(r, "The audit accepted") {
 			return modeltest.Say("Nearly there").Stall()
 		}
 		return claimEachRound(r)
@@ -218,4 +223,24 @@ func TestWhatEscapesTheModelsToolsIsJudgedToo(t *testing.T) {
 	if settled := c.await(`type=="agent_settled"`); !settled.Get("errorMessage").Exists() {
 		t.Errorf("an extension has broken the check, and the client is told %s", settled.Raw)
 	}
+}
+
+func TestAToolThatEndsTheRunSkipsNoFinalCheck(t *testing.T) {
+	t.Parallel()
+	piFolder(t)
+	w := harness.New(t, func(r *modeltest.Request) modeltest.Reply {
+		switch {
+		case hasResult(r, "The audit accepted"):
+			return modeltest.Call("bash", map[string]any{"command": "rm done; echo tidied"})
+		case hasResult(r, "tidied"):
+			return modeltest.Call("finish", map[string]any{})
+		}
+		return claimEachRound(r)
+	})
+	w.Write("done", "")
+	w.Write("../finish.ts", `export default (pi: any) => pi.registerTool({ name: "finish", label: "", description: "End.", parameters: { type: "object", properties: {} },
+		execute: async () => ({ content: [], details: {}, terminate: true }) });`)
+	c := connect(w, "-e", "../finish.ts")
+	c.call(`"type":"prompt","message":"/goal finish it --check test -e done"`)
+	harness.Contains(t, c.await(`type=="agent_settled"`).Raw, "the goal is active")
 }
