@@ -118,10 +118,21 @@ func classify(status int, text string) llm.ErrorKind {
 	return llm.Rejected
 }
 
+// StopUnlessRefused is [Reply.StopAs] for protocols that label a refusal as a success, and give it a field of its own.
+func (r *Reply) StopUnlessRefused(label, refusal string) {
+	if Blank(refusal) {
+		r.StopAs(label, "")
+	} else {
+		r.StopAs("refusal", refusal)
+	}
+}
+
 // StopAs reads a finish label. Servers invent labels for success freely, so
 // only those that name a limit or a failure count.
 func (r *Reply) StopAs(label, explanation string) {
-	r.Stop(llm.StopDone, label)
+	if r.Message.StopReason != llm.StopLength { // a gateway may add a label of its own after the model's
+		r.Stop(llm.StopDone, label)
+	}
 	has := func(words ...string) bool {
 		for _, word := range words {
 			if strings.Contains(strings.ToLower(label), word) {
@@ -136,9 +147,9 @@ func (r *Reply) StopAs(label, explanation string) {
 		r.Fail(llm.Overflow, message)
 	case has("length", "max_", "continuation"):
 		r.Stop(llm.StopLength, label)
-	case has("filter", "refusal", "safety", "sensitive", "block", "prohibited", "recitation", "spii", "language", "signature"):
+	case has("filter", "refusal", "safety", "sensitive", "block", "prohibited", "recitation", "spii", "language", "signature", "guardrail"):
 		r.Fail(llm.Rejected, message)
-	case has("error", "malformed", "unexpected", "insufficient", "abort", "cancel", "fail", "timeout", "incomplete", "other", "too_many"):
+	case has("error", "malformed", "unexpected", "insufficient", "abort", "cancel", "fail", "timeout", "incomplete", "other", "too_many", "repetition", "truncat", "pause"):
 		r.Fail(llm.Transient, message)
 	}
 }

@@ -18,6 +18,7 @@ type decoder struct {
 	field          string // in which the reasoning came
 	opaque         string
 	details        []*detail
+	refusal        strings.Builder
 
 	byIndex map[int64]*openCall
 	byID    map[string]*openCall
@@ -58,12 +59,14 @@ func (d *decoder) take(chunk gjson.Result) {
 	}
 	d.takeReasoning(delta)
 	d.takeContent(delta.Get("content"))
-	d.say(delta.Get("refusal").Str)
+	if refusal := delta.Get("refusal").Str; d.Admit(len(refusal)) {
+		d.refusal.WriteString(refusal)
+	}
 	for _, call := range delta.Get("tool_calls").Array() {
 		d.takeCall(call)
 	}
 	if label := choice.Get("finish_reason").Str; label != "" {
-		d.StopAs(label, "")
+		d.StopUnlessRefused(label, d.refusal.String())
 	}
 }
 

@@ -18,6 +18,7 @@ type decoder struct {
 	byID    map[string]*codec.Part
 	byIndex map[int64]*codec.Part
 	last    *codec.Part
+	refusal strings.Builder
 }
 
 // Decoder implements [codec.Protocol].
@@ -42,7 +43,11 @@ func (d *decoder) take(event gjson.Result) {
 		if part != nil && part.String() != "" {
 			part.Add("\n\n")
 		}
-	case "output_text.delta", "refusal.delta":
+	case "refusal.delta":
+		if piece := event.Get("delta").Str; d.Admit(len(piece)) {
+			d.refusal.WriteString(piece)
+		}
+	case "output_text.delta":
 		if part == nil || part.Type != llm.BlockText {
 			part = d.start(index, gjson.Parse(`{"type":"message"}`))
 		}
@@ -58,6 +63,7 @@ func (d *decoder) take(event gjson.Result) {
 			part = d.start(index, item)
 		}
 		settle(part, item)
+		d.noteRefusal(item)
 	case "completed", "incomplete", "done":
 		d.finish(event.Get("response"))
 	case "failed":
@@ -108,7 +114,7 @@ func settle(part *codec.Part, item gjson.Result) {
 	}
 	switch part.Type {
 	case llm.BlockText:
-		part.Settle(join("content.#.text", "") + join("content.#.refusal", ""))
+		part.Settle(join("content.#.text", ""))
 		part.TextSignature = string(codec.Raw(textSignature{1, item.Get("id").Str, item.Get("phase").Str}))
 	case llm.BlockThinking:
 		part.Settle(cmp.Or(join("summary.#.text", "\n\n"), join("content.#.text", "\n\n")))
@@ -120,12 +126,20 @@ func settle(part *codec.Part, item gjson.Result) {
 	part.End()
 }
 
+// noteRefusal takes a finished item's refusal, unless that came in deltas.
+func (d *decoder) noteRefusal(item gjson.Result) {
+	if d.refusal.Len() == 0 {
+		d.refusal.WriteString(item.Get(`content.#(type=="refusal").refusal`).Str)
+	}
+}
+
 func (d *decoder) finish(response gjson.Result) {
 	d.Closed = true
 	d.Identify(response.Get("id").Str, response.Get("model").Str)
 	d.count(response.Get("usage"))
 	streamed := d.last != nil
 	for _, item := range response.Get("output").Array() {
+		d.noteRefusal(item)
 		switch part, secret := d.byID[item.Get("id").Str], item.Get("encrypted_content").Str; {
 		case !streamed:
 			settle(d.start(gjson.Result{}, item), item)
@@ -143,7 +157,7 @@ func (d *decoder) finish(response gjson.Result) {
 	if response.Get("error").IsObject() {
 		d.FailWith(response)
 	}
-	d.StopAs(label, "")
+	d.StopUnlessRefused(label, d.refusal.String())
 }
 
 func (d *decoder) count(usage gjson.Result) {
