@@ -2,8 +2,10 @@ package schedule
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -196,6 +198,18 @@ func (b *Book) FillGrants(grant func() json.RawMessage) {
 			r.Grant = grant()
 		}
 	}
+}
+
+// unfinishedSince names an occurrence that has ended badly since an earlier reading of the book.
+// A session's verdict covers only its last run, and not one that a kill cut short.
+func (b *Book) unfinishedSince(earlier *Book) error {
+	for _, d := range b.History {
+		settledThen := func(old Delivery) bool { return old.MessageID == d.MessageID && old.Outcome != Queued }
+		if (d.Outcome == Failed || d.Outcome == Interrupted) && !slices.ContainsFunc(earlier.History, settledThen) {
+			return fmt.Errorf("the reminder %q did not finish: %s", d.Title, cmp.Or(d.Detail, string(d.Outcome)))
+		}
+	}
+	return nil
 }
 
 // noteNotStarted tells the history, once for each occurrence, why it is still waiting.

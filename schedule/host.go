@@ -215,6 +215,9 @@ func (h *Host) visit(ctx context.Context, store Store) error {
 		return err
 	}
 	_, noteErr := store.Update(func(b *Book) error {
+		if err == nil {
+			err = b.unfinishedSince(book)
+		}
 		if isDue(b) {
 			if err == nil {
 				err = errors.New("the session did not take its reminders")

@@ -282,9 +282,9 @@ func TestAKillAtEachPointDeliversOnce(t *testing.T) {
 	for i, point := range points {
 		w.Write(store.Path, point.book)
 		w.Write(session, string(whole[:point.log]))
-		w.Expect(0, "schedule", "run", "--once")
-		if got := outcomes(w); len(w.Entries("pi-dsh/schedule")) != 1 || got != `["completed"]` && got != `["interrupted"]` {
-			t.Errorf("point %d: %d messages, outcomes %s", i, len(w.Entries("pi-dsh/schedule")), got)
+		code := w.Start("schedule", "run", "--once").Wait().Code
+		if got := outcomes(w); len(w.Entries("pi-dsh/schedule")) != 1 || got != map[int]string{0: `["completed"]`, 1: `["interrupted"]`}[code] {
+			t.Errorf("point %d: %d messages, outcomes %s, exit code %d", i, len(w.Entries("pi-dsh/schedule")), got, code)
 		}
 	}
 	if leftovers, _ := filepath.Glob(filepath.Join(filepath.Dir(store.Path), ".*")); len(leftovers) > 0 {
