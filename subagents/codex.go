@@ -33,6 +33,11 @@ func (p *product) runCodex(ctx context.Context, task string) (string, error) {
 // readCodex passes over error events and items, which also announce retries and warnings.
 func (p *product) readCodex(event gjson.Result, v *verdict) {
 	switch item := event.Get("item.type").Str; event.Get("type").Str {
+	case "item.started":
+		// What it said before a call is no answer. The call's start counts, since it may end after the answer.
+		if item != "todo_list" && item != "reasoning" {
+			v.answer = ""
+		}
 	case "item.completed":
 		if item == "agent_message" {
 			v.answer = event.Get("item.text").Str
