@@ -91,7 +91,10 @@ func (s *Session) runAttempts(ctx context.Context, task, check string) (news str
 	}
 	merged, err := s.Tree().Merge(ctx, winner.report.ID)
 	if err != nil {
-		return "", s.giveUpGoal(fmt.Sprintf("%s passed, but %v; its work is kept as agent %s", winner.label, err, winner.report.ID))
+		// The model can do what the refusal asks for, and the goal stays unmet until it is proved here.
+		refused := fmt.Sprintf("%s passed, but %v. Its work is kept as agent %s", winner.label, err, winner.report.ID)
+		s.Warn("%s", refused)
+		return refused + ", which merge_agent merges. Keep whatever work of the user's the objective does not ask to remove, and go on to meet the goal.", ctx.Err()
 	}
 	passed := fmt.Sprintf("Of %s, %s (%s) passed the check and the audit first. Merged %s.",
 		text.Count(len(all), "attempt"), winner.label, merged.Model, text.Count(merged.Changes.Count, "file"))
@@ -171,11 +174,7 @@ func (s *Session) giveUpAttempts(all []*attempt) error {
 		reasons = append(reasons, strings.Join(labels, ", ")+": "+reason)
 	}
 	slices.Sort(reasons)
-	return s.giveUpGoal("no attempt passed, and nothing was merged (" + strings.Join(reasons, "; ") + ")")
-}
-
-func (s *Session) giveUpGoal(reason string) error {
-	return api.NewError(api.CodeGoalUnmet, s.Goal.GiveUp(reason))
+	return api.NewError(api.CodeGoalUnmet, s.Goal.GiveUp("no attempt passed, and nothing was merged ("+strings.Join(reasons, "; ")+")"))
 }
 
 func (s *Session) tellOfKeptAttempts(all []*attempt, winner *attempt) {

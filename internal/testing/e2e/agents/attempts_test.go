@@ -65,6 +65,26 @@ func TestAnAttemptIsNotCreditedWithWhatItsMergeLeavesOut(t *testing.T) {
 	harness.Contains(t, lastRequest(w, isLead).Text(), "it is a cheat", "/worktrees/attempt-1-", ": answer.")
 }
 
+func TestTheGoalGoesOnWhenTheWinnersMergeIsRefused(t *testing.T) {
+	t.Parallel()
+	claim := func(w *harness.World) model.Reply {
+		g := w.Entries("pi-dsh/goal")[0].Get("data")
+		return model.Call("update_goal", args{"goal_id": g.Get("id").Str, "revision": g.Get("revision").Int(), "action": "complete"})
+	}
+	for code, mend := range map[int]model.Reply{0: bash("rm draft"), 3: bash("true")} {
+		var w *harness.World
+		w = attemptsWorld(t, func(r *model.Request) model.Reply {
+			return steps(mend, model.Call("merge_agent", args{"agent_id": "attempt 1"}), claim(w), model.Say("all done"))(r)
+		}, steps(bash("echo 42 > answer; rm draft"), model.Say("done")))
+		w.Write("draft", "not committed\n")
+		w.Expect(code, "-p", "--goal", "replace the draft", "--check", "grep 42 answer", "--attempts", "1")
+		harness.Contains(t, lastRequest(w, isLead).Text(), "attempt 1 passed", "uncommitted work in draft")
+		if merged := code == 0; w.Exists("answer") != merged || w.Exists("draft") == merged {
+			t.Errorf("after exit code %d the workspace has %s", code, w.Sh("ls"))
+		}
+	}
+}
+
 func TestAttemptsClaimNoFalseSuccess(t *testing.T) {
 	t.Parallel()
 	for name, tt := range map[string]struct {
