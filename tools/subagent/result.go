@@ -2,9 +2,11 @@ package subagent
 
 import (
 	"context"
+	"slices"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/subagents"
 )
 
 // maxResultReminders bounds how often a child is asked for the structured result that it owes.
@@ -16,12 +18,16 @@ func (c *child) askForResult(ctx context.Context, step *agent.Step) error {
 	if !c.record.RequireStructured || len(step.Results) > 0 || step.Continue || c.reminders == maxResultReminders {
 		return nil
 	}
-	for _, other := range c.family.tree.Outstanding() {
-		if other.ParentID == c.record.ID {
-			return nil
-		}
+	if c.hasLiveChildren() {
+		return nil
 	}
 	c.reminders++
 	step.Continue = true
 	return step.Store(ctx, llm.NewCustom(agent.AskAgainType, "A reply in prose does not count. Give your result by calling structured_output.", false))
+}
+
+func (c *child) hasLiveChildren() bool {
+	return slices.ContainsFunc(c.family.tree.Outstanding(), func(r subagents.Record) bool {
+		return r.ParentID == c.record.ID && r.Presence == subagents.Live
+	})
 }

@@ -93,6 +93,9 @@ func (c *child) structuredOutput() *agent.Tool {
 			if hasOtherCalls(c.agent.Log()) {
 				return agent.Result{}, errors.New("the result was not recorded, because this reply made other calls too. Give one result, as the only call of a reply")
 			}
+			if c.hasLiveChildren() {
+				return agent.Result{}, errors.New("the result was not recorded, because it would stop your agents that still work. End your turn to wait for them, or stop them with interrupt_agent")
+			}
 			objection, err := c.family.tree.Objection(ctx, c.record.ID)
 			if err != nil {
 				c.stop(err)

@@ -16,7 +16,7 @@ const (
 	// maxPhases bounds the view of a script that names a phase for each item.
 	maxPhases    = 12
 	longestTitle = 80
-	longestCause = 300
+	longestCause = 1000
 )
 
 // tally counts the calls of agent().

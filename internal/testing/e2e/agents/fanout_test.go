@@ -5,6 +5,7 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -79,6 +80,43 @@ func TestAConflictingChildIsRunAgainOnResume(t *testing.T) {
 	l.call("workflow", resume)
 	harness.Contains(t, l.call("workflow", resume), "0 agents started, 2 reused.")
 	once(t, l.w.Read("README"), "a\n", "b\n")
+}
+
+func TestAWorkflowSaysHowToGoOnFromARefusedMerge(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	makeRepository(l.w)
+	l.w.Write("draft", "not committed\n")
+	told := l.call("workflow", script(`return await agent("rm draft; echo x > made", {merge: true})`))
+	harness.Contains(t, told, "1 failed", "uncommitted work in draft", "Then merge again")
+	harness.Contains(t, strings.Join(l.Session().LeftOpen(), "\n"), "1 agent are not merged")
+	l.call("bash", args{"command": "rm draft"})
+	harness.Contains(t, l.call("workflow", args{"resume_from": regexp.MustCompile(`wf-\w+`).FindString(told)}), "0 agents started, 1 reused.")
+	once(t, l.w.Read("made"), "x")
+}
+
+func TestAResultWaitsForTheChildsOwnChildren(t *testing.T) {
+	t.Parallel()
+	result, idle := model.Call("structured_output", args{"result": 1}), make(chan struct{})
+	release := sync.OnceFunc(func() { close(idle) })
+	l := newLead(t, `{"maxSubagentDepth": 2}`, byTask(map[string]model.Script{
+		"above": func(r *model.Request) model.Reply {
+			if r.Step() == 2 {
+				release()
+			}
+			if r.Step() == 0 {
+				return model.Call("subagent", args{"task": "below"})
+			} else if r.Step() == 1 || strings.Contains(r.Text(), "made it") {
+				return result
+			}
+			return model.Say("waiting")
+		},
+		"below": steps(bash("touch made").After(idle), model.Say("made it")),
+	}))
+	harness.Contains(t, l.call("workflow", script(`return [await agent("above", {schema: {type: "number"}})]`)), "[1]")
+	if !l.w.Exists("made") {
+		t.Error("the result was taken, and the work below it was stopped")
+	}
 }
 
 func TestAForkRunsAChildAgainOnceItsMergeIsUndone(t *testing.T) {
