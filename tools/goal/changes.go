@@ -107,6 +107,21 @@ func (k *Keeper) changesBetween(ctx context.Context, from, to Workspace, check s
 	return changes, nil
 }
 
+// changesSince compares from with the workspace as it is now. It leaves out a file
+// that takes this process's own output, such as nohup.out, which is no part of the work.
+func (k *Keeper) changesSince(ctx context.Context, from Workspace, check string) ([]Change, error) {
+	changes, err := k.changesBetween(ctx, from, k.survey(ctx, check), check)
+	return slices.DeleteFunc(changes, func(c Change) bool { return isOwnOutput(config.ResolvePath(c.Path, k.agent.Workspace())) }), err
+}
+
+func isOwnOutput(path string) bool {
+	file, err := os.Lstat(path)
+	return err == nil && slices.ContainsFunc([]*os.File{os.Stdout, os.Stderr}, func(stream *os.File) bool {
+		output, err := stream.Stat()
+		return err == nil && os.SameFile(file, output)
+	})
+}
+
 func (k *Keeper) compareTrees(ctx context.Context, from, to checkpoint.Tree, note func(path, verb string)) error {
 	differences, err := k.opts.Checkpoints.Differences(ctx, from, to)
 	if err != nil {

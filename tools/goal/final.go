@@ -21,11 +21,7 @@ func (k *Keeper) Confirm(ctx context.Context) (again bool, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(k.agent.Life(), cancel)()
-	if k.disturbed.Load() {
-		k.mu.Lock()
-		k.confirmedAt = noFinalCheck
-		k.mu.Unlock()
-	}
+	k.dropOutdatedConfirmation(ctx)
 	g, steps := k.awaitingConfirmation()
 	if g == nil {
 		return false, nil
@@ -39,8 +35,8 @@ func (k *Keeper) Confirm(ctx context.Context) (again bool, err error) {
 		}
 		return driven, err
 	}
+	k.noteConfirmation(ctx, g, steps)
 	k.mu.Lock()
-	k.confirmedAt = steps
 	again = k.steps != steps
 	k.mu.Unlock()
 	// Work that woke the agent while the check ran makes the check stale.
@@ -57,6 +53,31 @@ func (k *Keeper) Confirm(ctx context.Context) (again bool, err error) {
 		return []session.Record{record}, err
 	})
 	return false, errors.Join(err, k.agent.Log().Sync())
+}
+
+// noteConfirmation remembers a final check that has passed, and the files that it has left.
+func (k *Keeper) noteConfirmation(ctx context.Context, g *goal, steps int) {
+	now := k.survey(ctx, g.Check)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.confirmedAt, k.confirmed = steps, now
+}
+
+// dropOutdatedConfirmation calls for another final check if things have changed without a step of the model's.
+func (k *Keeper) dropOutdatedConfirmation(ctx context.Context) {
+	g := k.current()
+	k.mu.Lock()
+	stands, confirmed := g != nil && g.ID == k.ownGoal && k.confirmedAt == k.steps, k.confirmed
+	k.mu.Unlock()
+	if !stands {
+		return
+	}
+	// Where there is no checkpoint, tests and check scripts are still compared.
+	if changes, _ := k.changesSince(ctx, confirmed, g.Check); len(changes) > 0 || k.disturbed.Load() {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		k.confirmedAt = noFinalCheck
+	}
 }
 
 // AwaitsConfirmation reports whether the goal was completed in answer to the user's
@@ -97,7 +118,7 @@ func (k *Keeper) finalCheck(ctx context.Context, g *goal) (passed, driven bool, 
 		running := k.runningIDs()
 		k.updateAcceptance(func(a *acceptance) { a.jobs = running })
 	}
-	if doubt, _ := k.compareWithAudit(ctx, g, len(stopped) > 0); found == nil && doubt != "" {
+	if doubt := k.compareWithAudit(ctx, g, len(stopped) > 0); found == nil && doubt != "" {
 		found = k.proveAgain(ctx, g, doubt)
 	}
 	if found == nil {
@@ -143,10 +164,8 @@ func (k *Keeper) checkBeforeIdle(ctx context.Context) (interrupted bool, err err
 		return ctx.Err() == nil, ctx.Err()
 	}
 	passed, _, err := k.finalCheck(ctx, g)
-	k.mu.Lock()
-	defer k.mu.Unlock()
 	if passed && !g.FinalCheckDue {
-		k.confirmedAt = steps
+		k.noteConfirmation(ctx, g, steps)
 	}
 	return false, err
 }

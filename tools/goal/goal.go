@@ -122,6 +122,7 @@ type Keeper struct {
 	reopenings    int       // of a completed goal, since the user last spoke
 	ownGoal       string    // the completed goal whose check this process answers for
 	confirmedAt   int       // steps, at the last final check that passed, or noFinalCheck
+	confirmed     Workspace // as that check left it
 	lastJobsUntil time.Time // when the final check stops waiting for jobs
 	leaving       bool      // the client has gone, and the process is about to exit
 	needed        []string  // the labels of commands without which the check failed

@@ -102,12 +102,11 @@ func (k *Keeper) recheck(ctx context.Context) error {
 	if _, watched := k.watched(g); !watched || k.opts.Unattended() {
 		return nil
 	}
-	var found *relapse
-	if doubt, anyChange := k.compareWithAudit(ctx, g, false); doubt != "" {
-		found = k.proveAgain(ctx, g, doubt)
-	} else if anyChange {
-		found = k.checkAgain(ctx, g)
+	doubt := k.compareWithAudit(ctx, g, false)
+	if doubt == "" {
+		return ctx.Err()
 	}
+	found := k.proveAgain(ctx, g, doubt)
 	if found == nil || ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -115,43 +114,39 @@ func (k *Keeper) recheck(ctx context.Context) error {
 	return err
 }
 
-// compareWithAudit says why g's audit no longer holds, or nothing. What only a server can have changed
-// raises no doubt, since its logs and caches come and go for as long as it runs, whatever is audited.
-func (k *Keeper) compareWithAudit(ctx context.Context, g *goal, stoppedCommands bool) (doubt string, anyChange bool) {
+// compareWithAudit says why g's audit no longer holds, or nothing. Any changed file counts, since nothing tells who wrote it.
+func (k *Keeper) compareWithAudit(ctx context.Context, g *goal, stoppedCommands bool) (doubt string) {
 	if k.disturbed.Load() {
 		k.markStale(g)
 	}
 	proof := k.Proof()
 	audits := slices.DeleteFunc(slices.Clone(proof.Audits), func(a Audit) bool { return !a.Accepted }) // the last may have been cut off
 	if len(audits) == 0 && proof.Stale {                                                               // it was met before audits were recorded
-		return staleAudit, false
+		return staleAudit
 	} else if len(audits) == 0 {
-		return "", false
+		return ""
 	}
 	audited := audits[len(audits)-1].Workspace
 	accepted, watched := k.watched(g)
 	if watched {
 		audited = accepted.workspace
 	}
-	changes, partial := k.changesBetween(ctx, audited, k.survey(ctx, g.Check), g.Check)
+	changes, partial := k.changesSince(ctx, audited, g.Check)
 	// In this order, so that a command which has changed the files is seen either to run or to have ended.
-	remnants := k.opts.Jobs.Remnants()
-	hadCommands := stoppedCommands || slices.ContainsFunc(remnants, func(r jobs.Remnant) bool { return !r.Server })
+	hadCommands := stoppedCommands || slices.ContainsFunc(k.opts.Jobs.Remnants(), func(r jobs.Remnant) bool { return !r.Server })
 	k.noteEndedJobs(g)
-	stale := k.Proof().Stale
-	onlyServers := watched && !stale && !hadCommands && len(remnants) > 0
 	if suspect := flagged(changes); len(suspect) > 0 {
-		changes, onlyServers = suspect, false
+		changes = suspect
 	}
 	switch {
-	case len(changes) > 0 && !onlyServers:
+	case len(changes) > 0:
 		doubt = "files changed after its audit: " + listChanges(changes, namedChanges, ", ")
-	case stale:
+	case k.Proof().Stale:
 		doubt = staleAudit
 	case partial != nil && (!watched || hadCommands):
 		doubt = "files may have changed after its audit, and cannot be compared: " + partial.Error()
 	}
-	return doubt, len(changes) > 0
+	return doubt
 }
 
 // proveAgain runs the check and a new audit. The auditor sees the user's later

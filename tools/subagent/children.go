@@ -24,6 +24,16 @@ var (
 	messageCount = session.NewSnapshot[int]("pi-dsh/message-count", session.InSession)
 )
 
+// PromisesReport reports whether e records a child at work whose report an agent is to get.
+func PromisesReport(log *session.Log, e *session.Entry) bool {
+	if !catalog.Wants(e) {
+		return false
+	}
+	line, readErr := log.Raw(e)
+	r, err := session.Field[subagents.Record](line, "data")
+	return readErr != nil || err != nil || r.Presence == subagents.Live && r.ReportTo != ""
+}
+
 // Options are what delegation needs of the root's session.
 type Options struct {
 	Config   *config.Config

@@ -9,6 +9,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/tools/goal"
+	"github.com/pi-dsh/pi-dsh/tools/subagent"
 )
 
 const outcomeType = "pi-dsh/outcome"
@@ -42,10 +43,13 @@ func (o Outcome) store(log *session.Log) error {
 	return errors.Join(err, log.Sync())
 }
 
-// LastOutcome returns the stored outcome, unless the conversation has gone on since.
+// LastOutcome returns the stored outcome, unless the conversation or a child has gone on since.
 // A success holds only while the goal, which a command can change without a run, is proved.
 func LastOutcome(log *session.Log) (_ Outcome, found bool) {
 	for e := log.Leaf(); e != nil && (!e.HasMessage() || e.Type == session.TypeCompaction); e = e.Parent {
+		if subagent.PromisesReport(log, e) {
+			break
+		}
 		if e.CustomType != outcomeType {
 			continue
 		}

@@ -239,7 +239,7 @@ func TestWorkThatAJobChangesAfterTheAuditIsNoSuccess(t *testing.T) {
 	}
 }
 
-func TestAServersCacheIsNoUndoneWork(t *testing.T) {
+func TestWhatChangesWhileAServerRunsIsAuditedToo(t *testing.T) {
 	t.Parallel()
 	testenv.Need(t, "git")
 	testenv.Need(t, "perl")
@@ -253,8 +253,19 @@ func TestAServersCacheIsNoUndoneWork(t *testing.T) {
 			harness.Eventually(t, "the cache's removal", func() bool { return !w.Exists("cache") })
 			return Say("Done.")
 		},
+		just(verdict("accept")),
 	))
 	w.Expect(0, "-p", "--goal", "serve it")
+	harness.Contains(t, lastAuditTask(w), `files changed after its audit: "cache" (deleted)`)
+}
+
+func TestTheRunsOwnOutputCostsNoAudit(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "git")
+	w := harness.New(t, nil)
+	w.Model.SetScript(thenTalk(claim(w), just(verdict("accept"))))
+	w.Sh(harness.Binary(t) + " --mode json --goal finish > events 2> log < /dev/null")
+	equal(t, "requests", w.Model.Count(), 3)
 }
 
 func TestSettingAnUnfinishedGoalAgainHidesNoChange(t *testing.T) {

@@ -129,7 +129,8 @@ func TestWaitingForATerminalsSessionIncludesACommandPastItsTimeout(t *testing.T)
 	equal(t, "answer", waiting.Wait().Stdout, "It has ended.\n")
 }
 
-func TestAChildThatACommandResumesIsWaitedFor(t *testing.T) {
+// resumeChild has a run succeed, and then sets only its child to slowWork.
+func resumeChild(t *testing.T) (*harness.World, *harness.Screen) {
 	w := newWorld(t, func(r *Request) Reply {
 		switch child := !r.Contains("delegate"); {
 		case child && strings.Contains(r.Last().Text, "deeper"):
@@ -150,6 +151,17 @@ func TestAChildThatACommandResumesIsWaitedFor(t *testing.T) {
 	w.Expect(0, "sessions", "wait", onlyID(w))
 	w.Expect(0, "sessions", "send", onlyID(w), "/agents message digger deeper")
 	awaitFile(w, "began")
+	return w, s
+}
+
+func TestAnEarlierSuccessDoesNotStandForAChildThatIsKilled(t *testing.T) {
+	w, _ := resumeChild(t)
+	kill(w, hostOf(w))
+	harness.Contains(t, w.Expect(1, "sessions", "wait", onlyID(w)).Stderr, "no recorded end")
+}
+
+func TestAChildThatACommandResumesIsWaitedFor(t *testing.T) {
+	w, s := resumeChild(t)
 	s.Type("/detach", harness.Enter)
 	s.Wait()
 	w.Write("go", "")

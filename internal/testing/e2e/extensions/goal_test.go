@@ -20,6 +20,7 @@ func TestWhatAnExtensionDoesAfterTheAuditIsAuditedToo(t *testing.T) {
 		"pi.exec":       {`pi.on("agent_end", async () => { await pi.exec("rm", ["../app"]); });`, "/goal", 3},
 		"its own write": {`pi.on("agent_end", () => note("spoilt"));`, "/goal", 3},
 		"its command":   {`pi.registerCommand("tidy", { handler: async () => (await import("node:fs")).rmSync("../app") });`, "/tidy", 3},
+		"its input":     {`pi.on("input", (e) => { if (e.text == "tidy") { note("spoilt"); return { action: "handled" }; } });`, "tidy", 3},
 		"only looking":  {`for (const event of ["tool_call", "agent_end", "agent_settled", "session_shutdown"]) pi.on(event, ` + looks + `);`, "/goal", 0},
 	} {
 		t.Run(name, func(t *testing.T) {

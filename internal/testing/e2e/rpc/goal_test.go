@@ -244,3 +244,21 @@ func TestAToolThatEndsTheRunSkipsNoFinalCheck(t *testing.T) {
 	c.call(`"type":"prompt","message":"/goal finish it --check test -e done"`)
 	harness.Contains(t, c.await(`type=="agent_settled"`).Raw, "the goal is active")
 }
+
+func TestANewGoalIsNoWayAroundTheFinalCheck(t *testing.T) {
+	t.Parallel()
+	claim := modeltest.Call("update_goal", map[string]any{"action": "complete"})
+	accept := modeltest.Call("structured_output", map[string]any{"verdict": "accept", "gaps": []string{}})
+	w := harness.New(t, modeltest.Replies(
+		modeltest.Fail(400, "no"), claim, accept, modeltest.Call("bash", map[string]any{"command": "rm done"}),
+		modeltest.Call("create_goal", map[string]any{"objective": "tidy up"}), claim, accept, modeltest.Say("Done."), modeltest.Fail(400, "no"),
+	))
+	w.Write("done", "")
+	c := connect(w)
+	c.call(`"type":"prompt","message":"/goal finish it --check test -e done"`)
+	c.await(`type=="agent_settled"`)
+	c.call(`"type":"prompt","message":"go on"`)
+	harness.Eventually(t, "the second run's end", func() bool { return strings.Count(c.Stdout(), `"agent_settled"`) == 2 })
+	harness.Lacks(t, c.Stdout(), `"agent_settled","aborted":false}`)
+	harness.Contains(t, c.Stdout(), "Not complete. The check `test -e done` failed")
+}
