@@ -63,15 +63,25 @@ func (k *Keeper) noteConfirmation(ctx context.Context, g *goal, steps int) {
 	k.confirmedAt, k.confirmed = steps, now
 }
 
+// confirmedGoal returns the goal if the model has taken no step since its final check passed.
+func (k *Keeper) confirmedGoal() *goal {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if g := k.current(); g != nil && g.ID == k.ownGoal && k.confirmedAt == k.steps {
+		return g
+	}
+	return nil
+}
+
 // dropOutdatedConfirmation calls for another final check if things have changed without a step of the model's.
 func (k *Keeper) dropOutdatedConfirmation(ctx context.Context) {
-	g := k.current()
-	k.mu.Lock()
-	stands, confirmed := g != nil && g.ID == k.ownGoal && k.confirmedAt == k.steps, k.confirmed
-	k.mu.Unlock()
-	if !stands {
+	g := k.confirmedGoal()
+	if g == nil {
 		return
 	}
+	k.mu.Lock()
+	confirmed := k.confirmed
+	k.mu.Unlock()
 	// Where there is no checkpoint, tests and check scripts are still compared.
 	if changes, _ := k.changesSince(ctx, confirmed, g.Check); len(changes) > 0 || k.disturbed.Load() {
 		k.mu.Lock()

@@ -105,6 +105,9 @@ type Keeper struct {
 	// receiptFile is where the receipt is copied to, if anywhere. It is set before the session starts.
 	receiptFile string
 
+	// closing is the workspace as the session began to close. Only the closing goroutine uses it.
+	closing *Workspace
+
 	// confirming lets one final check run at a time.
 	confirming sync.Mutex
 
@@ -147,12 +150,13 @@ func (k *Keeper) Pack() *agent.Pack {
 		},
 		Inherited: agent.Hooks{AroundCall: k.aroundCall, SideEffect: k.disturb},
 		Start:     func(context.Context) error { return errors.Join(k.endLostAudit(), k.hideWithdrawnRounds()) },
+		Close:     k.checkAfterClosing,
 	}
 }
 
 // LastPack judges a completed goal as a run ends. It goes after every pack that may still change the work then.
 func (k *Keeper) LastPack() *agent.Pack {
-	return &agent.Pack{Name: "goal-check", Hooks: agent.Hooks{AfterStep: k.judgeBeforeStopping, BeforeSettle: k.judgeBeforeSettling}}
+	return &agent.Pack{Name: "goal-check", Hooks: agent.Hooks{AfterStep: k.judgeBeforeStopping, BeforeSettle: k.judgeBeforeSettling}, Close: k.noteClosing}
 }
 
 func (k *Keeper) current() *goal { return goals.Get(k.agent.Log()) }

@@ -110,6 +110,7 @@ func (k *Keeper) ReceiptPack(file string) *agent.Pack {
 			}
 		}},
 		Close: func() error {
+			unmet := k.checkAfterClosing() // the goal's own pack closes too late for the receipt
 			switch g := k.current(); {
 			case g == nil && file != "":
 				k.agent.Warn("no receipt was written to %s, because there is no goal", file)
@@ -117,9 +118,9 @@ func (k *Keeper) ReceiptPack(file string) *agent.Pack {
 			case file != "" && k.metEarlier(g):
 				k.agent.Warn("no receipt was written to %s, because an earlier run met the session's goal, and this one has not proved it", file)
 			case !k.isOver(g) && (file != "" || k.opts.Unattended() && k.wasPursued()):
-				return k.issueReceipt(g)
+				return errors.Join(unmet, k.issueReceipt(g))
 			}
-			return nil
+			return unmet
 		},
 	}
 }

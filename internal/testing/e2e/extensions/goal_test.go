@@ -44,3 +44,25 @@ func TestWhatAnExtensionDoesAfterTheAuditIsAuditedToo(t *testing.T) {
 		})
 	}
 }
+
+func TestWhatAnExtensionChangesAtShutdownIsChecked(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "git")
+	w := newWorld(t)
+	install(w, "tidy.ts", `pi.on("session_shutdown", () => note("closed"));`)
+	for _, row := range []struct {
+		check, receipt string
+		code           int
+	}{{"test ! -e notes", "goal paused", 3}, {"true", "goal complete", 0}} {
+		w.Model.SetScript(func(r *modeltest.Request) modeltest.Reply {
+			switch {
+			case r.HasTool("structured_output"):
+				return call("structured_output", args{"verdict": "accept", "gaps": []string{}})
+			case strings.Contains(r.Last().Text, "<goal_round>"):
+				return call("update_goal", args{"action": "complete"})
+			}
+			return say("Done.")
+		})
+		harness.Contains(t, w.Expect(row.code, "-p", "--goal", "build it", "--check", row.check).Stderr, "Receipt: "+row.receipt)
+	}
+}
