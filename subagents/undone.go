@@ -21,6 +21,21 @@ func (t *Tree) Reassess(ctx context.Context, merged *Changes, beneath ...*Change
 	return r.Changes, err
 }
 
+// IsBuiltOn reports whether a merge that seems undone was only replaced by later ones, which are given latest first.
+func (t *Tree) IsBuiltOn(ctx context.Context, merged *Changes, later []*Changes) bool {
+	if len(later) == 0 || !merged.Merged || len(merged.MergedFrom) == 0 {
+		return false
+	}
+	var takenBack []*Changes
+	for _, c := range later {
+		takenBack = append(takenBack, &Changes{Root: c.Root, Start: c.Start, Last: c.MergedFrom[0]})
+	}
+	t.places.filesMu.Lock()
+	defer t.places.filesMu.Unlock()
+	undone, err := t.places.isUndone(ctx, merged.Root, checkpoint.Span{From: merged.MergedFrom[0], To: merged.Start}, takenBack)
+	return err == nil && !undone
+}
+
 // noteUndone takes the merges that are undone off a record, latest first.
 func (p *Places) noteUndone(ctx context.Context, r *Record, beneath []*Changes, save func(Record) error) error {
 	p.filesMu.Lock()

@@ -49,9 +49,12 @@ func (r *run) vet(ctx context.Context, child *subagents.Spec) error {
 func (r *run) noteUndone(ctx context.Context) {
 	children := slices.Concat(slices.Collect(maps.Values(r.finished))...)
 	slices.SortFunc(children, func(a, b finishedChild) int { return a.mergedAt - b.mergedAt })
+	if !r.findBuiltOn(ctx, children) {
+		return
+	}
 	var undone []*subagents.Changes
 	for _, child := range children {
-		if child.mergedAt == 0 {
+		if child.mergedAt == 0 || r.builtOn[child.Merge] {
 			continue
 		}
 		// An error comes again when the script asks for the child.
@@ -70,6 +73,47 @@ func (r *run) noteUndone(ctx context.Context) {
 	}
 }
 
+// findBuiltOn tells the merges that a later one replaced, as by moving their files, from those that were undone.
+// It reports whether any were undone.
+func (r *run) findBuiltOn(ctx context.Context, children []finishedChild) (anyUndone bool) {
+	type merge struct {
+		id          string
+		changes     *subagents.Changes
+		seemsUndone bool
+	}
+	var merges, byHand []merge
+	for _, child := range children {
+		m := merge{id: child.Merge, changes: child.changes}
+		if record, err := r.pack.Tree.Find(child.Merge); child.Merge != "" && err == nil {
+			m.changes = record.Changes
+		}
+		switch {
+		case !m.changes.Recorded():
+		case child.mergedAt > 0:
+			merges = append(merges, m)
+		case m.changes.Merged: // with merge_agent, after the run's own merge was refused
+			byHand = append(byHand, m)
+		}
+	}
+	merges = append(merges, byHand...)
+	var beneath, inPlace []*subagents.Changes
+	for i, m := range merges {
+		if now, err := r.pack.Tree.Reassess(ctx, m.changes, beneath...); err == nil && now.Unmerged() {
+			merges[i].seemsUndone, beneath = true, append(beneath, now)
+		}
+	}
+	r.builtOn = map[string]bool{}
+	for _, m := range slices.Backward(merges) {
+		r.builtOn[m.id] = m.seemsUndone && r.pack.Tree.IsBuiltOn(ctx, m.changes, inPlace)
+		if m.seemsUndone && !r.builtOn[m.id] {
+			anyUndone = true
+		} else if len(m.changes.MergedFrom) > 0 {
+			inPlace = append(inPlace, m.changes)
+		}
+	}
+	return anyUndone
+}
+
 // giveUp has a new child take the place of one whose changes cannot be merged again.
 func (r *run) giveUp(child finishedChild) {
 	r.finished[child.Key] = slices.DeleteFunc(r.finished[child.Key], func(c finishedChild) bool { return c.Merge == child.Merge })
@@ -81,7 +125,7 @@ func (r *run) giveUp(child finishedChild) {
 // merge brings in a finished child's changes. The tree knows whether they are there or were undone, so a
 // resumed run asks again. After a conflict the child's result is given up, and a resume starts a new child.
 func (r *run) merge(ctx context.Context, child finishedChild) error {
-	if child.Merge == "" {
+	if child.Merge == "" || r.builtOn[child.Merge] {
 		return nil
 	}
 	// The child is paid for, so stopping the run does not stop its merge.

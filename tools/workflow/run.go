@@ -55,6 +55,8 @@ type run struct {
 	id   string
 	definition
 	finished results // by earlier executions, and not reused yet
+	// builtOn has the children whose merges a later one replaced. It is set before the script starts.
+	builtOn  map[string]bool
 	progress progress
 	// unmerged counts the children that finished with changes which the script did not ask to merge.
 	unmerged atomic.Int64

@@ -95,6 +95,23 @@ func TestAWorkflowSaysHowToGoOnFromARefusedMerge(t *testing.T) {
 	once(t, l.w.Read("made"), "x")
 }
 
+func TestAResumeBringsBackNoFileThatALaterChildRemoved(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	makeRepository(l.w)
+	told := l.call("workflow", script(`for (const task of ["echo x > a", "mv a b", "rm b; echo y > c"]) await agent(task, {merge: true})`))
+	resume := args{"resume_from": regexp.MustCompile(`wf-\w+`).FindString(told)}
+	harness.Contains(t, told, "uncommitted work in b.")
+	l.call("workflow", resume)
+	harness.Lacks(t, l.w.Sh("ls"), "a\n")
+	l.call("bash", args{"command": "rm b"})
+	l.call("merge_agent", args{"agent_id": l.Session().Tree().List()[2].ID})
+	harness.Contains(t, l.call("workflow", resume), "0 agents started, 3 reused.")
+	if got := l.w.Sh("echo *"); got != "README c" {
+		t.Errorf("the workspace has %s", got)
+	}
+}
+
 func TestAResultWaitsForTheChildsOwnChildren(t *testing.T) {
 	t.Parallel()
 	result, idle := model.Call("structured_output", args{"result": 1}), make(chan struct{})
