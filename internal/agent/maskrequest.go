@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/cores"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
@@ -37,10 +38,13 @@ func (l *maskedList[T]) update(given []T, same func(a, b T) bool, mask func(T) T
 		kept++
 	}
 	l.given, l.masked = slices.Delete(l.given, kept, len(l.given)), slices.Delete(l.masked, kept, len(l.masked))
-	l.given, l.masked = append(l.given, given[kept:]...), slices.Grow(l.masked, len(given)-kept)
-	for _, item := range given[kept:] {
-		l.masked = append(l.masked, mask(item))
-	}
+	l.given, l.masked = append(l.given, given[kept:]...), append(l.masked, given[kept:]...)
+	const leastShare = 1024
+	cores.Share(l.masked[kept:], leastShare, func(fresh []T) {
+		for i := range fresh {
+			fresh[i] = mask(fresh[i])
+		}
+	})
 	return slices.Clone(l.masked)
 }
 

@@ -2,10 +2,10 @@ package session
 
 import (
 	"fmt"
-	"runtime"
 	"slices"
 	"sync"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/cores"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
@@ -46,23 +46,19 @@ func (d *decoder) decode(e *Entry) (*Record, error) {
 // decodeItems gives each item its message, on every core, and drops those that have none.
 func (l *Log) decodeItems(items []Item) []Item {
 	const leastShare = 256
-	var workers sync.WaitGroup
 	var reporting sync.Mutex
-	for share := range slices.Chunk(items, max(leastShare, len(items)/runtime.GOMAXPROCS(0)+1)) {
-		workers.Go(func() {
-			d := decoder{store: &l.store, readAhead: 64 << 10}
-			for i := range share {
-				if r, err := d.decode(share[i].Entry); err == nil {
-					share[i].Message = r.asMessage()
-				} else {
-					reporting.Lock()
-					l.reportUnusable(share[i].Entry, err)
-					reporting.Unlock()
-				}
+	cores.Share(items, leastShare, func(share []Item) {
+		d := decoder{store: &l.store, readAhead: 64 << 10}
+		for i := range share {
+			if r, err := d.decode(share[i].Entry); err == nil {
+				share[i].Message = r.asMessage()
+			} else {
+				reporting.Lock()
+				l.reportUnusable(share[i].Entry, err)
+				reporting.Unlock()
 			}
-		})
-	}
-	workers.Wait()
+		}
+	})
 	return slices.DeleteFunc(items, func(item Item) bool { return item.Message == nil })
 }
 

@@ -5,13 +5,13 @@ import (
 	"io"
 	"maps"
 	"net"
-	"runtime"
 	"slices"
 	"sync"
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/cores"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/llm/codec"
 )
@@ -80,22 +80,18 @@ func (c *cache) encode(p codec.Protocol, target codec.Target, req *llm.Request) 
 // The turns at the edges of a share may come out wrong, and then never match.
 func (c *cache) warm(p codec.Protocol, target codec.Target, messages []*llm.Message) {
 	const leastShare = 512
-	c.turns = make(map[turnKey]*encodedTurn, len(messages))
+	c.turns = make(map[turnKey]*encodedTurn, len(messages)/2) // a call and its result are one turn
 	if len(messages) <= leastShare {
 		return
 	}
-	var workers sync.WaitGroup
 	var merging sync.Mutex
-	for share := range slices.Chunk(messages, max(leastShare, len(messages)/runtime.GOMAXPROCS(0)+1)) {
-		workers.Go(func() {
-			part := cache{turns: make(map[turnKey]*encodedTurn, len(share))}
-			_, _ = part.encodeTurns(p, target, share) // the whole conversation meets the same error
-			merging.Lock()
-			defer merging.Unlock()
-			maps.Copy(c.turns, part.turns)
-		})
-	}
-	workers.Wait()
+	cores.Share(messages, leastShare, func(share []*llm.Message) {
+		part := cache{turns: make(map[turnKey]*encodedTurn, len(share)/2)}
+		_, _ = part.encodeTurns(p, target, share) // the whole conversation meets the same error
+		merging.Lock()
+		defer merging.Unlock()
+		maps.Copy(c.turns, part.turns)
+	})
 }
 
 func (c *cache) encodeTurns(p codec.Protocol, target codec.Target, messages []*llm.Message) (*encoded, error) {
