@@ -133,7 +133,7 @@ func (p *Places) apply(ctx context.Context, r *Record, save func(Record) error) 
 		return ConflictError{planned.Conflicts}
 	}
 	if c.Merging == nil {
-		if err := p.checkUncommittedKept(ctx, r.Worktree, c, checkpoint.Span{From: now, To: planned.Tree}); err != nil {
+		if err := p.checkUncommittedKept(ctx, r, checkpoint.Span{From: now, To: planned.Tree}); err != nil {
 			return err
 		}
 	}

@@ -37,6 +37,8 @@ type Places struct {
 	// WritesOutside, if set, is told within a Step of each file that the merge changes and Files does not record.
 	WritesOutside func(path string)
 
+	// stagesBefore is that of the tree whose children these are.
+	stagesBefore func(*Record) []checkpoint.Span
 	// gitMu keeps removals from contending for the lock on a repository's packed refs.
 	gitMu sync.Mutex
 	// filesMu is held by a merge, so that neither a child nor another merge starts from half of it.

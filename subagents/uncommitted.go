@@ -1,6 +1,7 @@
 package subagents
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -24,43 +25,90 @@ func (r Record) StartNote() string {
 
 // checkUncommittedKept refuses a merge that would discard uncommitted work that the child began with.
 // Many commands of git can do that, so it is told from the files alone. planned is what the merge would do to Root.
-func (p *Places) checkUncommittedKept(ctx context.Context, w *Worktree, c Changes, planned checkpoint.Span) error {
-	if w == nil || w.Branch == "" {
+func (p *Places) checkUncommittedKept(ctx context.Context, r *Record, planned checkpoint.Span) error {
+	c := r.Changes
+	work := uncommittedWork{root: c.Root, store: p.Files.Store, listings: map[string]map[string]string{}}
+	keep := ""
+	if w := r.Worktree; w != nil {
+		work.commit, keep = w.Base, " To keep the work, put it back in "+w.Path+"."
+	} else if root, head := p.origin(ctx, c.Root); root == c.Root {
+		work.commit = head
+	}
+	if work.commit == "" {
 		return nil
 	}
-	written, err := p.Files.Changes(ctx, planned.From, planned.To)
+	changes, err := p.Files.Changes(ctx, planned.From, planned.To)
 	if err != nil {
 		return err
 	}
-	first := slices.Concat(c.MergedFrom, []checkpoint.Tree{c.Start})[0]
-	changes, err := p.Files.Changes(ctx, first, c.Last)
-	if err != nil {
-		return err
-	}
-	work := uncommittedWork{w: w, store: p.Files.Store, changes: changes, listings: map[string]map[string]string{}}
-	var lost []string
+	written := map[string]bool{}
 	for _, change := range changes {
-		if _, isWritten := slices.BinarySearchFunc(written, change.Path, func(c checkpoint.Change, name string) int { return strings.Compare(c.Path, name) }); !isWritten {
-			continue
-		}
-		if discarded, err := work.isDiscardedBy(ctx, change); err != nil {
-			return fmt.Errorf("nothing was merged, because %s cannot be compared with its last commit: %w", checkpoint.Printable(change.Path), err)
+		written[change.Path] = true
+	}
+	span := checkpoint.Span{From: slices.Concat(c.MergedFrom, []checkpoint.Tree{c.Start})[0], To: c.Last}
+	lost, err := work.discardedBy(ctx, span)
+	if err == nil && r.Workflow != "" && countIn(written, lost) > 0 {
+		lost, err = work.exceptMadeBy(ctx, p.stagesBefore(r), span, lost)
+	}
+	lost = slices.DeleteFunc(lost, func(name string) bool { return !written[name] })
+	if err != nil || len(lost) == 0 {
+		return err
+	}
+	return fmt.Errorf("nothing was merged, because that would discard uncommitted work in %s.%s If it is meant to go, make the same change to those files in %s. Then merge again",
+		listPaths(lost), keep, c.Root)
+}
+
+// stagesBefore gives the merges that a workflow's child follows, latest first: those of the children that had ended when
+// its script asked for it. One that only waited for a slot knows nothing of the siblings that were merged meanwhile.
+func (t *Tree) stagesBefore(child *Record) (merges []checkpoint.Span) {
+	stages := t.matching(func(r *Record) bool {
+		return r.Workflow == child.Workflow && r.SettledAt <= child.AskedAt && r.Changes.Recorded() && r.Changes.Root == child.Changes.Root && len(r.Changes.MergedFrom) > 0
+	})
+	slices.SortFunc(stages, func(a, b Record) int { return cmp.Compare(b.SettledAt, a.SettledAt) })
+	for _, r := range stages {
+		merges = append(merges, checkpoint.Span{From: r.Changes.MergedFrom[0], To: r.Changes.Start})
+	}
+	return merges
+}
+
+// exceptMadeBy takes from the files that a span has lost those in which only the work of some merges, given latest first, is gone.
+func (u uncommittedWork) exceptMadeBy(ctx context.Context, merges []checkpoint.Span, span checkpoint.Span, lost []string) ([]string, error) {
+	for i, merge := range merges {
+		merges[i] = merge.Reversed()
+	}
+	users, err := u.store.Replay(ctx, span.From, merges...)
+	if err != nil {
+		return nil, err
+	}
+	goneBefore, beforeErr := u.discardedBy(ctx, checkpoint.Span{From: users.Tree, To: span.From})
+	gone, err := u.discardedBy(ctx, checkpoint.Span{From: users.Tree, To: span.To})
+	// If a merge had moved the user's work, any of the lost files may have held it.
+	if !slices.ContainsFunc(gone, func(name string) bool { return !slices.Contains(lost, name) && !slices.Contains(goneBefore, name) }) {
+		lost = slices.DeleteFunc(lost, func(name string) bool { return !slices.Contains(gone, name) && !slices.Contains(users.Conflicts, name) })
+	}
+	return lost, cmp.Or(beforeErr, err)
+}
+
+// discardedBy lists the files whose uncommitted work a span discards.
+func (u uncommittedWork) discardedBy(ctx context.Context, span checkpoint.Span) (names []string, err error) {
+	if u.changes, err = u.store.Changes(ctx, span.From, span.To); err != nil {
+		return nil, err
+	}
+	for _, change := range u.changes {
+		if discarded, err := u.isDiscardedBy(ctx, change); err != nil {
+			return nil, fmt.Errorf("nothing was merged, because %s cannot be compared with its last commit: %w", checkpoint.Printable(change.Path), err)
 		} else if discarded {
-			lost = append(lost, change.Path)
+			names = append(names, change.Path)
 		}
 	}
-	if len(lost) == 0 {
-		return nil
-	}
-	return fmt.Errorf("nothing was merged, because that would discard uncommitted work in %s. To keep the work, put it back in %s. If it is meant to go, make the same change to those files in %s. Then merge again",
-		listPaths(lost), w.Path, w.Repo)
+	return names, nil
 }
 
 // uncommittedWork compares a child's changes with what the user had committed.
 type uncommittedWork struct {
-	w       *Worktree
-	store   *checkpoint.Store
-	changes []checkpoint.Change
+	root, commit string
+	store        *checkpoint.Store
+	changes      []checkpoint.Change
 	// listings has the id of each committed file, by repository and name.
 	listings map[string]map[string]string
 	// arrived has the lines that the child's changes add to any file, once they are needed.
@@ -75,7 +123,7 @@ func (u *uncommittedWork) isDiscardedBy(ctx context.Context, c checkpoint.Change
 	var committed string
 	switch {
 	case id == "":
-	case repository == u.w.Repo:
+	case repository == u.root:
 		committed, err = git(ctx, repository, "cat-file", "--filters", "--path="+c.Path, id)
 	default:
 		committed, err = askNested(ctx, repository, "cat-file", "blob", id)
@@ -140,14 +188,14 @@ func (u *uncommittedWork) contents(ctx context.Context, c checkpoint.Change) (be
 // findCommitted gives the innermost repository that holds a file, and its id there, which is empty if it is not committed.
 func (u *uncommittedWork) findCommitted(ctx context.Context, name string) (repository, id string, err error) {
 	folder := path.Dir(name)
-	for folder != "." && !disk.NameTaken(filepath.Join(u.w.Repo, folder, ".git")) {
+	for folder != "." && !disk.NameTaken(filepath.Join(u.root, folder, ".git")) {
 		folder = path.Dir(folder)
 	}
-	repository = filepath.Join(u.w.Repo, folder)
+	repository = filepath.Join(u.root, folder)
 	if u.listings[folder] == nil {
 		var listing string
 		if folder == "." {
-			listing, err = git(ctx, repository, "ls-tree", "-r", "-z", u.w.Base)
+			listing, err = git(ctx, repository, "ls-tree", "-r", "-z", u.commit)
 		} else {
 			listing, _ = askNested(ctx, repository, "ls-tree", "-r", "-z", "HEAD") // it fails before the first commit
 		}

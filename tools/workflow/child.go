@@ -39,8 +39,9 @@ func keyOf(in request) string {
 
 // agentCall is a call of agent(), as prelude.js sends it.
 type agentCall struct {
-	Phase string `json:"phase"`
-	Child struct {
+	Phase   string `json:"phase"`
+	AskedAt int64  `json:"askedAt"`
+	Child   struct {
 		Prompt             string          `json:"prompt"`
 		Task               string          `json:"task"`
 		Label              string          `json:"label"`
@@ -68,7 +69,7 @@ func (r *run) parseCall(args json.RawMessage) (phase string, _ request, _ error)
 	err := decoder.Decode(&call)
 	in := call.Child
 	child := subagents.Spec{
-		Role: subagents.RoleWorkflow, Queue: true, Check: in.Check, External: in.External,
+		Role: subagents.RoleWorkflow, Stage: subagents.Stage{Workflow: r.id, AskedAt: call.AskedAt}, Queue: true, Check: in.Check, External: in.External,
 		Task: cmp.Or(in.Prompt, in.Task), Label: cmp.Or(in.Label, r.Meta.Name), Cwd: in.Cwd, RequireStructured: in.RequireStructured,
 		Choices: subagents.Choices{
 			Model: in.Model, Preset: in.Preset, Isolation: in.Isolation, Runner: in.Runner,

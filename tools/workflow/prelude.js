@@ -88,7 +88,7 @@ const prelude = ({ call, note, format }, { meta, args, maxItems, maxCalls, lookA
       note("queued", currentPhase);
       unanswered++;
       try {
-        return await call("agent", { phase: currentPhase, child });
+        return await call("agent", { phase: currentPhase, askedAt: Date.now(), child });
       } finally {
         unanswered--;
         for (const wake of heldBack.splice(0)) wake();

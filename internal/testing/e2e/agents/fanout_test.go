@@ -99,16 +99,36 @@ func TestAResumeBringsBackNoFileThatALaterChildRemoved(t *testing.T) {
 	t.Parallel()
 	l := newLead(t, "", runsItsTask)
 	makeRepository(l.w)
-	told := l.call("workflow", script(`for (const task of ["echo x > a", "mv a b", "rm b; echo y > c"]) await agent(task, {merge: true})`))
+	l.w.Sh("echo mine >> README; echo idea > draft")
+	told := l.call("workflow", script(`for (const task of ["echo x > a; echo more >> README", "mv a b; sed -i /more/d README", "rm b draft; echo y > c"]) await agent(task, {merge: true})`))
 	resume := args{"resume_from": regexp.MustCompile(`wf-\w+`).FindString(told)}
-	harness.Contains(t, told, "uncommitted work in b.")
+	harness.Contains(t, told, "1 failed", "uncommitted work in draft.")
 	l.call("workflow", resume)
 	harness.Lacks(t, l.w.Sh("ls"), "a\n")
-	l.call("bash", args{"command": "rm b"})
+	l.call("bash", args{"command": "rm draft"})
 	l.call("merge_agent", args{"agent_id": l.Session().Tree().List()[2].ID})
 	harness.Contains(t, l.call("workflow", resume), "0 agents started, 3 reused.")
-	if got := l.w.Sh("echo *"); got != "README c" {
+	if got := l.w.Sh("echo *; tail -1 README"); got != "README c\nmine" {
 		t.Errorf("the workspace has %s", got)
+	}
+}
+
+func TestAStageMayDiscardOnlyWhatEarlierStagesMade(t *testing.T) {
+	t.Parallel()
+	for code, want := range map[string]struct{ told, files string }{
+		`await run("echo x > a"); await run("rm a")`:                        {"2 reused.", "README draft"},
+		`await run("echo x > a"); await run("rm a"); await run("date > a")`: {"3 reused.", "README a draft"},
+		`await run("mv draft a"); await run("git clean -f")`:                {"uncommitted work in a.", "README a"},
+		`await Promise.all([run("echo x > a"), run("rm a")])`:               {"uncommitted work in a.", "README a draft"},
+	} {
+		l := newLead(t, `{"maxActiveSubagents":1}`, runsItsTask)
+		makeRepository(l.w)
+		l.w.Write("draft", "idea\n")
+		first := l.call("workflow", script(`const run = (task) => agent(task, {merge: true}); `+code))
+		harness.Contains(t, l.call("workflow", args{"resume_from": regexp.MustCompile(`wf-\w+`).FindString(first)}), want.told)
+		if got := l.w.Sh("echo *"); got != want.files {
+			t.Errorf("%s left %s", code, got)
+		}
 	}
 }
 

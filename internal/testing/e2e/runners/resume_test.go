@@ -32,6 +32,14 @@ func TestTheSetupOfAResumedChildLeavesItsWorkAlone(t *testing.T) {
 	}
 }
 
+func TestAChildOnARunnerCannotDiscardUncommittedWork(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, obey, nearby(t), nil)
+	w.Write("draft", "idea\n")
+	harness.Contains(t, w.Expect(0, "-p", oneChild(nil, bash("rm draft; echo hello > README"))).Stdout, "uncommitted work in README, draft.")
+	harness.Contains(t, w.Sh("cat README draft"), "dirty\nidea")
+}
+
 func TestPruneKeepsTheUnmergedWorkOfAMovedSessionsChild(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, obey, nearby(t), nil)
