@@ -5,10 +5,12 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/pi-dsh/pi-dsh/config"
@@ -63,6 +65,10 @@ func (s *Schema) Check(answer string) (string, error) {
 	var value any
 	if err := json.Unmarshal([]byte(answer), &value); err != nil {
 		return "", fmt.Errorf("the answer is not JSON alone: %w", err)
+	}
+	// Readers differ on which of two values counts, and only the last would be validated.
+	if !jsontext.Value(answer).IsValid(jsontext.AllowInvalidUTF8(true)) {
+		return "", errors.New("the answer has an object with the same key twice")
 	}
 	if err := s.resolved.Validate(value); err != nil {
 		return "", fmt.Errorf("the answer does not fit the output schema: %w", err)

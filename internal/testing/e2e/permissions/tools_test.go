@@ -49,7 +49,7 @@ func TestTheModelAsksTheUser(t *testing.T) {
 
 func TestOutputSchema(t *testing.T) {
 	bad := modeltest.Say(`{"n": "x"}`)
-	w := world(t, `{}`, modeltest.Say("It is 3."), bad, modeltest.Say("```json\n{\n \"n\": 9007199254740993\n}\n```"), bad, bad, bad, bad)
+	w := world(t, `{}`, modeltest.Say("It is 3."), bad, modeltest.Say(`{"n": "x", "n": 3}`), modeltest.Say("```json\n{\n \"n\": 9007199254740993\n}\n```"), bad, bad, bad, bad)
 	w.Write("s.json", "\uFEFF{\"type\": \"object\",\r\n\"required\": [\"n\"], \"properties\": {\"n\": {\"type\": \"integer\"}}}")
 	if got := w.Expect(0, "-p", "--output-schema", "s.json", "count").Stdout; got != `{"n":9007199254740993}`+"\n" {
 		t.Errorf("stdout = %q", got)
