@@ -284,6 +284,15 @@ func TestCallsThatWereNotAwaitedAreReported(t *testing.T) {
 	}, JS, Node)
 }
 
+func TestAProgramWaitsForTheCallThatEndsIt(t *testing.T) {
+	const work = "{\n await new Promise((wake) => setTimeout(wake, 20))\n console.log(await tools.echo({n: `\n  f()`.length}).then((r) => r.n))\n await tools.fail()\n}"
+	eachBackend(t, func(t *testing.T, backend Backend) {
+		for _, code := range []string{"async function main() " + work + "\nmain()", "main(); async function main() " + work, "(async () => " + work + ")()"} {
+			promise{logs: "6\n", kind: Exception, says: "no luck", line: 5}.check(t, Run(t.Context(), request(t, backend, code)))
+		}
+	}, JS, Node)
+}
+
 func TestTheSandboxConfinesProcesses(t *testing.T) {
 	eachBackend(t, func(t *testing.T, backend Backend) {
 		for _, mode := range []sandbox.Mode{sandbox.ReadOnly, sandbox.WorkspaceWrite} {
