@@ -113,6 +113,9 @@ func (a *Agent) screen(ctx context.Context, call *Call) error {
 		return err
 	}
 	if call.Tool.Prepare != nil {
+		if err := refuseRepeatedKey(call); err != nil { // which Prepare might hide
+			return err
+		}
 		call.Args = call.Tool.Prepare(call.Args)
 	}
 	if err := validate(call); err != nil {

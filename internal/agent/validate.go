@@ -42,6 +42,9 @@ var validatorPreamble = sync.OnceValue(func() *regexp.Regexp { return regexp.Mus
 
 // validate checks a call's arguments, after mending the slips that models often make.
 func validate(call *Call) error {
+	if err := refuseRepeatedKey(call); err != nil {
+		return err
+	}
 	if !call.Tool.Foreign && json.Valid(call.Args) {
 		if err := mendTimeout(call); err != nil {
 			return err
@@ -80,6 +83,14 @@ func validate(call *Call) error {
 		return errors.New("invalid arguments for " + call.Name + ": " + validatorPreamble().ReplaceAllString(err.Error(), ""))
 	}
 	call.Args = mended
+	return nil
+}
+
+// refuseRepeatedKey stops a call of which the tool would drop a part, or that a gate could read differently.
+func refuseRepeatedKey(call *Call) error {
+	if key, repeated := llm.RepeatedKey(call.Args); repeated {
+		return fmt.Errorf("invalid arguments for %s: give %q only once in an object", call.Name, key)
+	}
 	return nil
 }
 

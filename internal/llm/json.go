@@ -3,6 +3,7 @@ package llm
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"unsafe"
 
 	jsonv2 "github.com/go-json-experiment/json"
@@ -25,6 +26,15 @@ func Marshal(v any) ([]byte, error) {
 // surrogate pair, and matches names by case.
 func Unmarshal(data []byte, v any) error {
 	return jsonv2.Unmarshal(data, v, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+}
+
+// RepeatedKey finds a key that an object in data has twice. Readers differ on which of its values counts.
+func RepeatedKey(data []byte) (key string, found bool) {
+	_, err := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowInvalidUTF8(true)).ReadValue()
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok && errors.Is(err, jsontext.ErrDuplicateName) {
+		return syntax.JSONPointer.LastToken(), true
+	}
+	return "", false
 }
 
 // longString is a string that is decoded with one copy, where the library takes two.

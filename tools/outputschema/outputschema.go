@@ -5,12 +5,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/pi-dsh/pi-dsh/config"
@@ -66,9 +64,8 @@ func (s *Schema) Check(answer string) (string, error) {
 	if err := json.Unmarshal([]byte(answer), &value); err != nil {
 		return "", fmt.Errorf("the answer is not JSON alone: %w", err)
 	}
-	// Readers differ on which of two values counts, and only the last would be validated.
-	if !jsontext.Value(answer).IsValid(jsontext.AllowInvalidUTF8(true)) {
-		return "", errors.New("the answer has an object with the same key twice")
+	if key, repeated := llm.RepeatedKey([]byte(answer)); repeated {
+		return "", fmt.Errorf("the answer has the key %q twice in one object", key)
 	}
 	if err := s.resolved.Validate(value); err != nil {
 		return "", fmt.Errorf("the answer does not fit the output schema: %w", err)

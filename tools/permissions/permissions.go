@@ -8,8 +8,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/agent/callview"
@@ -166,9 +164,6 @@ func (k *Keeper) gate(ctx context.Context, call *agent.Call) error {
 	if err != nil || j.rules == nil {
 		return err
 	}
-	if err := refuseAmbiguous(call); err != nil {
-		return err
-	}
 	what := k.analyse(call)
 	open, err := j.review(call, what.targets)
 	if err == nil && len(open) > 0 {
@@ -186,18 +181,6 @@ func (k *Keeper) gate(ctx context.Context, call *agent.Call) error {
 	})
 	if slices.ContainsFunc(j.rules, func(r rule) bool { return r.action != allow }) {
 		call.Withheld = func(path string) bool { return j.check(accessOf(call, path), true) != nil }
-	}
-	return nil
-}
-
-// refuseAmbiguous stops a call whose arguments a rule and the tool could read differently.
-func refuseAmbiguous(call *agent.Call) error {
-	seen := map[string]bool{}
-	for key := range gjson.ParseBytes(call.Args).ForEach {
-		if seen[key.Str] {
-			return fmt.Errorf("nothing was done: give the argument %q only once", key.Str)
-		}
-		seen[key.Str] = true
 	}
 	return nil
 }

@@ -79,6 +79,10 @@ func TestEditsAreAllOrNothingInAnyShape(t *testing.T) {
 	live.ToolOK("write", args{"path": "new/deep/f", "content": "a b c d e"})
 	live.ToolFails("edit", args{"path": "new/deep/f", "edits": []args{{"oldText": "a", "newText": "A"}, {"oldText": "z", "newText": "Z"}}}, "unchanged", "edits[1]")
 	live.ToolFails("edit", args{"path": "new/deep/f", "edits": []args{{"oldText": "a"}}}, "newText")
+	const twoInOne = `{"oldText":"a","newText":"A","oldText":"b","newText":"B"}`
+	for _, edits := range []any{json.RawMessage(twoInOne), twoInOne} {
+		live.ToolFails("edit", args{"path": "new/deep/f", "edits": edits}, `"oldText" only once`)
+	}
 	for _, shape := range []args{
 		{"edits": `[{"oldText":"a","newText":"1"}]`},
 		{"edits": args{"oldText": "b", "newText": "2"}},
