@@ -92,6 +92,16 @@ func (t *Tree) objection(ctx context.Context, a *activation, final bool) (object
 	return objection + "\n\nYou are not done. Fix the cause, without weakening the check, and then finish again.", nil
 }
 
+// Passes runs the check of a child that would share its parent's files, and starts no child.
+func (t *Tree) Passes(ctx context.Context, spec Spec) bool {
+	r, err := t.describe(ctx, &spec)
+	if err != nil {
+		return false
+	}
+	objection, err := t.runCheck(ctx, r, nil, r.Check)
+	return err == nil && objection == ""
+}
+
 func (t *Tree) runCheck(ctx context.Context, r Record, place Place, check string) (objection string, err error) {
 	failure, err := runToPass(ctx, check, func(ctx context.Context, out io.Writer) (int, error) {
 		if place == nil {

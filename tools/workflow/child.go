@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
@@ -117,15 +118,38 @@ func (r *run) start(ctx context.Context, args json.RawMessage) func() (any, erro
 		}
 		err := r.merge(ctx, finished)
 		if err == nil {
-			r.count(phase, func(t *tally) { t.done++; t.reused++ })
-			return func() (any, error) { return finished.Value, nil }
+			return r.reuse(ctx, phase, child, finished)
 		}
 		if !errors.Is(err, errGivenUp) {
 			r.fail(phase, child, err)
 			return func() (any, error) { return nil, nil }
 		}
 	}
+	return r.launch(ctx, phase, child)
+}
 
+// reuse answers a call from the record. A check that passed before newer work was done must pass again, or a new child is started.
+func (r *run) reuse(ctx context.Context, phase string, child request, finished finishedChild) func() (any, error) {
+	doubtful := r.noteWork(finished.execution) && child.Check != "" && !child.Isolated()
+	return func() (any, error) {
+		if spec := child.Spec; doubtful && (r.vet(ctx, &spec) != nil || !r.pack.Tree.Passes(ctx, spec)) {
+			return r.launch(ctx, phase, child)()
+		}
+		r.count(phase, func(t *tally) { t.done++; t.reused++ })
+		return finished.Value, nil
+	}
+}
+
+// noteWork records that a child of an execution has answered, and reports whether one of a later execution had before.
+func (r *run) noteWork(execution int) (overtaken bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.newestWork = max(r.newestWork, execution)
+	return r.newestWork > execution
+}
+
+// launch takes a place under the cap, and gives what runs a new child in it.
+func (r *run) launch(ctx context.Context, phase string, child request) func() (any, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.halted == nil && r.started == r.pack.MaxAgents {
@@ -139,6 +163,7 @@ func (r *run) start(ctx context.Context, args json.RawMessage) func() (any, erro
 	r.count(phase, func(t *tally) { t.running++ })
 	return func() (any, error) {
 		value, err := r.runChild(ctx, phase, child)
+		r.noteWork(thisExecution)
 		r.children.Done()
 		if errors.Is(err, errHalted) {
 			err = r.drain()
@@ -146,6 +171,9 @@ func (r *run) start(ctx context.Context, args json.RawMessage) func() (any, erro
 		return value, err
 	}
 }
+
+// thisExecution is later than any that is recorded.
+const thisExecution = math.MaxInt
 
 var errHalted = errors.New("the run is halted")
 

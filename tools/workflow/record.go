@@ -40,6 +40,8 @@ type finishedChild struct {
 	// mergedAt is the number of the later entry that reports the merge, or zero. changes are from that entry.
 	mergedAt int
 	changes  *subagents.Changes
+	// execution is the number of the entry with which the execution that ran it began.
+	execution int
 }
 
 // summary is a run without its script and results, which are read only to resume it.
@@ -95,6 +97,7 @@ func (r results) count() (n int) {
 func recall(log *session.Log, id string) (*definition, results, error) {
 	var latest *definition
 	var children []finishedChild
+	var execution int
 	merged, changes, givenUp := map[string]int{}, map[string]*subagents.Changes{}, map[string]bool{}
 	for number, e := range log.Entries() {
 		if !runs.Wants(e) {
@@ -107,8 +110,9 @@ func recall(log *session.Log, id string) (*definition, results, error) {
 		switch c, err := session.Field[change](line, "data"); {
 		case err != nil || c.Run != id:
 		case c.Start != nil:
-			latest = c.Start
+			latest, execution = c.Start, number
 		case c.Child != nil:
+			c.Child.execution = execution
 			children = append(children, *c.Child)
 		case c.Merged != "":
 			merged[c.Merged], changes[c.Merged] = number, c.Changes

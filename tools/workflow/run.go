@@ -72,6 +72,8 @@ type run struct {
 	started  int
 	halted   *program.Failure // why no more children start
 	children sync.WaitGroup
+	// newestWork is the latest execution whose children the script has had answers from.
+	newestWork int
 	// refusedSince is when the present series of refused calls began.
 	refusedSince time.Time
 }

@@ -132,6 +132,20 @@ func TestAStageMayDiscardOnlyWhatEarlierStagesMade(t *testing.T) {
 	}
 }
 
+func TestAResumeRepeatsACheckThatNewerWorkMayHaveBroken(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	told := l.call("workflow", script(`await agent("touch broken", {merge: true, check: "ls `+l.w.Home+`/ready"})
+		await agent("echo >> runs", {check: "true"})
+		await agent("rm -f broken", {check: "test ! -e broken"})`))
+	harness.Contains(t, told, "1 failed")
+	l.w.Write(l.w.Home+"/ready", "")
+	harness.Contains(t, l.call("workflow", args{"resume_from": regexp.MustCompile(`wf-\w+`).FindString(told)}), "2 agents started, 1 reused.")
+	if l.w.Exists("broken") || l.w.Read("runs") != "\n" {
+		t.Errorf("the workspace has:\n%s", l.w.Sh("wc *"))
+	}
+}
+
 func TestAResultWaitsForTheChildsOwnChildren(t *testing.T) {
 	t.Parallel()
 	result, idle := model.Call("structured_output", args{"result": 1}), make(chan struct{})
