@@ -32,7 +32,7 @@ func (p *Places) checkUncommittedKept(ctx context.Context, r *Record, planned ch
 	if w := r.Worktree; w != nil {
 		work.commit, keep = w.Base, " To keep the work, put it back in "+w.Path+"."
 	} else if root, head := p.origin(ctx, c.Root); root == c.Root {
-		work.commit = head
+		work.commit, work.onRunner = head, true
 	}
 	if work.commit == "" {
 		return nil
@@ -107,8 +107,10 @@ func (u uncommittedWork) discardedBy(ctx context.Context, span checkpoint.Span) 
 // uncommittedWork compares a child's changes with what the user had committed.
 type uncommittedWork struct {
 	root, commit string
-	store        *checkpoint.Store
-	changes      []checkpoint.Change
+	// onRunner says that the child had no history to go back to, so lines that it rewrote were not lost to git.
+	onRunner bool
+	store    *checkpoint.Store
+	changes  []checkpoint.Change
 	// listings has the id of each committed file, by repository and name.
 	listings map[string]map[string]string
 	// arrived has the lines that the child's changes add to any file, once they are needed.
@@ -144,7 +146,7 @@ func (u *uncommittedWork) isDiscardedBy(ctx context.Context, c checkpoint.Change
 		return !moved, err
 	}
 	kept := lineSet(after)
-	if len(added)+len(removed) == 0 || countIn(kept, added) > 0 || countIn(kept, removed) < len(removed) {
+	if u.onRunner || len(added)+len(removed) == 0 || countIn(kept, added) > 0 || countIn(kept, removed) < len(removed) {
 		return false, nil
 	}
 	if len(added) == 0 {
