@@ -43,7 +43,7 @@ func (k *Keeper) Adopt(ctx context.Context, evidence string) (failure string, er
 	if !claimed.driven() {
 		return "", errors.New("the goal was changed or stopped during its attempts")
 	}
-	if failure = k.check(ctx, claimed); failure != "" {
+	if failure, _ = k.check(ctx, claimed); failure != "" {
 		return failure, ctx.Err()
 	}
 	audit := k.audit(ctx, claimed, evidence)

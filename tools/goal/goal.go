@@ -102,6 +102,9 @@ type Keeper struct {
 	// running git status would leave no goal proved.
 	disturbed atomic.Bool
 
+	// checkWrites holds the paths that have changed while a check ran, such as its coverage files.
+	checkWrites sync.Map
+
 	// receiptFile is where the receipt is copied to, if anywhere. It is set before the session starts.
 	receiptFile string
 

@@ -170,7 +170,11 @@ func (k *Keeper) checkAgain(ctx context.Context, g *goal) *relapse {
 	if g.Check == "" {
 		return nil // nothing vouches for what has changed, so it is still measured from the audit
 	}
-	if failure := k.check(ctx, g); failure != "" {
+	failure, doubtful := k.check(ctx, g)
+	if doubtful { // only once, since a check may write a file with a new name each time
+		failure, _ = k.check(ctx, g)
+	}
+	if failure != "" {
 		return &relapse{reason: "its check no longer passes", details: failure, checkFailed: true}
 	}
 	now := k.survey(ctx, g.Check)

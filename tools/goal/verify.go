@@ -24,7 +24,7 @@ func (k *Keeper) verify(ctx context.Context, call *agent.Call, claimed *goal, ev
 	if claimed.Check != "" {
 		call.Progress(agent.TextResult("Running the check: " + claimed.Check))
 	}
-	gaps := k.check(ctx, claimed)
+	gaps, _ := k.check(ctx, claimed)
 	running := k.runningIDs() // before the audit, during which they may end
 	var audit Audit
 	if gaps == "" {
@@ -79,16 +79,17 @@ func (k *Keeper) warnOfFlagged(audit Audit) {
 	}
 }
 
-// check runs and records the user's check. It returns what is wrong, or nothing.
-func (k *Keeper) check(ctx context.Context, g *goal) string {
+// check runs and records the user's check. It returns what is wrong, or nothing. A pass
+// is doubtful if a file changed meanwhile that may not be one of the check's own.
+func (k *Keeper) check(ctx context.Context, g *goal) (failure string, doubtful bool) {
 	if g.Check == "" {
-		return ""
+		return "", false
 	}
-	tree, _ := k.snapshot(ctx) // the record goes without one
+	before := k.survey(ctx, g.Check)
 	limited, cancel := context.WithTimeoutCause(ctx, checkTimeLimit, fmt.Errorf("it ran for more than %s", checkTimeLimit))
 	defer cancel()
 	output, exitCode, err := k.opts.RunCheck(limited, g.Check)
-	run := Check{Command: g.Check, Output: text.Tail(output, checkTailBytes), Tree: tree, At: time.Now()}
+	run := Check{Command: g.Check, Output: text.Tail(output, checkTailBytes), Tree: before.Tree, At: time.Now()}
 	if err = cmp.Or(context.Cause(limited), err); err != nil {
 		run.Error = err.Error()
 	} else {
@@ -97,9 +98,19 @@ func (k *Keeper) check(ctx context.Context, g *goal) string {
 	k.warnOf(k.record(g, finding{Check: &run}))
 	switch {
 	case run.Passed():
-		return ""
+		changes, _ := k.changesSince(ctx, before, g.Check) // without a checkpoint, tests and check scripts are still compared
+		return "", k.noteCheckWrites(changes)
 	case run.ExitCode == nil:
-		return fmt.Sprintf("The check `%s` did not finish: %s\n%s", g.Check, run.Error, run.Output)
+		return fmt.Sprintf("The check `%s` did not finish: %s\n%s", g.Check, run.Error, run.Output), false
 	}
-	return fmt.Sprintf("The check `%s` failed with exit code %d:\n%s", g.Check, exitCode, run.Output)
+	return fmt.Sprintf("The check `%s` failed with exit code %d:\n%s", g.Check, exitCode, run.Output), false
+}
+
+// noteCheckWrites reports whether any of the files has changed under no earlier run of the check.
+func (k *Keeper) noteCheckWrites(changes []Change) (unusual bool) {
+	for _, c := range changes {
+		_, known := k.checkWrites.LoadOrStore(c.Path, true)
+		unusual = unusual || !known
+	}
+	return unusual
 }

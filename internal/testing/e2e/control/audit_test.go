@@ -259,6 +259,19 @@ func TestWhatChangesWhileAServerRunsIsAuditedToo(t *testing.T) {
 	harness.Contains(t, lastAuditTask(w), `files changed after its audit: "cache" (deleted)`)
 }
 
+func TestWhatChangesWhileTheLastCheckRunsIsChecked(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "git")
+	w := harness.New(t, nil)
+	w.Write("app", "")
+	w.Model.SetScript(thenTalk(claim(w), just(verdict("accept"))))
+	const pausesAtItsSecondRun = `echo >> runs; test -e app && while [ $(wc -l < runs) = 2 ] && [ -e app ]; do touch ../paused; sleep 0.02; done`
+	running := w.Start("-p", "--goal", "finish", "--check", pausesAtItsSecondRun)
+	harness.Eventually(t, "the last check", func() bool { return w.Exists("../paused") })
+	w.Sh("rm app")
+	equal(t, "exit code", running.Wait().Code, 3)
+}
+
 func TestTheRunsOwnOutputCostsNoAudit(t *testing.T) {
 	t.Parallel()
 	testenv.Need(t, "git")
