@@ -198,7 +198,7 @@ func promptWithoutDialogs(ctx context.Context, s api.Session, prompt api.Prompt)
 		return api.Reply{}, err
 	}
 	reply, err := s.Do(ctx, prompt)
-	if err == nil && reply.Disposition == api.Started {
+	if err == nil && reply.Disposition != api.Waiting {
 		_, err = s.Do(storing, api.Wait{Turn: reply.Turn, Stored: true})
 		// A run that fails before its first step withdraws the message, and its outcome has the reason.
 		if storing.Err() != nil || api.CodeOf(err) == api.CodeWithdrawn {

@@ -48,6 +48,9 @@ type Input struct {
 	restored bool // it was read from the log, so nobody holds its receipt
 }
 
+// Receipt is the one that [Agent.Submit] returns for the input.
+func (m Input) Receipt() *Receipt { return m.receipt }
+
 // compact leaves out what [readInbox] can work out, so that an image is written once.
 func (m Input) compact() *Input {
 	if reflect.DeepEqual(m.Typed, m.Content) {

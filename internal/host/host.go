@@ -35,6 +35,8 @@ type Host struct {
 	turns     turns
 	parked    parked
 	views     views
+	// opener follows the newest message that was to start a run, whoever sent it.
+	opener atomic.Pointer[agent.Receipt]
 
 	mu      sync.Mutex // guards the fields below, and additions to working
 	surface api.Surface
@@ -124,9 +126,15 @@ func (h *Host) open(ctx context.Context) error {
 
 // adopt is given each session before it starts.
 func (h *Host) adopt(s *roster.Session) {
-	s.Install(&agent.Pack{Name: "clients", Hooks: agent.Hooks{BeforeStep: func(ctx context.Context, _ *agent.Step) error {
-		return h.feed.waitForRoom(ctx)
-	}}})
+	s.Install(&agent.Pack{Name: "clients", Hooks: agent.Hooks{
+		BeforeStep: func(ctx context.Context, _ *agent.Step) error { return h.feed.waitForRoom(ctx) },
+		Input: func(_ context.Context, input *agent.Input) error {
+			if !input.Hold && !s.Busy() {
+				h.opener.Store(input.Receipt())
+			}
+			return nil
+		},
+	}})
 	s.Install(&agent.Pack{Name: "questions", Hooks: h.parked.hooks()})
 	if h.servesTools {
 		s.Install(toolServer{s}.pack())

@@ -206,13 +206,21 @@ func TestAnOutcomeOutlastsACompactionButNotANewCheck(t *testing.T) {
 
 func TestASentMessageSurvivesAKill(t *testing.T) {
 	testenv.Need(t, "pi")
-	w := newWorld(t, Replies(Say("First."), Say("Second.").Stall()))
-	id := detach(w, "work")
-	w.Expect(0, "sessions", "wait", id)
-	// A slow start of the run widens the gap between accepting a message and storing it.
-	w.Write(filepath.Join(w.AgentDir, "extensions", "slow.js"), `export default pi => pi.on("before_agent_start", () => new Promise(r => setTimeout(r, 500)))`)
-	w.Expect(0, "sessions", "send", id, "once more")
-	kill(w, hostOf(w))
-	harness.Contains(t, w.Read(w.Sessions()[0]), "once more")
-	w.Expect(1, "sessions", "wait", id)
+	t.Parallel()
+	for name, sent := range map[string]string{"typed": "once more", "a command's": "/again"} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, Replies(Say("First."), Say("Second.").Stall()))
+			id := detach(w, "work")
+			w.Expect(0, "sessions", "wait", id)
+			// A slow start of the run widens the gap between accepting a message and storing it.
+			w.Write(filepath.Join(w.AgentDir, "extensions", "slow.js"), `export default pi => {
+				pi.on("before_agent_start", () => new Promise(r => setTimeout(r, 500)));
+				pi.registerCommand("again", { handler: async () => pi.sendUserMessage("once more") });
+			}`)
+			w.Expect(0, "sessions", "send", id, sent)
+			kill(w, hostOf(w))
+			harness.Contains(t, w.Read(w.Sessions()[0]), "once more")
+			w.Expect(1, "sessions", "wait", id)
+		})
+	}
 }
