@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -140,7 +141,7 @@ func (m *model) observe(e api.Event) {
 	case api.RetryEnd:
 		w.retry = nil
 	case api.Settled:
-		m.settled(e.Outcome)
+		m.settled(e.Outcome, cmp.Or(e.Verdict, e.Outcome))
 	case api.StateChanged:
 		m.setStatus(e.State)
 	case api.QuestionAsked:
@@ -166,18 +167,29 @@ func (m *model) observeTask(e api.Event) {
 	}
 }
 
-func (m *model) settled(outcome *api.Outcome) {
-	ending := "Finished"
+// endingOf is what a user who looks elsewhere is told. A run can end well with the work undone.
+func endingOf(verdict *api.Outcome) string {
+	switch api.CodeOf(verdict.Failure.Err()) {
+	case "":
+		return "Finished"
+	case api.CodeGoalUnmet:
+		return "Goal not met"
+	case api.CodeUnfinished:
+		return "Waiting for other work"
+	}
+	return "Failed"
+}
+
+func (m *model) settled(outcome, verdict *api.Outcome) {
 	switch outcome.Status {
 	case api.Failed:
-		ending = "Failed"
 		m.transcript.Failed(outcome.Failure)
 	case api.Aborted:
 		m.transcript.Stopped()
 	}
 	// A short run counts too if the user has been away, as when a reminder began it.
 	if took := time.Since(m.work.began); !m.work.began.IsZero() && max(took, time.Since(m.lastPress.at)) >= longRun && outcome.Status != api.Aborted {
-		m.alert(ending + " after " + paint.Seconds(took))
+		m.alert(endingOf(verdict) + " after " + paint.Seconds(took))
 	}
 	if took := time.Since(m.work.began); !m.work.began.IsZero() && took >= timedRun && outcome.Status == api.Completed {
 		m.transcript.Note(api.Plain, "Worked for "+paint.Seconds(took))

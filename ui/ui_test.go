@@ -76,6 +76,22 @@ func TestAShortRunIsAnnouncedOnlyToAUserWhoHasBeenAway(t *testing.T) {
 	}
 }
 
+func TestARunThatLeavesWorkUndoneIsNotAnnouncedAsFinished(t *testing.T) {
+	for code, want := range map[api.Code]string{api.CodeGoalUnmet: "Goal not met", api.CodeUnfinished: "Waiting for other work"} {
+		m := newModel(t.Context(), func(error) {}, nil, Options{})
+		m.observe(api.Event{Type: api.RunStart})
+		m.focused, m.lastPress.at = false, time.Now().Add(-longRun)
+		m.observe(api.Event{Type: api.Settled, Outcome: &api.Outcome{Status: api.Completed}, Verdict: &api.Outcome{Status: api.Completed, Failure: &api.Error{Code: code, Message: "undone"}}})
+		var told string
+		for _, command := range m.Commands()().(tea.BatchMsg) {
+			told += fmt.Sprint(command())
+		}
+		if !strings.Contains(told, want) {
+			t.Errorf("the user is told %q, want %q", told, want)
+		}
+	}
+}
+
 // suggester is an extension that offers one completion, for a fixed prefix.
 type suggester struct {
 	api.Painter
