@@ -195,6 +195,7 @@ func (s *Service) shutDown() error {
 	}
 	err := s.host.Close()
 	close(s.hostClosed)
+	closeFailure := err
 	if s.events != nil {
 		err = errors.Join(err, s.events.Wait())
 	}
@@ -205,6 +206,9 @@ func (s *Service) shutDown() error {
 	outcome, released := s.unreported, s.released
 	s.mu.Unlock()
 	if outcome != nil && released && !watched {
+		if outcome.Code == "" && closeFailure != nil { // as when the check fails after an extension's last change
+			outcome.Code, outcome.Failure = api.CodeOf(closeFailure), closeFailure.Error()
+		}
 		notifyOfEnd(now, *outcome)
 	}
 	s.notifying.Wait()

@@ -1,6 +1,7 @@
 package detach_test
 
 import (
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
+	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
 )
 
 func TestANotifyCommandEndsWithAKilledHost(t *testing.T) {
@@ -23,6 +25,17 @@ func TestANotifyCommandEndsWithAKilledHost(t *testing.T) {
 	defer command.Stop(0)
 	kill(w, hostOf(w))
 	harness.Eventually(t, "the command ends", func() bool { return !command.Alive() })
+}
+
+func TestACheckThatFailsAsTheSessionClosesIsNotAnnouncedAsDone(t *testing.T) {
+	testenv.Need(t, "pi")
+	testenv.Need(t, "git")
+	w := goalWorld(t)
+	w.Write("go", "")
+	w.Write(filepath.Join(w.AgentDir, "extensions", "spoil.js"), `export default pi => pi.on("session_shutdown", () => pi.exec("touch", ["spoilt"]))`)
+	id := detach(w, "--goal", "finish", "--check", "test ! -e spoilt")
+	harness.Contains(t, awaitNotice(w, "end "), "end 3 ", "no longer passes")
+	w.Expect(3, "sessions", "wait", id)
 }
 
 func TestASessionThatReplacesADetachedOneGetsOnlyItsOwnOutcome(t *testing.T) {
