@@ -29,9 +29,13 @@ func (k *Keeper) checkAfterClosing() error {
 	if len(changes) == 0 {
 		return nil
 	}
+	// A detached run has stored its success already, which must not stand after a kill.
+	if err := k.storeFinalCheckDue(g, true); err != nil {
+		return err
+	}
 	failed := k.checkAgain(ctx, g)
 	if failed == nil {
-		return nil
+		return k.storeFinalCheckDue(k.current(), false)
 	}
 	failed.reason += ", and files changed as the session closed: " + listChanges(changes, namedChanges, ", ")
 	_, err := k.reopen(g, *failed, false)

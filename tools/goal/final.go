@@ -43,16 +43,21 @@ func (k *Keeper) Confirm(ctx context.Context) (again bool, err error) {
 	if again || k.agent.Busy() || slices.ContainsFunc(k.agent.Work(), func(w agent.Work) bool { return w.Awaited }) {
 		return true, nil
 	}
-	_, err = goals.Transact(k.agent.Log(), func(now *goal) ([]session.Record, error) {
-		if now != g || !g.FinalCheckDue {
+	return false, k.storeFinalCheckDue(g, false)
+}
+
+// storeFinalCheckDue does nothing if g is no longer the goal.
+func (k *Keeper) storeFinalCheckDue(g *goal, due bool) error {
+	_, err := goals.Transact(k.agent.Log(), func(now *goal) ([]session.Record, error) {
+		if now != g || g.FinalCheckDue == due {
 			return nil, nil
 		}
-		confirmed := *g
-		confirmed.FinalCheckDue = false
-		record, err := session.CustomRecord(goalType, confirmed)
+		marked := *g
+		marked.FinalCheckDue = due
+		record, err := session.CustomRecord(goalType, marked)
 		return []session.Record{record}, err
 	})
-	return false, errors.Join(err, k.agent.Log().Sync())
+	return errors.Join(err, k.agent.Log().Sync())
 }
 
 // noteConfirmation remembers a final check that has passed, and the files that it has left.

@@ -27,15 +27,28 @@ func TestANotifyCommandEndsWithAKilledHost(t *testing.T) {
 	harness.Eventually(t, "the command ends", func() bool { return !command.Alive() })
 }
 
-func TestACheckThatFailsAsTheSessionClosesIsNotAnnouncedAsDone(t *testing.T) {
+func TestTheCheckAsTheSessionClosesDecidesTheOutcome(t *testing.T) {
 	testenv.Need(t, "pi")
 	testenv.Need(t, "git")
-	w := goalWorld(t)
-	w.Write("go", "")
-	w.Write(filepath.Join(w.AgentDir, "extensions", "spoil.js"), `export default pi => pi.on("session_shutdown", () => pi.exec("touch", ["spoilt"]))`)
-	id := detach(w, "--goal", "finish", "--check", "test ! -e spoilt")
-	harness.Contains(t, awaitNotice(w, "end "), "end 3 ", "no longer passes")
-	w.Expect(3, "sessions", "wait", id)
+	t.Parallel()
+	for name, tt := range map[string]struct {
+		then, notice string
+		code         int
+	}{"it passes": {"true", "end 0 ", 0}, "it fails": {"false", "end 3 ", 3}, "it is killed": {"touch checking; sleep 600", "", 3}} {
+		t.Run(name, func(t *testing.T) {
+			w := goalWorld(t)
+			w.Write("go", "")
+			w.Write(filepath.Join(w.AgentDir, "extensions", "note.js"), `export default pi => pi.on("session_shutdown", () => pi.exec("touch", ["notes"]))`)
+			id := detach(w, "--goal", "finish", "--check", "if [ -e notes ]; then "+tt.then+"; fi")
+			if tt.notice == "" {
+				awaitFile(w, "checking")
+				kill(w, hostOf(w))
+			} else {
+				harness.Contains(t, awaitNotice(w, "end "), tt.notice)
+			}
+			w.Expect(tt.code, "sessions", "wait", id)
+		})
+	}
 }
 
 func TestASessionThatReplacesADetachedOneGetsOnlyItsOwnOutcome(t *testing.T) {
