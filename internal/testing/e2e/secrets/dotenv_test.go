@@ -165,3 +165,13 @@ func TestAnEnvFileThatNoCallNamesIsFound(t *testing.T) {
 	assertNoLeak(w)
 	harness.Contains(t, w.Model.Last().Text(), "using [secret:API_TOKEN:")
 }
+
+func TestAKeyThatWasSentBeforeItWasKnownIsNotSentAgain(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, modeltest.Replies(bash("cat ../pulled"), bash("echo API_TOKEN=$(cat ../pulled) > .env"), say("done")))
+	w.Write("../pulled", ghToken+"\n")
+	w.Expect(0, "-p", "go")
+	if requests := w.Model.Requests(); !requests[1].Contains(ghToken) || requests[2].Contains(ghToken) {
+		t.Errorf("want the key in the second request alone; the third is %s", requests[2].Text())
+	}
+}
