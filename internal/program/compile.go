@@ -3,13 +3,10 @@ package program
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
 
-	"github.com/dop251/goja/ast"
-	"github.com/dop251/goja/parser"
 	"github.com/evanw/esbuild/pkg/api"
 	"github.com/go-sourcemap/sourcemap"
 )
@@ -48,45 +45,11 @@ func compile(req Request, padding int, persistent bool) (*compiled, *Failure) {
 	if len(result.Errors) > 0 {
 		return nil, c.syntaxError(result.Errors[0])
 	}
-	c.code = strings.Repeat("\n", padding) + awaitLastCall(string(result.Code))
+	c.code = strings.Repeat("\n", padding) + string(result.Code)
 	if req.Backend == Node {
 		c.code += "//# sourceURL=program"
 	}
 	return c, nil
-}
-
-// awaitLastCall has a program that ends in a bare call, such as main(), wait for it: the work would otherwise be
-// dropped halfway. code is as esbuild prints it, so a statement begins a line. Syntax that only Node has is left alone.
-func awaitLastCall(code string) string {
-	file, err := parser.ParseFile(nil, "", code, 0, parser.WithDisableSourceMaps)
-	if err != nil {
-		return code
-	}
-	program, isFunction := lastExpression(file.Body).(*ast.ArrowFunctionLiteral)
-	if !isFunction {
-		return code
-	}
-	if body, isBlock := program.Body.(*ast.BlockStatement); isBlock {
-		if call, isCall := lastExpression(body.List).(*ast.CallExpression); isCall {
-			line := strings.LastIndexByte(code[:call.Idx0()-1], '\n') + 1
-			return code[:line] + "await" + code[line:]
-		}
-	}
-	return code
-}
-
-// lastExpression is nil unless the last statement that does more than declare a function is an expression.
-func lastExpression(statements []ast.Statement) ast.Expression {
-	for _, statement := range slices.Backward(statements) {
-		switch statement := statement.(type) {
-		case *ast.FunctionDeclaration:
-		case *ast.ExpressionStatement:
-			return statement.Expression
-		default:
-			return nil
-		}
-	}
-	return nil
 }
 
 // nesting is rough, as it counts brackets in strings too.

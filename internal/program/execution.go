@@ -6,6 +6,7 @@ import (
 	"errors"
 	"strings"
 	"sync"
+	"time"
 )
 
 // envelopeBytes is room for a message's fields around its arguments or value.
@@ -27,6 +28,9 @@ type execution struct {
 	outputBytes  int
 	pendingCalls int
 	pendingBytes int
+	// returned is set once the program's body has ended, and only what it did not await runs on.
+	returned      bool
+	leftoverTimer *time.Timer
 }
 
 func startExecution(ctx context.Context, req Request, reply func(replyMessage)) *execution {
@@ -79,9 +83,20 @@ func (e *execution) answer(call *message, finish func() (any, error)) {
 	e.mu.Lock()
 	e.pendingCalls--
 	e.pendingBytes -= len(call.Args)
+	e.timeLeftovers()
 	e.mu.Unlock()
 	if e.ctx.Err() == nil {
 		e.reply(reply)
+	}
+}
+
+// timeLeftovers starts or stops the clock of [Limits.LeftoverTimeout]. The caller holds mu.
+func (e *execution) timeLeftovers() {
+	if e.leftoverTimer != nil {
+		e.leftoverTimer.Stop()
+	}
+	if limit := e.req.Limits.LeftoverTimeout; limit > 0 && e.returned && e.pendingCalls == 0 && e.ctx.Err() == nil {
+		e.leftoverTimer = time.AfterFunc(limit, func() { e.end(stillRunning(limit)) })
 	}
 }
 
@@ -136,6 +151,11 @@ func (e *execution) said(m *message) {
 		if size := len(m.Text) + 1; e.spend(size) == size && e.req.OnNote != nil {
 			e.req.OnNote(m.Name, m.Text)
 		}
+	case typeReturned:
+		e.mu.Lock()
+		e.returned = true
+		e.timeLeftovers()
+		e.mu.Unlock()
 	case typeDone:
 		e.spend(len(m.Value))
 		select {
@@ -149,6 +169,7 @@ func (e *execution) enqueue(call *message) {
 	e.mu.Lock()
 	e.pendingCalls++
 	e.pendingBytes += len(call.Args)
+	e.timeLeftovers()
 	calls, size := max(e.pendingCalls, call.Waiting), e.pendingBytes
 	e.mu.Unlock()
 	switch limits := e.req.Limits; {
@@ -169,7 +190,7 @@ func (e *execution) conclude(c *compiled, last *message) Outcome {
 	outcome := Outcome{Unfinished: last.Waiting}
 	switch {
 	case e.ctx.Err() != nil:
-		outcome.Failure = stopped(e.ctx)
+		outcome.Failure = e.whyStopped()
 	case last.Failure != nil:
 		outcome.Failure = c.explain(e.req, last.Failure)
 	case string(last.Value) != "null":
@@ -184,6 +205,7 @@ func (e *execution) finish() string {
 	<-e.served
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.timeLeftovers()
 	return strings.ToValidUTF8(e.logs.String(), "\uFFFD")
 }
 
@@ -191,7 +213,22 @@ func withTimeout(ctx context.Context, limits Limits) (context.Context, context.C
 	if limits.Timeout == 0 {
 		return context.WithCancel(ctx)
 	}
-	return context.WithTimeoutCause(ctx, limits.Timeout, failf(Timeout, "still running after %d ms", limits.Timeout.Milliseconds()))
+	return context.WithTimeoutCause(ctx, limits.Timeout, stillRunning(limits.Timeout))
+}
+
+func stillRunning(limit time.Duration) *Failure {
+	return failf(Timeout, "still running after %d ms", limit.Milliseconds())
+}
+
+// whyStopped is [stopped], with the cause of a timeout that came after the program's last line.
+func (e *execution) whyStopped() *Failure {
+	failure := stopped(e.ctx)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if failure.Kind == Timeout && e.returned {
+		failure.Message += "; the program had returned, but left a call, timer, thread or connection going: await it or end it"
+	}
+	return failure
 }
 
 // stopped says why the host ended a program.

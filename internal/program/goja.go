@@ -92,7 +92,6 @@ func (r *jsRunner) createGuest() error {
 	guest, err := create(nil, r.vm.ToValue(map[string]any{
 		"send":  r.send,
 		"print": func(line string) { _, _ = os.Stdout.WriteString(line + "\n") },
-		"later": func(callback goja.Callable) { r.timers.add(callback, 0, false, nil) },
 	}))
 	if err != nil {
 		return err
@@ -115,7 +114,7 @@ func (r *jsRunner) tell(method string, args ...goja.Value) (goja.Value, error) {
 	return fn(nil, args...)
 }
 
-// enter runs JavaScript until it next waits, and fails a program that nothing can wake.
+// enter runs JavaScript until it next waits, and ends a program that nothing can wake.
 func (r *jsRunner) enter(run func() error) {
 	r.guard.begin()
 	defer r.guard.end()
@@ -126,7 +125,7 @@ func (r *jsRunner) enter(run func() error) {
 	if err == nil && r.timers.empty() {
 		var waits goja.Value
 		if waits, err = r.tell("awaitsHost"); err == nil && !waits.ToBoolean() {
-			_, err = r.tell("stalled")
+			_, err = r.tell("idle")
 		}
 	}
 	if err != nil {

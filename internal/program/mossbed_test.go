@@ -26,6 +26,7 @@ func TestMossbedStandIn(t *testing.T) {
 	for _, p := range []promise{
 		{name: "logs and calls", js: "console.log('a', 1); const n: number = 2\nreturn await Promise.all([tools.echo({n}), tools.echo()])", value: `[{"n":2},{}]`, logs: "a 1\n"},
 		{name: "a failed call", js: "console.log('a')\nawait tools.fail()", kind: Exception, says: "no luck", line: 2, logs: "a\n"},
+		{name: "calls that were not awaited", js: "tools.echo().then(() => tools.echo({n: 1})).then(console.log)", logs: "{\"n\":1}\n"},
 		{name: "not JSON", js: "return NaN", kind: InvalidOutput},
 		{name: "a result over the network budget", js: "await tools.echo({s: 'x'.repeat(950000)})", kind: Exception, says: "ask for less"},
 		{name: "too much output", js: "return 'x'.repeat(12e5)", kind: OutputLimit},

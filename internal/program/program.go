@@ -34,11 +34,13 @@ const (
 	processBytes = 1 << 30
 )
 
-// Limits bound one program. A zero Timeout or SyncTimeout sets none.
+// Limits bound one program. A zero timeout sets none.
 type Limits struct {
 	Timeout time.Duration
 	// SyncTimeout bounds each stretch in which a JS program computes without waiting.
 	SyncTimeout time.Duration
+	// LeftoverTimeout bounds each stretch after the program has returned in which it has no call unanswered.
+	LeftoverTimeout time.Duration
 	// Grace is the time between SIGTERM and SIGKILL.
 	Grace time.Duration
 	// OutputBytes covers the logs, the notes and the value together.

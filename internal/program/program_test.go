@@ -155,8 +155,15 @@ func promises() []promise {
 			js: `const seen = []; clearTimeout(setTimeout(() => seen.push('never')))
 				await new Promise(r => { setTimeout(x => seen.push(x), 1, 'a'); setTimeout(() => r(seen.push('b')), 1); queueMicrotask(() => seen.push('job')) })
 				await new Promise(r => { let n = 0; const id = setInterval(() => { seen.push(++n); if (n == 2) r(clearInterval(id)) }, 1) })
-				setInterval(() => {}, 1); return seen`,
+				return seen`,
 		},
+		{
+			name: "work that was not awaited", value: `[{"n":1}]`,
+			js:     "const out = []; [1].forEach(async (n) => { await new Promise(r => setTimeout(r, 20)); out.push(await tools.echo({n})) }); return out",
+			python: "import time, concurrent.futures as f\nresult = []\npool = f.ThreadPoolExecutor()\npool.submit(lambda: time.sleep(.02) or result.append(tools.echo(n=1)))",
+		},
+		{name: "a failure that was not awaited", only: javaScript, js: "async function main() { await tools.echo()\nawait tools.fail() }\nmain()", kind: Exception, says: "no luck", line: 2},
+		{name: "I/O that was not awaited", only: []Backend{Node}, js: "require('child_process').exec('echo a', (_, out) => { console.log(out); process.exitCode = 3 })", logs: "a\n\n", kind: Exception, says: "exitCode to 3"},
 		{name: "async generators", only: javaScript, js: "async function* g() { yield 1; yield 2 }\nlet n = 0; for await (const x of g()) n += x; return n", value: "3"},
 		{name: "objects are logged whole", only: javaScript, js: "console.log('%s:', 'x', {m: new Map([[1, 2]])}, new Error('e'))", logs: "x: {\"m\":[[1,2]]} Error: e\n"},
 		{name: "js points to node for modules", only: []Backend{JS}, js: "require('fs')", kind: Exception, says: `backend "node"`, line: 1},
@@ -276,21 +283,29 @@ func TestCallsStartInOrderTenAtATime(t *testing.T) {
 	}, JS, Node)
 }
 
-func TestCallsThatWereNotAwaitedAreReported(t *testing.T) {
+func TestCallsThatAFailureCutShortAreCounted(t *testing.T) {
 	eachBackend(t, func(t *testing.T, backend Backend) {
-		if got := Run(t.Context(), request(t, backend, "tools.hang(); tools.hang(); return 1")); got.Unfinished != 2 {
+		if got := Run(t.Context(), request(t, backend, "tools.hang(); tools.hang(); throw 1")); got.Unfinished != 2 {
 			t.Errorf("got %+v", got)
 		}
 	}, JS, Node)
 }
 
-func TestAProgramWaitsForTheCallThatEndsIt(t *testing.T) {
-	const work = "{\n await new Promise((wake) => setTimeout(wake, 20))\n console.log(await tools.echo({n: `\n  f()`.length}).then((r) => r.n))\n await tools.fail()\n}"
+func TestLeftoversThatNeverEndAreNamed(t *testing.T) {
 	eachBackend(t, func(t *testing.T, backend Backend) {
-		for _, code := range []string{"async function main() " + work + "\nmain()", "main(); async function main() " + work, "(async () => " + work + ")()"} {
-			promise{logs: "6\n", kind: Exception, says: "no luck", line: 5}.check(t, Run(t.Context(), request(t, backend, code)))
-		}
-	}, JS, Node)
+		req := request(t, backend, inLanguage(backend, "setInterval(() => {}, 1); return 1", "import threading\nthreading.Timer(600, print).start()"))
+		req.Limits.LeftoverTimeout = time.Millisecond
+		promise{kind: Timeout, says: "had returned"}.check(t, Run(t.Context(), req))
+	})
+}
+
+func TestPythonWritesOutAFileThatWasLeftOpen(t *testing.T) {
+	t.Parallel()
+	req := request(t, Python, "out = open('made', 'w')\ndef save(): out.write('kept')\nsave()")
+	promise{}.check(t, Run(t.Context(), req))
+	if got, err := os.ReadFile(filepath.Join(req.Dir, "made")); string(got) != "kept" {
+		t.Errorf("the file has %q, %v", got, err)
+	}
 }
 
 func TestTheSandboxConfinesProcesses(t *testing.T) {

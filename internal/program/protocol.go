@@ -75,7 +75,9 @@ type replyError struct {
 const (
 	typeCall = "call"
 	typeNote = "note"
-	typeDone = "done"
+	// typeReturned says that the body has ended, and typeDone that all it started has too.
+	typeReturned = "returned"
+	typeDone     = "done"
 )
 
 // message is anything that a runner says. Type comes first on the wire.

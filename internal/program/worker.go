@@ -147,7 +147,7 @@ func (w *worker) await(e *execution, c *compiled) (Outcome, bool) {
 	case last := <-e.done:
 		return e.conclude(c, last), e.ctx.Err() == nil && !last.Broken
 	case <-e.ctx.Done():
-		failure := stopped(e.ctx)
+		failure := e.whyStopped()
 		if failure.Kind != Abort && failure.Code == "" {
 			failure.Line = w.locate(e, c)
 		}

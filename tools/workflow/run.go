@@ -24,6 +24,8 @@ const (
 	longestResult  = 50_000
 	longestLogs    = 4000
 	leastLookAhead = 500
+	// leftoverTimeout ends a script that has returned and left only timers, since a workflow has no deadline.
+	leftoverTimeout = 2 * time.Minute
 )
 
 // preludeData is what prelude.js is given.
@@ -94,6 +96,7 @@ func (r *run) execute(ctx context.Context, out io.Writer, show func()) agent.Res
 
 	r.noteUndone(ctx)
 	limits := p.Limits
+	limits.LeftoverTimeout = leftoverTimeout
 	limits.ParallelCalls, limits.PendingCalls = p.Capacity, p.MaxAgents+r.finished.count()
 	outcome := program.Run(ctx, program.Request{
 		Backend: program.JS, Code: r.Script, Dir: p.agent.Workspace(), Sandbox: p.Sandbox, Mode: p.Sandbox.Mode(), Limits: limits,
@@ -180,7 +183,6 @@ func (r *run) report(outcome program.Outcome, end string, total tally) string {
 	add(r.unmerged.Load() > 0, "\n%s left changes unmerged; merge_agent applies them.", text.Count(int(r.unmerged.Load()), "isolated agent"))
 	add(r.partlyMerged.Load() > 0, "\n%s also wrote files that no merge carries, such as ignored ones; wait_agent names them.", text.Count(int(r.partlyMerged.Load()), "merged agent"))
 	add(dropped > 0, "\n%s threw and became null (the first: %s).", text.Count(dropped, "item"), itemFailure)
-	add(outcome.Unfinished > 0 && outcome.Failure == nil, "\nThe script did not await %s, which it left unfinished.", text.Count(outcome.Unfinished, "agent"))
 	capCaught := outcome.Failure == nil && r.halted != nil
 	add(capCaught, "\nThe script caught %s, so some of its agents never ran: %s.", agentCap, r.pack.capRule())
 	add(capCaught || outcome.Failure != nil && r.started+total.reused > 0 || total.failed > 0, "\nresume_from: %q runs it again, and pays only for unfinished agents.", r.id)

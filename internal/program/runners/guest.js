@@ -9,7 +9,7 @@ function createGuest(host) {
   /** Rejections that nothing has handled yet. @type {Map<unknown, unknown>} */
   const unhandled = new Map();
   let lastId = 0;
-  /** Identifies the running program, so that a finished one's leftovers cannot end the next. @type {object | null} */
+  /** Identifies the running program, so that a finished one's leftovers cannot end the next. @type {{returned?: {value: unknown}} | null} */
   let running = null;
   /** @type {(source: string) => any} */
   let evaluate = (source) => (0, eval)(source);
@@ -32,8 +32,9 @@ function createGuest(host) {
   /** @param {{value?: unknown, failure?: Failure}} ending */
   function end(ending) {
     if (!running) return;
-    host.send(stringify({ type: "done", waiting: waiting.size, ...ending }));
+    const message = stringify({ type: "done", waiting: waiting.size, ...ending });
     running = null;
+    host.send(message);
     waiting.clear();
     unhandled.clear();
   }
@@ -49,27 +50,25 @@ function createGuest(host) {
     end({ failure });
   }
 
-  /** Ends the program with a rejection that it overlooked, if there is one. */
-  function failIfUnhandled() {
-    for (const reason of unhandled.values()) fail(reason);
-  }
-
   /** @param {unknown} value */
   function succeed(value) {
-    failIfUnhandled();
     const loss = value === undefined ? null : findLoss(value);
     if (loss) end({ failure: { kind: "invalid-output", message: `result${loss.path} is ${loss.what}; return plain JSON` } });
     else end({ value });
   }
 
-  /** @param {() => Promise<unknown>} program */
+  /**
+   * Runs the program's body. What that leaves running goes on until the runner calls idle.
+   * @param {() => Promise<unknown>} program
+   */
   async function run(program) {
-    const mine = (running = {});
+    /** @type {typeof running} */
+    const mine = {};
+    running = mine;
     unhandled.clear();
     try {
-      const value = await program();
-      await new Promise((resolve) => host.later(() => resolve(null)));
-      if (running === mine) succeed(value);
+      mine.returned = { value: await program() };
+      if (running === mine) host.send(stringify({ type: "returned" }));
     } catch (thrown) {
       if (running === mine) fail(thrown);
     }
@@ -135,9 +134,14 @@ function createGuest(host) {
     /** @type {(promise: unknown) => unknown} */
     handled: (promise) => unhandled.delete(promise),
     /** Called when no timer, I/O or reply is left that could wake the program. */
-    stalled() {
-      failIfUnhandled();
-      end({ failure: { kind: "exception", message: "the program awaits a promise that can never settle" } });
+    idle() {
+      for (const reason of unhandled.values()) fail(reason);
+      try {
+        if (running?.returned) succeed(running.returned.value);
+        else end({ failure: { kind: "exception", message: "the program awaits a promise that can never settle" } });
+      } catch (thrown) {
+        fail(thrown); // from a getter or toJSON of the value
+      }
     },
   };
 }

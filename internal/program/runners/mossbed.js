@@ -6,20 +6,33 @@
  * @param {string} marker
  * @param {() => Promise<unknown>} program
  */
-function serveMossbed(vm, marker, program) {
+async function serveMossbed(vm, marker, program) {
   const print = console.log.bind(console);
+  /** @type {Promise<void>[]} */
+  const requests = [];
   const guest = createGuest({
     print: (line) => print(line),
-    later: (callback) => void Promise.resolve().then(callback),
-    async send(json) {
+    send(json) {
       const { type, id } = JSON.parse(json);
-      if (type !== "call") return print(`${marker}.${json}`);
-      try {
-        guest.receive(JSON.parse((await vm.net.request("tools", json)).text));
-      } catch (error) {
-        guest.receive({ type: "reply", id, error: { message: `the tool bridge failed: ${error}` } });
-      }
+      if (type === "call") requests.push(request(id, json));
+      else print(`${marker}.${json}`);
     },
   });
-  return guest.run(program);
+
+  /** @type {(id: number, json: string) => Promise<void>} */
+  async function request(id, json) {
+    try {
+      guest.receive(JSON.parse((await vm.net.request("tools", json)).text));
+    } catch (error) {
+      guest.receive({ type: "reply", id, error: { message: `the tool bridge failed: ${error}` } });
+    }
+  }
+
+  await guest.run(program);
+  // mossbed does not say when its queue of promise jobs is empty, so they get many turns to make another call.
+  do {
+    await Promise.all(requests.splice(0));
+    for (let turn = 0; turn < 1000; turn++) await null;
+  } while (requests.length > 0);
+  guest.idle();
 }

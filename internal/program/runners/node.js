@@ -7,7 +7,6 @@ function serveNode(settings) {
   const { Writable } = require("node:stream");
   const { Console } = require("node:console");
   const { Worker } = require("node:worker_threads");
-  const { setImmediate } = require("node:timers");
   const { parse } = JSON;
 
   for (const name of Object.keys(process.env)) delete process.env[name];
@@ -46,10 +45,9 @@ function serveNode(settings) {
         const end = start + settings.chunkBytes;
         write(Buffer.concat([end < bytes.length ? more : last, bytes.subarray(start, end), newline]));
       }
-      input.ref();
+      holdIfWaiting();
     },
     print: (line) => write(Buffer.from(`${line}\n`)),
-    later: setImmediate,
   });
 
   let partial = "";
@@ -61,7 +59,11 @@ function serveNode(settings) {
     holdIfWaiting();
   });
   input.on("end", () => setInterval(() => {}, 1000)); // the watcher ends the whole group
-  process.on("beforeExit", guest.stalled);
+  process.on("beforeExit", (exitCode) => {
+    process.exitCode = 0; // the process may serve another program
+    if (exitCode) guest.fail(`the program set process.exitCode to ${exitCode}`);
+    else guest.idle();
+  });
   process.on("uncaughtException", guest.fail);
   process.on("unhandledRejection", (reason, promise) => guest.rejected(promise, reason));
   process.on("rejectionHandled", guest.handled);

@@ -34,8 +34,6 @@ interface Host {
   send(json: string): void;
   /** Adds a line to the logs. */
   print(line: string): void;
-  /** Calls back once the promise jobs that are queued now have run. */
-  later(callback: () => void): void;
 }
 
 /** What a prelude builds a program's globals from. */

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
+import gc
+import io
 import json
 import math
 import os
@@ -135,8 +139,8 @@ def describe(error: BaseException) -> dict[str, object]:
     return {"kind": kind, "message": message, "line": line}
 
 
-def execute(code: str, tools: Tools) -> dict[str, object]:
-    scope: dict[str, object] = {"__name__": "__main__", "tools": tools, "ToolError": ToolError}
+def execute(code: str, scope: dict[str, object]) -> dict[str, object] | None:
+    """Runs the program's body, and returns its failure if it has one."""
     try:
         try:
             exec(compile(code, FILENAME, "exec", dont_inherit=True), scope)
@@ -145,13 +149,29 @@ def execute(code: str, tools: Tools) -> dict[str, object]:
                 os._exit(leaving.code)
             if leaving.code:
                 raise
-        if loss := find_loss(scope.get("result"), set()):
-            return {"failure": {"kind": "invalid-output", "message": f"result{loss[0]} is {loss[1]}; use plain JSON"}}
-        return {"value": scope.get("result")}
+        return None
     except BaseException as error:
         if isinstance(error, MemoryError):
             scope.clear()  # describing it needs memory too
+        return describe(error)
+
+
+def conclude(result: object) -> dict[str, object]:
+    try:
+        flush_files()
+        if loss := find_loss(result, set()):
+            return {"failure": {"kind": "invalid-output", "message": f"result{loss[0]} is {loss[1]}; use plain JSON"}}
+    except Exception as error:
         return {"failure": describe(error)}
+    return {"value": result}
+
+
+def flush_files() -> None:
+    """Writes out what files that were left open still hold, since the process ends by a kill."""
+    for file in gc.get_objects():
+        if issubclass(type(file), (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)):
+            with contextlib.suppress(ValueError):  # it is closed
+                file.flush()
 
 
 def main() -> None:
@@ -170,13 +190,23 @@ def main() -> None:
 
     channel = Channel(settings["marker"], settings["chunkBytes"])
     code = json.loads(channel.input.readline())["code"]
-    watcher = threading.Thread(target=watch, args=(channel, settings["graceMs"]))
+    watcher = threading.Thread(target=watch, args=(channel, settings["graceMs"]), daemon=True)
     watcher.start()
     threading.Thread(target=channel.deliver_replies, daemon=True).start()
-    ending = execute(code, Tools(channel))
+    scope: dict[str, object] = {"__name__": "__main__", "tools": Tools(channel), "ToolError": ToolError}
+
+    def finish(failure: dict[str, object] | None = None) -> None:
+        ending = {"failure": failure} if failure else conclude(scope.get("result"))
+        with channel.lock:
+            channel.send({"type": "done", "waiting": len(channel.waiting), **ending})
+        watcher.join()
+
+    # Python gets there once it has waited for the program's threads and run its exit handlers.
+    atexit.register(finish)
+    if failure := execute(code, scope):
+        finish(failure)
     with channel.lock:
-        channel.send({"type": "done", "waiting": len(channel.waiting), **ending})
-    watcher.join()
+        channel.send({"type": "returned"})
 
 
 if __name__ == "__main__":

@@ -141,7 +141,7 @@ func TestTheAgentOutlivesItsPrograms(t *testing.T) {
 		runCode("js", "const a = []; for (let i = 0; i < 1e6; i++) a[i] = [a[i - 1]]; return String(a.at(-1))"),
 		runCode("js", "await new Promise(() => {})"),
 		runCode("js", "for (;;) console.log('flood'.repeat(100))"),
-		runCode("js", "tools.bash({command: 'sleep 600'}); return 'alive'"),
+		runCode("js", "tools.bash({command: 'sleep 600'}); throw 'alive'"),
 	))
 	w.Configure(`{"ptcMaxOutputBytes": 1000000}`)
 	harness.Contains(t, w.Expect(0, "-p", "go").Stdout, "finished")
@@ -151,7 +151,7 @@ func TestTheAgentOutlivesItsPrograms(t *testing.T) {
 	harness.Contains(t, got[2], "Error: ")
 	harness.Contains(t, got[3], "never settle")
 	harness.Contains(t, got[4], "Error: output-limit", "floodflood")
-	harness.Contains(t, got[5], `"alive"`, "1 tool call had not finished")
+	harness.Contains(t, got[5], "alive", "1 tool call had not finished")
 	if len(got[4]) > 60_000 {
 		t.Errorf("%d bytes of logs reached the model", len(got[4]))
 	}

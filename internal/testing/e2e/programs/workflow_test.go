@@ -136,10 +136,17 @@ func TestAScriptThatNeverWaitsIsStopped(t *testing.T) {
 	harness.Contains(t, results(w)[0], "Error: SYNC_TIMEOUT")
 }
 
-func TestAnEndingStopsLeftoverChildren(t *testing.T) {
+func TestAScriptWaitsForChildrenThatItDidNotAwait(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, withChildren(inTurn(workflow(`const out = []; ["a"].forEach(async (item) => out.push(await agent(await agent(item)))); return out`, nil)), answer))
+	w.Expect(0, "-p", "go")
+	harness.Contains(t, results(w)[0], "completed: 2 agents started", `["seen seen a"]`)
+}
+
+func TestAFailureStopsLeftoverChildren(t *testing.T) {
 	t.Parallel()
 	slowStarted := make(chan struct{})
-	w := harness.New(t, withChildren(inTurn(workflow(`agent("slow"); return await agent("quick")`, nil)), func(task string) modeltest.Reply {
+	w := harness.New(t, withChildren(inTurn(workflow(`agent("slow"); throw await agent("quick")`, nil)), func(task string) modeltest.Reply {
 		if task == "slow" {
 			close(slowStarted)
 			return answer(task).Stall()
@@ -147,7 +154,7 @@ func TestAnEndingStopsLeftoverChildren(t *testing.T) {
 		return answer(task).After(slowStarted)
 	}))
 	w.Expect(0, "-p", "go")
-	harness.Contains(t, results(w)[0], "did not await 1 agent", `"seen quick"`)
+	harness.Contains(t, results(w)[0], "Error: ", "seen quick")
 	catalog := w.Entries("pi-dsh/catalog")
 	harness.Contains(t, catalog[len(catalog)-1].Raw, `"lastStatus":"killed"`)
 }
