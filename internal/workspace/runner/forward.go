@@ -85,6 +85,7 @@ func (f *Forwarder) forward(ctx context.Context, call *agent.Call) (agent.Result
 		}
 		p.cameThrough()
 		if homeErr != nil {
+			p.setBehind(homeErr)
 			reply.note(fmt.Sprintf("The files could not be copied from this machine, and unless that is mended your work is lost with it: %v.", homeErr))
 		}
 		if f.known.Swap(l) != l {

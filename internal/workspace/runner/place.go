@@ -42,6 +42,8 @@ type Place struct {
 	// losses counts the machines lost since a call last came through, and lastLoss says how the latest went.
 	losses   int
 	lastLoss string
+	// behind says why the changes of a finished call are only on the machine, until they come home.
+	behind error
 	// failure is set once no more machines are tried.
 	failure error
 }
@@ -142,6 +144,12 @@ func (p *Place) working(ctx context.Context) (*link, error) {
 	p.losses, p.lastLoss = p.losses+1, why
 	losses := p.losses
 	p.mu.Unlock()
+	if err := p.lostWork(); err != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.failure = err
+		return l, err
+	}
 	err := fmt.Errorf("%d machines in a row were lost", losses)
 	if losses < maxTries {
 		err = p.start(ctx, func(error) bool { return true })
@@ -153,6 +161,22 @@ func (p *Place) working(ctx context.Context) (*link, error) {
 		err = p.failure
 	}
 	return p.link, err
+}
+
+func (p *Place) setBehind(why error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.behind = why
+}
+
+// lostWork is an error if the machine, which has been lost, alone had the changes of a finished call.
+func (p *Place) lostWork() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.behind == nil {
+		return nil
+	}
+	return fmt.Errorf("the runner %s lost its machine, with work that could not be copied from it: %w", p.runner.name, p.behind)
 }
 
 func (p *Place) cameThrough() {
@@ -194,13 +218,18 @@ func (p *Place) Run(ctx context.Context, dir, command string, out io.Writer) (ex
 	}
 }
 
-// Tree needs no new machine after a loss, because every call that counted has come home.
+// Tree needs no new machine after a loss, because what has not come home by then is gone.
 func (p *Place) Tree(ctx context.Context) (checkpoint.Tree, error) {
 	l, _ := p.current()
+	err := errLost
 	if !l.ended() {
-		if err := p.bringHome(ctx, l); err != nil && !errors.Is(err, errLost) {
-			return "", err
-		}
+		err = p.bringHome(ctx, l)
+	}
+	if errors.Is(err, errLost) {
+		err = p.lostWork()
+	}
+	if err != nil {
+		return "", err
 	}
 	_, tree := p.current()
 	return tree, nil

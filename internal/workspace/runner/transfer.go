@@ -105,6 +105,7 @@ func (p *Place) bringHome(ctx context.Context, l *link) error {
 		p.from.Reached(tree)
 	}
 	p.theirs = theirs
+	p.setBehind(nil)
 	return nil
 }
 

@@ -128,6 +128,13 @@ func TestAChildFailsWhenItsMachinesKeepDying(t *testing.T) {
 	harness.Contains(t, w.Read(w.Sessions()[0]), "added kept")
 }
 
+func TestAChildFailsWhenWorkThatStayedOnItsMachineIsLost(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, obey, nearby(t), nil)
+	out := w.Run("-p", oneChild(nil, bash("touch stranded; rm -r ../state; touch ../state"), bash(loseMachineOnce(t.TempDir()+"/lost"))))
+	harness.Contains(t, out.Stdout, "1 failed", "with work that could not be copied")
+}
+
 func TestAKillLeavesNothingThereAndLosesNoFinishedCall(t *testing.T) {
 	t.Parallel()
 	runner, flags := overSSH(t), t.TempDir()
