@@ -156,13 +156,15 @@ def execute(code: str, scope: dict[str, object]) -> dict[str, object] | None:
         return describe(error)
 
 
-def conclude(result: object) -> dict[str, object]:
+def conclude(result: object, failure: dict[str, object] | None) -> dict[str, object]:
     try:
         flush_files()
+        if failure:
+            return {"failure": failure}
         if loss := find_loss(result, set()):
             return {"failure": {"kind": "invalid-output", "message": f"result{loss[0]} is {loss[1]}; use plain JSON"}}
     except Exception as error:
-        return {"failure": describe(error)}
+        return {"failure": failure or describe(error)}
     return {"value": result}
 
 
@@ -170,7 +172,7 @@ def flush_files() -> None:
     """Writes out what files that were left open still hold, since the process ends by a kill."""
     for file in gc.get_objects():
         if issubclass(type(file), (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)):
-            with contextlib.suppress(ValueError):  # it is closed
+            with contextlib.suppress(ValueError, BrokenPipeError):  # it is closed, here or at the other end
                 file.flush()
 
 
@@ -196,7 +198,7 @@ def main() -> None:
     scope: dict[str, object] = {"__name__": "__main__", "tools": Tools(channel), "ToolError": ToolError}
 
     def finish(failure: dict[str, object] | None = None) -> None:
-        ending = {"failure": failure} if failure else conclude(scope.get("result"))
+        ending = conclude(scope.get("result"), failure)
         with channel.lock:
             channel.send({"type": "done", "waiting": len(channel.waiting), **ending})
         watcher.join()
