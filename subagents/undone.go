@@ -17,7 +17,7 @@ func (t *Tree) NoteUndone(ctx context.Context, address string, beneath ...*Chang
 // Reassess is [Tree.NoteUndone] for the changes of a child that this tree lacks, as a forked session's does. It stores nothing.
 func (t *Tree) Reassess(ctx context.Context, merged *Changes, beneath ...*Changes) (*Changes, error) {
 	r := Record{Changes: merged}
-	err := t.places.noteUndone(ctx, &r, beneath, func(Record) error { return nil })
+	err := t.places.noteUndone(ctx, &r, beneath, storeNothing)
 	return r.Changes, err
 }
 

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
@@ -128,24 +129,52 @@ func (r *run) start(ctx context.Context, args json.RawMessage) func() (any, erro
 	return r.launch(ctx, phase, child)
 }
 
-// reuse answers a call from the record. A check that passed before newer work was done must pass again, or a new child is started.
+// reuse answers a call from the record. A check that passed before newer work or an undo must pass again, or a new child is started.
 func (r *run) reuse(ctx context.Context, phase string, child request, finished finishedChild) func() (any, error) {
-	doubtful := r.noteWork(finished.execution) && child.Check != "" && !child.Isolated()
+	// An undo leaves an isolated child's own files alone, and its merge has been made again by now.
+	doubtful := r.followsNewerWork(finished.execution, child.Stage.AskedAt) || finished.restoredSince && !child.Isolated()
 	return func() (any, error) {
-		if spec := child.Spec; doubtful && (r.vet(ctx, &spec) != nil || !r.pack.Tree.Passes(ctx, spec)) {
+		if spec := child.Spec; doubtful && child.Check != "" && (r.vet(ctx, &spec) != nil || !r.pack.Tree.Passes(ctx, spec)) {
 			return r.launch(ctx, phase, child)()
 		}
+		if doubtful && child.Check == "" {
+			r.unchecked.Add(1)
+		}
+		r.noteAnswer(finished.execution)
+		r.countUnmerged(finished)
 		r.count(phase, func(t *tally) { t.done++; t.reused++ })
 		return finished.Value, nil
 	}
 }
 
-// noteWork records that a child of an execution has answered, and reports whether one of a later execution had before.
-func (r *run) noteWork(execution int) (overtaken bool) {
+func (r *run) countUnmerged(finished finishedChild) {
+	if finished.Unmerged == "" {
+		return
+	}
+	// A fork of the session has no record of the child, and no more of its changes.
+	if record, err := r.pack.Tree.Find(finished.Unmerged); err != nil || !record.Changes.Merged {
+		r.unmerged.Add(1)
+	}
+}
+
+func (r *run) noteAnswer(execution int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.newestWork = max(r.newestWork, execution)
-	return r.newestWork > execution
+	if _, known := r.firstAnswers[execution]; !known {
+		r.firstAnswers[execution] = time.Now().UnixMilli()
+	}
+}
+
+// followsNewerWork reports whether the script asked after it had an answer from a later execution than the given one.
+func (r *run) followsNewerWork(execution int, askedAt int64) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for other, answeredAt := range r.firstAnswers {
+		if other > execution && answeredAt <= askedAt {
+			return true
+		}
+	}
+	return false
 }
 
 // launch takes a place under the cap, and gives what runs a new child in it.
@@ -163,7 +192,7 @@ func (r *run) launch(ctx context.Context, phase string, child request) func() (a
 	r.count(phase, func(t *tally) { t.running++ })
 	return func() (any, error) {
 		value, err := r.runChild(ctx, phase, child)
-		r.noteWork(thisExecution)
+		r.noteAnswer(thisExecution)
 		r.children.Done()
 		if errors.Is(err, errHalted) {
 			err = r.drain()
@@ -191,6 +220,8 @@ func (r *run) runChild(ctx context.Context, phase string, child request) (any, e
 	case err == nil:
 		if child.merge {
 			finished.Merge = report.ID
+		} else if report.Changes.Unmerged() {
+			finished.Unmerged = report.ID
 		}
 		// Stored before the merge, whose own record syncs the log, so that no kill can leave a merged child to be run again.
 		if err := runs.Append(r.pack.agent.Log(), change{Run: r.id, Child: &finished}); err != nil {
@@ -199,9 +230,7 @@ func (r *run) runChild(ctx context.Context, phase string, child request) (any, e
 		if err = r.merge(ctx, finished); err != nil {
 			break
 		}
-		if !child.merge && report.Changes.Unmerged() {
-			r.unmerged.Add(1)
-		}
+		r.countUnmerged(finished)
 		r.count(phase, func(t *tally) { t.done++ })
 		return finished.Value, nil
 	case ctx.Err() != nil:

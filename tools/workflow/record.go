@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
+	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/subagents"
 )
@@ -37,11 +40,15 @@ type finishedChild struct {
 	Value json.RawMessage `json:"value"`
 	// Merge is its id, if its value counts only once its changes are merged.
 	Merge string `json:"merge,omitempty"`
+	// Unmerged is its id, if it left changes that the script did not ask to merge.
+	Unmerged string `json:"unmerged,omitempty"`
 	// mergedAt is the number of the later entry that reports the merge, or zero. changes are from that entry.
 	mergedAt int
 	changes  *subagents.Changes
 	// execution is the number of the entry with which the execution that ran it began.
 	execution int
+	// restoredSince says that the user has restored files since it finished, as /undo does.
+	restoredSince bool
 }
 
 // summary is a run without its script and results, which are read only to resume it.
@@ -97,9 +104,12 @@ func (r results) count() (n int) {
 func recall(log *session.Log, id string) (*definition, results, error) {
 	var latest *definition
 	var children []finishedChild
-	var execution int
+	var execution, beforeRestore int
 	merged, changes, givenUp := map[string]int{}, map[string]*subagents.Changes{}, map[string]bool{}
 	for number, e := range log.Entries() {
+		if len(children) > beforeRestore && restoresFiles(log, e) {
+			beforeRestore = len(children)
+		}
 		if !runs.Wants(e) {
 			continue
 		}
@@ -121,7 +131,8 @@ func recall(log *session.Log, id string) (*definition, results, error) {
 		}
 	}
 	finished := results{}
-	for _, child := range children {
+	for i, child := range children {
+		child.restoredSince = i < beforeRestore
 		child.mergedAt, child.changes = merged[child.Merge], changes[child.Merge]
 		if !givenUp[child.Merge] {
 			finished[child.Key] = append(finished[child.Key], child)
@@ -135,6 +146,14 @@ func recall(log *session.Log, id string) (*definition, results, error) {
 		known = append(known, s.id)
 	}
 	return nil, nil, fmt.Errorf("%s: this session has no workflow run %q; its runs are: [%s]", invalidArgument, id, strings.Join(known, ", "))
+}
+
+func restoresFiles(log *session.Log, e *session.Entry) bool {
+	if e.CustomType != toolcall.CheckpointType {
+		return false
+	}
+	line, err := log.Raw(e)
+	return err == nil && gjson.GetBytes(line, "data.restoring").Exists()
 }
 
 // Replaced returns the ids of the children that were given up, and whose work another child has since done.

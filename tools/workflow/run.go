@@ -64,6 +64,8 @@ type run struct {
 	unmerged atomic.Int64
 	// partlyMerged counts those that also wrote what no merge carries.
 	partlyMerged atomic.Int64
+	// unchecked counts the results that were reused after newer work or an undo, with no check to say whether they still hold.
+	unchecked atomic.Int64
 
 	// Set by execute.
 	out     io.Writer
@@ -74,8 +76,8 @@ type run struct {
 	started  int
 	halted   *program.Failure // why no more children start
 	children sync.WaitGroup
-	// newestWork is the latest execution whose children the script has had answers from.
-	newestWork int
+	// firstAnswers has, by execution, the Unix millisecond at which the script first had an answer from one of its children.
+	firstAnswers map[int]int64
 	// refusedSince is when the present series of refused calls began.
 	refusedSince time.Time
 }
@@ -182,6 +184,7 @@ func (r *run) report(outcome program.Outcome, end string, total tally) string {
 	add(true, ".")
 	add(r.unmerged.Load() > 0, "\n%s left changes unmerged; merge_agent applies them.", text.Count(int(r.unmerged.Load()), "isolated agent"))
 	add(r.partlyMerged.Load() > 0, "\n%s also wrote files that no merge carries, such as ignored ones; wait_agent names them.", text.Count(int(r.partlyMerged.Load()), "merged agent"))
+	add(r.unchecked.Load() > 0, "\n%s had no check and ran before newer work or an undo, so what it did or found may not hold; to repeat one, resume with its prompt changed.", text.Count(int(r.unchecked.Load()), "reused agent"))
 	add(dropped > 0, "\n%s threw and became null (the first: %s).", text.Count(dropped, "item"), itemFailure)
 	capCaught := outcome.Failure == nil && r.halted != nil
 	add(capCaught, "\nThe script caught %s, so some of its agents never ran: %s.", agentCap, r.pack.capRule())

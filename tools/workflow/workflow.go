@@ -123,7 +123,7 @@ func (p *pack) start(ctx context.Context, call *agent.Call, in workflowArgs) (ag
 // open makes a run, or takes up an earlier one, and records that it has begun.
 func (p *pack) open(in workflowArgs) (*run, error) {
 	id := cmp.Or(strings.TrimSpace(in.ResumeFrom), "wf-"+strings.ToLower(rand.Text()[:6]))
-	r := &run{pack: p, id: id, definition: in.definition}
+	r := &run{pack: p, id: id, definition: in.definition, firstAnswers: map[int]int64{}}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if slices.ContainsFunc(p.live, func(other *run) bool { return other.id == id }) {

@@ -135,14 +135,29 @@ func TestAStageMayDiscardOnlyWhatEarlierStagesMade(t *testing.T) {
 func TestAResumeRepeatsACheckThatNewerWorkMayHaveBroken(t *testing.T) {
 	t.Parallel()
 	l := newLead(t, "", runsItsTask)
-	told := l.call("workflow", script(`await agent("touch broken", {merge: true, check: "ls `+l.w.Home+`/ready"})
+	told := l.call("workflow", script(`await agent("touch broken torn", {merge: true, check: "ls `+l.w.Home+`/ready"})
 		await agent("echo >> runs", {check: "true"})
+		await agent("true")
+		await agent("echo >> merges", {merge: true, check: "touch litter; test -s merges && rm litter"})
+		await agent("rm -f torn", {merge: true, check: "touch litter; test ! -e torn && rm litter"})
 		await agent("rm -f broken", {check: "test ! -e broken"})`))
 	harness.Contains(t, told, "1 failed")
 	l.w.Write(l.w.Home+"/ready", "")
-	harness.Contains(t, l.call("workflow", args{"resume_from": regexp.MustCompile(`wf-\w+`).FindString(told)}), "2 agents started, 1 reused.")
-	if l.w.Exists("broken") || l.w.Read("runs") != "\n" {
+	harness.Contains(t, l.call("workflow", args{"resume_from": regexp.MustCompile(`wf-\w+`).FindString(told)}), "3 agents started, 3 reused.", "1 reused agent had no check")
+	if l.w.Sh("echo *") != "merges runs" || l.w.Read("runs")+l.w.Read("merges") != "\n\n" {
 		t.Errorf("the workspace has:\n%s", l.w.Sh("wc *"))
+	}
+}
+
+func TestAResumeOwnsUpToWorkThatIsNotInTheFiles(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	told := l.call("workflow", script(`await agent("touch apart", {isolation: "worktree"}); await agent("touch unchecked"); await agent("touch checked", {check: "ls checked"})`))
+	l.undoAll()
+	told = l.call("workflow", args{"resume_from": regexp.MustCompile(`wf-\w+`).FindString(told)})
+	harness.Contains(t, told, "1 agent started, 2 reused", "1 isolated agent left changes unmerged", "1 reused agent had no check")
+	if got := l.w.Sh("echo *"); got != "checked" {
+		t.Errorf("the workspace has %s", got)
 	}
 }
 
