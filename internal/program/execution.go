@@ -226,7 +226,7 @@ func (e *execution) whyStopped() *Failure {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if failure.Kind == Timeout && e.returned {
-		failure.Message += "; the program had returned, but left a call, timer, thread or connection going: await it or end it"
+		failure.Message += "; the program had returned, but left a call, timer, thread or connection going: await it, end it, or in Node unref() it"
 	}
 	return failure
 }

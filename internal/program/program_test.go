@@ -162,7 +162,11 @@ func promises() []promise {
 			js:     "const out = []; [1].forEach(async (n) => { await new Promise(r => setTimeout(r, 20)); out.push(await tools.echo({n})) }); return out",
 			python: "import time, concurrent.futures as f\nresult = []\npool = f.ThreadPoolExecutor()\npool.submit(lambda: time.sleep(.02) or result.append(tools.echo(n=1)))",
 		},
-		{name: "a failure that was not awaited", only: javaScript, js: "async function main() { await tools.echo()\nawait tools.fail() }\nmain()", kind: Exception, says: "no luck", line: 2},
+		{
+			name: "a failure that was not awaited", kind: Exception, says: "no luck", line: 2,
+			js:     "async function main() { await tools.echo()\nawait tools.fail() }\nmain()",
+			python: "import threading\nthreading.Thread(target=lambda: tools.fail()).start()",
+		},
 		{name: "I/O that was not awaited", only: []Backend{Node}, js: "require('child_process').exec('echo a', (_, out) => { console.log(out); process.exitCode = 3 })", logs: "a\n\n", kind: Exception, says: "exitCode to 3"},
 		{name: "async generators", only: javaScript, js: "async function* g() { yield 1; yield 2 }\nlet n = 0; for await (const x of g()) n += x; return n", value: "3"},
 		{name: "objects are logged whole", only: javaScript, js: "console.log('%s:', 'x', {m: new Map([[1, 2]])}, new Error('e'))", logs: "x: {\"m\":[[1,2]]} Error: e\n"},

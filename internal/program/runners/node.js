@@ -55,12 +55,15 @@ function serveNode(settings) {
     const lines = String(chunk).split("\n");
     lines[0] = partial + lines[0];
     partial = lines.pop() ?? "";
-    for (const line of lines) guest.receive(parse(line));
+    for (const line of lines) {
+      const message = parse(line);
+      if (message.type === "run") process.exitCode = 0; // an earlier program may have set it
+      guest.receive(message);
+    }
     holdIfWaiting();
   });
   input.on("end", () => setInterval(() => {}, 1000)); // the watcher ends the whole group
   process.on("beforeExit", (exitCode) => {
-    process.exitCode = 0; // the process may serve another program
     if (exitCode) guest.fail(`the program set process.exitCode to ${exitCode}`);
     else guest.idle();
   });

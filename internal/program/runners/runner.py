@@ -203,6 +203,11 @@ def main() -> None:
             channel.send({"type": "done", "waiting": len(channel.waiting), **ending})
         watcher.join()
 
+    def fail_for_thread(thrown: threading.ExceptHookArgs) -> None:
+        if isinstance(thrown.exc_value, Exception):
+            finish(describe(thrown.exc_value))
+
+    threading.excepthook = fail_for_thread
     # Python gets there once it has waited for the program's threads and run its exit handlers.
     atexit.register(finish)
     if failure := execute(code, scope):
