@@ -92,7 +92,9 @@ func runAgent(ctx context.Context, in *invocation, args []string) error {
 	if schema := line.Options.OutputSchema; schema != nil {
 		printing.CheckAnswer = schema.Check
 	}
-	return print.Run(ctx, host.New(line.Options), printing)
+	h := host.New(line.Options)
+	defer context.AfterFunc(ctx, h.Interrupt)()
+	return print.Run(ctx, h, printing)
 }
 
 // readPrompts gathers the messages of a run, unless its flags do not suit its front end.

@@ -18,6 +18,7 @@ func runRPC(ctx context.Context, in *invocation, line *cli.Line) error {
 	line.Options.Mode = roster.ModeRPC
 	h := host.New(line.Options)
 	h.RelayUI()
+	defer context.AfterFunc(ctx, h.Interrupt)()
 	in.awaitClient("Pi's RPC protocol")
 	err := rpc.Serve(ctx, h, rpc.Streams{Stdin: in.stdin, Stdout: in.stdout, Stderr: in.stderr}, h.JudgeLeaving)
 	if got, signalled := errors.AsType[signalError](context.Cause(ctx)); signalled {

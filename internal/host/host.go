@@ -161,6 +161,13 @@ func (h *Host) tell(e api.Event) int64 {
 // Close ends the session and everything that it started, but for shell jobs and durable terminals.
 func (h *Host) Close() error { return h.close() }
 
+// Interrupt passes on a signal, so that [Host.Close] does not wait for a goal's check.
+func (h *Host) Interrupt() {
+	if app := h.App(); app != nil {
+		app.Interrupt()
+	}
+}
+
 func (h *Host) shutDown() (err error) {
 	h.mu.Lock()
 	h.endLife()

@@ -33,6 +33,7 @@ func RunReminders(ctx context.Context, agentDir, version string, book *schedule.
 	if err != nil {
 		return err
 	}
+	defer context.AfterFunc(ctx, opened.Interrupt)()
 	return errors.Join(runDue(ctx, opened), opened.Close())
 }
 

@@ -197,6 +197,13 @@ func (app *App) Close() error {
 	return app.Session().leave(Transition{Reason: Quit})
 }
 
+// Interrupt keeps [App.Close] from waiting for a goal's check.
+func (app *App) Interrupt() {
+	if goal := app.Session().Goal; goal != nil {
+		goal.Interrupt()
+	}
+}
+
 func (app *App) warn(warnings ...string) {
 	app.mu.Lock()
 	defer app.mu.Unlock()

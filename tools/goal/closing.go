@@ -3,29 +3,50 @@ package goal
 import (
 	"context"
 	"errors"
+	"path/filepath"
+	"slices"
 
 	"github.com/pi-dsh/pi-dsh/internal/api"
 )
 
 // An extension hears of the session's end after the final check, and may still change files then.
-// No auditor can run any more, but the check can.
+// No auditor can run any more, but the check can, and the work can be looked for.
 
-// noteClosing records the files before any other pack closes, if the exit code is to vouch for a check.
+// closing is how things stood as the session began to close.
+type closing struct {
+	workspace Workspace
+	// work is what had changed since the goal began.
+	work []Change
+}
+
+// Interrupt stops a check that runs, or would run, as the session closes. The goal then stays unproved.
+func (k *Keeper) Interrupt() { k.interrupt() }
+
+// noteClosing records the files before any other pack closes, if the exit code is to vouch for a goal.
 func (k *Keeper) noteClosing() error {
-	if g := k.confirmedGoal(); g != nil && g.Status == complete && g.Check != "" && k.exiting() {
-		k.closing = new(k.survey(context.Background(), g.Check))
+	if g := k.confirmedGoal(); g != nil && g.Status == complete && k.exiting() {
+		ctx := context.Background()
+		now := k.survey(ctx, g.Check)
+		k.closing = &closing{now, k.workUpTo(ctx, now, g)}
 	}
 	return nil
 }
 
-// checkAfterClosing runs the check if files have changed since noteClosing. Only its first call does anything.
+func (k *Keeper) workUpTo(ctx context.Context, now Workspace, g *goal) (work []Change) {
+	if start := k.Proof().Start; start != nil {
+		work, _ = k.changesBetween(ctx, start.Workspace, now, g.Check) // without a checkpoint, tests and check scripts are still compared
+	}
+	return work
+}
+
+// checkAfterClosing judges the files that have changed since noteClosing. Only its first call does anything.
 func (k *Keeper) checkAfterClosing() error {
 	ctx, g, before := context.Background(), k.current(), k.closing
 	k.closing = nil
 	if before == nil || g == nil {
 		return nil
 	}
-	changes, _ := k.changesSince(ctx, *before, g.Check) // without a checkpoint, tests and check scripts are still compared
+	changes, _ := k.changesSince(ctx, before.workspace, g.Check) // as in workUpTo
 	if len(changes) == 0 {
 		return nil
 	}
@@ -33,11 +54,38 @@ func (k *Keeper) checkAfterClosing() error {
 	if err := k.storeFinalCheckDue(g, true); err != nil {
 		return err
 	}
-	failed := k.checkAgain(ctx, g)
-	if failed == nil {
-		return k.storeFinalCheckDue(k.current(), false)
+	if lost := undone(changes, before.work, k.workUpTo(ctx, k.survey(ctx, g.Check), g)); len(lost) > 0 {
+		return k.failAtClose(g, "work on it was undone", lost)
 	}
-	failed.reason += ", and files changed as the session closed: " + listChanges(changes, namedChanges, ", ")
-	_, err := k.reopen(g, *failed, false)
-	return errors.Join(api.NewError(api.CodeGoalUnmet, errors.New("the goal is not met: "+failed.reason)), err)
+	switch failed := k.checkAgain(k.untilInterrupt, g); {
+	case failed == nil:
+		return k.storeFinalCheckDue(k.current(), false)
+	case k.untilInterrupt.Err() != nil:
+		return api.ErrInterrupted
+	default:
+		return k.failAtClose(g, failed.reason+", and files changed", changes)
+	}
+}
+
+func (k *Keeper) failAtClose(g *goal, what string, changes []Change) error {
+	reason := what + " as the session closed: " + listChanges(changes, namedChanges, ", ")
+	_, err := k.reopen(g, relapse{reason: reason}, false)
+	return errors.Join(api.NewError(api.CodeGoalUnmet, errors.New("the goal is not met: "+reason)), err)
+}
+
+// undone picks the changes that removed a file of the work, or put it back as the goal found it.
+func undone(changes, workBefore, workAfter []Change) []Change {
+	before, after := pathsOf(workBefore), pathsOf(workAfter)
+	return slices.DeleteFunc(slices.Clone(changes), func(c Change) bool {
+		lost := before[c.Path] && c.Verb != hidden && (c.Verb == deleted || !after[c.Path])
+		return !lost || filepath.Ext(c.Path) == ".pid" // a service that is stopped removes its own
+	})
+}
+
+func pathsOf(changes []Change) map[string]bool {
+	paths := map[string]bool{}
+	for _, c := range changes {
+		paths[c.Path] = true
+	}
+	return paths
 }

@@ -108,8 +108,11 @@ type Keeper struct {
 	// receiptFile is where the receipt is copied to, if anywhere. It is set before the session starts.
 	receiptFile string
 
-	// closing is the workspace as the session began to close. Only the closing goroutine uses it.
-	closing *Workspace
+	// closing is used only by the goroutine that closes the session.
+	closing *closing
+	// untilInterrupt bounds the check that runs then, when the agent's life has ended already.
+	untilInterrupt context.Context
+	interrupt      context.CancelFunc
 
 	// confirming lets one final check run at a time.
 	confirming sync.Mutex
@@ -136,7 +139,9 @@ type Keeper struct {
 
 // New makes an agent's keeper.
 func New(a *agent.Agent, opts Options) *Keeper {
-	return &Keeper{agent: a, opts: opts}
+	k := &Keeper{agent: a, opts: opts}
+	k.untilInterrupt, k.interrupt = context.WithCancel(context.Background())
+	return k
 }
 
 // Pack gives the agent the goal's tools, driver, command and widget.

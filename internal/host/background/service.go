@@ -134,7 +134,7 @@ func (s *Service) Release(ctx context.Context, task func(context.Context) error)
 	s.unjudged = s.unjudged || task != nil
 	s.mu.Unlock()
 	s.stir()
-	defer context.AfterFunc(ctx, s.stop)()
+	defer context.AfterFunc(ctx, func() { s.host.Interrupt(); s.stop() })()
 	<-s.done
 	return s.closeErr
 }
