@@ -194,7 +194,8 @@ func (h *Host) wait(ctx context.Context, s *roster.Session, r api.Wait) (api.Rep
 	if r.Turn == "" {
 		outcome, err := judge(ctx, s)
 		if err == nil {
-			outcome.LeftOpen = append(todo.Open(s.Log()), s.LeftOpen()...)
+			now := h.session()
+			outcome.LeftOpen = append(todo.Open(now.Log()), now.LeftOpen()...)
 		}
 		return api.Reply{Outcome: outcome}, err
 	}

@@ -92,9 +92,22 @@ func judge(ctx context.Context, s *roster.Session) (*api.Outcome, error) {
 			continue
 		}
 		if outcome := conclude(s, run); !isUnfinished(outcome) {
-			return outcome, nil
+			return judgeSuccessor(ctx, s, outcome)
 		}
 	}
+}
+
+// judgeSuccessor follows the work into a session that has replaced s meanwhile, as at an extension's handoff.
+func judgeSuccessor(ctx context.Context, s *roster.Session, own *api.Outcome) (*api.Outcome, error) {
+	next := s.App.Session()
+	if next == s || own.Failure != nil {
+		return own, nil
+	}
+	outcome, err := judge(ctx, next)
+	if err == nil {
+		outcome.Reply = cmp.Or(outcome.Reply, own.Reply)
+	}
+	return outcome, err
 }
 
 func hasWork(s *roster.Session) bool {

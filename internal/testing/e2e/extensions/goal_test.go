@@ -2,8 +2,10 @@ package extensions
 
 import (
 	"strings"
+	"syscall"
 	"testing"
 
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
@@ -65,4 +67,59 @@ func TestWhatAnExtensionChangesAtShutdownIsChecked(t *testing.T) {
 		})
 		harness.Contains(t, w.Expect(row.code, "-p", "--goal", "build it", "--check", row.check).Stderr, "Receipt: "+row.receipt)
 	}
+}
+
+func TestWorkThatIsUndoneAtShutdownIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "git")
+	for tidy, code := range map[string]int{
+		"rm made":           3,
+		"echo old > edited": 3,
+		"rm server.pid; echo more >> edited; echo made > .gitignore; git init -q; git add .": 0,
+	} {
+		t.Run(tidy, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			w.Write("edited", "old\n")
+			install(w, "tidy.ts", `pi.on("session_shutdown", () => pi.exec("sh", ["-c", "`+tidy+`"]));`)
+			w.Model.SetScript(modeltest.Replies(
+				call("bash", args{"command": "echo new | tee made edited server.pid"}), call("update_goal", args{"action": "complete"}),
+				call("structured_output", args{"verdict": "accept", "gaps": []string{}}), say("Done."),
+			))
+			exit := w.Expect(code, "-p", "--goal", "build it")
+			harness.Contains(t, exit.Stderr, map[int]string{0: "Receipt: goal complete", 3: "was undone as the session closed"}[code])
+		})
+	}
+}
+
+func TestASignalStopsTheCheckAtShutdown(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "git")
+	w := newWorld(t)
+	install(w, "tidy.ts", `pi.on("session_shutdown", () => note("closed"));`)
+	w.Model.SetScript(modeltest.Replies(
+		call("update_goal", args{"action": "complete"}), call("structured_output", args{"verdict": "accept", "gaps": []string{}}), say("Done."),
+	))
+	run := w.Start("-p", "--goal", "build it", "--check", "if [ -e notes ]; then touch checking; sleep 600; fi")
+	harness.Eventually(t, "the check", func() bool { return w.Exists("checking") })
+	run.Signal(syscall.SIGTERM)
+	exit := run.Wait()
+	if exit.Code != api.ExitInterrupted {
+		t.Errorf("exit %d", exit.Code)
+	}
+	harness.Contains(t, exit.Stderr, "Receipt: goal unfinished")
+}
+
+func TestWorkThatAnExtensionHandsToANewSessionIsJudgedThere(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	install(w, "handoff.ts", `
+		pi.registerCommand("handoff", { handler: (_, ctx) => ctx.newSession({ withSession: (next) => { next.sendUserMessage("the rest"); } }) });
+		pi.on("agent_settled", (_, ctx) => {
+			if (JSON.stringify(ctx.sessionManager.getBranch()).includes("Half done")) pi.sendUserMessage("/handoff", { expandPromptTemplates: true });
+		});`)
+	w.Model.SetScript(modeltest.Replies(say("Half done."), modeltest.Fail(400, "refused")))
+	harness.Contains(t, w.Expect(1, "-p", "build it").Stderr, "refused")
+	w.Model.SetScript(modeltest.Replies(say("Half done."), say("All done.")))
+	harness.Contains(t, w.Expect(0, "-p", "build it").Stdout, "All done.")
 }
