@@ -179,10 +179,11 @@ func (k *Keeper) checkBeforeIdle(ctx context.Context) (interrupted bool, err err
 		return ctx.Err() == nil, ctx.Err()
 	}
 	passed, _, err := k.finalCheck(ctx, g)
-	if passed && !g.FinalCheckDue {
-		k.noteConfirmation(ctx, g, steps)
+	if !passed || g.FinalCheckDue && k.exiting() { // an exit has a check of its own
+		return false, err
 	}
-	return false, err
+	k.noteConfirmation(ctx, g, steps)
+	return false, k.storeFinalCheckDue(g, false)
 }
 
 // Leave says that the process is about to exit with the goal's verdict. A final check

@@ -61,7 +61,7 @@ func (k *Keeper) verify(ctx context.Context, call *agent.Call, claimed *goal, ev
 
 func (k *Keeper) markComplete(g *goal) {
 	g.Status, g.Armed, g.Blocker, g.BlockerRounds, g.Reason = complete, false, "", 0, ""
-	g.FinalCheckDue = k.opts.Unattended()
+	g.FinalCheckDue = k.opts.Unattended() || k.opts.CheckBeforeIdle()
 }
 
 // watch starts looking out for changes that would undo what an audit has accepted.

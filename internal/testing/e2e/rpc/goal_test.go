@@ -262,3 +262,31 @@ func TestANewGoalIsNoWayAroundTheFinalCheck(t *testing.T) {
 	harness.Lacks(t, c.Stdout(), `"agent_settled","aborted":false}`)
 	harness.Contains(t, c.Stdout(), "Not complete. The check `test -e done` failed")
 }
+
+func TestAStopAfterTheAuditLeavesTheFinalCheckDue(t *testing.T) {
+	t.Parallel()
+	for name, goOn := range map[string]func(*harness.World, *client) *client{
+		"abort": func(_ *harness.World, c *client) *client { c.call(`"type":"abort"`); return c },
+		"clone": func(_ *harness.World, c *client) *client { c.call(`"type":"clone"`); return c },
+		"kill":  func(w *harness.World, c *client) *client { c.Kill(); return connect(w, "-c") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := harness.New(t, func(r *modeltest.Request) modeltest.Reply {
+				switch {
+				case r.Contains("go on, please"):
+				case hasResult(r, "The audit accepted"):
+					return modeltest.Call("bash", map[string]any{"command": "rm done; sleep 600"})
+				}
+				return claimEachRound(r)
+			})
+			w.Write("done", "")
+			c := connect(w)
+			c.call(`"type":"prompt","message":"/goal finish it --check test -e done"`)
+			harness.Eventually(t, "the slip", func() bool { return !w.Exists("done") })
+			c = goOn(w, c)
+			c.call(`"type":"prompt","message":"go on, please"`)
+			harness.Contains(t, c.await(`aborted==false`).Raw, "its check no longer passes")
+		})
+	}
+}
