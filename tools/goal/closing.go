@@ -59,7 +59,7 @@ func (k *Keeper) checkAfterClosing() error {
 	}
 	switch failed := k.checkAgain(k.untilInterrupt, g); {
 	case failed == nil:
-		return k.storeFinalCheckDue(k.current(), false)
+		return k.storeFinalCheckDue(g, false)
 	case k.untilInterrupt.Err() != nil:
 		return api.ErrInterrupted
 	default:

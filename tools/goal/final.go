@@ -49,10 +49,10 @@ func (k *Keeper) Confirm(ctx context.Context) (again bool, err error) {
 // storeFinalCheckDue does nothing if g is no longer the goal.
 func (k *Keeper) storeFinalCheckDue(g *goal, due bool) error {
 	_, err := goals.Transact(k.agent.Log(), func(now *goal) ([]session.Record, error) {
-		if now != g || g.FinalCheckDue == due {
+		if now == nil || now.ID != g.ID || now.Revision != g.Revision || now.FinalCheckDue == due {
 			return nil, nil
 		}
-		marked := *g
+		marked := *now
 		marked.FinalCheckDue = due
 		record, err := session.CustomRecord(goalType, marked)
 		return []session.Record{record}, err

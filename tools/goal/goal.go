@@ -54,7 +54,7 @@ type goal struct {
 	Requested bool `json:"requested,omitempty"`
 	// Replaces is the first id of the unfinished goal that the model put this one in place of, or that the user set again.
 	Replaces string `json:"replaces,omitempty"`
-	// FinalCheckDue marks a completed goal until a run that gives a verdict has ended with its check passing.
+	// FinalCheckDue marks a completed goal whose run has yet to end with its check passing.
 	FinalCheckDue bool `json:"finalCheckDue,omitempty"`
 }
 

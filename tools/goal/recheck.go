@@ -38,7 +38,12 @@ type relapse struct {
 func (k *Keeper) aroundCall(ctx context.Context, call *agent.Call, next func(context.Context) agent.Result) agent.Result {
 	if call.MayChangeThings() {
 		k.disturb() // an audit that is under way would take the mark back
-		k.markStale(k.current())
+		g := k.current()
+		k.markStale(g)
+		// If this run is cut short, a later one must not take the goal for proved.
+		if _, watched := k.watched(g); watched && !g.FinalCheckDue {
+			k.warnOf(k.storeFinalCheckDue(g, true))
+		}
 	}
 	return next(ctx)
 }
@@ -107,8 +112,10 @@ func (k *Keeper) recheck(ctx context.Context) error {
 		return ctx.Err()
 	}
 	found := k.proveAgain(ctx, g, doubt)
-	if found == nil || ctx.Err() != nil {
+	if ctx.Err() != nil {
 		return ctx.Err()
+	} else if found == nil {
+		return k.storeFinalCheckDue(g, false)
 	}
 	_, err := k.reopen(g, *found, true)
 	return err

@@ -409,3 +409,17 @@ func TestASecondAuditThatIsCutOffVouchesForNothing(t *testing.T) {
 	w.Must(err)
 	harness.Contains(t, fmt.Sprint(keeper.Unmet()), "files changed after its audit")
 }
+
+func TestAnAuditThatAStoppedTurnLeftStaleProvesNothingToTheNextRun(t *testing.T) {
+	t.Parallel()
+	claim := Call("update_goal", map[string]any{"action": "complete"})
+	accept := Call("structured_output", map[string]any{"verdict": "accept", "gaps": []string{}})
+	slip := Call("bash", map[string]any{"command": "rm done"})
+	w := harness.New(t, Replies(claim, accept, slip, Fail(400, "no"), Say("Done.")))
+	w.Write("done", "")
+	l := w.Open(roster.Options{Mode: roster.ModeTUI})
+	l.Type("/goal finish it --check test -e done")
+	l.Settle()
+	w.Must(l.Close())
+	harness.Contains(t, w.Expect(3, "-c", "-p", "go on").Stderr, "its check no longer passes")
+}
