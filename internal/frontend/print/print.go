@@ -41,6 +41,8 @@ type run struct {
 // errNoPrompt is a run with nothing to do.
 var errNoPrompt = errors.New(`nothing to do: give a message, as in pi-dsh -p "Explain this project", or pipe one in, or set a --goal`)
 
+var errGoalLeft error = api.NewError(api.CodeGoalUnmet, errors.New("the session was left before its goal was met; /goal clear drops a goal"))
+
 // Run starts the session, sends each prompt in turn and waits for the work that it starts,
 // and closes the session. The first failure ends it. [api.ExitCode] turns the error into the exit code.
 func Run(ctx context.Context, s api.Session, opts Options) error {
@@ -75,10 +77,18 @@ func (r *run) converse(ctx context.Context) error {
 		return api.UsageError{Err: errNoPrompt}
 	}
 	outcome := &api.Outcome{Status: api.Completed}
+	unmet := started.Goal
 	for _, prompt := range r.Prompts {
+		before := r.sessionID(ctx)
 		if outcome, err = r.send(ctx, prompt); err != nil {
 			return err
 		}
+		// No later prompt can meet the goal of a session that has been left.
+		if (unmet || outcome.Failure != nil) && r.sessionID(ctx) != before {
+			r.printAnswer(ctx)
+			return cmp.Or(outcome.Failure.Err(), errGoalLeft)
+		}
+		unmet = outcome.Failure != nil
 	}
 	// No prompt has started the goal: there was none, or only commands.
 	if started.Goal && r.answer == nil {
@@ -98,6 +108,15 @@ func (r *run) converse(ctx context.Context) error {
 	}
 	_, err = r.CheckAnswer(r.answer.Content.Text())
 	return err
+}
+
+// sessionID is empty once the run is ending.
+func (r *run) sessionID(ctx context.Context) string {
+	now, err := r.session.Do(ctx, api.GetState{})
+	if err != nil {
+		return ""
+	}
+	return now.State.ID
 }
 
 // send waits until the session is quiet again. An unmet goal is no error yet, since a later prompt may meet it.

@@ -90,3 +90,8 @@ func TestASessionThatReplacesADetachedOneGetsOnlyItsOwnOutcome(t *testing.T) {
 		})
 	}
 }
+
+func TestLeavingASessionDoesNotMeetItsGoal(t *testing.T) {
+	w := newWorld(t, Always(Say("Done.")))
+	w.Expect(3, "sessions", "wait", detach(w, "--goal", "finish", "/new", "hello"))
+}

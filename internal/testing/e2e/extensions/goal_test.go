@@ -122,4 +122,8 @@ func TestWorkThatAnExtensionHandsToANewSessionIsJudgedThere(t *testing.T) {
 	harness.Contains(t, w.Expect(1, "-p", "build it").Stderr, "refused")
 	w.Model.SetScript(modeltest.Replies(say("Half done."), say("All done.")))
 	harness.Contains(t, w.Expect(0, "-p", "build it").Stdout, "All done.")
+	w.Model.SetScript(func(r *modeltest.Request) modeltest.Reply {
+		return say(map[bool]string{true: "Half done.", false: "All done."}[r.Contains("begin")])
+	})
+	w.Expect(3, "-p", "--goal", "build it", "begin", "sum up")
 }
