@@ -34,16 +34,24 @@ func TestTheCheckAsTheSessionClosesDecidesTheOutcome(t *testing.T) {
 	for name, tt := range map[string]struct {
 		then, notice string
 		code         int
-	}{"it passes": {"true", "end 0 ", 0}, "it fails": {"false", "end 3 ", 3}, "it is killed": {"touch checking; sleep 600", "", 3}} {
+	}{
+		"it passes": {"true", "end 0 ", 0}, "it fails": {"false", "end 3 ", 3},
+		"it is killed": {"touch checking; sleep 600", "", 3}, "it is stopped": {"touch checking; sleep 600", "end 130 ", 3},
+	} {
 		t.Run(name, func(t *testing.T) {
 			w := goalWorld(t)
 			w.Write("go", "")
 			w.Write(filepath.Join(w.AgentDir, "extensions", "note.js"), `export default pi => pi.on("session_shutdown", () => pi.exec("touch", ["notes"]))`)
 			id := detach(w, "--goal", "finish", "--check", "if [ -e notes ]; then "+tt.then+"; fi")
-			if tt.notice == "" {
+			switch name {
+			case "it is killed":
 				awaitFile(w, "checking")
 				kill(w, hostOf(w))
-			} else {
+			case "it is stopped":
+				awaitFile(w, "checking")
+				w.Expect(0, "sessions", "stop", id)
+			}
+			if tt.notice != "" {
 				harness.Contains(t, awaitNotice(w, "end "), tt.notice)
 			}
 			w.Expect(tt.code, "sessions", "wait", id)
