@@ -168,6 +168,11 @@ func promises() []promise {
 			python: "import threading\nthreading.Thread(target=lambda: tools.fail()).start()",
 		},
 		{name: "I/O that was not awaited", only: []Backend{Node}, js: "require('child_process').exec('echo a', (_, out) => { console.log(out); process.exitCode = 3 })", logs: "a\n\n", kind: Exception, says: "exitCode to 3"},
+		{
+			name: "a subprocess that was not waited for", only: []Backend{Python}, logs: "The subprocess ['sleep', '600'] still ran as the program ended, and was stopped; wait() for it if its work is needed.\n",
+			python: "import subprocess\nsubprocess.Popen(['sleep', '600'])",
+		},
+		{name: "a subprocess that was told to end", only: []Backend{Python}, python: "import subprocess\nsubprocess.Popen(['sleep', '600']).terminate()"},
 		{name: "async generators", only: javaScript, js: "async function* g() { yield 1; yield 2 }\nlet n = 0; for await (const x of g()) n += x; return n", value: "3"},
 		{name: "objects are logged whole", only: javaScript, js: "console.log('%s:', 'x', {m: new Map([[1, 2]])}, new Error('e'))", logs: "x: {\"m\":[[1,2]]} Error: e\n"},
 		{name: "js points to node for modules", only: []Backend{JS}, js: "require('fs')", kind: Exception, says: `backend "node"`, line: 1},

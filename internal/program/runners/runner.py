@@ -21,6 +21,7 @@ from types import FrameType
 
 FILENAME = "program"
 THREAD_STACK_BYTES = 2 << 20  # stacks count against the memory limit
+SUBPROCESS_PATIENCE_SECONDS = 1  # for one that has just been told to end
 
 
 class ToolError(Exception):
@@ -161,6 +162,7 @@ def conclude(result: object, failure: dict[str, object] | None) -> dict[str, obj
         flush_files()
         if failure:
             return {"failure": failure}
+        name_subprocesses()
         if loss := find_loss(result, set()):
             return {"failure": {"kind": "invalid-output", "message": f"result{loss[0]} is {loss[1]}; use plain JSON"}}
     except Exception as error:
@@ -174,6 +176,21 @@ def flush_files() -> None:
         if issubclass(type(file), (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)):
             with contextlib.suppress(ValueError, BrokenPipeError):  # it is closed, here or at the other end
                 file.flush()
+
+
+def name_subprocesses() -> None:
+    """Tells of those that end with the program. Waiting would hang on a server, or on a library's helper."""
+    subprocess = sys.modules.get("subprocess")
+    if subprocess is None:
+        return
+    deadline = time.monotonic() + SUBPROCESS_PATIENCE_SECONDS
+    for process in gc.get_objects():
+        if issubclass(type(process), subprocess.Popen) and getattr(process, "pid", None):
+            try:
+                process.wait(max(deadline - time.monotonic(), 0))
+            except subprocess.TimeoutExpired:
+                with contextlib.suppress(ValueError):  # the program has closed its output
+                    print(f"The subprocess {process.args!r:.200} still ran as the program ended, and was stopped; wait() for it if its work is needed.")
 
 
 def main() -> None:
