@@ -36,7 +36,9 @@ type feed struct {
 	known    int // entries before this Seq have been told of
 	progress progress
 	// runs counts the runs that did anything.
-	runs      int
+	runs int
+	// settling is set from the end of a run until the hooks that follow it are done.
+	settling  bool
 	questions []*pendingQuestion
 }
 
@@ -57,7 +59,7 @@ func (f *feed) follow(log *session.Log, subscribe func(func(agent.Event)) *agent
 	if subscribe != nil {
 		f.heard = subscribe(func(e agent.Event) { f.hear(e, state, settled) })
 	}
-	f.log, f.leaf, f.known, f.progress = log, log.Leaf(), 0, progress{}
+	f.log, f.leaf, f.known, f.progress, f.settling = log, log.Leaf(), 0, progress{}, false
 	if f.leaf != nil {
 		f.known = f.leaf.Seq + 1
 	}
@@ -91,10 +93,12 @@ func (f *feed) hear(heard agent.Event, state func() *api.State, settled func(*ap
 	case api.Rewound:
 		f.leaf = heard.Entry
 	case api.RunEnd:
+		f.settling = true
 		if f.wants(func(w api.Watch) bool { return w.RunMessages }) {
 			e.Messages = messagesOf(f.log, heard.Entries)
 		}
 	case api.Settled:
+		f.settling = false
 		if e.Outcome.Status != api.Completed || e.Outcome.Reply != nil {
 			f.runs++
 		}
@@ -133,6 +137,13 @@ func (f *feed) countRuns() int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.runs
+}
+
+func (f *feed) isSettling() bool {
+	f.flush()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.settling
 }
 
 func (f *feed) publish(e api.Event) (seq int64) {

@@ -142,9 +142,20 @@ func awaitRoutineWork(ctx context.Context, s *roster.Session) {
 	_, _ = s.WaitQuiet(ctx) // the caller sees what is left
 }
 
+// awaitSettling is for a client that leaves at the end of a run, as many of Pi's do.
+func (h *Host) awaitSettling(ctx context.Context, s *roster.Session) {
+	if !h.feed.isSettling() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, routinePatience)
+	defer cancel()
+	_, _ = s.Wait(ctx) // the caller sees whether it is idle
+}
+
 // JudgeLeaving is the verdict for a client that leaves without waiting for the work.
 func (h *Host) JudgeLeaving(ctx context.Context) error {
 	s := h.session()
+	h.awaitSettling(ctx, s)
 	if s.Goal != nil {
 		s.Goal.Leave(h.feed.countRuns() > 0)
 	}

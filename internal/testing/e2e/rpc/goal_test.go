@@ -1,6 +1,8 @@
 package rpc_test
 
 import (
+	"bufio"
+	"os"
 	"strings"
 	"testing"
 
@@ -164,6 +166,25 @@ func TestAClientThatLeavesGetsTheVerdictOnTheLastRun(t *testing.T) {
 	w.Must(c.stdin.Close())
 	if code := c.Wait().Code; code != 1 {
 		t.Errorf("exit %d", code)
+	}
+}
+
+func TestLeavingAtTheEndOfARunIsNoFailure(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, answer)
+	stdout, write, err := os.Pipe()
+	w.Must(err)
+	defer stdout.Close()
+	c := connectTo(w, write)
+	w.Must(write.Close())
+	c.send(`{"type":"prompt","message":"begin it"}`)
+	for records := bufio.NewScanner(stdout); records.Scan(); {
+		if strings.Contains(records.Text(), `"agent_end"`) {
+			w.Must(c.stdin.Close())
+		}
+	}
+	if exit := c.Wait(); exit.Code != 0 {
+		t.Errorf("exit %d: %s", exit.Code, exit.Stderr)
 	}
 }
 
