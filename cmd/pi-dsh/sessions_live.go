@@ -96,7 +96,7 @@ func (c sessionsCommand) wait(ctx context.Context, reference string) error {
 func (c sessionsCommand) printOutcome(log *session.Log) error {
 	outcome, found := background.LastOutcome(log)
 	if !found {
-		return fmt.Errorf("the session's last run has no recorded end, so it was killed or was not detached; pi-dsh attach %s goes on from its log", log.ID())
+		return fmt.Errorf("the session's last run has no recorded end, so it was killed, was not detached, or went on in a new session; pi-dsh attach %s goes on from its log", log.ID())
 	}
 	var answer string
 	var err error
