@@ -28,6 +28,7 @@ type inbox struct {
 	// unrecorded are the ids of withdrawn inputs that the log could not be told of yet.
 	unrecorded []string
 
+	wakes  int  // how often a run has been asked for
 	wanted bool // something arrived that deserves a run
 	shut   bool // no run may start
 	closed bool // nothing may be queued either

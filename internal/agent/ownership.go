@@ -13,12 +13,20 @@ func (a *Agent) Wake() {
 	a.wake()
 }
 
+// Wakes counts the requests for a run, also those that a run under way has taken on.
+func (a *Agent) Wakes() int {
+	a.inbox.mu.Lock()
+	defer a.inbox.mu.Unlock()
+	return a.inbox.wakes
+}
+
 func (a *Agent) wake() {
 	in := &a.inbox
 	if in.shut {
 		return
 	}
 	in.wanted = true
+	in.wakes++
 	if in.busy == nil {
 		in.busy = make(chan struct{})
 		go a.serve(a.beginWork(a.life))

@@ -113,7 +113,7 @@ func (h *Host) prompt(ctx context.Context, s *roster.Session, r api.Prompt) (api
 func (h *Host) runCommand(ctx context.Context, t *turn, c command, args string) (api.Reply, error) {
 	s := t.session
 	wasBusy, unmetGoal := s.Busy(), verdict(facts{unmetGoal: gatherFacts(s, agent.Outcome{}).unmetGoal})
-	earlierOpener := h.opener.Load()
+	earlierOpener, wakes, promised := h.opener.Load(), s.Wakes(), len(Promised(s))
 	reply, err := c.call(context.WithValue(ctx, turnKey{}, t.id), args)
 	t.session = h.session()
 	// With nobody watching, leaving a session must not pass for meeting its goal.
@@ -124,8 +124,9 @@ func (h *Host) runCommand(ctx context.Context, t *turn, c command, args string) 
 		return api.Reply{}, err
 	}
 	reply.Turn, reply.Disposition = t.id, api.Handled
-	// A command is not kept waiting by a run that it did not start.
-	if !wasBusy && (t.session.Busy() || h.feed.countRuns() != t.runsBefore) {
+	// A command is kept waiting only by work that it has started, or added to a run under way.
+	started := !wasBusy && (t.session.Busy() || h.feed.countRuns() != t.runsBefore)
+	if started || t.session == s && (s.Wakes() != wakes || len(Promised(s)) > promised) {
 		if input := h.opener.Load(); input != earlierOpener { // the command has sent a message
 			t.receipt = input
 		}

@@ -254,6 +254,8 @@ func (f *feed) endLocal(outcome api.Outcome) {
 		f.notice("error", outcome.Failure.Message)
 	case outcome.Failure != nil, outcome.Status == api.Aborted:
 		f.ending = outcome
+	case f.ending.Failure == nil && f.ending.Status != api.Aborted && f.host.hasPromisedWork():
+		f.ending.Failure = &api.Error{Code: api.CodeUnfinished} // idle speaks for the whole session
 	}
 }
 

@@ -180,16 +180,15 @@ func (a *arrival) insert(ctx context.Context) (id string, stored bool, _ error) 
 		turn, err = a.send()
 	}
 	if keep(); command {
-		id = uuid.NewString()
 		s.catchUp()
-		s.feed.beginLocal(id, a.content)
-		go func() {
-			defer a.end()
-			s.feed.endLocal(a.outcome(a.runCommand()))
-		}()
-		return id, false, nil
+		return a.followLocally(a.runCommand), false, nil
 	}
-	defer a.end()
+	followed := false
+	defer func() {
+		if !followed {
+			a.end()
+		}
+	}()
 	if err != nil {
 		return "", false, err
 	}
@@ -209,8 +208,20 @@ func (a *arrival) insert(ctx context.Context) (id string, stored bool, _ error) 
 	case err != nil:
 		return "", false, err
 	}
-	// An extension took the input for itself.
+	// An extension took the input for itself. Like a command, it may have started work.
+	s.mu.Lock()
+	a.command, s.arrivals[a], followed = true, true, true
+	s.mu.Unlock()
+	return a.followLocally(func() (string, error) { return turn, nil }), false, nil
+}
+
+// followLocally echoes a prompt that the log will not hold, and ends the arrival with the turn that start gives.
+func (a *arrival) followLocally(start func() (turn string, _ error)) (id string) {
 	id = uuid.NewString()
-	s.feed.beginLocal(id, a.content)
-	return id, false, nil
+	a.host.feed.beginLocal(id, a.content)
+	go func() {
+		defer a.end()
+		a.host.feed.endLocal(a.outcome(start()))
+	}()
+	return id
 }

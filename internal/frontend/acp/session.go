@@ -3,6 +3,7 @@ package acp
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -182,6 +183,12 @@ func (s *hosted) hasWorkBesideRuns() bool {
 		}
 	}
 	return s.stopped != nil
+}
+
+// hasPromisedWork reports whether there is work whose result the model has yet to see.
+func (s *hosted) hasPromisedWork() bool {
+	reply, _ := s.do(api.GetWork{}) // a session that has closed has none
+	return slices.ContainsFunc(reply.Work, func(w api.Work) bool { return w.Awaited && !w.Routine })
 }
 
 // refuseMore is the first half of closing.

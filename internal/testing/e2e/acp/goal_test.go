@@ -6,6 +6,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	model "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
+	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
 )
 
 // The goal comes from an ordinary message, whose turn no command waits for.
@@ -40,12 +41,61 @@ func TestATurnDoesNotEndWellWhileItsCommandRuns(t *testing.T) {
 		end := e.begin("build")
 		e.awaitText("It is building.")
 		if version == 2 { // the prompt is given back, with no stop reason
-			harness.Eventually(t, "idle", func() bool {
+			idle := func() bool {
 				states := e.updates("state_update")
 				return states[len(states)-1].Get("state").Str == "idle"
-			})
+			}
+			harness.Eventually(t, "idle", idle)
+			e.must("session/prompt", e.text("/goal"))
+			e.awaitText("There is no goal.")
+			harness.Eventually(t, "idle after the command", idle)
 		}
 		w.Write("release", "")
 		harness.Contains(t, end(), "error", "the late failure")
+	})
+}
+
+func TestAGoalSetDuringAnUnpromptedRunIsAnsweredFor(t *testing.T) {
+	t.Parallel()
+	release := make(chan struct{})
+	w := harness.New(t, model.Replies(
+		model.Call("bash", args{"command": `until test -e release -o ! -d "$PWD"; do sleep 0.05; done`, "run_in_background": true}),
+		model.Say("It is building."), model.Say("It is built.").EndAfter(release), model.Fail(400, "the late failure"),
+	))
+	e := open(w, 1)
+	e.say("build")
+	w.Write("release", "")
+	e.awaitText("It is built.")
+	end := e.begin("/goal ship it")
+	e.awaitText("ship it")
+	close(release)
+	harness.Contains(t, end(), "error", "the late failure")
+}
+
+func TestAMessageToAChildIsAnsweredFor(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, func(r *model.Request) model.Reply {
+		if r.Last().Text == "delegate" {
+			return model.Call("subagent", args{"task": "look around", "label": "scout"})
+		}
+		return model.Say("Done.")
+	})
+	e := open(w, 1)
+	e.say("delegate")
+	w.Model.SetScript(model.Always(model.Fail(400, "the late failure")))
+	harness.Contains(t, e.begin("/agents message scout look again")(), "error", "the late failure")
+}
+
+func TestInputThatAnExtensionTakesIsAnsweredFor(t *testing.T) {
+	testenv.Need(t, "node")
+	testenv.Need(t, "pi")
+	inBothVersions(t, func(t *testing.T, version int) {
+		w := harness.New(t, model.Always(model.Fail(400, "the late failure")))
+		w.Write("reword.js", `export default (pi) => pi.on("input", ({ text }) => {
+			if (text !== "go") return;
+			pi.sendUserMessage("build it");
+			return { action: "handled" };
+		});`)
+		harness.Contains(t, open(w, version, "-e", w.Path("reword.js")).begin("go")(), "error", "the late failure")
 	})
 }
