@@ -125,7 +125,7 @@ func (h *Host) runCommand(ctx context.Context, t *turn, c command, args string) 
 	}
 	reply.Turn, reply.Disposition = t.id, api.Handled
 	// A command is kept waiting only by work that it has started, or added to a run under way.
-	started := !wasBusy && (t.session.Busy() || h.feed.countRuns() != t.runsBefore)
+	started := (!wasBusy || t.session != s) && (t.session.Busy() || h.feed.countRuns() != t.runsBefore)
 	if started || t.session == s && (s.Wakes() != wakes || len(Promised(s)) > promised) {
 		if input := h.opener.Load(); input != earlierOpener { // the command has sent a message
 			t.receipt = input

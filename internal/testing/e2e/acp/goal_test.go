@@ -99,3 +99,18 @@ func TestInputThatAnExtensionTakesIsAnsweredFor(t *testing.T) {
 		harness.Contains(t, open(w, version, "-e", w.Path("reword.js")).begin("go")(), "error", "the late failure")
 	})
 }
+
+func TestAHandoffDuringARunIsAnsweredFor(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "node")
+	testenv.Need(t, "pi")
+	w := harness.New(t, model.Replies(model.Say("It is building.").EndAfter(t.Context().Done()), model.Fail(400, "the late failure")))
+	w.Write("handoff.js", `export default (pi) => pi.registerCommand("handoff", {
+		handler: (_, ctx) => ctx.newSession({ withSession: (next) => { next.sendUserMessage("the rest"); } }),
+	});`)
+	e := open(w, 1, "-e", w.Path("handoff.js"))
+	first := e.begin("build")
+	e.awaitText("It is building.")
+	harness.Contains(t, e.begin("/handoff")(), "error", "the late failure")
+	e.equal(first(), "cancelled")
+}
