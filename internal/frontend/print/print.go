@@ -36,6 +36,8 @@ type run struct {
 	answer, printed *api.Message
 	// settled is the verdict at the end of the last run.
 	settled atomic.Pointer[api.Outcome]
+	// openID holds the id of the session that is open.
+	openID atomic.Value
 }
 
 // errNoPrompt is a run with nothing to do.
@@ -110,13 +112,11 @@ func (r *run) converse(ctx context.Context) error {
 	return err
 }
 
-// sessionID is empty once the run is ending.
+// sessionID goes by the events, since asking for the state would add up a long session's whole spend.
 func (r *run) sessionID(ctx context.Context) string {
-	now, err := r.session.Do(ctx, api.GetState{})
-	if err != nil {
-		return ""
-	}
-	return now.State.ID
+	_ = r.events.CatchUp(ctx) // it fails only once the run is ending
+	id, _ := r.openID.Load().(string)
+	return id
 }
 
 // send waits until the session is quiet again. An unmet goal is no error yet, since a later prompt may meet it.
@@ -168,6 +168,9 @@ func (r *run) correctSettled(err error) {
 func (r *run) show(e api.Event) {
 	if e.Type == api.Settled {
 		r.settled.Store(cmp.Or(e.Verdict, e.Outcome))
+	}
+	if e.Type == api.SessionChanged {
+		r.openID.Store(e.Snapshot.Header.ID)
 	}
 	switch {
 	case !r.JSON:
