@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/charmbracelet/x/term"
@@ -11,6 +12,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/host/background"
 	"github.com/pi-dsh/pi-dsh/internal/host/socket"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/disk"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
@@ -82,15 +84,39 @@ func (c sessionsCommand) wait(ctx context.Context, reference string) error {
 	if err != nil {
 		return err
 	}
-	err = socket.Wait(ctx, file, func(status socket.Status) {
+	if err := c.awaitEnd(ctx, file, reference); err != nil {
+		return err
+	}
+	return c.followHandoffs(ctx, file, nil)
+}
+
+func (c sessionsCommand) awaitEnd(ctx context.Context, file, reference string) error {
+	err := socket.Wait(ctx, file, func(status socket.Status) {
 		if status.Question != "" {
 			fmt.Fprintf(c.stderr, "The run waits for you (%s); answer with: pi-dsh attach %s\n", text.Inert(text.OneLine(status.Question)), reference)
 		}
 	})
-	if err != nil && !errors.Is(err, socket.ErrNotLive) {
-		return err
+	if errors.Is(err, socket.ErrNotLive) {
+		return nil
 	}
-	return c.reading(file, c.printOutcome)
+	return err
+}
+
+// followHandoffs prints the outcome of the session in which the work ends. earlier are the files that it has come through.
+func (c sessionsCommand) followHandoffs(ctx context.Context, file string, earlier []string) error {
+	return c.reading(file, func(log *session.Log) error {
+		next := background.Successor(log)
+		if next == "" || slices.Contains(earlier, next) {
+			return c.printOutcome(log)
+		}
+		if err := c.awaitEnd(ctx, next, next); err != nil {
+			return err
+		}
+		if !disk.Exists(next) {
+			return c.printOutcome(log)
+		}
+		return c.followHandoffs(ctx, next, append(earlier, file))
+	})
 }
 
 func (c sessionsCommand) printOutcome(log *session.Log) error {

@@ -152,14 +152,25 @@ func (h *Host) proceed(s *roster.Session) (api.Reply, error) {
 func (h *Host) begin(t *turn) {
 	h.turns.add(t)
 	h.working.Go(func() {
-		ctx, cancel := context.WithCancel(h.life)
-		defer cancel()
-		defer context.AfterFunc(t.session.Life(), cancel)()
-		h.end(t, h.follow(ctx, t))
+		outcome := h.follow(t, t.session)
+		for s := t.session.Successor(); s != nil && outcome.Failure == nil; s = s.Successor() {
+			reply := outcome.Reply
+			outcome = h.follow(t, s)
+			outcome.Reply = cmp.Or(outcome.Reply, reply)
+		}
+		h.end(t, outcome)
 	})
 }
 
-func (h *Host) follow(ctx context.Context, t *turn) *api.Outcome {
+// follow waits for the part of a turn that is done in s. Leaving s cuts that short, unless it is a handoff.
+func (h *Host) follow(t *turn, s *roster.Session) *api.Outcome {
+	ctx, cancel := context.WithCancel(h.life)
+	defer cancel()
+	defer context.AfterFunc(s.Life(), func() {
+		if !s.HandedOff() {
+			cancel()
+		}
+	})()
 	var err error
 	if t.receipt != nil {
 		_, err = t.receipt.Stored(ctx)
@@ -168,16 +179,16 @@ func (h *Host) follow(ctx context.Context, t *turn) *api.Outcome {
 	withdrawn := codeOf(err) == api.CodeWithdrawn
 	var run agent.Outcome
 	if err == nil {
-		run, err = t.session.WaitQuiet(ctx)
+		run, err = s.WaitQuiet(ctx)
 	} else if withdrawn {
-		run, _ = t.session.Wait(ctx)
+		run, _ = s.Wait(ctx)
 	}
 	if h.feed.countRuns() == t.runsBefore {
 		run = agent.Outcome{} // it was an earlier turn's
 	}
 	switch {
 	case err == nil, withdrawn && run.Status == agent.Failed:
-		return conclude(t.session, run)
+		return conclude(s, run)
 	case withdrawn, ctx.Err() != nil:
 		return &api.Outcome{Status: api.Aborted, Failure: failure(err)}
 	}

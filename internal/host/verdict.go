@@ -120,6 +120,9 @@ func confirmTurn(ctx context.Context, t *turn) (*api.Outcome, error) {
 	if isUnfinished(t.outcome) { // work began just as the turn ended
 		return judge(ctx, s)
 	}
+	if t.outcome.Failure == nil && s.HandedOff() { // either session may have a goal
+		return judge(ctx, s)
+	}
 	if t.outcome.Failure != nil || t.outcome.Reply == nil || s.Goal == nil {
 		return t.outcome, nil
 	}

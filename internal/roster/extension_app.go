@@ -101,15 +101,18 @@ func (x extensionApp) AddResources(skills, templates, themes []string) {
 }
 
 func (x extensionApp) NewSession(ctx context.Context, parent string) error {
-	return x.app.NewSession(ctx, parent)
+	return x.app.NewSession(byExtension(ctx), parent)
 }
 
 func (x extensionApp) Fork(ctx context.Context, entry *session.Entry, at bool) error {
-	return x.app.Fork(ctx, entry, at)
+	return x.app.Fork(byExtension(ctx), entry, at)
 }
 
-func (x extensionApp) Resume(ctx context.Context, path string) error { return x.app.Resume(ctx, path) }
-func (x extensionApp) Reload(ctx context.Context) error              { return x.app.Reload(ctx) }
+func (x extensionApp) Resume(ctx context.Context, path string) error {
+	return x.app.Resume(byExtension(ctx), path)
+}
+
+func (x extensionApp) Reload(ctx context.Context) error { return x.app.Reload(ctx) }
 
 func (x extensionApp) Navigate(ctx context.Context, n *extension.Navigation) error {
 	return x.app.Session().Navigate(ctx, &Navigation{Target: n.Target, Summarise: n.Summarise, Instructions: n.Instructions, Label: n.Label})

@@ -87,12 +87,16 @@ func (app *App) replace(ctx context.Context, why Transition, open func(old *Sess
 		b.choice, b.noModel = config.Choice{Model: old.Model(), Thinking: old.Thinking()}, nil
 	}
 	old.TakeBack() // their senders get them back, so they must not also wait in the old session
+	old.noteHandoff(ctx, log.Path())
 	if err := old.leave(why); err != nil {
 		app.warn("the last session did not close cleanly: " + err.Error())
 	}
 	// ctx may be a command's, and end with the session that it ran in.
 	ctx = context.WithoutCancel(ctx)
 	s, err := app.build(b)
+	if old.HandedOff() {
+		s.takeOver(old)
+	}
 	app.mu.Lock()
 	app.current = s
 	app.mu.Unlock()

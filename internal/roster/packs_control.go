@@ -84,7 +84,7 @@ func (s *Session) ExpectVerdict() (done func()) {
 func (s *Session) runEndIsVerdict() bool {
 	opts := s.App.Options
 	streamed := (opts.Mode == ModeRPC || opts.Mode == ModeJSON) && !s.App.Detached()
-	return streamed || s.reminderOutcomeDue != nil && s.reminderOutcomeDue()
+	return streamed || s.reminders != nil && s.reminders.OutcomeDue()
 }
 
 // armGoal carries out --goal and --check. The front end then starts the run, with a prompt or with Wake.

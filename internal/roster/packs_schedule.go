@@ -25,7 +25,7 @@ func (s *Session) schedulePack() *agent.Pack {
 	if !cfg.Schedule {
 		return nil
 	}
-	pack, outcomeDue := schedulepack.Pack(s.Agent, schedulepack.Options{
+	pack, keeper := schedulepack.Pack(s.Agent, schedulepack.Options{
 		Store: schedule.Store{Path: s.Log().Header().StatePath(ScheduleDir(s.App.AgentDir), ".json")}, Notices: s.Inbox, Grant: s.grant,
 		Project: s.Project().Workspace, HistoryDays: cfg.ScheduleHistoryDays, HistoryRecords: cfg.ScheduleHistoryRecords,
 		Unmet: func() error {
@@ -35,7 +35,7 @@ func (s *Session) schedulePack() *agent.Pack {
 			return s.Goal.Unmet()
 		},
 	})
-	s.reminderOutcomeDue = outcomeDue
+	s.reminders = keeper
 	// Before each run rather than at the start, where the session's own mode is restored.
 	pack.Hooks.BeforeRun = func(context.Context, *agent.Run) error {
 		for _, g := range s.App.Options.grants {

@@ -18,6 +18,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/tools/goal"
 	"github.com/pi-dsh/pi-dsh/tools/inbox"
 	"github.com/pi-dsh/pi-dsh/tools/permissions"
+	"github.com/pi-dsh/pi-dsh/tools/schedule"
 )
 
 // Session is an agent with the services that its packs share. Children are sessions too.
@@ -32,8 +33,8 @@ type Session struct {
 	// Checkpoints records the workspace, and Timeline ties that to the log. Both are nil in a child, and Timeline without its pack.
 	Checkpoints *checkpoint.Workspace
 	Timeline    *checkpoints.Timeline
-	// reminderOutcomeDue reports whether the run under way answers a reminder. It is nil without the pack.
-	reminderOutcomeDue func() bool
+	// reminders is nil without the pack.
+	reminders *schedule.Keeper
 	// verdictsDue counts those who wait for a verdict.
 	verdictsDue atomic.Int32
 	// arrival says why the session was started, or last reloaded.
@@ -42,6 +43,8 @@ type Session struct {
 	root      *Session
 	project   atomic.Pointer[Project]    // set at the root only
 	departure atomic.Pointer[Transition] // why it is closing
+	handedOff atomic.Bool
+	successor atomic.Pointer[Session]
 	noModel   error
 
 	permissions permissions.Keeper // used at the root only

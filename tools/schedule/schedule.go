@@ -32,7 +32,8 @@ type Options struct {
 	HistoryDays, HistoryRecords int
 }
 
-type keeper struct {
+// Keeper holds one session's reminders.
+type Keeper struct {
 	agent *agent.Agent
 	opts  Options
 	zone  *time.Location
@@ -43,14 +44,17 @@ type keeper struct {
 
 	cautioned atomic.Bool // the user has heard that reminders depend on this session being open
 
+	answering sync.Mutex // guards the two fields below
+	// completed are the occurrences that the last run completed, and takenOver those of an earlier session that wait for this one.
+	completed, takenOver []occurrence
+
 	changed  chan struct{}
 	watching sync.WaitGroup
 }
 
 // Pack gives an agent the four schedule tools, /schedule and their widget.
-// outcomeDue reports whether the model has been given a reminder whose outcome the end of a run is to decide.
-func Pack(a *agent.Agent, opts Options) (_ *agent.Pack, outcomeDue func() bool) {
-	k := &keeper{agent: a, opts: opts, zone: schedule.UserZone(), changed: make(chan struct{}, 1)}
+func Pack(a *agent.Agent, opts Options) (*agent.Pack, *Keeper) {
+	k := &Keeper{agent: a, opts: opts, zone: schedule.UserZone(), changed: make(chan struct{}, 1)}
 	k.book.Store(&schedule.Book{})
 	// Before any pack can start a run, what was delivered and has no outcome was cut short with the last process.
 	if k.hasFile() {
@@ -64,10 +68,10 @@ func Pack(a *agent.Agent, opts Options) (_ *agent.Pack, outcomeDue func() bool) 
 		Hooks:    agent.Hooks{AfterRun: k.afterRun},
 		Start:    k.start,
 		Close:    k.close,
-	}, k.outcomeDue
+	}, k
 }
 
-func (k *keeper) start(context.Context) error {
+func (k *Keeper) start(context.Context) error {
 	if k.hasFile() {
 		k.report(k.fire())
 	}
@@ -75,12 +79,12 @@ func (k *keeper) start(context.Context) error {
 	return nil
 }
 
-func (k *keeper) hasFile() bool {
+func (k *Keeper) hasFile() bool {
 	_, err := os.Stat(k.opts.Store.Path)
 	return err == nil
 }
 
-func (k *keeper) close() error {
+func (k *Keeper) close() error {
 	k.watching.Wait()
 	if k.agent.Log().Path() != "" {
 		return nil
@@ -93,7 +97,7 @@ func (k *keeper) close() error {
 }
 
 // update changes the book, and has the watcher look at it again.
-func (k *keeper) update(change func(*schedule.Book) error) (*schedule.Book, error) {
+func (k *Keeper) update(change func(*schedule.Book) error) (*schedule.Book, error) {
 	k.writing.Lock()
 	defer k.writing.Unlock()
 	book, err := k.opts.Store.Update(func(b *schedule.Book) error {
@@ -114,7 +118,7 @@ func (k *keeper) update(change func(*schedule.Book) error) (*schedule.Book, erro
 }
 
 // watch has no timer while there is no reminder.
-func (k *keeper) watch() {
+func (k *Keeper) watch() {
 	for {
 		var due <-chan time.Time
 		if wait, ever := k.untilDue(); ever {
@@ -130,7 +134,7 @@ func (k *keeper) watch() {
 	}
 }
 
-func (k *keeper) untilDue() (time.Duration, bool) {
+func (k *Keeper) untilDue() (time.Duration, bool) {
 	if k.problem.Load() != nil {
 		return longestSleep, true
 	}
@@ -141,7 +145,7 @@ func (k *keeper) untilDue() (time.Duration, bool) {
 
 // fire hands over what is due. A crash at any point leaves a message outgoing,
 // to be handed over again; the inbox knows its id, and takes it only once.
-func (k *keeper) fire() error {
+func (k *Keeper) fire() error {
 	book, err := k.update(func(b *schedule.Book) error {
 		b.FillGrants(k.opts.Grant)
 		return b.Collect(time.Now())
@@ -161,7 +165,7 @@ func (k *keeper) fire() error {
 }
 
 // report warns once of each new problem.
-func (k *keeper) report(err error) {
+func (k *Keeper) report(err error) {
 	if err == nil {
 		k.problem.Store(nil)
 		return
@@ -173,36 +177,53 @@ func (k *keeper) report(err error) {
 	}
 }
 
-func (k *keeper) outcomeDue() bool {
-	return slices.ContainsFunc(k.book.Load().History, func(d schedule.Delivery) bool {
+// OutcomeDue reports whether the model has been given a reminder whose outcome the end of a run is to decide.
+func (k *Keeper) OutcomeDue() bool {
+	k.answering.Lock()
+	takenOver := len(k.takenOver) > 0
+	k.answering.Unlock()
+	return takenOver || slices.ContainsFunc(k.book.Load().History, func(d schedule.Delivery) bool {
 		return d.Outcome == schedule.Queued && k.agent.DeliveryState(d.MessageID) == agent.Delivered
 	})
 }
 
-func (k *keeper) afterRun(_ *agent.Run, outcome agent.Outcome) {
+func (k *Keeper) afterRun(_ *agent.Run, run agent.Outcome) {
+	if run.Status != agent.Completed || run.Reply != nil { // not a wake that found nothing to do
+		k.answering.Lock()
+		k.completed = nil
+		k.answering.Unlock()
+	}
+	k.SettleTakenOver(run)
 	if len(k.book.Load().History) == 0 {
 		return
 	}
-	switch unmet := k.opts.Unmet(); {
-	case outcome.Status == agent.Aborted:
-		k.settle(schedule.Interrupted, "")
-	case outcome.Status == agent.Failed:
-		k.settle(schedule.Failed, fmt.Sprint(outcome.Err))
-	case slices.ContainsFunc(k.agent.Work(), func(w agent.Work) bool { return w.Awaited && (w.Reports || w.Ready) }):
-		// The run that this work wakes has the last word.
-	case unmet != nil:
-		k.settle(schedule.Failed, unmet.Error())
-	default:
-		k.settle(schedule.Completed, "")
+	if outcome, detail := k.outcomeOf(run); outcome != schedule.Queued {
+		k.settle(outcome, detail)
 	}
 }
 
+func (k *Keeper) outcomeOf(run agent.Outcome) (_ schedule.Outcome, detail string) {
+	switch unmet := k.opts.Unmet(); {
+	case run.Status == agent.Aborted:
+		return schedule.Interrupted, ""
+	case run.Status == agent.Failed:
+		return schedule.Failed, fmt.Sprint(run.Err)
+	case slices.ContainsFunc(k.agent.Work(), func(w agent.Work) bool { return w.Awaited && (w.Reports || w.Ready) }):
+		return schedule.Queued, "" // the run that this work wakes has the last word
+	case unmet != nil:
+		return schedule.Failed, unmet.Error()
+	}
+	return schedule.Completed, ""
+}
+
 // settle gives an outcome to the occurrences that have reached the model.
-func (k *keeper) settle(outcome schedule.Outcome, detail string) {
+func (k *Keeper) settle(outcome schedule.Outcome, detail string) {
+	var delivered []occurrence
 	_, err := k.update(func(b *schedule.Book) error {
 		b.Settle(func(messageID string) (schedule.Outcome, string) {
 			switch k.agent.DeliveryState(messageID) {
 			case agent.Delivered:
+				delivered = append(delivered, occurrence{k.opts.Store, messageID})
 				return outcome, detail
 			case agent.Waiting:
 				return schedule.Queued, ""
@@ -213,5 +234,9 @@ func (k *keeper) settle(outcome schedule.Outcome, detail string) {
 	})
 	if err != nil {
 		k.report(err)
+	} else if outcome == schedule.Completed {
+		k.answering.Lock()
+		defer k.answering.Unlock()
+		k.completed = append(k.completed, delivered...)
 	}
 }

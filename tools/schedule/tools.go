@@ -58,7 +58,7 @@ type record struct {
 	gist string
 }
 
-func (k *keeper) recordOf(r schedule.Reminder) record {
+func (k *Keeper) recordOf(r schedule.Reminder) record {
 	state := r.State(time.Now())
 	return record{
 		ID: r.ID, Title: r.Title, Prompt: r.Prompt, Rule: r.Rule, ScheduledAt: r.ScheduledAt, State: state, DeliveryMode: "host",
@@ -84,7 +84,7 @@ type listWithClock struct {
 	Reminders []record `json:"reminders"`
 }
 
-func (k *keeper) tools() []*agent.Tool {
+func (k *Keeper) tools() []*agent.Tool {
 	return []*agent.Tool{
 		jsonTool[createSchema]("schedule_create", "Have prompt sent to you later. Give one of: after_seconds; at (RFC 3339, or {date,time,time_zone}); every_seconds (60+); "+
 			"daily {time,time_zone}; weekly {time,time_zone,weekdays:[1=Mon..7]}; cron {expression (5 numeric fields),time_zone}. date is YYYY-MM-DD, time is HH:mm:ss, time_zone is an IANA name. The user's zone is "+k.zone.String()+".", agent.Unknown, k.create),
@@ -127,7 +127,7 @@ func codeOf(err error) schedule.Code {
 	return schedule.Internal
 }
 
-func (k *keeper) create(draft schedule.Draft) (any, error) {
+func (k *Keeper) create(draft schedule.Draft) (any, error) {
 	// The reminder is a promise, so the session that will get it must be on disk first.
 	if err := k.agent.Log().Persist(); err != nil {
 		return nil, err
@@ -152,7 +152,7 @@ func (k *keeper) create(draft schedule.Draft) (any, error) {
 	return result, nil
 }
 
-func (k *keeper) list(in listArgs) (any, error) {
+func (k *Keeper) list(in listArgs) (any, error) {
 	book, err := k.opts.Store.Read()
 	if err != nil {
 		return nil, err
@@ -172,7 +172,7 @@ type changeArgs struct {
 	schedule.Draft
 }
 
-func (k *keeper) change(in changeArgs) (any, error) {
+func (k *Keeper) change(in changeArgs) (any, error) {
 	var changed schedule.Reminder
 	_, err := k.update(func(b *schedule.Book) (err error) {
 		changed, err = b.Change(in.ID, in.Draft, k.opts.Grant(), time.Now())
@@ -184,7 +184,7 @@ func (k *keeper) change(in changeArgs) (any, error) {
 	return k.recordOf(changed), err
 }
 
-func (k *keeper) delete(in deleteArgs) (any, error) {
+func (k *Keeper) delete(in deleteArgs) (any, error) {
 	err := k.remove(in.ID)
 	if codeOf(err) == schedule.NotFound {
 		return changeResult{ID: in.ID, Deleted: new(false), Code: schedule.NotFound}, nil
@@ -192,7 +192,7 @@ func (k *keeper) delete(in deleteArgs) (any, error) {
 	return changeResult{ID: in.ID, Deleted: new(true)}, err
 }
 
-func (k *keeper) remove(id string) error {
+func (k *Keeper) remove(id string) error {
 	_, err := k.update(func(b *schedule.Book) error { return b.Delete(id) })
 	return err
 }

@@ -97,7 +97,7 @@ func HistoryLine(d schedule.Delivery, zone *time.Location) string {
 
 func orNone(lines string) string { return cmp.Or(lines, "No reminders.") }
 
-func (k *keeper) widget() agent.Widget {
+func (k *Keeper) widget() agent.Widget {
 	w := agent.Widget{ID: "reminders", Title: "Reminders", Rank: rank.Reminders}
 	if problem := k.problem.Load(); problem != nil {
 		w.Items = []agent.Item{{ID: "problem", Text: *problem, Tone: api.Broken}}
@@ -118,12 +118,12 @@ func (k *keeper) widget() agent.Widget {
 	return w
 }
 
-func (k *keeper) details(b *schedule.Book, r schedule.Reminder) string {
+func (k *Keeper) details(b *schedule.Book, r schedule.Reminder) string {
 	return r.Prompt + "\n\n" + k.history(b, r.ID, 0)
 }
 
 // history lists a page of deliveries, newest first. They are numbered from the oldest that is kept.
-func (k *keeper) history(b *schedule.Book, id string, before int) string {
+func (k *Keeper) history(b *schedule.Book, id string, before int) string {
 	deliveries := slices.DeleteFunc(slices.Clone(b.History), func(d schedule.Delivery) bool { return d.ScheduleID != id })
 	if before > 0 {
 		deliveries = deliveries[:min(before-1, len(deliveries))]
@@ -142,7 +142,7 @@ func (k *keeper) history(b *schedule.Book, id string, before int) string {
 	return strings.Join(lines, "\n")
 }
 
-func (k *keeper) command() agent.Command {
+func (k *Keeper) command() agent.Command {
 	return agent.Command{
 		Name: "schedule", Description: "Show or delete reminders", Usage: usage,
 		Complete: func(args string) []api.Completion {
@@ -158,7 +158,7 @@ func (k *keeper) command() agent.Command {
 	}
 }
 
-func (k *keeper) run(verb, args string) (string, error) {
+func (k *Keeper) run(verb, args string) (string, error) {
 	if verb == "all" {
 		return ListingOfAll(filepath.Dir(k.opts.Store.Path), k.zone)
 	}

@@ -3,6 +3,7 @@ package acp
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -47,6 +48,10 @@ type feed struct {
 	// working is set from "running" until "idle", which will report ending.
 	working bool
 	ending  api.Outcome
+	// settling is set while extensions may still follow a run that ended well with more work.
+	// What they began is known once the event numbered settledAt has been heard.
+	settling         bool
+	heard, settledAt int64
 }
 
 func (f *feed) send(update any) {
@@ -67,6 +72,7 @@ func (f *feed) hear(e api.Event) {
 		_, _ = f.host.do(api.Respond{Question: e.Question.ID, Unable: true}) // it fails only once the session has closed
 	case e.Type == api.SessionChanged && starting:
 		f.turnTo(e.Snapshot)
+		f.settling, f.settledAt = false, 0 // another host numbers its events anew
 	case e.Type == api.Closed:
 		f.held = nil
 		for _, withdraw := range f.questions {
@@ -101,7 +107,10 @@ func (f *feed) hasMessages() bool {
 }
 
 func (f *feed) tell(e api.Event) {
+	f.heard = e.Seq
 	switch e.Type {
+	case api.Marked:
+		f.endWork()
 	case api.SessionChanged:
 		f.turnTo(e.Snapshot)
 		f.notice("warning", fmt.Sprintf("the conversation has moved on to session %s; resume that one to come back here", e.Snapshot.Header.ID))
@@ -115,6 +124,7 @@ func (f *feed) tell(e api.Event) {
 		if e.Outcome.Status != api.Completed || e.Outcome.Reply != nil {
 			f.beginWork()
 			f.ending = *e.Verdict
+			f.settling = f.host.v2 && f.ending.Failure == nil && slices.ContainsFunc(e.Work, isRoutine)
 		}
 		f.refresh()
 		f.endWork()
@@ -211,7 +221,7 @@ func (f *feed) beginWork() {
 
 // endWork reports idle unless something is left. The session takes prompts again by the time that the client hears of it.
 func (f *feed) endWork() {
-	if !f.working || f.inRun || f.host.hasWorkBesideRuns() {
+	if !f.working || f.inRun || f.host.hasWorkBesideRuns() || !f.hasSettled() {
 		return
 	}
 	f.working = false
@@ -219,6 +229,15 @@ func (f *feed) endWork() {
 		reason, failure := reasonFor(f.ending)
 		f.send(stateUpdate{kind{"state_update"}, stateIdle, reason, failure})
 	}
+}
+
+// hasSettled reports whether extensions are done with the last run, and the client has heard of all that they began.
+func (f *feed) hasSettled() bool {
+	if f.settling && !f.host.isSettling() {
+		mark, _ := f.host.do(api.Mark{}) // a session that has closed has no more to tell
+		f.settling, f.settledAt = false, mark.Seq
+	}
+	return !f.settling && f.heard >= f.settledAt
 }
 
 func (f *feed) reportIfIdle() {

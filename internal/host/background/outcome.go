@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/tools/goal"
 	"github.com/pi-dsh/pi-dsh/tools/subagent"
@@ -46,27 +47,46 @@ func (o Outcome) store(log *session.Log) error {
 // LastOutcome returns the stored outcome, unless the conversation or a child has gone on since.
 // A success holds only while the goal, which a command can change without a run, is proved.
 func LastOutcome(log *session.Log) (_ Outcome, found bool) {
+	outcome := lastWord[Outcome](log, outcomeType)
+	if outcome == nil {
+		return Outcome{}, false
+	}
+	if outcome.Code == "" && goal.Unproved(log) {
+		return Outcome{Code: api.CodeGoalUnmet, Failure: "the goal has changed since the last run, and is not proved; a message goes on with it"}, true
+	}
+	return *outcome, true
+}
+
+// Successor returns the file of the session whose outcome stands for this one's after a handoff, or "".
+// No other session can prove this one's goal.
+func Successor(log *session.Log) string {
+	handoff := lastWord[roster.Handoff](log, roster.HandoffType)
+	if _, ended := LastOutcome(log); ended || handoff == nil || goal.Unproved(log) {
+		return ""
+	}
+	return handoff.SessionFile
+}
+
+// lastWord returns the data of the newest entry of a type, or nil if the conversation or a child has gone on since.
+func lastWord[T any](log *session.Log, customType string) *T {
 	for e := log.Leaf(); e != nil && (!e.HasMessage() || e.Type == session.TypeCompaction); e = e.Parent {
 		if subagent.PromisesReport(log, e) {
 			break
 		}
-		if e.CustomType != outcomeType {
+		if e.CustomType != customType {
 			continue
 		}
 		line, err := log.Raw(e)
 		if err != nil {
 			break
 		}
-		outcome, err := session.Field[*Outcome](line, "data")
-		if err != nil || outcome == nil {
+		data, err := session.Field[*T](line, "data")
+		if err != nil {
 			break
 		}
-		if outcome.Code == "" && goal.Unproved(log) {
-			return Outcome{Code: api.CodeGoalUnmet, Failure: "the goal has changed since the last run, and is not proved; a message goes on with it"}, true
-		}
-		return *outcome, true
+		return data
 	}
-	return Outcome{}, false
+	return nil
 }
 
 // LastAnswer returns the text of the model's last reply, if the user has not spoken since.

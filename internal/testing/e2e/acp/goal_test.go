@@ -114,3 +114,15 @@ func TestAHandoffDuringARunIsAnsweredFor(t *testing.T) {
 	harness.Contains(t, e.begin("/handoff")(), "error", "the late failure")
 	e.equal(first(), "cancelled")
 }
+
+func TestATurnFollowsAnExtensionsOwnHandoff(t *testing.T) {
+	inBothVersions(t, func(t *testing.T, version int) {
+		half := model.Say("Half done.")
+		w := harness.New(t, model.Replies(half, half, model.Say("All done."), half, model.Fail(400, "the late failure")))
+		w.InstallHandoff()
+		e := open(w, version)
+		e.say("build")
+		harness.Contains(t, e.transcript(), "All done.")
+		harness.Contains(t, e.begin("build more")(), "error", "the late failure")
+	})
+}

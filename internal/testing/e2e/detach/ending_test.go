@@ -103,3 +103,30 @@ func TestLeavingASessionDoesNotMeetItsGoal(t *testing.T) {
 	w := newWorld(t, Always(Say("Done.")))
 	w.Expect(3, "sessions", "wait", detach(w, "--goal", "finish", "/new", "hello"))
 }
+
+func TestWaitingFollowsAHandoff(t *testing.T) {
+	for said, tt := range map[string]struct {
+		last Reply
+		code int
+	}{"All done.": {Say("All done."), 0}, "refused": {Fail(400, "refused"), 1}} {
+		t.Run(said, func(t *testing.T) {
+			w := newWorld(t, Replies(Say("Half done."), tt.last))
+			w.InstallHandoff()
+			first := strings.TrimSpace(w.Expect(0, "--detach", "build it").Stdout)
+			for range 2 { // while it runs, and afterwards
+				exit := w.Expect(tt.code, "sessions", "wait", first)
+				harness.Contains(t, exit.Stdout+exit.Stderr, said)
+			}
+		})
+	}
+}
+
+func TestAStoredHandoffIsFollowed(t *testing.T) {
+	w := newWorld(t, nil)
+	dir, err := filepath.Abs("testdata")
+	w.Must(err)
+	w.Write("first.jsonl", strings.Replace(w.Read(filepath.Join(dir, "handoff.jsonl")), "/sessions", dir, 1))
+	harness.Contains(t, w.Expect(3, "sessions", "wait", w.Path("first.jsonl")).Stderr, "the goal is paused")
+	w.Write("first.jsonl", w.Read(filepath.Join(dir, "handoff.jsonl")))
+	harness.Contains(t, w.Expect(1, "sessions", "wait", w.Path("first.jsonl")).Stderr, "no recorded end")
+}

@@ -113,11 +113,7 @@ func TestASignalStopsTheCheckAtShutdown(t *testing.T) {
 func TestWorkThatAnExtensionHandsToANewSessionIsJudgedThere(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	install(w, "handoff.ts", `
-		pi.registerCommand("handoff", { handler: (_, ctx) => ctx.newSession({ withSession: (next) => { next.sendUserMessage("the rest"); } }) });
-		pi.on("agent_settled", (_, ctx) => {
-			if (JSON.stringify(ctx.sessionManager.getBranch()).includes("Half done")) pi.sendUserMessage("/handoff", { expandPromptTemplates: true });
-		});`)
+	w.InstallHandoff()
 	w.Model.SetScript(modeltest.Replies(say("Half done."), modeltest.Fail(400, "refused")))
 	harness.Contains(t, w.Expect(1, "-p", "build it").Stderr, "refused")
 	w.Model.SetScript(modeltest.Replies(say("Half done."), say("All done.")))

@@ -112,6 +112,24 @@ func TestTheHistoryAgreesWithTheHostsVerdict(t *testing.T) {
 	want(t, outcomes(w), `["failed"]`)
 }
 
+func TestTheHistoryFollowsAHandoff(t *testing.T) {
+	t.Parallel()
+	for outcome, tt := range map[string]struct {
+		last Reply
+		code int
+	}{"completed": {Say("All done."), 0}, "failed": {Fail(400, "no"), 1}} {
+		t.Run(outcome, func(t *testing.T) {
+			t.Parallel()
+			w := harness.New(t, nil)
+			remind(w)
+			w.InstallHandoff()
+			w.Model.SetScript(Replies(Say("Half done."), Say("Half done."), tt.last))
+			w.Expect(tt.code, "schedule", "run", "--once")
+			want(t, outcomes(w), `["`+outcome+`"]`)
+		})
+	}
+}
+
 func TestTheHistoryWaitsForAGoalsLastCheck(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, nil)

@@ -1,0 +1,57 @@
+package schedule
+
+import (
+	"slices"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/schedule"
+)
+
+// occurrence names a delivery in the history of any session.
+type occurrence struct {
+	store     schedule.Store
+	messageID string
+}
+
+// TakeOver makes this session answer for the reminders that the last run of old completed.
+// Until it has, they count as interrupted, which is also what a kill should leave.
+func (k *Keeper) TakeOver(old *Keeper) {
+	old.answering.Lock()
+	taken := slices.Concat(old.completed, old.takenOver)
+	old.answering.Unlock()
+	k.answering.Lock()
+	defer k.answering.Unlock()
+	k.takenOver = taken
+	k.revise(schedule.Interrupted, "the work went on in session "+k.agent.ID()+", and has not ended there")
+}
+
+// SettleTakenOver gives what was taken over the outcome of run, which is zero if the handoff led to none.
+func (k *Keeper) SettleTakenOver(run agent.Outcome) {
+	outcome, detail := k.outcomeOf(run)
+	if outcome == schedule.Queued {
+		return
+	}
+	k.answering.Lock()
+	defer k.answering.Unlock()
+	k.revise(outcome, detail)
+	if outcome == schedule.Completed {
+		k.completed = append(k.completed, k.takenOver...)
+	}
+	k.takenOver = nil
+}
+
+func (k *Keeper) revise(outcome schedule.Outcome, detail string) {
+	for _, o := range k.takenOver {
+		_, err := o.store.Update(func(b *schedule.Book) error {
+			for i := range b.History {
+				if d := &b.History[i]; d.MessageID == o.messageID {
+					d.Outcome, d.Detail = outcome, detail
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			k.agent.Warn("a reminder's outcome was not saved: %v", err)
+		}
+	}
+}
