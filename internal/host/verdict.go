@@ -15,6 +15,11 @@ import (
 	"github.com/pi-dsh/pi-dsh/tools/goal"
 )
 
+var (
+	errAbandoned    = errors.New("an extension left the session while work that it waited for still ran; resume the session to go on")
+	errLeftUnproved = api.NewError(api.CodeGoalUnmet, errors.New("an extension left the session before its goal's final check; resume the session to prove it"))
+)
+
 // facts are all that a verdict rests on.
 type facts struct {
 	// run is how the last run ended. One that gave no answer has failed.
@@ -77,11 +82,24 @@ func describeSettled(s *roster.Session, e *api.Event, run agent.Outcome) {
 // a completed goal's check once more, and gives the verdict.
 func judge(ctx context.Context, s *roster.Session) (*api.Outcome, error) {
 	defer s.ExpectVerdict()()
+	waiting, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	defer context.AfterFunc(s.Life(), func() {
+		if s.Abandoned() {
+			giveUp()
+		}
+	})()
 	for {
-		run, err := s.WaitQuiet(ctx)
+		run, err := s.WaitQuiet(waiting)
+		if s.Abandoned() {
+			return outcomeOf(agent.Outcome{Status: agent.Failed}, errAbandoned), nil
+		}
 		again := false
 		if err == nil && run.Status == agent.Completed && s.Goal != nil {
 			again, err = s.Goal.Confirm(ctx)
+		}
+		if err != nil && ctx.Err() == nil && s.HandedOff() {
+			return outcomeOf(run, errLeftUnproved), nil
 		}
 		if err != nil {
 			return nil, err

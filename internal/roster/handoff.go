@@ -29,6 +29,9 @@ func byExtension(ctx context.Context) context.Context {
 // It is known before the session starts to close.
 func (s *Session) HandedOff() bool { return s.handedOff.Load() }
 
+// Abandoned reports whether an extension has left the session while promised work ran, whose result nobody will see.
+func (s *Session) Abandoned() bool { return s.abandoned.Load() }
+
 // Successor returns the session that took the work over. After a handoff it is set by the time that s is quiet.
 func (s *Session) Successor() *Session { return s.successor.Load() }
 
@@ -38,7 +41,11 @@ func (s *Session) noteHandoff(ctx context.Context, file string) {
 	awaited := slices.DeleteFunc(s.Work(), func(w agent.Work) bool { return !w.Awaited })
 	promised := slices.ContainsFunc(awaited, func(w agent.Work) bool { return !w.Routine })
 	run, idle := s.LastOutcome()
-	if ctx.Value(extensionKey{}) == nil || !idle || run.Status != agent.Completed || len(awaited) == 0 || promised {
+	if ctx.Value(extensionKey{}) == nil || !idle || run.Status != agent.Completed || len(awaited) == 0 {
+		return
+	}
+	if promised {
+		s.abandoned.Store(true)
 		return
 	}
 	s.handedOff.Store(true)

@@ -44,6 +44,7 @@ type Session struct {
 	project   atomic.Pointer[Project]    // set at the root only
 	departure atomic.Pointer[Transition] // why it is closing
 	handedOff atomic.Bool
+	abandoned atomic.Bool
 	successor atomic.Pointer[Session]
 	noModel   error
 

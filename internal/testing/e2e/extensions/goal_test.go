@@ -122,4 +122,9 @@ func TestWorkThatAnExtensionHandsToANewSessionIsJudgedThere(t *testing.T) {
 		return say(map[bool]string{true: "Half done.", false: "All done."}[r.Contains("begin")])
 	})
 	w.Expect(3, "-p", "--goal", "build it", "begin", "sum up")
+
+	slow := call("bash", args{"command": `until test -e go -o ! -d "$PWD"; do sleep 0.05; done`, "timeout": 1})
+	w.Model.SetScript(modeltest.Replies(slow, say("Half done."), say("All done.")))
+	harness.Contains(t, w.Expect(1, "-p", "build it").Stderr, "still ran")
+	w.Write("go", "")
 }
