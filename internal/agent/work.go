@@ -13,8 +13,7 @@ type Work struct {
 	// Reports marks work that ends with a notice for the model.
 	Reports bool
 	// Awaited work holds a turn open, and no verdict is a success while it runs.
-	// It must queue its notice before
-	// it leaves the list, and then call [Agent.Changed].
+	// It must queue its notice before it leaves the list, and then call [Agent.Changed].
 	Awaited bool
 	// MayNeverEnd marks a command, which could be a server. Other work does not queue behind it.
 	MayNeverEnd bool
@@ -23,6 +22,9 @@ type Work struct {
 	// Routine marks work that follows every run and is soon over, so it is not announced.
 	Routine bool
 }
+
+// Promised reports whether the model has yet to see the work's result.
+func (w Work) Promised() bool { return w.Awaited && !w.Routine }
 
 // Work lists every pack's outstanding work. The inbox comes early in a roster, so
 // it is read late, and work that ends meanwhile is seen either as itself or as its notice.

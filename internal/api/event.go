@@ -186,6 +186,9 @@ type Work struct {
 	Routine bool
 }
 
+// Promised reports whether the model has yet to see the work's result.
+func (w Work) Promised() bool { return w.Awaited && !w.Routine }
+
 // Status says how a run ended.
 type Status string
 

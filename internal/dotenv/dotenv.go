@@ -115,7 +115,7 @@ func watchIn(dir string) (subfolders []string) {
 	entries, _ := os.ReadDir(dir) // what cannot be read cannot leak
 	for _, entry := range entries {
 		switch name := entry.Name(); {
-		case !entry.IsDir() && HoldsSecrets(name):
+		case !entry.IsDir() && isDotenv(name) && !IsSample(name):
 			Watch(filepath.Join(dir, name))
 		case entry.IsDir() && !slices.Contains(bulkyFolders, name):
 			subfolders = append(subfolders, filepath.Join(dir, name))
@@ -156,9 +156,6 @@ func isDotenv(name string) bool {
 	rest, found := strings.CutPrefix(name, ".env")
 	return strings.HasSuffix(name, ".env") || found && (rest == "rc" || strings.ContainsAny(rest[:1], ".-_"))
 }
-
-// HoldsSecrets reports whether a path names a .env file that is no sample.
-func HoldsSecrets(path string) bool { return isDotenv(filepath.Base(path)) && !IsSample(path) }
 
 // IsSample reports whether a file is one such as .env.example, which is meant to be shared.
 func IsSample(path string) bool {

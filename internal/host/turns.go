@@ -112,7 +112,7 @@ func (h *Host) prompt(ctx context.Context, s *roster.Session, r api.Prompt) (api
 
 func (h *Host) runCommand(ctx context.Context, t *turn, c command, args string) (api.Reply, error) {
 	s := t.session
-	wasBusy, unmetGoal := s.Busy(), verdict(facts{unmetGoal: gatherFacts(s, agent.Outcome{}).unmetGoal})
+	wasBusy, unmetGoal := s.Busy(), verdict(facts{unmetGoal: whyUnmet(s, agent.Outcome{})})
 	earlierOpener, wakes, promised := h.opener.Load(), s.Wakes(), len(Promised(s))
 	reply, err := c.call(context.WithValue(ctx, turnKey{}, t.id), args)
 	t.session = h.session()

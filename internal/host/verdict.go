@@ -30,19 +30,23 @@ type facts struct {
 }
 
 func gatherFacts(s *roster.Session, run agent.Outcome) facts {
-	known := facts{run: run, promised: Promised(s)}
+	return facts{run: run, promised: Promised(s), unmetGoal: whyUnmet(s, run)}
+}
+
+func whyUnmet(s *roster.Session, run agent.Outcome) error {
 	if s.Goal != nil {
-		known.unmetGoal = s.Goal.Unmet()
-	} else if run.Reply != nil {
-		known.unmetGoal = goal.UnmetWithoutPack(s.Log())
+		return s.Goal.Unmet()
 	}
-	return known
+	if run.Reply != nil {
+		return goal.UnmetWithoutPack(s.Log())
+	}
+	return nil
 }
 
 // Promised names the work whose result the model has yet to see.
 func Promised(s *roster.Session) (names []string) {
 	for _, w := range s.Work() {
-		if w.Awaited && !w.Routine {
+		if w.Promised() {
 			names = append(names, text.Clip(text.OneLine(cmp.Or(w.Label, w.ID)), 80))
 		}
 	}

@@ -39,7 +39,7 @@ func (s *Session) Successor() *Session { return s.successor.Load() }
 // after a run that ended well, and alone holds the work open; otherwise the work is over, or is cut short.
 func (s *Session) noteHandoff(ctx context.Context, file string) {
 	awaited := slices.DeleteFunc(s.Work(), func(w agent.Work) bool { return !w.Awaited })
-	promised := slices.ContainsFunc(awaited, func(w agent.Work) bool { return !w.Routine })
+	promised := slices.ContainsFunc(awaited, agent.Work.Promised)
 	run, idle := s.LastOutcome()
 	if ctx.Value(extensionKey{}) == nil || !idle || run.Status != agent.Completed || len(awaited) == 0 {
 		return

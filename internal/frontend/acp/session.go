@@ -188,7 +188,7 @@ func (s *hosted) hasWorkBesideRuns() bool {
 // hasPromisedWork reports whether there is work whose result the model has yet to see.
 func (s *hosted) hasPromisedWork() bool {
 	reply, _ := s.do(api.GetWork{}) // a session that has closed has none
-	return slices.ContainsFunc(reply.Work, func(w api.Work) bool { return w.Awaited && !w.Routine })
+	return slices.ContainsFunc(reply.Work, api.Work.Promised)
 }
 
 func isRoutine(w api.Work) bool { return w.Routine }

@@ -36,7 +36,7 @@ func (r *run) describe(e api.Event) string {
 		return "· summarising the conversation to make room"
 	case e.Type == api.Settled:
 		for _, w := range e.Work {
-			if w.Awaited && !w.Routine {
+			if w.Promised() {
 				return "· waiting for " + brief(cmp.Or(w.Label, w.ID))
 			}
 		}
