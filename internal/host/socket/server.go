@@ -79,15 +79,18 @@ func Listen(opts Options) (*Server, error) {
 func (s *Server) Announce(file string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	own := s.listener.Addr().String()
-	// The session's next host may have taken the link over already.
-	if target, _ := os.Readlink(s.link); target == own {
-		_ = os.Remove(s.link) // one that stays leads nowhere once the host has gone
+	own, earlier := s.listener.Addr().String(), s.link
+	if s.link = ""; file != "" {
+		s.link = linkFor(file)
 	}
-	if s.link = ""; file == "" {
+	// A session that is announced again must stay findable throughout. One that
+	// was left may have a new host already, which has taken the link over.
+	if target, _ := os.Readlink(earlier); earlier != s.link && target == own {
+		_ = os.Remove(earlier) // one that stays leads nowhere once the host has gone
+	}
+	if file == "" {
 		return nil
 	}
-	s.link = linkFor(file)
 	return renameio.Symlink(own, s.link)
 }
 
