@@ -3,6 +3,7 @@ package extension
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
@@ -14,7 +15,7 @@ import (
 // again if there is more to do. The binding's lock guards it.
 type runState struct {
 	ctx     context.Context
-	unwatch func() bool
+	unwatch func()
 	open    bool // between agent_start and agent_end
 	turn    int
 	stored  []session.Item // since agent_start
@@ -48,7 +49,7 @@ type runTrigger struct {
 func (b *Binding) beforeRun(ctx context.Context, run *agent.Run) error {
 	b.catchUp(ctx)
 	b.node.tell("run", "started")
-	unwatch := context.AfterFunc(ctx, func() { b.node.tell("run", "aborted") })
+	unwatch := b.watchAbort(ctx)
 	b.update(func(r *runState) { *r = runState{ctx: ctx, unwatch: unwatch} })
 
 	// A run that a notice or a goal starts has no prompt, and in Pi's terms a custom message.
@@ -73,6 +74,19 @@ func (b *Binding) beforeRun(ctx context.Context, run *agent.Run) error {
 	run.System = answer.SystemPrompt
 	b.promptChange.Store(&promptChange{b.agent.SystemPrompt(), run.System})
 	return b.recordText(rewroteSystem, "before_agent_start", b.agent.SystemPrompt(), run.System)
+}
+
+// watchAbort fires ctx.signal when the run is aborted. Once unwatch returns, Node has been told of
+// any abort. Were it told later, it would miss this run's signal, or fire the next one's.
+func (b *Binding) watchAbort(ctx context.Context) (unwatch func()) {
+	tell := sync.OnceFunc(func() { b.node.tell("run", "aborted") })
+	stop := context.AfterFunc(ctx, tell)
+	return func() {
+		stop()
+		if ctx.Err() != nil {
+			tell()
+		}
+	}
 }
 
 func asCustom(m *llm.Message) *llm.Message {
@@ -221,12 +235,11 @@ func (b *Binding) afterRun(_ *agent.Run, outcome agent.Outcome) {
 	ctx, cancel := lingering(ctx)
 	defer cancel()
 	b.catchUp(ctx)
-	b.update(func(r *runState) {
-		if r.ctx != nil {
-			r.unwatch()
-		}
-		r.ctx = nil
-	})
+	var unwatch func()
+	b.update(func(r *runState) { unwatch, r.unwatch, r.ctx = r.unwatch, nil, nil })
+	if unwatch != nil {
+		unwatch()
+	}
 	b.node.tell("run", "ended")
 	b.hold(1) // until the handlers of agent_settled, which may start more work, are done
 }
