@@ -19,13 +19,16 @@ import (
 
 type args = map[string]any
 
-var weekdays = args{"title": "Build", "prompt": "check the build", "weekly": args{"time": "09:00:00", "time_zone": "Europe/Berlin", "weekdays": []int{5, 4, 3, 2, 1}}}
+// farOff is a time of day some ten hours ahead in Berlin, so that no reminder falls due by itself during a test.
+var farOff = time.Now().UTC().Add(12 * time.Hour).Format("15:00:00")
+
+var weekdays = args{"title": "Build", "prompt": "check the build", "weekly": args{"time": farOff, "time_zone": "Europe/Berlin", "weekdays": []int{5, 4, 3, 2, 1}}}
 
 // remind sets a reminder in a new session and moves it three days into the past, in place of the clock.
 func remind(w *harness.World, flags ...string) schedule.Store {
 	w.T.Helper()
 	w.Model.SetScript(Replies(Call("schedule_create", weekdays), Say("set")))
-	w.Expect(0, append(flags, "-p", "every weekday at 9, check the build")...)
+	w.Expect(0, append(flags, "-p", "every weekday, check the build")...)
 	stores, err := schedule.Stores(roster.ScheduleDir(w.AgentDir))
 	w.Must(err)
 	store := stores[len(stores)-1]
@@ -55,7 +58,7 @@ func TestTheHostDoesTheWorkInTheClosedSession(t *testing.T) {
 	w.Env = append(w.Env, "TZ=Asia/Kolkata")
 	remind(w, "--model", "scripted/"+OtherModelID)
 	harness.Contains(t, string(w.Model.Last().Body), "zone is Asia/Kolkata")
-	harness.Contains(t, w.Model.Last().Last().Text, `"kind":"weekly","time":"09:00:00.000"`, `"weekdays":[1,2,3,4,5]`, `"state":"scheduled","deliveryMode":"host"`, "No reminder host")
+	harness.Contains(t, w.Model.Last().Last().Text, `"kind":"weekly","time":"`+farOff+`.000"`, `"weekdays":[1,2,3,4,5]`, `"state":"scheduled","deliveryMode":"host"`, "No reminder host")
 	before := w.Model.Last()
 
 	w.Model.SetScript(Replies(Call("bash", args{"command": "touch fixed"}), Say("Fixed the build.")))
