@@ -19,7 +19,7 @@ import (
 var hostSources embed.FS
 
 // recipe is part of every cache key. Change it with esbuild's version or the options below.
-const recipe = "4"
+const recipe = "5"
 
 // compiler turns TypeScript into what Node runs.
 type compiler struct{ *cache }
@@ -60,8 +60,19 @@ func (c compiler) hostScript(entry string) (string, error) {
 			return api.OnLoadResult{Contents: new(sources[args.Path]), Loader: api.LoaderTS}, nil
 		})
 	}}
-	return c.build(entry+"-"+digest(key...)+".mjs", api.BuildOptions{EntryPoints: []string{entry + ".ts"}, Format: api.FormatESModule, Plugins: []api.Plugin{embedded}})
+	return c.build(entry+"-"+digest(key...)+".mjs", api.BuildOptions{EntryPoints: []string{entry + ".ts"}, Format: api.FormatESModule, Plugins: []api.Plugin{embedded, plainBuiltins}})
 }
+
+// plainBuiltins takes Node's own modules as they are. An import of one would read each of
+// its exports, and so load all that Node has put off, which is a tenth of its start.
+var plainBuiltins = api.Plugin{Name: "builtin", Setup: func(build api.PluginBuild) {
+	build.OnResolve(api.OnResolveOptions{Filter: "^node:"}, func(args api.OnResolveArgs) (api.OnResolveResult, error) {
+		return api.OnResolveResult{Path: args.Path, Namespace: "builtin"}, nil
+	})
+	build.OnLoad(api.OnLoadOptions{Filter: ".", Namespace: "builtin"}, func(args api.OnLoadArgs) (api.OnLoadResult, error) {
+		return api.OnLoadResult{Contents: new(fmt.Sprintf("module.exports = process.getBuiltinModule(%q)", args.Path))}, nil
+	})
+}}
 
 // bundle makes one file of an installed library.
 func (c compiler) bundle(entry string) (string, error) {

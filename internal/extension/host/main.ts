@@ -86,6 +86,14 @@ function reportStray(what: string, error: unknown): Extension | undefined {
 	return extension;
 }
 
+// A Node that is too old fails here, before its error could be taken for an extension's.
+enableCompileCache(setup.cacheDir);
+process.argv = [process.execPath, setup.launcher, ...setup.args];
+steerImports();
+patchPi();
+supplyThemeOnDemand();
+if (setup.mode === "tui") forwardAlerts();
+
 // After a hangup pi-dsh may go on without its terminal, and it ends this process when it is done.
 process.on("SIGHUP", () => {});
 
@@ -105,13 +113,6 @@ process.exit = (code) => {
 	}
 	throw new Error("unreachable");
 };
-
-enableCompileCache(setup.cacheDir);
-process.argv = [process.execPath, setup.launcher, ...setup.args];
-steerImports();
-patchPi();
-supplyThemeOnDemand();
-if (setup.mode === "tui") forwardAlerts();
 
 serve(saveCredentials, {
 	load,
