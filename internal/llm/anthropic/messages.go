@@ -39,7 +39,7 @@ type source struct {
 }
 
 // Turn implements [codec.Protocol].
-func (Protocol) Turn(t codec.Target, turn *codec.Turn) []any {
+func (Protocol) Turn(t codec.Target, turn codec.Turn) []any {
 	var items []any
 	if len(turn.Reply) > 0 {
 		items = append(items, message{"assistant", blocks(t, turn.Reply)})

@@ -53,7 +53,7 @@ type reasoningText struct {
 }
 
 // Turn implements [codec.Protocol].
-func (Protocol) Turn(t codec.Target, turn *codec.Turn) []any {
+func (Protocol) Turn(t codec.Target, turn codec.Turn) []any {
 	var items []any
 	if reply := blocks(t, turn.Reply); len(reply) > 0 {
 		items = append(items, message{"assistant", reply})

@@ -23,7 +23,7 @@ type Protocol interface {
 	Envelope(*Request) (Envelope, error)
 	Tools(Target, []llm.ToolSpec) any
 	// Turn returns the items that a turn adds to the request's list.
-	Turn(Target, *Turn) []any
+	Turn(Target, Turn) []any
 	// Decoder returns the function that takes each event of one response.
 	Decoder(*Reply) func(event gjson.Result)
 }

@@ -51,8 +51,8 @@ func TurnLength(messages []*llm.Message) int {
 }
 
 // NewTurn makes the messages of one turn fit for a model.
-func NewTurn(t Target, messages []*llm.Message, place Place) *Turn {
-	turn, first := &Turn{Place: place}, messages[0]
+func NewTurn(t Target, messages []*llm.Message, place Place) Turn {
+	turn, first := Turn{Place: place}, messages[0]
 	if first.Role != llm.RoleAssistant {
 		if first.Role != llm.RoleSystem {
 			turn.User = readable(t, first.UserContent())
@@ -144,7 +144,7 @@ func imageType(data string) string {
 func replayable(model *config.Model, reply *llm.Message) llm.Content {
 	own := reply.Provider == model.Provider && reply.API == model.API && reply.Model == model.ID
 	var kept llm.Content
-	speaks := false
+	speaks, unchanged := false, true
 	for i, block := range reply.Content {
 		if !own {
 			block.TextSignature, block.ThoughtSignature, block.Namespace = "", "", ""
@@ -160,12 +160,22 @@ func replayable(model *config.Model, reply *llm.Message) llm.Content {
 		default:
 			continue
 		}
-		kept = append(kept, block)
+		if unchanged = unchanged && len(kept) == i && sameReplay(&block, &reply.Content[i]); unchanged {
+			kept = slices.Clip(reply.Content[:i+1]) // a long session has too many blocks to copy them all
+		} else {
+			kept = append(kept, block)
+		}
 	}
 	if !speaks {
 		return nil
 	}
 	return kept
+}
+
+// sameReplay compares the fields that [replayable] may change.
+func sameReplay(a, b *llm.Block) bool {
+	return a.TextSignature == b.TextSignature && a.ThoughtSignature == b.ThoughtSignature && a.Namespace == b.Namespace &&
+		a.ID == b.ID && a.Name == b.Name && bytes.Equal(a.Arguments, b.Arguments)
 }
 
 const (

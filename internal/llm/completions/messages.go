@@ -15,7 +15,12 @@ type message struct {
 	Content any    `json:"content"` // nil, a string or []part
 	CallID  string `json:"tool_call_id,omitempty"`
 	Name    string `json:"name,omitempty"`
-	Calls   []call `json:"tool_calls,omitempty"`
+}
+
+// reply is a message of the assistant's.
+type reply struct {
+	message
+	Calls []call `json:"tool_calls,omitempty"`
 
 	ReasoningContent *string         `json:"reasoning_content,omitempty"`
 	Reasoning        string          `json:"reasoning,omitempty"`
@@ -48,7 +53,7 @@ type call struct {
 }
 
 // Turn implements [codec.Protocol].
-func (Protocol) Turn(t codec.Target, turn *codec.Turn) []any {
+func (Protocol) Turn(t codec.Target, turn codec.Turn) []any {
 	breakpoints, c := takesBreakpoints(t), &t.Model.Compat
 	var items []any
 	if len(turn.Reply) > 0 {
@@ -69,7 +74,10 @@ func (Protocol) Turn(t codec.Target, turn *codec.Turn) []any {
 		return list
 	}
 	for i, result := range turn.Results {
-		m := message{Role: "tool", CallID: result.CallID, Content: body(llm.Text(result.Text), i == len(turn.Results)-1 && len(user) == 0)}
+		m := message{Role: "tool", CallID: result.CallID, Content: result.Text}
+		if breakpoints {
+			m.Content = body(llm.Text(result.Text), i == len(turn.Results)-1 && len(user) == 0)
+		}
 		if c.RequiresToolResultName {
 			m.Name = result.Name
 		}
@@ -96,8 +104,8 @@ func parts(content llm.Content) []part {
 	return list
 }
 
-func assistant(t codec.Target, content llm.Content) message {
-	m, c, text := message{Role: "assistant"}, &t.Model.Compat, content.Text()
+func assistant(t codec.Target, content llm.Content) reply {
+	m, c, text := reply{message: message{Role: "assistant"}}, &t.Model.Compat, content.Text()
 	var thoughts []string
 	for _, block := range content.Only(llm.BlockThinking) {
 		if block.Thinking != "" {
@@ -110,7 +118,10 @@ func assistant(t codec.Target, content llm.Content) message {
 	if text != "" || c.RequiresNonNullAssistantContent || c.RequiresAssistantAfterToolResult {
 		m.Content = text
 	}
-	for _, block := range content.Only(llm.BlockToolCall) {
+	for _, block := range content {
+		if block.Type != llm.BlockToolCall {
+			continue
+		}
 		sent := call{ID: block.ID, Type: "function"}
 		sent.Function.Name, sent.Function.Arguments = block.Name, string(block.Arguments)
 		if !strings.HasPrefix(block.ThoughtSignature, "{") {
@@ -127,7 +138,7 @@ func assistant(t codec.Target, content llm.Content) message {
 
 // replay returns reasoning the way it came. As in Pi, a thinking signature is
 // the field's name, a list of reasoning details, or an object with an opaque value.
-func (m *message) replay(t codec.Target, content llm.Content, thinking string) {
+func (m *reply) replay(t codec.Target, content llm.Content, thinking string) {
 	var field string
 	var onCalls []json.RawMessage // where older sessions keep encrypted details
 	for _, block := range content {

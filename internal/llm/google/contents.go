@@ -42,7 +42,7 @@ type function struct {
 }
 
 // Turn implements [codec.Protocol].
-func (Protocol) Turn(t codec.Target, turn *codec.Turn) []any {
+func (Protocol) Turn(t codec.Target, turn codec.Turn) []any {
 	version := generation(t.Model)
 	old := version == 1 || version == 2 // these take no call ids, and no images in results
 	reply, answers, user := parts(turn.Reply), []part(nil), turn.User

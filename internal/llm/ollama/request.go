@@ -77,7 +77,7 @@ type call struct {
 }
 
 // Turn implements [codec.Protocol].
-func (Protocol) Turn(_ codec.Target, turn *codec.Turn) []any {
+func (Protocol) Turn(_ codec.Target, turn codec.Turn) []any {
 	var items []any
 	if len(turn.Reply) > 0 {
 		items = append(items, messageOf("assistant", turn.Reply))

@@ -134,7 +134,7 @@ type textSignature struct {
 }
 
 // Turn implements [codec.Protocol].
-func (Protocol) Turn(_ codec.Target, turn *codec.Turn) []any {
+func (Protocol) Turn(_ codec.Target, turn codec.Turn) []any {
 	if len(turn.User) > 0 {
 		return []any{item{Role: "user", Content: parts(turn.User)}}
 	}

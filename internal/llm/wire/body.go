@@ -65,7 +65,7 @@ func (c *cache) encode(p codec.Protocol, target codec.Target, req *llm.Request) 
 	if c.requests++; c.turns == nil {
 		c.warm(p, target, req.Messages)
 	}
-	out, err := c.encodeTurns(p, target, req.Messages)
+	out, err := joinTurns(p, target, req.Messages, c.late, c.turn)
 	if err != nil {
 		return nil, err
 	}
@@ -80,22 +80,37 @@ func (c *cache) encode(p codec.Protocol, target codec.Target, req *llm.Request) 
 // The turns at the edges of a share may come out wrong, and then never match.
 func (c *cache) warm(p codec.Protocol, target codec.Target, messages []*llm.Message) {
 	const leastShare = 512
-	c.turns = make(map[turnKey]*encodedTurn, len(messages)/2) // a call and its result are one turn
+	c.turns = make(map[turnKey]*encodedTurn, countTurns(messages))
 	if len(messages) <= leastShare {
 		return
 	}
-	var merging sync.Mutex
+	var storing sync.Mutex
+	encodeAndStore := func(p codec.Protocol, key turnKey, messages []*llm.Message) (*encodedTurn, error) {
+		made, err := encodeTurn(p, key, messages)
+		if err == nil {
+			storing.Lock()
+			defer storing.Unlock()
+			c.turns[key] = made
+		}
+		return made, err
+	}
 	cores.Share(messages, leastShare, func(share []*llm.Message) {
-		part := cache{turns: make(map[turnKey]*encodedTurn, len(share)/2)}
-		_, _ = part.encodeTurns(p, target, share) // the whole conversation meets the same error
-		merging.Lock()
-		defer merging.Unlock()
-		maps.Copy(c.turns, part.turns)
+		_, _ = joinTurns(p, target, share, nil, encodeAndStore) // the whole conversation meets the same error
 	})
 }
 
-func (c *cache) encodeTurns(p codec.Protocol, target codec.Target, messages []*llm.Message) (*encoded, error) {
-	out := &encoded{parts: make([][]byte, 1, len(c.turns)+4)}
+func countTurns(messages []*llm.Message) (n int) {
+	for ; len(messages) > 0; n++ {
+		messages = messages[codec.TurnLength(messages):]
+	}
+	return n
+}
+
+// turnSource gives the encoded form of one turn.
+type turnSource func(codec.Protocol, turnKey, []*llm.Message) (*encodedTurn, error)
+
+func joinTurns(p codec.Protocol, target codec.Target, messages []*llm.Message, late []lateTools, turnOf turnSource) (*encoded, error) {
+	out := &encoded{parts: make([][]byte, 1, countTurns(messages)+len(late)+2)}
 	// Breakpoints go where this request ends and where the one before it ended,
 	// because providers look back only a few blocks for a cached prefix.
 	lastReply := len(messages) - 1
@@ -103,11 +118,11 @@ func (c *cache) encodeTurns(p codec.Protocol, target codec.Target, messages []*l
 		lastReply--
 	}
 	var place codec.Place
-	late, replies, afterReply := c.late, 0, true
+	replies, afterReply := 0, true
 	for start := 0; start < len(messages); {
 		end := start + codec.TurnLength(messages[start:])
 		place.Marked = end == len(messages) || end == lastReply
-		turn, err := c.turn(p, turnKey{messages[start], target, place}, messages[start:end])
+		turn, err := turnOf(p, turnKey{messages[start], target, place}, messages[start:end])
 		if err != nil {
 			return nil, err
 		}
@@ -152,8 +167,16 @@ func (c *cache) turn(p codec.Protocol, key turnKey, messages []*llm.Message) (*e
 		known.lastUsed = c.requests
 		return known, nil
 	}
+	made, err := encodeTurn(p, key, messages)
+	if err == nil {
+		made.lastUsed, c.turns[key] = c.requests, made
+	}
+	return made, err
+}
+
+func encodeTurn(p codec.Protocol, key turnKey, messages []*llm.Message) (*encodedTurn, error) {
 	turn := codec.NewTurn(key.target, messages, key.place)
-	made := &encodedTurn{messages: slices.Clone(messages), lastUsed: c.requests, endsInResults: len(turn.Results) > 0 && len(codec.LooseImages(turn.Results)) == 0}
+	made := &encodedTurn{messages: slices.Clone(messages), endsInResults: len(turn.Results) > 0 && len(codec.LooseImages(turn.Results)) == 0}
 	made.beginsWithReply = len(turn.Reply) > 0
 	made.endsInReply = made.beginsWithReply && len(turn.Results) == 0
 	for _, m := range messages {
@@ -167,7 +190,6 @@ func (c *cache) turn(p codec.Protocol, key turnKey, messages []*llm.Message) (*e
 		list[0] = ','
 		made.items = list[:len(list)-1]
 	}
-	c.turns[key] = made
 	return made, nil
 }
 
