@@ -93,11 +93,13 @@ type Event struct {
 	Work       []Work      `json:",omitzero"`
 	Outcome    *Outcome    `json:",omitzero"`
 	Verdict    *Outcome    `json:",omitzero"`
-	Question   *Question   `json:",omitzero"`
-	State      *State      `json:",omitzero"`
-	Snapshot   *Snapshot   `json:",omitzero"`
-	UICall     *UICall     `json:",omitzero"`
-	Fault      *Fault      `json:",omitzero"`
+	// Followed marks a Settled that another run follows at once. That run gives the verdict.
+	Followed bool      `json:",omitzero"`
+	Question *Question `json:",omitzero"`
+	State    *State    `json:",omitzero"`
+	Snapshot *Snapshot `json:",omitzero"`
+	UICall   *UICall   `json:",omitzero"`
+	Fault    *Fault    `json:",omitzero"`
 }
 
 // Entry is a line of the session's log.

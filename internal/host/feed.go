@@ -9,6 +9,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
@@ -36,9 +37,8 @@ type feed struct {
 	known    int // entries before this Seq have been told of
 	progress progress
 	// runs counts the runs that did anything.
-	runs int
-	// settling is set from the end of a run until the hooks that follow it are done.
-	settling  bool
+	runs      int
+	settler   settler
 	questions []*pendingQuestion
 }
 
@@ -51,15 +51,16 @@ type watcher struct {
 
 func newFeed() *feed { return &feed{watchers: map[*watcher]bool{}} }
 
-// follow turns to a conversation. subscribe is nil for one that has ended; state and settled may be nil.
-func (f *feed) follow(log *session.Log, subscribe func(func(agent.Event)) *agent.Subscription, state func() *api.State, settled func(*api.Event, agent.Outcome)) {
+// follow turns to a conversation. subscribe is nil for one that has ended, and state and root are nil for a child's.
+func (f *feed) follow(log *session.Log, subscribe func(func(agent.Event)) *agent.Subscription, state func() *api.State, root *roster.Session) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.turnSettlerTo(root)
 	// Subscribing comes first, so that an entry is told of twice rather than never. known drops the repeat.
 	if subscribe != nil {
-		f.heard = subscribe(func(e agent.Event) { f.hear(e, state, settled) })
+		f.heard = subscribe(func(e agent.Event) { f.hear(e, state, root) })
 	}
-	f.log, f.leaf, f.known, f.progress, f.settling = log, log.Leaf(), 0, progress{}, false
+	f.log, f.leaf, f.known, f.progress = log, log.Leaf(), 0, progress{}
 	if f.leaf != nil {
 		f.known = f.leaf.Seq + 1
 	}
@@ -68,15 +69,18 @@ func (f *feed) follow(log *session.Log, subscribe func(func(agent.Event)) *agent
 
 // hear runs on the subscription's goroutine. It asks the packs before it takes the lock,
 // since a pack may hold its own while it puts a question.
-func (f *feed) hear(heard agent.Event, state func() *api.State, settled func(*api.Event, agent.Outcome)) {
+func (f *feed) hear(heard agent.Event, state func() *api.State, root *roster.Session) {
 	e := translate(heard)
+	if e.Type == api.Settled || e.Type == api.StateChanged {
+		defer f.sendSettledIfFinal()
+	}
 	switch {
 	case e.Type == api.StateChanged && state != nil && f.wantsState():
 		e.State = state()
 	case e.Type == api.StateChanged:
 		return
-	case e.Type == api.Settled && settled != nil:
-		settled(&e, *heard.Outcome)
+	case e.Type == api.Settled && root != nil:
+		describeSettled(root, &e, *heard.Outcome)
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -92,19 +96,24 @@ func (f *feed) hear(heard agent.Event, state func() *api.State, settled func(*ap
 		e.Entry = readEntry(f.log, heard.Entry, f.wants(func(w api.Watch) bool { return w.Messages }))
 	case api.Rewound:
 		f.leaf = heard.Entry
+	case api.RunStart:
+		f.sendSettledAsFollowed()
 	case api.RunEnd:
-		f.settling = true
+		f.settler.begin()
 		if f.wants(func(w api.Watch) bool { return w.RunMessages }) {
 			e.Messages = messagesOf(f.log, heard.Entries)
 		}
 	case api.Settled:
-		f.settling = false
 		if e.Outcome.Status != api.Completed || e.Outcome.Reply != nil {
 			f.runs++
 		}
 	}
 	f.progress.apply(e)
-	f.send(e)
+	if e.Type == api.Settled {
+		f.settle(e, *heard.Outcome)
+	} else {
+		f.send(e)
+	}
 }
 
 func (f *feed) wants(detail func(api.Watch) bool) bool {
@@ -129,6 +138,7 @@ func (f *feed) flush() {
 	f.mu.Unlock()
 	if heard != nil {
 		heard.Flush()
+		f.sendSettledIfFinal()
 	}
 }
 
@@ -137,13 +147,6 @@ func (f *feed) countRuns() int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.runs
-}
-
-func (f *feed) isSettling() bool {
-	f.flush()
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.settling
 }
 
 func (f *feed) publish(e api.Event) (seq int64) {
@@ -179,6 +182,7 @@ func (f *feed) send(e api.Event) {
 func (f *feed) end() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.sendSettled()
 	f.send(api.Event{Type: api.Closed})
 	f.ended = true
 	clear(f.watchers)

@@ -139,12 +139,13 @@ func (h *Host) adopt(s *roster.Session) {
 	if h.servesTools {
 		s.Install(toolServer{s}.pack())
 	}
-	h.feed.follow(s.Log(), s.Attend, func() *api.State { return h.state(s) }, func(e *api.Event, run agent.Outcome) { describeSettled(s, e, run) })
+	h.feed.follow(s.Log(), s.Attend, func() *api.State { return h.state(s) }, s)
 }
 
 // started is called once a session's packs have started, and again after each reload.
 func (h *Host) started(s *roster.Session, why roster.Reason) {
 	h.warnOfShadows(s)
+	s.Changed() // a held Settled may have waited only for this session
 	if why == roster.Reload {
 		h.tell(api.Event{Type: api.Reloaded})
 	} else {

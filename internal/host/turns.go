@@ -25,7 +25,8 @@ type turn struct {
 	runsBefore int
 
 	ended   chan struct{}
-	outcome *api.Outcome // set before ended is closed
+	outcome *api.Outcome    // set before ended is closed
+	endedIn *roster.Session // likewise; after a handoff it is not session
 }
 
 type turns struct {
@@ -70,7 +71,11 @@ func turnOf(ctx context.Context) string {
 }
 
 func (h *Host) newTurn(s *roster.Session, id string) *turn {
-	return &turn{id: cmp.Or(id, rand.Text()), session: s, runsBefore: h.feed.countRuns(), ended: make(chan struct{})}
+	runs := h.feed.countRuns() // first, since it lets out the verdict on the work before
+	if !hasWork(s) {
+		s.ForgetUndone()
+	}
+	return &turn{id: cmp.Or(id, rand.Text()), session: s, runsBefore: runs, ended: make(chan struct{})}
 }
 
 func (h *Host) prompt(ctx context.Context, s *roster.Session, r api.Prompt) (api.Reply, error) {
@@ -112,7 +117,7 @@ func (h *Host) prompt(ctx context.Context, s *roster.Session, r api.Prompt) (api
 
 func (h *Host) runCommand(ctx context.Context, t *turn, c command, args string) (api.Reply, error) {
 	s := t.session
-	wasBusy, unmetGoal := s.Busy(), verdict(facts{unmetGoal: whyUnmet(s, agent.Outcome{})})
+	wasBusy, unmetGoal := s.Busy(), verdict(facts{unmetGoal: s.UnmetGoal(agent.Outcome{})})
 	earlierOpener, wakes, promised := h.opener.Load(), s.Wakes(), len(Promised(s))
 	reply, err := c.call(context.WithValue(ctx, turnKey{}, t.id), args)
 	t.session = h.session()
@@ -151,45 +156,33 @@ func (h *Host) proceed(s *roster.Session) (api.Reply, error) {
 // begin follows a turn to its end. It is called within a request, so the host cannot have finished closing.
 func (h *Host) begin(t *turn) {
 	h.turns.add(t)
-	h.working.Go(func() {
-		outcome := h.follow(t, t.session)
-		for s := t.session.Successor(); s != nil && outcome.Failure == nil; s = s.Successor() {
-			reply := outcome.Reply
-			outcome = h.follow(t, s)
-			outcome.Reply = cmp.Or(outcome.Reply, reply)
-		}
-		h.end(t, outcome)
-	})
+	h.working.Go(func() { h.end(t, h.follow(t)) })
 }
 
-// follow waits for the part of a turn that is done in s. Leaving s cuts that short, unless it is a handoff.
-func (h *Host) follow(t *turn, s *roster.Session) *api.Outcome {
-	ctx, cancel := context.WithCancel(h.life)
-	defer cancel()
-	defer context.AfterFunc(s.Life(), func() {
-		if !s.HandedOff() {
-			cancel()
-		}
-	})()
+// follow waits for the end of a turn's work.
+func (h *Host) follow(t *turn) *api.Outcome {
+	s := t.session
 	var err error
 	if t.receipt != nil {
-		_, err = t.receipt.Stored(ctx)
+		_, err = t.receipt.Stored(h.life)
 	}
 	// A run that fails before its first step withdraws its input, so that run may have the real reason.
 	withdrawn := codeOf(err) == api.CodeWithdrawn
 	var run agent.Outcome
 	if err == nil {
-		run, err = s.WaitQuiet(ctx)
+		s, run, err = awaitQuiet(h.life, s)
 	} else if withdrawn {
-		run, _ = s.Wait(ctx)
+		run, _ = s.Wait(h.life)
 	}
-	if h.feed.countRuns() == t.runsBefore {
+	t.endedIn = s
+	cutShort := s.Life().Err() != nil || h.life.Err() != nil
+	if h.feed.countRuns() == t.runsBefore && (!cutShort || run.Status != agent.Aborted) {
 		run = agent.Outcome{} // it was an earlier turn's
 	}
 	switch {
 	case err == nil, withdrawn && run.Status == agent.Failed:
 		return conclude(s, run)
-	case withdrawn, ctx.Err() != nil:
+	case withdrawn, cutShort:
 		return &api.Outcome{Status: api.Aborted, Failure: failure(err)}
 	}
 	return &api.Outcome{Status: api.Failed, Failure: failure(err)}

@@ -12,13 +12,9 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
-	"github.com/pi-dsh/pi-dsh/tools/goal"
 )
 
-var (
-	errAbandoned    = errors.New("an extension left the session while work that it waited for still ran; resume the session to go on")
-	errLeftUnproved = api.NewError(api.CodeGoalUnmet, errors.New("an extension left the session before its goal's final check; resume the session to prove it"))
-)
+var errAbandoned = errors.New("an extension left the session while work that it waited for still ran; resume the session to go on")
 
 // facts are all that a verdict rests on.
 type facts struct {
@@ -27,20 +23,12 @@ type facts struct {
 	// unmetGoal says why the session's goal is not met; it is nil if it is, or if there is none.
 	unmetGoal error
 	promised  []string
+	// undone is what was left behind in the sessions that handed the work to this one.
+	undone roster.Undone
 }
 
 func gatherFacts(s *roster.Session, run agent.Outcome) facts {
-	return facts{run: run, promised: Promised(s), unmetGoal: whyUnmet(s, run)}
-}
-
-func whyUnmet(s *roster.Session, run agent.Outcome) error {
-	if s.Goal != nil {
-		return s.Goal.Unmet()
-	}
-	if run.Reply != nil {
-		return goal.UnmetWithoutPack(s.Log())
-	}
-	return nil
+	return facts{run: run, promised: Promised(s), unmetGoal: s.UnmetGoal(run), undone: s.Undone()}
 }
 
 // Promised names the work whose result the model has yet to see.
@@ -60,6 +48,10 @@ func verdict(known facts) error {
 		return api.ErrInterrupted
 	case known.run.Status == agent.Failed:
 		return known.run.Err
+	case known.undone.Goal != nil:
+		return api.NewError(api.CodeGoalUnmet, known.undone.Goal)
+	case known.undone.Work:
+		return errAbandoned
 	case known.unmetGoal != nil:
 		return api.NewError(api.CodeGoalUnmet, known.unmetGoal)
 	case len(known.promised) > 0:
@@ -77,59 +69,59 @@ func isUnfinished(outcome *api.Outcome) bool {
 	return api.CodeOf(outcome.Failure.Err()) == api.CodeUnfinished
 }
 
-// describeSettled adds to the end of a run what goes on, and the verdict as things stand.
-func describeSettled(s *roster.Session, e *api.Event, run agent.Outcome) {
-	e.Work, e.Verdict = workOf(s.Work()), conclude(s, run)
+// awaitQuiet waits until the work in s is over, and follows it through handoffs. It returns the session
+// in which the work ended, and how the last run did. Any other way of leaving a session aborts its work.
+func awaitQuiet(ctx context.Context, s *roster.Session) (*roster.Session, agent.Outcome, error) {
+	var reply *api.Message
+	for {
+		waiting, cancel := context.WithCancel(ctx)
+		stop := context.AfterFunc(s.Life(), cancel)
+		run, err := s.WaitQuiet(waiting)
+		stop()
+		cancel()
+		switch {
+		case s.HandedOff():
+		case err != nil:
+			return s, agent.Outcome{Status: agent.Aborted}, ctx.Err()
+		default:
+			run.Reply = cmp.Or(run.Reply, reply)
+			return s, run, nil
+		}
+		run, _ = s.LastOutcome()
+		reply = cmp.Or(run.Reply, reply)
+		next, err := s.Successor(ctx)
+		if err != nil {
+			return s, agent.Outcome{}, err
+		}
+		s = next
+	}
 }
 
 // judge waits until nothing that the session has promised is still running, runs
 // a completed goal's check once more, and gives the verdict.
-func judge(ctx context.Context, s *roster.Session) (*api.Outcome, error) {
-	defer s.ExpectVerdict()()
-	waiting, giveUp := context.WithCancel(ctx)
-	defer giveUp()
-	defer context.AfterFunc(s.Life(), func() {
-		if s.Abandoned() {
-			giveUp()
-		}
-	})()
+func judge(ctx context.Context, first *roster.Session) (*api.Outcome, error) {
+	defer first.ExpectVerdict()()
 	for {
-		run, err := s.WaitQuiet(waiting)
-		if s.Abandoned() {
-			return outcomeOf(agent.Outcome{Status: agent.Failed}, errAbandoned), nil
+		s, run, err := awaitQuiet(ctx, first)
+		if err != nil {
+			return nil, err
 		}
 		again := false
-		if err == nil && run.Status == agent.Completed && s.Goal != nil {
+		if run.Status == agent.Completed && s.Goal != nil {
 			again, err = s.Goal.Confirm(ctx)
 		}
-		if err != nil && ctx.Err() == nil && s.HandedOff() {
-			return outcomeOf(run, errLeftUnproved), nil
-		}
-		if err != nil {
+		if err != nil && !s.HandedOff() {
 			return nil, err
 		}
 		// A short run can come and go while WaitQuiet looks, and leave work behind.
 		// Another caller's final check may also have sent the model back to work.
-		if again || run.Status == agent.Completed && hasWork(s) {
+		if again || run.Status == agent.Completed && hasWork(s) || s.HandedOff() {
 			continue
 		}
 		if outcome := conclude(s, run); !isUnfinished(outcome) {
-			return judgeSuccessor(ctx, s, outcome)
+			return outcome, nil
 		}
 	}
-}
-
-// judgeSuccessor follows the work into a session that has replaced s meanwhile, as at an extension's handoff.
-func judgeSuccessor(ctx context.Context, s *roster.Session, own *api.Outcome) (*api.Outcome, error) {
-	next := s.App.Session()
-	if next == s || own.Failure != nil {
-		return own, nil
-	}
-	outcome, err := judge(ctx, next)
-	if err == nil {
-		outcome.Reply = cmp.Or(outcome.Reply, own.Reply)
-	}
-	return outcome, err
 }
 
 func hasWork(s *roster.Session) bool {
@@ -138,11 +130,8 @@ func hasWork(s *roster.Session) bool {
 
 // confirmTurn puts a turn that has completed the goal through the final check.
 func confirmTurn(ctx context.Context, t *turn) (*api.Outcome, error) {
-	s := t.session
+	s := t.endedIn
 	if isUnfinished(t.outcome) { // work began just as the turn ended
-		return judge(ctx, s)
-	}
-	if t.outcome.Failure == nil && s.HandedOff() { // either session may have a goal
 		return judge(ctx, s)
 	}
 	if t.outcome.Failure != nil || t.outcome.Reply == nil || s.Goal == nil {
@@ -167,20 +156,13 @@ func awaitRoutineWork(ctx context.Context, s *roster.Session) {
 	_, _ = s.WaitQuiet(ctx) // the caller sees what is left
 }
 
-// awaitSettling is for a client that leaves at the end of a run, as many of Pi's do.
-func (h *Host) awaitSettling(ctx context.Context, s *roster.Session) {
-	if !h.feed.isSettling() {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, routinePatience)
-	defer cancel()
-	_, _ = s.Wait(ctx) // the caller sees whether it is idle
-}
-
 // JudgeLeaving is the verdict for a client that leaves without waiting for the work.
 func (h *Host) JudgeLeaving(ctx context.Context) error {
+	// Many of Pi's clients leave at the end of a run, before it has settled.
+	patience, cancel := context.WithTimeout(ctx, routinePatience)
+	h.feed.awaitSettled(patience)
+	cancel()
 	s := h.session()
-	h.awaitSettling(ctx, s)
 	if s.Goal != nil {
 		s.Goal.Leave(h.feed.countRuns() > 0)
 	}

@@ -34,6 +34,8 @@ type App struct {
 	binding atomic.Pointer[extension.Binding]
 
 	detached atomic.Bool
+	// verdictsDue counts those who wait for a verdict, which may come from a later session.
+	verdictsDue atomic.Int32
 
 	// changing is held while the session is being replaced or reloaded.
 	changing sync.Mutex

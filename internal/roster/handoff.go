@@ -2,12 +2,14 @@ package roster
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/tools/goal"
 )
 
 // HandoffType is the entry that says where a session's work went on.
@@ -25,30 +27,82 @@ func byExtension(ctx context.Context) context.Context {
 	return context.WithValue(ctx, extensionKey{}, true)
 }
 
+// Undone is what sessions were left without at their handoffs. No later session can make up for it.
+type Undone struct {
+	// Work is set if promised work still ran, whose result nobody will see.
+	Work bool
+	// Goal says why a goal is not met or not proved.
+	Goal error
+}
+
+// handover is what a session passes on as it is handed off.
+type handover struct {
+	undone Undone
+	// taken is closed once successor is set.
+	taken     chan struct{}
+	successor *Session
+}
+
 // HandedOff reports whether an extension has moved the work on to another session.
 // It is known before the session starts to close.
-func (s *Session) HandedOff() bool { return s.handedOff.Load() }
+func (s *Session) HandedOff() bool { return s.handover.Load() != nil }
 
-// Abandoned reports whether an extension has left the session while promised work ran, whose result nobody will see.
-func (s *Session) Abandoned() bool { return s.abandoned.Load() }
+// Successor waits for the session that takes the work over. It needs [Session.HandedOff].
+func (s *Session) Successor(ctx context.Context) (*Session, error) {
+	h := s.handover.Load()
+	select {
+	case <-h.taken:
+		return h.successor, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
 
-// Successor returns the session that took the work over. After a handoff it is set by the time that s is quiet.
-func (s *Session) Successor() *Session { return s.successor.Load() }
+// Undone returns what the handoffs that led to this session have left undone.
+func (s *Session) Undone() Undone {
+	if undone := s.undone.Load(); undone != nil {
+		return *undone
+	}
+	return Undone{}
+}
+
+// ForgetUndone is called when the user begins new work, whose verdict is its own.
+func (s *Session) ForgetUndone() { s.undone.Store(nil) }
+
+// UnmetGoal says why the session's goal is not met after run. It is nil if it is, or if there is none.
+func (s *Session) UnmetGoal(run agent.Outcome) error {
+	if s.Goal != nil {
+		return s.Goal.Unmet()
+	}
+	if run.Reply != nil {
+		return goal.UnmetWithoutPack(s.Log())
+	}
+	return nil
+}
+
+// HasExtensions reports whether anything can follow a run with a handoff.
+func (s *Session) HasExtensions() bool { return s.App.binding.Load() != nil }
+
+// HasRoutineWork reports whether an extension may yet follow the last run with more work.
+func (s *Session) HasRoutineWork() bool {
+	return slices.ContainsFunc(s.Work(), func(w agent.Work) bool { return w.Routine })
+}
 
 // noteHandoff is called as s is left for the session in file. That is a handoff if an extension asks for it
-// after a run that ended well, and alone holds the work open; otherwise the work is over, or is cut short.
+// after a run that ended well, while the work is still open; otherwise the work is over, or is cut short.
 func (s *Session) noteHandoff(ctx context.Context, file string) {
 	awaited := slices.DeleteFunc(s.Work(), func(w agent.Work) bool { return !w.Awaited })
-	promised := slices.ContainsFunc(awaited, agent.Work.Promised)
 	run, idle := s.LastOutcome()
 	if ctx.Value(extensionKey{}) == nil || !idle || run.Status != agent.Completed || len(awaited) == 0 {
 		return
 	}
-	if promised {
-		s.abandoned.Store(true)
-		return
+	undone := s.Undone()
+	undone.Work = undone.Work || slices.ContainsFunc(awaited, agent.Work.Promised)
+	undone.Goal = errors.Join(undone.Goal, s.UnmetGoal(run))
+	if s.Goal != nil && s.givesVerdict() {
+		undone.Goal = errors.Join(undone.Goal, s.Goal.HandOff())
 	}
-	s.handedOff.Store(true)
+	s.handover.Store(&handover{undone: undone, taken: make(chan struct{})})
 	if file == "" || run.Reply == nil { // nothing was done here that somebody could wait for
 		return
 	}
@@ -78,12 +132,30 @@ func (s *Session) takeOver(old *Session) {
 	if s.reminders != nil && old.reminders != nil {
 		s.reminders.TakeOver(old.reminders)
 	}
-	old.successor.Store(s)
+	h := old.handover.Load()
+	s.undone.Store(&h.undone)
+	h.successor = s
+	close(h.taken)
 	waiting.Go(func() {
-		if _, err := old.WaitQuiet(s.Life()); err == nil && s.reminders != nil && !s.Busy() {
+		if old.awaitRoutineWork(s.Life()) && s.reminders != nil && !s.Busy() {
 			s.reminders.SettleTakenOver(agent.Outcome{})
 		}
 		released.Store(true)
 		s.Changed()
 	})
+}
+
+// awaitRoutineWork reports whether the work ended before ctx did.
+func (s *Session) awaitRoutineWork(ctx context.Context) bool {
+	for {
+		changes := s.Changes()
+		if !s.HasRoutineWork() {
+			return true
+		}
+		select {
+		case <-changes:
+		case <-ctx.Done():
+			return false
+		}
+	}
 }

@@ -70,13 +70,13 @@ func (s *Session) unattended() bool {
 
 // givesVerdict reports whether a program is told how the work ended. A person at the TUI sees for themselves what runs.
 func (s *Session) givesVerdict() bool {
-	return s.unattended() || s.runEndIsVerdict() || s.verdictsDue.Load() > 0
+	return s.unattended() || s.runEndIsVerdict() || s.App.verdictsDue.Load() > 0
 }
 
 // ExpectVerdict says that somebody waits for a verdict, until done is called.
 func (s *Session) ExpectVerdict() (done func()) {
-	s.verdictsDue.Add(1)
-	return func() { s.verdictsDue.Add(-1) }
+	s.App.verdictsDue.Add(1)
+	return func() { s.App.verdictsDue.Add(-1) }
 }
 
 // runEndIsVerdict reports whether the end of a run is taken for the verdict:

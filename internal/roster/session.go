@@ -35,17 +35,14 @@ type Session struct {
 	Timeline    *checkpoints.Timeline
 	// reminders is nil without the pack.
 	reminders *schedule.Keeper
-	// verdictsDue counts those who wait for a verdict.
-	verdictsDue atomic.Int32
 	// arrival says why the session was started, or last reloaded.
 	arrival atomic.Pointer[Transition]
 
 	root      *Session
 	project   atomic.Pointer[Project]    // set at the root only
 	departure atomic.Pointer[Transition] // why it is closing
-	handedOff atomic.Bool
-	abandoned atomic.Bool
-	successor atomic.Pointer[Session]
+	handover  atomic.Pointer[handover]
+	undone    atomic.Pointer[Undone]
 	noModel   error
 
 	permissions permissions.Keeper // used at the root only

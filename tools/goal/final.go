@@ -196,3 +196,17 @@ func (k *Keeper) Leave(ranModel bool) {
 	k.pursued = k.pursued || ranModel || busy // a run that has yet to take its first step answers for the goal too
 	k.leaving, k.confirmedAt = true, noFinalCheck
 }
+
+// HandOff says that the work goes on in another session, where the check cannot be the last thing that happens.
+// A completed goal that this process still answers for is no longer proved, and the error says so.
+func (k *Keeper) HandOff() error {
+	g := k.current()
+	if g == nil || g.Status != complete || !k.wasPursued() {
+		return nil
+	}
+	_, watched := k.watched(g)
+	if answersFor := g.FinalCheckDue || watched || k.opts.Unattended() && !k.metEarlier(g); !answersFor {
+		return nil
+	}
+	return errors.Join(errors.New("an extension left the session before its goal's final check; resume the session to prove it"), k.storeFinalCheckDue(g, true))
+}

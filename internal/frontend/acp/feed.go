@@ -3,7 +3,6 @@ package acp
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -48,10 +47,8 @@ type feed struct {
 	// working is set from "running" until "idle", which will report ending.
 	working bool
 	ending  api.Outcome
-	// settling is set while extensions may still follow a run that ended well with more work.
-	// What they began is known once the event numbered settledAt has been heard.
-	settling         bool
-	heard, settledAt int64
+	// followed is set if the run under way answers for the one before it too.
+	followed bool
 }
 
 func (f *feed) send(update any) {
@@ -72,7 +69,6 @@ func (f *feed) hear(e api.Event) {
 		_, _ = f.host.do(api.Respond{Question: e.Question.ID, Unable: true}) // it fails only once the session has closed
 	case e.Type == api.SessionChanged && starting:
 		f.turnTo(e.Snapshot)
-		f.settling, f.settledAt = false, 0 // another host numbers its events anew
 	case e.Type == api.Closed:
 		f.held = nil
 		for _, withdraw := range f.questions {
@@ -107,10 +103,7 @@ func (f *feed) hasMessages() bool {
 }
 
 func (f *feed) tell(e api.Event) {
-	f.heard = e.Seq
 	switch e.Type {
-	case api.Marked:
-		f.endWork()
 	case api.SessionChanged:
 		f.turnTo(e.Snapshot)
 		f.notice("warning", fmt.Sprintf("the conversation has moved on to session %s; resume that one to come back here", e.Snapshot.Header.ID))
@@ -120,12 +113,11 @@ func (f *feed) tell(e api.Event) {
 		// Not at the run's start, since a wake may find nothing to do.
 		f.beginWork()
 	case api.Settled:
-		f.inRun = false
-		if e.Outcome.Status != api.Completed || e.Outcome.Reply != nil {
+		if e.Outcome.Status != api.Completed || e.Outcome.Reply != nil || f.followed {
 			f.beginWork()
 			f.ending = *e.Verdict
-			f.settling = f.host.v2 && f.ending.Failure == nil && slices.ContainsFunc(e.Work, isRoutine)
 		}
+		f.inRun, f.followed = e.Followed, e.Followed
 		f.refresh()
 		f.endWork()
 	case api.StateChanged:
@@ -221,7 +213,7 @@ func (f *feed) beginWork() {
 
 // endWork reports idle unless something is left. The session takes prompts again by the time that the client hears of it.
 func (f *feed) endWork() {
-	if !f.working || f.inRun || f.host.hasWorkBesideRuns() || !f.hasSettled() {
+	if !f.working || f.inRun || f.host.hasWorkBesideRuns() {
 		return
 	}
 	f.working = false
@@ -229,15 +221,6 @@ func (f *feed) endWork() {
 		reason, failure := reasonFor(f.ending)
 		f.send(stateUpdate{kind{"state_update"}, stateIdle, reason, failure})
 	}
-}
-
-// hasSettled reports whether extensions are done with the last run, and the client has heard of all that they began.
-func (f *feed) hasSettled() bool {
-	if f.settling && !f.host.isSettling() {
-		mark, _ := f.host.do(api.Mark{}) // a session that has closed has no more to tell
-		f.settling, f.settledAt = false, mark.Seq
-	}
-	return !f.settling && f.heard >= f.settledAt
 }
 
 func (f *feed) reportIfIdle() {

@@ -191,17 +191,6 @@ func (s *hosted) hasPromisedWork() bool {
 	return slices.ContainsFunc(reply.Work, api.Work.Promised)
 }
 
-func isRoutine(w api.Work) bool { return w.Routine }
-
-// isSettling reports whether the work that follows a run goes on, or has begun another run.
-func (s *hosted) isSettling() bool {
-	if reply, _ := s.do(api.GetWork{}); slices.ContainsFunc(reply.Work, isRoutine) { // a session that has closed has none
-		return true
-	}
-	state, err := s.state()
-	return err == nil && state.Busy
-}
-
 // refuseMore is the first half of closing.
 func (s *hosted) refuseMore() {
 	s.mu.Lock()

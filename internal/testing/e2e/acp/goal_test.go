@@ -124,5 +124,11 @@ func TestATurnFollowsAnExtensionsOwnHandoff(t *testing.T) {
 		e.say("build")
 		harness.Contains(t, e.transcript(), "All done.")
 		harness.Contains(t, e.begin("build more")(), "error", "the late failure")
+
+		slow := model.Call("bash", map[string]any{"command": `until test -e go -o ! -d "$PWD"; do sleep 0.05; done`, "timeout": 1})
+		w.Model.SetScript(model.Replies(slow, half, model.Say("All done."), model.Say("Hello.")))
+		harness.Contains(t, e.begin("build slowly")(), "error", "still ran")
+		w.Write("go", "")
+		e.say("greet me")
 	})
 }

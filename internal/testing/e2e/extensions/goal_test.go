@@ -125,6 +125,7 @@ func TestWorkThatAnExtensionHandsToANewSessionIsJudgedThere(t *testing.T) {
 
 	slow := call("bash", args{"command": `until test -e go -o ! -d "$PWD"; do sleep 0.05; done`, "timeout": 1})
 	w.Model.SetScript(modeltest.Replies(slow, say("Half done."), say("All done.")))
-	harness.Contains(t, w.Expect(1, "-p", "build it").Stderr, "still ran")
+	events := strings.Split(w.Expect(1, "--mode", "json", "build it").Stdout, `"agent_settled"`)
+	harness.Contains(t, events[len(events)-1], "still ran")
 	w.Write("go", "")
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
@@ -309,5 +311,37 @@ func TestAStopAfterTheAuditLeavesTheFinalCheckDue(t *testing.T) {
 			c.call(`"type":"prompt","message":"go on, please"`)
 			harness.Contains(t, c.await(`aborted==false`).Raw, "its check no longer passes")
 		})
+	}
+}
+
+func TestARunThatAnExtensionHandsOnDoesNotSettleAsASuccess(t *testing.T) {
+	t.Parallel()
+	half, done := modeltest.Say("Half done."), modeltest.Say("All done.")
+	w := harness.New(t, nil)
+	w.InstallHandoff()
+	c := connect(w)
+	for i, row := range []struct {
+		prompt, last string
+		script       modeltest.Script
+	}{
+		{"build it", "refused", modeltest.Replies(half, modeltest.Fail(400, "refused"))},
+		{"/goal build it --check true", "before its goal's final check", modeltest.Replies(
+			modeltest.Call("update_goal", map[string]any{"action": "complete"}),
+			modeltest.Call("structured_output", map[string]any{"verdict": "accept", "gaps": []string{}}), half, done,
+		)},
+		{"build more", "", modeltest.Replies(half, done)},
+	} {
+		w.Model.SetScript(row.script)
+		c.call(`"type":"prompt","message":"` + row.prompt + `"`)
+		var settled []gjson.Result
+		harness.Eventually(t, "both runs to settle", func() bool {
+			output := c.Stdout()
+			settled = gjson.Get(output[:strings.LastIndex(output, "\n")+1], `..#(type=="agent_settled")#`).Array()
+			return len(settled) == 2*(i+1)
+		})
+		harness.Contains(t, settled[2*i].Get("errorMessage").Str, "not finished")
+		if last := settled[2*i+1].Get("errorMessage").Str; !strings.Contains(last, row.last) || row.last == "" && last != "" {
+			t.Errorf("%q settled with %q, want %q", row.prompt, last, row.last)
+		}
 	}
 }
