@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -68,16 +69,16 @@ func runVerify(ctx context.Context, in *invocation, args []string) error {
 	return nil
 }
 
-// findReceipt opens the session that is named, or else the folder's newest that has had a goal.
+// findReceipt opens the session that is named, or else the one with the folder's newest goal.
 func findReceipt(store saved.Store, references []string) (*session.Log, *goal.Receipt, error) {
-	missing := "that session has no receipt"
-	if len(references) == 0 {
-		missing = "no session of this folder has a receipt"
-		for _, f := range store.Here() {
-			references = append(references, f.Path)
-		}
+	reference, missing := "", "no session of this folder has a receipt"
+	var err error
+	if len(references) > 0 {
+		reference, missing = references[0], "that session has no receipt"
+	} else if reference, err = newestGoal(store); err != nil {
+		return nil, nil, err
 	}
-	for _, reference := range references {
+	if reference != "" {
 		log, err := store.Read(reference)
 		if err != nil {
 			return nil, nil, err
@@ -92,6 +93,30 @@ func findReceipt(store saved.Store, references []string) (*session.Log, *goal.Re
 		}
 	}
 	return nil, nil, errors.New(missing + "; one is stored when a goal ends")
+}
+
+// newestGoal returns the file of the session whose goal ended last, or has not ended, or "".
+// A receipt counts by its own time, since a later message or a new name changes its file too.
+func newestGoal(store saved.Store) (file string, _ error) {
+	var endedAt time.Time
+	for _, f := range store.Here() {
+		if f.Modified.Before(endedAt) {
+			break
+		}
+		log, err := store.Read(f.Path)
+		if err != nil {
+			return "", err
+		}
+		receipt, unproved := goal.StandingReceipt(log)
+		log.Close()
+		if unproved != nil {
+			return f.Path, nil
+		}
+		if receipt != nil && receipt.At.After(endedAt) {
+			file, endedAt = f.Path, receipt.At
+		}
+	}
+	return file, nil
 }
 
 func (in *invocation) changedSince(ctx context.Context, log *session.Log, receipt *goal.Receipt) string {

@@ -59,14 +59,17 @@ func LastReceipt(log *session.Log) *Receipt { return receipts.Get(log) }
 // Complete reports whether the goal was met.
 func (r *Receipt) Complete() bool { return r.Outcome == complete }
 
-// StandingReceipt is [LastReceipt], unless the session has a goal that the receipt does not account for, as after a kill.
+// StandingReceipt is [LastReceipt], unless the receipt does not account for the session's last goal, as after a kill.
+// Both results are nil if the session has had no goal.
 func StandingReceipt(log *session.Log) (*Receipt, error) {
-	g, r := goals.Get(log), LastReceipt(log)
+	g, r, pursued := goals.Get(log), LastReceipt(log), proofs.Get(log).Goal
 	switch {
-	case g == nil, r == nil && g.Status == complete && !g.FinalCheckDue: // met before there were receipts
+	case g == nil && pursued != "" && (r == nil || r.Goal != pursued):
+		return nil, fmt.Errorf("the last goal of session %s was cleared, and has no receipt", log.ID())
+	case g == nil:
 		return r, nil
 	case r == nil, r.Goal != g.firstID(), r.Complete() && (g.Status != complete || g.FinalCheckDue):
-		return nil, fmt.Errorf("the goal %q of session %s has no receipt, because its run has not ended or was killed", text.Clip(text.OneLine(g.Objective), 80), log.ID())
+		return nil, fmt.Errorf("the goal %q of session %s has no receipt, because its run has not ended, was killed, or is older than receipts", text.Clip(text.OneLine(g.Objective), 80), log.ID())
 	}
 	return r, nil
 }

@@ -35,6 +35,18 @@ func TestAnEarlierReceiptDoesNotPassForAKilledGoals(t *testing.T) {
 	}
 }
 
+func TestAnEarlierReceiptDoesNotPassForALaterGoalThatWasNeverProved(t *testing.T) {
+	w := newWorld(t, "")
+	w.pursue(0, "echo 42 > answer", "grep 42 answer")
+	proved := w.id()
+	w.killDuring("true", "--session-id=second", "-p", "--goal", "Write more.", "--check", "false")
+	w.Expect(0, "--session", proved, "-p", "/name changed last")
+	harness.Contains(t, w.Expect(3, "verify").Stderr, "Write more.")
+	w.Expect(0, "--session", "second", "-p", "/goal clear")
+	harness.Contains(t, w.Expect(3, "verify").Stderr, "cleared")
+	w.Expect(0, "verify", proved)
+}
+
 func TestAPassingCheckDoesNotVerifyAGoalThatTheAuditRefused(t *testing.T) {
 	w := newWorld(t, "")
 	w.pursueFor("reject", 3, "echo 42 > answer", "grep 42 answer")
