@@ -197,11 +197,14 @@ func (b *Binding) close() error {
 	return nil
 }
 
+// HandlesShutdown reports whether an extension has a handler for session_shutdown.
+func (b *Binding) HandlesShutdown() bool { return b.wants("session_shutdown") }
+
 func (b *Binding) shutDown() {
 	h, why := b.host, b.departure()
 	ctx, cancel := context.WithTimeout(h.life, shutdownLimit)
 	defer cancel()
-	if b.wants("session_shutdown") {
+	if b.HandlesShutdown() {
 		event := wireEvent{"session_shutdown", sessionChange{Reason: why.Reason, Target: why.Other}}
 		b.succeeded(ctx, event.Type, b.node.ask(ctx, grace, "emit", event, nil))
 	}

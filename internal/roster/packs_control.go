@@ -56,6 +56,7 @@ func (s *Session) goalPack() *agent.Pack {
 	s.Goal = goal.New(s.Agent, goal.Options{
 		BlockedThreshold: s.Config().GoalBlockedThreshold, RunCheck: s.runCheck, Audit: s.audit, Unattended: s.unattended,
 		Checkpoints: s.goalCheckpoints(), Jobs: s.Jobs, Withheld: s.withheld, CheckBeforeIdle: s.runEndIsVerdict,
+		HasShutdownHandler: s.hasShutdownHandler,
 		Background: func() goal.Background {
 			return goal.Background{Plan: plan.Approved(s.Log()), Rules: rules.Standing(s.Log()), OpenTodos: todo.Open(s.Log())}
 		},

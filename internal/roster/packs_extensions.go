@@ -58,6 +58,11 @@ func (t Transition) forExtensions() extension.Transition {
 	return extension.Transition{Reason: string(t.Reason), Other: t.Other}
 }
 
+func (s *Session) hasShutdownHandler() bool {
+	b := s.App.binding.Load()
+	return b != nil && b.HandlesShutdown()
+}
+
 func (s *Session) beforeLeave(ctx context.Context, why Transition) error {
 	switch b := s.App.binding.Load(); {
 	case b == nil:

@@ -107,11 +107,15 @@ func (k *Keeper) changesBetween(ctx context.Context, from, to Workspace, check s
 	return changes, nil
 }
 
-// changesSince compares from with the workspace as it is now. It leaves out a file
-// that takes this process's own output, such as nohup.out, which is no part of the work.
+// changesSince compares from with the workspace as it is now.
 func (k *Keeper) changesSince(ctx context.Context, from Workspace, check string) ([]Change, error) {
 	changes, err := k.changesBetween(ctx, from, k.survey(ctx, check), check)
-	return slices.DeleteFunc(changes, func(c Change) bool { return isOwnOutput(config.ResolvePath(c.Path, k.agent.Workspace())) }), err
+	return k.withoutOwnOutput(changes), err
+}
+
+// withoutOwnOutput leaves out a file that takes this process's own output, such as nohup.out, which is no part of the work.
+func (k *Keeper) withoutOwnOutput(changes []Change) []Change {
+	return slices.DeleteFunc(changes, func(c Change) bool { return isOwnOutput(config.ResolvePath(c.Path, k.agent.Workspace())) })
 }
 
 func isOwnOutput(path string) bool {

@@ -46,15 +46,18 @@ func (k *Keeper) checkAfterClosing() error {
 	if before == nil || g == nil {
 		return nil
 	}
-	changes, _ := k.changesSince(ctx, before.workspace, g.Check) // as in workUpTo
-	if len(changes) == 0 {
+	now := k.survey(ctx, g.Check)
+	changes, _ := k.changesBetween(ctx, before.workspace, now, g.Check) // as in workUpTo
+	changes = k.withoutOwnOutput(changes)
+	// A survey misses ignored files and those outside the workspace, so only the check can tell what a handler did to them.
+	if len(changes) == 0 && (g.Check == "" || !k.opts.HasShutdownHandler()) {
 		return nil
 	}
 	// A detached run has stored its success already, which must not stand after a kill.
 	if err := k.storeFinalCheckDue(g, true); err != nil {
 		return err
 	}
-	if lost := undone(changes, before.work, k.workUpTo(ctx, k.survey(ctx, g.Check), g)); len(lost) > 0 {
+	if lost := undone(changes, before.work, k.workUpTo(ctx, now, g)); len(lost) > 0 {
 		return k.failAtClose(g, "work on it was undone", lost)
 	}
 	switch failed := k.checkAgain(k.untilInterrupt, g); {
@@ -62,13 +65,18 @@ func (k *Keeper) checkAfterClosing() error {
 		return k.storeFinalCheckDue(g, false)
 	case k.untilInterrupt.Err() != nil:
 		return api.ErrInterrupted
+	case len(changes) == 0:
+		return k.failAtClose(g, failed.reason, nil)
 	default:
 		return k.failAtClose(g, failed.reason+", and files changed", changes)
 	}
 }
 
 func (k *Keeper) failAtClose(g *goal, what string, changes []Change) error {
-	reason := what + " as the session closed: " + listChanges(changes, namedChanges, ", ")
+	reason := what + " as the session closed"
+	if len(changes) > 0 {
+		reason += ": " + listChanges(changes, namedChanges, ", ")
+	}
 	_, err := k.reopen(g, relapse{reason: reason}, false)
 	return errors.Join(api.NewError(api.CodeGoalUnmet, errors.New("the goal is not met: "+reason)), err)
 }

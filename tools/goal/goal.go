@@ -82,6 +82,8 @@ type Options struct {
 	Unattended func() bool
 	// CheckBeforeIdle is for clients that take the end of a run for the verdict: the final check is then part of the run.
 	CheckBeforeIdle func() bool
+	// HasShutdownHandler reports whether an extension acts as the session closes, which is after the final check.
+	HasShutdownHandler func() bool
 	// Jobs knows what the session's commands have left running.
 	Jobs *jobs.Table
 	// Withheld reports whether the user's rules keep a file from models. A relative path starts at the workspace.

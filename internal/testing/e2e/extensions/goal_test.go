@@ -1,6 +1,7 @@
 package extensions
 
 import (
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -52,10 +53,13 @@ func TestWhatAnExtensionChangesAtShutdownIsChecked(t *testing.T) {
 	testenv.Need(t, "git")
 	w := newWorld(t)
 	install(w, "tidy.ts", `pi.on("session_shutdown", () => note("closed"));`)
+	w.Write("check.sh", "test ! -e notes")
 	for _, row := range []struct {
-		check, receipt string
-		code           int
-	}{{"test ! -e notes", "goal paused", 3}, {"true", "goal complete", 0}} {
+		check, ignored, receipt string
+		code                    int
+	}{{"sh check.sh", "notes", "goal paused", 3}, {"test ! -e notes", "", "goal paused", 3}, {"true", "", "goal complete", 0}} {
+		w.Write(".gitignore", row.ignored)
+		w.Must(os.RemoveAll(w.Path("notes")))
 		w.Model.SetScript(func(r *modeltest.Request) modeltest.Reply {
 			switch {
 			case r.HasTool("structured_output"):
