@@ -68,6 +68,7 @@ func (c *capture) spill(stem string) {
 		_ = c.log.create() // kept in c.log.err
 	}
 	_, _ = c.log.Write(c.head)
+	secret.MaskStored(stem + ".") // for the secrets that have become known while it was in memory
 }
 
 func (c *capture) showProgress() {

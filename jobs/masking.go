@@ -11,15 +11,14 @@ import (
 
 // maskOutput masks what a command in dir prints.
 func maskOutput(out io.Writer, dir string) *secret.Writer {
-	return secret.NewCommandWriter(out, func() { dotenv.SearchAgain(dir) })
+	return secret.NewCommandWriter(out, func() { dotenv.Search(dir) })
 }
 
-// maskAgain masks a job's files if secrets have become known that their writer did not start with.
-func maskAgain(stem string, secretsKnown int) {
+// maskLog masks the files of a job in dir for every secret that can be known now, which their writer may not have known.
+func maskLog(stem, dir string) {
+	dotenv.Search(dir)
 	secret.Refresh()
-	if secret.Count() != secretsKnown {
-		secret.MaskStored(stem + ".")
-	}
+	secret.MaskStored(stem + ".")
 }
 
 // masking lets a supervisor mask as its starter does. It goes by standard input, which other processes cannot list.

@@ -1,5 +1,7 @@
 package jobs
 
+import "github.com/pi-dsh/pi-dsh/internal/leaf/secret"
+
 // Reading is what a job has produced since it was last read.
 type Reading struct {
 	Status
@@ -48,7 +50,7 @@ func (t *Table) Tail(id string, limit int) (string, error) {
 		return "", err
 	}
 	data, _, err := j.readLog(0, limit)
-	return validText(wholeEnd(wholeStart(data))), err
+	return secret.Mask(validText(wholeEnd(wholeStart(data)))), err // its supervisor may know fewer secrets
 }
 
 func (j *job) readLog(from int64, limit int) ([]byte, int64, error) {

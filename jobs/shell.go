@@ -191,7 +191,6 @@ func (t *Table) promote(shell Shell, p *process, out *capture, why promotion) (*
 		return nil, err
 	}
 	masks := masking{secret.All(), out.masked.Suspend(), shell.Dir, dotenv.Files()}
-	j.secretsKnown = len(masks.Secrets)
 	supervisor, news, err := supervision{j.stem, p.ID, t.opts.LogCap, shell.NotifyOn, why == leftChildren}.start(p, masks)
 	if err != nil {
 		return nil, err
@@ -247,7 +246,7 @@ func (t *Table) refresh(j *job) (running bool) {
 		return true
 	}
 	if before.State == Running {
-		maskAgain(j.stem, j.secretsKnown)
+		maskLog(j.stem, before.Dir)
 	}
 	if before.State == Running && seen.LogError != "" {
 		t.warn(fmt.Errorf("the log of %s is incomplete: %s", status.ID, seen.LogError))

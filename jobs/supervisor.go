@@ -104,13 +104,12 @@ func (s supervision) supervise(ctx context.Context, output, status *os.File, mas
 		}})
 	}
 
-	secretsKnown := secret.Count()
 	secret.KeepMasked(s.Stem + ".")
 	masked := masks.resume(out)
 	closeLog := func() error {
 		_ = masked.Flush() // the log takes anything
 		_, err := log.close()
-		maskAgain(s.Stem, secretsKnown)
+		maskLog(s.Stem, masks.Dir)
 		return err
 	}
 

@@ -75,8 +75,6 @@ type job struct {
 	done   chan struct{}
 	cancel context.CancelCauseFunc // of a task
 	log    *logWriter              // of a task
-	// secretsKnown is how many secrets this program gave its supervisor.
-	secretsKnown int
 
 	// telling makes "who reports this job's end" one decision. It guards the
 	// fields below, and is taken before Table.mu.
@@ -139,8 +137,8 @@ func (t *Table) Close() {
 	t.mu.Unlock()
 	t.workers.Wait()
 	for _, j := range t.jobs { // none is admitted any more
-		if t.recordOf(j).State == Running {
-			maskAgain(j.stem, j.secretsKnown)
+		if r := t.recordOf(j); r.State == Running {
+			maskLog(j.stem, r.Dir)
 		}
 	}
 	t.standby.close()

@@ -99,7 +99,7 @@ func newTerminal(set *Set, r record) *Terminal {
 func (t *Terminal) connect(l link, painted string) {
 	t.link, t.done, t.screen = l, make(chan struct{}), newScreen(t.record.Cols, t.record.Rows, l.answer)
 	t.screen.write([]byte(secret.Mask(painted)))
-	t.masked = secret.NewCommandWriter(display{t}, func() { dotenv.SearchAgain(t.record.Dir) })
+	t.masked = secret.NewCommandWriter(display{t}, func() { dotenv.Search(t.record.Dir) })
 	go func() {
 		defer close(t.done)
 		t.exited(l.run(t.receive))
@@ -182,6 +182,8 @@ func (t *Terminal) exited(code *int) {
 	t.record.Exited, t.record.ExitCode = true, cmp.Or(code, t.record.ExitCode)
 	t.publish()
 	t.log.close()
+	dotenv.Search(t.record.Dir) // what ran since the last call may have stored a key that it printed
+	secret.Refresh()
 	if t.record.Socket != "" && t.record.ExitCode == nil && t.record.Process.Alive() {
 		return // only the link has ended, so the stored record stays good for a later one
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/dotenv"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
@@ -91,6 +92,7 @@ func (c sessionsCommand) reading(reference string, use func(*session.Log) error)
 		return err
 	}
 	defer log.Close()
+	dotenv.Search(log.Header().Cwd) // it may hold a key from before that was known
 	err = use(log)
 	c.warn(log.TakeDamage()...)
 	return err

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/dotenv"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
@@ -46,6 +47,7 @@ func runVerify(ctx context.Context, in *invocation, args []string) error {
 	}
 	fmt.Fprint(in.stdout, text.Inert(fmt.Sprintf("Goal (%s): %s\nRunning: %s\n", receipt.Outcome, text.Clip(text.OneLine(receipt.Objective), 200), receipt.Check.Command)))
 	in.warnIfCopyStandsApart()
+	dotenv.Search(log.Header().Cwd)
 	output := secret.NewWriter(inertWriter{in.stderr})
 	exitCode, err := in.checkOn(ctx, log, receipt.Check.Tree, receipt.Check.Command, output)
 	if output.Flush(); err != nil {

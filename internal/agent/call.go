@@ -54,6 +54,9 @@ func (c *Call) Signature() string {
 
 // Progress shows the result so far. Each report replaces the one before.
 func (c *Call) Progress(partial Result) {
+	if c.Tool.Effect == RunsCommands && len(partial.Content) > 0 {
+		c.Agent.SearchForSecrets("", "")
+	}
 	c.Agent.Emit(Event{Type: ToolUpdate, Call: c.info(), Result: new(partial.masked())})
 }
 

@@ -6,7 +6,6 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/pi-dsh/pi-dsh/internal/dotenv"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
@@ -121,7 +120,7 @@ func (a *Agent) Submit(ctx context.Context, input Input) (*Receipt, error) {
 			return input.receipt, nil
 		}
 	}
-	dotenv.Notice(a.Workspace(), input.Content.Text())
+	a.SearchForSecrets(input.Content.Text(), "")
 	saved, err := a.enqueue(&input)
 	if err != nil {
 		return nil, err

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pi-dsh/pi-dsh/internal/dotenv"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
@@ -52,7 +51,7 @@ func (a *Agent) admit(ctx context.Context, call *Call, tools []*Tool, refusal er
 	if len(call.Args) == 0 {
 		call.Args = json.RawMessage("{}")
 	}
-	a.LearnSecrets(string(call.Args))
+	a.LearnSecrets(string(call.Args), "")
 	call.Tool = FindTool(tools, call.Name)
 	a.Emit(Event{Type: ToolStart, Call: call.info()})
 	switch {
@@ -72,11 +71,12 @@ func (a *Agent) admit(ctx context.Context, call *Call, tools []*Tool, refusal er
 		default:
 			result = a.execute(ctx, call)
 		}
-		// A file tool names its files, and what a program's calls return reaches the model through the program's result.
-		if result.Ran && call.FromModel && call.Tool.Path == nil {
-			dotenv.SearchAgain(a.Workspace())
+		// A file tool names its files. Of a program's many calls, only commands are worth a search each.
+		if result.Ran && call.Tool.Path == nil && (call.Parent == nil || call.Tool.Effect == RunsCommands) {
+			a.SearchForSecrets(string(call.Args), result.Content.Text())
+		} else {
+			a.LearnSecrets(string(call.Args), result.Content.Text())
 		}
-		a.LearnSecrets(string(call.Args), result.Content.Text())
 		result = result.masked()
 		for h := range a.hooks() {
 			if h.AfterCall == nil {

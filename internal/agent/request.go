@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/dotenv"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
@@ -98,6 +99,7 @@ func (a *Agent) prepare(ctx context.Context, req *Request) error {
 	if debuglog.Enabled() {
 		req.Streamer = tracedStreamer{req.Streamer, a, req.Purpose}
 	}
+	dotenv.SearchOnce(a.Workspace()) // a resumed session may make a request before any input
 	a.masker.mask(&req.Request)
 	for _, wrap := range req.Around {
 		req.Streamer = wrap(req.Streamer)

@@ -8,7 +8,7 @@ import (
 
 // Screen takes a call through the steps that may change or deny it, for a caller that runs the tool itself.
 func (a *Agent) Screen(ctx context.Context, call *Call) error {
-	a.LearnSecrets(string(call.Args))
+	a.LearnSecrets(string(call.Args), "")
 	err := debuglog.Guard(func() error { return a.screen(ctx, call) })
 	if err == nil && call.MayChangeThings() {
 		a.NoteSideEffect()

@@ -16,13 +16,17 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
 
-// LearnSecrets brings the masks up to date before and after a call or a command of the user's. Its texts may name files of secrets.
-func (a *Agent) LearnSecrets(texts ...string) {
-	dotenv.Search(a.Workspace())
-	for _, text := range texts {
-		dotenv.Notice(a.Workspace(), text)
-	}
+// LearnSecrets brings the masks up to date with the files of secrets that are known, or that a request or its output names.
+func (a *Agent) LearnSecrets(request, output string) {
+	dotenv.SearchOnce(a.Workspace())
+	dotenv.Notice(a.Workspace(), request, output)
 	secret.Refresh()
+}
+
+// SearchForSecrets is [Agent.LearnSecrets] for when a command or the user may have made a new file of them.
+func (a *Agent) SearchForSecrets(request, output string) {
+	dotenv.Search(a.Workspace())
+	a.LearnSecrets(request, output)
 }
 
 // wouldPublish reports whether the call may put a secret into a document, or a sample such as .env.example.

@@ -46,32 +46,24 @@ func Protect(workspace string) {
 	watchIn(workspace)
 }
 
-// Notice covers the files that a text names, wherever they are, and those that have appeared since the last search.
-// It covers their whole folders, since a name may be a pattern.
-func Notice(workspace, text string) {
-	named := slices.DeleteFunc(mentions(text), IsSample)
-	if len(named) == 0 {
-		return
-	}
-	starts := append(foldersIn(text, workspace), workspace)
-	folders, searchAgain := map[string]bool{}, false
+// Notice covers the files that a prompt or a call, or its output, names, wherever they are.
+// It covers their whole folders, since a name may be a pattern, and the folders that the request gives a path to.
+func Notice(workspace, request, output string) {
+	named := slices.DeleteFunc(append(mentions(request), mentions(output)...), IsSample)
+	starts := foldersIn(request, workspace, len(named) > 0)
+	folders := slices.Clone(starts)
 	for _, word := range named {
-		surelyFile := strings.HasPrefix(filepath.Base(word), ".env") // unlike process.env
-		for _, start := range starts {
+		for _, start := range append(starts, workspace) {
 			path := config.ResolvePath(word, start)
-			folders[filepath.Dir(path)] = true
-			if surelyFile {
+			folders = append(folders, filepath.Dir(path))
+			if strings.HasPrefix(filepath.Base(word), ".env") { // unlike process.env
 				Watch(path) // a command may be about to make it and print it
 			}
 		}
-		// It may be in a folder that an earlier command went to.
-		searchAgain = searchAgain || surelyFile && !isRegular(config.ResolvePath(word, workspace))
 	}
-	for folder := range folders {
-		watchIn(folder)
-	}
-	if searchAgain {
-		SearchAgain(workspace)
+	slices.Sort(folders)
+	for _, folder := range slices.Compact(folders) {
+		watchInChanged(folder)
 	}
 }
 
@@ -97,9 +89,12 @@ func mentions(text string) (words []string) {
 	return words
 }
 
-// foldersIn returns the folders that a text names, as after cd.
-func foldersIn(text, workspace string) (folders []string) {
+// foldersIn returns the folders that a text names, as after cd. Only with anyWord is a word that does not look like a path tried.
+func foldersIn(text, workspace string, anyWord bool) (folders []string) {
 	for word := range strings.FieldsFuncSeq(text[:min(len(text), commandBytes)], func(r rune) bool { return strings.ContainsRune(wordEnds, r) }) {
+		if !anyWord && word != ".." && !strings.ContainsAny(word, "/~") {
+			continue
+		}
 		path := config.ResolvePath(asPath(word), workspace)
 		if disk.IsFolder(path) && !slices.Contains(folders, path) {
 			folders = append(folders, path)

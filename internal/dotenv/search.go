@@ -20,8 +20,8 @@ const (
 	clockStep = 2 * time.Second
 )
 
-// searches holds, by workspace, the function that searches it once.
-var searches sync.Map
+// searched holds each workspace that has been searched.
+var searched sync.Map
 
 var (
 	// listings holds a listing for each folder that has been searched, until stored reaches the limit.
@@ -34,14 +34,17 @@ type listing struct {
 	subfolders []string
 }
 
-// Search covers the files in a workspace's subfolders, and above it in its repository. Only the first call takes time.
-func Search(workspace string) {
-	once, _ := searches.LoadOrStore(workspace, sync.OnceFunc(func() { SearchAgain(workspace) }))
-	once.(func())()
+// SearchOnce is [Search], unless that has been done.
+func SearchOnce(workspace string) {
+	if _, done := searched.Load(workspace); !done {
+		Search(workspace)
+	}
 }
 
-// SearchAgain is [Search] for when a file may have appeared. It reads only the folders that have changed.
-func SearchAgain(workspace string) {
+// Search covers the files in a workspace's subfolders, and above it in its repository.
+// It reads only the folders that have changed since the last time.
+func Search(workspace string) {
+	defer searched.Store(workspace, true)
 	above := config.Ancestors(workspace)
 	if top := slices.IndexFunc(above, isRepository); top >= 0 {
 		for _, dir := range above[:top+1] {

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/jobs"
 )
@@ -16,7 +17,10 @@ type writerFunc func([]byte) (int, error)
 func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
 
 func (h *Host) runShell(ctx context.Context, s *roster.Session, r api.RunShell) (api.Reply, error) {
-	show := func(output string) { h.feed.publish(api.Event{Type: api.ShellOutput, Turn: r.Turn, Text: output}) }
+	show := func(output string) {
+		s.SearchForSecrets("", "")
+		h.feed.publish(api.Event{Type: api.ShellOutput, Turn: r.Turn, Text: secret.Mask(output)})
+	}
 	how := jobs.Foreground{Progress: show}
 	if r.Stream {
 		// The decoder keeps a character whole across two writes.

@@ -88,13 +88,12 @@ type Request struct {
 func (l *Loader) Load(ctx context.Context, r Request) (*Project, error) {
 	p := &Project{Workspace: r.Workspace, Config: r.Config}
 	proc.ChooseEnv(r.Config.KeepEnv, r.Config.DropEnv)
+	// A model can read these files whether or not the project is trusted.
 	dotenv.Protect(r.Workspace)
+	watchSecrets(filepath.Join(config.ProjectDir(r.Workspace), "mcp.json"), func(string) {})
 	var err error
 	if p.Trusted, err = l.trusts(ctx, p, r); err != nil {
 		return nil, err
-	}
-	if p.Trusted {
-		watchSecrets(filepath.Join(config.ProjectDir(r.Workspace), "mcp.json"), func(string) {})
 	}
 	var warnings []string
 	p.Settings, warnings = config.LoadSettings(l.opts.AgentDir, r.Workspace, p.Trusted)

@@ -146,7 +146,7 @@ func (s *Session) shellPack() *agent.Pack {
 // how says who hears of the output. Ending ctx stops the command.
 func (s *Session) RunShell(ctx context.Context, command string, exclude bool, how jobs.Foreground) (*llm.Message, error) {
 	run := &llm.Execution{Command: command, ExcludeFromContext: exclude}
-	s.LearnSecrets(command)
+	s.LearnSecrets(command, "")
 	// Twice, since an audit may begin while the command runs.
 	s.NoteSideEffect()
 	defer s.NoteSideEffect()
@@ -167,7 +167,8 @@ func (s *Session) RunShell(ctx context.Context, command string, exclude bool, ho
 		run.Output, run.ExitCode = outcome.Output, outcome.ExitCode
 		run.Truncated, run.FullOutputPath = outcome.File != "", outcome.File
 	}
-	s.LearnSecrets(command, run.Output)
+	s.SearchForSecrets(command, run.Output)
+	run.Command, run.Output = secret.Mask(run.Command), secret.Mask(run.Output)
 	message := &llm.Message{Role: llm.RoleBashExecution, Execution: run, Timestamp: time.Now().UnixMilli()}
 	return message, s.AddMessage(message)
 }
@@ -184,5 +185,6 @@ func (s *Session) runConfined(ctx context.Context, script string, out io.Writer)
 	if command.Argv, err = s.Sandbox.Wrap(s.Sandbox.Policy(s.Sandbox.Mode()), command.Argv); err != nil {
 		return 0, err
 	}
+	defer s.SearchForSecrets(script, "")
 	return jobs.Run(ctx, command, out)
 }

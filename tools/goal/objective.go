@@ -48,7 +48,7 @@ func (k *Keeper) inline(name string) string {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || k.opts.Withheld(path) {
 		return ""
 	}
-	dotenv.Notice(k.agent.Workspace(), name)
+	dotenv.Notice(k.agent.Workspace(), name, "")
 	file, err := os.Open(path)
 	if err != nil {
 		return ""

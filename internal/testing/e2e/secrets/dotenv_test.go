@@ -1,6 +1,7 @@
 package secrets
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -40,13 +41,15 @@ func TestEnvFilesAreMaskedWhereverAProjectKeepsThem(t *testing.T) {
 		"in a dependency":  {"node_modules/x/.env", line, "go", bash("grep -r API_TOKEN .")},
 		"outside":          {"../other/.env", line, "go", bash("cat ../other/.env")},
 		"after cd":         {"../other/.env", line, "go", bash("cd ../other && cat .env")},
+		"in a folder":      {"../other/.env", line, "go", bash("cd ../other && grep -rh API_TOKEN .")},
+		"of MCP servers":   {".pi/mcp.json", `{"API_TOKEN": "` + key + `"}`, "go", bash("cat .pi/*")},
 		"by a pattern":     {"../home/x/.env.local", line, "go", bash("cat $HOME/x/.env*")},
 		"hidden":           {".devcontainer/.env", line, "go", bash("grep -rh API_TOKEN .")},
 		"before a comment": {".env", "API_TOKEN=" + key + "!\t# live\n", "go", bash("cat .env")},
 		"after a lone CR":  {".env", "# keys\rAPI_TOKEN=" + key + "\r", "go", bash("cat .env")},
 		"in quoted JSON":   {".env", `API_TOKEN="{\"key\":\"` + key + `\"}"`, "go", bash("cat .env")},
 		"in a connection":  {".env", `DB="User Id=sa;API_TOKEN=` + key + `;"`, "go", bash("cat .env")},
-		"in the prompt":    {".env", line, "use " + key, say("seen")},
+		"in the prompt":    {"apps/api/.env", line, "use " + key, say("seen")},
 		"made by the call": {"../pulled", line, "go", bash("mkdir web; cd web; cp ../../pulled .env.local; cat .env.local; sleep 0.3")},
 		"made by a script": {"../setup", "mkdir web; echo " + line[:len(line)-1] + " > web/.env; cat web/.env", "go", bash("sh ../setup")},
 		"made and printed": {"../line", line, "go", bash("cp ../line .env.local; cat .env.local; sleep 0.3")},
@@ -120,6 +123,7 @@ func TestKeysThatACommandMakesStayInNoLog(t *testing.T) {
 		"a job prints the file":  {job(setUp + "cat web/.env"), await},
 		"a job prints the value": {job(setUp + "cat ../pulled"), await},
 		"a long output":          {bash("seq 30000; cat ../pulled; seq 30000"), bash(setUp)},
+		"a long output later":    {bash("seq 30000"), bash("cat ../pulled; " + setUp + "cat web/.env; seq 30000")},
 		"a terminal":             {call("terminal_open", args{}), call("terminal_send", args{"terminal_id": "term-1", "input": setUp + "cat ../pulled"})},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -136,7 +140,8 @@ func TestKeysThatACommandMakesStayInNoLog(t *testing.T) {
 func TestAJobMasksTheKeysThatItMakesAfterTheSessionHasEnded(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, modeltest.Replies(call("bash", args{"command": "sh ../setup", "run_in_background": true}), say("done")))
-	w.Write("../setup", "until [ -e go ]; do sleep 0.02; done; echo "+ghToken+"; mkdir web; echo API_TOKEN="+ghToken+" > web/.env; cat web/.env")
+	w.Write("../setup", "until [ -e go ]; do sleep 0.02; done; echo "+ghToken+"; mkdir web; echo API_TOKEN="+ghToken+" > web/.env; cat web/.env\n"+
+		"mkdir api; echo API_TOKEN="+refresh+" > api/.env; echo "+refresh)
 	w.Expect(0, "-p", "go")
 	w.Write("go", "")
 	harness.Eventually(t, "the job's end", func() bool { return strings.Contains(w.Sh("ls "+w.StateDir+"/jobs/*"), ".state") })
@@ -156,22 +161,57 @@ func TestAProjectCannotHideACommandBehindAPassphrase(t *testing.T) {
 	}
 }
 
-func TestAnEnvFileThatNoCallNamesIsFound(t *testing.T) {
+// makeKey is a script that stores a new key and prints it without its name.
+const makeKey = "mkdir -p web; echo API_TOKEN=" + ghToken + " > web/.env; . web/.env; echo using $API_TOKEN"
+
+func TestAKeyThatARunningCommandMakesIsMaskedInItsProgress(t *testing.T) {
 	t.Parallel()
-	w := harness.New(t, modeltest.Replies(bash("sh ../setup"), bash("sh ../show"), say("done")))
-	w.Write("../setup", "mkdir web; echo API_TOKEN="+ghToken+" > web/.env")
-	w.Write("../show", ". web/.env; echo using $API_TOKEN")
-	w.Expect(0, "-p", "go")
-	assertNoLeak(w)
+	const command = "sh ../setup"
+	for name, tt := range map[string]struct {
+		request string
+		reply   modeltest.Reply
+	}{
+		"bash":             {`"prompt", "message": "go"`, bash(command)},
+		"persistent shell": {`"prompt", "message": "go"`, call("bash_persistent", args{"command": command})},
+		"the user's":       {`"bash", "command": "` + command + `"`, say("unused")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := harness.New(t, modeltest.Replies(tt.reply, say("done")))
+			w.Write("../setup", makeKey+"; until [ -e go ]; do sleep 0.02; done; echo again $API_TOKEN")
+			cmd := w.Command(harness.Binary(t), "--mode", "rpc")
+			input, err := cmd.StdinPipe()
+			w.Must(err)
+			process := w.Launch(cmd)
+			fmt.Fprintf(input, `{"type": %s}`+"\n", tt.request)
+			harness.Eventually(t, "progress", func() bool { return strings.Contains(process.Stdout(), "using ") })
+			w.Write("go", "")
+			harness.Eventually(t, "the result", func() bool { return strings.Contains(process.Stdout(), "again ") })
+			w.Must(input.Close())
+			assertNoLeak(w, process.Wait().Stdout)
+			harness.Contains(t, process.Stdout(), "using [secret:API_TOKEN:")
+		})
+	}
+}
+
+func TestAKeyThatAProgramsCommandMakesIsMasked(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, modeltest.Replies(call("run_code", args{"description": "x", "code": `return tools.bash({command: "sh ../setup"})`}), say("done")))
+	w.Write("../setup", makeKey)
+	assertNoLeak(w, w.Expect(0, "--mode", "json", "go").Stdout)
 	harness.Contains(t, w.Model.Last().Text(), "using [secret:API_TOKEN:")
 }
 
 func TestAKeyThatWasSentBeforeItWasKnownIsNotSentAgain(t *testing.T) {
 	t.Parallel()
-	w := harness.New(t, modeltest.Replies(bash("cat ../pulled"), bash("echo API_TOKEN=$(cat ../pulled) > .env"), say("done")))
+	w := harness.New(t, modeltest.Replies(bash("cat ../pulled"), bash("echo API_TOKEN=$(cat ../pulled) > web/.env"), say("done"), say("done")))
+	w.Write("web/.env", "")
 	w.Write("../pulled", ghToken+"\n")
 	w.Expect(0, "-p", "go")
 	if requests := w.Model.Requests(); !requests[1].Contains(ghToken) || requests[2].Contains(ghToken) {
 		t.Errorf("want the key in the second request alone; the third is %s", requests[2].Text())
 	}
+	w.Expect(0, "-c", "-p", "more")
+	harness.Lacks(t, w.Model.Last().Text(), ghToken)
+	harness.Lacks(t, w.Expect(0, "sessions", "export", w.Sessions()[0]).Stdout, ghToken)
 }

@@ -91,7 +91,7 @@ func TestCommandsGetTheUsersEnvironment(t *testing.T) {
 
 func TestAGoalsCheckGetsTheWholeEnvironment(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := harness.New(t, modeltest.Replies())
 	w.Model.SetScript(func(r *modeltest.Request) modeltest.Reply {
 		if r.Step() == 0 {
 			return call("update_goal", args{"goal_id": w.Entries("pi-dsh/goal")[0].Get("data.id").Str, "revision": 1, "action": "complete"})
@@ -99,7 +99,8 @@ func TestAGoalsCheckGetsTheWholeEnvironment(t *testing.T) {
 		return say("done").Stall()
 	})
 	w.Env = append(w.Env, "OPENAI_API_KEY="+storedKey)
-	process := w.Start("-p", "--goal", "ship it", "--check", `echo "$OPENAI_API_KEY" | tee -a seen; false`)
+	w.Write("../setup", makeKey)
+	process := w.Start("-p", "--goal", "ship it", "--check", `echo "$OPENAI_API_KEY" | tee -a seen; sh ../setup; false`)
 	harness.Eventually(t, "the check's report", func() bool { return w.Model.Count() > 1 })
 	process.Kill()
 	harness.Contains(t, w.Model.Last().Text(), "[secret:")
