@@ -43,6 +43,18 @@ func ReadText(path string) ([]byte, error) {
 	return bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), nil
 }
 
+// CheckText fails if text, which [ReadText] gave for path, has a character that could not be decoded.
+func CheckText(path string, text []byte) error {
+	at := bytes.IndexAny(text, "\uFFFD\x00") // UTF-16 without a byte order mark is full of NULs
+	if at < 0 {
+		return nil
+	}
+	if stored, _ := os.ReadFile(path); text[at] != 0 && utf8.Valid(stored) {
+		return nil // the file itself has a replacement character
+	}
+	return fmt.Errorf("%s:%d: not valid UTF-8; save the file in that encoding", path, bytes.Count(text[:at], []byte("\n"))+1)
+}
+
 // ReadJSON reads a file that holds one JSON object, and drops its comments and
 // trailing commas. A missing or blank file is an empty object. An error names the place.
 func ReadJSON(path string) ([]byte, error) {
@@ -64,11 +76,8 @@ func checkObject(path string, data []byte) ([]byte, error) {
 		line, column := bytes.Count(before, []byte("\n"))+1, len(before)-bytes.LastIndexByte(before, '\n')-1
 		return nil, fmt.Errorf("%s:%d:%d: not valid JSON: %w", path, line, column, err)
 	}
-	// ReadText replaces what it cannot decode. A rule or a path with such a character would silently match nothing.
-	if before, _, replaced := bytes.Cut(data, []byte("\uFFFD")); replaced {
-		if raw, err := os.ReadFile(path); err == nil && !utf8.Valid(raw) {
-			return nil, fmt.Errorf("%s:%d: not valid UTF-8; save the file in that encoding", path, bytes.Count(before, []byte("\n"))+1)
-		}
+	if err := CheckText(path, data); err != nil { // a rule or a path with a garbled character would silently match nothing
+		return nil, err
 	}
 	if trimmed[0] != '{' {
 		return nil, fmt.Errorf("%s: must hold a JSON object, {...}", path)

@@ -93,6 +93,15 @@ func (s *Set) warn(format string, args ...any) {
 	s.Warnings = append(s.Warnings, fmt.Sprintf(format, args...))
 }
 
+// readProse reads what a model is to read, and refuses to garble it.
+func readProse(path string) (string, error) {
+	data, err := config.ReadText(path)
+	if err != nil {
+		return "", err
+	}
+	return string(data), config.CheckText(path, data)
+}
+
 // read returns a file's text without the blank space around it. A missing file is no fault.
 func (s *Set) read(path string) (content string, found bool) {
 	prose, err := readProse(path)

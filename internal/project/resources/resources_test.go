@@ -75,13 +75,14 @@ func TestFindingSkillsAndTemplates(t *testing.T) {
 	}
 }
 
-func TestInstructionsInAnOlderEncoding(t *testing.T) {
+func TestInstructionsAreReadExactlyOrRefused(t *testing.T) {
 	dir := t.TempDir()
 	for stored, want := range map[string]string{
-		"\x93Gr\xf6\xdfe\x94 \x96 5 \x80\r\nna\xefve": "“Größe” – 5 €\nnaïve",
-		"日本語 and caf\xe9":                             "日本語 and café",
-		"as written: \uFFFD":                          "as written: \uFFFD",
-		"\xcf\xf0\xe0\xe2\xe8\xeb\xe0":                "save it as UTF-8",
+		"\xff\xfeG\x00r\x00\xf6\x00\xdf\x00e\x00": "Größe",
+		"as written: \uFFFD":                      "as written: \uFFFD",
+		"size\r\nGr\xf6\xdfe":                     "AGENTS.md:2: not valid UTF-8",
+		"\uFEFF日本語 and caf\xe9":                   "AGENTS.md:1: not valid UTF-8",
+		"G\x00o\x00":                              "AGENTS.md:1: not valid UTF-8",
 	} {
 		if err := os.WriteFile(filepath.Join(dir, "AGENTS.md"), []byte(stored), 0o600); err != nil {
 			t.Fatal(err)
