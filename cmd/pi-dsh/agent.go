@@ -16,6 +16,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/frontend/print"
 	"github.com/pi-dsh/pi-dsh/internal/host"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/session/export"
@@ -33,6 +34,7 @@ func (in *invocation) parse(args []string) (*cli.Line, error) {
 		line.Warnings = nil // the process that started this one has shown them
 	}
 	opts := &line.Options
+	secret.Add("api-key", opts.Model.APIKey)
 	opts.Workspace, opts.AgentDir, opts.Version = in.workspace, in.agentDir, buildVersion()
 	opts.Offline = opts.Offline || offlineByVariable()
 	opts.Waiting = func(why string) { fmt.Fprintln(in.stderr, why) }

@@ -57,7 +57,7 @@ func (c *Call) Progress(partial Result) {
 	if c.Tool.Effect == RunsCommands && len(partial.Content) > 0 {
 		c.Agent.SearchForSecrets("", "")
 	}
-	c.Agent.Emit(Event{Type: ToolUpdate, Call: c.info(), Result: new(partial.masked())})
+	c.Agent.Emit(Event{Type: ToolUpdate, Call: c.info(), Result: new(partial.Masked())})
 }
 
 // OriginID is the id of the outermost call that led to c, which is the one that the model's context holds.

@@ -77,7 +77,7 @@ func (a *Agent) admit(ctx context.Context, call *Call, tools []*Tool, refusal er
 		} else {
 			a.LearnSecrets(string(call.Args), result.Content.Text())
 		}
-		result = result.masked()
+		result = result.Masked()
 		for h := range a.hooks() {
 			if h.AfterCall == nil {
 				continue

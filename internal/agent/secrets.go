@@ -87,8 +87,8 @@ func needsQuoting(r rune) bool {
 	return !strings.ContainsRune("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.+=/:@", r)
 }
 
-// masked returns the result without secrets.
-func (r Result) masked() Result {
+// Masked returns the result without secrets.
+func (r Result) Masked() Result {
 	r.Content, _ = maskContent(r.Content)
 	r.Details, r.Value = maskValue(r.Details), maskValue(r.Value)
 	return r

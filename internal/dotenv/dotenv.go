@@ -49,7 +49,7 @@ func Protect(workspace string) {
 // Notice covers the files that a prompt or a call, or its output, names, wherever they are.
 // It covers their whole folders, since a name may be a pattern, and the folders that the request gives a path to.
 func Notice(workspace, request, output string) {
-	named := slices.DeleteFunc(append(mentions(request), mentions(output)...), IsSample)
+	named := slices.DeleteFunc(slices.Concat(mentions(request), quotedFiles(request, workspace), mentions(output)), IsSample)
 	starts := foldersIn(request, workspace, len(named) > 0)
 	folders := slices.Clone(starts)
 	for _, word := range named {
@@ -87,6 +87,16 @@ func mentions(text string) (words []string) {
 		text = text[end:]
 	}
 	return words
+}
+
+// quotedFiles returns the .env files that a text names between quotes, where a path may have spaces.
+func quotedFiles(text, workspace string) (paths []string) {
+	for quoted := range strings.FieldsFuncSeq(text[:min(len(text), commandBytes)], func(r rune) bool { return strings.ContainsRune(`"'\`, r) }) {
+		if path := asPath(quoted); isDotenv(filepath.Base(path)) && isRegular(config.ResolvePath(path, workspace)) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
 }
 
 // foldersIn returns the folders that a text names, as after cd. Only with anyWord is a word that does not look like a path tried.
@@ -146,8 +156,11 @@ func placeholdersIn(dir string) (values []string) {
 	return values
 }
 
-// isDotenv knows names such as .env, .env.local, .envrc and prod.env.
+// isDotenv knows names such as .env, .env.local, .envrc and prod.env, and their backups.
 func isDotenv(name string) bool {
+	for _, ending := range []string{"~", ".bak", ".local"} {
+		name = strings.TrimSuffix(name, ending)
+	}
 	rest, found := strings.CutPrefix(name, ".env")
 	return strings.HasSuffix(name, ".env") || found && (rest == "rc" || strings.ContainsAny(rest[:1], ".-_"))
 }

@@ -19,6 +19,14 @@ type setting struct {
 // proseWords are in the names of settings that hold a sentence about a secret.
 var proseWords = []string{"HINT", "HELP", "LABEL", "TITLE", "BANNER", "PROMPT", "PLACEHOLDER", "DESCRIPTION", "MESSAGE", "MSG", "ERROR", "SUBJECT", "POLICY"}
 
+// assignment matches NAME=value as a shell or a library spells it, and NAME: value. A key that is commented out may still be valid.
+var assignment = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[#\s]*(?:(?:export|declare|readonly|set)\s+(?:-\w+\s+)*)?([^\s=]+?)\s*(?:=|:\s)(.*)`)
+})
+
+// withDefault matches ${NAME:-value}.
+var withDefault = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\$\{\w+:?[-=](.*)\}$`) })
+
 // reference matches a variable that stands for a value, or for the password of a URL.
 var reference = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\$[{(]|^\$\w+$|:\$\{?\w+\}?@`) })
 
@@ -44,12 +52,11 @@ func read(path string) (settings []setting) {
 				open = ""
 			}
 		}
-		// A key that is commented out may still be valid.
-		name, value, _ := strings.Cut(strings.TrimPrefix(strings.TrimLeft(line, "# \t"), "export "), "=")
-		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
-		if value == "" || strings.ContainsAny(name, " \t") {
+		parts := assignment().FindStringSubmatch(line)
+		if parts == nil || strings.TrimSpace(parts[2]) == "" {
 			continue
 		}
+		name, value := parts[1], strings.TrimSpace(parts[2])
 		remark := false
 		if quote := value[:1]; strings.Contains("\"'`", quote) {
 			var closed bool
@@ -60,7 +67,7 @@ func read(path string) (settings []setting) {
 			value, _, _ = strings.Cut(strings.ReplaceAll(value, "\t#", " #"), " #")
 			remark = strings.HasPrefix(strings.TrimSpace(line), "#")
 		}
-		settings = append(settings, setting{name, strings.TrimSpace(value), remark})
+		settings = append(settings, setting{name, withDefault().ReplaceAllString(strings.TrimSpace(value), "$1"), remark})
 	}
 	return settings
 }

@@ -90,7 +90,9 @@ func (l *Loader) Load(ctx context.Context, r Request) (*Project, error) {
 	proc.ChooseEnv(r.Config.KeepEnv, r.Config.DropEnv)
 	// A model can read these files whether or not the project is trusted.
 	dotenv.Protect(r.Workspace)
-	watchSecrets(filepath.Join(config.ProjectDir(r.Workspace), "mcp.json"), func(string) {})
+	for _, name := range []string{"mcp.json", "settings.json"} {
+		watchSecrets(filepath.Join(config.ProjectDir(r.Workspace), name), func(string) {})
+	}
 	var err error
 	if p.Trusted, err = l.trusts(ctx, p, r); err != nil {
 		return nil, err

@@ -23,6 +23,7 @@ const (
 // mention of no readable file is left alone: it may be an address or a handle.
 func (k *Keeper) expandObjective(objective string) (string, error) {
 	objective = strings.TrimSpace(objective)
+	k.agent.SearchForSecrets(objective, "") // it is stored before it is any input
 	seen := map[string]bool{}
 	for _, word := range strings.Fields(objective) {
 		name, mentioned := strings.CutPrefix(strings.Trim(word, "\"'`()[],;:!?."), "@")

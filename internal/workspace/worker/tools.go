@@ -91,6 +91,13 @@ func (s *server) call(ctx context.Context, conn *jsonrpc.Conn, in ToolCall) (Too
 		result, err = tool.Run(ctx, call)
 		return err
 	})
+	// Home cannot see the .env files that are made here.
+	if tool.Path == nil {
+		a.SearchForSecrets(string(in.Args), result.Content.Text())
+	} else {
+		a.LearnSecrets(string(in.Args), result.Content.Text())
+	}
+	result = result.Masked()
 	if undone {
 		result.Content = llm.Text(result.Content.Text() + "\n[You may only read, so its changes to the files were undone.]")
 	}

@@ -58,6 +58,10 @@ func TestEnvFilesAreMaskedWhereverAProjectKeepsThem(t *testing.T) {
 		"a header":         {".env", `API_TOKEN="Bearer ` + key + `"`, "go", bash("cat .env")},
 		"a private key":    {".env", `API_TOKEN="-----BEGIN PRIVATE KEY-----\n` + key + `\n-----END PRIVATE KEY-----\n"`, "go", bash("cat .env")},
 		"on several lines": {".env", "API_TOKEN=\"-----BEGIN PRIVATE KEY-----\r\n" + key + "==\r\n-----END PRIVATE KEY-----\"\r\n", "go", bash("cat .env")},
+		"after a colon":    {".env", "API_TOKEN: " + key, "go", bash("cat .env")},
+		"as a default":     {".envrc", "declare -x API_TOKEN=${API_TOKEN:-" + key + "}", "go", bash("cat .envrc")},
+		"in a backup":      {"app.env.local~", line, "go", bash("cat app*")},
+		"with a space":     {"../my app/.env", line, "go", call("read", args{"path": "../my app/.env"})},
 		"with a dollar":    {".env", "API_TOKEN='$2b$10$" + key + "'\n", "go", bash("cat .env")},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -100,7 +100,8 @@ func TestAGoalsCheckGetsTheWholeEnvironment(t *testing.T) {
 	})
 	w.Env = append(w.Env, "OPENAI_API_KEY="+storedKey)
 	w.Write("../setup", makeKey)
-	process := w.Start("-p", "--goal", "ship it", "--check", `echo "$OPENAI_API_KEY" | tee -a seen; sh ../setup; false`)
+	w.Write("api/.env", "API_TOKEN="+refresh)
+	process := w.Start("-p", "--goal", "ship it with "+refresh, "--check", `echo "$OPENAI_API_KEY" | tee -a seen; sh ../setup; false`)
 	harness.Eventually(t, "the check's report", func() bool { return w.Model.Count() > 1 })
 	process.Kill()
 	harness.Contains(t, w.Model.Last().Text(), "[secret:")
@@ -140,8 +141,10 @@ func TestPromptsInstructionsAndOlderSessionsAreMasked(t *testing.T) {
 	const later = "tok_9Zx4Cv7Bn2Mq5We8Rt1Yu6Io3Pa0Sd"
 	w := newWorld(t, say("noted"), say("again"))
 	w.Write("AGENTS.md", "Deploy with "+ghToken)
-	w.Expect(0, "-p", "use "+storedKey+" or "+later)
+	const given = "sk-3Fd8Sa1Po6Iu4Yt9Re2Wq"
+	w.Expect(0, "--model", modeltest.Route, "--api-key", given, "-p", "use "+storedKey+" or "+later+" or "+given)
 	assertNoLeak(w)
+	harness.Lacks(t, w.Model.Last().Text(), given)
 	harness.Contains(t, w.Read(w.Sessions()[0]), later)
 
 	w.Env = append(w.Env, "DEPLOY_TOKEN="+later)
