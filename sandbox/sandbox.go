@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 )
 
@@ -10,6 +11,7 @@ import (
 type Sandbox struct {
 	policy Policy
 	tree   *standing
+	env    []string
 }
 
 // standing is what an agent shares with all its descendants.
@@ -38,6 +40,13 @@ func New(policy Policy, runnerCommand []string) *Sandbox {
 func (s *Sandbox) Child(workspace string) *Sandbox {
 	child := *s
 	child.policy.Workspace = workspace
+	return &child
+}
+
+// WithEnv returns a sandbox whose commands also get some variables, given as NAME=value.
+func (s *Sandbox) WithEnv(pairs ...string) *Sandbox {
+	child := *s
+	child.env = pairs
 	return &child
 }
 
@@ -76,6 +85,9 @@ func (s *Sandbox) Runner() (string, error) {
 // extra descriptors are passed on. The folder it starts in is never made
 // writable. What the command leaves running ends with it.
 func (s *Sandbox) Wrap(policy Policy, argv []string) ([]string, error) {
+	if len(s.env) > 0 {
+		argv = slices.Concat([]string{"/usr/bin/env"}, s.env, argv)
+	}
 	if policy.Mode == FullAccess && len(policy.Fenced) == 0 && !policy.Offline {
 		return argv, nil
 	}

@@ -92,7 +92,6 @@ type Spec struct {
 	// Parent is the id of a live child, or empty for the root.
 	Parent string
 	Role   Role
-	Stage  Stage
 	// Name and Description belong to a teammate.
 	Name, Description string
 	// Fork starts it from its parent's history. External names another product instead.

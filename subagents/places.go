@@ -37,8 +37,6 @@ type Places struct {
 	// WritesOutside, if set, is told within a Step of each file that the merge changes and Files does not record.
 	WritesOutside func(path string)
 
-	// stagesBefore is that of the tree whose children these are.
-	stagesBefore func(*Record) []checkpoint.Span
 	// gitMu keeps removals from contending for the lock on a repository's packed refs.
 	gitMu sync.Mutex
 	// filesMu is held by a merge, so that neither a child nor another merge starts from half of it.
@@ -69,6 +67,8 @@ type Changes struct {
 	Count int      `json:"count,omitempty"`
 	// LeftOut are paths that it wrote and no merge carries, such as those that git ignores.
 	LeftOut []string `json:"leftOut,omitempty"`
+	// Deliberate says that no command of git can have made any of them, so they may take uncommitted work away.
+	Deliberate bool `json:"deliberate,omitempty"`
 	// Merged says that Files are in Root.
 	Merged bool `json:"merged,omitempty"`
 	// MergedFrom holds what Start was before each merge, oldest first.
@@ -119,6 +119,9 @@ func (p *Places) recorderOf(root string) *checkpoint.Workspace {
 // error, too, the caller must call [Places.Close].
 func (p *Places) Open(ctx context.Context, r *Record, runner *Runner, save func(Record) error) (place Place, err error) {
 	if w := r.Worktree; w != nil && !w.Unready && w.exists() {
+		if r.Changes.Recorded() && r.Changes.Deliberate {
+			p.Collect(r, nil) // what was done there meanwhile is not the child's
+		}
 		return p.reopen(ctx, *r)
 	}
 	from, err := p.opening(ctx, r)
@@ -231,15 +234,18 @@ func (p *Places) prepare(ctx context.Context, r *Record, place Place, from Openi
 		if err != nil {
 			return err
 		}
-		r.Changes = &Changes{Root: from.Root, Start: start, Last: start}
+		r.Changes = &Changes{Root: from.Root, Start: start, Last: start, Deliberate: r.isTraced()}
 	}
 	if r.Runner != "" {
 		from.Reached(r.Changes.Last)
-	} else {
-		w := *r.Worktree
-		w.Unready, w.ReadyAt = false, now()
-		r.Worktree = &w
+		return nil
 	}
+	w := *r.Worktree
+	if err := w.startTrace(); err != nil {
+		return err
+	}
+	w.Unready, w.ReadyAt = false, now()
+	r.Worktree = &w
 	return nil
 }
 
@@ -262,6 +268,10 @@ func (p *Places) Collect(r *Record, place Place) {
 	changes := *r.Changes
 	if err := p.collect(context.Background(), *r, place, &changes); err != nil {
 		changes.Problem = err.Error()
+	}
+	if r.Worktree != nil && changes.Last != r.Changes.Last {
+		// Whoever has worked there while the place was closed has left no trace.
+		changes.Deliberate = changes.Deliberate && place != nil && r.Worktree.gitWasHarmless()
 	}
 	r.Changes = &changes
 }

@@ -78,7 +78,6 @@ type Record struct {
 	// Runner is where its files are, or an ancestor's that it shares; empty for this machine.
 	Runner    string `json:"runner,omitempty"`
 	CreatedAt int64  `json:"createdAt"`
-	Stage
 
 	Model             string          `json:"modelLabel,omitempty"`
 	Thinking          string          `json:"thinkingLevel,omitempty"`
@@ -98,13 +97,6 @@ type Record struct {
 	ReportTo string `json:"reportTo,omitempty"`
 	Progress
 	Ending
-}
-
-// Stage places a child in a run of a workflow. It is empty for any other.
-type Stage struct {
-	Workflow string `json:"workflow,omitempty"`
-	// AskedAt is when the script asked for it, which may be long before a slot was free.
-	AskedAt int64 `json:"askedAt,omitempty"`
 }
 
 // Progress is what a child has done, over all its activations.

@@ -114,7 +114,7 @@ func (t *Tree) describe(ctx context.Context, spec *Spec) (Record, error) {
 	r := Record{
 		ID: uuid.NewString(), Provider: ProviderFresh, Owner: t.opts.RootID, ParentID: parent.ID, Depth: parent.Depth + 1,
 		Label: text.Clip(cmp.Or(text.OneLine(spec.Label), spec.Name, labelOf(spec.Task)), maxLabelChars),
-		Role:  cmp.Or(spec.Role, RoleChild), Stage: spec.Stage, Name: spec.Name, Description: text.Clip(text.OneLine(spec.Description), maxLabelChars),
+		Role:  cmp.Or(spec.Role, RoleChild), Name: spec.Name, Description: text.Clip(text.OneLine(spec.Description), maxLabelChars),
 		Cwd: spec.Cwd, Workspace: parent.Workspace, Runner: cmp.Or(spec.Runner, parent.Runner), Model: spec.Model, Thinking: spec.Thinking, Preset: spec.Preset, Tools: spec.Tools, Check: strings.TrimSpace(spec.Check),
 		ReadOnly: spec.ReadOnly || parent.ReadOnly, OutputSchema: spec.OutputSchema, RequireStructured: spec.RequireStructured,
 		TimeoutMs: cmp.Or(int64(math.Ceil(spec.TimeoutMs)), t.opts.Timeout.Milliseconds()),

@@ -56,7 +56,6 @@ func New(opts Options) *Tree {
 	if t.places == nil {
 		t.places = plainPlaces(opts.WorktreeDir)
 	}
-	t.places.stagesBefore = t.stagesBefore
 	for name, runner := range opts.Runners {
 		t.runnerSlots[name] = semaphore.NewWeighted(int64(runner.MaxParallel))
 	}

@@ -1,7 +1,6 @@
 package subagents
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -9,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/disk"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
@@ -23,18 +24,11 @@ func (r Record) StartNote() string {
 	return "Your copy began with the user's uncommitted work. Commit only what you were asked to, and don't discard the rest with git checkout, reset, stash or clean: your changes could then not be merged."
 }
 
-// checkUncommittedKept refuses a merge that would discard uncommitted work that the child began with.
-// Many commands of git can do that, so it is told from the files alone. planned is what the merge would do to Root.
+// checkUncommittedKept refuses a merge in which git may have discarded uncommitted work that the child began with.
+// On a runner it cannot, since the only commit there holds that work. planned is what the merge would do to Root.
 func (p *Places) checkUncommittedKept(ctx context.Context, r *Record, planned checkpoint.Span) error {
-	c := r.Changes
-	work := uncommittedWork{root: c.Root, store: p.Files.Store, listings: map[string]map[string]string{}}
-	keep := ""
-	if w := r.Worktree; w != nil {
-		work.commit, keep = w.Base, " To keep the work, put it back in "+w.Path+"."
-	} else if root, head := p.origin(ctx, c.Root); root == c.Root {
-		work.commit, work.onRunner = head, true
-	}
-	if work.commit == "" {
+	c, w := r.Changes, r.Worktree
+	if c.Deliberate || w == nil || w.Base == "" {
 		return nil
 	}
 	changes, err := p.Files.Changes(ctx, planned.From, planned.To)
@@ -45,76 +39,37 @@ func (p *Places) checkUncommittedKept(ctx context.Context, r *Record, planned ch
 	for _, change := range changes {
 		written[change.Path] = true
 	}
-	span := checkpoint.Span{From: slices.Concat(c.MergedFrom, []checkpoint.Tree{c.Start})[0], To: c.Last}
-	lost, err := work.discardedBy(ctx, span)
-	if err == nil && r.Workflow != "" && countIn(written, lost) > 0 {
-		lost, err = work.exceptMadeBy(ctx, p.stagesBefore(r), span, lost)
-	}
-	lost = slices.DeleteFunc(lost, func(name string) bool { return !written[name] })
-	if err != nil || len(lost) == 0 {
+	work := uncommittedWork{root: c.Root, commit: w.Base, store: p.Files.Store, listings: map[string]map[string]string{}}
+	if work.changes, err = p.Files.Changes(ctx, slices.Concat(c.MergedFrom, []checkpoint.Tree{c.Start})[0], c.Last); err != nil {
 		return err
 	}
-	return fmt.Errorf("nothing was merged, because that would discard uncommitted work in %s.%s If it is meant to go, make the same change to those files in %s. Then merge again",
-		listPaths(lost), keep, c.Root)
-}
-
-// stagesBefore gives the merges that a workflow's child follows, latest first: those of the children that had ended when
-// its script asked for it. One that only waited for a slot knows nothing of the siblings that were merged meanwhile.
-func (t *Tree) stagesBefore(child *Record) (merges []checkpoint.Span) {
-	stages := t.matching(func(r *Record) bool {
-		return r.Workflow == child.Workflow && r.SettledAt <= child.AskedAt && r.Changes.Recorded() && r.Changes.Root == child.Changes.Root && len(r.Changes.MergedFrom) > 0
-	})
-	slices.SortFunc(stages, func(a, b Record) int { return cmp.Compare(b.SettledAt, a.SettledAt) })
-	for _, r := range stages {
-		merges = append(merges, checkpoint.Span{From: r.Changes.MergedFrom[0], To: r.Changes.Start})
-	}
-	return merges
-}
-
-// exceptMadeBy takes from the files that a span has lost those in which only the work of some merges, given latest first, is gone.
-func (u uncommittedWork) exceptMadeBy(ctx context.Context, merges []checkpoint.Span, span checkpoint.Span, lost []string) ([]string, error) {
-	for i, merge := range merges {
-		merges[i] = merge.Reversed()
-	}
-	users, err := u.store.Replay(ctx, span.From, merges...)
-	if err != nil {
-		return nil, err
-	}
-	goneBefore, beforeErr := u.discardedBy(ctx, checkpoint.Span{From: users.Tree, To: span.From})
-	gone, err := u.discardedBy(ctx, checkpoint.Span{From: users.Tree, To: span.To})
-	// If a merge had moved the user's work, any of the lost files may have held it.
-	if !slices.ContainsFunc(gone, func(name string) bool { return !slices.Contains(lost, name) && !slices.Contains(goneBefore, name) }) {
-		lost = slices.DeleteFunc(lost, func(name string) bool { return !slices.Contains(gone, name) && !slices.Contains(users.Conflicts, name) })
-	}
-	return lost, cmp.Or(beforeErr, err)
-}
-
-// discardedBy lists the files whose uncommitted work a span discards.
-func (u uncommittedWork) discardedBy(ctx context.Context, span checkpoint.Span) (names []string, err error) {
-	if u.changes, err = u.store.Changes(ctx, span.From, span.To); err != nil {
-		return nil, err
-	}
-	for _, change := range u.changes {
-		if discarded, err := u.isDiscardedBy(ctx, change); err != nil {
-			return nil, fmt.Errorf("nothing was merged, because %s cannot be compared with its last commit: %w", checkpoint.Printable(change.Path), err)
+	var lost []string
+	for _, change := range work.changes {
+		if !written[change.Path] {
+			continue
+		}
+		if discarded, err := work.isDiscardedBy(ctx, change); err != nil {
+			return fmt.Errorf("nothing was merged, because %s cannot be compared with its last commit: %w", checkpoint.Printable(change.Path), err)
 		} else if discarded {
-			names = append(names, change.Path)
+			lost = append(lost, change.Path)
 		}
 	}
-	return names, nil
+	if len(lost) == 0 {
+		return nil
+	}
+	return fmt.Errorf("nothing was merged, because that would discard uncommitted work in %s. To keep the work, put it back in %s. If it is meant to go, make the same change to those files in %s. Then merge again",
+		listPaths(lost), w.Path, c.Root)
 }
 
 // uncommittedWork compares a child's changes with what the user had committed.
 type uncommittedWork struct {
 	root, commit string
-	// onRunner says that the child had no history to go back to, so lines that it rewrote were not lost to git.
-	onRunner bool
-	store    *checkpoint.Store
-	changes  []checkpoint.Change
+	store        *checkpoint.Store
+	changes      []checkpoint.Change
 	// listings has the id of each committed file, by repository and name.
 	listings map[string]map[string]string
 	// arrived has the lines that the child's changes add to any file, once they are needed.
-	arrived map[string]bool
+	arrived map[string]int
 }
 
 func (u *uncommittedWork) isDiscardedBy(ctx context.Context, c checkpoint.Change) (bool, error) {
@@ -137,41 +92,61 @@ func (u *uncommittedWork) isDiscardedBy(ctx context.Context, c checkpoint.Change
 	if err != nil {
 		return false, err
 	}
-	if c.Verb() != "deleted" && sameText(after, committed) {
-		return !sameText(before, committed), nil
+	committed, before, after = withLastNewline(committed), withLastNewline(before), withLastNewline(after)
+	if c.Verb() != "deleted" && after == committed {
+		return before != committed, nil
 	}
-	added, removed := linesOnlyIn(before, committed), linesOnlyIn(committed, before)
 	if c.Verb() == "deleted" {
-		moved, err := u.wereMoved(ctx, added)
+		moved, err := u.wereMoved(ctx, linesOnlyIn(before, committed))
 		return !moved, err
 	}
-	kept := lineSet(after)
-	if u.onRunner || len(added)+len(removed) == 0 || countIn(kept, added) > 0 || countIn(kept, removed) < len(removed) {
-		return false, nil
+	for _, added := range lostHunks(committed, before, after) {
+		if moved, err := u.wereMoved(ctx, added); err != nil || !moved || len(added) == 0 {
+			return true, err
+		}
 	}
-	if len(added) == 0 {
-		return true, nil
+	return false, nil
+}
+
+// lostHunks finds the uncommitted hunks of before that after lacks, and gives the new lines that each had added.
+func lostHunks(committed, before, after string) (lost [][]string) {
+	inCommitted, inBefore, inAfter := countLines(committed), countLines(before), countLines(after)
+	newWords := setOf(wordsOf(linesOnlyIn(after, committed)))
+	remaining := udiff.Lines(committed, after)
+	for _, hunk := range udiff.Lines(committed, before) {
+		added, removed := linesNotIn(hunk.New, inCommitted), linesNotIn(committed[hunk.Start:hunk.End], inBefore)
+		asCommitted := !slices.ContainsFunc(remaining, func(e udiff.Edit) bool { return e.Start <= hunk.End && hunk.Start <= e.End })
+		words := wordsOf(added)
+		switch {
+		case len(added)+len(removed) == 0:
+			// Its lines are also elsewhere in the file, so a diff may place it in several ways.
+			if asCommitted && (hasMore(inBefore, inAfter, hunk.New) || hasMore(inAfter, inBefore, committed[hunk.Start:hunk.End])) {
+				lost = append(lost, nil)
+			}
+		case countIn(inAfter, added) > 0 || countIn(inAfter, removed) < len(removed):
+		case asCommitted || 2*countIn(newWords, words) < max(len(words), 1): // otherwise the child has only reworded it
+			lost = append(lost, added)
+		}
 	}
-	// The lines that the user added are gone, unless the child has only reworded or moved them.
-	words := strings.FieldsFunc(strings.Join(added, " "), partsWords)
-	if newWords := setOf(strings.FieldsFunc(strings.Join(linesOnlyIn(after, committed), " "), partsWords)); 2*countIn(newWords, words) >= max(len(words), 1) {
-		return false, nil
-	}
-	moved, err := u.wereMoved(ctx, added)
-	return !moved, err
+	return lost
+}
+
+// hasMore reports whether one text has any of some lines more often than another.
+func hasMore(one, other map[string]int, lines string) bool {
+	return slices.ContainsFunc(linesOnlyIn(lines, ""), func(line string) bool { return one[line] > other[line] })
 }
 
 // wereMoved reports whether at least half of some lines have turned up in other files.
 func (u *uncommittedWork) wereMoved(ctx context.Context, lines []string) (bool, error) {
 	if u.arrived == nil && len(lines) > 0 {
-		u.arrived = map[string]bool{}
+		u.arrived = map[string]int{}
 		for _, c := range u.changes {
 			before, after, err := u.contents(ctx, c)
 			if err != nil {
 				return false, err
 			}
 			for _, line := range linesOnlyIn(after, before) {
-				u.arrived[line] = true
+				u.arrived[line]++
 			}
 		}
 	}
@@ -220,42 +195,43 @@ func askNested(ctx context.Context, repository string, args ...string) (string, 
 	return string(out), err
 }
 
-func sameText(a, b string) bool { return strings.TrimSuffix(a, "\n") == strings.TrimSuffix(b, "\n") }
+func withLastNewline(text string) string { return strings.TrimSuffix(text, "\n") + "\n" }
 
-func partsWords(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
+func wordsOf(lines []string) []string {
+	return strings.FieldsFunc(strings.Join(lines, " "), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+}
 
 // linesOnlyIn lists the lines of text that other lacks, whatever their indentation.
-func linesOnlyIn(text, other string) (lines []string) {
-	known := lineSet(other)
-	for line := range lineSet(text) {
-		if !known[line] {
+func linesOnlyIn(text, other string) []string { return linesNotIn(text, countLines(other)) }
+
+func linesNotIn(text string, known map[string]int) (lines []string) {
+	for line := range countLines(text) {
+		if line != "" && known[line] == 0 {
 			lines = append(lines, line)
 		}
 	}
 	return lines
 }
 
-func lineSet(text string) map[string]bool {
-	set := map[string]bool{"": true}
+func countLines(text string) map[string]int {
+	counts := map[string]int{}
 	for line := range strings.Lines(text) {
-		set[strings.TrimSpace(line)] = true
+		counts[strings.TrimSpace(line)]++
+	}
+	return counts
+}
+
+func setOf(items []string) map[string]int {
+	set := map[string]int{}
+	for _, item := range items {
+		set[item] = 1
 	}
 	return set
 }
 
-func setOf(items []string) map[string]bool {
-	set := map[string]bool{}
+func countIn(set map[string]int, items []string) (n int) {
 	for _, item := range items {
-		set[item] = true
-	}
-	return set
-}
-
-func countIn(set map[string]bool, items []string) (n int) {
-	for _, item := range items {
-		if set[item] {
-			n++
-		}
+		n += min(set[item], 1)
 	}
 	return n
 }

@@ -35,7 +35,7 @@ func (c *Children) SandboxOf(r subagents.Record) *sandbox.Sandbox {
 	})
 	fenced := []string{c.opts.Places.Dir}
 	if w := c.placeOwner(r).Worktree; w != nil {
-		fenced = append(fenced, w.Repo)
+		fenced, box = append(fenced, w.Repo), box.WithEnv(w.TraceEnv()...)
 	}
 	return box.Isolated(r.Workspace, fenced...)
 }

@@ -71,7 +71,7 @@ func (r *run) parseCall(args json.RawMessage) (phase string, _ request, _ error)
 	err := decoder.Decode(&call)
 	in := call.Child
 	child := subagents.Spec{
-		Role: subagents.RoleWorkflow, Stage: subagents.Stage{Workflow: r.id, AskedAt: call.AskedAt}, Queue: true, Check: in.Check, External: in.External,
+		Role: subagents.RoleWorkflow, Queue: true, Check: in.Check, External: in.External,
 		Task: cmp.Or(in.Prompt, in.Task), Label: cmp.Or(in.Label, r.Meta.Name), Cwd: in.Cwd, RequireStructured: in.RequireStructured,
 		Choices: subagents.Choices{
 			Model: in.Model, Preset: in.Preset, Isolation: in.Isolation, Runner: in.Runner,
@@ -92,7 +92,7 @@ func (r *run) parseCall(args json.RawMessage) (phase string, _ request, _ error)
 	case strings.TrimSpace(child.Task) == "":
 		err = errors.New("the prompt is empty")
 	}
-	return call.Phase, request{child, in.Merge}, err
+	return call.Phase, request{child, in.Merge, call.AskedAt}, err
 }
 
 func refusal(err error) error {
@@ -132,7 +132,7 @@ func (r *run) start(ctx context.Context, args json.RawMessage) func() (any, erro
 // reuse answers a call from the record. A check that passed before newer work or an undo must pass again, or a new child is started.
 func (r *run) reuse(ctx context.Context, phase string, child request, finished finishedChild) func() (any, error) {
 	// An undo leaves an isolated child's own files alone, and its merge has been made again by now.
-	doubtful := r.followsNewerWork(finished.execution, child.Stage.AskedAt) || finished.restoredSince && !child.Isolated()
+	doubtful := r.followsNewerWork(finished.execution, child.askedAt) || finished.restoredSince && !child.Isolated()
 	return func() (any, error) {
 		if spec := child.Spec; doubtful && child.Check != "" && (r.vet(ctx, &spec) != nil || !r.pack.Tree.Passes(ctx, spec)) {
 			return r.launch(ctx, phase, child)()

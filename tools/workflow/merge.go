@@ -19,6 +19,8 @@ var errGivenUp = errors.New("is given up")
 type request struct {
 	subagents.Spec
 	merge bool
+	// askedAt is when the script asked, in Unix milliseconds, which may be long before a slot was free.
+	askedAt int64
 }
 
 // vet puts what a child's options will run past the gates that the same call of the model's would meet.

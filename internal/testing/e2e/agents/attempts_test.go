@@ -75,7 +75,7 @@ func TestTheGoalGoesOnWhenTheWinnersMergeIsRefused(t *testing.T) {
 		var w *harness.World
 		w = attemptsWorld(t, func(r *model.Request) model.Reply {
 			return steps(mend, model.Call("merge_agent", args{"agent_id": "attempt 1"}), claim(w), model.Say("all done"))(r)
-		}, steps(bash("echo 42 > answer; rm draft"), model.Say("done")))
+		}, steps(bash("git clean -f; echo 42 > answer"), model.Say("done")))
 		w.Write("draft", "not committed\n")
 		w.Expect(code, "-p", "--goal", "replace the draft", "--check", "grep 42 answer", "--attempts", "1")
 		harness.Contains(t, lastRequest(w, isLead).Text(), "attempt 1 passed", "uncommitted work in draft")

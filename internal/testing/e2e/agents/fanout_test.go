@@ -87,7 +87,7 @@ func TestAWorkflowSaysHowToGoOnFromARefusedMerge(t *testing.T) {
 	l := newLead(t, "", runsItsTask)
 	makeRepository(l.w)
 	l.w.Write("draft", "not committed\n")
-	told := l.call("workflow", script(`return await agent("rm draft; echo x > made", {merge: true})`))
+	told := l.call("workflow", script(`return await agent("git clean -f; echo x > made", {merge: true})`))
 	harness.Contains(t, told, "1 failed", "uncommitted work in draft", "Then merge again")
 	harness.Contains(t, strings.Join(l.Session().LeftOpen(), "\n"), "1 agent are not merged")
 	l.call("bash", args{"command": "rm draft"})
@@ -100,12 +100,12 @@ func TestAResumeBringsBackNoFileThatALaterChildRemoved(t *testing.T) {
 	l := newLead(t, "", runsItsTask)
 	makeRepository(l.w)
 	l.w.Sh("echo mine >> README; echo idea > draft")
-	told := l.call("workflow", script(`for (const task of ["echo x > a; echo more >> README", "mv a b; sed -i /more/d README", "rm b draft; echo y > c"]) await agent(task, {merge: true})`))
+	told := l.call("workflow", script(`for (const task of ["echo x > a; echo more >> README", "mv a b; sed -i /more/d README", "rm b; git clean -f draft; echo y > c"]) await agent(task, {merge: true})`))
 	resume := args{"resume_from": regexp.MustCompile(`wf-\w+`).FindString(told)}
-	harness.Contains(t, told, "1 failed", "uncommitted work in draft.")
+	harness.Contains(t, told, "1 failed", "uncommitted work in b, draft.")
 	l.call("workflow", resume)
 	harness.Lacks(t, l.w.Sh("ls"), "a\n")
-	l.call("bash", args{"command": "rm draft"})
+	l.call("bash", args{"command": "rm b draft"})
 	l.call("merge_agent", args{"agent_id": l.Session().Tree().List()[2].ID})
 	harness.Contains(t, l.call("workflow", resume), "0 agents started, 3 reused.")
 	if got := l.w.Sh("echo *; tail -1 README"); got != "README c\nmine" {
@@ -113,13 +113,13 @@ func TestAResumeBringsBackNoFileThatALaterChildRemoved(t *testing.T) {
 	}
 }
 
-func TestAStageMayDiscardOnlyWhatEarlierStagesMade(t *testing.T) {
+func TestAStageMayRemoveEarlierWorkButNotByGit(t *testing.T) {
 	t.Parallel()
 	for code, want := range map[string]struct{ told, files string }{
 		`await run("echo x > a"); await run("rm a")`:                        {"2 reused.", "README draft"},
 		`await run("echo x > a"); await run("rm a"); await run("date > a")`: {"3 reused.", "README a draft"},
-		`await run("mv draft a"); await run("git clean -f")`:                {"uncommitted work in a.", "README a"},
-		`await Promise.all([run("echo x > a"), run("rm a")])`:               {"uncommitted work in a.", "README a draft"},
+		`await run("echo x > a"); await run("git clean -f a")`:              {"uncommitted work in a.", "README a draft"},
+		`await run("date >> README"); await run("git reset --hard")`:        {"uncommitted work in README.", "README draft"},
 	} {
 		l := newLead(t, `{"maxActiveSubagents":1}`, runsItsTask)
 		makeRepository(l.w)

@@ -74,14 +74,18 @@ func TestAnIsolatedChildsGitCannotDiscardTheUsersWork(t *testing.T) {
 	t.Parallel()
 	l := newLead(t, "", runsItsTask)
 	makeRepository(l.w)
-	l.w.Sh("git clone -q . ../library && git -c protocol.file.allow=always submodule -q add \"$PWD/../library\" lib && echo old > gone && git add . && git commit -qm lib")
+	l.w.Sh("git clone -q . ../library && git -c protocol.file.allow=always submodule -q add \"$PWD/../library\" lib && echo old > gone && seq 30 > list && git add . && git commit -qm lib")
 	l.w.Sh("git branch side; date > README; git stash -m precious; echo 'log(draft, 1)' >> README; echo patch >> lib/README; rm gone; echo A=private > .env; echo idea > notes")
-	const state = "git stash list; git branch --list side; git status --short; cat README lib/README .env notes"
+	l.w.Sh("sed -i '2s/.*/first/; 15p; 29s/.*/last/' list; git config alias.tidy 'clean -f notes'")
+	const state = "git stash list; git branch --list side; git status --short; cat README lib/README .env notes list"
 	before := l.w.Sh(state)
 	for command, lost := range map[string]string{
-		"git stash pop; git stash clear; git branch -D side; git checkout main -- .": "README, gone",
+		"git stash pop; git stash clear; git branch -D side; git checkout main -- .": "README, gone, list",
 		"git checkout README; echo mine >> README":                                   "README",
 		"git -C lib reset --hard; git clean -fdx":                                    ".env, lib/README, notes",
+		"printf 'n\\nn\\ny\\n' | git checkout -p list":                               "list",
+		"printf 'n\\ny\\nn\\n' | git checkout -p list":                               "list",
+		"git show HEAD:list | sed 2s/.*/first/ > list; git tidy":                     "list, notes",
 	} {
 		harness.Contains(t, l.command("/agents merge "+l.waitFor(isolated(command))), "Error: nothing was merged", "uncommitted work in "+lost+". ")
 	}
@@ -89,13 +93,19 @@ func TestAnIsolatedChildsGitCannotDiscardTheUsersWork(t *testing.T) {
 		t.Errorf("the user has:\n%s\nwant:\n%s", after, before)
 	}
 
-	id := l.waitFor(isolated("sed -i s/log/print/ README; mv notes plans; rm .env .gitignore; echo x > new; git add new; git commit -m mine"))
+	id := l.waitFor(isolated("git stash; git stash pop; sed -i s/log/print/ README; sed -i 8d list; mv notes plans; rm .env .gitignore; echo x > new; git add new; git commit -m mine"))
 	if committed := l.w.Sh("git diff --name-only main " + l.record(id).Worktree.Branch); committed != "new" {
 		t.Errorf("its branch holds more than it committed:\n%s", committed)
 	}
 	harness.Contains(t, l.command("/agents merge "+id), "uncommitted work in .env. ")
 	l.w.Sh("rm .env")
-	harness.Contains(t, l.command("/agents merge "+id), "Merged 6 files")
+	harness.Contains(t, l.command("/agents merge "+id), "Merged 7 files")
+
+	const deliberate = "git status; git show; rm plans; sed -i /first/d list; git add -u; git commit -m less; (cd $(mktemp -d); git init; git clean -f)"
+	harness.Contains(t, l.command("/agents merge "+l.waitFor(isolated(deliberate))), "Merged 2 files: changed list, deleted plans")
+	id = l.waitFor(isolated("echo x > newer"))
+	l.w.Sh("git -C " + l.record(id).Worktree.Path + " checkout README")
+	harness.Contains(t, l.command("/agents merge "+id), "uncommitted work in README. ")
 }
 
 func TestAChildsBranchIsWholeInTheUsersRepository(t *testing.T) {

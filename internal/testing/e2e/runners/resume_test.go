@@ -32,12 +32,13 @@ func TestTheSetupOfAResumedChildLeavesItsWorkAlone(t *testing.T) {
 	}
 }
 
-func TestAChildOnARunnerCannotDiscardUncommittedWork(t *testing.T) {
+func TestGitOnARunnerCannotDiscardUncommittedWork(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, obey, nearby(t), nil)
 	w.Write("draft", "idea\n")
-	harness.Contains(t, w.Expect(0, "-p", oneChild(nil, bash("rm draft; echo hello > README"))).Stdout, "uncommitted work in README, draft.")
-	harness.Contains(t, w.Sh("cat README draft"), "dirty\nidea")
+	w.Write("spare", "")
+	w.Expect(0, "-p", oneChild(nil, bash("git clean -fdx; git reset --hard; rm spare")))
+	harness.Contains(t, w.Sh("cat README draft; test -e spare || echo removed"), "dirty\nidea\nremoved")
 }
 
 func TestPruneKeepsTheUnmergedWorkOfAMovedSessionsChild(t *testing.T) {
