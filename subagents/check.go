@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"time"
 
@@ -91,47 +90,6 @@ func (t *Tree) objection(ctx context.Context, a *activation, final bool) (object
 		return "", fmt.Errorf("its work was not accepted in %d tries. %s", s.objections, objection)
 	}
 	return objection + "\n\nYou are not done. Fix the cause, without weakening the check, and then finish again.", nil
-}
-
-// Passes runs a check where a new child would begin: in its parent's files, or in a copy that is then removed. It starts no child.
-func (t *Tree) Passes(ctx context.Context, spec Spec) bool {
-	r, err := t.describe(ctx, &spec)
-	if err != nil {
-		return false
-	}
-	var place Place
-	if spec.Isolated() {
-		release, err := t.acquire(ctx, r, true)
-		if err != nil {
-			return false
-		}
-		defer release()
-		var runner *Runner
-		if named, known := t.opts.Runners[r.Runner]; known {
-			runner = &named
-		}
-		place, err = t.places.Open(ctx, &r, runner, storeNothing)
-		defer t.discard(ctx, &r, place)
-		if err != nil {
-			return false
-		}
-	}
-	objection, err := t.runCheck(ctx, r, place, r.Check)
-	return err == nil && objection == ""
-}
-
-func storeNothing(Record) error { return nil }
-
-// discard removes the place of a record that was never stored. place is nil if it did not open.
-func (t *Tree) discard(ctx context.Context, r *Record, place Place) {
-	var err error
-	if place != nil {
-		err = place.Close()
-	}
-	_ = os.Remove(t.places.reachedFile(r.ID)) // only a runner's place has one
-	if err = errors.Join(err, t.places.Drop(ctx, r, storeNothing)); err != nil {
-		t.host.Warn(fmt.Errorf("the copy in which a check ran was not removed: %w", err))
-	}
 }
 
 func (t *Tree) runCheck(ctx context.Context, r Record, place Place, check string) (objection string, err error) {

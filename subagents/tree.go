@@ -69,6 +69,7 @@ func (t *Tree) Restore(catalog []Record) error {
 	for _, r := range catalog {
 		t.put(r)
 	}
+	t.discardSpares()
 	var errs []error
 	live := t.matching(func(r *Record) bool { return r.Presence == Live })
 	for _, r := range live {

@@ -1,11 +1,13 @@
 package roster
 
 import (
+	"context"
 	"maps"
 	"slices"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/program"
+	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 	"github.com/pi-dsh/pi-dsh/tools/code"
 	"github.com/pi-dsh/pi-dsh/tools/plan"
 	"github.com/pi-dsh/pi-dsh/tools/subagent"
@@ -30,6 +32,7 @@ func (s *Session) workflowPack() *agent.Pack {
 	limits.SyncTimeout = cfg.WorkflowSyncTimeout.Duration()
 	return workflow.Pack(s.Agent, workflow.Options{
 		Sandbox: s.Sandbox, Jobs: s.Jobs, Tree: s.Tree(), Capacity: s.Tree().Capacity(),
+		Files: s.Checkpoints, ChangedSince: func(ctx context.Context, entries int) checkpoint.Span { return s.Timeline.ChangedSince(ctx, entries) },
 		ExternalTool: subagent.ExternalToolName, OnlyReading: func() bool { return plan.Active(s.Log()) },
 		Presets: slices.Sorted(maps.Keys(cfg.SubagentPresets)), Runners: slices.Sorted(maps.Keys(cfg.Runners)), Externals: slices.Sorted(maps.Keys(cfg.ExternalSubagents)),
 		Limits: limits, MaxAgents: cfg.WorkflowMaxAgents, MaxItems: cfg.WorkflowMaxItemsPerCall,

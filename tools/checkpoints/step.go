@@ -2,8 +2,12 @@ package checkpoints
 
 import (
 	"context"
+	"iter"
+	"slices"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 )
 
 // Step records, as one step of the session, a change to the files that may be
@@ -19,6 +23,27 @@ func (t *Timeline) Step(ctx context.Context, change func() error) error {
 	}
 	defer t.record(ctx)
 	return change()
+}
+
+// ChangedSince leads from before the session's first change after the log had so many entries, to after its last.
+// It is empty if there was none, or if there is no timeline.
+func (t *Timeline) ChangedSince(ctx context.Context, entries int) (span checkpoint.Span) {
+	if t == nil {
+		return span
+	}
+	t.catchUp(ctx)
+	log := t.agent.Log()
+	since := log.Entries()[entries:]
+	// Only the ends are read, since thousands of steps may lie between.
+	firstChange := func(order iter.Seq2[int, *session.Entry]) checkpoint.Span {
+		for i := range order {
+			if spans := Spans(Steps(log, since[i:i+1])); len(spans) > 0 {
+				return spans[0]
+			}
+		}
+		return checkpoint.Span{}
+	}
+	return checkpoint.Span{From: firstChange(slices.All(since)).From, To: firstChange(slices.Backward(since)).To}
 }
 
 // NoteOutside has an undo name a file that the present step changes outside the workspace.

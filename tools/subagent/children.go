@@ -51,8 +51,8 @@ type Options struct {
 	Prompt func(own string) string
 	// Build makes and starts a child. It closes the log if it fails.
 	Build func(context.Context, Blueprint) error
-	// Replaced lists the children whose changes nobody needs, since another has done their work again.
-	Replaced func() []string
+	// Replaced gives the ids of the children whose changes nobody needs, since another has done their work again.
+	Replaced func() map[string]bool
 	// TeammatePack gives what a teammate has beyond any other child.
 	TeammatePack func(subagents.Record) *agent.Pack
 }

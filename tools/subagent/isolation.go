@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
@@ -101,9 +100,10 @@ func (c *Children) drop(ctx context.Context, address string) (string, error) {
 // Attempts that lost are not meant to.
 func (c *Children) unmerged() []string {
 	var titles []string
+	replaced := c.opts.Replaced()
 	for _, r := range c.tree.List() {
 		onlyInGit := !r.Changes.Recorded() && r.Worktree != nil && !r.Worktree.Removed
-		if r.Presence == subagents.Settled && r.Role != subagents.RoleAttempt && (r.Changes.Unmerged() || onlyInGit) && !slices.Contains(c.opts.Replaced(), r.ID) {
+		if r.Presence == subagents.Settled && r.Role != subagents.RoleAttempt && (r.Changes.Unmerged() || onlyInGit) && !replaced[r.ID] {
 			titles = append(titles, r.Title())
 		}
 	}

@@ -132,7 +132,7 @@ func (r *run) start(ctx context.Context, args json.RawMessage) func() (any, erro
 // reuse answers a call from the record. A check that passed before newer work or an undo must pass again, or a new child is started.
 func (r *run) reuse(ctx context.Context, phase string, child request, finished finishedChild) func() (any, error) {
 	// An undo leaves an isolated child's own files alone, and its merge has been made again by now.
-	doubtful := r.followsNewerWork(finished.execution, child.askedAt) || finished.restoredSince && !child.Isolated()
+	doubtful := r.followsNewerWork(finished.execution, child.askedAt) || len(finished.restoresSince) > 0 && !child.Isolated()
 	return func() (any, error) {
 		if spec := child.Spec; doubtful && child.Check != "" && (r.vet(ctx, &spec) != nil || !r.pack.Tree.Passes(ctx, spec)) {
 			return r.launch(ctx, phase, child)()
@@ -210,6 +210,7 @@ var errHalted = errors.New("the run is halted")
 func (r *run) runChild(ctx context.Context, phase string, child request) (any, error) {
 	finished := finishedChild{Key: keyOf(child)}
 	var report subagents.Report
+	began := len(r.pack.agent.Log().Entries())
 	err := r.vet(ctx, &child.Spec)
 	if err == nil {
 		report, err = r.pack.Tree.Run(ctx, child.Spec)
@@ -222,6 +223,11 @@ func (r *run) runChild(ctx context.Context, phase string, child request) (any, e
 			finished.Merge = report.ID
 		} else if report.Changes.Unmerged() {
 			finished.Unmerged = report.ID
+		}
+		if !child.Isolated() {
+			if span := r.pack.ChangedSince(ctx, began); span.From != span.To {
+				finished.Worked = &work{span.From, span.To, began}
+			}
 		}
 		// Stored before the merge, whose own record syncs the log, so that no kill can leave a merged child to be run again.
 		if err := runs.Append(r.pack.agent.Log(), change{Run: r.id, Child: &finished}); err != nil {

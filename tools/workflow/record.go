@@ -10,6 +10,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
 	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 	"github.com/pi-dsh/pi-dsh/subagents"
 )
 
@@ -42,14 +43,28 @@ type finishedChild struct {
 	Merge string `json:"merge,omitempty"`
 	// Unmerged is its id, if it left changes that the script did not ask to merge.
 	Unmerged string `json:"unmerged,omitempty"`
+	// Worked is set if it shared the user's files, and they changed while it ran.
+	Worked *work `json:"worked,omitempty"`
+	// number is that of its entry.
+	number int
 	// mergedAt is the number of the later entry that reports the merge, or zero. changes are from that entry.
 	mergedAt int
 	changes  *subagents.Changes
 	// execution is the number of the entry with which the execution that ran it began.
 	execution int
-	// restoredSince says that the user has restored files since it finished, as /undo does.
-	restoredSince bool
+	// restoresSince are the user's restores of files since it finished, as by /undo.
+	restoresSince []checkpoint.Span
 }
+
+// work is how the workspace changed while a child ran, by its doing or that of others.
+type work struct {
+	From checkpoint.Tree `json:"from"`
+	To   checkpoint.Tree `json:"to"`
+	// Order is higher for a child of the same execution that began later.
+	Order int `json:"order"`
+}
+
+func (w *work) span() checkpoint.Span { return checkpoint.Span{From: w.From, To: w.To} }
 
 // summary is a run without its script and results, which are read only to resume it.
 type summary struct {
@@ -104,11 +119,15 @@ func (r results) count() (n int) {
 func recall(log *session.Log, id string) (*definition, results, error) {
 	var latest *definition
 	var children []finishedChild
-	var execution, beforeRestore int
+	var execution int
+	var restores []checkpoint.Span
+	var restoresBefore []int // for each child
 	merged, changes, givenUp := map[string]int{}, map[string]*subagents.Changes{}, map[string]bool{}
 	for number, e := range log.Entries() {
-		if len(children) > beforeRestore && restoresFiles(log, e) {
-			beforeRestore = len(children)
+		if len(children) > 0 && e.CustomType == toolcall.CheckpointType {
+			if span, isRestore := restoreIn(log, e); isRestore {
+				restores = append(restores, span)
+			}
 		}
 		if !runs.Wants(e) {
 			continue
@@ -122,8 +141,8 @@ func recall(log *session.Log, id string) (*definition, results, error) {
 		case c.Start != nil:
 			latest, execution = c.Start, number
 		case c.Child != nil:
-			c.Child.execution = execution
-			children = append(children, *c.Child)
+			c.Child.execution, c.Child.number = execution, number
+			children, restoresBefore = append(children, *c.Child), append(restoresBefore, len(restores))
 		case c.Merged != "":
 			merged[c.Merged], changes[c.Merged] = number, c.Changes
 		case c.GivenUp != "":
@@ -132,7 +151,7 @@ func recall(log *session.Log, id string) (*definition, results, error) {
 	}
 	finished := results{}
 	for i, child := range children {
-		child.restoredSince = i < beforeRestore
+		child.restoresSince = restores[restoresBefore[i]:]
 		child.mergedAt, child.changes = merged[child.Merge], changes[child.Merge]
 		if !givenUp[child.Merge] {
 			finished[child.Key] = append(finished[child.Key], child)
@@ -148,37 +167,50 @@ func recall(log *session.Log, id string) (*definition, results, error) {
 	return nil, nil, fmt.Errorf("%s: this session has no workflow run %q; its runs are: [%s]", invalidArgument, id, strings.Join(known, ", "))
 }
 
-func restoresFiles(log *session.Log, e *session.Entry) bool {
-	if e.CustomType != toolcall.CheckpointType {
-		return false
-	}
-	line, err := log.Raw(e)
-	return err == nil && gjson.GetBytes(line, "data.restoring").Exists()
+func restoreIn(log *session.Log, checkpointEntry *session.Entry) (_ checkpoint.Span, isRestore bool) {
+	line, err := log.Raw(checkpointEntry)
+	from, to := gjson.GetBytes(line, "data.restoring.from"), gjson.GetBytes(line, "data.tree")
+	return checkpoint.Span{From: checkpoint.Tree(from.Str), To: checkpoint.Tree(to.Str)}, err == nil && from.Str != to.Str && from.Exists()
 }
 
 // Replaced returns the ids of the children that were given up, and whose work another child has since done.
-func Replaced(log *session.Log) []string { return replacements.Get(log).replaced }
-
-// replacement follows the children that have changes to merge, in the order they finished.
-type replacement struct {
-	finished          []change
-	givenUp, replaced []string
+func Replaced(log *session.Log) map[string]bool {
+	type request struct{ run, key string }
+	requests, givenUp, replaced := map[string]request{}, map[request][]string{}, map[string]bool{}
+	var steps []*mergeStep
+	for step := mergeSteps.Get(log); step != nil; step = step.earlier {
+		steps = append(steps, step)
+	}
+	for _, step := range slices.Backward(steps) {
+		if step.givenUp {
+			if asked, known := requests[step.id]; known {
+				givenUp[asked] = append(givenUp[asked], step.id)
+				delete(requests, step.id)
+			}
+			continue
+		}
+		asked := request{step.run, step.key}
+		if waiting := givenUp[asked]; len(waiting) > 0 {
+			replaced[waiting[0]], givenUp[asked] = true, waiting[1:]
+		}
+		requests[step.id] = asked
+	}
+	return replaced
 }
 
-var replacements = session.NewFold(entryType, session.InFile, func(r replacement, c change) replacement {
-	if c.GivenUp != "" {
-		r.givenUp = append(slices.Clip(r.givenUp), c.GivenUp)
+// mergeStep says that a child with changes to merge has finished, or is given up. As a linked list, a fold's state grows without a copy.
+type mergeStep struct {
+	id, run, key string
+	givenUp      bool
+	earlier      *mergeStep
+}
+
+var mergeSteps = session.NewFold(entryType, session.InFile, func(last *mergeStep, c change) *mergeStep {
+	switch {
+	case c.GivenUp != "":
+		return &mergeStep{id: c.GivenUp, givenUp: true, earlier: last}
+	case c.Child != nil && c.Child.Merge != "":
+		return &mergeStep{id: c.Child.Merge, run: c.Run, key: c.Child.Key, earlier: last}
 	}
-	if c.Child == nil || c.Child.Merge == "" {
-		return r
-	}
-	for _, earlier := range r.finished {
-		id := earlier.Child.Merge
-		if earlier.Run == c.Run && earlier.Child.Key == c.Child.Key && slices.Contains(r.givenUp, id) && !slices.Contains(r.replaced, id) {
-			r.replaced = append(slices.Clip(r.replaced), id)
-			break
-		}
-	}
-	r.finished = append(slices.Clip(r.finished), change{Run: c.Run, Child: &finishedChild{Key: c.Child.Key, Merge: c.Child.Merge}})
-	return r
+	return last
 })

@@ -97,6 +97,7 @@ func (r *run) execute(ctx context.Context, out io.Writer, show func()) agent.Res
 	r.mu.Unlock()
 
 	r.noteUndone(ctx)
+	r.forgetUndone(ctx)
 	limits := p.Limits
 	limits.LeftoverTimeout = leftoverTimeout
 	limits.ParallelCalls, limits.PendingCalls = p.Capacity, p.MaxAgents+r.finished.count()

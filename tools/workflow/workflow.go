@@ -16,6 +16,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/program"
+	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 	"github.com/pi-dsh/pi-dsh/subagents"
@@ -36,6 +37,9 @@ type Options struct {
 	// Tree runs the children; Capacity is how many it lets be live.
 	Tree     *subagents.Tree
 	Capacity int
+	// Files records the workspace. ChangedSince tells how the session has changed that since its log had so many entries.
+	Files        *checkpoint.Workspace
+	ChangedSince func(ctx context.Context, entries int) checkpoint.Span
 	// OnlyReading reports whether changes are forbidden for now, as in plan mode.
 	OnlyReading func() bool
 	// ExternalTool names the tool through which the model would use another vendor's agent.

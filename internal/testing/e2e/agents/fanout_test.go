@@ -149,16 +149,37 @@ func TestAResumeRepeatsACheckThatNewerWorkMayHaveBroken(t *testing.T) {
 	}
 }
 
-func TestAResumeOwnsUpToWorkThatIsNotInTheFiles(t *testing.T) {
+func TestAResumeRedoesWorkThatWasUndone(t *testing.T) {
 	t.Parallel()
 	l := newLead(t, "", runsItsTask)
-	told := l.call("workflow", script(`await agent("touch apart", {isolation: "worktree"}); await agent("touch unchecked"); await agent("touch checked", {check: "ls checked"})`))
+	told := l.call("workflow", script(`await agent("touch apart", {isolation: "worktree"}); await agent("true")
+		await agent("echo once >> unchecked"); await agent("echo once >> checked", {check: "true"})`))
+	resume := args{"resume_from": regexp.MustCompile(`wf-\w+`).FindString(told)}
 	l.undoAll()
-	told = l.call("workflow", args{"resume_from": regexp.MustCompile(`wf-\w+`).FindString(told)})
-	harness.Contains(t, told, "1 agent started, 2 reused", "1 isolated agent left changes unmerged", "1 reused agent had no check")
-	if got := l.w.Sh("echo *"); got != "checked" {
+	harness.Contains(t, l.call("workflow", resume), "2 agents started, 2 reused", "1 isolated agent left changes unmerged", "1 reused agent had no check")
+
+	l.Settle()
+	before := l.Session().Log().Leaf()
+	l.call("bash", args{"command": "echo later > unchecked"})
+	l.undoTo(before)
+	harness.Contains(t, l.call("workflow", resume), "0 agents started, 4 reused")
+	if got := l.w.Sh("echo *; cat *"); got != "checked unchecked\nonce\nonce" {
 		t.Errorf("the workspace has %s", got)
 	}
+}
+
+func TestAKillDuringARepeatedCheckLeavesNoCopy(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, obey(runsItsTask))
+	makeRepository(w)
+	w.Expect(0, "-p", callsIn(model.Call("workflow", script(`await agent("true", {check: "ls `+w.Home+`/ready"})
+		await agent("touch made", {merge: true, check: "if cd `+w.Home+` && test -e ready; then touch checking; sleep 600; fi"})`))))
+	w.Write(w.Home+"/ready", "")
+	resumed := w.Start("-c", "-p", callsIn(model.Call("workflow", args{"resume_from": w.Entries("pi-dsh/workflow")[0].Get("data.run").Str})))
+	harness.Eventually(t, "the repeated check", func() bool { return w.Exists(w.Home + "/checking") })
+	resumed.Kill()
+	w.Expect(0, "-c", "-p", "hello")
+	noWorktreeIsLeft(w)
 }
 
 func TestAResultWaitsForTheChildsOwnChildren(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/pi-dsh/pi-dsh/internal/roster"
+	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	model "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
@@ -151,8 +152,13 @@ func TestUndoNamesWhatAMergeWroteOutsideTheWorkspace(t *testing.T) {
 // undoAll takes back all that the session has done to the files, and returns what the user is told.
 func (l *lead) undoAll() string {
 	l.w.T.Helper()
+	return l.undoTo(l.Session().Log().Branch()[0])
+}
+
+func (l *lead) undoTo(entry *session.Entry) string {
+	l.w.T.Helper()
 	l.Settle()
-	plan, err := l.Session().Timeline.PlanMove(l.w.T.Context(), l.Session().Log().Branch()[0])
+	plan, err := l.Session().Timeline.PlanMove(l.w.T.Context(), entry)
 	l.w.Must(err)
 	l.w.Must(l.Session().Timeline.RestoreFiles(l.w.T.Context(), plan))
 	return plan.Done()
