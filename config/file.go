@@ -45,14 +45,18 @@ func ReadText(path string) ([]byte, error) {
 
 // CheckText fails if text, which [ReadText] gave for path, has a character that could not be decoded.
 func CheckText(path string, text []byte) error {
-	at := bytes.IndexAny(text, "\uFFFD\x00") // UTF-16 without a byte order mark is full of NULs
+	at := bytes.IndexAny(text, "\uFFFD\x00")
 	if at < 0 {
 		return nil
 	}
-	if stored, _ := os.ReadFile(path); text[at] != 0 && utf8.Valid(stored) {
+	line := bytes.Count(text[:at], []byte("\n")) + 1
+	if text[at] == 0 {
+		return fmt.Errorf("%s:%d: has a NUL character, as UTF-16 without a byte order mark does; remove it, or save the file as UTF-8", path, line)
+	}
+	if stored, _ := os.ReadFile(path); utf8.Valid(stored) {
 		return nil // the file itself has a replacement character
 	}
-	return fmt.Errorf("%s:%d: not valid UTF-8; save the file in that encoding", path, bytes.Count(text[:at], []byte("\n"))+1)
+	return fmt.Errorf("%s:%d: not valid UTF-8; save the file in that encoding", path, line)
 }
 
 // ReadJSON reads a file that holds one JSON object, and drops its comments and

@@ -82,7 +82,7 @@ func TestInstructionsAreReadExactlyOrRefused(t *testing.T) {
 		"as written: \uFFFD":                      "as written: \uFFFD",
 		"size\r\nGr\xf6\xdfe":                     "AGENTS.md:2: not valid UTF-8",
 		"\uFEFF日本語 and caf\xe9":                   "AGENTS.md:1: not valid UTF-8",
-		"G\x00o\x00":                              "AGENTS.md:1: not valid UTF-8",
+		"G\x00o\x00":                              "AGENTS.md:1: has a NUL",
 	} {
 		if err := os.WriteFile(filepath.Join(dir, "AGENTS.md"), []byte(stored), 0o600); err != nil {
 			t.Fatal(err)
