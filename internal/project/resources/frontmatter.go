@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/pi-dsh/pi-dsh/config"
 )
 
 // document is a Markdown file with the front matter that skills and templates use.
@@ -15,15 +17,16 @@ type document struct {
 	ArgumentHint           yaml.Node `yaml:"argument-hint"`
 	DisableModelInvocation bool      `yaml:"disable-model-invocation"`
 
-	body string
+	whole []byte
+	body  string
 }
 
 func readDocument(path string) (document, error) {
-	prose, err := readProse(path)
+	text, err := config.ReadText(path)
 	if err != nil {
 		return document{}, err
 	}
-	doc := document{body: strings.TrimSpace(prose)}
+	doc := document{whole: text, body: strings.TrimSpace(string(text))}
 	first, rest, _ := strings.Cut(doc.body, "\n")
 	if strings.TrimSpace(first) != "---" {
 		return doc, nil

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/pi-dsh/pi-dsh/config"
 )
 
 // InstructionFileIn returns the path of a folder's instruction file, or "".
@@ -40,6 +42,6 @@ func ReadInstructions(path string, skill bool) (string, error) {
 	if err := checkLink(path); err != nil {
 		return "", err
 	}
-	prose, err := readProse(path)
-	return strings.TrimSpace(prose), err
+	text, err := config.ReadText(path)
+	return strings.TrimSpace(string(text)), err
 }

@@ -93,25 +93,25 @@ func (s *Set) warn(format string, args ...any) {
 	s.Warnings = append(s.Warnings, fmt.Sprintf(format, args...))
 }
 
-// readProse reads what a model is to read, and refuses to garble it.
-func readProse(path string) (string, error) {
-	data, err := config.ReadText(path)
-	if err != nil {
-		return "", err
+// checkText names a file with letters that could not be decoded. It is still used,
+// since a run without the user's instructions is worse than one with a garbled word in them.
+func (s *Set) checkText(path string, text []byte) {
+	if err := config.CheckText(path, text); err != nil {
+		s.warn("%v", err)
 	}
-	return string(data), config.CheckText(path, data)
 }
 
 // read returns a file's text without the blank space around it. A missing file is no fault.
 func (s *Set) read(path string) (content string, found bool) {
-	prose, err := readProse(path)
+	text, err := config.ReadText(path)
 	if err != nil {
 		if !errors.Is(err, fs.ErrNotExist) {
 			s.warn("not loaded: %v", err)
 		}
 		return "", false
 	}
-	return strings.TrimSpace(prose), true
+	s.checkText(path, text)
+	return strings.TrimSpace(string(text)), true
 }
 
 func (s *Set) textOrFile(value string) string {

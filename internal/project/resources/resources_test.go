@@ -75,13 +75,14 @@ func TestFindingSkillsAndTemplates(t *testing.T) {
 	}
 }
 
-func TestInstructionsAreReadExactlyOrRefused(t *testing.T) {
+func TestInstructionsAreReadExactlyOrNamed(t *testing.T) {
 	dir := t.TempDir()
 	for stored, want := range map[string]string{
 		"\xff\xfeG\x00r\x00\xf6\x00\xdf\x00e\x00": "Größe",
 		"as written: \uFFFD":                      "as written: \uFFFD",
 		"size\r\nGr\xf6\xdfe":                     "AGENTS.md:2: not valid UTF-8",
 		"\uFEFF日本語 and caf\xe9":                   "AGENTS.md:1: not valid UTF-8",
+		"Gr\xf6\xdfe: never push":                 "e: never push",
 		"G\x00o\x00":                              "AGENTS.md:1: has a NUL",
 	} {
 		if err := os.WriteFile(filepath.Join(dir, "AGENTS.md"), []byte(stored), 0o600); err != nil {

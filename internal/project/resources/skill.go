@@ -82,6 +82,9 @@ func (s *Set) loadSkills(o Options) {
 
 func (s *Set) addSkill(path string) {
 	doc, err := readDocument(path)
+	if isSkillFile(path) || doc.Description != "" {
+		s.checkText(path, doc.whole)
+	}
 	if err == nil && doc.Description == "" {
 		err = fmt.Errorf("%s: its front matter has no description", path)
 	}

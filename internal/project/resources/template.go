@@ -80,6 +80,7 @@ func (s *Set) addTemplate(path string) {
 		s.warn("prompt template not loaded: %v", err)
 		return
 	}
+	s.checkText(path, doc.whole)
 	name := commandName(strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)))
 	if i := slices.IndexFunc(s.Templates, func(t Template) bool { return t.Name == name }); i >= 0 {
 		s.warn("prompt template /%s in %s is hidden by %s", name, path, s.Templates[i].Path)
