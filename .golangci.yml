@@ -71,6 +71,7 @@ linters:
             - github.com/pi-dsh/pi-dsh/config
             - github.com/pi-dsh/pi-dsh/internal/api
             - github.com/pi-dsh/pi-dsh/internal/leaf
+            - github.com/pi-dsh/pi-dsh/internal/dotenv
             - github.com/pi-dsh/pi-dsh/internal/frontend/pijson
             - github.com/pi-dsh/pi-dsh/ui/internal
           deny:

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/dotenv"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/ui/internal/editor"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
 )
@@ -87,11 +89,15 @@ func (m *model) remember(line string) {
 	if m.status.File == "" {
 		return // a session in memory leaves nothing behind
 	}
-	path := historyPath(m.status.AgentDir)
+	path, workspace := historyPath(m.status.AgentDir), m.status.Workspace
 	wait, pass := m.outbox.saving.join()
 	m.Go(func(context.Context) func() {
 		defer pass()
 		wait()
+		// The session may not have seen the prompt yet, or may run in another process.
+		dotenv.Search(workspace)
+		dotenv.Notice(workspace, line, "")
+		secret.Refresh()
 		err := editor.SavePrompt(path, line)
 		return func() { m.report(err) }
 	})

@@ -191,6 +191,7 @@ func (a *Agent) SetThinking(level config.ThinkingLevel) error {
 
 // SetName gives the session its display name.
 func (a *Agent) SetName(name string) error {
+	a.LearnSecrets(name, "") // a name may come before any prompt
 	if _, err := a.Log().Append(session.Record{Type: session.TypeSessionInfo, Name: name}); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package secrets
 
 import (
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -218,4 +219,19 @@ func TestAKeyThatWasSentBeforeItWasKnownIsNotSentAgain(t *testing.T) {
 	w.Expect(0, "-c", "-p", "more")
 	harness.Lacks(t, w.Model.Last().Text(), ghToken)
 	harness.Lacks(t, w.Expect(0, "sessions", "export", w.Sessions()[0]).Stdout, ghToken)
+}
+
+func TestAKeyInAFirstPromptOrANameIsNotStored(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, modeltest.Always(say("Seen it.")))
+	w.Write("apps/api/.env", "API_TOKEN="+ghToken)
+	w.Expect(0, "--name", "try "+ghToken, "-p", "go")
+	s := w.TUI()
+	s.Await("Ask for anything")
+	s.Type("!true "+ghToken, harness.Enter)
+	harness.Eventually(t, "the history", func() bool {
+		history := filepath.Join(w.StateDir, "history.jsonl")
+		return w.Exists(history) && w.Read(history) != ""
+	})
+	assertNoLeak(w)
 }
