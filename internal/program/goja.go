@@ -90,9 +90,8 @@ func (r *jsRunner) createGuest() error {
 	}
 	create, _ := goja.AssertFunction(factory)
 	guest, err := create(nil, r.vm.ToValue(map[string]any{
-		"send":   r.send,
-		"print":  func(line string) { _, _ = os.Stdout.WriteString(line + "\n") },
-		"timers": map[string]any{"lastSet": func() int64 { return r.timers.lastID }, "markLoser": r.timers.markLoser},
+		"send":  r.send,
+		"print": func(line string) { _, _ = os.Stdout.WriteString(line + "\n") },
 	}))
 	if err != nil {
 		return err
@@ -123,28 +122,15 @@ func (r *jsRunner) enter(run func() error) {
 	if thrown, ok := errors.AsType[*goja.Exception](err); ok {
 		_, err = r.tell("fail", thrown.Value())
 	}
-	if err == nil {
-		err = r.settle()
+	if err == nil && r.timers.empty() {
+		var waits goja.Value
+		if waits, err = r.tell("awaitsHost"); err == nil && !waits.ToBoolean() {
+			_, err = r.tell("idle")
+		}
 	}
 	if err != nil {
 		r.giveUp(uncatchable(err))
 	}
-}
-
-// settle acts on a program that waits for no reply.
-func (r *jsRunner) settle() error {
-	if waits, err := r.tell("awaitsHost"); err != nil || waits.ToBoolean() {
-		return err
-	}
-	if r.timers.empty() {
-		_, err := r.tell("idle")
-		return err
-	}
-	returned, err := r.tell("hasReturned")
-	if err == nil && returned.ToBoolean() {
-		r.timers.hurryLoser()
-	}
-	return err
 }
 
 // uncatchable describes what unwound the VM past every catch.

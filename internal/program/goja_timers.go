@@ -20,7 +20,6 @@ type timer struct {
 	at       time.Time
 	delay    time.Duration
 	repeats  bool
-	lost     bool // a race that it may have been the timeout of is decided
 	callback goja.Callable
 	args     []goja.Value
 }
@@ -57,26 +56,6 @@ func (t *timers) schedule(next *timer) {
 
 func (t *timers) clear(id int64) {
 	t.queue = slices.DeleteFunc(t.queue, func(queued *timer) bool { return queued.id == id })
-}
-
-// markLoser marks the latest timeout, up to an id, that still waits.
-func (t *timers) markLoser(upTo int64) {
-	var latest *timer
-	for _, queued := range t.queue {
-		if !queued.repeats && queued.id <= upTo && (latest == nil || queued.id > latest.id) {
-			latest = queued
-		}
-	}
-	if latest != nil {
-		latest.lost = true
-	}
-}
-
-// hurryLoser makes the first timer due, if all are losers.
-func (t *timers) hurryLoser() {
-	if !slices.ContainsFunc(t.queue, func(queued *timer) bool { return !queued.lost }) {
-		t.queue[0].at = time.Time{}
-	}
 }
 
 func (t *timers) empty() bool { return len(t.queue) == 0 }

@@ -163,19 +163,9 @@ func promises() []promise {
 			python: "import time, concurrent.futures as f\nresult = []\npool = f.ThreadPoolExecutor()\npool.submit(lambda: time.sleep(.02) or result.append(tools.echo(n=1)))",
 		},
 		{
-			name: "the timeout of a decided race is hurried, and its work is done", only: javaScript, value: `[{"n":1},{"n":2},{"n":3},{"n":4}]`,
-			js: `const sleep = (ms) => new Promise(r => setTimeout(r, ms)), out = []
-				out.push(await Promise.race([tools.echo({n: 1}), new Promise((_, no) => setTimeout(() => no(new Error('late')), 6e5))]))
-				await Promise.race([sleep(7e5).then(async () => out.push(await tools.echo({n: 4}))), sleep(1).then(() => out.push({n: 2}))])
-				let cleared; await Promise.race([1, new Promise(() => { cleared = setTimeout(() => out.push('never'), 6e5) })]); clearTimeout(cleared)
-				void sleep(20).then(async () => out.push(await tools.echo({n: 3})))
-				return out`,
+			name: "a race leaves other timers their time", only: javaScript, value: "[true]",
+			js: "const start = Date.now(), out = []; setTimeout(() => out.push(Date.now() - start > 90), 100); await Promise.race([1]); return out",
 		},
-		{
-			name: "a loser that is awaited takes its time", only: javaScript, value: "true",
-			js: "const start = Date.now(), slow = new Promise(r => setTimeout(r, 100)); await Promise.race([slow, 1]); await slow; return Date.now() - start > 90",
-		},
-		{name: "a race that fails unawaited", only: javaScript, js: "void Promise.race([tools.fail()])\nreturn 1", kind: Exception, says: "no luck"},
 		{
 			name: "a failure that was not awaited", kind: Exception, says: "no luck", line: 2,
 			js:     "async function main() { await tools.echo()\nawait tools.fail() }\nmain()",

@@ -124,22 +124,10 @@ function createGuest(host) {
     },
   });
 
-  // The timer that a decided race leaves behind is most likely its timeout. It is hurried, never dropped, since it may do work.
-  const { timers } = host;
-  if (timers) {
-    const { race } = Promise;
-    Promise.race = function (/** @type {any} */ entrants) {
-      const decided = race.call(this, entrants);
-      const lastSet = timers.lastSet();
-      return decided.finally(() => timers.markLoser(lastSet));
-    };
-  }
-
   return {
     run,
     receive,
     fail,
-    hasReturned: () => Boolean(running?.returned),
     awaitsHost: () => !running || waiting.size > 0,
     /** @type {(promise: unknown, reason: unknown) => unknown} */
     rejected: (promise, reason) => unhandled.set(promise, reason),

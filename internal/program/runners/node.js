@@ -38,9 +38,7 @@ function serveNode(settings) {
   // While no reply is due, only the program's own timers and I/O keep Node going.
   const holdIfWaiting = () => (guest.awaitsHost() ? input.ref() : input.unref());
   const [more, last, newline] = [`${settings.marker}+`, `${settings.marker}.`, "\n"].map((text) => Buffer.from(text));
-  const timers = trackTimeouts();
   const guest = createGuest({
-    timers,
     send(json) {
       const bytes = Buffer.from(json);
       for (let start = 0; start < bytes.length; start += settings.chunkBytes) {
@@ -66,7 +64,6 @@ function serveNode(settings) {
   });
   input.on("end", () => setInterval(() => {}, 1000)); // the watcher ends the whole group
   process.on("beforeExit", (exitCode) => {
-    if (timers.wakeLoser(guest.hasReturned())) return;
     if (exitCode) guest.fail(`the program set process.exitCode to ${exitCode}`);
     else guest.idle();
   });
@@ -75,50 +72,6 @@ function serveNode(settings) {
   process.on("rejectionHandled", guest.handled);
 
   new Worker(`(${watchNode})(require("node:worker_threads").workerData)`, { eval: true, workerData: settings, execArgv: [] }).unref();
-}
-
-/** Follows the program's timeouts. A loser does not hold Node, which so tells when nothing else is left. */
-function trackTimeouts() {
-  /** @typedef {{number: number, at: number, handle: NodeJS.Timeout, fire(): void, lost?: boolean}} Tracked */
-  /** @type {Tracked[]} */
-  let tracked = [];
-  let count = 0;
-  let sweepAt = 0;
-  /** Only Node knows of every way to clear a timer. @param {Tracked} timer */
-  const waits = (timer) => Reflect.get(timer.handle, "_destroyed") === false;
-
-  globalThis.setTimeout = new Proxy(setTimeout, {
-    apply(set, self, args) {
-      const handle = Reflect.apply(set, self, args);
-      if (tracked.length > sweepAt) {
-        tracked = tracked.filter(waits);
-        sweepAt = 2 * tracked.length;
-      }
-      tracked.push({ number: ++count, at: Date.now() + (Number(args[1]) || 0), handle, fire: () => args[0].apply(handle, args.slice(2)) });
-      return handle;
-    },
-  });
-
-  return {
-    lastSet: () => count,
-    /** @param {number} upTo */
-    markLoser(upTo) {
-      const timer = tracked.findLast((timer) => timer.number <= upTo && waits(timer));
-      if (!timer?.handle.hasRef()) return;
-      timer.lost = true;
-      timer.handle.unref();
-    },
-    /** Has the first loser fire, now or in its time, and says whether there is one. @param {boolean} now */
-    wakeLoser(now) {
-      tracked = tracked.filter(waits);
-      const [first] = tracked.filter((timer) => timer.lost).sort((a, b) => a.at - b.at);
-      if (first && now) {
-        clearTimeout(first.handle);
-        setImmediate(first.fire);
-      } else first?.handle.ref();
-      return Boolean(first);
-    },
-  };
 }
 
 /**

@@ -34,13 +34,6 @@ interface Host {
   send(json: string): void;
   /** Adds a line to the logs. */
   print(line: string): void;
-  /** A loser fires at once when the program has returned and nothing but losers is left. */
-  timers?: {
-    /** Numbers the latest timer. */
-    lastSet(): number;
-    /** Marks the latest timeout up to that number that still waits. */
-    markLoser(upTo: number): void;
-  };
 }
 
 /** What a prelude builds a program's globals from. */
