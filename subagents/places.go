@@ -122,7 +122,10 @@ func (p *Places) Open(ctx context.Context, r *Record, runner *Runner, save func(
 		if r.Changes.Recorded() && r.Changes.Deliberate {
 			p.Collect(r, nil) // what was done there meanwhile is not the child's
 		}
-		return p.reopen(ctx, *r)
+		if place, err = p.reopen(ctx, *r); err == nil {
+			r.startTrace(ctx, place)
+		}
+		return place, err
 	}
 	from, err := p.opening(ctx, r)
 	if err != nil {
@@ -240,10 +243,8 @@ func (p *Places) prepare(ctx context.Context, r *Record, place Place, from Openi
 		from.Reached(r.Changes.Last)
 		return nil
 	}
+	r.startTrace(ctx, place)
 	w := *r.Worktree
-	if err := w.startTrace(); err != nil {
-		return err
-	}
 	w.Unready, w.ReadyAt = false, now()
 	r.Worktree = &w
 	return nil
@@ -255,6 +256,9 @@ func (p *Places) Close(r *Record, place Place) (err error) {
 	p.Collect(r, place)
 	if place != nil {
 		err = place.Close()
+	}
+	if r.Worktree != nil {
+		r.Worktree.endTrace()
 	}
 	p.reviewWorktree(context.Background(), r)
 	return err
@@ -271,7 +275,7 @@ func (p *Places) Collect(r *Record, place Place) {
 	}
 	if r.Worktree != nil && changes.Last != r.Changes.Last {
 		// Whoever has worked there while the place was closed has left no trace.
-		changes.Deliberate = changes.Deliberate && place != nil && r.Worktree.gitWasHarmless()
+		changes.Deliberate = changes.Deliberate && place != nil && p.areDeliberate(context.Background(), r.Worktree, changes)
 	}
 	r.Changes = &changes
 }

@@ -87,6 +87,8 @@ func TestAnIsolatedChildsGitCannotDiscardTheUsersWork(t *testing.T) {
 		"printf 'n\\nn\\ny\\n' | git checkout -p list":                               "list",
 		"printf 'n\\ny\\nn\\n' | git checkout -p list":                               "list",
 		"git show HEAD:list | sed 2s/.*/first/ > list; git tidy":                     "list, notes",
+		`old=$(git diff README | sed -n 's/^ //p'); echo "$old" > README`:            "README",
+		"git ls-files -o --exclude-standard notes | xargs rm":                        "notes",
 	} {
 		harness.Contains(t, l.command("/agents merge "+l.waitFor(isolated(command))), "Error: nothing was merged", "uncommitted work in "+lost+". ")
 	}
@@ -102,11 +104,37 @@ func TestAnIsolatedChildsGitCannotDiscardTheUsersWork(t *testing.T) {
 	l.w.Sh("rm .env")
 	harness.Contains(t, l.command("/agents merge "+id), "Merged 7 files")
 
-	const deliberate = "git status; git show; rm plans; sed -i /first/d list; git add -u; git commit -m less; (cd $(mktemp -d); git init; git clean -f)"
+	const deliberate = "git status; git show; git diff; git ls-files; rm plans; sed -i /first/d list; git add -u; git commit -m less; (cd $(mktemp -d); git init; git clean -f)"
 	harness.Contains(t, l.command("/agents merge "+l.waitFor(isolated(deliberate))), "Merged 2 files: changed list, deleted plans")
 	id = l.waitFor(isolated("echo x > newer"))
 	l.w.Sh("git -C " + l.record(id).Worktree.Path + " checkout README")
 	harness.Contains(t, l.command("/agents merge "+id), "uncommitted work in README. ")
+}
+
+func TestAGitThatLeavesNoTraceIsNotTrusted(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, obey(runsItsTask))
+	makeRepository(w)
+	w.Write("draft", "idea\n")
+	w.Write(".git/profile", "export GIT_TRACE2_EVENT=0\n")
+	cmd := w.Command(harness.Binary(t), "-p", callsIn(model.Call("workflow", script(`await agent("git clean -f", {merge: true})`))))
+	cmd.Env = append(cmd.Env, "BASH_ENV="+w.Path(".git/profile"))
+	w.Launch(cmd).Wait()
+	harness.Contains(t, lastRequest(w, isLead).Text(), "uncommitted work in draft")
+}
+
+func TestGitsTraceEndsWithEachRunOfTheChild(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	makeRepository(l.w)
+	l.w.Write("draft", "idea\n")
+	id := l.waitFor(isolated("git -c http.extraHeader=$(echo hush | rev) status; rm draft"))
+	if holders := l.w.Sh("grep -rl hsuh " + l.w.StateDir + " || true"); holders != "" {
+		t.Errorf("git's arguments are kept in %s", holders)
+	}
+	l.call("send_message", args{"agent_id": id, "message": "go on"})
+	l.wait(id)
+	harness.Contains(t, l.command("/agents merge "+id), "deleted draft")
 }
 
 func TestAChildsBranchIsWholeInTheUsersRepository(t *testing.T) {
