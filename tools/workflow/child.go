@@ -135,6 +135,9 @@ func (r *run) reuse(ctx context.Context, phase string, child request, finished f
 	doubtful := r.followsNewerWork(finished.execution, child.askedAt) || len(finished.restoresSince) > 0 && !child.Isolated()
 	return func() (any, error) {
 		if spec := child.Spec; doubtful && child.Check != "" && (r.vet(ctx, &spec) != nil || !r.pack.Tree.Passes(ctx, spec)) {
+			if finished.Merge == "" && ctx.Err() == nil { // a merge stays on record, since the new child builds on it
+				r.recordGivenUp(finished)
+			}
 			return r.launch(ctx, phase, child)()
 		}
 		if doubtful && child.Check == "" {

@@ -116,10 +116,15 @@ func (r *run) findBuiltOn(ctx context.Context, children []finishedChild) (anyUnd
 	return anyUndone
 }
 
-// giveUp has a new child take the place of one whose changes cannot be merged again.
+// giveUp has a new child take the place of one whose changes are gone and cannot be merged again.
 func (r *run) giveUp(child finishedChild) {
-	r.finished[child.Key] = slices.DeleteFunc(r.finished[child.Key], func(c finishedChild) bool { return c.Merge == child.Merge })
-	if err := runs.Append(r.pack.agent.Log(), change{Run: r.id, GivenUp: child.Merge}); err != nil {
+	r.finished[child.Key] = slices.DeleteFunc(r.finished[child.Key], func(c finishedChild) bool { return c.number == child.number })
+	r.recordGivenUp(child)
+}
+
+// recordGivenUp keeps a later resume from counting both a child and the one that took its place.
+func (r *run) recordGivenUp(child finishedChild) {
+	if err := runs.Append(r.pack.agent.Log(), change{Run: r.id, GivenUp: child.name()}); err != nil {
 		r.pack.agent.Warn("%v", err)
 	}
 }

@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -30,6 +31,7 @@ type change struct {
 	Child *finishedChild `json:"child,omitempty"`
 	End   string         `json:"end,omitempty"`
 	// Merged is the id of a finished child whose changes are in; GivenUp, of one whose changes never will be.
+	// For a child that has no merge, GivenUp is the id of its entry.
 	Merged  string `json:"merged,omitempty"`
 	GivenUp string `json:"givenUp,omitempty"`
 	// Changes are those of the Merged child, for a fork of the session, which has no record of it.
@@ -45,8 +47,9 @@ type finishedChild struct {
 	Unmerged string `json:"unmerged,omitempty"`
 	// Worked is set if it shared the user's files, and they changed while it ran.
 	Worked *work `json:"worked,omitempty"`
-	// number is that of its entry.
-	number int
+	// number and entryID are those of its entry.
+	number  int
+	entryID string
 	// mergedAt is the number of the later entry that reports the merge, or zero. changes are from that entry.
 	mergedAt int
 	changes  *subagents.Changes
@@ -55,6 +58,9 @@ type finishedChild struct {
 	// restoresSince are the user's restores of files since it finished, as by /undo.
 	restoresSince []checkpoint.Span
 }
+
+// name is what a later entry calls the child when it gives it up.
+func (c finishedChild) name() string { return cmp.Or(c.Merge, c.entryID) }
 
 // work is how the workspace changed while a child ran, by its doing or that of others.
 type work struct {
@@ -141,7 +147,7 @@ func recall(log *session.Log, id string) (*definition, results, error) {
 		case c.Start != nil:
 			latest, execution = c.Start, number
 		case c.Child != nil:
-			c.Child.execution, c.Child.number = execution, number
+			c.Child.execution, c.Child.number, c.Child.entryID = execution, number, e.ID
 			children, restoresBefore = append(children, *c.Child), append(restoresBefore, len(restores))
 		case c.Merged != "":
 			merged[c.Merged], changes[c.Merged] = number, c.Changes
@@ -153,7 +159,7 @@ func recall(log *session.Log, id string) (*definition, results, error) {
 	for i, child := range children {
 		child.restoresSince = restores[restoresBefore[i]:]
 		child.mergedAt, child.changes = merged[child.Merge], changes[child.Merge]
-		if !givenUp[child.Merge] {
+		if !givenUp[child.name()] {
 			finished[child.Key] = append(finished[child.Key], child)
 		}
 	}

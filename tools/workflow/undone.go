@@ -19,7 +19,6 @@ func (r *run) forgetUndone(ctx context.Context) {
 			}
 		}
 	}
-	undone := map[int]bool{}
 	for _, children := range byExecution {
 		slices.SortFunc(children, func(a, b finishedChild) int { return a.number - b.number })
 		if len(children[0].restoresSince) == 0 {
@@ -31,11 +30,13 @@ func (r *run) forgetUndone(ctx context.Context) {
 		}
 		for _, child := range children {
 			changed, changedErr := r.pathsOf(ctx, child.Worked.span())
-			undone[child.number] = err != nil || changedErr != nil || slices.ContainsFunc(changed, func(path string) bool { return takenBack[path] })
+			if ctx.Err() != nil {
+				return // a stop tells nothing of the work
+			}
+			if err != nil || changedErr != nil || slices.ContainsFunc(changed, func(path string) bool { return takenBack[path] }) {
+				r.giveUp(child)
+			}
 		}
-	}
-	for key, children := range r.finished {
-		r.finished[key] = slices.DeleteFunc(children, func(child finishedChild) bool { return undone[child.number] })
 	}
 }
 

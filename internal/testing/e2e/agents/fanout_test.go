@@ -168,6 +168,30 @@ func TestAResumeRedoesWorkThatWasUndone(t *testing.T) {
 	}
 }
 
+func TestAResultThatWasRedoneIsNotCountedTwice(t *testing.T) {
+	t.Parallel()
+	const next = `await agent("touch step$(ls | grep -c step)", {check: "ls step0"});`
+	for _, lose := range []func(*lead){
+		func(l *lead) { l.undoAll() },
+		func(l *lead) { // an undo of something else has its check repeated
+			l.Settle()
+			before := l.Session().Log().Leaf()
+			l.call("bash", args{"command": "touch other"})
+			l.undoTo(before)
+			l.w.Sh("rm step0")
+		},
+	} {
+		l := newLead(t, "", runsItsTask)
+		resume := script(next)
+		resume["resume_from"] = regexp.MustCompile(`wf-\w+`).FindString(l.call("workflow", script(next)))
+		lose(l)
+		harness.Contains(t, l.call("workflow", resume), "1 agent started.")
+		resume["script"] = next + next
+		harness.Contains(t, l.call("workflow", resume), "1 agent started, 1 reused.")
+		harness.Contains(t, l.w.Sh("echo *"), "step0 step1")
+	}
+}
+
 func TestAKillDuringARepeatedCheckLeavesNoCopy(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, obey(runsItsTask))
