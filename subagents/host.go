@@ -122,6 +122,9 @@ type Options struct {
 	RootID string
 	// Dir takes children's sessions and long results. It and WorktreeDir are made on first use.
 	Dir, WorktreeDir string
+	// SpareStem, if set, begins the path of each note of a copy that [Tree.Passes] has made. No other
+	// root may share it, since [Tree.Restore] removes those copies.
+	SpareStem string
 	// MaxActive bounds the live children of the whole tree, and MaxMembers the teammates ever named.
 	MaxActive, MaxDepth, MaxMembers int
 	// Places, if set, says how children are isolated, in place of WorktreeDir.

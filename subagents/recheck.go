@@ -12,8 +12,8 @@ import (
 	"github.com/google/renameio/v2"
 )
 
-// spareSuffix ends the name of the file that tells of a copy which was made only for a check, while that exists.
-const spareSuffix = ".spare"
+// spareFile tells of a copy that was made only for a check, while that exists.
+func (t *Tree) spareFile(id string) string { return t.opts.SpareStem + "." + id }
 
 // Passes runs a check where a new child would begin: in its parent's files, or in a copy that is then removed. It starts no child.
 func (t *Tree) Passes(ctx context.Context, spec Spec) bool {
@@ -55,30 +55,33 @@ func (t *Tree) discard(ctx context.Context, r *Record, place Place) {
 		t.host.Warn(fmt.Errorf("the copy in which a check ran was not removed: %w", err))
 		return
 	}
-	_ = os.Remove(t.fileOf(*r, spareSuffix)) // only a worktree has one
+	if t.opts.SpareStem != "" {
+		_ = os.Remove(t.spareFile(r.ID)) // only a worktree has one
+	}
 }
 
 // noteSpare lets the next start remove a copy that a kill has left.
 func (t *Tree) noteSpare(r Record) error {
-	if r.Worktree == nil {
+	if r.Worktree == nil || t.opts.SpareStem == "" {
 		return nil
 	}
 	encoded, _ := json.Marshal(r.Worktree) // plain values always encode
-	if err := os.MkdirAll(t.opts.Dir, 0o700); err != nil {
+	if err := os.MkdirAll(filepath.Dir(t.opts.SpareStem), 0o700); err != nil {
 		return err
 	}
-	return renameio.WriteFile(t.fileOf(r, spareSuffix), encoded, 0o600)
+	return renameio.WriteFile(t.spareFile(r.ID), encoded, 0o600)
 }
 
 func (t *Tree) discardSpares() {
-	files, _ := os.ReadDir(t.opts.Dir) // it is made on first use
+	dir, prefix := filepath.Split(t.spareFile(""))
+	files, _ := os.ReadDir(dir) // it is made on first use, and never without a stem
 	for _, file := range files {
-		id, isSpare := strings.CutSuffix(file.Name(), spareSuffix)
-		if !isSpare {
+		id, isOwn := strings.CutPrefix(file.Name(), prefix)
+		if !isOwn {
 			continue
 		}
 		var w Worktree
-		stored, err := os.ReadFile(filepath.Join(t.opts.Dir, file.Name()))
+		stored, err := os.ReadFile(t.spareFile(id))
 		if err == nil && json.Unmarshal(stored, &w) == nil && filepath.Dir(w.Path) == filepath.Clean(t.places.Dir) {
 			t.discard(context.Background(), &Record{ID: id, Worktree: &w}, nil)
 		}

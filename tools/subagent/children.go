@@ -95,7 +95,7 @@ func New(root *agent.Agent, opts Options) *Children {
 	cfg := opts.Config
 	c.tree = subagents.New(subagents.Options{
 		Host: host{c}, RootID: root.ID(), Dir: c.dir, Places: opts.Places,
-		Runners:   opts.Runners,
+		Runners: opts.Runners, SpareStem: root.Log().Header().StatePath(filepath.Join(c.dir, "spares"), ""),
 		MaxActive: cfg.MaxActiveSubagents, MaxDepth: cfg.MaxSubagentDepth, MaxMembers: cfg.MaxTeamMembers, Timeout: cfg.SubagentTimeout.Duration(),
 	})
 	if err := c.tree.Restore(catalog.Get(root.Log())); err != nil {

@@ -201,8 +201,11 @@ func TestAKillDuringARepeatedCheckLeavesNoCopy(t *testing.T) {
 	w.Write(w.Home+"/ready", "")
 	resumed := w.Start("-c", "-p", callsIn(model.Call("workflow", args{"resume_from": w.Entries("pi-dsh/workflow")[0].Get("data.run").Str})))
 	harness.Eventually(t, "the repeated check", func() bool { return w.Exists(w.Home + "/checking") })
+	own := w.Sessions()[0]
+	w.Expect(0, "-p", "another session")
+	harness.Contains(t, w.Sh("ls "+w.StateDir+"/worktrees/*"), "made")
 	resumed.Kill()
-	w.Expect(0, "-c", "-p", "hello")
+	w.Expect(0, "--session", own, "-p", "hello")
 	noWorktreeIsLeft(w)
 }
 

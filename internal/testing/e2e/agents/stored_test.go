@@ -42,6 +42,23 @@ func TestAStoredMergeKeepsItsEarlierStart(t *testing.T) {
 	}
 }
 
+// The fixture's workflow ran one child, which was undone and run again. Then an isolated child removed a file.
+func TestAStoredWorkflowKnowsWhichChildWasRedone(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, obey(runsItsTask))
+	stored, err := os.ReadFile("testdata/redone.jsonl")
+	w.Must(err)
+	w.Write("../stored.jsonl", strings.ReplaceAll(string(stored), "/project", w.Workspace))
+	log, err := session.OpenReadOnly(w.Path("../stored.jsonl"))
+	w.Must(err)
+	defer log.Close()
+	if c := subagent.Catalog(log)[0].Changes; !c.Deliberate {
+		t.Errorf("its changes are %+v", c)
+	}
+	w.Expect(0, "--session", "../stored.jsonl", "-p", callsIn(model.Call("workflow", args{"resume_from": "wf-2zimwx"})))
+	harness.Contains(t, w.Model.Last().Of(model.ToolResult)[0].Text, "0 agents started, 1 reused", "505000722")
+}
+
 // Before checkpoints, a record had only the worktree, which git alone knew about.
 func TestAWorktreeFromBeforeCheckpointsKeepsItsWork(t *testing.T) {
 	t.Parallel()

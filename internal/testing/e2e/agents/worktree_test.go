@@ -128,7 +128,7 @@ func TestGitsTraceEndsWithEachRunOfTheChild(t *testing.T) {
 	l := newLead(t, "", runsItsTask)
 	makeRepository(l.w)
 	l.w.Write("draft", "idea\n")
-	id := l.waitFor(isolated("git -c http.extraHeader=$(echo hush | rev) status; rm draft"))
+	id := l.waitFor(isolated("git -c http.extraHeader=$(echo hush | rev) status; test -e made && rm draft; touch made"))
 	if holders := l.w.Sh("grep -rl hsuh " + l.w.StateDir + " || true"); holders != "" {
 		t.Errorf("git's arguments are kept in %s", holders)
 	}
