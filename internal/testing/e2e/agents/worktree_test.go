@@ -125,10 +125,15 @@ func TestAGitThatLeavesNoTraceIsNotTrusted(t *testing.T) {
 
 func TestGitsTraceEndsWithEachRunOfTheChild(t *testing.T) {
 	t.Parallel()
-	l := newLead(t, "", runsItsTask)
+	l := newLead(t, "", func(r *model.Request) model.Reply {
+		if strings.Contains(r.Messages[len(r.Messages)-1].Text, "go on") {
+			return bash("rm draft")
+		}
+		return runsItsTask(r)
+	})
 	makeRepository(l.w)
 	l.w.Write("draft", "idea\n")
-	id := l.waitFor(isolated("git -c http.extraHeader=$(echo hush | rev) status; test -e made && rm draft; touch made"))
+	id := l.waitFor(isolated("git -c http.extraHeader=$(echo hush | rev) status; touch made"))
 	if holders := l.w.Sh("grep -rl hsuh " + l.w.StateDir + " || true"); holders != "" {
 		t.Errorf("git's arguments are kept in %s", holders)
 	}
