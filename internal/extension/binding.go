@@ -200,6 +200,9 @@ func (b *Binding) close() error {
 // HandlesShutdown reports whether an extension has a handler for session_shutdown.
 func (b *Binding) HandlesShutdown() bool { return b.wants("session_shutdown") }
 
+// HandlesSettled reports whether an extension has a handler for agent_settled.
+func (b *Binding) HandlesSettled() bool { return b.wants("agent_settled") }
+
 func (b *Binding) shutDown() {
 	h, why := b.host, b.departure()
 	ctx, cancel := context.WithTimeout(h.life, shutdownLimit)

@@ -56,7 +56,12 @@ func (s *Session) goalPack() *agent.Pack {
 	s.Goal = goal.New(s.Agent, goal.Options{
 		BlockedThreshold: s.Config().GoalBlockedThreshold, RunCheck: s.runCheck, Audit: s.audit, Unattended: s.unattended,
 		Checkpoints: s.goalCheckpoints(), Jobs: s.Jobs, Withheld: s.withheld, CheckBeforeIdle: s.runEndIsVerdict,
-		HasShutdownHandler: s.hasShutdownHandler,
+		HasShutdownHandler: s.hasShutdownHandler, HasSettledHandler: s.hasSettledHandler,
+		Disproved: func(why error) {
+			if s.reminders != nil {
+				s.reminders.FailCompleted(why)
+			}
+		},
 		Background: func() goal.Background {
 			return goal.Background{Plan: plan.Approved(s.Log()), Rules: rules.Standing(s.Log()), OpenTodos: todo.Open(s.Log())}
 		},

@@ -63,6 +63,11 @@ func (s *Session) hasShutdownHandler() bool {
 	return b != nil && b.HandlesShutdown()
 }
 
+func (s *Session) hasSettledHandler() bool {
+	b := s.App.binding.Load()
+	return b != nil && b.HandlesSettled()
+}
+
 func (s *Session) beforeLeave(ctx context.Context, why Transition) error {
 	switch b := s.App.binding.Load(); {
 	case b == nil:

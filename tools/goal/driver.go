@@ -40,7 +40,7 @@ var errWithdrawn = errors.New("the round no longer fits the goal")
 // judge reopens a completed goal that no longer holds. It reports whether input or a notice came first.
 func (k *Keeper) judge(ctx context.Context) (interrupted bool, err error) {
 	if k.checksBeforeIdle() {
-		return k.checkBeforeIdle(ctx)
+		return k.checkBeforeIdle(ctx, k.opts.HasSettledHandler())
 	}
 	return false, k.recheck(ctx)
 }

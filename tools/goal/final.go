@@ -163,7 +163,8 @@ func (k *Keeper) checksBeforeIdle() bool {
 }
 
 // checkBeforeIdle is the final check as the last part of a run. It reports whether input or a notice came first.
-func (k *Keeper) checkBeforeIdle(ctx context.Context) (interrupted bool, err error) {
+// If handlersFollow, another check stays due.
+func (k *Keeper) checkBeforeIdle(ctx context.Context, handlersFollow bool) (interrupted bool, err error) {
 	// A client takes the run's end for the verdict, and a child may still change what was accepted.
 	if k.awaitWork(ctx, false, k.checksBeforeIdle) {
 		return true, nil
@@ -182,6 +183,13 @@ func (k *Keeper) checkBeforeIdle(ctx context.Context) (interrupted bool, err err
 	if !passed || g.FinalCheckDue && k.exiting() { // an exit has a check of its own
 		return false, err
 	}
+	if handlersFollow {
+		late := !k.exiting()
+		k.mu.Lock()
+		k.checkedInRun = late
+		k.mu.Unlock()
+		return false, k.storeFinalCheckDue(g, true)
+	}
 	k.noteConfirmation(ctx, g, steps)
 	return false, k.storeFinalCheckDue(g, false)
 }
@@ -190,6 +198,8 @@ func (k *Keeper) checkBeforeIdle(ctx context.Context) (interrupted bool, err err
 // that a run has made no longer counts, since jobs may have changed things since.
 // ranModel covers the process's earlier sessions too, such as the one that this was forked from.
 func (k *Keeper) Leave(ranModel bool) {
+	k.confirming.Lock() // a late check that is under way is no work to be cut off
+	defer k.confirming.Unlock()
 	busy := k.agent.Busy()
 	k.mu.Lock()
 	defer k.mu.Unlock()

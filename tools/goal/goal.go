@@ -84,6 +84,10 @@ type Options struct {
 	CheckBeforeIdle func() bool
 	// HasShutdownHandler reports whether an extension acts as the session closes, which is after the final check.
 	HasShutdownHandler func() bool
+	// HasSettledHandler reports whether an extension acts once a run has settled, which is after that run's final check.
+	HasSettledHandler func() bool
+	// Disproved is told if the check after such a handler takes back a run's success.
+	Disproved func(why error)
 	// Jobs knows what the session's commands have left running.
 	Jobs *jobs.Table
 	// Withheld reports whether the user's rules keep a file from models. A relative path starts at the workspace.
@@ -118,6 +122,10 @@ type Keeper struct {
 
 	// confirming lets one final check run at a time.
 	confirming sync.Mutex
+	// checkingLate holds the goroutines of late checks. They end with the agent's life.
+	checkingLate sync.WaitGroup
+	// lateChecks counts them without mu, which is held by some who list the agent's work.
+	lateChecks atomic.Int32
 
 	mu      sync.Mutex
 	human   bool      // the turn is a person's
@@ -137,6 +145,10 @@ type Keeper struct {
 	lastJobsUntil time.Time // when the final check stops waiting for jobs
 	leaving       bool      // the client has gone, and the process is about to exit
 	needed        []string  // the labels of commands without which the check failed
+
+	runs          int  // that this process has begun
+	checkedInRun  bool // the run has passed a final check, which a late one is to follow
+	lateCheckOwed bool // the last run is no success while the final check is due
 }
 
 // New makes an agent's keeper.
@@ -155,7 +167,7 @@ func (k *Keeper) Pack() *agent.Pack {
 		State:    k.state,
 		Widgets:  func() []agent.Widget { return []agent.Widget{k.widget()} },
 		Hooks: agent.Hooks{
-			BeforeStore: k.beforeStore, BeforeStep: k.beforeStep, AfterCall: k.afterCall, BeforeSettle: k.askForRound, AfterRun: k.afterRun,
+			BeforeRun: k.beforeRun, BeforeStore: k.beforeStore, BeforeStep: k.beforeStep, AfterCall: k.afterCall, BeforeSettle: k.askForRound, AfterRun: k.afterRun,
 			Rewound: func() { k.disturb(); k.warnOf(k.endLostAudit()) },
 		},
 		Inherited: agent.Hooks{AroundCall: k.aroundCall, SideEffect: k.disturb},
@@ -166,7 +178,12 @@ func (k *Keeper) Pack() *agent.Pack {
 
 // LastPack judges a completed goal as a run ends. It goes after every pack that may still change the work then.
 func (k *Keeper) LastPack() *agent.Pack {
-	return &agent.Pack{Name: "goal-check", Hooks: agent.Hooks{AfterStep: k.judgeBeforeStopping, BeforeSettle: k.judgeBeforeSettling}, Close: k.noteClosing}
+	return &agent.Pack{
+		Name:  "goal-check",
+		Hooks: agent.Hooks{AfterStep: k.judgeBeforeStopping, BeforeSettle: k.judgeBeforeSettling, AfterRun: k.planLateCheck},
+		Work:  k.lateCheckWork,
+		Close: func() error { k.checkingLate.Wait(); return k.noteClosing() },
+	}
 }
 
 func (k *Keeper) current() *goal { return goals.Get(k.agent.Log()) }

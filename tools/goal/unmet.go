@@ -30,10 +30,17 @@ func (k *Keeper) wasPursued() bool {
 // if there is no such goal, or if this process has neither set it nor run the model.
 func (k *Keeper) Unmet() error {
 	g := k.current()
-	if !k.wasPursued() || g == nil || g.Status == complete {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	switch {
+	case !k.pursued || g == nil:
 		return nil
+	case g.Status != complete:
+		return g.unmet()
+	case k.lateCheckOwed && g.FinalCheckDue:
+		return errUnchecked
 	}
-	return g.unmet()
+	return nil
 }
 
 // Unproved reports whether a session has a goal that is not complete, or that awaits its final check.

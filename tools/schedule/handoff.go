@@ -22,7 +22,7 @@ func (k *Keeper) TakeOver(old *Keeper) {
 	k.answering.Lock()
 	defer k.answering.Unlock()
 	k.takenOver = taken
-	k.revise(schedule.Interrupted, "the work went on in session "+k.agent.ID()+", and has not ended there")
+	k.revise(k.takenOver, schedule.Interrupted, "the work went on in session "+k.agent.ID()+", and has not ended there")
 }
 
 // SettleTakenOver gives what was taken over the outcome of run, which is zero if the handoff led to none.
@@ -33,15 +33,23 @@ func (k *Keeper) SettleTakenOver(run agent.Outcome) {
 	}
 	k.answering.Lock()
 	defer k.answering.Unlock()
-	k.revise(outcome, detail)
+	k.revise(k.takenOver, outcome, detail)
 	if outcome == schedule.Completed {
 		k.completed = append(k.completed, k.takenOver...)
 	}
 	k.takenOver = nil
 }
 
-func (k *Keeper) revise(outcome schedule.Outcome, detail string) {
-	for _, o := range k.takenOver {
+// FailCompleted takes back the success of the occurrences that the last run completed.
+func (k *Keeper) FailCompleted(why error) {
+	k.answering.Lock()
+	defer k.answering.Unlock()
+	k.revise(k.completed, schedule.Failed, why.Error())
+	k.completed = nil
+}
+
+func (k *Keeper) revise(occurrences []occurrence, outcome schedule.Outcome, detail string) {
+	for _, o := range occurrences {
 		_, err := o.store.Update(func(b *schedule.Book) error {
 			for i := range b.History {
 				if d := &b.History[i]; d.MessageID == o.messageID {

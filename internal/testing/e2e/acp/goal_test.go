@@ -132,3 +132,20 @@ func TestATurnFollowsAnExtensionsOwnHandoff(t *testing.T) {
 		e.say("greet me")
 	})
 }
+
+func TestATurnFailsIfAHandlerOfItsEndBreaksTheGoal(t *testing.T) {
+	testenv.Need(t, "node")
+	testenv.Need(t, "pi")
+	inBothVersions(t, func(t *testing.T, version int) {
+		w := harness.New(t, model.Replies(
+			model.Call("update_goal", args{"action": "complete"}),
+			model.Call("structured_output", args{"verdict": "accept", "gaps": []string{}}),
+			model.Say("Done."), model.Fail(400, "the late failure"),
+		))
+		w.Write("done", "")
+		w.Write("tidy.js", `export default (pi) => pi.on("agent_settled", () => pi.exec("rm", ["done"]));`)
+		e := open(w, version, "-e", w.Path("tidy.js"))
+		harness.Contains(t, e.begin("/goal ship it --check test -e done")(), "error", "the late failure")
+		harness.Contains(t, e.heard(""), "its check no longer passes")
+	})
+}

@@ -345,3 +345,30 @@ func TestARunThatAnExtensionHandsOnDoesNotSettleAsASuccess(t *testing.T) {
 		}
 	}
 }
+
+func TestAGoalIsCheckedAfterTheHandlersOfItsEnd(t *testing.T) {
+	t.Parallel()
+	piFolder(t)
+	for written, want := range map[string]string{"log": "", "broken": "not proved", "slow": "not proved"} {
+		t.Run(written, func(t *testing.T) {
+			t.Parallel()
+			w := harness.New(t, claimEachRound)
+			w.Write("check.sh", "test ! -e ../slow || { touch ../checking; sleep 600; }; test ! -e ../broken")
+			w.Write("../tidy.ts", `import { writeFileSync } from "node:fs";
+				export default (pi: any) => pi.on("agent_settled", () => writeFileSync("../`+written+`", ""));`)
+			c := connect(w, "-e", "../tidy.ts")
+			c.call(`"type":"prompt","message":"/goal finish it --check sh check.sh"`)
+			if written == "slow" {
+				harness.Eventually(t, "the check", func() bool { return w.Exists("../checking") || strings.Contains(c.Stdout(), `"agent_settled"`) })
+				c.send(`{"type":"abort"}`)
+			}
+			if got := c.await(`type=="agent_settled"`).Get("errorMessage").Str; !strings.Contains(got, want) || want == "" && got != "" {
+				t.Fatalf("settled with %q, want %q", got, want)
+			}
+			if written == "broken" {
+				harness.Eventually(t, "the last verdict", func() bool { return strings.Contains(c.Stdout(), `"errorMessage":"the goal is paused`) })
+				harness.Lacks(t, c.Stdout(), `"agent_settled","aborted":false}`)
+			}
+		})
+	}
+}

@@ -1,0 +1,96 @@
+package goal
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+)
+
+// An extension hears that a run has settled after the run's final check, and may still change the work then.
+// So the check is made once more when the handlers are done. It is no run, or they would hear of its end too.
+
+const lateCheckID = "goal-late-check"
+
+var errUnchecked = errors.New("the goal is not proved: its final check did not follow an extension's agent_settled handler; the next run makes it")
+
+// beforeRun takes over a late check that is still owed, since the run makes a final check of its own.
+func (k *Keeper) beforeRun(context.Context, *agent.Run) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.runs++
+	k.checkedInRun, k.lateCheckOwed = false, false
+	return nil
+}
+
+// planLateCheck holds the verdict on a run back until its late check is over.
+func (k *Keeper) planLateCheck(_ *agent.Run, outcome agent.Outcome) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if !k.checkedInRun || outcome.Status != agent.Completed {
+		return
+	}
+	k.lateCheckOwed = true
+	k.lateChecks.Add(1)
+	run := k.runs
+	k.checkingLate.Go(func() {
+		k.awaitHandlersAndCheck(run)
+		k.lateChecks.Add(-1)
+		k.agent.Changed()
+	})
+}
+
+func (k *Keeper) lateCheckWork() []agent.Work {
+	if k.lateChecks.Load() == 0 {
+		return nil
+	}
+	return []agent.Work{{ID: lateCheckID, Label: "the goal's final check", Awaited: true, Routine: true}}
+}
+
+// owesLateCheck is false once another run has begun, or an exit, which has a check of its own.
+func (k *Keeper) owesLateCheck(run int) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.runs == run && !k.leaving && k.agent.Life().Err() == nil
+}
+
+func (k *Keeper) awaitHandlersAndCheck(run int) {
+	isHandler := func(w agent.Work) bool { return w.Routine && w.ID != lateCheckID }
+	for {
+		changes := k.agent.Changes()
+		if !k.owesLateCheck(run) {
+			return
+		}
+		if !slices.ContainsFunc(k.agent.Work(), isHandler) && !errors.Is(k.checkLate(run), agent.ErrBusy) {
+			return
+		}
+		select {
+		case <-changes:
+		case <-k.agent.Life().Done():
+		}
+	}
+}
+
+// checkLate has the agent to itself, so that an abort stops the check and a prompt waits for it.
+func (k *Keeper) checkLate(run int) error {
+	k.confirming.Lock()
+	defer k.confirming.Unlock()
+	return k.agent.Exclusive(k.untilInterrupt, func(ctx context.Context) error {
+		if !k.owesLateCheck(run) {
+			return nil
+		}
+		interrupted, err := k.checkBeforeIdle(ctx, false)
+		if unmet := k.Unmet(); unmet != nil && !interrupted {
+			k.opts.Disproved(unmet)
+		}
+		if ctx.Err() != nil {
+			return nil
+		}
+		k.warnOf(err)
+		if interrupted || k.current().driven() {
+			k.agent.Wake()
+		}
+		return nil
+	})
+}
