@@ -57,9 +57,9 @@ func (s *Session) goalPack() *agent.Pack {
 		BlockedThreshold: s.Config().GoalBlockedThreshold, RunCheck: s.runCheck, Audit: s.audit, Unattended: s.unattended,
 		Checkpoints: s.goalCheckpoints(), Jobs: s.Jobs, Withheld: s.withheld, CheckBeforeIdle: s.runEndIsVerdict,
 		HasShutdownHandler: s.hasShutdownHandler, HasSettledHandler: s.hasSettledHandler,
-		Disproved: func(why error) {
+		Disproved: func(why error, driven bool) {
 			if s.reminders != nil {
-				s.reminders.FailCompleted(why)
+				s.reminders.FailCompleted(why, driven)
 			}
 		},
 		Background: func() goal.Background {

@@ -78,6 +78,7 @@ func (k *Keeper) failAtClose(g *goal, what string, changes []Change) error {
 		reason += ": " + listChanges(changes, namedChanges, ", ")
 	}
 	_, err := k.reopen(g, relapse{reason: reason}, false)
+	k.tellIfDisproved()
 	return errors.Join(api.NewError(api.CodeGoalUnmet, errors.New("the goal is not met: "+reason)), err)
 }
 

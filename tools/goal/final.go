@@ -30,6 +30,7 @@ func (k *Keeper) Confirm(ctx context.Context) (again bool, err error) {
 		return true, ctx.Err()
 	}
 	if passed, driven, err := k.finalCheck(ctx, g); !passed {
+		k.tellIfDisproved()
 		if driven {
 			k.agent.Wake()
 		}
@@ -44,6 +45,12 @@ func (k *Keeper) Confirm(ctx context.Context) (again bool, err error) {
 		return true, nil
 	}
 	return false, k.storeFinalCheckDue(g, false)
+}
+
+func (k *Keeper) tellIfDisproved() {
+	if unmet := k.Unmet(); unmet != nil {
+		k.opts.Disproved(unmet, k.current().driven())
+	}
 }
 
 // storeFinalCheckDue does nothing if g is no longer the goal.

@@ -86,8 +86,8 @@ type Options struct {
 	HasShutdownHandler func() bool
 	// HasSettledHandler reports whether an extension acts once a run has settled, which is after that run's final check.
 	HasSettledHandler func() bool
-	// Disproved is told if the check after such a handler takes back a run's success.
-	Disproved func(why error)
+	// Disproved is told if a check after a run takes back that run's success, and whether the model goes on.
+	Disproved func(why error, driven bool)
 	// Jobs knows what the session's commands have left running.
 	Jobs *jobs.Table
 	// Withheld reports whether the user's rules keep a file from models. A relative path starts at the workspace.

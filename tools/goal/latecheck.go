@@ -13,7 +13,7 @@ import (
 
 const lateCheckID = "goal-late-check"
 
-var errUnchecked = errors.New("the goal is not proved: its final check did not follow an extension's agent_settled handler; the next run makes it")
+var errUnchecked = errors.New("the work is not finished: the goal's final check has yet to follow an extension's agent_settled handler")
 
 // beforeRun takes over a late check that is still owed, since the run makes a final check of its own.
 func (k *Keeper) beforeRun(context.Context, *agent.Run) error {
@@ -81,8 +81,8 @@ func (k *Keeper) checkLate(run int) error {
 			return nil
 		}
 		interrupted, err := k.checkBeforeIdle(ctx, false)
-		if unmet := k.Unmet(); unmet != nil && !interrupted {
-			k.opts.Disproved(unmet)
+		if !interrupted {
+			k.tellIfDisproved()
 		}
 		if ctx.Err() != nil {
 			return nil

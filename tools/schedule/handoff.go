@@ -41,10 +41,14 @@ func (k *Keeper) SettleTakenOver(run agent.Outcome) {
 }
 
 // FailCompleted takes back the success of the occurrences that the last run completed.
-func (k *Keeper) FailCompleted(why error) {
+// If the work goes on, the next run has the last word.
+func (k *Keeper) FailCompleted(why error, goesOn bool) {
 	k.answering.Lock()
 	defer k.answering.Unlock()
 	k.revise(k.completed, schedule.Failed, why.Error())
+	if goesOn {
+		k.takenOver = append(k.takenOver, k.completed...)
+	}
 	k.completed = nil
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
+	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
 	"github.com/pi-dsh/pi-dsh/schedule"
 )
 
@@ -157,6 +158,19 @@ func TestTheHistoryWaitsForAGoalsLastCheck(t *testing.T) {
 		w.Write(store.Path, book)
 		w.Expect(code, run...)
 		want(t, outcomes(w), `["failed"]`)
+	}
+
+	testenv.Need(t, "node")
+	testenv.Need(t, "pi")
+	w.Write(w.Sessions()[0], strings.ReplaceAll(session, `"check":"false"`, `"check":"test ! -e ../broken"`))
+	session = w.Read(w.Sessions()[0])
+	for _, event := range []string{"agent_settled", "session_shutdown"} {
+		w.Write(filepath.Join(w.AgentDir, "extensions", "tidy.js"), `export default (pi) => pi.on("`+event+`", () => pi.exec("touch", ["../broken"]));`)
+		w.Write(w.Sessions()[0], session)
+		w.Write(store.Path, book)
+		w.Expect(1, "schedule", "run", "--once")
+		want(t, outcomes(w), `["failed"]`)
+		w.Must(os.Remove(w.Path("../broken")))
 	}
 }
 

@@ -349,7 +349,7 @@ func TestARunThatAnExtensionHandsOnDoesNotSettleAsASuccess(t *testing.T) {
 func TestAGoalIsCheckedAfterTheHandlersOfItsEnd(t *testing.T) {
 	t.Parallel()
 	piFolder(t)
-	for written, want := range map[string]string{"log": "", "broken": "not proved", "slow": "not proved"} {
+	for written, want := range map[string]string{"log": "", "broken": "final check", "slow": "final check"} {
 		t.Run(written, func(t *testing.T) {
 			t.Parallel()
 			w := harness.New(t, claimEachRound)
