@@ -73,7 +73,8 @@ func runVerify(ctx context.Context, in *invocation, args []string) error {
 
 // findReceipt opens the session that is named, or else the one with the folder's newest goal.
 func findReceipt(store saved.Store, references []string) (*session.Log, *goal.Receipt, error) {
-	reference, missing := "", "no session of this folder has a receipt"
+	missing := "no session of this folder has a receipt"
+	var reference string
 	var err error
 	if len(references) > 0 {
 		reference, missing = references[0], "that session has no receipt"
