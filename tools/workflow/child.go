@@ -92,7 +92,7 @@ func (r *run) parseCall(args json.RawMessage) (phase string, _ request, _ error)
 	case strings.TrimSpace(child.Task) == "":
 		err = errors.New("the prompt is empty")
 	}
-	return call.Phase, request{child, in.Merge, call.AskedAt}, err
+	return call.Phase, request{Spec: child, merge: in.Merge, askedAt: call.AskedAt}, err
 }
 
 func refusal(err error) error {
@@ -118,10 +118,10 @@ func (r *run) start(ctx context.Context, args json.RawMessage) func() (any, erro
 			break
 		}
 		err := r.merge(ctx, finished)
-		if err == nil {
+		if err == nil && !finished.replaced {
 			return r.reuse(ctx, phase, child, finished)
 		}
-		if !errors.Is(err, errGivenUp) {
+		if err != nil && !errors.Is(err, errGivenUp) {
 			r.fail(phase, child, err)
 			return func() (any, error) { return nil, nil }
 		}
@@ -135,9 +135,7 @@ func (r *run) reuse(ctx context.Context, phase string, child request, finished f
 	doubtful := r.followsNewerWork(finished.execution, child.askedAt) || len(finished.restoresSince) > 0 && !child.Isolated()
 	return func() (any, error) {
 		if spec := child.Spec; doubtful && child.Check != "" && (r.vet(ctx, &spec) != nil || !r.pack.Tree.Passes(ctx, spec)) {
-			if finished.Merge == "" && ctx.Err() == nil { // a merge stays on record, since the new child builds on it
-				r.recordGivenUp(finished)
-			}
+			child.replaces = finished.name()
 			return r.launch(ctx, phase, child)()
 		}
 		if doubtful && child.Check == "" {
@@ -211,7 +209,7 @@ var errHalted = errors.New("the run is halted")
 
 // runChild gives nil, which the script sees as null, for a child that failed.
 func (r *run) runChild(ctx context.Context, phase string, child request) (any, error) {
-	finished := finishedChild{Key: keyOf(child)}
+	finished := finishedChild{Key: keyOf(child), Replaces: child.replaces}
 	var report subagents.Report
 	began := len(r.pack.agent.Log().Entries())
 	err := r.vet(ctx, &child.Spec)

@@ -21,6 +21,8 @@ type request struct {
 	merge bool
 	// askedAt is when the script asked, in Unix milliseconds, which may be long before a slot was free.
 	askedAt int64
+	// replaces names the recorded child whose repeated check has failed, if there is one.
+	replaces string
 }
 
 // vet puts what a child's options will run past the gates that the same call of the model's would meet.
@@ -119,11 +121,6 @@ func (r *run) findBuiltOn(ctx context.Context, children []finishedChild) (anyUnd
 // giveUp has a new child take the place of one whose changes are gone and cannot be merged again.
 func (r *run) giveUp(child finishedChild) {
 	r.finished[child.Key] = slices.DeleteFunc(r.finished[child.Key], func(c finishedChild) bool { return c.number == child.number })
-	r.recordGivenUp(child)
-}
-
-// recordGivenUp keeps a later resume from counting both a child and the one that took its place.
-func (r *run) recordGivenUp(child finishedChild) {
 	if err := runs.Append(r.pack.agent.Log(), change{Run: r.id, GivenUp: child.name()}); err != nil {
 		r.pack.agent.Warn("%v", err)
 	}

@@ -47,6 +47,10 @@ type finishedChild struct {
 	Unmerged string `json:"unmerged,omitempty"`
 	// Worked is set if it shared the user's files, and they changed while it ran.
 	Worked *work `json:"worked,omitempty"`
+	// Replaces names the child whose place it took, when that one's repeated check failed.
+	Replaces string `json:"replaces,omitempty"`
+	// replaced is set if a later child took its place. It answers no call, but that child built on its merge.
+	replaced bool
 	// number and entryID are those of its entry.
 	number  int
 	entryID string
@@ -59,7 +63,7 @@ type finishedChild struct {
 	restoresSince []checkpoint.Span
 }
 
-// name is what a later entry calls the child when it gives it up.
+// name is what a later entry calls the child when it gives it up or replaces it.
 func (c finishedChild) name() string { return cmp.Or(c.Merge, c.entryID) }
 
 // work is how the workspace changed while a child ran, by its doing or that of others.
@@ -129,6 +133,7 @@ func recall(log *session.Log, id string) (*definition, results, error) {
 	var restores []checkpoint.Span
 	var restoresBefore []int // for each child
 	merged, changes, givenUp := map[string]int{}, map[string]*subagents.Changes{}, map[string]bool{}
+	replaced := map[string]bool{}
 	for number, e := range log.Entries() {
 		if len(children) > 0 && e.CustomType == toolcall.CheckpointType {
 			if span, isRestore := restoreIn(log, e); isRestore {
@@ -149,6 +154,7 @@ func recall(log *session.Log, id string) (*definition, results, error) {
 		case c.Child != nil:
 			c.Child.execution, c.Child.number, c.Child.entryID = execution, number, e.ID
 			children, restoresBefore = append(children, *c.Child), append(restoresBefore, len(restores))
+			replaced[c.Child.Replaces] = true
 		case c.Merged != "":
 			merged[c.Merged], changes[c.Merged] = number, c.Changes
 		case c.GivenUp != "":
@@ -159,7 +165,8 @@ func recall(log *session.Log, id string) (*definition, results, error) {
 	for i, child := range children {
 		child.restoresSince = restores[restoresBefore[i]:]
 		child.mergedAt, child.changes = merged[child.Merge], changes[child.Merge]
-		if !givenUp[child.name()] {
+		child.replaced = replaced[child.name()]
+		if !givenUp[child.name()] && (!child.replaced || child.Merge != "") {
 			finished[child.Key] = append(finished[child.Key], child)
 		}
 	}

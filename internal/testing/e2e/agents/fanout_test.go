@@ -192,6 +192,24 @@ func TestAResultThatWasRedoneIsNotCountedTwice(t *testing.T) {
 	}
 }
 
+func TestAReplacedChildKeepsItsMergeButAnswersNoCall(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	const next = `await agent("echo step >> steps; rm -f torn", {merge: true, check: "test ! -e torn"});`
+	resume := script(next)
+	resume["resume_from"] = regexp.MustCompile(`wf-\w+`).FindString(l.call("workflow", script(next)))
+	const tear = `await agent("touch torn", {merge: true});`
+	resume["script"] = tear + next
+	harness.Contains(t, l.call("workflow", resume), "2 agents started.")
+	resume["script"] = tear + next + next
+	harness.Contains(t, l.call("workflow", resume), "1 agent started, 2 reused.")
+	l.undoAll()
+	harness.Contains(t, l.call("workflow", resume), "0 agents started, 3 reused.")
+	if got := l.w.Sh("echo *; cat steps"); got != "steps\nstep\nstep\nstep" {
+		t.Errorf("the workspace has %s", got)
+	}
+}
+
 func TestAKillDuringARepeatedCheckLeavesNoCopy(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, obey(runsItsTask))
