@@ -176,6 +176,9 @@ func promises() []promise {
 			name: "a subprocess that was not waited for", only: []Backend{Python}, logs: "The subprocess ['sleep', '600'] still ran as the program ended, and was stopped; wait() for it if its work is needed.\n",
 			python: "import subprocess\nsubprocess.Popen(['sleep', '600'])",
 		},
+		{name: "a script is the main one", only: processes, js: "if (require.main === module) return 1", python: "if __name__ == '__main__': result = 1", value: "1"},
+		{name: "an exit handler", only: processes, js: "process.on('exit', () => console.log('bye'))", python: "import atexit\natexit.register(print, 'bye')", logs: "bye\n"},
+		{name: "an exit handler that fails", only: []Backend{Node}, js: "process.on('exit', () => { process.exitCode = 2 })", kind: Exception, says: "exitCode to 2"},
 		{name: "a subprocess that was told to end", only: []Backend{Python}, python: "import subprocess\nsubprocess.Popen(['sleep', '600']).terminate()"},
 		{name: "async generators", only: javaScript, js: "async function* g() { yield 1; yield 2 }\nlet n = 0; for await (const x of g()) n += x; return n", value: "3"},
 		{name: "objects are logged whole", only: javaScript, js: "console.log('%s:', 'x', {m: new Map([[1, 2]])}, new Error('e'))", logs: "x: {\"m\":[[1,2]]} Error: e\n"},
@@ -321,6 +324,14 @@ func TestPythonWritesOutAFileThatWasLeftOpen(t *testing.T) {
 	}
 }
 
+func TestPythonFinishesAnArchiveThatWasLeftOpen(t *testing.T) {
+	t.Parallel()
+	req := request(t, Python, "import gzip, zipfile\ng = gzip.open('g', 'wt'); g.write('a')\nz = zipfile.ZipFile(open('z', 'wb'), 'w'); z.writestr('n', 'b')")
+	promise{}.check(t, Run(t.Context(), req))
+	req.Code = "import gzip, zipfile\nresult = (gzip.open('g').read() + zipfile.ZipFile('z').read('n')).decode()"
+	promise{value: `"ab"`}.check(t, Run(t.Context(), req))
+}
+
 func TestTheSandboxConfinesProcesses(t *testing.T) {
 	eachBackend(t, func(t *testing.T, backend Backend) {
 		for _, mode := range []sandbox.Mode{sandbox.ReadOnly, sandbox.WorkspaceWrite} {
@@ -361,6 +372,7 @@ func TestASessionKeepsDeclarations(t *testing.T) {
 		}{
 			{promise: promise{js: "const {n} = await tools.echo({n: 1}); let m = 1; class K {}\nfunction boom() { throw new Error('old') }\nreturn n", value: "1"}},
 			{promise: promise{js: "m++; var v = n + m"}},
+			{promise: promise{js: "globalThis.process?.on('exit', () => m++)"}},
 			{promise: promise{js: "\n\n\nboom()", kind: Exception, says: "old", line: 4}},
 			{promise: promise{js: "const = 1", kind: Exception}},
 			{promise: promise{js: "await new Promise(() => {})", kind: Exception, says: "never settle"}},

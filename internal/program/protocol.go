@@ -56,6 +56,8 @@ type runMessage struct {
 	Prelude string          `json:"prelude,omitempty"`
 	Data    json.RawMessage `json:"data,omitempty"`
 	BigInts []bigInt        `json:"bigInts,omitempty"`
+	// Kept says that the process goes on after this program.
+	Kept bool `json:"kept,omitempty"`
 }
 
 type replyMessage struct {

@@ -122,7 +122,7 @@ func (w *worker) run(ctx context.Context, req Request, c *compiled, keep bool) O
 	sending.Go(func() {
 		data, bigInts, err := encodeField("data", req.Data)
 		if err == nil {
-			err = w.send(runMessage{Type: "run", Code: c.code, Prelude: req.Prelude, Data: data, BigInts: bigInts})
+			err = w.send(runMessage{Type: "run", Code: c.code, Prelude: req.Prelude, Data: data, BigInts: bigInts, Kept: keep})
 		}
 		if err != nil {
 			e.end(failf(Protocol, "%v", err))

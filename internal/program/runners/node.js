@@ -11,6 +11,7 @@ function serveNode(settings) {
 
   for (const name of Object.keys(process.env)) delete process.env[name];
   if (settings.mark) process.env[settings.mark] = "1";
+  require.main = module; // a script may do its work only if it is the main one
 
   /** Writes at once, so that a loop that never yields loses no logs. @param {Uint8Array} bytes */
   function write(bytes) {
@@ -51,20 +52,25 @@ function serveNode(settings) {
   });
 
   let partial = "";
+  let kept = false;
   input.setEncoding("utf8").on("data", (chunk) => {
     const lines = String(chunk).split("\n");
     lines[0] = partial + lines[0];
     partial = lines.pop() ?? "";
     for (const line of lines) {
       const message = parse(line);
-      if (message.type === "run") process.exitCode = 0; // an earlier program may have set it
+      if (message.type === "run") {
+        kept = message.kept;
+        process.exitCode = 0; // an earlier program may have set it
+      }
       guest.receive(message);
     }
     holdIfWaiting();
   });
   input.on("end", () => setInterval(() => {}, 1000)); // the watcher ends the whole group
   process.on("beforeExit", (exitCode) => {
-    if (exitCode) guest.fail(`the program set process.exitCode to ${exitCode}`);
+    if (!kept) process.emit("exit", exitCode); // the process ends by a kill, which runs no exit handler
+    if (Number(process.exitCode)) guest.fail(`the program set process.exitCode to ${process.exitCode}`);
     else guest.idle();
   });
   process.on("uncaughtException", guest.fail);

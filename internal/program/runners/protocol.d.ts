@@ -19,6 +19,7 @@ interface RunMessage {
   prelude?: string;
   data?: unknown;
   bigInts?: BigIntAt[];
+  kept?: boolean;
 }
 
 interface ReplyMessage {

@@ -22,6 +22,8 @@ from types import FrameType
 FILENAME = "program"
 THREAD_STACK_BYTES = 2 << 20  # stacks count against the memory limit
 SUBPROCESS_PATIENCE_SECONDS = 1  # for one that has just been told to end
+# Files that are whole only once they are closed, by module and class.
+ARCHIVES = {"zipfile": "ZipFile", "gzip": "GzipFile", "bz2": "BZ2File", "lzma": "LZMAFile"}
 
 
 class ToolError(Exception):
@@ -160,6 +162,7 @@ def execute(code: str, scope: dict[str, object]) -> dict[str, object] | None:
 def conclude(result: object, failure: dict[str, object] | None) -> dict[str, object]:
     try:
         flush_files()
+        close_archives()
         if failure:
             return {"failure": failure}
         name_subprocesses()
@@ -176,6 +179,17 @@ def flush_files() -> None:
         if issubclass(type(file), (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)):
             with contextlib.suppress(ValueError, BrokenPipeError):  # it is closed, here or at the other end
                 file.flush()
+
+
+def close_archives() -> None:
+    """Finishes the compressed files that were left open, as Python's own exit would."""
+    kinds = tuple(kind for module, name in ARCHIVES.items() if (kind := getattr(sys.modules.get(module), name, None)))
+    archives = [file for file in gc.get_objects() if issubclass(type(file), kinds)]
+    for archive in archives:
+        with contextlib.suppress(ValueError, AttributeError):  # the file beneath is closed, or never opened
+            archive.close()
+    if archives:
+        flush_files()
 
 
 def name_subprocesses() -> None:
