@@ -55,6 +55,8 @@ type Outcome struct {
 	File string `json:"file,omitempty"`
 	// Moved says that the user cut the wait short.
 	Moved bool `json:"-"`
+	// LeftRunning says that it left processes which are no job, and end when the table closes.
+	LeftRunning bool `json:"-"`
 }
 
 // Start runs a command as a job.
@@ -111,6 +113,7 @@ func (t *Table) Run(ctx context.Context, shell Shell, how Foreground) (Outcome, 
 		err = ctx.Err()
 	case how.NoJob:
 		defer t.keepUntilClose(p)
+		outcome.LeftRunning = true
 		outcome.Output, outcome.File = out.finish()
 		return outcome, nil
 	default:

@@ -117,6 +117,10 @@ func (r *run) start(ctx context.Context, args json.RawMessage) func() (any, erro
 		if !recorded {
 			break
 		}
+		if r.wasDropped(finished) {
+			r.giveUp(finished)
+			continue
+		}
 		err := r.merge(ctx, finished)
 		if err == nil && !finished.replaced {
 			return r.reuse(ctx, phase, child, finished)
@@ -146,6 +150,15 @@ func (r *run) reuse(ctx context.Context, phase string, child request, finished f
 		r.count(phase, func(t *tally) { t.done++; t.reused++ })
 		return finished.Value, nil
 	}
+}
+
+// wasDropped reports whether the user has thrown away the changes that a child left unmerged.
+func (r *run) wasDropped(finished finishedChild) bool {
+	if finished.Unmerged == "" {
+		return false
+	}
+	record, err := r.pack.Tree.Find(finished.Unmerged)
+	return err == nil && record.Changes.Dropped
 }
 
 func (r *run) countUnmerged(finished finishedChild) {

@@ -45,6 +45,12 @@ func TestAChildGoesOnUntilItsCheckPasses(t *testing.T) {
 	}
 }
 
+func TestAChildIsToldThatWhatItLeavesRunningEndsWithIt(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	harness.Contains(t, l.call("workflow", script(`return await agent("sleep 600 &")`)), "stopped when you finish")
+}
+
 func TestPlanModeHoldsAWorkflowsChecksAndWorktrees(t *testing.T) {
 	t.Parallel()
 	l := newLead(t, "", steps(model.Say("done")))
@@ -163,6 +169,8 @@ func TestAResumeRedoesWorkThatWasUndone(t *testing.T) {
 	l.call("bash", args{"command": "echo later > unchecked"})
 	l.undoTo(before)
 	harness.Contains(t, l.call("workflow", resume), "0 agents started, 4 reused")
+	l.command("/agents drop " + l.Session().Tree().List()[0].ID)
+	harness.Contains(t, l.call("workflow", resume), "1 agent started, 3 reused")
 	if got := l.w.Sh("echo *; cat *"); got != "checked unchecked\nonce\nonce" {
 		t.Errorf("the workspace has %s", got)
 	}
