@@ -11,7 +11,7 @@ function serveNode(settings) {
 
   for (const name of Object.keys(process.env)) delete process.env[name];
   if (settings.mark) process.env[settings.mark] = "1";
-  require.main = module; // a script may do its work only if it is the main one
+  Object.assign(require, { main: module }); // a script may do its work only if it is the main one
 
   /** Writes at once, so that a loop that never yields loses no logs. @param {Uint8Array} bytes */
   function write(bytes) {
