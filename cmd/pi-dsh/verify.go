@@ -40,6 +40,8 @@ func runVerify(ctx context.Context, in *invocation, args []string) error {
 	}
 	defer log.Close()
 	switch {
+	case !receipt.Complete() && (receipt.Check == nil || receipt.Check.Tree == ""):
+		return api.NewError(api.CodeGoalUnmet, fmt.Errorf("the goal is %s, and its receipt has no run of a check to repeat", receipt.Outcome))
 	case receipt.Check == nil:
 		return errors.New("this goal's receipt has no run of a check to repeat; give a goal one with --check")
 	case receipt.Check.Tree == "":

@@ -100,6 +100,7 @@ func TestEachTryOfAGoalHasItsOwnReceipt(t *testing.T) {
 		})
 		w.Expect(1, "-c", "-p", "--goal", "Work.", "--receipt", "receipt.json")
 		harness.Contains(t, w.Read("receipt.json"), `"path": "`+file+`"`)
+		harness.Contains(t, w.Expect(3, "verify").Stderr, "no run of a check")
 	}
 }
 
