@@ -62,6 +62,11 @@ func (s *Session) goalPack() *agent.Pack {
 				s.reminders.FailCompleted(why, driven)
 			}
 		},
+		ProofChanged: func() {
+			if s.reminders != nil {
+				s.reminders.FollowProof()
+			}
+		},
 		Background: func() goal.Background {
 			return goal.Background{Plan: plan.Approved(s.Log()), Rules: rules.Standing(s.Log()), OpenTodos: todo.Open(s.Log())}
 		},

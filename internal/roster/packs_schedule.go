@@ -28,6 +28,7 @@ func (s *Session) schedulePack() *agent.Pack {
 	pack, keeper := schedulepack.Pack(s.Agent, schedulepack.Options{
 		Store: schedule.Store{Path: s.Log().Header().StatePath(ScheduleDir(s.App.AgentDir), ".json")}, Notices: s.Inbox, Grant: s.grant,
 		Project: s.Project().Workspace, HistoryDays: cfg.ScheduleHistoryDays, HistoryRecords: cfg.ScheduleHistoryRecords,
+		Unproved: func() bool { return goal.Unproved(s.Log()) },
 		Unmet: func() error {
 			if s.Goal == nil {
 				return goal.UnmetWithoutPack(s.Log())

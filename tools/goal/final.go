@@ -64,7 +64,9 @@ func (k *Keeper) storeFinalCheckDue(g *goal, due bool) error {
 		record, err := session.CustomRecord(goalType, marked)
 		return []session.Record{record}, err
 	})
-	return errors.Join(err, k.agent.Log().Sync())
+	err = errors.Join(err, k.agent.Log().Sync())
+	k.opts.ProofChanged()
+	return err
 }
 
 // noteConfirmation remembers a final check that has passed, and the files that it has left.

@@ -88,6 +88,8 @@ type Options struct {
 	HasSettledHandler func() bool
 	// Disproved is told if a check after a run takes back that run's success, and whether the model goes on.
 	Disproved func(why error, driven bool)
+	// ProofChanged is told when the final check has passed, or is due again.
+	ProofChanged func()
 	// Jobs knows what the session's commands have left running.
 	Jobs *jobs.Table
 	// Withheld reports whether the user's rules keep a file from models. A relative path starts at the workspace.

@@ -33,11 +33,35 @@ func (k *Keeper) SettleTakenOver(run agent.Outcome) {
 	}
 	k.answering.Lock()
 	defer k.answering.Unlock()
-	k.revise(k.takenOver, outcome, detail)
+	stored, detail := k.asProved(outcome, detail)
+	k.revise(k.takenOver, stored, detail)
 	if outcome == schedule.Completed {
-		k.completed = append(k.completed, k.takenOver...)
+		k.completed, k.awaitsProof = append(k.completed, k.takenOver...), stored != outcome
 	}
 	k.takenOver = nil
+}
+
+// asProved holds a success back while the goal's last check is due, since a kill would leave it standing.
+func (k *Keeper) asProved(outcome schedule.Outcome, detail string) (schedule.Outcome, string) {
+	if outcome == schedule.Completed && k.opts.Unproved() {
+		return schedule.Interrupted, "the goal has not passed its last check"
+	}
+	return outcome, detail
+}
+
+// FollowProof restates what the last run completed, once the goal's last check has passed or is due again.
+func (k *Keeper) FollowProof() {
+	outcome, detail := k.asProved(schedule.Completed, "")
+	due := outcome != schedule.Completed
+	if due && k.agent.Busy() { // the check is a later run's
+		return
+	}
+	k.answering.Lock()
+	defer k.answering.Unlock()
+	if k.awaitsProof != due {
+		k.awaitsProof = due
+		k.revise(k.completed, outcome, detail)
+	}
 }
 
 // FailCompleted takes back the success of the occurrences that the last run completed.

@@ -27,6 +27,8 @@ type Options struct {
 	Notices agent.Notifier
 	// Unmet says why the session's goal is not met, or is nil.
 	Unmet func() error
+	// Unproved reports whether the session's goal has yet to pass its last check.
+	Unproved func() bool
 	// Grant describes what the session may do now, for the host to hold a later run to.
 	Grant                       func() json.RawMessage
 	HistoryDays, HistoryRecords int
@@ -44,9 +46,11 @@ type Keeper struct {
 
 	cautioned atomic.Bool // the user has heard that reminders depend on this session being open
 
-	answering sync.Mutex // guards the two fields below
+	answering sync.Mutex // guards the three fields below
 	// completed are the occurrences that the last run completed, and takenOver those of an earlier session that wait for this one.
 	completed, takenOver []occurrence
+	// awaitsProof means that completed count as interrupted until the goal has passed its last check.
+	awaitsProof bool
 
 	changed  chan struct{}
 	watching sync.WaitGroup
@@ -190,7 +194,10 @@ func (k *Keeper) OutcomeDue() bool {
 func (k *Keeper) afterRun(_ *agent.Run, run agent.Outcome) {
 	if run.Status != agent.Completed || run.Reply != nil { // not a wake that found nothing to do
 		k.answering.Lock()
-		k.completed = nil
+		if k.awaitsProof { // this run has taken that check over
+			k.takenOver = append(k.takenOver, k.completed...)
+		}
+		k.completed, k.awaitsProof = nil, false
 		k.answering.Unlock()
 	}
 	k.SettleTakenOver(run)
@@ -219,12 +226,13 @@ func (k *Keeper) outcomeOf(run agent.Outcome) (_ schedule.Outcome, detail string
 // settle gives an outcome to the occurrences that have reached the model.
 func (k *Keeper) settle(outcome schedule.Outcome, detail string) {
 	var delivered []occurrence
+	stored, detail := k.asProved(outcome, detail)
 	_, err := k.update(func(b *schedule.Book) error {
 		b.Settle(func(messageID string) (schedule.Outcome, string) {
 			switch k.agent.DeliveryState(messageID) {
 			case agent.Delivered:
 				delivered = append(delivered, occurrence{k.opts.Store, messageID})
-				return outcome, detail
+				return stored, detail
 			case agent.Waiting:
 				return schedule.Queued, ""
 			}
@@ -237,6 +245,6 @@ func (k *Keeper) settle(outcome schedule.Outcome, detail string) {
 	} else if outcome == schedule.Completed {
 		k.answering.Lock()
 		defer k.answering.Unlock()
-		k.completed = append(k.completed, delivered...)
+		k.completed, k.awaitsProof = append(k.completed, delivered...), stored != outcome
 	}
 }

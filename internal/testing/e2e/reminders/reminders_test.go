@@ -172,6 +172,27 @@ func TestTheHistoryWaitsForAGoalsLastCheck(t *testing.T) {
 		want(t, outcomes(w), `["failed"]`)
 		w.Must(os.Remove(w.Path("../broken")))
 	}
+
+	// The last check may pass, be cut off by a kill, or be left to a run that the handler starts.
+	session = strings.ReplaceAll(session, `"check":"test ! -e ../broken"`, `"check":"test ! -e ../slow || { touch ../checking; while test -e ../slow; do sleep 0.1; done; }; test ! -e ../broken"`)
+	for _, c := range []struct{ event, handler, outcome string }{
+		{"agent_settled", `pi.sendUserMessage("more")`, "completed"},
+		{"agent_settled", `pi.exec("touch", ["../slow"])`, "interrupted"},
+		{"session_shutdown", `pi.exec("touch", ["../slow"])`, "interrupted"},
+		{"agent_settled", `pi.exec("touch", ["../broken"]).then(() => pi.sendUserMessage("more"))`, "failed"},
+	} {
+		w.Write(filepath.Join(w.AgentDir, "extensions", "tidy.js"), `let runs = 0; export default (pi) => pi.on("`+c.event+`", () => runs++ || `+c.handler+`);`)
+		w.Write(w.Sessions()[0], session)
+		w.Write(store.Path, book)
+		host := w.Start("schedule", "run", "--once")
+		if c.outcome == "interrupted" {
+			harness.Eventually(t, "the last check", func() bool { return w.Exists("../checking") })
+			host.Signal(syscall.SIGKILL)
+			w.Sh("rm ../slow ../checking")
+		}
+		host.Wait()
+		want(t, outcomes(w), `["`+c.outcome+`"]`)
+	}
 }
 
 func TestAnOpenSessionIsWokenDespiteQuiet(t *testing.T) {
