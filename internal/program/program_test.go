@@ -179,6 +179,7 @@ func promises() []promise {
 		{name: "a script is the main one", only: processes, js: "if (require.main === module) return 1", python: "if __name__ == '__main__': result = 1", value: "1"},
 		{name: "an exit handler", only: processes, js: "process.on('exit', () => console.log('bye'))", python: "import atexit\natexit.register(print, 'bye')", logs: "bye\n"},
 		{name: "an exit handler that fails", only: []Backend{Node}, js: "process.on('exit', () => { process.exitCode = 2 })", kind: Exception, says: "exitCode to 2"},
+		{name: "a beforeExit handler's work", only: []Backend{Node}, js: "let n = 0; process.on('beforeExit', () => n < 2 && setTimeout(() => console.log(++n)))", logs: "1\n2\n"},
 		{name: "a subprocess that was told to end", only: []Backend{Python}, python: "import subprocess\nsubprocess.Popen(['sleep', '600']).terminate()"},
 		{name: "async generators", only: javaScript, js: "async function* g() { yield 1; yield 2 }\nlet n = 0; for await (const x of g()) n += x; return n", value: "3"},
 		{name: "objects are logged whole", only: javaScript, js: "console.log('%s:', 'x', {m: new Map([[1, 2]])}, new Error('e'))", logs: "x: {\"m\":[[1,2]]} Error: e\n"},
@@ -321,6 +322,16 @@ func TestPythonWritesOutAFileThatWasLeftOpen(t *testing.T) {
 	promise{}.check(t, Run(t.Context(), req))
 	if got, err := os.ReadFile(filepath.Join(req.Dir, "made")); string(got) != "kept" {
 		t.Errorf("the file has %q, %v", got, err)
+	}
+}
+
+func TestNodesOwnTestsDecideHowAProgramEnds(t *testing.T) {
+	t.Parallel()
+	for code, fails := range map[string]bool{"test('t', () => {})": false, "test('t', () => { throw 1 })": true, "await test('t', () => { throw 1 })": true} {
+		got := Run(t.Context(), request(t, Node, "const test = require('node:test'); "+code))
+		if (got.Failure != nil) != fails {
+			t.Errorf("%s: failure %v, logs %q", code, got.Failure, got.Logs)
+		}
 	}
 }
 

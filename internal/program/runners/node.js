@@ -68,10 +68,14 @@ function serveNode(settings) {
     holdIfWaiting();
   });
   input.on("end", () => setInterval(() => {}, 1000)); // the watcher ends the whole group
-  process.on("beforeExit", (exitCode) => {
-    if (!kept) process.emit("exit", exitCode); // the process ends by a kill, which runs no exit handler
+  function conclude() {
     if (Number(process.exitCode)) guest.fail(`the program set process.exitCode to ${process.exitCode}`);
     else guest.idle();
+  }
+  // The program's own handlers come first: node:test, for one, gives its verdict in them.
+  process.on("beforeExit", () => {
+    if (kept) setImmediate(conclude);
+    else process.off("exit", conclude).on("exit", conclude);
   });
   process.on("uncaughtException", guest.fail);
   process.on("unhandledRejection", (reason, promise) => guest.rejected(promise, reason));
