@@ -59,6 +59,8 @@ type Result struct {
 	// Err fails an activation that would otherwise count as completed.
 	Err    error
 	Unread int
+	// Unfinished becomes [Ending.Unfinished].
+	Unfinished []string
 }
 
 // Message is a task, a message from an agent or the user, or a notice.

@@ -145,6 +145,8 @@ type Ending struct {
 	Unread int `json:"unread,omitempty"`
 	// Stopped lists its own children that were cut short with it.
 	Stopped []string `json:"stopped,omitempty"`
+	// Unfinished names the processes that it had not waited for, and what became of each.
+	Unfinished []string `json:"unfinished,omitempty"`
 }
 
 // Title is what people call the child.

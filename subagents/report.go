@@ -37,6 +37,7 @@ func noticeOf(report Report) Message {
 // settle completes a record whose status is set, and stores it.
 func (t *Tree) settle(r *Record, place Place, result Result) error {
 	r.Presence, r.SettledAt, r.Unread = Settled, now(), result.Unread
+	r.Unfinished = result.Unfinished
 	r.StopReason = cmp.Or(r.StopReason, StopReason(r.Status))
 	r.Continuable = r.Continuable && result.Data == nil
 	r.Error, r.LatestText = text.Clip(r.Error, catalogTextChars), ""

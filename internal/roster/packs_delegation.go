@@ -53,7 +53,7 @@ func (s *Session) delegates() *delegationState {
 func (s *Session) buildChild(ctx context.Context, b subagent.Blueprint) error {
 	_, err := s.newChild(ctx, childOptions{
 		log: b.Log, name: b.Name, role: b.Role, parent: b.Parent, cwd: b.Cwd, sandbox: b.Sandbox, place: b.Place, choice: b.Choice, allow: b.Allow,
-		packs: func(child *Session) []*agent.Pack { return b.Packs(child.Agent) },
+		packs: func(child *Session) []*agent.Pack { return b.Packs(child.Agent, child.Jobs.Remnants) },
 	})
 	return err
 }

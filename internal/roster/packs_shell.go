@@ -42,10 +42,10 @@ func (s *Session) equipShell() error {
 	return nil
 }
 
-// mark is on the commands of a root session and of all its children.
+// mark is on the session's commands. A child's is within the root's, so the root finds those too.
 func (s *Session) mark() proc.Mark {
 	if s.isChild() {
-		return s.root.mark()
+		return s.root.mark().Within(s.ID())
 	}
 	owner := s.Log().Header().StatePath(JobsDir(s.App.AgentDir), "")
 	if s.worktree != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/subagents"
 )
 
@@ -25,6 +26,7 @@ type child struct {
 	system string // of a fork, which is its parent's
 	// reminders, which belongs to the loop, counts the requests for a structured result.
 	reminders int
+	remnants  remnants
 
 	mu sync.Mutex
 	// stopped is final, so that no late message can start another run.
@@ -88,14 +90,14 @@ func openLog(r subagents.Record, parent *agent.Agent) (*session.Log, error) {
 	return session.New(opts), nil
 }
 
-func (c *child) packs(a *agent.Agent) []*agent.Pack {
-	c.agent = a
+func (c *child) packs(a *agent.Agent, listRemnants func() []jobs.Remnant) []*agent.Pack {
+	c.agent, c.remnants.find = a, listRemnants
 	forbidWidening(a.AllTools())
 	pack := &agent.Pack{
 		Name:  "child",
 		Tools: append(c.family.childTools(c.record), c.structuredOutput()),
 		State: c.family.opts.Rules,
-		Hooks: agent.Hooks{BeforeRun: c.setPrompt, AfterStep: c.askForResult, AfterRun: c.afterRun},
+		Hooks: agent.Hooks{BeforeRun: c.setPrompt, AfterCall: c.remnants.noteCall, AfterStep: c.askForMore, AfterRun: c.afterRun},
 	}
 	if c.record.ReadOnly {
 		pack.Hooks.Gate = onlyRead
@@ -202,8 +204,10 @@ func (c *child) Close() subagents.Result {
 	c.family.mu.Lock()
 	delete(c.family.live, c.record.ID)
 	c.family.mu.Unlock()
+	unfinished := c.remnants.list()
 	if err := c.agent.Close(); err != nil {
 		c.family.root.Warn("%s did not close cleanly: %v", c.record.Title(), err)
 	}
+	result.Unfinished = c.remnants.fates(unfinished)
 	return result
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 	"github.com/pi-dsh/pi-dsh/subagents"
 )
@@ -70,7 +71,8 @@ type Blueprint struct {
 	Choice config.Choice
 	// Allow narrows the tools that every child has; those of Packs are always on.
 	Allow func(*agent.Tool) bool
-	Packs func(child *agent.Agent) []*agent.Pack
+	// Packs is given the child, and what lists the processes that its commands have left.
+	Packs func(child *agent.Agent, remnants func() []jobs.Remnant) []*agent.Pack
 }
 
 // Children are all the descendants of one root agent.

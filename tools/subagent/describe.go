@@ -33,6 +33,7 @@ func outcome(report subagents.Report, textChars, dataChars int) string {
 	add(report.Error != "", report.Error)
 	add(report.StopReason == subagents.HostExit, "pi-dsh exited while it was working, so its task may be half done.")
 	add(len(report.Stopped) > 0, "Its own children were stopped with it: "+strings.Join(report.Stopped, ", "))
+	add(len(report.Unfinished) > 0, "It ended before its commands did, so their work may be missing: "+strings.Join(report.Unfinished, ", ")+".")
 	add(report.Unread > 0, "It had not read "+text.Count(report.Unread, "message")+".")
 	add(report.SteeredByUser, "The user sent it instructions of their own.")
 	add(report.StoppedByUser, "The user stopped it; do not start it again unless they ask.")

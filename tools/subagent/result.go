@@ -12,18 +12,22 @@ import (
 // maxResultReminders bounds how often a child is asked for the structured result that it owes.
 const maxResultReminders = 2
 
-// askForResult sends back a child that has ended in prose although it must give a
-// structured result. One that waits for children of its own has not ended.
-func (c *child) askForResult(ctx context.Context, step *agent.Step) error {
-	if !c.record.RequireStructured || len(step.Results) > 0 || step.Continue || c.reminders == maxResultReminders {
+// askForMore sends back a child that has ended in prose while its commands still run, or although
+// it must give a structured result. One that waits for children of its own has not ended.
+func (c *child) askForMore(ctx context.Context, step *agent.Step) error {
+	if len(step.Results) > 0 || step.Continue || c.hasLiveChildren() {
 		return nil
 	}
-	if c.hasLiveChildren() {
+	request := c.remnants.reminder()
+	if request == "" && c.record.RequireStructured && c.reminders < maxResultReminders {
+		c.reminders++
+		request = "A reply in prose does not count. Give your result by calling structured_output."
+	}
+	if request == "" {
 		return nil
 	}
-	c.reminders++
 	step.Continue = true
-	return step.Store(ctx, llm.NewCustom(agent.AskAgainType, "A reply in prose does not count. Give your result by calling structured_output.", false))
+	return step.Store(ctx, llm.NewCustom(agent.AskAgainType, request, false))
 }
 
 func (c *child) hasLiveChildren() bool {

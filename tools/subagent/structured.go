@@ -96,6 +96,9 @@ func (c *child) structuredOutput() *agent.Tool {
 			if c.hasLiveChildren() {
 				return agent.Result{}, errors.New("the result was not recorded, because it would stop your agents that still work. End your turn to wait for them, or stop them with interrupt_agent")
 			}
+			if reminder := c.remnants.reminder(); reminder != "" {
+				return agent.Result{}, errors.New("the result was not recorded. " + reminder)
+			}
 			objection, err := c.family.tree.Objection(ctx, c.record.ID)
 			if err != nil {
 				c.stop(err)

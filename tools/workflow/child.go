@@ -147,6 +147,7 @@ func (r *run) reuse(ctx context.Context, phase string, child request, finished f
 		}
 		r.noteAnswer(finished.execution)
 		r.countUnmerged(finished)
+		r.noteUnfinished(child, finished)
 		r.count(phase, func(t *tally) { t.done++; t.reused++ })
 		return finished.Value, nil
 	}
@@ -169,6 +170,17 @@ func (r *run) countUnmerged(finished finishedChild) {
 	if record, err := r.pack.Tree.Find(finished.Unmerged); err != nil || !record.Changes.Merged {
 		r.unmerged.Add(1)
 	}
+}
+
+func (r *run) noteUnfinished(child request, finished finishedChild) {
+	if len(finished.Unfinished) == 0 {
+		return
+	}
+	line := child.Label + ": " + strings.Join(finished.Unfinished, ", ")
+	r.write("[agent left commands] " + line + "\n")
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.unfinished = append(r.unfinished, line)
 }
 
 func (r *run) noteAnswer(execution int) {
@@ -233,6 +245,7 @@ func (r *run) runChild(ctx context.Context, phase string, child request) (any, e
 	r.count(phase, func(t *tally) { t.running-- })
 	switch {
 	case err == nil:
+		finished.Unfinished = report.Unfinished
 		if child.merge {
 			finished.Merge = report.ID
 		} else if report.Changes.Unmerged() {
@@ -251,6 +264,7 @@ func (r *run) runChild(ctx context.Context, phase string, child request) (any, e
 			break
 		}
 		r.countUnmerged(finished)
+		r.noteUnfinished(child, finished)
 		r.count(phase, func(t *tally) { t.done++ })
 		return finished.Value, nil
 	case ctx.Err() != nil:

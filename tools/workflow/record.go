@@ -45,6 +45,8 @@ type finishedChild struct {
 	Merge string `json:"merge,omitempty"`
 	// Unmerged is its id, if it left changes that the script did not ask to merge.
 	Unmerged string `json:"unmerged,omitempty"`
+	// Unfinished names the processes that it had not waited for.
+	Unfinished []string `json:"unfinished,omitempty"`
 	// Worked is set if it shared the user's files, and they changed while it ran.
 	Worked *work `json:"worked,omitempty"`
 	// Replaces names the child whose place it took, when that one's repeated check failed.

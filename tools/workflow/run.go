@@ -78,6 +78,8 @@ type run struct {
 	children sync.WaitGroup
 	// firstAnswers has, by execution, the Unix millisecond at which the script first had an answer from one of its children.
 	firstAnswers map[int]int64
+	// unfinished has a line for each child that ended before its commands did.
+	unfinished []string
 	// refusedSince is when the present series of refused calls began.
 	refusedSince time.Time
 }
@@ -186,6 +188,7 @@ func (r *run) report(outcome program.Outcome, end string, total tally) string {
 	add(r.unmerged.Load() > 0, "\n%s left changes unmerged; merge_agent applies them.", text.Count(int(r.unmerged.Load()), "isolated agent"))
 	add(r.partlyMerged.Load() > 0, "\n%s also wrote files that no merge carries, such as ignored ones; wait_agent names them.", text.Count(int(r.partlyMerged.Load()), "merged agent"))
 	add(r.unchecked.Load() > 0, "\n%s had no check and ran before newer work or an undo, so what it did or found may not hold; to repeat one, resume with its prompt changed.", text.Count(int(r.unchecked.Load()), "reused agent"))
+	add(len(r.unfinished) > 0, "\n%s left commands unfinished, whose work may be missing (%s).", text.Count(len(r.unfinished), "agent"), text.Clip(strings.Join(r.unfinished, "; "), 1000))
 	add(dropped > 0, "\n%s threw and became null (the first: %s).", text.Count(dropped, "item"), itemFailure)
 	capCaught := outcome.Failure == nil && r.halted != nil
 	add(capCaught, "\nThe script caught %s, so some of its agents never ran: %s.", agentCap, r.pack.capRule())

@@ -45,7 +45,7 @@ func (m Mark) Export() string {
 }
 
 // limit gives the mark as a number, with 31 bits each for the outermost owner and the one inside it.
-// The lowest ignored bits may differ for what is within the mark.
+// The lowest ignored bits may differ for what is within the mark. A third owner has no room in it.
 func (m Mark) limit() (limit uint64, ignored int) {
 	const ownerBits = 31
 	owners, isOwner := strings.CutPrefix(string(m), ownerPrefix+"_")
@@ -57,6 +57,7 @@ func (m Mark) limit() (limit uint64, ignored int) {
 	if !nested {
 		ignored = ownerBits
 	}
+	inner, _, _ = strings.Cut(inner, "_")
 	return 1<<(2*ownerBits) | hash(outer)<<ownerBits | hash(inner), ignored
 }
 
@@ -66,7 +67,8 @@ func (m Mark) isOn(pid int) bool {
 	if bytes.HasPrefix(variables, name[1:]) || bytes.Contains(variables, name) {
 		return true
 	}
-	if limit, ignored := m.limit(); limit == 0 || lockLimit(pid)>>ignored != limit>>ignored {
+	hasThirdOwner := strings.Count(strings.TrimPrefix(string(m), ownerPrefix), "_") > 2
+	if limit, ignored := m.limit(); limit == 0 || hasThirdOwner || lockLimit(pid)>>ignored != limit>>ignored {
 		return false
 	}
 	// The shell that was given [Mark.Export] has the limit too. A process that is exiting has no arguments.

@@ -45,10 +45,23 @@ func TestAChildGoesOnUntilItsCheckPasses(t *testing.T) {
 	}
 }
 
-func TestAChildIsToldThatWhatItLeavesRunningEndsWithIt(t *testing.T) {
+func TestAChildIsRemindedOfWhatItLeavesRunningAndItsReportNamesIt(t *testing.T) {
 	t.Parallel()
-	l := newLead(t, "", runsItsTask)
-	harness.Contains(t, l.call("workflow", script(`return await agent("sleep 600 &")`)), "stopped when you finish")
+	done, result := model.Say("done"), model.Call("structured_output", args{"result": 1})
+	l := newLead(t, "", byTask(map[string]model.Script{
+		"stubborn": steps(bash("sleep 601 &"), done, done),
+		"silenced": steps(bash("sleep 602 >/dev/null 2>&1 & echo $! > silenced"), result, result),
+		"heedful":  steps(bash("sleep 603 >/dev/null 2>&1 & echo $! > heedful"), done, bash("kill $(cat heedful); touch heeded"), done),
+	}))
+	report := l.call("workflow", script(`return await parallel([() => agent("stubborn"), () => agent("silenced", {schema: {type: "number"}}), () => agent("heedful")])`))
+	l.w.Sh("kill $(cat silenced)")
+	harness.Contains(t, report, "2 agents left commands unfinished", "(sleep 601) was stopped", "(sleep 602) ran on")
+	if !l.w.Exists("heeded") {
+		t.Error("the child was not sent back")
+	}
+	l.call("subagent", args{"task": "stubborn"})
+	children := l.Session().Tree().List()
+	harness.Contains(t, l.call("wait_agent", args{"agent_id": children[len(children)-1].ID}), "(sleep 601) was stopped")
 }
 
 func TestPlanModeHoldsAWorkflowsChecksAndWorktrees(t *testing.T) {
