@@ -39,6 +39,9 @@ func (p *product) readCodex(event gjson.Result, v *verdict) {
 			v.answer = ""
 		}
 	case "item.completed":
+		if item == "file_change" { // some versions report no start for it
+			v.answer = ""
+		}
 		if item == "agent_message" {
 			v.answer = event.Get("item.text").Str
 			p.noteText(v.answer)

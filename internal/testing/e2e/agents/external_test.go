@@ -241,6 +241,8 @@ func TestAProductsFailureHasOneShape(t *testing.T) {
 		{"danger-full-access", "category: invalid-result)", script("codex", `echo '{"type":"turn.completed"}'`), args{}},
 		{"danger-full-access", "category: invalid-result)", script("codex", `printf '%s\n' '{"type":"item.completed","item":{"type":"agent_message","text":"I will look"}}' `+
 			`'{"type":"item.started","item":{"type":"command_execution"}}' '{"type":"turn.completed"}'`), args{}},
+		{"danger-full-access", "category: invalid-result)", script("codex", `printf '%s\n' '{"type":"item.completed","item":{"type":"agent_message","text":"I will edit"}}' `+
+			`'{"type":"item.completed","item":{"type":"file_change"}}' '{"type":"turn.completed"}'`), args{}},
 		{"danger-full-access", "ACP; stage: initialize; category: process; exit code: 4)", script("acp", "exit 4"), args{}},
 	} {
 		t.Run(tt.want, func(t *testing.T) {
