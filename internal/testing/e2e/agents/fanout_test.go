@@ -64,6 +64,13 @@ func TestAChildIsRemindedOfWhatItLeavesRunningAndItsReportNamesIt(t *testing.T) 
 	harness.Contains(t, l.call("wait_agent", args{"agent_id": children[len(children)-1].ID}), "(sleep 601) was stopped")
 }
 
+func TestAWorkflowTellsOfWorkThatAMergedChildSetAside(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	makeRepository(l.w)
+	harness.Contains(t, l.call("workflow", script(`return await agent("echo fix >> README; git stash", {merge: true})`)), "1 merged agent also left work")
+}
+
 func TestPlanModeHoldsAWorkflowsChecksAndWorktrees(t *testing.T) {
 	t.Parallel()
 	l := newLead(t, "", steps(model.Say("done")))
