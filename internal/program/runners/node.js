@@ -77,6 +77,16 @@ function serveNode(settings) {
     if (kept) setImmediate(conclude);
     else process.off("exit", conclude).on("exit", conclude);
   });
+  // An exit handler that calls process.exit skips the later ones, and so conclude.
+  process.on("exit", () => {
+    if (!process.listeners("exit").includes(conclude)) return;
+    const { exit } = process;
+    process.exit = (code) => {
+      process.exitCode = code ?? process.exitCode;
+      conclude();
+      return exit();
+    };
+  });
   process.on("uncaughtException", guest.fail);
   process.on("unhandledRejection", (reason, promise) => guest.rejected(promise, reason));
   process.on("rejectionHandled", guest.handled);
