@@ -177,8 +177,18 @@ func promises() []promise {
 			python: "import subprocess\nsubprocess.Popen(['sleep', '600'])",
 		},
 		{name: "a script is the main one", only: processes, js: "if (require.main === module) return 1", python: "if __name__ == '__main__': result = 1", value: "1"},
+		{
+			name: "unittest finds the program's tests", only: []Backend{Python}, kind: WorkerExit, says: "exit status 1",
+			python: "import io, unittest\nclass T(unittest.TestCase):\n  def test(self): self.fail()\nunittest.main(testRunner=unittest.TextTestRunner(io.StringIO()))",
+		},
+		{
+			name: "a process pool has the program's functions, but no tools", only: []Backend{Python}, kind: Exception, says: "use threads",
+			python: "import multiprocessing as m\ndef f(): tools.echo()\nwith m.get_context('fork').Pool(1) as p: p.apply(f)",
+		},
 		{name: "an exit handler", only: processes, js: "process.on('exit', () => console.log('bye'))", python: "import atexit\natexit.register(print, 'bye')", logs: "bye\n"},
 		{name: "an exit handler that fails", only: []Backend{Node}, js: "process.on('exit', () => { process.exitCode = 2 })", kind: Exception, says: "exitCode to 2"},
+		{name: "an exit handler that exits", only: []Backend{Node}, js: "process.on('exit', () => process.exit(0)); return 1", value: "1"},
+		{name: "an exit handler that exits with a code", only: []Backend{Node}, js: "process.on('exit', () => process.exit(2))", kind: Exception, says: "exitCode to 2"},
 		{name: "a beforeExit handler's work", only: []Backend{Node}, js: "let n = 0; process.on('beforeExit', () => n < 2 && setTimeout(() => console.log(++n)))", logs: "1\n2\n"},
 		{name: "a subprocess that was told to end", only: []Backend{Python}, python: "import subprocess\nsubprocess.Popen(['sleep', '600']).terminate()"},
 		{name: "async generators", only: javaScript, js: "async function* g() { yield 1; yield 2 }\nlet n = 0; for await (const x of g()) n += x; return n", value: "3"},
@@ -337,10 +347,11 @@ func TestNodesOwnTestsDecideHowAProgramEnds(t *testing.T) {
 
 func TestPythonFinishesAnArchiveThatWasLeftOpen(t *testing.T) {
 	t.Parallel()
-	req := request(t, Python, "import gzip, zipfile\ng = gzip.open('g', 'wt'); g.write('a')\nz = zipfile.ZipFile(open('z', 'wb'), 'w'); z.writestr('n', 'b')")
+	req := request(t, Python, "import gzip, shelve, zipfile\ng = gzip.open('g', 'wt'); g.write('a')\nz = zipfile.ZipFile(open('z', 'wb'), 'w'); z.writestr('n', 'b')\n"+
+		"s = shelve.open('s', writeback=True); s['n'] = []; s['n'].append(b'c')")
 	promise{}.check(t, Run(t.Context(), req))
-	req.Code = "import gzip, zipfile\nresult = (gzip.open('g').read() + zipfile.ZipFile('z').read('n')).decode()"
-	promise{value: `"ab"`}.check(t, Run(t.Context(), req))
+	req.Code = "import gzip, shelve, zipfile\nresult = (gzip.open('g').read() + zipfile.ZipFile('z').read('n') + shelve.open('s')['n'][0]).decode()"
+	promise{value: `"abc"`}.check(t, Run(t.Context(), req))
 }
 
 func TestTheSandboxConfinesProcesses(t *testing.T) {

@@ -17,13 +17,13 @@ import time
 import traceback
 from collections.abc import Callable, Iterable
 from queue import SimpleQueue
-from types import FrameType
+from types import FrameType, ModuleType
 
 FILENAME = "program"
 THREAD_STACK_BYTES = 2 << 20  # stacks count against the memory limit
 SUBPROCESS_PATIENCE_SECONDS = 1  # for one that has just been told to end
 # Files that are whole only once they are closed, by module and class.
-ARCHIVES = {"zipfile": "ZipFile", "gzip": "GzipFile", "bz2": "BZ2File", "lzma": "LZMAFile"}
+ARCHIVES = {"zipfile": "ZipFile", "gzip": "GzipFile", "bz2": "BZ2File", "lzma": "LZMAFile", "shelve": "Shelf"}
 
 
 class ToolError(Exception):
@@ -69,6 +69,7 @@ class Channel:
         self.input = os.fdopen(3, "rb")
         self.output = os.dup(1)  # the program may close or redirect its own
         self.lock = threading.Lock()
+        self.pid = os.getpid()
         self.last_id = 0
         self.waiting: dict[int, SimpleQueue[bytes]] = {}
 
@@ -81,6 +82,8 @@ class Channel:
             os.write(self.output, self.marker + flag + data[start:end] + b"\n")
 
     def call(self, name: str, args: object) -> object:
+        if os.getpid() != self.pid:
+            raise ToolError(f"{name}: only the program's own process can call tools; use threads instead")
         if loss := find_loss(args, set()):
             raise ToolError(f"{name}: arguments{loss[0]} is {loss[1]}, which is not JSON")
         answer: SimpleQueue[bytes] = SimpleQueue()
@@ -182,7 +185,7 @@ def flush_files() -> None:
 
 
 def close_archives() -> None:
-    """Finishes the compressed files that were left open, as Python's own exit would."""
+    """Finishes the compressed files and shelves that were left open, as Python's own exit would."""
     kinds = tuple(kind for module, name in ARCHIVES.items() if (kind := getattr(sys.modules.get(module), name, None)))
     archives = [file for file in gc.get_objects() if issubclass(type(file), kinds)]
     for archive in archives:
@@ -226,7 +229,10 @@ def main() -> None:
     watcher = threading.Thread(target=watch, args=(channel, settings["graceMs"]), daemon=True)
     watcher.start()
     threading.Thread(target=channel.deliver_replies, daemon=True).start()
-    scope: dict[str, object] = {"__name__": "__main__", "tools": Tools(channel), "ToolError": ToolError}
+    # unittest, doctest and pickle look for what the program defines in the main module.
+    sys.modules["__main__"] = ModuleType("__main__")
+    scope: dict[str, object] = vars(sys.modules["__main__"])
+    scope.update(tools=Tools(channel), ToolError=ToolError)
 
     def finish(failure: dict[str, object] | None = None) -> None:
         ending = conclude(scope.get("result"), failure)
