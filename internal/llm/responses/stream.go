@@ -18,6 +18,7 @@ type decoder struct {
 	byID    map[string]*codec.Part
 	byIndex map[int64]*codec.Part
 	last    *codec.Part
+	hasCall bool
 	refusal strings.Builder
 }
 
@@ -86,6 +87,7 @@ func (d *decoder) start(index, item gjson.Result) *codec.Part {
 	case "reasoning":
 		begun.Type = llm.BlockThinking
 	case "function_call":
+		d.hasCall = true
 		begun = llm.Block{Type: llm.BlockToolCall, ID: strings.TrimSuffix(item.Get("call_id").Str+"|"+id, "|"), Name: item.Get("name").Str}
 	default:
 		return nil
@@ -137,11 +139,12 @@ func (d *decoder) finish(response gjson.Result) {
 	d.Closed = true
 	d.Identify(response.Get("id").Str, response.Get("model").Str)
 	d.count(response.Get("usage"))
-	streamed := d.last != nil
+	// Some servers stream only the text, and give the calls here alone.
+	streamed, streamedCalls := d.last != nil, d.hasCall
 	for _, item := range response.Get("output").Array() {
 		d.noteRefusal(item)
 		switch part, secret := d.byID[item.Get("id").Str], item.Get("encrypted_content").Str; {
-		case !streamed:
+		case !streamed, !streamedCalls && item.Get("type").Str == "function_call":
 			settle(d.start(gjson.Result{}, item), item)
 		case part == nil:
 		case !part.Ended():
