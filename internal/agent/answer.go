@@ -25,6 +25,7 @@ const (
 var (
 	errEmptyReply    = errors.New("was empty")
 	errOnlyReasoning = errors.New("held only reasoning")
+	errOnlyPreamble  = errors.New("was only commentary, with no final answer")
 	errLeakedCall    = errors.New("was a tool call written as text, which did not run")
 	errLostCall      = errors.New("announced a tool call that never arrived")
 )
@@ -57,14 +58,17 @@ func (s *Step) requireAnswer(ctx context.Context, declared []*Tool) error {
 	var fault error
 	if len(s.Reply.ToolCalls()) == 0 && s.Reply.StopReason != llm.StopLength {
 		fault = CheckAnswer(s.Reply.Content, declared)
+		if fault == nil && isOnlyCommentary(s.Reply.Content) {
+			fault = errOnlyPreamble
+		}
 		// A server that cannot parse a call may drop it and keep the label. Others
 		// put that label on every reply, so it is doubted only once.
-		if fault == nil && s.Run.askedAgain == 0 && slices.Contains(callLabels, s.Reply.RawStopReason) {
-			fault = errLostCall
+		if fault == nil && !s.Run.doubtedLabel && slices.Contains(callLabels, s.Reply.RawStopReason) {
+			fault, s.Run.doubtedLabel = errLostCall, true
 		}
 	}
 	if fault == nil {
-		s.Run.askedAgain = 0
+		s.Run.askedAgain, s.Run.doubtedLabel = 0, false
 		return nil
 	}
 	if s.Run.askedAgain == maxAsksAgain {
@@ -80,6 +84,24 @@ func (s *Step) requireAnswer(ctx context.Context, declared []*Tool) error {
 	return s.Store(ctx, llm.NewCustom(AskAgainType, request, false))
 }
 
+// isOnlyCommentary reports whether the model itself has marked all of its text as said in passing.
+// The Responses protocol has that mark, which is stored in the text's signature, as Pi does.
+func isOnlyCommentary(reply llm.Content) bool {
+	return !slices.ContainsFunc(reply.Only(llm.BlockText), func(b llm.Block) bool {
+		return strings.TrimSpace(b.Text) != "" && gjson.Get(b.TextSignature, "phase").Str != "commentary"
+	})
+}
+
+// tellOfCutOff is for a run that a queued message or a notice keeps going after a reply that hit
+// the output limit. The model cannot see that it did, and would answer only what is new.
+func (s *Step) tellOfCutOff(ctx context.Context) error {
+	last := s.Run.Reply
+	if last == nil || last.StopReason != llm.StopLength || len(last.ToolCalls()) > 0 {
+		return nil
+	}
+	return s.Store(ctx, llm.NewCustom(AskAgainType, "Your last reply was cut off at the output limit. Finish what it left undone too.", false))
+}
+
 // cutReasoning drops the reasoning that a server without a parser for it leaves at the start of the text.
 func cutReasoning(text string) (rest string, found bool) {
 	text = strings.TrimSpace(text)
@@ -89,8 +111,10 @@ func cutReasoning(text string) (rest string, found bool) {
 			rest, _ = cutReasoning(rest)
 			return rest, true
 		}
-		// Some chat templates write the opening tag themselves.
-		if strings.HasSuffix(text, "\n</"+tag+">") {
+		// Some chat templates write the opening tag themselves. After a space, the closing one is a word of a sentence.
+		before, closed := strings.CutSuffix(text, "</"+tag+">")
+		mentioned := strings.HasSuffix(before, " ") || strings.Contains(before, "<"+tag+">")
+		if closed && (strings.HasSuffix(before, "\n") || !mentioned) {
 			return "", true
 		}
 	}

@@ -14,7 +14,7 @@ func TestWhatCountsAsAnAnswer(t *testing.T) {
 	const bare = `{"name": "bash", "arguments": {"command": "ls"}}`
 	for want, replies := range map[error][]string{
 		errEmptyReply:    {"", " \n\t", "\u200b", "<|im_end|>\n", "<｜end▁of▁sentence｜>"},
-		errOnlyReasoning: {"<think>I should look.</think>\n", "<think>I should", "I should look.\n</think>", "<think>One.</think>\n<think>Two.</think>"},
+		errOnlyReasoning: {"<think>I should look.</think>\n", "<think>I should", "I should look.\n</think>", "I should look.</think>", "<think>One.</think>\n<think>Two.</think>"},
 		errLeakedCall: {
 			dsml, qwen,
 			"I will look.\n\n" + dsml,
@@ -43,7 +43,7 @@ func TestWhatCountsAsAnAnswer(t *testing.T) {
 			"A call looks so:\n```json\n" + bare + "\n```\nIt has a name.", "The server sent " + bare + " as text.",
 			"{\"calls\": [\n  " + bare + "\n]}", `{"name": "bash", "version": "5.2"}`, `[deploy(target="all")]`,
 			"```go\nvar tags = []string{\"<tool_call>\", \"<function=\"}\n```",
-			"Done.", "0", "[]", "<think>Easy.</think>4",
+			"Done.", "0", "[]", "<think>Easy.</think>4", "The parser now drops <think>this</think>", "The tag that broke it was </think>",
 			"DeepSeek writes a call so:\n```xml\n" + dsml + "\n```\nMind the bars.",
 			"````md\n```\n" + qwen + "\n```\n````",
 			"The parser now skips `<tool_call>{}</tool_call>`",

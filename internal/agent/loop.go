@@ -40,8 +40,9 @@ type Run struct {
 	// System, if a hook sets it, replaces the system prompt for the rest of the run.
 	System string
 
-	stored     []*session.Entry
-	askedAgain int // replies in a row that were no answer
+	stored       []*session.Entry
+	askedAgain   int  // replies in a row that were no answer
+	doubtedLabel bool // one of those had only the label of a tool call
 }
 
 func (a *Agent) run(ctx context.Context) Outcome {

@@ -53,6 +53,9 @@ func (s *Step) take(ctx context.Context) error {
 		return nil
 	}
 	s.begin()
+	if err := s.tellOfCutOff(ctx); err != nil {
+		return err
+	}
 	tools := a.toolset()
 	if err := s.askModel(ctx, tools); err != nil {
 		return err

@@ -4,6 +4,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
@@ -70,7 +74,44 @@ func TestASessionThatEndsInAnEmptyReplyGoesOn(t *testing.T) {
 
 func TestACallThatTheServerDroppedIsAskedForOnce(t *testing.T) {
 	t.Parallel()
-	w := harness.New(t, Replies(Say("I will run it.").Ending(FinishToolUse), bash("touch ran"), Say("Done.").Ending(FinishToolUse), Say("Done.").Ending(FinishToolUse)))
+	w := harness.New(t, Replies(Say(leakedCall), Say("I will run it.").Ending(FinishToolUse), bash("touch ran"), Say("Done.").Ending(FinishToolUse), Say("Done.").Ending(FinishToolUse)))
 	equal(t, "stdout", w.Expect(0, "-p", "go").Stdout, "Done.\n")
 	equal(t, "it ran", w.Exists("ran"), true)
+}
+
+func TestAPreambleOfTheResponsesProtocolIsNoAnswer(t *testing.T) {
+	t.Parallel()
+	said := func(phase, text string) string {
+		return `{"type":"message","phase":"` + phase + `","content":[{"type":"output_text","text":"` + text + `"}]}`
+	}
+	stream := func(streamed, output string) Reply {
+		return Reply{Raw: `data: {"type":"response.output_item.done","item":` + streamed + "}\n\n" +
+			`data: {"type":"response.completed","response":{"output":[` + output + "]}}\n\n"}
+	}
+	preamble, plain, final := said("commentary", "I will run it."), said("", "I will run it."), said("final_answer", "Done.")
+	const call = `{"type":"function_call","call_id":"c1","name":"bash","arguments":"{\"command\":\"touch ran\"}"}`
+	for name, replies := range map[string][]Reply{
+		"only commentary":               {stream(preamble, preamble), bash("touch ran"), stream(final, final)},
+		"a call only in the last event": {stream(plain, plain+","+call), stream(final, final)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := harness.New(t, Replies(replies...))
+			equal(t, "stdout", w.Expect(0, "--model", RouteOf(config.APIOpenAIResponses), "-p", "go").Stdout, "Done.\n")
+			equal(t, "it ran", w.Exists("ran"), true)
+		})
+	}
+}
+
+func TestAReplyThatWasCutOffIsStillOwedWhenTheRunGoesOn(t *testing.T) {
+	t.Parallel()
+	queued := make(chan struct{})
+	w := harness.New(t, Replies(Say("").Think("First I").Ending(FinishLength).After(queued), Say("Both are done.")))
+	live := w.Open(roster.Options{})
+	live.Type("one")
+	_, err := live.Session().Submit(t.Context(), agent.Input{Content: llm.Text("two"), FollowUp: true})
+	w.Must(err)
+	close(queued)
+	equal(t, "status", live.Settle().Status, agent.Completed)
+	harness.Contains(t, w.Model.Last().Text(), "two", "cut off")
 }
