@@ -16,8 +16,7 @@ func maskOutput(out io.Writer, dir string) *secret.Writer {
 
 // maskLog masks the files of a job in dir for every secret that can be known now, which their writer may not have known.
 func maskLog(stem, dir string) {
-	dotenv.Search(dir)
-	secret.Refresh()
+	dotenv.SearchAndLearn(dir, "", "")
 	secret.MaskStored(stem + ".")
 }
 

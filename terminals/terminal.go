@@ -182,8 +182,7 @@ func (t *Terminal) exited(code *int) {
 	t.record.Exited, t.record.ExitCode = true, cmp.Or(code, t.record.ExitCode)
 	t.publish()
 	t.log.close()
-	dotenv.Search(t.record.Dir) // what ran since the last call may have stored a key that it printed
-	secret.Refresh()
+	dotenv.SearchAndLearn(t.record.Dir, "", "") // what ran since the last call may have stored a key that it printed
 	if t.record.Socket != "" && t.record.ExitCode == nil && t.record.Process.Alive() {
 		return // only the link has ended, so the stored record stays good for a later one
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/dotenv"
-	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/ui/internal/editor"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
 )
@@ -95,9 +94,7 @@ func (m *model) remember(line string) {
 		defer pass()
 		wait()
 		// The session may not have seen the prompt yet, or may run in another process.
-		dotenv.Search(workspace)
-		dotenv.Notice(workspace, line, "")
-		secret.Refresh()
+		dotenv.SearchAndLearn(workspace, line, "")
 		err := editor.SavePrompt(path, line)
 		return func() { m.report(err) }
 	})

@@ -16,17 +16,12 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
 
-// LearnSecrets brings the masks up to date with the files of secrets that are known, or that a request or its output names.
-func (a *Agent) LearnSecrets(request, output string) {
-	dotenv.SearchOnce(a.Workspace())
-	dotenv.Notice(a.Workspace(), request, output)
-	secret.Refresh()
-}
+// LearnSecrets is [dotenv.Learn] for the agent's workspace.
+func (a *Agent) LearnSecrets(request, output string) { dotenv.Learn(a.Workspace(), request, output) }
 
-// SearchForSecrets is [Agent.LearnSecrets] for when a command or the user may have made a new file of them.
+// SearchForSecrets is [dotenv.SearchAndLearn] for the agent's workspace.
 func (a *Agent) SearchForSecrets(request, output string) {
-	dotenv.Search(a.Workspace())
-	a.LearnSecrets(request, output)
+	dotenv.SearchAndLearn(a.Workspace(), request, output)
 }
 
 // wouldPublish reports whether the call may put a secret into a document, or a sample such as .env.example.

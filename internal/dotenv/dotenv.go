@@ -67,6 +67,19 @@ func Notice(workspace, request, output string) {
 	}
 }
 
+// Learn brings the masks up to date with the files that are known, or that a request or its output names.
+func Learn(workspace, request, output string) {
+	SearchOnce(workspace)
+	Notice(workspace, request, output)
+	secret.Refresh()
+}
+
+// SearchAndLearn is [Learn] for when a command or the user may have made a new file.
+func SearchAndLearn(workspace, request, output string) {
+	Search(workspace)
+	Learn(workspace, request, output)
+}
+
 // NamesSample reports whether a text names a file for which [IsSample] holds.
 func NamesSample(text string) bool { return slices.ContainsFunc(mentions(text), IsSample) }
 
