@@ -46,6 +46,8 @@ type Sent struct {
 	// ahead means that a command was running. If that does not read the input, the
 	// shell will, so the next prompt and its exit code may not be the last.
 	ahead bool
+	// lastStroke is from just before the last write. A program may answer before that write returns, and so before at.
+	lastStroke time.Time
 }
 
 // Send types. Empty input types nothing, and its Sent covers the unread output.
@@ -61,6 +63,7 @@ func (t *Terminal) Send(in Input) (*Sent, error) {
 		if i > 0 {
 			time.Sleep(escapePause)
 		}
+		sent.lastStroke = time.Now()
 		if err := t.link.send([]byte(stroke)); err != nil {
 			return nil, err
 		}
@@ -165,7 +168,7 @@ func (s *Sent) matches(pattern *regexp.Regexp) bool {
 	t := s.terminal
 	if t.transcript.fullScreen && t.screen != nil && t.console == nil {
 		untouched := s.from == t.unread && len(s.echo) == 0
-		if (untouched || t.lastOutput.After(s.at)) && pattern.MatchString(t.screen.snapshot().Text) {
+		if (untouched || t.lastOutput.After(cmp.Or(s.lastStroke, s.at))) && pattern.MatchString(t.screen.snapshot().Text) {
 			return true
 		}
 	}
