@@ -29,7 +29,7 @@ type Compat struct {
 	SupportsReasoningEffort *bool `json:"supportsReasoningEffort,omitempty"`
 	// False leaves out stream_options.
 	SupportsUsageInStreaming *bool `json:"supportsUsageInStreaming,omitempty"`
-	// False takes a clean end of the stream as the end of the reply.
+	// False takes a clean end of the stream as the end of the reply, and ignores the label of a tool call on a reply that has none.
 	SupportsFinishReason *bool `json:"supportsFinishReason,omitempty"`
 	// Either max_completion_tokens or max_tokens.
 	MaxTokensField string `json:"maxTokensField,omitempty"`

@@ -61,18 +61,20 @@ func (s *Step) requireAnswer(ctx context.Context, declared []*Tool) error {
 		if fault == nil && isOnlyCommentary(s.Reply.Content) {
 			fault = errOnlyPreamble
 		}
-		// A server that cannot parse a call may drop it and keep the label. Others
-		// put that label on every reply, so it is doubted only once.
-		if fault == nil && !s.Run.doubtedLabel && slices.Contains(callLabels, s.Reply.RawStopReason) {
-			fault, s.Run.doubtedLabel = errLostCall, true
+		if fault == nil && s.isLabelledAsCall() {
+			fault = errLostCall
 		}
 	}
 	if fault == nil {
-		s.Run.askedAgain, s.Run.doubtedLabel = 0, false
+		s.Run.askedAgain = 0
 		return nil
 	}
 	if s.Run.askedAgain == maxAsksAgain {
-		return fmt.Errorf("%w in %d tries: its last reply %w; try again, or choose another model", ErrNoAnswer, maxAsksAgain+1, fault)
+		advice := "try again, or choose another model"
+		if errors.Is(fault, errLostCall) {
+			advice += "; if this server ends every reply so, set compat.supportsFinishReason to false in models.json"
+		}
+		return fmt.Errorf("%w in %d tries: its last reply %w; %s", ErrNoAnswer, maxAsksAgain+1, fault, advice)
 	}
 	s.Run.askedAgain++
 	s.Continue = true
@@ -84,6 +86,12 @@ func (s *Step) requireAnswer(ctx context.Context, declared []*Tool) error {
 	return s.Store(ctx, llm.NewCustom(AskAgainType, request, false))
 }
 
+// isLabelledAsCall goes by how the server ended the reply. One that cannot parse a call may drop it and keep the label.
+func (s *Step) isLabelledAsCall() bool {
+	reliable := s.Agent.Model().Compat.SupportsFinishReason
+	return slices.Contains(callLabels, s.Reply.RawStopReason) && (reliable == nil || *reliable)
+}
+
 // isOnlyCommentary reports whether the model itself has marked all of its text as said in passing.
 // The Responses protocol has that mark, which is stored in the text's signature, as Pi does.
 func isOnlyCommentary(reply llm.Content) bool {
@@ -92,14 +100,19 @@ func isOnlyCommentary(reply llm.Content) bool {
 	})
 }
 
-// tellOfCutOff is for a run that a queued message or a notice keeps going after a reply that hit
-// the output limit. The model cannot see that it did, and would answer only what is new.
-func (s *Step) tellOfCutOff(ctx context.Context) error {
-	last := s.Run.Reply
-	if last == nil || last.StopReason != llm.StopLength || len(last.ToolCalls()) > 0 {
+// tellOfUnfinished is for work that a queued message or a notice keeps going after a reply hit the output
+// limit, or after a run failed. The model can see neither, and would answer only what is new.
+func (s *Step) tellOfUnfinished(ctx context.Context) error {
+	var cause string
+	switch last := s.Run.Reply; {
+	case last == nil && s.Run.followsFailure && s.HasUserInput():
+		cause = "An error stopped your work before the newest message came."
+	case last != nil && last.StopReason == llm.StopLength && len(last.ToolCalls()) == 0:
+		cause = "Your last reply was cut off at the output limit."
+	default:
 		return nil
 	}
-	return s.Store(ctx, llm.NewCustom(AskAgainType, "Your last reply was cut off at the output limit. Finish what it left undone too.", false))
+	return s.Store(ctx, llm.NewCustom(AskAgainType, cause+" Finish what that left undone too.", false))
 }
 
 // cutReasoning drops the reasoning that a server without a parser for it leaves at the start of the text.

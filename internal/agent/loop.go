@@ -40,13 +40,14 @@ type Run struct {
 	// System, if a hook sets it, replaces the system prompt for the rest of the run.
 	System string
 
-	stored       []*session.Entry
-	askedAgain   int  // replies in a row that were no answer
-	doubtedLabel bool // one of those had only the label of a tool call
+	stored     []*session.Entry
+	askedAgain int // replies in a row that were no answer
+	// followsFailure marks a run that began, with no pause, as the one before it failed.
+	followsFailure bool
 }
 
-func (a *Agent) run(ctx context.Context) Outcome {
-	run := &Run{Agent: a}
+func (a *Agent) run(ctx context.Context, before Outcome) Outcome {
+	run := &Run{Agent: a, followsFailure: before.Status == Failed}
 	err := runHooks(ctx, a, run, func(h *Hooks) hook[*Run] { return h.BeforeRun })
 	a.Emit(Event{Type: RunStart})
 	if err == nil {

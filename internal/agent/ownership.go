@@ -42,9 +42,10 @@ func (a *Agent) beginWork(parent context.Context) context.Context {
 
 // serve owns the agent until nothing is waiting. Close waits for it.
 func (a *Agent) serve(ctx context.Context) {
+	var outcome Outcome
 	for ctx != nil {
-		outcome := a.run(ctx)
-		ctx = a.release(&outcome)
+		outcome = a.run(ctx, outcome)
+		ctx = a.release(new(outcome)) // listeners keep it
 	}
 }
 

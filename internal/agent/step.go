@@ -53,7 +53,7 @@ func (s *Step) take(ctx context.Context) error {
 		return nil
 	}
 	s.begin()
-	if err := s.tellOfCutOff(ctx); err != nil {
+	if err := s.tellOfUnfinished(ctx); err != nil {
 		return err
 	}
 	tools := a.toolset()

@@ -20,6 +20,7 @@ func TestAReplyThatIsNoAnswerIsAskedForAgainAndThenFails(t *testing.T) {
 		"was empty":           Say(""),
 		"held only reasoning": Say("").Think("I should look first."),
 		"written as text":     Say("I will look.\n" + leakedCall),
+		"never arrived":       Say("I will look.").Ending(FinishToolUse),
 	} {
 		t.Run(fault, func(t *testing.T) {
 			t.Parallel()
@@ -72,13 +73,6 @@ func TestASessionThatEndsInAnEmptyReplyGoesOn(t *testing.T) {
 	harness.Contains(t, w.Model.Last().Text(), "Your last reply was empty")
 }
 
-func TestACallThatTheServerDroppedIsAskedForOnce(t *testing.T) {
-	t.Parallel()
-	w := harness.New(t, Replies(Say(leakedCall), Say("I will run it.").Ending(FinishToolUse), bash("touch ran"), Say("Done.").Ending(FinishToolUse), Say("Done.").Ending(FinishToolUse)))
-	equal(t, "stdout", w.Expect(0, "-p", "go").Stdout, "Done.\n")
-	equal(t, "it ran", w.Exists("ran"), true)
-}
-
 func TestAPreambleOfTheResponsesProtocolIsNoAnswer(t *testing.T) {
 	t.Parallel()
 	said := func(phase, text string) string {
@@ -103,15 +97,31 @@ func TestAPreambleOfTheResponsesProtocolIsNoAnswer(t *testing.T) {
 	}
 }
 
-func TestAReplyThatWasCutOffIsStillOwedWhenTheRunGoesOn(t *testing.T) {
+func TestAServerThatLabelsEveryReplyAsACallMayBeDeclared(t *testing.T) {
 	t.Parallel()
-	queued := make(chan struct{})
-	w := harness.New(t, Replies(Say("").Think("First I").Ending(FinishLength).After(queued), Say("Both are done.")))
-	live := w.Open(roster.Options{})
-	live.Type("one")
-	_, err := live.Session().Submit(t.Context(), agent.Input{Content: llm.Text("two"), FollowUp: true})
-	w.Must(err)
-	close(queued)
-	equal(t, "status", live.Settle().Status, agent.Completed)
-	harness.Contains(t, w.Model.Last().Text(), "two", "cut off")
+	script := Always(Say("Done.").Ending(FinishToolUse))
+	harness.Contains(t, harness.New(t, script).Expect(1, "-p", "go").Stderr, "compat.supportsFinishReason")
+	w := harness.New(t, script, func(m *config.Model) { m.Compat.SupportsFinishReason = new(false) })
+	equal(t, "stdout", w.Expect(0, "-p", "go").Stdout, "Done.\n")
+}
+
+func TestUnfinishedWorkIsStillOwedWhenAQueuedMessageGoesOn(t *testing.T) {
+	t.Parallel()
+	for cause, reply := range map[string]Reply{
+		"cut off":  Say("").Think("First I").Ending(FinishLength),
+		"An error": Fail(400, "bad request"),
+	} {
+		t.Run(cause, func(t *testing.T) {
+			t.Parallel()
+			queued := make(chan struct{})
+			w := harness.New(t, Replies(reply.After(queued), Say("Both are done.")))
+			live := w.Open(roster.Options{})
+			live.Type("one")
+			_, err := live.Session().Submit(t.Context(), agent.Input{Content: llm.Text("two"), FollowUp: true})
+			w.Must(err)
+			close(queued)
+			equal(t, "status", live.Settle().Status, agent.Completed)
+			harness.Contains(t, w.Model.Last().Text(), "two", cause, "left undone")
+		})
+	}
 }
