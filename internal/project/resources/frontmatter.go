@@ -1,6 +1,7 @@
 package resources
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 
@@ -26,6 +27,7 @@ func readDocument(path string) (document, error) {
 	if err != nil {
 		return document{}, err
 	}
+	text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n")) // Markdown and YAML end a line at a lone CR too
 	doc := document{whole: text, body: strings.TrimSpace(string(text))}
 	first, rest, _ := strings.Cut(doc.body, "\n")
 	if strings.TrimSpace(first) != "---" {

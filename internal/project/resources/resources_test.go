@@ -34,7 +34,7 @@ func TestFindingSkillsAndTemplates(t *testing.T) {
 		"agent/skills/group/nested/x/SKILL.md": skill("inside a skill"),
 		"agent/skills/README.md":               "no front matter",
 		"agent/skills/skip-me/SKILL.md":        skill("excluded"),
-		"agent/skills/skip-not/SKILL.md":       skill("included again"),
+		"agent/skills/skip-not/SKILL.md":       strings.ReplaceAll(skill("included again"), "\n", "\r"),
 		"agent/skills/bad/SKILL.md":            skill("[unclosed"),
 		"agent/skills/clash/SKILL.md":          skill("the user's"),
 		"repo/.git":                            "",
