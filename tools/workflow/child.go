@@ -20,10 +20,11 @@ import (
 	"github.com/pi-dsh/pi-dsh/subagents"
 )
 
-// The codes of errors that end a script; prelude.js adds ITEM_CAP.
+// The codes of errors that end a script.
 const (
 	invalidArgument = "INVALID_ARGUMENT"
 	agentCap        = "AGENT_CAP"
+	itemCap         = "ITEM_CAP"
 	budgetSpent     = "BUDGET_SPENT"
 )
 

@@ -4,6 +4,7 @@
 const prelude = ({ call, note, format }, { meta, args, maxItems, maxCalls, lookAhead, capMessage }) => {
   /** Mistakes in the script itself, which no item may swallow as null. */
   const fatalCodes = ["INVALID_ARGUMENT", "AGENT_CAP", "ITEM_CAP"];
+  const refused = new Set();
   let currentPhase = "";
   let asked = 0;
   let unanswered = 0;
@@ -18,10 +19,15 @@ const prelude = ({ call, note, format }, { meta, args, maxItems, maxCalls, lookA
     note("cap", "");
   }
 
-  /** @type {(code: string, message: string) => never} */
-  const refuse = (code, message) => {
-    throw Object.assign(new Error(message), { code });
+  /** The script may catch a refusal, so the host hears of the first of each kind. @type {(error: any) => never} */
+  const throwNoted = (error) => {
+    if (fatalCodes.includes(error.code) && !refused.has(error.code)) note(error.code, error.message);
+    refused.add(error.code);
+    throw error;
   };
+
+  /** @type {(code: string, message: string) => never} */
+  const refuse = (code, message) => throwNoted(Object.assign(new Error(message), { code }));
 
   /** @type {(hook: string, list: unknown) => any[]} */
   function checkList(hook, list) {
@@ -89,6 +95,8 @@ const prelude = ({ call, note, format }, { meta, args, maxItems, maxCalls, lookA
       unanswered++;
       try {
         return await call("agent", { phase: currentPhase, askedAt: Date.now(), child });
+      } catch (error) {
+        throwNoted(error);
       } finally {
         unanswered--;
         for (const wake of heldBack.splice(0)) wake();

@@ -80,6 +80,8 @@ type run struct {
 	firstAnswers map[int]int64
 	// unfinished has a line for each child that ended before its commands did.
 	unfinished []string
+	// refusals has the first of each kind that the script was thrown.
+	refusals []program.Failure
 	// refusedSince is when the present series of refused calls began.
 	refusedSince time.Time
 }
@@ -145,6 +147,10 @@ func (r *run) noted(name, note string) {
 			r.title(), r.pack.capRule(), raiseCap)
 		r.pack.agent.Warn("%s", warning)
 		_, _ = io.WriteString(r.out, warning+"\n") // a job's log reports its own faults
+	case invalidArgument, agentCap, itemCap:
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.refusals = append(r.refusals, program.Failure{Code: name, Message: note})
 	case "queued":
 		r.count(note, func(t *tally) { t.asked++ })
 	}
@@ -190,8 +196,12 @@ func (r *run) report(outcome program.Outcome, end string, total tally) string {
 	add(r.unchecked.Load() > 0, "\n%s had no check and ran before newer work or an undo, so what it did or found may not hold; to repeat one, resume with its prompt changed.", text.Count(int(r.unchecked.Load()), "reused agent"))
 	add(len(r.unfinished) > 0, "\n%s left commands unfinished, whose work may be missing (%s).", text.Count(len(r.unfinished), "agent"), text.Clip(strings.Join(r.unfinished, "; "), 1000))
 	add(dropped > 0, "\n%s threw and became null (the first: %s).", text.Count(dropped, "item"), itemFailure)
-	capCaught := outcome.Failure == nil && r.halted != nil
-	add(capCaught, "\nThe script caught %s, so some of its agents never ran: %s.", agentCap, r.pack.capRule())
+	capCaught := false
+	for _, refused := range r.refusals {
+		caught := outcome.Failure == nil
+		add(caught, "\nThe script caught %s, so some of its agents never ran: %s.", refused.Code, text.Clip(text.OneLine(refused.Message), longestCause))
+		capCaught = capCaught || caught && refused.Code == agentCap
+	}
 	add(capCaught || outcome.Failure != nil && r.started+total.reused > 0 || total.failed > 0, "\nresume_from: %q runs it again, and pays only for unfinished agents.", r.id)
 	if outcome.Failure != nil {
 		logs := strings.TrimSpace(r.progress.printed() + "\n" + outcome.Stderr)
