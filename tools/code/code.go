@@ -156,7 +156,7 @@ func (r *runner) run(ctx context.Context, call *agent.Call, in runArgs) (agent.R
 	live.stop()
 
 	images, leftOut := calls.images()
-	said := report(outcome, leftOut)
+	said := report(outcome, calls, leftOut)
 	if note := permit.DenialNote(call, req.Mode, said); note != "" && writesItself(req.Backend) {
 		said += "\n" + note
 	}
@@ -167,7 +167,7 @@ func (r *runner) run(ctx context.Context, call *agent.Call, in runArgs) (agent.R
 	return result, nil
 }
 
-func report(outcome program.Outcome, imagesLeftOut int) string {
+func report(outcome program.Outcome, calls *subCalls, imagesLeftOut int) string {
 	var parts []string
 	add := func(holds bool, format string, args ...any) {
 		if holds {
@@ -180,6 +180,7 @@ func report(outcome program.Outcome, imagesLeftOut int) string {
 	add(outcome.Stderr != "", "[stderr]\n%s", outcome.Stderr)
 	add(outcome.Value != nil, "%s", outcome.Value)
 	add(outcome.Unfinished > 0, "[%s had not finished and may or may not have taken effect; await every call]", text.Count(outcome.Unfinished, "tool call"))
+	add(calls.badCommands > 0, "[%s did not end cleanly, which throws nothing; the first: %s]", text.Count(calls.badCommands, "command"), calls.firstBad)
 	add(outcome.StateLost, "[the process was replaced, so earlier declarations are gone]")
 	add(imagesLeftOut > 0, "[%s left out; a program returns %d at most]", text.Count(imagesLeftOut, "image"), maxImages)
 	return cmp.Or(strings.Join(parts, "\n"), "(no output)")

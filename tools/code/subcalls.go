@@ -5,24 +5,29 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/toolcall"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/program"
 )
 
 const (
-	maxImages    = 20
-	liveLogBytes = 4 << 10
+	maxImages      = 20
+	liveLogBytes   = 4 << 10
+	longestCommand = 100
 )
 
 // subCalls sends one program's calls through the pipeline, and keeps what the
-// program itself cannot hand on: images and spend.
+// program itself cannot hand on, which is images and spend, or may overlook.
 type subCalls struct {
 	parent  *agent.Call
 	started int
@@ -31,6 +36,9 @@ type subCalls struct {
 	kept       []orderedImage
 	imagesSeen int
 	usage      *llm.Usage
+	// badCommands counts the commands that went wrong without a throw; firstBad tells of one.
+	badCommands int
+	firstBad    string
 }
 
 type orderedImage struct {
@@ -45,6 +53,7 @@ func (s *subCalls) admit(ctx context.Context, name string, args json.RawMessage)
 	return func() (any, error) {
 		result := finish()
 		s.keep(place, result)
+		s.noteCommand(args, result)
 		switch {
 		case result.IsError:
 			return nil, errors.New(strings.TrimPrefix(result.Content.Text(), "Error: "))
@@ -80,6 +89,31 @@ func (s *subCalls) keep(place int, result agent.Result) {
 		slices.SortStableFunc(s.kept, func(a, b orderedImage) int { return a.call - b.call })
 		s.kept = s.kept[:min(len(s.kept), maxImages)]
 	}
+}
+
+// noteCommand keeps a command's bad end for the report. The program gets it only as a field, which it need not read.
+func (s *subCalls) noteCommand(args json.RawMessage, result agent.Result) {
+	command := gjson.GetBytes(args, "command").Str
+	if command == "" || result.IsError {
+		return
+	}
+	var fault string
+	switch ended := toolcall.ReadDetails(result.DetailsJSON()); {
+	case ended.ExitCode != nil && *ended.ExitCode != 0:
+		fault = fmt.Sprintf("exited with %d", *ended.ExitCode)
+	case ended.TimedOut:
+		fault = "timed out"
+	case ended.FullOutputPath != "":
+		fault = "gave only the head and tail of its output"
+	default:
+		return
+	}
+	// Masked first, since a secret that is cut or quoted would not be recognised.
+	fault = fmt.Sprintf("%q %s", text.Clip(text.OneLine(secret.Mask(command)), longestCommand), fault)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.badCommands++
+	s.firstBad = cmp.Or(s.firstBad, fault)
 }
 
 // images returns the first images in the order of the calls, once all have returned.

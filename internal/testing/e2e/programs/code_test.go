@@ -187,6 +187,22 @@ while True: pass`))))
 	})
 }
 
+func TestAProgramCannotOverlookAFailedCommand(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, inTurn(
+		runCode("js", `for (const command of ["true", "exit 3", "false"]) await tools.bash({command}); return "done"`),
+		runCode("js", `const {jobId} = await tools.bash({command: "sleep 600", timeout: 1}); await tools.job_kill({job_id: jobId}); return "done"`),
+		runCode("js", `return (await tools.bash({command: "seq 200000"})).output.slice(0, 1)`),
+		runCode("js", `await tools.bash({command: "true"}); return "done"`),
+	))
+	w.Expect(0, "-p", "go")
+	got := results(w)
+	harness.Contains(t, got[0], `"done"`, "2 commands", `"exit 3" exited with 3`)
+	harness.Contains(t, got[1], `"sleep 600" timed out`)
+	harness.Contains(t, got[2], `"seq 200000" gave only the head and tail`)
+	harness.Lacks(t, got[3], "command")
+}
+
 func TestImagesFromSubCallsReachTheModel(t *testing.T) {
 	t.Parallel()
 	var picture bytes.Buffer
