@@ -38,7 +38,8 @@ func compile(req Request, padding int, persistent bool) (*compiled, *Failure) {
 	}
 	options := api.TransformOptions{Loader: api.LoaderTS, Target: api.ES2022, Sourcemap: api.SourceMapExternal, SourcesContent: api.SourcesContentExclude}
 	if req.Backend == JS {
-		options.Supported = map[string]bool{"async-generator": false, "for-await": false, "dynamic-import": false}
+		// goja lacks the first three, and corrupts its stack when an optional chain skips a call with a spread.
+		options.Supported = map[string]bool{"async-generator": false, "for-await": false, "dynamic-import": false, "optional-chain": false}
 	}
 	result := api.Transform(opening+"\n"+source+"\n})", options)
 	c := &compiled{sourceMap: result.Map, padding: padding, lines: strings.Count(source, "\n") + 1}

@@ -106,7 +106,7 @@ func (r *jsRunner) createGuest() error {
 			panic(err) // goja's way to throw from Go
 		}
 	})
-	return errors.Join(r.timers.install(r.vm), installGlobals(r.vm))
+	return errors.Join(r.timers.install(r.vm), installGlobals(r.vm), mendBuiltIns(r.vm))
 }
 
 func (r *jsRunner) tell(method string, args ...goja.Value) (goja.Value, error) {

@@ -142,6 +142,7 @@ func promises() []promise {
 			js:     "console.log('up'); const a = [], s = 'x'.repeat(1e7)\nfor (;;) a.push((s + a.length).toLowerCase())",
 			python: "print('up'); a = []\nwhile True: a.append([1] * 1000000)",
 		},
+		{name: "deep recursion in a comparison", only: javaScript, js: "const f = () => f() + 1; [1, 2].sort(f)", kind: Exception, says: "call stack"},
 		{name: "a bomb of buffers", only: javaScript, js: "const a = []\nfor (;;) a.push(new Uint8Array(2e7).fill(1))", kind: WorkerExit, says: "out of memory"},
 		{name: "a promise that never settles", only: javaScript, js: "console.log('a'); await tools.echo(); await new Promise(() => {})", kind: Exception, says: "never settle", logs: "a\n"},
 		{name: "an overlooked rejection", only: javaScript, js: "\nvoid (async () => { throw new Error('lost') })()\nreturn 1", kind: Exception, says: "lost", line: 2},
@@ -194,11 +195,16 @@ func promises() []promise {
 		{name: "async generators", only: javaScript, js: "async function* g() { yield 1; yield 2 }\nlet n = 0; for await (const x of g()) n += x; return n", value: "3"},
 		{name: "objects are logged whole", only: javaScript, js: "console.log('%s:', 'x', {m: new Map([[1, 2]])}, new Error('e'))", logs: "x: {\"m\":[[1,2]]} Error: e\n"},
 		{name: "js points to node for modules", only: []Backend{JS}, js: "require('fs')", kind: Exception, says: `backend "node"`, line: 1},
+		{name: "js points to node for a locale's format", only: []Backend{JS}, js: "\nreturn new Date().toLocaleDateString('en-CA')", kind: Exception, says: "backend node", line: 2},
 		{name: "js points to node for imports", only: []Backend{JS}, js: "await import('fs')", kind: Exception, says: `backend "node"`},
 		{name: "node has modules and no environment", only: []Backend{Node}, js: "return [typeof require('fs').open, typeof (await import('node:os')).cpus, Object.keys(process.env)]", value: `["function","function",[]]`},
 		{
 			name: "a crash", only: processes, kind: WorkerExit, says: "exit status 7", logs: "bye\n",
 			js: "console.log('bye'); process.exit(7)", python: "import sys\nprint('bye'); sys.exit(7)",
+		},
+		{
+			name: "an exit that drops a queued call", only: []Backend{Node}, kind: WorkerExit, says: "let it return instead",
+			js: "await tools.echo(); Promise.resolve().then(() => tools.echo()); process.exit(0)",
 		},
 		{
 			name: "a fatal signal", only: processes, kind: WorkerExit, says: "killed",

@@ -188,6 +188,10 @@ func (w *worker) lastWord(e *execution) *message {
 }
 
 func (w *worker) crash() *Failure {
+	// Nothing shows whether such an exit dropped work that was only queued, so it cannot count as a success.
+	if state := w.cmd.ProcessState; state != nil && state.Success() {
+		return failf(WorkerExit, "the program exited with status 0; what it had awaited is done, but anything else was cut short, so let it return instead")
+	}
 	status := fmt.Sprintf("the process ended before the program did (%s)", w.cmd.ProcessState)
 	if strings.Contains(w.stderr.String(), "out of memory") {
 		status = "out of memory: " + status
