@@ -6,6 +6,7 @@ import (
 	"errors"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/config"
@@ -84,7 +85,11 @@ func (s toolServer) wait(ctx context.Context, _ *agent.Call, in waitArgs) (strin
 		case slices.ContainsFunc(work, func(w agent.Work) bool { return w.Ready }):
 			return "There is news.", nil
 		case len(work) == 0:
-			return "Nothing is running.", nil
+			said := "No job, subagent or workflow is running."
+			if open := s.LeftOpen(); len(open) > 0 {
+				said += " No notice will tell of what is still open:\n" + strings.Join(open, "\n")
+			}
+			return said, nil
 		}
 		select {
 		case <-stirred:

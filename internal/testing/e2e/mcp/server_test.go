@@ -71,10 +71,18 @@ func TestServesWithoutAModelUnderTheSandbox(t *testing.T) {
 	for range 4 {
 		harness.Lacks(t, c.call("job_list", nil), "Notice")
 	}
-	harness.Contains(t, c.call("wait_for_notices", nil), "Nothing is running")
+	harness.Contains(t, c.call("wait_for_notices", nil), "No job, subagent or workflow is running")
 	if w.Exists("made") || w.Exists("started") {
 		t.Error("it wrote outside the sandbox, or started an MCP server")
 	}
+}
+
+func TestAWaitNamesAProgramThatRunsInATerminal(t *testing.T) {
+	t.Parallel()
+	c := serve(harness.New(t, Replies()))
+	c.call("terminal_open", args{})
+	c.call("terminal_send", args{"terminal_id": "term-1", "wait_for": "began-42", "input": "sh -c 'echo began-$((6*7)); sleep 600'"})
+	harness.Contains(t, c.call("wait_for_notices", nil), "a program is running in term-1")
 }
 
 func TestOnlyDelegationAsksTheModel(t *testing.T) {
