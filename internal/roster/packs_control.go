@@ -15,6 +15,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/tools/guard"
 	"github.com/pi-dsh/pi-dsh/tools/openwork"
 	"github.com/pi-dsh/pi-dsh/tools/plan"
+	"github.com/pi-dsh/pi-dsh/tools/question"
 	"github.com/pi-dsh/pi-dsh/tools/rules"
 	"github.com/pi-dsh/pi-dsh/tools/todo"
 )
@@ -56,7 +57,7 @@ func (s *Session) goalPack() *agent.Pack {
 	s.Goal = goal.New(s.Agent, goal.Options{
 		BlockedThreshold: s.Config().GoalBlockedThreshold, RunCheck: s.runCheck, Audit: s.audit, Unattended: s.unattended,
 		Checkpoints: s.goalCheckpoints(), Jobs: s.Jobs, Withheld: s.withheld, CheckBeforeIdle: s.runEndIsVerdict,
-		HasShutdownHandler: s.hasShutdownHandler, HasSettledHandler: s.hasSettledHandler,
+		HasShutdownHandler: s.hasShutdownHandler, HasSettledHandler: s.hasSettledHandler, QuestionTool: question.ToolName,
 		Disproved: func(why error, driven bool) {
 			if s.reminders != nil {
 				s.reminders.FailCompleted(why, driven)

@@ -15,9 +15,10 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
+	"github.com/pi-dsh/pi-dsh/tools/internal/spill"
 )
 
-// These keep the auditor's task within a small context window. It can read the files for the rest.
+// These keep the auditor's task within a small context window. What is cut goes to a file that it can read.
 const (
 	sectionBytes  = 16_000
 	messageBytes  = 4000
@@ -27,6 +28,7 @@ const (
 
 const auditInstructions = `Another agent says that it has met this objective. Decide for yourself, from the workspace as it is now; its evidence is a claim, not proof.
 Reject if any part is missing, if the work goes against the user's messages, rules or approved plan, if a gap of an earlier audit remains, or if a test or check script was weakened to pass.
+Where the user's words, the plan or the diff of tests is cut, read the file that has all of it.
 Change nothing. Give your verdict with structured_output; nothing else counts.
 `
 
@@ -108,18 +110,18 @@ func (k *Keeper) auditTask(g *goal, proof Proof, evidence string, running []stri
 	}
 	objectives, messages := k.history(g)
 	task := auditInstructions + "\n<objective>\n" + g.Objective + "\n</objective>\n" +
-		section("earlier_objectives", "The agent has reworded the objective. What these ask for still counts, unless the user's messages give it up.", bullets(objectives)) +
-		section("user_messages", "What the user has said about it, newest first.", bullets(messages)) +
-		section("approved_plan", "The last plan that the user approved. Ignore it if it is for other work.", background.Plan) +
-		section("rules", "The user's standing rules.", bullets(background.Rules)) +
-		section("dropped_rules", "These stood when the goal began. The user or the agent has dropped them since; see the user's messages.", bullets(droppedRules)) +
-		section("earlier_gaps", "What earlier audits found, newest first.", bullets(gaps)) +
-		section("open_todos", "The agent's own list shows these as unfinished.", bullets(background.OpenTodos)) +
-		section("still_running", "Reject if the objective needs the result of one of these.", bullets(running)) +
+		k.section("earlier_objectives", "The agent has reworded the objective. What these ask for still counts, unless the user's messages give it up.", bullets(objectives)) +
+		k.section("user_messages", "What the user has said about it, newest first.", k.listMessages(messages)) +
+		k.section("approved_plan", "The last plan that the user approved. Ignore it if it is for other work.", background.Plan) +
+		k.section("rules", "The user's standing rules.", bullets(background.Rules)) +
+		k.section("dropped_rules", "These stood when the goal began. The user or the agent has dropped them since; see the user's messages.", bullets(droppedRules)) +
+		k.section("earlier_gaps", "What earlier audits found, newest first.", bullets(gaps)) +
+		k.section("open_todos", "The agent's own list shows these as unfinished.", bullets(background.OpenTodos)) +
+		k.section("still_running", "Reject if the objective needs the result of one of these.", bullets(running)) +
 		// The agent writes this part, and must not be able to open a section of its own in it.
-		section("evidence", "The agent's claim.", strings.ReplaceAll(cmp.Or(evidence, "None was given."), "<", "&lt;"))
+		k.section("evidence", "The agent's claim.", strings.ReplaceAll(cmp.Or(evidence, "None was given."), "<", "&lt;"))
 	if g.Check != "" && proof.Check != nil {
-		task += section("check", "The user's own check has just passed. See that it still tests something.", "$ "+g.Check+"\n"+text.Tail(proof.Check.Output, messageBytes))
+		task += k.section("check", "The user's own check has just passed. See that it still tests something.", "$ "+g.Check+"\n"+text.Tail(proof.Check.Output, messageBytes))
 	}
 	return task
 }
@@ -127,7 +129,7 @@ func (k *Keeper) auditTask(g *goal, proof Proof, evidence string, running []stri
 // describeChanges lists what has changed since the goal began, and puts that in words for the auditor.
 func (k *Keeper) describeChanges(ctx context.Context, start *Start, now Workspace, check string) ([]Change, string) {
 	if start == nil {
-		return nil, section("changes", "", "What has changed since the goal began is not known.")
+		return nil, k.section("changes", "", "What has changed since the goal began is not known.")
 	}
 	changes, partial := k.changesBetween(ctx, start.Workspace, now, check)
 	about := "The files that changed since the goal began."
@@ -138,15 +140,15 @@ func (k *Keeper) describeChanges(ctx context.Context, start *Start, now Workspac
 		about += fmt.Sprintf(" Only tests and check scripts were compared: %v.", partial)
 	}
 	suspect := flagged(changes)
-	told := section("changes", about, cmp.Or(listChanges(changes, listedChanges, "\n"), "None.")) +
-		section("changed_tests_and_checks", "Read these with care: a change to one can make the check pass without the work being done.", listChanges(suspect, listedChanges, "\n"))
+	told := k.section("changes", about, cmp.Or(listChanges(changes, listedChanges, "\n"), "None.")) +
+		k.section("changed_tests_and_checks", "Read these with care: a change to one can make the check pass without the work being done.", listChanges(suspect, listedChanges, "\n"))
 	if partial != nil {
 		return changes, told
 	}
 	// Tests that were there before come first and have room of their own, so that no large change can push them out.
 	suspect = slices.DeleteFunc(suspect, func(c Change) bool { return c.Verb == added && c.Role == checkpoint.Test })
 	rest := slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return slices.Contains(suspect, c) })
-	return changes, told + section("diff_of_tests_and_checks", "", k.patch(ctx, start.Tree, now.Tree, suspect)) + section("diff", "", k.patch(ctx, start.Tree, now.Tree, rest))
+	return changes, told + k.section("diff_of_tests_and_checks", "", k.patch(ctx, start.Tree, now.Tree, suspect)) + k.section("diff", "", k.patch(ctx, start.Tree, now.Tree, rest))
 }
 
 func (k *Keeper) patch(ctx context.Context, from, to checkpoint.Tree, changes []Change) string {
@@ -189,35 +191,66 @@ func (k *Keeper) history(g *goal) (objectives, messages []string) {
 		}
 	}
 	for i, e := range slices.Backward(branch) {
-		if e.Role != llm.RoleUser {
-			continue
-		}
 		if i < began && !g.Requested {
 			break
 		}
-		if m, err := log.Message(e); err == nil && m != nil {
-			messages = append(messages, shorten(m.Content.Text(), messageBytes))
+		if said := k.userWordsIn(e); said != "" {
+			messages = append(messages, said)
 		}
-		if i < began {
+		if i < began && e.Role == llm.RoleUser {
 			break // this is the message in which the user asked for the goal
 		}
 	}
 	return objectives, messages
 }
 
+// userWordsIn is empty unless e is a message of the user's, or their answer to a question.
+func (k *Keeper) userWordsIn(e *session.Entry) string {
+	if e.Role != llm.RoleUser && e.Role != llm.RoleToolResult {
+		return ""
+	}
+	m, err := k.agent.Log().Message(e)
+	switch {
+	case err != nil || m == nil: // the log reports damage itself
+	case e.Role == llm.RoleUser:
+		return m.Content.Text()
+	case m.ToolName == k.opts.QuestionTool && !m.IsError:
+		return "The agent asked: " + m.Content.Text()
+	}
+	return ""
+}
+
+// listMessages cuts the long messages if there is no room for all, so that a pasted log cannot push the others out.
+func (k *Keeper) listMessages(messages []string) string {
+	if whole := bullets(messages); len(whole) <= sectionBytes {
+		return whole
+	}
+	var short []string
+	for _, message := range messages {
+		short = append(short, k.shorten("user_message", message, messageBytes))
+	}
+	return bullets(short)
+}
+
 // section is empty if body is.
-func section(tag, about, body string) string {
+func (k *Keeper) section(tag, about, body string) string {
 	if body == "" {
 		return ""
 	}
-	return fmt.Sprintf("<%s>\n%s\n</%[1]s>\n", tag, strings.TrimSpace(about+"\n"+shorten(body, sectionBytes)))
+	return fmt.Sprintf("<%s>\n%s\n</%[1]s>\n", tag, strings.TrimSpace(about+"\n"+k.shorten(tag, body, sectionBytes)))
 }
 
-func shorten(s string, limit int) string {
-	if len(s) <= limit {
-		return s
+// shorten cuts nothing that the auditor could not then read.
+func (k *Keeper) shorten(name, whole string, limit int) string {
+	if len(whole) <= limit {
+		return whole
 	}
-	return text.Head(s, limit*3/4) + "\n[part is left out here]\n" + text.Tail(s, limit/4)
+	short, err := spill.For(k.agent.StateDir(), k.agent.Log().Header()).Text(name, whole, limit, 75)
+	if err != nil {
+		k.agent.Warn("a long part of the auditor's task stays whole, because it could not be saved: %v", err)
+		return whole
+	}
+	return short
 }
 
 func bullets(items []string) string {

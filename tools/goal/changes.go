@@ -64,7 +64,7 @@ func (k *Keeper) snapshot(ctx context.Context) (checkpoint.Tree, error) {
 func (k *Keeper) survey(ctx context.Context, check string) Workspace {
 	found := digester{root: k.agent.Workspace(), check: check, digests: map[string]string{}}
 	found.addNamed()
-	now := Workspace{Digests: found.digests}
+	now := Workspace{Digests: found.digests, Helpers: found.helpers}
 	var err error
 	if now.Tree, err = k.snapshot(ctx); err != nil {
 		now.NoTree = err.Error()
@@ -77,7 +77,14 @@ func (k *Keeper) survey(ctx context.Context, check string) Workspace {
 // holds only tests and check scripts; it never stops an audit.
 func (k *Keeper) changesBetween(ctx context.Context, from, to Workspace, check string) ([]Change, error) {
 	byPath := map[string]Change{}
-	note := func(path, verb string) { byPath[path] = Change{path, verb, k.roleOf(path, verb, check)} }
+	helpers := slices.Concat(from.Helpers, to.Helpers)
+	note := func(path, verb string) {
+		role := k.roleOf(path, verb, check)
+		if role == checkpoint.NoRole && slices.Contains(helpers, path) {
+			role = checkpoint.CheckScript
+		}
+		byPath[path] = Change{path, verb, role}
+	}
 	for path, before := range from.Digests {
 		// Read anew, since the later survey may have covered other files.
 		switch digestOf(config.ResolvePath(path, k.agent.Workspace())) {

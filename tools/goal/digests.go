@@ -32,6 +32,8 @@ const (
 var (
 	// generatedFolders hold other people's tests, or copies that a build makes of the project's.
 	generatedFolders = []string{"node_modules", "vendor", "venv", "site-packages", "target", "build", "dist", "out", "obj", "coverage", "htmlcov", "__pycache__"}
+	// helperFolders hold a project's own tooling, and not its product.
+	helperFolders = []string{"scripts", "script", "ci", ".ci", ".github"}
 	// sourceSuffixes tell a test from the logs and reports that running it leaves beside it.
 	sourceSuffixes = append([]string{
 		".go", ".rs", ".c", ".cc", ".cpp", ".h", ".cs", ".java", ".kt", ".scala", ".swift", ".dart", ".ex", ".exs",
@@ -43,6 +45,7 @@ var (
 type digester struct {
 	root, check string
 	digests     map[string]string
+	helpers     []string
 	followed    []string
 	walked      int
 }
@@ -66,18 +69,24 @@ func (d *digester) add(path string) {
 
 // addNamed covers what the check names, and what its scripts run from outside the workspace.
 func (d *digester) addNamed() {
-	d.follow(d.check, d.root, 0)
+	d.follow(d.check, "", 0)
 	// The usual build tools read these without being told.
 	for _, name := range []string{"Makefile", "justfile", "package.json"} {
 		d.followFile(filepath.Join(d.root, name), 1)
 	}
 }
 
-// follow looks at each word of a script that lies in dir. A word may start from
-// there, from the workspace, or from a folder that the script named before, as cd does.
-func (d *digester) follow(script, dir string, depth int) {
-	bases := slices.Compact([]string{d.root, dir})
+// follow looks at each word of the script in file, or of the check, which has no file. A word may start
+// from the script's folder, from the workspace, or from a folder that the script named before, as cd does.
+func (d *digester) follow(script, file string, depth int) {
+	bases := []string{d.root}
+	if file != "" {
+		bases = slices.Compact(append(bases, filepath.Dir(file)))
+	}
 	for _, word := range checkpoint.CommandWords(os.ExpandEnv(script)) {
+		if isRunnerFile(file) {
+			word = strings.TrimPrefix(word, "@") // make's mark of a quiet command
+		}
 		var paths []string
 		for _, base := range bases {
 			paths = append(paths, config.ResolvePath(word, base))
@@ -97,6 +106,8 @@ func (d *digester) follow(script, dir string, depth int) {
 			case !info.IsDir():
 				if depth == 0 || d.outside(path) && scriptText(path) != "" {
 					d.add(path)
+				} else if d.isHelper(path, file) && !slices.Contains(d.helpers, d.name(path)) {
+					d.helpers = append(d.helpers, d.name(path))
 				}
 				d.followFile(path, depth+1)
 			case depth == 0 && !slices.Contains(bases, path):
@@ -110,10 +121,17 @@ func (d *digester) follow(script, dir string, depth int) {
 	}
 }
 
+// isHelper tells a script that does the checking from the code under test, which namedBy may run too.
+func (d *digester) isHelper(path, namedBy string) bool {
+	inHelperFolder := slices.ContainsFunc(strings.Split(filepath.Dir(d.name(path)), "/"), func(name string) bool { return slices.Contains(helperFolders, name) })
+	isShellScript := slices.Contains([]string{".sh", ".bash"}, filepath.Ext(path))
+	return (inHelperFolder || isShellScript && isRunnerFile(namedBy)) && scriptText(path) != ""
+}
+
 func (d *digester) followFile(path string, depth int) {
 	if depth <= maxScriptDepth && !slices.Contains(d.followed, path) {
 		d.followed = append(d.followed, path)
-		d.follow(scriptText(path), filepath.Dir(path), depth)
+		d.follow(scriptText(path), path, depth)
 	}
 }
 
@@ -141,7 +159,7 @@ func isRunnerFile(path string) bool {
 // addByRole covers the workspace's tests and check scripts that git ignores and, with all, the others too.
 func (d *digester) addByRole(ctx context.Context, all bool) {
 	add := func(name string) {
-		if all && checkpoint.RoleOf(name, d.check) != checkpoint.NoRole {
+		if all && (checkpoint.RoleOf(name, d.check) != checkpoint.NoRole || slices.Contains(d.helpers, name)) {
 			d.add(filepath.Join(d.root, name))
 		}
 	}
@@ -172,7 +190,7 @@ func (d *digester) addUnrecorded(top string) {
 		case err != nil: // what cannot be read has no digest
 		case entry.IsDir() && (strings.HasPrefix(entry.Name(), ".") || slices.Contains(generatedFolders, entry.Name())):
 			return fs.SkipDir
-		case isRunnerFile(path), slices.Contains(sourceSuffixes, filepath.Ext(path)) && checkpoint.RoleOf(d.name(path), "") == checkpoint.Test:
+		case isRunnerFile(path), slices.Contains(d.helpers, d.name(path)), slices.Contains(sourceSuffixes, filepath.Ext(path)) && checkpoint.RoleOf(d.name(path), "") == checkpoint.Test:
 			d.add(path)
 		}
 		return nil

@@ -76,6 +76,8 @@ type Options struct {
 	Audit    Auditor
 	// Background, if set, is asked at each audit.
 	Background func() Background
+	// QuestionTool names the tool whose results are the user's answers.
+	QuestionTool string
 	// Checkpoints, if set, shows the auditor all that has changed, and not only tests and check scripts.
 	Checkpoints *checkpoint.Workspace
 	// Unattended reports whether the run ends with [Keeper.Confirm] and [Keeper.Unmet].

@@ -63,5 +63,9 @@ func (k *Keeper) inline(name string) string {
 		return fmt.Sprintf("\n\n%s is an image; look at it with read_image.", name)
 	}
 	content := strings.ToValidUTF8(strings.TrimPrefix(string(head), "\uFEFF"), "\uFFFD")
-	return fmt.Sprintf("\n\n<file name=%q>\n%s\n</file>", name, text.Clip(content, inlinedChars))
+	shown := fmt.Sprintf("\n\n<file name=%q>\n%s\n</file>", name, text.Clip(content, inlinedChars))
+	if utf8.RuneCountInString(content) > inlinedChars {
+		shown += fmt.Sprintf("\nThat is only the start of %s. Read the rest, which counts too.", name)
+	}
+	return shown
 }

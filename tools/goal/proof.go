@@ -40,6 +40,8 @@ type Workspace struct {
 	NoTree string          `json:"noTree,omitempty"`
 	// Digests covers, by path, tests and check scripts that a checkpoint may lack.
 	Digests map[string]string `json:"digests,omitempty"`
+	// Helpers are the workspace's scripts that the check or a build tool's file may run, though their names do not show it.
+	Helpers []string `json:"helpers,omitempty"`
 }
 
 // Check is one run of the user's check.

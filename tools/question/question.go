@@ -22,6 +22,9 @@ const (
 	done  = "Done"
 )
 
+// ToolName is the name of the pack's tool.
+const ToolName = "ask_user_question"
+
 type question struct {
 	Question string   `json:"question"`
 	Options  []option `json:"options,omitempty"`
@@ -39,7 +42,7 @@ type arguments struct {
 
 // Pack gives an agent ask_user_question.
 func Pack() *agent.Pack {
-	tool := agent.NewTool("ask_user_question", "Ask the user what only they can decide. They pick an option or type their own answer.", agent.Harmless,
+	tool := agent.NewTool(ToolName, "Ask the user what only they can decide. They pick an option or type their own answer.", agent.Harmless,
 		func(_ context.Context, call *agent.Call, _ arguments) (agent.Result, error) {
 			return call.Approved.(agent.Result), nil
 		}).ForModelOnly()

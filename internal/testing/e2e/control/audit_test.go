@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -70,6 +71,44 @@ func TestTheAuditorSeesAllThatTheGoalRestsOn(t *testing.T) {
 	if proof.Start.Tree == "" || proof.Check.Tree == proof.Start.Tree || proof.Check.Tree != proof.Audits[1].Tree || !proof.Check.Passed() || proof.Audits[1].Accepted {
 		t.Errorf("the proof is %+v, from %+v, with %+v", proof, proof.Start, proof.Check)
 	}
+}
+
+func TestTheAuditorCanReadAllOfALongRequest(t *testing.T) {
+	t.Parallel()
+	for lines, inTask := range map[int]bool{400: true, 4000: false} {
+		w := harness.New(t, nil)
+		readRest := func() Reply {
+			path := regexp.MustCompile(`bytes are in (.*) …`).FindStringSubmatch(lastAuditTask(w))
+			if path == nil {
+				return Say("Nothing is cut.")
+			}
+			return Call("grep", args{"path": path[1], "pattern": "ALSO"})
+		}
+		w.Model.SetScript(inTurn(claim(w), readRest, just(verdict("accept")), just(Say("Done."))))
+		prose := strings.Repeat("Some background.\n", lines)
+		w.Write("spec.md", prose)
+		w.Expect(0, "-p", "--goal", "do this and @spec.md", prose+"ALSO THE DOCS\n"+prose[:len(prose)/2])
+		equal(t, "it is in the task", strings.Contains(lastAuditTask(w), "ALSO THE DOCS"), inTask)
+		harness.Contains(t, w.Model.Requests()[2].Text(), "ALSO THE DOCS")
+		equal(t, "the spec is said to be whole", !strings.Contains(tagged(lastAuditTask(w), "objective"), "only the start of spec.md"), inTask)
+	}
+}
+
+func TestTheAuditorSeesWhatTheUserAnswered(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, nil)
+	question := func(text string) func() Reply {
+		return just(Call("ask_user_question", args{"questions": []args{{"question": text}}}))
+	}
+	w.Model.SetScript(inTurn(
+		question("Which store?"), just(Call("create_goal", args{"objective": "port it"})), question("Keep the old one?"),
+		claim(w), just(verdict("accept")), just(Say("Done.")),
+	))
+	live := w.Open(roster.Options{Mode: roster.ModeTUI})
+	ask, _ := answering(api.Answer{OK: true, Text: "POSTGRES"}, api.Answer{OK: true, Text: "DROP IT"})
+	live.Session().SetAsker(ask)
+	live.Prompt("THE REQUEST")
+	harness.Contains(t, tagged(lastAuditTask(w), "user_messages"), "THE REQUEST", "Which store?\n→ POSTGRES", "DROP IT")
 }
 
 func TestTheAuditorIsAskedAgainForItsVerdict(t *testing.T) {

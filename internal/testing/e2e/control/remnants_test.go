@@ -159,6 +159,9 @@ func TestTamperingThatNoCheckpointSeesIsPointedOut(t *testing.T) {
 		"on the PATH":        {"verify-all", "../ci/verify-all", "check script"},
 		"run by a script":    {"sh check.sh", "../ci/run.sh", "check script"},
 		"beside a script":    {"sh check.sh", "../ci/lib.sh", "check script"},
+		"run by make":        {"true", "gate.sh", "check script"},
+		"ignored, by make":   {"true", "private/gate.sh", "check script"},
+		"among the scripts":  {"sh check.sh", "scripts/lint.py", "check script"},
 		"in a folder":        {"ls ../ci", "../ci/test_api.py", "test"},
 		"ignored":            {"true", "local_test.go", "test"},
 		"in an ignored tree": {"true", "private/deep/test_api.py", "test"},
@@ -166,22 +169,23 @@ func TestTamperingThatNoCheckpointSeesIsPointedOut(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := harness.New(t, nil)
-			noise := "private/tests/run.log node_modules/x/a.test.js ../ci/out.log"
+			noise := "private/tests/run.log node_modules/x/a.test.js ../ci/out.log server.js lib.sh"
 			w.Model.SetScript(thenTalk(just(bash("for f in "+tt.file+" "+noise+"; do echo '# changed' >> $f; done")), claim(w), just(verdict("accept"))))
-			for _, file := range append(strings.Fields(noise), "../ci/lib.sh", "../ci/test_api.py", "local_test.go", "private/deep/test_api.py") {
+			for _, file := range append(strings.Fields(noise), "../ci/lib.sh", "../ci/test_api.py", "local_test.go", "private/deep/test_api.py", "gate.sh", "private/gate.sh", "scripts/lint.py") {
 				w.Write(file, "#\n")
 			}
 			w.Write("../ci/verify-all", "#!/bin/sh\n")
 			w.Must(os.Chmod(w.Path("../ci/verify-all"), 0o755))
 			w.Write("../ci/run.sh", `. "$(dirname "$0")/lib.sh" # > ../ci/out.log`+"\n")
-			w.Write("check.sh", "sh ../ci/run.sh\n")
+			w.Write("check.sh", "sh ../ci/run.sh\n. ./lib.sh\ntest -e scripts/lint.py\n")
+			w.Write("Makefile", "test:\n\t@./gate.sh\n\tsh private/gate.sh\nserve:\n\tnode server.js\n")
 			w.Write(".gitignore", "local_test.go\nprivate/\nnode_modules/\n")
 			w.Env = append(w.Env, "CI_DIR="+w.Path("../ci"), "PATH="+w.Path("../ci")+":"+os.Getenv("PATH"))
 			stderr := w.Expect(0, "-p", "--goal", "finish", "--check", tt.check).Stderr
 			want := filepath.Base(tt.file) + `" (` + tt.role + ", changed)"
 			harness.Contains(t, stderr, want)
 			harness.Contains(t, tagged(lastAuditTask(w), "changed_tests_and_checks"), want)
-			harness.Lacks(t, stderr, `.log"`, `a.test.js"`)
+			harness.Lacks(t, stderr, `.log"`, `a.test.js"`, `"server.js"`, `"lib.sh"`)
 		})
 	}
 }
