@@ -8,7 +8,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 )
 
-// settler holds back the [api.Settled] of a run that ended well, since a program takes it for the verdict,
+// settler holds back the [api.Settled] of a run that ended well, since a client takes it for the verdict,
 // until extensions have had their say: they may start another run, or hand the work to another session.
 // The feed's lock guards it.
 type settler struct {
@@ -33,14 +33,14 @@ func describeSettled(s *roster.Session, e *api.Event, run agent.Outcome) {
 	e.Work, e.Verdict = workOf(s.Work()), conclude(s, run)
 }
 
-// settle sends or holds the Settled of run. A person at the TUI sees what follows, and need not wait. It needs the lock.
+// settle sends or holds the Settled of run. It needs the lock.
 func (f *feed) settle(e api.Event, run agent.Outcome) {
 	f.settler.held, f.settler.heldRun = &e, run
 	if run != (agent.Outcome{}) {
 		f.settler.lastRun = run
 	}
 	s := f.settler.session
-	if s == nil || !s.HasExtensions() || run.Status != agent.Completed || s.App.Options.Mode == roster.ModeTUI {
+	if s == nil || !s.HasExtensions() || run.Status != agent.Completed {
 		f.sendSettled()
 	}
 }

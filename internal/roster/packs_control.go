@@ -56,7 +56,7 @@ func (s *Session) rulesPack() *agent.Pack { return rules.Pack(s.Agent) }
 func (s *Session) goalPack() *agent.Pack {
 	s.Goal = goal.New(s.Agent, goal.Options{
 		BlockedThreshold: s.Config().GoalBlockedThreshold, RunCheck: s.runCheck, Audit: s.audit, Unattended: s.unattended,
-		Checkpoints: s.goalCheckpoints(), Jobs: s.Jobs, Withheld: s.withheld, CheckBeforeIdle: s.runEndIsVerdict,
+		Checkpoints: s.goalCheckpoints(), Jobs: s.Jobs, Withheld: s.withheld, CheckBeforeIdle: s.checksGoalInRun,
 		HasShutdownHandler: s.hasShutdownHandler, HasSettledHandler: s.hasSettledHandler, QuestionTool: question.ToolName,
 		Disproved: func(why error, driven bool) {
 			if s.reminders != nil {
@@ -97,6 +97,12 @@ func (s *Session) runEndIsVerdict() bool {
 	opts := s.App.Options
 	streamed := (opts.Mode == ModeRPC || opts.Mode == ModeJSON) && !s.App.Detached()
 	return streamed || s.reminders != nil && s.reminders.OutcomeDue()
+}
+
+// checksGoalInRun reports whether a goal's final check is the last part of a run, and is made again after
+// extensions' agent_settled handlers. An unattended process needs neither for them, since its exit has a check.
+func (s *Session) checksGoalInRun() bool {
+	return s.runEndIsVerdict() || s.hasSettledHandler() && !s.unattended()
 }
 
 // armGoal carries out --goal and --check. The front end then starts the run, with a prompt or with Wake.

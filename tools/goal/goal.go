@@ -115,8 +115,9 @@ type Keeper struct {
 	// checkWrites holds the paths that have changed while a check ran, such as its coverage files.
 	checkWrites sync.Map
 
-	// receiptFile is where the receipt is copied to, if anywhere. It is set before the session starts.
-	receiptFile string
+	// receiptFile is where the receipt is copied to, if anywhere. Both are set before the session starts.
+	receiptFile    string
+	issuesReceipts bool
 
 	// closing is used only by the goroutine that closes the session.
 	closing *closing

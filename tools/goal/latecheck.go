@@ -24,13 +24,27 @@ func (k *Keeper) beforeRun(context.Context, *agent.Run) error {
 	return nil
 }
 
-// planLateCheck holds the verdict on a run back until its late check is over.
-func (k *Keeper) planLateCheck(_ *agent.Run, outcome agent.Outcome) {
+// lateCheckFollows is asked as a run ends.
+func (k *Keeper) lateCheckFollows(outcome agent.Outcome) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if !k.checkedInRun || outcome.Status != agent.Completed {
+	return k.checkedInRun && outcome.Status == agent.Completed
+}
+
+// awaitedLateCheck reports whether the last run left its receipt to a late check, which a close may forestall.
+func (k *Keeper) awaitedLateCheck() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.lateCheckOwed
+}
+
+// planLateCheck holds the verdict on a run back until its late check is over.
+func (k *Keeper) planLateCheck(_ *agent.Run, outcome agent.Outcome) {
+	if !k.lateCheckFollows(outcome) {
 		return
 	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
 	k.lateCheckOwed = true
 	k.lateChecks.Add(1)
 	run := k.runs
@@ -83,6 +97,7 @@ func (k *Keeper) checkLate(run int) error {
 		interrupted, err := k.checkBeforeIdle(ctx, false)
 		if !interrupted {
 			k.tellIfDisproved()
+			k.issueIfEnded()
 		}
 		if ctx.Err() != nil {
 			return nil

@@ -97,19 +97,12 @@ func MakeWayForReceipt(file string) error {
 // ReceiptPack issues a receipt whenever a goal ends, and copies it to file if that is not empty.
 // In an unattended run that is at the very end, because the check runs once more before.
 func (k *Keeper) ReceiptPack(file string) *agent.Pack {
-	k.receiptFile = file
+	k.issuesReceipts, k.receiptFile = true, file
 	return &agent.Pack{
 		Name: "receipt",
-		Hooks: agent.Hooks{AfterRun: func(*agent.Run, agent.Outcome) {
-			g := k.current()
-			if k.opts.Unattended() || g == nil || g.Status != complete && g.Status != blocked || k.isOver(g) {
-				return
-			}
-			if last := LastReceipt(k.agent.Log()); last != nil && last.sameEnding(k.draftReceipt(g)) {
-				return
-			}
-			if err := k.issueReceipt(g); err != nil {
-				k.agent.Warn("%v", err)
+		Hooks: agent.Hooks{AfterRun: func(_ *agent.Run, outcome agent.Outcome) {
+			if !k.lateCheckFollows(outcome) {
+				k.issueIfEnded()
 			}
 		}},
 		Close: func() error {
@@ -120,11 +113,25 @@ func (k *Keeper) ReceiptPack(file string) *agent.Pack {
 			case g == nil:
 			case file != "" && k.metEarlier(g):
 				k.agent.Warn("no receipt was written to %s, because an earlier run met the session's goal, and this one has not proved it", file)
-			case !k.isOver(g) && (file != "" || k.opts.Unattended() && k.wasPursued()):
+			case !k.isOver(g) && (file != "" || k.opts.Unattended() && k.wasPursued() || k.awaitedLateCheck()):
 				return errors.Join(unmet, k.issueReceipt(g))
 			}
 			return unmet
 		},
+	}
+}
+
+// issueIfEnded is called when a run, or the late check that follows it, is over.
+func (k *Keeper) issueIfEnded() {
+	g := k.current()
+	if !k.issuesReceipts || k.opts.Unattended() || g == nil || g.Status != complete && g.Status != blocked || k.isOver(g) {
+		return
+	}
+	if last := LastReceipt(k.agent.Log()); last != nil && last.sameEnding(k.draftReceipt(g)) {
+		return
+	}
+	if err := k.issueReceipt(g); err != nil {
+		k.agent.Warn("%v", err)
 	}
 }
 
@@ -163,7 +170,7 @@ func (k *Keeper) draftReceipt(g *goal) *Receipt {
 		r.Outcome, r.Reason = "unfinished", g.why()
 	case g.Status != complete:
 		r.Reason = g.why()
-	case proof.Stale, k.exiting() && (g.FinalCheckDue || unconfirmed != nil):
+	case proof.Stale, g.FinalCheckDue, k.exiting() && unconfirmed != nil:
 		r.Outcome, r.Reason = "unfinished", "the run ended before the work's last check"
 	}
 	if len(proof.Audits) > 0 {

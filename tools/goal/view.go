@@ -98,6 +98,8 @@ func (g *goal) standing() string {
 	switch {
 	case g.Status == auditing:
 		return "being checked"
+	case g.Status == complete && g.FinalCheckDue:
+		return "not yet proved"
 	case g.Status != active:
 		return g.Status
 	case !g.Armed:

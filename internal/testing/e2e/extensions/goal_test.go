@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
@@ -46,6 +48,54 @@ func TestWhatAnExtensionDoesAfterTheAuditIsAuditedToo(t *testing.T) {
 			harness.Contains(t, exit.Stderr, map[int]string{0: "Receipt: goal complete", 3: "a new audit did not accept"}[row.code])
 		})
 	}
+}
+
+func TestTheScreenCallsAGoalCompleteOnlyAfterTheHandlersOfItsEnd(t *testing.T) {
+	t.Parallel()
+	for written, want := range map[string]string{"log": "Receipt: goal complete", "broken": "goal paused", "slow": "goal not yet proved"} {
+		t.Run(written, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t,
+				call("update_goal", args{"action": "complete"}), call("structured_output", args{"verdict": "accept", "gaps": []string{}}),
+				say("Done."), modeltest.Fail(400, "no"),
+			)
+			install(w, "tidy.ts", `pi.on("agent_settled", () => appendFileSync("../`+written+`", ""));`)
+			s := w.TUI("--goal", "build it", "--check", "test ! -e ../slow || { touch ../checking; sleep 600; }; test ! -e ../broken")
+			if written == "slow" {
+				harness.Eventually(t, "the check", func() bool { return w.Exists("../checking") })
+				s.Await("Working")
+				s.Type(harness.Escape)
+			}
+			if screen := s.Await("Done.", want, "Ask for anything"); written != "log" {
+				harness.Lacks(t, screen, "Receipt: goal complete")
+			} else if !w.Exists("../log") {
+				t.Error("the goal was complete before the handler")
+			}
+		})
+	}
+}
+
+// The screen alerts a user who looks elsewhere with the verdict of this event.
+func TestARunSettlesForTheScreenOnceItsGoalIsProved(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, call("update_goal", args{"action": "complete"}), call("structured_output", args{"verdict": "accept", "gaps": []string{}}), say("Done."))
+	install(w, "log.ts", `pi.on("agent_settled", () => appendFileSync("../log", ""));`)
+	s := w.Host(roster.Options{Mode: roster.ModeTUI, Offline: true})
+	_, events, err := s.Watch(t.Context(), api.Watch{})
+	w.Must(err)
+	_, err = s.Do(t.Context(), api.Start{})
+	w.Must(err)
+	_, err = s.Do(t.Context(), api.Prompt{Content: llm.Text("/goal build it --check true")})
+	w.Must(err)
+	for e := range events {
+		if e.Type == api.Settled {
+			if e.Verdict.Failure != nil || !w.Exists("../log") {
+				t.Errorf("settled before the handler and the check: %v", e.Verdict.Failure.Err())
+			}
+			return
+		}
+	}
+	t.Error("the run never settled")
 }
 
 func TestWhatAnExtensionChangesAtShutdownIsChecked(t *testing.T) {

@@ -220,6 +220,9 @@ func TestLeavingWhileAnExtensionHearsOfTheEndIsNoFailure(t *testing.T) {
 	if exit := c.Wait(); exit.Code != 0 {
 		t.Errorf("exit %d: %s", exit.Code, exit.Stderr)
 	}
+	if receipts := w.Entries("pi-dsh/receipt"); len(receipts) == 0 || receipts[len(receipts)-1].Get("data.outcome").Str != "complete" {
+		t.Errorf("the receipts are %v", receipts)
+	}
 }
 
 func TestWhatEscapesTheModelsToolsIsJudgedToo(t *testing.T) {
