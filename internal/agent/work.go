@@ -67,3 +67,18 @@ func (a *Agent) WaitQuiet(ctx context.Context) (Outcome, error) {
 		}
 	}
 }
+
+// WaitUntil calls done now and after each [Agent.Changed], until that is true. It reports whether it was before ctx ended.
+func (a *Agent) WaitUntil(ctx context.Context, done func() bool) bool {
+	for {
+		changes := a.Changes()
+		if done() {
+			return true
+		}
+		select {
+		case <-changes:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}

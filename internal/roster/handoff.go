@@ -137,25 +137,11 @@ func (s *Session) takeOver(old *Session) {
 	h.successor = s
 	close(h.taken)
 	waiting.Go(func() {
-		if old.awaitRoutineWork(s.Life()) && s.reminders != nil && !s.Busy() {
+		ended := old.WaitUntil(s.Life(), func() bool { return !old.HasRoutineWork() })
+		if ended && s.reminders != nil && !s.Busy() {
 			s.reminders.SettleTakenOver(agent.Outcome{})
 		}
 		released.Store(true)
 		s.Changed()
 	})
-}
-
-// awaitRoutineWork reports whether the work ended before ctx did.
-func (s *Session) awaitRoutineWork(ctx context.Context) bool {
-	for {
-		changes := s.Changes()
-		if !s.HasRoutineWork() {
-			return true
-		}
-		select {
-		case <-changes:
-		case <-ctx.Done():
-			return false
-		}
-	}
 }

@@ -71,19 +71,12 @@ func (k *Keeper) owesLateCheck(run int) bool {
 
 func (k *Keeper) awaitHandlersAndCheck(run int) {
 	isHandler := func(w agent.Work) bool { return w.Routine && w.ID != lateCheckID }
-	for {
-		changes := k.agent.Changes()
+	k.agent.WaitUntil(k.agent.Life(), func() bool {
 		if !k.owesLateCheck(run) {
-			return
+			return true
 		}
-		if !slices.ContainsFunc(k.agent.Work(), isHandler) && !errors.Is(k.checkLate(run), agent.ErrBusy) {
-			return
-		}
-		select {
-		case <-changes:
-		case <-k.agent.Life().Done():
-		}
-	}
+		return !slices.ContainsFunc(k.agent.Work(), isHandler) && !errors.Is(k.checkLate(run), agent.ErrBusy)
+	})
 }
 
 // checkLate has the agent to itself, so that an abort stops the check and a prompt waits for it.

@@ -36,7 +36,7 @@ func (k *Keeper) SettleTakenOver(run agent.Outcome) {
 	stored, detail := k.asProved(outcome, detail)
 	k.revise(k.takenOver, stored, detail)
 	if outcome == schedule.Completed {
-		k.completed, k.awaitsProof = append(k.completed, k.takenOver...), stored != outcome
+		k.addCompleted(k.takenOver, stored)
 	}
 	k.takenOver = nil
 }
@@ -70,10 +70,20 @@ func (k *Keeper) FailCompleted(why error, goesOn bool) {
 	k.answering.Lock()
 	defer k.answering.Unlock()
 	k.revise(k.completed, schedule.Failed, why.Error())
+	k.releaseCompleted(goesOn)
+}
+
+// addCompleted notes occurrences whose run ended well, and the outcome that asProved gave them. It needs the lock.
+func (k *Keeper) addCompleted(occurrences []occurrence, stored schedule.Outcome) {
+	k.completed, k.awaitsProof = append(k.completed, occurrences...), stored != schedule.Completed
+}
+
+// releaseCompleted leaves what the last run completed as it is stored or, if the work goes on, to the next run. It needs the lock.
+func (k *Keeper) releaseCompleted(goesOn bool) {
 	if goesOn {
 		k.takenOver = append(k.takenOver, k.completed...)
 	}
-	k.completed = nil
+	k.completed, k.awaitsProof = nil, false
 }
 
 func (k *Keeper) revise(occurrences []occurrence, outcome schedule.Outcome, detail string) {

@@ -194,10 +194,7 @@ func (k *Keeper) OutcomeDue() bool {
 func (k *Keeper) afterRun(_ *agent.Run, run agent.Outcome) {
 	if run.Status != agent.Completed || run.Reply != nil { // not a wake that found nothing to do
 		k.answering.Lock()
-		if k.awaitsProof { // this run has taken that check over
-			k.takenOver = append(k.takenOver, k.completed...)
-		}
-		k.completed, k.awaitsProof = nil, false
+		k.releaseCompleted(k.awaitsProof) // this run has taken over a check that was due
 		k.answering.Unlock()
 	}
 	k.SettleTakenOver(run)
@@ -245,6 +242,6 @@ func (k *Keeper) settle(outcome schedule.Outcome, detail string) {
 	} else if outcome == schedule.Completed {
 		k.answering.Lock()
 		defer k.answering.Unlock()
-		k.completed, k.awaitsProof = append(k.completed, delivered...), stored != outcome
+		k.addCompleted(delivered, stored)
 	}
 }
