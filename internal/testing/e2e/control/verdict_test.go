@@ -125,6 +125,8 @@ func TestGoingBackToAGoalsFirstMessageHidesNoChange(t *testing.T) {
 		return Say("Done.")
 	})
 	live.Prompt("try again")
+	_, err := live.Session().Goal.Confirm(t.Context())
+	w.Must(err)
 	harness.Contains(t, live.Status(), "goal complete")
 	harness.Contains(t, live.Told(), `"check.sh" (check script, changed)`)
 }
