@@ -77,10 +77,10 @@ func (c *capture) showProgress() {
 	c.timer = nil
 	newest := c.head
 	if c.log != nil {
-		newest = c.log.tail.last(progressBytes)
+		newest = c.log.tail.last(progressBytes + secret.MaxSetting)
 	}
 	if c.progress != nil {
-		c.progress(validText(wholeEnd(wholeStart(lastBytes(newest, progressBytes)))))
+		c.progress(validText(wholeEnd(lastPart(newest, progressBytes))))
 	}
 }
 
@@ -110,9 +110,9 @@ func (c *capture) handOver(stem string) (shown int64, err error) {
 	}
 	c.log.suspend()
 	tail := c.log.tail.all()
-	unfinished := len(tail) - len(wholeEnd(tail))
-	c.log.tail.replace(wholeEnd(tail))
-	c.log.size -= int64(unfinished)
+	finished := firstPart(tail, len(tail))
+	c.log.tail.replace(finished)
+	c.log.size -= int64(len(tail) - len(finished))
 	c.head = c.head[:min(int64(len(c.head)), c.log.size)]
 	return c.log.size, nil
 }
@@ -141,8 +141,8 @@ func (c *capture) render(file, where string) (output, cutTo string) {
 	if where == "" {
 		where = fmt.Sprintf("all of it, up to %s, is in %s", sizeName(c.table.opts.LogCap), file)
 	}
-	head := wholeEnd(c.head[:c.limit/2])
-	tail := wholeStart(c.log.tail.last(c.limit / 2))
+	head := firstPart(c.head, c.limit/2)
+	tail := lastPart(c.log.tail.last(c.limit/2+secret.MaxSetting), c.limit/2)
 	return fmt.Sprintf("%s\n[… output cut: %d of %d bytes are left out here; %s …]\n%s",
 		validText(head), c.log.size-int64(len(head)+len(tail)), c.log.size, where, validText(tail)), file
 }

@@ -15,9 +15,25 @@ func maskOutput(out io.Writer, dir string) *secret.Writer {
 }
 
 // maskLog masks the files of a job in dir for every secret that can be known now, which their writer may not have known.
+// The supervisor does it because the session may be gone, and the session because it may know more secrets.
 func maskLog(stem, dir string) {
 	dotenv.SearchAndLearn(dir, "", "")
 	secret.MaskStored(stem + ".")
+}
+
+// firstPart returns at most n bytes from the start of p. It ends neither in a character nor in a setting that may hold a key.
+func firstPart(p []byte, n int) []byte {
+	end, _ := secret.SettingAround(p, min(n, len(p)))
+	return wholeEnd(p[:end])
+}
+
+// lastPart is [firstPart] for the end of p.
+func lastPart(p []byte, n int) []byte {
+	if len(p) > n {
+		_, start := secret.SettingAround(p, len(p)-n)
+		p = p[start:]
+	}
+	return wholeStart(p)
 }
 
 // masking lets a supervisor mask as its starter does. It goes by standard input, which other processes cannot list.

@@ -1,6 +1,9 @@
 package jobs
 
-import "github.com/pi-dsh/pi-dsh/internal/leaf/secret"
+import (
+	"github.com/pi-dsh/pi-dsh/internal/dotenv"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
+)
 
 // Reading is what a job has produced since it was last read.
 type Reading struct {
@@ -33,10 +36,14 @@ func (t *Table) Read(id string) (Reading, error) {
 	}
 	reading := Reading{Status: r.Status, Missed: size - j.cursor - int64(len(data)), Result: r.Result, Log: j.stem + logSuffix}
 	if r.State == Running {
-		data = wholeEnd(data)
+		data = firstPart(data, len(data))
 	} else {
 		r.Result, r.Reported = "", true
 		t.update(j, r)
+	}
+	// The last reading may have ended in a setting's name.
+	if wider, _, err := j.readLog(max(j.cursor-secret.MaxSetting, 0), maxTail+secret.MaxSetting); err == nil {
+		dotenv.LearnPrinted(string(firstPart(wider, len(wider))))
 	}
 	j.cursor += reading.Missed + int64(len(data))
 	reading.Output = validText(data)
@@ -50,7 +57,7 @@ func (t *Table) Tail(id string, limit int) (string, error) {
 		return "", err
 	}
 	data, _, err := j.readLog(0, limit)
-	return secret.Mask(validText(wholeEnd(wholeStart(data)))), err // its supervisor may know fewer secrets
+	return secret.MaskPassing(validText(wholeEnd(wholeStart(data)))), err // its supervisor may know fewer secrets
 }
 
 func (j *job) readLog(from int64, limit int) ([]byte, int64, error) {

@@ -240,7 +240,8 @@ func (t *Table) refresh(j *job) (running bool) {
 	if seen.Match != nil {
 		j.telling.Lock()
 		if r := j.record; !r.MatchReported && t.listener.Matched != nil && t.life.Err() == nil {
-			r.MatchReported = t.warn(t.listener.Matched(status, *seen.Match))
+			dotenv.LearnPrinted(*seen.Match)
+			r.MatchReported = t.warn(t.listener.Matched(status, secret.Mask(*seen.Match)))
 			t.update(j, r)
 		}
 		j.telling.Unlock()

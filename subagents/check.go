@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pi-dsh/pi-dsh/internal/dotenv"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 )
@@ -113,6 +114,7 @@ func runToPass(ctx context.Context, command string, run func(context.Context, io
 	masked := secret.NewWriter(&output)
 	exitCode, err := run(limited, masked)
 	_ = masked.Flush() // a tail takes every write
+	dotenv.LearnPrinted(string(output))
 	switch {
 	case ctx.Err() != nil:
 		return "", ctx.Err()

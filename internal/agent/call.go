@@ -3,6 +3,7 @@ package agent
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -55,9 +56,14 @@ func (c *Call) Signature() string {
 // Progress shows the result so far. Each report replaces the one before.
 func (c *Call) Progress(partial Result) {
 	if c.Tool.Effect == RunsCommands && len(partial.Content) > 0 {
-		c.Agent.SearchForSecrets("", "")
+		c.Agent.SearchForSecrets("", "") // it may have stored a key, and printed it without its name
 	}
-	c.Agent.Emit(Event{Type: ToolUpdate, Call: c.info(), Result: new(partial.Masked())})
+	partial = partial.Masked()
+	partial.Content = slices.Clone(partial.Content)
+	for i, block := range partial.Content {
+		partial.Content[i].Text = secret.MaskPassing(block.Text)
+	}
+	c.Agent.Emit(Event{Type: ToolUpdate, Call: c.info(), Result: &partial})
 }
 
 // OriginID is the id of the outermost call that led to c, which is the one that the model's context holds.

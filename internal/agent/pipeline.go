@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
@@ -71,12 +72,8 @@ func (a *Agent) admit(ctx context.Context, call *Call, tools []*Tool, refusal er
 		default:
 			result = a.execute(ctx, call)
 		}
-		// A file tool names its files. Of a program's many calls, only commands are worth a search each.
-		if result.Ran && call.Tool.Path == nil && (call.Parent == nil || call.Tool.Effect == RunsCommands) {
-			a.SearchForSecrets(string(call.Args), result.Content.Text())
-		} else {
-			a.LearnSecrets(string(call.Args), result.Content.Text())
-		}
+		call.LearnStoredSecrets(result)
+		call.learnPrintedSecrets(result)
 		result = result.Masked()
 		for h := range a.hooks() {
 			if h.AfterCall == nil {
@@ -86,7 +83,9 @@ func (a *Agent) admit(ctx context.Context, call *Call, tools []*Tool, refusal er
 				a.Warn("after %s: %v", call.Name, err)
 			}
 		}
-		result.Content, _ = maskContent(result.Content) // a hook may have added text
+		call.learnPrintedSecrets(result) // a hook may have added text
+		result.Content, _ = maskContent(result.Content)
+		secret.MaskKept() // only now, since a hook may read a log, and nothing restores what is overwritten there
 		seen := result
 		a.Emit(Event{Type: ToolEnd, Call: call.info(), Result: &seen})
 		return result

@@ -24,7 +24,26 @@ func (a *Agent) SearchForSecrets(request, output string) {
 	dotenv.SearchAndLearn(a.Workspace(), request, output)
 }
 
-// wouldPublish reports whether the call may put a secret into a document, or a sample such as .env.example.
+// LearnStoredSecrets looks for the .env files that a call may have made or named.
+func (c *Call) LearnStoredSecrets(result Result) {
+	// A file tool names its files. Of a program's many calls, only commands are worth a search each.
+	if result.Ran && c.Tool.Path == nil && (c.Parent == nil || c.Tool.Effect == RunsCommands) {
+		dotenv.Search(c.Agent.Workspace())
+	}
+	c.Agent.LearnSecrets(string(c.Args), result.Content.Text())
+}
+
+// learnPrintedSecrets passes over a shared file, whose keys are examples that the model may need to copy.
+func (c *Call) learnPrintedSecrets(result Result) {
+	if !result.Ran || c.Tool.Path == nil || !isShared(c.Tool.Path(c)) {
+		dotenv.LearnPrinted(result.Content.Text())
+	}
+}
+
+// isShared reports whether a file is a document, or a sample such as .env.example.
+func isShared(path string) bool { return dotenv.IsSample(path) || filepath.Ext(path) == ".md" }
+
+// wouldPublish reports whether the call may put a secret into a shared file.
 // A model takes a mask for a placeholder, and such a file is committed.
 func wouldPublish(call *Call, value string) bool {
 	if call.Tool.RunsScript {
@@ -34,7 +53,7 @@ func wouldPublish(call *Call, value string) bool {
 		return false
 	}
 	path := call.Tool.Path(call)
-	if !dotenv.IsSample(path) && filepath.Ext(path) != ".md" {
+	if !isShared(path) {
 		return false
 	}
 	content, _ := os.ReadFile(path) // a new file holds nothing yet
@@ -62,7 +81,7 @@ func unmaskArgs(call *Call) error {
 		case !allowed:
 			return fmt.Errorf("nothing was run: %s stands for a secret, which %s is not given. Leave it out, or use edit or write, which keep the real value", use.Mask, call.Name)
 		case use.Value == "":
-			return fmt.Errorf("nothing was run: %s stands for a secret whose value is no longer known. Read the file again, or use edit on the text around it", use.Mask)
+			return fmt.Errorf("nothing was run: %s stands for a secret whose value is no longer known. Read the file or print the value again, or use edit on the text around it", use.Mask)
 		case wouldPublish(call, use.Value):
 			return fmt.Errorf("nothing was run: %s stands for a real secret, which this could write into a file that is meant to be shared. Write a placeholder there, and use the secret only in a call that names no such file", use.Mask)
 		case tool.RunsScript && strings.ContainsFunc(use.Value, needsQuoting):

@@ -1,4 +1,4 @@
-// Package dotenv finds a project's .env files, and has their secrets masked as if they were in the environment.
+// Package dotenv finds a project's .env files and the settings that commands print, and has their secrets masked as if they were in the environment.
 package dotenv
 
 import (
@@ -133,7 +133,9 @@ func watchIn(dir string) (subfolders []string) {
 	entries, _ := os.ReadDir(dir) // what cannot be read cannot leak
 	for _, entry := range entries {
 		switch name := entry.Name(); {
-		case !entry.IsDir() && isDotenv(name) && !IsSample(name):
+		case !entry.IsDir() && IsSample(name):
+			samples.Store(filepath.Join(dir, name), true)
+		case !entry.IsDir() && isDotenv(name):
 			Watch(filepath.Join(dir, name))
 		case entry.IsDir() && !slices.Contains(bulkyFolders, name):
 			subfolders = append(subfolders, filepath.Join(dir, name))

@@ -19,7 +19,7 @@ func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
 func (h *Host) runShell(ctx context.Context, s *roster.Session, r api.RunShell) (api.Reply, error) {
 	show := func(output string) {
 		s.SearchForSecrets("", "")
-		h.feed.publish(api.Event{Type: api.ShellOutput, Turn: r.Turn, Text: secret.Mask(output)})
+		h.feed.publish(api.Event{Type: api.ShellOutput, Turn: r.Turn, Text: secret.MaskPassing(output)})
 	}
 	how := jobs.Foreground{Progress: show}
 	if r.Stream {

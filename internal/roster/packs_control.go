@@ -9,6 +9,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/dotenv"
 	"github.com/pi-dsh/pi-dsh/tools/budget"
 	"github.com/pi-dsh/pi-dsh/tools/compact"
 	"github.com/pi-dsh/pi-dsh/tools/goal"
@@ -130,6 +131,7 @@ func (s *Session) armGoal(objective, check string) error {
 func (s *Session) runCheck(ctx context.Context, command string) (string, int, error) {
 	output := tailBuffer{limit: 64 << 10}
 	exitCode, err := s.runConfined(ctx, command, &output)
+	dotenv.LearnPrinted(output.String())
 	return output.String(), exitCode, err
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/dotenv"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/disk"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
@@ -168,6 +169,8 @@ func (s *Session) RunShell(ctx context.Context, command string, exclude bool, ho
 		run.Truncated, run.FullOutputPath = outcome.File != "", outcome.File
 	}
 	s.SearchForSecrets(command, run.Output)
+	dotenv.LearnPrinted(run.Output)
+	secret.MaskKept()
 	run.Command, run.Output = secret.Mask(run.Command), secret.Mask(run.Output)
 	message := &llm.Message{Role: llm.RoleBashExecution, Execution: run, Timestamp: time.Now().UnixMilli()}
 	return message, s.AddMessage(message)

@@ -59,6 +59,12 @@ func Count() int {
 	return len(registry.added)
 }
 
+// Knows reports whether text as a whole is a secret.
+func Knows(text string) bool {
+	m, found := current().first(text, 0)
+	return found && m.whole() && m.end-m.start == len(text)
+}
+
 // known is one exact string to mask.
 type known struct {
 	label string // NAME:tag

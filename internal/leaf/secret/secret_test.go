@@ -71,6 +71,35 @@ func TestWhichVariablesAreSecret(t *testing.T) {
 	}
 }
 
+func TestWhichPrintedSettingsAreKeys(t *testing.T) {
+	const key = "Zq81LmVx0aPw"
+	for line, isKey := range map[string]bool{
+		"API_TOKEN=%s\r\n":                                      true,
+		"vendor/x/.env:3:export DB_PASSWORD='%s'":               true,
+		`declare -x AUTHORIZATION="Bearer %s"`:                  true,
+		`    "STRIPE_KEY=%s",`:                                  true,
+		"DEBUG=trueAPI_TOKEN=%s\x00HOME=/":                      true,
+		"DATABASE_URL=postgres://app:%s@db/app":                 true,
+		"BUILD_ID=%s":                                           false,
+		"PUBLIC_KEY=%s":                                         false,
+		"api_key=%s,":                                           false,
+		`env = append(env, "API_TOKEN=%s")`:                     false,
+		"API_TOKEN=$(vault read %s)":                            false,
+		"API_TOKEN=decode(%s)":                                  false,
+		"API_TOKEN=settings.%s":                                 false,
+		"SSH_KEY=/usr/%s":                                       false,
+		"API_TOKEN=your_api_token_here_123 # %s":                false,
+		"STORAGE_KEY=UserPreferencesStorage # %s":               false,
+		"DATABASE_URL=postgres://app:secret1@db/%s":             false,
+		"CACHE_KEY=%s-3f786850e387550fdab836ed7e6dc881de23001b": false,
+	} {
+		line = fmt.Sprintf(line, key)
+		if keys := Printed(line); isKey != (len(keys) > 0) || isKey && keys[0].Text != key {
+			t.Errorf("%q shows %v", line, keys)
+		}
+	}
+}
+
 func TestPiecesOfATokenAreMaskedAndCommonTextIsNot(t *testing.T) {
 	for _, piece := range []string{token[:30], token[25:], token[20:40], keyLine} {
 		if masked := Mask("a " + piece + "…"); !strings.HasPrefix(masked, "a [secret:") || !strings.HasSuffix(masked, "]…") {

@@ -26,7 +26,8 @@ func KeepMasked(prefix string) {
 	}
 }
 
-func maskKept() {
+// MaskKept applies any new secret to the logs of [KeepMasked].
+func MaskKept() {
 	kept.Lock()
 	defer kept.Unlock()
 	count := Count()

@@ -33,7 +33,7 @@ func Watch(path string, read func()) {
 // Refresh reads the watched files that have changed, as when another process has renewed a token.
 // It then applies any new secret to the logs of [KeepMasked].
 func Refresh() {
-	defer maskKept()
+	defer MaskKept()
 	watched.Lock()
 	defer watched.Unlock()
 	for path, file := range watched.files {

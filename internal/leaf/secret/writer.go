@@ -57,7 +57,7 @@ func (w *Writer) Write(p []byte) (int, error) {
 		Refresh()
 		if w.showsUnknownSetting(view(p)) {
 			w.search()
-			maskKept()
+			MaskKept()
 		}
 	}
 	data := p
@@ -76,13 +76,8 @@ func (w *Writer) showsUnknownSetting(text string) (shows bool) {
 			return shows
 		}
 		text = after
-		before = strings.TrimSuffix(before, " ")
-		start := len(before)
-		for start > 0 && (isUpper(before[start-1]) || isDigit(before[start-1]) || before[start-1] == '_') {
-			start--
-		}
-		name := strings.TrimRight(before[start:], "0123456789_") // numbered names count as one
-		if len(name) < len("KEY") || !isUpper(name[0]) {
+		name := strings.TrimRight(nameAtEnd(strings.TrimSuffix(before, " ")), "0123456789_") // numbered names count as one
+		if len(name) < len("KEY") {
 			continue
 		}
 		count := w.searches[name]

@@ -62,11 +62,12 @@ func (s *server) call(ctx context.Context, conn *jsonrpc.Conn, in ToolCall) (Too
 	}
 	var result agent.Result
 	var wouldOpen [][]byte
+	call := &agent.Call{ID: in.Stream, Name: in.Name, Args: in.Args, Tool: tool, Agent: a, FromModel: in.FromModel}
+	if !in.FromModel {
+		call.Parent = &agent.Call{ID: call.ID} // so that it gets whole results, as a program does
+	}
 	undone, err := s.confine(ctx, in.Mode, tool.Effect, func(mode sandbox.Mode) (err error) {
-		call := &agent.Call{ID: in.Stream, Name: in.Name, Args: in.Args, Tool: tool, Agent: a, FromModel: in.FromModel, ReadOnly: mode == sandbox.ReadOnly}
-		if !in.FromModel {
-			call.Parent = &agent.Call{ID: call.ID} // so that it gets whole results, as a program does
-		}
+		call.ReadOnly = mode == sandbox.ReadOnly
 		if !call.ReadOnly {
 			s.sandbox.SetMode(mode) // the standing mode, which all callers share
 		}
@@ -89,14 +90,10 @@ func (s *server) call(ctx context.Context, conn *jsonrpc.Conn, in ToolCall) (Too
 			}
 		}
 		result, err = tool.Run(ctx, call)
+		result.Ran = true
 		return err
 	})
-	// Home cannot see the .env files that are made here.
-	if tool.Path == nil {
-		a.SearchForSecrets(string(in.Args), result.Content.Text())
-	} else {
-		a.LearnSecrets(string(in.Args), result.Content.Text())
-	}
+	call.LearnStoredSecrets(result) // home cannot see the .env files that are made here
 	result = result.Masked()
 	if undone {
 		result.Content = llm.Text(result.Content.Text() + "\n[You may only read, so its changes to the files were undone.]")
