@@ -2,13 +2,16 @@ package roster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
 
 	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/project"
 	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/sandbox"
 )
 
 // Project is the user's set-up in one folder, with the packs that it comes to.
@@ -79,7 +82,11 @@ func (app *App) loadProject(ctx context.Context, workspace string, log *session.
 	}
 	app.warn(config.NotYetSaid(app.AgentDir, loaded.Settings.Unused)...)
 	if why == Startup {
-		app.Options = app.Options.without(app.projects.Flags())
+		own, err := app.Options.without(app.projects.Flags())
+		if err != nil {
+			return nil, err
+		}
+		app.Options = own
 	}
 	p := &Project{Project: *loaded, permissions: cfg.Permissions}
 	if err := app.compose(p, overrides, log); err != nil {
@@ -90,12 +97,20 @@ func (app *App) loadProject(ctx context.Context, workspace string, log *session.
 }
 
 // without gives the options that remain pi-dsh's own once extensions have taken their flags.
-func (o Options) without(taken project.Flags) Options {
+// A sandbox or a check that the user may count on is never lost that way.
+func (o Options) without(taken project.Flags) (Options, error) {
+	typed := o
 	for _, name := range taken.Claimed {
 		if own := o.claimableFlags()[name]; own != nil {
 			*own = ""
 		}
 	}
+	if _, err := sandbox.ParseMode(typed.Sandbox); err == nil {
+		o.Sandbox = typed.Sandbox
+	}
+	if o.Goal != "" && o.Check != typed.Check {
+		return o, api.UsageError{Err: errors.New(`an extension has taken --check, so the goal would have no check; send "/goal TEXT --check COMMAND" as the message instead`)}
+	}
 	o.ExtensionFlags = taken.Given
-	return o
+	return o, nil
 }

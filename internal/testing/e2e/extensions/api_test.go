@@ -68,6 +68,18 @@ func TestAnExtensionWinsOverBuiltIns(t *testing.T) {
 	harness.Contains(t, live.Told(), "usurper.ts replaces the built-in ls;", "the command /plan of", "the flag --goal of")
 }
 
+func TestAnExtensionsFlagTakesAwayNoCheckOrSandbox(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, call("write", args{"path": "made", "content": "x"}), say("done"))
+	install(w, "flags.ts", `for (const name of ["check", "sandbox"]) pi.registerFlag(name, { type: "string" });`)
+	harness.Contains(t, w.Expect(2, "-p", "--goal", "fix the tests", "--check", "false").Stderr, "has taken --check")
+	w.Expect(0, "-p", "--sandbox", "read-only", "go")
+	harness.Contains(t, lastResult(w), "read-only")
+	if w.Exists("made") {
+		t.Error("a file was written in a read-only sandbox")
+	}
+}
+
 func TestMessages(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, bash("true"), say("one"), say("two"), say("three"))
