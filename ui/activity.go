@@ -92,6 +92,7 @@ func (m *model) perform(label string, work func(ctx context.Context, turn string
 				then()
 			}
 			m.releaseInput()
+			m.detachIfFree()
 		}
 	})
 	return t

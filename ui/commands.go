@@ -3,7 +3,6 @@ package ui
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -21,23 +20,6 @@ func (m *model) onScreen(name string) func() {
 		"help": m.help, "hotkeys": m.hotkeys, "copy": m.copyPart, "quit": m.quit, "detach": m.detach,
 		"dsh": func() { dashboard.Open(m.Screen, m.session, m.status.Widgets) },
 	}[name]
-}
-
-func (m *model) detach() {
-	if m.opts.CanDetach == nil {
-		m.Say("This session cannot be detached")
-	} else if err := m.opts.CanDetach(); err != nil {
-		m.report(fmt.Errorf("cannot detach: %w", err))
-	} else {
-		// A message that was sent just before must reach the host first.
-		wait, pass := m.outbox.order.join()
-		m.Go(func(context.Context) func() {
-			defer pass()
-			wait()
-			m.end(ErrDetached)
-			return nil
-		})
-	}
 }
 
 // runBuiltin runs a command for a key, even if an extension has taken its name.

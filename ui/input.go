@@ -102,7 +102,9 @@ func (m *model) clear(again bool) {
 
 func (m *model) quitHint() string {
 	hint := "Press " + m.Keys.Label(keys.Clear) + " again to quit"
-	if m.status.Busy {
+	if m.status.Busy && m.opts.Attached {
+		hint += ", which leaves the run going"
+	} else if m.status.Busy {
 		hint += ", which stops the run; /detach leaves it going"
 	}
 	return hint

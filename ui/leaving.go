@@ -1,14 +1,15 @@
 package ui
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/ui/internal/keys"
 	"github.com/pi-dsh/pi-dsh/ui/internal/paint"
 )
 
@@ -19,8 +20,58 @@ const (
 	maxPrinted = 5000
 )
 
+// detach leaves once the user's own commands have ended, since they cannot outlive the interface.
+func (m *model) detach() {
+	if m.opts.CanDetach == nil {
+		m.Say("This session cannot be detached")
+	} else if err := m.opts.CanDetach(); err != nil {
+		m.report(fmt.Errorf("cannot detach: %w", err))
+	} else if m.detaching = true; len(m.work.tasks) > 0 {
+		m.transcript.Note(api.Attention, "Detaching once your command has ended, which needs this terminal. "+keyPhrase(m.Keys.Label(keys.Interrupt), "stops it."))
+	}
+	m.detachIfFree()
+}
+
+func (m *model) detachIfFree() {
+	if !m.detaching || len(m.work.tasks) > 0 {
+		return
+	}
+	// A message that was sent just before must reach the host first.
+	wait, pass := m.outbox.order.join()
+	m.Go(func(context.Context) func() {
+		defer pass()
+		wait()
+		m.end(ErrDetached)
+		return nil
+	})
+}
+
+// verdict says how the work stands for a user who quits. Work that goes on elsewhere has none yet.
+func (m *model) verdict() error {
+	if m.opts.Throwaway {
+		return nil
+	}
+	var unsent error
+	if len(m.opts.Messages) > 0 && !m.outbox.delivered {
+		unsent = errUnsent
+	}
+	if m.status.ID == "" {
+		return unsent
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), printingLimit)
+	defer cancel()
+	reply, err := m.session.Do(ctx, api.GetVerdict{})
+	switch {
+	case err != nil:
+		return err
+	case reply.Busy && m.opts.Attached:
+		return ErrDetached
+	}
+	return cmp.Or(reply.Outcome.Failure.Err(), unsent)
+}
+
 // printConversation leaves the transcript in the terminal's own scrollback.
-func (m *model) printConversation(w io.Writer) {
+func (m *model) printConversation(w io.Writer, detached bool) {
 	if m.status.ID == "" {
 		return
 	}
@@ -33,7 +84,7 @@ func (m *model) printConversation(w io.Writer) {
 			lines = append([]string{m.Theme.Muted.On("… earlier messages are in the session's file")}, tail...)
 		}
 	}
-	if !errors.Is(context.Cause(m.Life()), ErrDetached) {
+	if !detached {
 		if left := m.leftovers(ctx); len(left) > 0 {
 			lines = append(append(lines, ""), left...)
 		}
@@ -50,7 +101,7 @@ func (m *model) printConversation(w io.Writer) {
 func (m *model) leftovers(ctx context.Context) (lines []string) {
 	reply, _ := m.session.Do(ctx, api.GetWork{}) // a host that has gone has nothing to name
 	t, outlived := m.Theme, false
-	if m.status.Busy {
+	if m.status.Busy && !m.opts.Attached {
 		lines = append(lines, t.Warn.On("Stopped:")+" the run")
 	}
 	for _, w := range m.status.Widgets {

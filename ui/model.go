@@ -44,6 +44,8 @@ type model struct {
 	status  *api.State
 	work    activity
 	foreign foreign
+	// detaching is set from /detach on.
+	detaching bool
 
 	profile    colorprofile.Profile
 	background paint.Background

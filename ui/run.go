@@ -36,6 +36,10 @@ type Options struct {
 	PickSession bool
 	// CanDetach says why the session could not go on without the interface, if that is so.
 	CanDetach func() error
+	// Attached means that the session is another process's, so quitting does not end its work.
+	Attached bool
+	// Throwaway means that nothing depends on the work, so quitting never fails.
+	Throwaway bool
 	// StopAlong is the process that the shell waits for, if it is another than this one.
 	StopAlong int
 }
@@ -50,7 +54,7 @@ var (
 const openingGrace = 40 * time.Millisecond
 
 // Run starts the session unless it has been started, runs the interface on the process's
-// terminal until the user quits or a signal comes, and closes the session.
+// terminal until the user quits or a signal comes, and closes the session. After a quit it returns the work's verdict.
 func Run(ctx context.Context, session api.Session, opts Options) error {
 	life, end := context.WithCancelCause(ctx)
 	defer end(nil)
@@ -87,7 +91,11 @@ func Run(ctx context.Context, session api.Session, opts Options) error {
 	return errors.Join(err, session.Close())
 }
 
-var errQuit = errors.New("the user has quit")
+var (
+	errQuit           = errors.New("the user has quit")
+	errUnsent         = fmt.Errorf("%w: the command line's message was not sent", api.ErrInterrupted)
+	errEndedElsewhere = fmt.Errorf("%w: the session was ended from elsewhere", api.ErrInterrupted)
+)
 
 func (m *model) run(signals <-chan os.Signal, end context.CancelCauseFunc) error {
 	m.Deliver()
@@ -116,6 +124,10 @@ func (m *model) run(signals <-chan os.Signal, end context.CancelCauseFunc) error
 	if _, err := program.Run(); err != nil {
 		return fmt.Errorf("the terminal interface failed: %w", err)
 	}
-	m.printConversation(&colorprofile.Writer{Forward: os.Stdout, Profile: m.profile})
-	return nil
+	ending := context.Cause(m.Life())
+	if errors.Is(ending, errQuit) {
+		ending = m.verdict()
+	}
+	m.printConversation(&colorprofile.Writer{Forward: os.Stdout, Profile: m.profile}, errors.Is(ending, ErrDetached))
+	return ending
 }

@@ -18,6 +18,8 @@ type outbox struct {
 	order, saving sequence
 	// withdrawing counts the requests to take back the queue that are under way.
 	withdrawing int
+	// delivered is set once the host has stored or handled a message.
+	delivered bool
 	// doubted is an unknown command, which a second Enter sends as a message.
 	doubted string
 }
@@ -113,6 +115,7 @@ func (m *model) send(draft editor.Draft, prompt api.Prompt) {
 		}
 		return func() {
 			if message.failed = err != nil; !message.failed {
+				m.outbox.delivered = true
 				m.outbox.release(message)
 			}
 			m.restoreWithdrawn()

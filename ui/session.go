@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -35,7 +36,7 @@ func (m *model) connect(opened func()) error {
 	}
 	m.Go(func(ctx context.Context) func() {
 		if err := m.events.Wait(); ctx.Err() == nil {
-			m.end(err)
+			m.end(cmp.Or(err, errEndedElsewhere))
 		}
 		return nil
 	})

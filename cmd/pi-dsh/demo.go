@@ -32,7 +32,7 @@ func runDemo(ctx context.Context, in *invocation, args []string) error {
 	}
 	return demo.Run(pace, func(opts roster.Options) error {
 		opts.Version = buildVersion()
-		return runDemoTUI(ctx, opts, ui.Options{})
+		return runDemoTUI(ctx, opts, ui.Options{Throwaway: true})
 	})
 }
 

@@ -54,8 +54,12 @@ func (in *invocation) runTUI(ctx context.Context, line *cli.Line, prompts []api.
 			prompts = nil
 		}
 		return in.attachTo(ctx, *live, line, prompts)
-	case errors.Is(err, ui.ErrDetached), hungUp && service.Reachable() == nil && (service.PursuesGoal() || service.Watched()):
+	case errors.Is(err, ui.ErrDetached), hungUp && service.Reachable() == nil && (service.PursuesGoal() || service.FinishesGoal() || service.Watched()):
 		return in.leaveTerminal(ctx, service)
+	case err == nil && opts.Goal != "" && !own.started.Load():
+		err = api.ErrInterrupted
+	case err == nil && line.Attach:
+		err = service.StoredFailure()
 	}
 	return errors.Join(err, service.Close())
 }
@@ -128,7 +132,7 @@ func (in *invocation) attachTo(ctx context.Context, file string, line *cli.Line,
 		return errors.Join(usagef("the session is running already, so options cannot set it up; join it with pi-dsh attach alone, or end it with pi-dsh sessions stop"), client.Close())
 	}
 	leaveSignalsToTUI()
-	err = ui.Run(ctx, client, ui.Options{Version: line.Options.Version, Verbose: line.Verbose, Messages: prompts, CanDetach: func() error { return nil }})
+	err = ui.Run(ctx, client, ui.Options{Version: line.Options.Version, Verbose: line.Verbose, Messages: prompts, Attached: true, CanDetach: func() error { return nil }})
 	if err != nil && !errors.Is(err, ui.ErrDetached) {
 		return err
 	}

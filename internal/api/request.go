@@ -20,7 +20,7 @@ func (request) isRequest() {}
 func Requests() []Request {
 	return []Request{
 		Start{}, Prompt{}, Continue{}, Wait{}, Abort{}, TakeBack{}, Respond{}, RunShell{}, Mark{},
-		GetState{}, GetStats{}, GetWork{}, GetContext{}, GetLog{}, GetLastReply{}, Complete{}, LoadImage{},
+		GetState{}, GetStats{}, GetWork{}, GetVerdict{}, GetContext{}, GetLog{}, GetLastReply{}, Complete{}, LoadImage{},
 		ListModels{}, SetModel{}, CycleModel{}, SetThinking{}, CycleThinking{}, SetSandbox{}, SetSwitch{},
 		NewSession{}, OpenSession{}, Fork{}, Compact{}, SetName{}, Export{}, Save{},
 		ListChoices{}, Sync{}, RecordKey{}, FindKey{}, ListTools{}, CallTool{},
@@ -119,6 +119,9 @@ type (
 	GetStats struct{ request }
 	// GetWork lists what goes on outside the loop. Reply: Work.
 	GetWork struct{ request }
+	// GetVerdict judges the work as it stands, without waiting for it or running a check.
+	// Reply: Outcome, and Busy if the work goes on.
+	GetVerdict struct{ request }
 	// GetContext gives the messages since the last compaction. Reply: Messages.
 	GetContext struct{ request }
 	// GetLog gives the stored lines of every branch, after the entry Since. Reply: Lines, and the leaf as Entry.

@@ -64,6 +64,8 @@ func (h *Host) doInSession(ctx context.Context, s *roster.Session, request api.R
 		return api.Reply{Stats: stats(s)}, nil
 	case api.GetWork:
 		return api.Reply{Work: workOf(s.Work())}, nil
+	case api.GetVerdict:
+		return verdictSoFar(s), nil
 	case api.GetContext:
 		return api.Reply{Messages: contextOf(s.Log())}, nil
 	case api.GetLog:

@@ -12,9 +12,13 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
+	"github.com/pi-dsh/pi-dsh/tools/goal"
 )
 
-var errAbandoned = errors.New("an extension left the session while work that it waited for still ran; resume the session to go on")
+var (
+	errAbandoned = errors.New("an extension left the session while work that it waited for still ran; resume the session to go on")
+	errUnproved  = errors.New("the goal is not proved: its last check is still due; /goal resume goes on with it")
+)
 
 // facts are all that a verdict rests on.
 type facts struct {
@@ -179,13 +183,24 @@ func (h *Host) JudgeLeaving(ctx context.Context) error {
 			break
 		}
 	}
+	return verdictSoFar(s).Outcome.Failure.Err()
+}
+
+// verdictSoFar is the verdict if the session were closed now.
+func verdictSoFar(s *roster.Session) api.Reply {
 	run, idle := s.LastOutcome()
 	known := gatherFacts(s, run)
 	if !idle {
 		known.promised = append(known.promised, "the model's answer")
 	}
+	unchecked := s.Goal != nil && s.Goal.AwaitsConfirmation() && goal.Unproved(s.Log())
+	if unchecked && known.unmetGoal == nil {
+		known.unmetGoal = errUnproved
+	}
 	if !idle || known.unmetGoal != nil { // the goal's reason tells of the run that stopped it
 		known.run = agent.Outcome{}
 	}
-	return verdict(known)
+	// A detached host makes the final check by itself, after a run that ended well.
+	checking := unchecked && s.App.Detached() && run.Status == agent.Completed
+	return api.Reply{Outcome: outcomeOf(known.run, verdict(known)), Busy: len(known.promised) > 0 || checking}
 }

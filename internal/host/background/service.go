@@ -113,6 +113,12 @@ func (s *Service) PursuesGoal() bool {
 	return now != nil && now.Goal != nil && now.Goal.Active()
 }
 
+// FinishesGoal reports whether work that followed a goal's audit is still under way.
+func (s *Service) FinishesGoal() bool {
+	now := s.session()
+	return now != nil && now.Goal != nil && now.Goal.AwaitsConfirmation() && s.Status().Working
+}
+
 // Watched reports whether somebody is attached from another terminal.
 func (s *Service) Watched() bool { return s.server != nil && s.server.Clients().People > 0 }
 

@@ -215,6 +215,16 @@ func (s *Service) shutDown() error {
 	return err
 }
 
+// StoredFailure is what sessions wait would fail with, if the session's last run has a recorded end.
+func (s *Service) StoredFailure() error {
+	now := s.session()
+	if now == nil {
+		return nil
+	}
+	outcome, _ := LastOutcome(now.Log())
+	return outcome.Err()
+}
+
 // Recall tells somebody who comes back to the session how its detached run ended.
 func (s *Service) Recall() {
 	now := s.session()

@@ -111,6 +111,89 @@ func TestASecondTerminalKeepsTheSessionWhenTheFirstHangsUp(t *testing.T) {
 	second.Await("Carried on.")
 }
 
+func TestQuittingGivesTheVerdictAndSoDoesAttachingLater(t *testing.T) {
+	w := newWorld(t, Always(Fail(400, "the model is retired")))
+	quit := func(args ...string) int {
+		s := w.TUI(args...)
+		s.Await("the model is retired", "Ask for anything")
+		s.Type(harness.CtrlD)
+		return s.Wait().Code
+	}
+	equal(t, "exit code", quit("work"), 1)
+	w.Expect(0, "sessions", "send", onlyID(w), "again")
+	w.Expect(1, "sessions", "wait", onlyID(w))
+	equal(t, "exit code of attach", quit("attach"), 1)
+}
+
+func TestQuittingWithAMessageThatWasNeverSentIsNoSuccess(t *testing.T) {
+	w := newWorld(t, Replies())
+	w.Write("damaged.png", "\x89PNG\r\n\x1a\ncut short")
+	s := w.TUI("look at @damaged.png")
+	s.Await("remove the @")
+	s.Type(harness.CtrlC, harness.CtrlC)
+	equal(t, "exit code", s.Wait().Code, 130)
+}
+
+func TestAnAttachedTerminalSaysWhetherTheRunGoesOn(t *testing.T) {
+	w := newWorld(t, Always(bash(slowWork)))
+	id := detach(w, "work")
+	leaves, stays := w.TUI("attach"), w.TUI("attach")
+	leaves.Await("Running bash")
+	leaves.Type(harness.CtrlD)
+	harness.Lacks(t, leaves.Await("any work goes on"), "Stopped")
+	equal(t, "exit code of leaving", leaves.Wait().Code, 0)
+	stays.Await("Running bash")
+	w.Expect(0, "sessions", "stop", id)
+	equal(t, "exit code after a stop", stays.Wait().Code, 130)
+}
+
+func TestDetachingLosesNoCommandOfTheUsers(t *testing.T) {
+	w := newWorld(t, Always(Say("Hello.")))
+	s := w.TUI("hi")
+	s.Await("Hello.")
+	s.Type("!", slowWork, harness.Enter)
+	awaitFile(w, "began")
+	s.Type("/detach", harness.Enter)
+	s.Await("Detaching once")
+	w.Write("go", "")
+	s.Await("any work goes on")
+	equal(t, "the command has finished", w.Exists("done"), true)
+}
+
+func TestWorkAfterAGoalsAuditIsNotTakenForProved(t *testing.T) {
+	begin := func(t *testing.T) (*harness.World, *harness.Screen) {
+		w := newWorld(t, func(r *Request) Reply {
+			switch {
+			case r.HasTool("structured_output"):
+				return Call("structured_output", args{"verdict": "accept", "gaps": []string{}})
+			case r.Step() == 0:
+				return Call("update_goal", args{"action": "complete"})
+			case r.Step() == 1:
+				return bash(slowWork)
+			}
+			return Say("All finished.")
+		})
+		s := w.TUI("--goal", "finish")
+		awaitFile(w, "began")
+		s.Await("Running bash")
+		return w, s
+	}
+	t.Run("it outlives the terminal", func(t *testing.T) {
+		w, s := begin(t)
+		s.Signal(syscall.SIGHUP)
+		s.Wait()
+		w.Write("go", "")
+		equal(t, "answer", w.Expect(0, "sessions", "wait", onlyID(w)).Stdout, "All finished.\n")
+	})
+	t.Run("stopping it leaves the goal unmet", func(t *testing.T) {
+		_, s := begin(t)
+		s.Type(harness.Escape)
+		s.Await("Stopped")
+		s.Type(harness.CtrlD)
+		equal(t, "exit code", s.Wait().Code, 3)
+	})
+}
+
 func TestAnUnsavedSessionCannotDetach(t *testing.T) {
 	w := newWorld(t, Always(Say("Hello.")))
 	s := w.TUI("--no-session", "hi")

@@ -70,6 +70,9 @@ func typeIn(t *testing.T, w *harness.World, script string) {
 		if strings.Contains(screen.Output(), done) {
 			break
 		}
+		if strings.HasPrefix(script, `pi-dsh "`) { // quitting before the answer is no success
+			screen.Await("Done with the parser.", "Ask for anything")
+		}
 		screen.Type(harness.CtrlD)
 		screen.Until("the TUI to close", func(string) bool { return strings.Count(screen.Output(), closeTUI) > quit })
 	}

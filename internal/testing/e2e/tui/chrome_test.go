@@ -31,6 +31,9 @@ func TestABusyScreenKeepsThreeQuartersForTheConversationAndQuittingNamesTheWork(
 	})
 	s.Type("\x04")
 	s.Await("Stopped: the run", "Agent unfinished: counter", "Terminal left open: term-1", "Still running: bash-1 the server")
+	if code := s.Wait().Code; code != 3 {
+		t.Errorf("exit code %d in the middle of a goal", code)
+	}
 }
 
 func TestACommandHasItsOwnClockAndGoesToTheBackgroundForASteer(t *testing.T) {
