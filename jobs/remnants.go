@@ -52,19 +52,30 @@ func (t *Table) Remnants() []Remnant {
 			list = append(list, Remnant{JobID: r.ID, Label: r.Label, Started: r.Started, Server: slices.ContainsFunc(members, proc.ID.Listens)})
 		}
 	}
-	for _, leader := range t.opts.Mark.Sessions() {
+	return append(list, daemons(t.opts.Mark, seen)...)
+}
+
+// Daemons lists all that bears a mark, for an owner that has no jobs.
+func Daemons(mark proc.Mark) []Remnant { return daemons(mark, nil) }
+
+func daemons(mark proc.Mark, seen []proc.ID) (list []Remnant) {
+	for _, leader := range mark.Sessions() {
 		// A listed command may have forked since. Taken for a daemon, that child would get its whole session stopped.
 		if slices.ContainsFunc(seen, func(id proc.ID) bool { return id.PID == leader.PID }) {
 			continue
 		}
 		members := slices.DeleteFunc(leader.Tree(), func(id proc.ID) bool { return slices.Contains(seen, id) })
 		seen = append(seen, members...)
-		if pid, command := t.opts.Mark.Describe(members); pid != 0 {
-			label := text.Clip(text.OneLine(text.Inert(secret.Mask(command))), commandChars)
-			list = append(list, Remnant{PID: pid, Label: label, Started: proc.Identify(pid).Started(), Server: slices.ContainsFunc(members, proc.ID.Listens), leader: leader})
+		if pid, command := mark.Describe(members); pid != 0 {
+			list = append(list, Remnant{PID: pid, Label: RemnantLabel(command), Started: proc.Identify(pid).Started(), Server: slices.ContainsFunc(members, proc.ID.Listens), leader: leader})
 		}
 	}
 	return list
+}
+
+// RemnantLabel makes a command line safe and short enough to show.
+func RemnantLabel(command string) string {
+	return text.Clip(text.OneLine(text.Inert(secret.Mask(command))), commandChars)
 }
 
 // Stop ends a remnant as [Table.Kill] ends a job.

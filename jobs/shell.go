@@ -55,8 +55,6 @@ type Outcome struct {
 	File string `json:"file,omitempty"`
 	// Moved says that the user cut the wait short.
 	Moved bool `json:"-"`
-	// Untracked says that it left processes which are no job, and which [Table.Remnants] cannot find for want of a mark.
-	Untracked bool `json:"-"`
 }
 
 // Start runs a command as a job.
@@ -113,7 +111,6 @@ func (t *Table) Run(ctx context.Context, shell Shell, how Foreground) (Outcome, 
 		err = ctx.Err()
 	case how.NoJob:
 		defer t.keepUntilClose(p)
-		outcome.Untracked = t.opts.Mark == ""
 		outcome.Output, outcome.File = out.finish()
 		return outcome, nil
 	default:

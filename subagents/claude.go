@@ -51,6 +51,13 @@ func (p *product) readClaudeCode(event gjson.Result, v *verdict) {
 				p.noteText(block.Get("text").Str)
 			}
 		}
+	case "system":
+		if event.Get("subtype").Str == "background_tasks_changed" {
+			v.running = map[string]string{}
+			for _, task := range event.Get("tasks").Array() {
+				v.running[task.Get("task_id").Str] = task.Get("description").Str
+			}
+		}
 	case "result":
 		p.note(func(progress *Progress) {
 			progress.Turns, progress.Cost, progress.Tokens = int(event.Get("num_turns").Int()), event.Get("total_cost_usd").Float(), 0
@@ -58,7 +65,8 @@ func (p *product) readClaudeCode(event gjson.Result, v *verdict) {
 				progress.Tokens += int(count.Int())
 			}
 		})
-		*v = verdict{answer: event.Get("result").Str, finished: true}
+		// It gives another result after each background task that ends by itself.
+		*v = verdict{answer: event.Get("result").Str, finished: true, running: v.running, cut: v.running}
 		switch subtype, stop := event.Get("subtype").Str, event.Get("stop_reason").Str; {
 		case strings.HasPrefix(subtype, "error_max_"), stop == "max_tokens":
 			v.category = categoryLimit

@@ -34,11 +34,15 @@ func (p *product) runCodex(ctx context.Context, task string) (string, error) {
 func (p *product) readCodex(event gjson.Result, v *verdict) {
 	switch item := event.Get("item.type").Str; event.Get("type").Str {
 	case "item.started":
+		if item == "command_execution" {
+			v.running[event.Get("item.id").Str] = event.Get("item.command").Str
+		}
 		// What it said before a call is no answer. The call's start counts, since it may end after the answer.
 		if item != "todo_list" && item != "reasoning" {
 			v.answer = ""
 		}
 	case "item.completed":
+		delete(v.running, event.Get("item.id").Str)
 		if item == "file_change" { // some versions report no start for it
 			v.answer = ""
 		}
@@ -49,7 +53,7 @@ func (p *product) readCodex(event gjson.Result, v *verdict) {
 			p.noteCall(item)
 		}
 	case "turn.completed":
-		v.finished = true
+		v.finished, v.cut = true, v.running
 		p.note(func(progress *Progress) {
 			progress.Tokens += int(event.Get("usage.input_tokens").Int() + event.Get("usage.output_tokens").Int())
 		})

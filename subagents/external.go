@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 )
 
@@ -39,15 +40,17 @@ type product struct {
 	record      Record
 	box         *sandbox.Sandbox
 	mode        sandbox.Mode
+	mark        proc.Mark
 	processFile string
 	host        Host
 
 	task string
 	stop context.CancelFunc
 	done chan struct{}
-	// answer and err are set before done is closed.
-	answer string
-	err    error
+	// These are set before done is closed.
+	answer     string
+	err        error
+	unfinished []string
 
 	mu       sync.Mutex
 	progress Progress
@@ -57,8 +60,9 @@ type product struct {
 
 // External makes the worker for a child that is another product. box is the
 // sandbox of the child's workspace, and the product gets no more than it allows.
-func (t *Tree) External(child Record, entry config.ExternalSubagent, box *sandbox.Sandbox) Worker {
-	p := &product{entry: entry, record: child, box: box, mode: box.Mode(), processFile: t.fileOf(child, processSuffix), host: t.host}
+// mark is put on all that it starts.
+func (t *Tree) External(child Record, entry config.ExternalSubagent, box *sandbox.Sandbox, mark proc.Mark) Worker {
+	p := &product{entry: entry, record: child, box: box, mode: box.Mode(), mark: mark, processFile: t.fileOf(child, processSuffix), host: t.host}
 	if child.ReadOnly {
 		p.mode = sandbox.ReadOnly
 	}
@@ -123,7 +127,7 @@ func (p *product) Close() Result {
 	<-p.done
 	// Its tool traffic is for whoever watches, and stays out of the catalog.
 	p.note(func(progress *Progress) { progress.Activities = nil })
-	return Result{Text: p.answer}
+	return Result{Text: p.answer, Unfinished: p.unfinished}
 }
 
 func (p *product) note(change func(*Progress)) {

@@ -7,8 +7,10 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -20,6 +22,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
+	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 )
 
@@ -38,13 +41,17 @@ type process struct {
 	cmd           *exec.Cmd
 	stdin, stdout *os.File
 	exited        <-chan struct{}
-	// end stops it and all that it started, and waits.
+	// end stops it and all that it started but daemons, and waits.
 	end func()
 }
 
 // launch starts a product, which ends with ctx at the latest.
 func (p *product) launch(ctx context.Context, argv []string) (*process, error) {
-	cmd := exec.Command(argv[0], argv[1:]...)
+	program, err := exec.LookPath(argv[0])
+	if err != nil {
+		return nil, p.unavailable(err)
+	}
+	cmd := exec.Command("/bin/sh", append([]string{"-c", p.mark.Export() + `; exec "$@"`, "pi-dsh", program}, argv[1:]...)...)
 	cmd.Dir = p.record.Cwd
 	cmd.Env = proc.Scrub(cmd.Environ())
 	for name, value := range p.entry.Env {
@@ -60,14 +67,13 @@ func (p *product) launch(ctx context.Context, argv []string) (*process, error) {
 	cmd.Stdin, cmd.Stdout = theirIn, theirOut
 	var started *proc.Process
 	var untie func()
-	err := errors.Join(inErr, outErr)
+	err = errors.Join(inErr, outErr)
 	if err == nil {
 		started, untie, err = proc.StartTied(cmd, p.entry.Grace.Duration())
 	}
 	if proc.CloseAll(theirIn, theirOut); err != nil {
 		proc.CloseAll(stdin, stdout)
-		debuglog.Log("external agent did not start", "agent", p.record.ID, "error", err)
-		return nil, p.fail("process", categoryUnavailable)
+		return nil, p.unavailable(err)
 	}
 	id, _ := json.Marshal(started.ID) // numbers and a string always encode
 	if _, err := keep(p.processFile, id); err != nil {
@@ -81,7 +87,7 @@ func (p *product) launch(ctx context.Context, argv []string) (*process, error) {
 		case <-ctx.Done():
 		case <-started.Done():
 		}
-		started.Stop(p.entry.Grace.Duration())
+		p.unfinished = p.stopProcess(started)
 		untie()
 		stderr.Flush()
 		_ = stdout.SetReadDeadline(time.Now().Add(drainTime)) // it may be closed already
@@ -93,6 +99,23 @@ func (p *product) launch(ctx context.Context, argv []string) (*process, error) {
 		<-gone
 		proc.CloseAll(stdout)
 	}}, nil
+}
+
+func (p *product) unavailable(cause error) error {
+	debuglog.Log("external agent did not start", "agent", p.record.ID, "error", cause)
+	return p.fail("process", categoryUnavailable)
+}
+
+// stopProcess ends a product, and says what became of the processes that outlasted it.
+// What it still holds when it is stopped goes unnamed, since its own helpers look no different.
+func (p *product) stopProcess(started *proc.Process) (fates []string) {
+	if started.ID.Alive() {
+		started.Stop(p.entry.Grace.Duration())
+	}
+	find := Remnants(func() []jobs.Remnant { return jobs.Daemons(p.mark) })
+	unfinished := find.Lasting()
+	started.Stop(p.entry.Grace.Duration())
+	return find.Fates(unfinished)
 }
 
 // exit describes how an ended process failed, or is empty if it did not.
@@ -112,6 +135,8 @@ type verdict struct {
 	answer   string
 	finished bool
 	category string // of a failure
+	// running holds, by id, the commands that it has in the background, and cut those that its answer did not wait for.
+	running, cut map[string]string
 }
 
 // runOnce gives a product its task on stdin, where no word of it can be taken
@@ -137,7 +162,7 @@ func (p *product) runOnce(ctx context.Context, argv []string, task string, read 
 		_, _ = io.WriteString(pr.stdin, task) // a product that does not read it fails by its own account
 		proc.CloseAll(pr.stdin)
 	}()
-	var v verdict
+	v := verdict{running: map[string]string{}}
 	events := bufio.NewScanner(pr.stdout)
 	events.Buffer(nil, maxEventBytes)
 	for events.Scan() {
@@ -151,6 +176,9 @@ func (p *product) runOnce(ctx context.Context, argv []string, task string, read 
 	}
 	pr.end()
 	<-written
+	for _, command := range slices.Sorted(maps.Values(v.cut)) {
+		p.unfinished = append(p.unfinished, "command ("+jobs.RemnantLabel(command)+") was stopped")
+	}
 
 	f := p.fail("run", v.category)
 	switch f.exit = pr.exit(); {

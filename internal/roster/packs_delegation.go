@@ -41,6 +41,7 @@ func (s *Session) delegates() *delegationState {
 		d.children = subagent.New(s.Agent, subagent.Options{
 			Config: s.Config(), Catalog: s.App.Catalog, Notifier: s.Inbox, Rouse: s.Inbox.Rouse, Sandbox: s.Sandbox, Build: s.buildChild,
 			Places: s.childPlaces(), Runners: s.runners(), Rules: func() string { return rules.ForModel(s.Log()) }, Prompt: s.childPrompt,
+			MarkOf:       s.childMark,
 			Replaced:     func() map[string]bool { return workflow.Replaced(s.Log()) },
 			TeammatePack: func(self subagents.Record) *agent.Pack { return d.team.TeammatePack(self) },
 		})
@@ -53,7 +54,7 @@ func (s *Session) delegates() *delegationState {
 func (s *Session) buildChild(ctx context.Context, b subagent.Blueprint) error {
 	_, err := s.newChild(ctx, childOptions{
 		log: b.Log, name: b.Name, role: b.Role, parent: b.Parent, cwd: b.Cwd, sandbox: b.Sandbox, place: b.Place, choice: b.Choice, allow: b.Allow,
-		packs: func(child *Session) []*agent.Pack { return b.Packs(child.Agent, child.Jobs.Remnants) },
+		packs: func(child *Session) []*agent.Pack { return b.Packs(child.Agent, child.remnants) },
 	})
 	return err
 }

@@ -43,10 +43,10 @@ func (s *Session) equipShell() error {
 	return nil
 }
 
-// mark is on the session's commands. A child's is within the root's, so the root finds those too.
+// mark is on the session's commands.
 func (s *Session) mark() proc.Mark {
 	if s.isChild() {
-		return s.root.mark().Within(s.ID())
+		return s.childMark(s.ID())
 	}
 	owner := s.Log().Header().StatePath(JobsDir(s.App.AgentDir), "")
 	if s.worktree != nil {
@@ -54,6 +54,9 @@ func (s *Session) mark() proc.Mark {
 	}
 	return proc.NewMark(owner)
 }
+
+// childMark is within the root's, so the root finds a child's commands too.
+func (s *Session) childMark(id string) proc.Mark { return s.root.mark().Within(id) }
 
 // JobsDir returns the folder that holds every session's jobs.
 func JobsDir(agentDir string) string { return filepath.Join(config.StateDir(agentDir), "jobs") }

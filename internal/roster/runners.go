@@ -7,6 +7,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/project/resources"
 	"github.com/pi-dsh/pi-dsh/internal/workspace/runner"
+	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/subagents"
 )
 
@@ -29,7 +30,8 @@ func (s *Session) runners() map[string]subagents.Runner {
 // equipRunner connects a child whose place is on a runner.
 func (s *Session) equipRunner() {
 	if place, remote := s.place.(*runner.Place); remote {
-		s.remote = place.Forwarder(s.Workspace(), s.staysHome)
+		s.remote = place.Forwarder(s.ID(), s.Workspace(), s.staysHome)
+		s.Install(&agent.Pack{Name: "runner", Close: s.remote.StopRemnants})
 		s.Sandbox = s.Sandbox.Child(place.Dir(".")) // so that the model is told the right folder
 	}
 }
@@ -40,6 +42,14 @@ func (s *Session) whereFilesAre(pack *agent.Pack) *agent.Pack {
 		return pack
 	}
 	return s.remote.Move(pack)
+}
+
+// remnants lists what the session's commands have left running, on whichever machine they ran.
+func (s *Session) remnants() []jobs.Remnant {
+	if s.remote == nil {
+		return s.Jobs.Remnants()
+	}
+	return s.remote.Remnants()
 }
 
 // workingFolder is the workspace as the session's own commands see it.

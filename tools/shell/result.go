@@ -42,8 +42,6 @@ func finished(o jobs.Outcome, timeout time.Duration, hint string) agent.Result {
 		lines = append(lines, fmt.Sprintf("[still running after %s, now as background job %s. A notice comes when it ends; job_output reads it, job_kill stops it]", timeout, o.JobID))
 	case o.TimedOut:
 		lines = append(lines, fmt.Sprintf("[timed out after %s and was killed]", timeout))
-	case o.Untracked:
-		lines = append(lines, "[the shell exited but left processes running. They are stopped when you finish, so wait for any whose work is needed]")
 	case o.JobID != "":
 		lines = append(lines, fmt.Sprintf("[the shell exited but left processes running, now background job %s]", o.JobID))
 	}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/session"
-	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/subagents"
 )
 
@@ -90,7 +89,7 @@ func openLog(r subagents.Record, parent *agent.Agent) (*session.Log, error) {
 	return session.New(opts), nil
 }
 
-func (c *child) packs(a *agent.Agent, listRemnants func() []jobs.Remnant) []*agent.Pack {
+func (c *child) packs(a *agent.Agent, listRemnants subagents.Remnants) []*agent.Pack {
 	c.agent, c.remnants.find = a, listRemnants
 	forbidWidening(a.AllTools())
 	pack := &agent.Pack{
@@ -208,6 +207,6 @@ func (c *child) Close() subagents.Result {
 	if err := c.agent.Close(); err != nil {
 		c.family.root.Warn("%s did not close cleanly: %v", c.record.Title(), err)
 	}
-	result.Unfinished = c.remnants.fates(unfinished)
+	result.Unfinished = c.remnants.find.Fates(unfinished)
 	return result
 }

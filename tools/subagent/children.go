@@ -12,8 +12,8 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 	"github.com/pi-dsh/pi-dsh/internal/session"
-	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 	"github.com/pi-dsh/pi-dsh/subagents"
 )
@@ -43,6 +43,8 @@ type Options struct {
 	// Rouse lets notices wake the root again after a restart or a stop.
 	Rouse   func()
 	Sandbox *sandbox.Sandbox
+	// MarkOf gives the mark for the commands of the child with an id.
+	MarkOf func(id string) proc.Mark
 	// Places says how children are isolated. Its Dir is where worktrees go.
 	Places  *subagents.Places
 	Runners map[string]subagents.Runner
@@ -72,7 +74,7 @@ type Blueprint struct {
 	// Allow narrows the tools that every child has; those of Packs are always on.
 	Allow func(*agent.Tool) bool
 	// Packs is given the child, and what lists the processes that its commands have left.
-	Packs func(child *agent.Agent, remnants func() []jobs.Remnant) []*agent.Pack
+	Packs func(child *agent.Agent, remnants subagents.Remnants) []*agent.Pack
 }
 
 // Children are all the descendants of one root agent.

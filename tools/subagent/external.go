@@ -88,7 +88,7 @@ type billed struct {
 }
 
 func (c *Children) openExternal(r subagents.Record) subagents.Worker {
-	return billed{c.tree.External(r, c.opts.Config.ExternalSubagents[r.Provider], c.SandboxOf(r)), c.root, r, c.opts.Rules()}
+	return billed{c.tree.External(r, c.opts.Config.ExternalSubagents[r.Provider], c.SandboxOf(r), c.opts.MarkOf(r.ID)), c.root, r, c.opts.Rules()}
 }
 
 // Deliver adds the standing rules to the task, which is all that a product is told.

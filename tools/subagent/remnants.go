@@ -2,37 +2,36 @@ package subagent
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/jobs"
+	"github.com/pi-dsh/pi-dsh/subagents"
 )
-
-// briefHelperTime lets a short-lived helper, such as git's upkeep after a commit, end unmentioned.
-const briefHelperTime = 250 * time.Millisecond
 
 // remnants watches what a child's commands leave running, since nothing waits for that once the child ends.
 type remnants struct {
-	find                 func() []jobs.Remnant
-	ranCommand, reminded atomic.Bool
+	find subagents.Remnants
+	// possible is set by a command, and cleared by a search that finds nothing.
+	possible, reminded atomic.Bool
 }
 
 func (r *remnants) noteCall(_ context.Context, call *agent.Call, _ *agent.Result) {
 	if call.Tool != nil && call.Tool.Effect == agent.RunsCommands {
-		r.ranCommand.Store(true)
+		r.possible.Store(true)
 	}
 }
 
-// list reads every process of the machine, so it is for the child's end and not for each step.
 func (r *remnants) list() []jobs.Remnant {
-	if !r.ranCommand.Load() || len(r.find()) == 0 {
+	if !r.possible.Swap(false) {
 		return nil
 	}
-	time.Sleep(briefHelperTime)
-	return r.find()
+	found := r.find.Lasting()
+	if len(found) > 0 {
+		r.possible.Store(true)
+	}
+	return found
 }
 
 // reminder is for a child that wants to end. It is empty if nothing runs, or the child has had it.
@@ -50,20 +49,4 @@ func (r *remnants) reminder() string {
 	r.reminded.Store(true)
 	return "Your commands left these running: " + strings.Join(names, ", ") + ". Once you finish, nothing waits for them and they may be stopped. " +
 		"Wait for any whose work is needed and check its outcome, stop those that nobody needs, and then finish again."
-}
-
-// fates says, once the child has closed, what became of each that ran until then.
-func (r *remnants) fates(unfinished []jobs.Remnant) (fates []string) {
-	if len(unfinished) == 0 {
-		return nil
-	}
-	alive := r.find()
-	for _, left := range unfinished {
-		fate := " was stopped"
-		if slices.ContainsFunc(alive, func(other jobs.Remnant) bool { return other.PID == left.PID }) {
-			fate = " ran on"
-		}
-		fates = append(fates, left.String()+fate)
-	}
-	return fates
 }

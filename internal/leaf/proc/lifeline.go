@@ -47,10 +47,7 @@ func stopperMain(args []string) int {
 // stopMarked looks more than once, since a process shows no environment while it is being loaded.
 func stopMarked(mark Mark, grace time.Duration) {
 	for pause := 10 * time.Millisecond; pause < 2*time.Second; pause *= 2 {
-		if leaders := mark.Sessions(); len(leaders) > 0 {
-			for _, leader := range leaders {
-				leader.Stop(grace)
-			}
+		if mark.Stop(grace) {
 			return
 		}
 		time.Sleep(pause)

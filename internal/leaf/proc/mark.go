@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Mark is an environment variable that commands pass on to all that they start. It finds a
@@ -103,6 +104,15 @@ func (m Mark) Sessions() []ID {
 		}
 	}
 	return leaders
+}
+
+// Stop ends each session that has a marked process, as [ID.Stop] does, and reports whether there was any.
+func (m Mark) Stop(grace time.Duration) (found bool) {
+	leaders := m.Sessions()
+	for _, leader := range leaders {
+		leader.Stop(grace)
+	}
+	return len(leaders) > 0
 }
 
 // Describe returns the number and command line of the oldest marked process among some.

@@ -14,11 +14,13 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/workspace/worker"
+	"github.com/pi-dsh/pi-dsh/jobs"
 )
 
 // Forwarder moves one agent's tools to a place.
 type Forwarder struct {
-	place *Place
+	place   *Place
+	agentID string
 	// dir is relative to the top of the workspace.
 	dir string
 	// staysHome picks the absolute paths that are read on this machine.
@@ -29,9 +31,9 @@ type Forwarder struct {
 }
 
 // Forwarder serves an agent that works in the place's copy of cwd.
-func (p *Place) Forwarder(cwd string, staysHome func(path string) bool) *Forwarder {
+func (p *Place) Forwarder(agentID, cwd string, staysHome func(path string) bool) *Forwarder {
 	dir, _ := filepath.Rel(p.from.Root, cwd) // both are absolute
-	f := &Forwarder{place: p, dir: dir, staysHome: staysHome}
+	f := &Forwarder{place: p, agentID: agentID, dir: dir, staysHome: staysHome}
 	l, _ := p.current()
 	f.known.Store(l)
 	return f
@@ -39,6 +41,22 @@ func (p *Place) Forwarder(cwd string, staysHome func(path string) bool) *Forward
 
 // Dir is the agent's working folder on the machine.
 func (f *Forwarder) Dir() string { return f.place.Dir(f.dir) }
+
+// Remnants lists what the agent's commands have left running. A machine that is lost has nothing.
+func (f *Forwarder) Remnants() (found []jobs.Remnant) {
+	l, _ := f.place.current()
+	_ = l.call(context.Background(), worker.MethodRemnants, f.agentID, &found) // only a loss fails it
+	return found
+}
+
+// StopRemnants ends those processes, so that they change nothing once the agent has closed.
+func (f *Forwarder) StopRemnants() error {
+	l, _ := f.place.current()
+	if err := l.call(context.Background(), worker.MethodStop, f.agentID, nil); !errors.Is(err, errLost) {
+		return err
+	}
+	return nil
+}
 
 // Move has the worker run the pack's tools. The rest of each call's way through the pipeline stays here.
 func (f *Forwarder) Move(pack *agent.Pack) *agent.Pack {
@@ -118,7 +136,7 @@ func (f *Forwarder) replaced() string {
 }
 
 func (f *Forwarder) request(call *agent.Call, trial worker.Trial) worker.ToolCall {
-	return worker.ToolCall{Scope: f.place.scope(f.dir, call.ReadOnly), Agent: call.Agent.ID(), Name: call.Name, Args: call.Args, FromModel: call.FromModel, Trial: trial, Kept: f.reads.current()}
+	return worker.ToolCall{Scope: f.place.scope(f.dir, call.ReadOnly), Agent: f.agentID, Name: call.Name, Args: call.Args, FromModel: call.FromModel, Trial: trial, Kept: f.reads.current()}
 }
 
 func (f *Forwarder) send(ctx context.Context, l *link, call *agent.Call) (out reply, err error) {

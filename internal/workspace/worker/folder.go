@@ -28,6 +28,9 @@ func (f folder) workspace() string { return filepath.Join(string(f), "work") }
 func (f folder) state() string     { return filepath.Join(string(f), "state") }
 func (f folder) ownerFile() string { return filepath.Join(string(f), "owner.json") }
 
+// mark is on the commands of every worker that has had the folder.
+func (f folder) mark() proc.Mark { return proc.NewMark(filepath.Base(string(f))) }
+
 func (f folder) owner() (id proc.ID) {
 	data, _ := os.ReadFile(f.ownerFile()) // without one, the id is never alive
 	_ = json.Unmarshal(data, &id)
@@ -40,6 +43,7 @@ func (f folder) claim() (folder, error) {
 	if earlier := f.owner(); earlier.Alive() {
 		earlier.Stop(10 * time.Second)
 	}
+	f.mark().Stop(time.Second) // one that was killed has left its daemons
 	removeAbandoned(filepath.Dir(string(f)))
 	if err := scratch.Remove(string(f)); err != nil {
 		return "", err

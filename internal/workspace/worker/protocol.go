@@ -20,7 +20,7 @@ import (
 const Role proc.Role = "worker"
 
 // Protocol changes with any message below, and with the arguments of the file and shell tools.
-const Protocol = 3
+const Protocol = 4
 
 // PingEvery is how often home must be heard from. A worker that has heard nothing for much longer ends.
 const PingEvery = 15 * time.Second
@@ -34,6 +34,9 @@ const (
 	MethodRun     = "run"     // Command → its exit code
 	MethodChanges = "changes" // Changes → the tree that they lead to
 	MethodReset   = "reset"   // a tree → nothing; the files are made as it has them
+
+	MethodRemnants = "remnants" // an agent's id → what its commands have left running
+	MethodStop     = "stop"     // an agent's id → nothing; what its commands have left running is ended
 
 	MethodData   = "data" // a notification of a Chunk, either way
 	MethodCancel = "cancel"

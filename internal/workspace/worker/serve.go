@@ -14,7 +14,6 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/leaf/jsonrpc"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
-	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 	"github.com/pi-dsh/pi-dsh/tools/files"
 )
@@ -41,7 +40,6 @@ type server struct {
 	silence  *time.Timer
 	settings Settings
 	sandbox  *sandbox.Sandbox
-	jobs     *jobs.Table
 	files    *checkpoint.Workspace
 	// uploadErr is the first failure to save a chunk, which a notification cannot report.
 	uploadErr error
@@ -66,9 +64,8 @@ func serve(dir folder) error {
 	conn := jsonrpc.New(ctx, os.Stdin, os.Stdout, jsonrpc.Options{Handler: s.handle, CancelMethod: MethodCancel})
 	err = conn.Wait()
 	conn.Close()
-	if s.jobs != nil {
-		s.jobs.Close()
-	}
+	s.closeCallers()
+	dir.mark().Stop(s.settings.KillGrace)
 	return errors.Join(err, dir.release())
 }
 
@@ -90,6 +87,10 @@ func (s *server) handle(ctx context.Context, req *jsonrpc.Request) (any, error) 
 		return answer(ctx, req, s.call)
 	case MethodRun:
 		return answer(ctx, req, s.run)
+	case MethodRemnants:
+		return answer(ctx, req, s.remnants)
+	case MethodStop:
+		return answer(ctx, req, s.stopRemnants)
 	case MethodChanges:
 		return answer(ctx, req, s.changes)
 	case MethodReset:
@@ -118,7 +119,6 @@ func (s *server) hello(_ context.Context, _ *jsonrpc.Conn, settings Settings) (G
 	}
 	s.settings = settings
 	s.sandbox = sandbox.New(sandbox.Policy{Workspace: s.folder.workspace()}, nil)
-	s.jobs = jobs.NewTable(jobs.Options{Root: s.folder.state(), Session: "output", KillGrace: settings.KillGrace})
 	host, _ := os.Hostname() // it is only shown
 	return Greeting{Protocol: Protocol, Host: host, Root: s.folder.workspace()}, nil
 }

@@ -20,6 +20,7 @@ import (
 // caller stands in for an agent at home. It has the same tools, and never runs a loop.
 type caller struct {
 	*agent.Agent
+	jobs     *jobs.Table
 	keepOnly func(calls map[string]bool)
 	// reshaped is the last [Kept.Entry] that it has allowed for.
 	reshaped string
@@ -44,14 +45,32 @@ func (s *server) callerOf(conn *jsonrpc.Conn, in ToolCall) *agent.Agent {
 func (s *server) newCaller(conn *jsonrpc.Conn, id, dir string) *caller {
 	a := agent.New(agent.Options{Log: session.New(session.Options{Cwd: dir, ID: id}), Workspace: dir, StateDir: s.folder.state()})
 	filesPack, keepOnly := files.NewRemote(dir, s.sandbox, &s.fileLocks)
-	a.Install(filesPack, shell.ForegroundPack(shell.Options{Sandbox: s.sandbox, Jobs: s.jobs, MaxResult: s.settings.MaxResult}))
+	table := jobs.NewTable(jobs.Options{Root: s.folder.state(), Session: "output-" + id, KillGrace: s.settings.KillGrace, Mark: s.folder.mark().Within(id)})
+	a.Install(filesPack, shell.ForegroundPack(shell.Options{Sandbox: s.sandbox, Jobs: table, MaxResult: s.settings.MaxResult}))
 	a.Subscribe(func(e agent.Event) {
 		if e.Type == agent.ToolUpdate {
 			// The result follows, so lost progress does not matter.
 			_ = conn.Notify(a.Life(), MethodData, Chunk{e.Call.ID, []byte(e.Result.Content.Text())})
 		}
 	})
-	return &caller{Agent: a, keepOnly: keepOnly}
+	return &caller{Agent: a, jobs: table, keepOnly: keepOnly}
+}
+
+func (s *server) closeCallers() {
+	s.agentsMu.Lock()
+	defer s.agentsMu.Unlock()
+	for _, c := range s.agents {
+		c.jobs.Close()
+	}
+}
+
+func (s *server) remnants(_ context.Context, _ *jsonrpc.Conn, agentID string) ([]jobs.Remnant, error) {
+	return jobs.Daemons(s.folder.mark().Within(agentID)), nil
+}
+
+func (s *server) stopRemnants(_ context.Context, _ *jsonrpc.Conn, agentID string) (any, error) {
+	s.folder.mark().Within(agentID).Stop(s.settings.KillGrace)
+	return nil, nil
 }
 
 func (s *server) call(ctx context.Context, conn *jsonrpc.Conn, in ToolCall) (ToolResult, error) {

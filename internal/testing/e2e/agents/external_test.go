@@ -301,6 +301,43 @@ func TestAProductsProcessesAreEnded(t *testing.T) {
 	})
 }
 
+func TestWhatAProductLeavesRunningIsNamed(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "setsid")
+	command := func(text string) model.Reply {
+		return model.Call("exec_command", args{"cmd": text, "login": false, "yield_time_ms": 250})
+	}
+	const daemon = `setsid sh -c 'echo $$ > pid; exec sleep 601' >/dev/null 2>&1 & until [ -s pid ]; do sleep 0.01; done`
+	v := newVendor(t, "codex", nil)
+	v.model.SetScript(func(r *model.Request) model.Reply {
+		switch {
+		case r.Step() == 0:
+			return command("sleep 602; touch late")
+		case r.Step() == 1:
+			return command(daemon)
+		case !v.Exists("pid"):
+			return command("sleep 0.1")
+		}
+		return model.Say("done")
+	})
+	v.configure("danger-full-access", v.codex())
+	exit := v.Expect(0, "-p", order(args{}))
+	v.Sh("kill $(cat pid)")
+	harness.Contains(t, v.Model.Last().Text(), "(sleep 601) ran on", "sleep 602; touch late') was stopped")
+	harness.Contains(t, exit.Stderr, "Still running: process "+strings.TrimSpace(v.Read("pid")))
+
+	told := v.delegate("danger-full-access", printing("claude-code",
+		`{"type":"system","subtype":"background_tasks_changed","tasks":[{"task_id":"a","description":"make all"}]}`,
+		`{"type":"result","subtype":"success","num_turns":2,"result":"done"}`,
+		`{"type":"system","subtype":"background_tasks_changed","tasks":[]}`), args{})
+	harness.Contains(t, told, "command (make all) was stopped")
+}
+
+// printing stands in for a product whose output is these lines.
+func printing(kind string, lines ...string) args {
+	return args{"type": kind, "command": "sh", "args": []string{"-c", `printf '%s\n' "$0"`, strings.Join(lines, "\n")}}
+}
+
 func TestARealProductStopsAtItsTimeout(t *testing.T) {
 	t.Parallel()
 	v := newVendor(t, "codex", model.Always(hang()))

@@ -7,9 +7,11 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	model "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
@@ -153,6 +155,25 @@ func TestAKillLeavesNothingThereAndLosesNoFinishedCall(t *testing.T) {
 	out := w.Run("-c", "-p", "now bring it in")
 	if !w.Exists("kept") || w.Exists("half") {
 		t.Errorf("the checkout has: %s, after %+v", w.Sh("ls"), out)
+	}
+}
+
+func TestWhatAChildLeavesRunningOnARunnerIsNamedAndEnded(t *testing.T) {
+	t.Parallel()
+	w, flags := newWorld(t, obey, nearby(t), nil), t.TempDir()
+	daemon := func(seconds int) string {
+		return fmt.Sprintf("setsid sleep %d >/dev/null 2>&1 & echo $! >> %s/pids; ", seconds, flags)
+	}
+	out := w.Expect(0, "-p", oneChild(nil, bash(daemon(601)), bash(loseMachineOnce(flags+"/lost")), bash(daemon(602)+"sleep 603 &")))
+	harness.Contains(t, out.Stdout, "(sleep 602) was stopped", "(sleep 603) was stopped")
+	harness.Contains(t, w.Model.Requests()[w.Model.Count()-2].Text(), "Your commands left these running")
+	for pid := range strings.FieldsSeq(w.Read(flags + "/pids")) {
+		number, err := strconv.Atoi(pid)
+		w.Must(err)
+		if id := proc.Identify(number); id.Alive() {
+			id.Stop(0)
+			t.Errorf("the process %d outlived the child", number)
+		}
 	}
 }
 
