@@ -202,6 +202,7 @@ func (r *acpRun) serve(_ context.Context, req *jsonrpc.Request) (any, error) {
 		r.update(params.Get("update"))
 		return nil, nil
 	case "session/request_permission":
+		r.note(func(*Progress) { r.said.Reset() }) // it may be all that tells of the call
 		kind := "reject_once"
 		if r.entry.Permission == "allow" && r.mode != sandbox.ReadOnly {
 			kind = "allow_once"

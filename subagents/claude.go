@@ -44,6 +44,12 @@ func (p *product) runClaudeCode(ctx context.Context, task string) (string, error
 func (p *product) readClaudeCode(event gjson.Result, v *verdict) {
 	switch event.Get("type").Str {
 	case "assistant":
+		// A run that is stopped gives no result, so these stand until one comes. Each block of a reply repeats them.
+		if id := event.Get("message.id").Str; id != v.counted {
+			v.counted = id
+			tokens := sum(event.Get("message.usage.[input_tokens,cache_creation_input_tokens,cache_read_input_tokens,output_tokens]"))
+			p.note(func(progress *Progress) { progress.Tokens += tokens })
+		}
 		for _, block := range event.Get("message.content").Array() {
 			if kind := block.Get("type").Str; kind == "tool_use" {
 				p.noteCall(block.Get("name").Str)
@@ -61,8 +67,8 @@ func (p *product) readClaudeCode(event gjson.Result, v *verdict) {
 	case "result":
 		p.note(func(progress *Progress) {
 			progress.Turns, progress.Cost, progress.Tokens = int(event.Get("num_turns").Int()), event.Get("total_cost_usd").Float(), 0
-			for _, count := range event.Get("usage.[input_tokens,cache_creation_input_tokens,cache_read_input_tokens,output_tokens]").Array() {
-				progress.Tokens += int(count.Int())
+			for _, usage := range event.Get("modelUsage").Map() { // unlike usage, it covers its children and earlier results
+				progress.Tokens += sum(usage.Get("[inputTokens,cacheCreationInputTokens,cacheReadInputTokens,outputTokens]"))
 			}
 		})
 		// It gives another result after each background task that ends by itself.
@@ -74,6 +80,15 @@ func (p *product) readClaudeCode(event gjson.Result, v *verdict) {
 			v.category = categoryRefusal
 		case subtype != "success" || event.Get("is_error").Bool():
 			v.category = categoryProductError
+		case event.Get("num_turns").Int() == 0: // no model was asked, and the text is a hook's or its own
+			v.category = categoryRefusal
 		}
 	}
+}
+
+func sum(counts gjson.Result) (total int) {
+	for _, count := range counts.Array() {
+		total += int(count.Int())
+	}
+	return total
 }

@@ -97,6 +97,9 @@ func (p *product) Deliver(m Message) error {
 }
 
 func (p *product) run(ctx context.Context, task string) (string, error) {
+	if strings.HasPrefix(strings.TrimSpace(task), "/") {
+		task = "Your task:\n" + task // or a path would be taken for one of the product's slash commands
+	}
 	switch p.entry.Type {
 	case "claude-code":
 		return p.runClaudeCode(ctx, task)

@@ -135,6 +135,8 @@ type verdict struct {
 	answer   string
 	finished bool
 	category string // of a failure
+	// counted is the id of the last reply whose tokens were added.
+	counted string
 	// running holds, by id, the commands that it has in the background, and cut those that its answer did not wait for.
 	running, cut map[string]string
 }

@@ -41,7 +41,11 @@ func (s *Session) delegates() *delegationState {
 		d.children = subagent.New(s.Agent, subagent.Options{
 			Config: s.Config(), Catalog: s.App.Catalog, Notifier: s.Inbox, Rouse: s.Inbox.Rouse, Sandbox: s.Sandbox, Build: s.buildChild,
 			Places: s.childPlaces(), Runners: s.runners(), Rules: func() string { return rules.ForModel(s.Log()) }, Prompt: s.childPrompt,
-			MarkOf:       s.childMark,
+			MarkOf: s.childMark,
+			CheckBudget: func() error {
+				_, _, err := s.budgetLeft()
+				return err
+			},
 			Replaced:     func() map[string]bool { return workflow.Replaced(s.Log()) },
 			TeammatePack: func(self subagents.Record) *agent.Pack { return d.team.TeammatePack(self) },
 		})

@@ -10,7 +10,7 @@ import (
 func Left(a *agent.Agent, configured Limits) (Limits, error) {
 	m := &meter{agent: a, configured: configured}
 	if over := m.overrun(); over != nil {
-		return Limits{}, fmt.Errorf("the budget is spent: %s", over.what)
+		return Limits{}, fmt.Errorf("%w: %s", ErrSpent, over.what)
 	}
 	limits, spent := m.limits(), a.Log().Usage()
 	return Limits{USD: max(limits.USD-spent.Cost.Total, 0), Tokens: max(limits.Tokens-spent.Tokens(), 0)}, nil

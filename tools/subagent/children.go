@@ -43,6 +43,8 @@ type Options struct {
 	// Rouse lets notices wake the root again after a restart or a stop.
 	Rouse   func()
 	Sandbox *sandbox.Sandbox
+	// CheckBudget fails once the session's budget is spent.
+	CheckBudget func() error
 	// MarkOf gives the mark for the commands of the child with an id.
 	MarkOf func(id string) proc.Mark
 	// Places says how children are isolated. Its Dir is where worktrees go.
@@ -164,7 +166,7 @@ type host struct{ *Children }
 
 func (h host) Open(ctx context.Context, r subagents.Record, above string) (subagents.Worker, error) {
 	if r.External() {
-		return h.openExternal(r), nil
+		return h.openExternal(r)
 	}
 	return h.openChild(ctx, r, h.agentOf(above))
 }

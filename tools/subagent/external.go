@@ -87,8 +87,12 @@ type billed struct {
 	rules  string
 }
 
-func (c *Children) openExternal(r subagents.Record) subagents.Worker {
-	return billed{c.tree.External(r, c.opts.Config.ExternalSubagents[r.Provider], c.SandboxOf(r), c.opts.MarkOf(r.ID)), c.root, r, c.opts.Rules()}
+func (c *Children) openExternal(r subagents.Record) (subagents.Worker, error) {
+	// Its requests pass no hook of ours, so its start is the only place to hold it to the budget.
+	if err := c.opts.CheckBudget(); err != nil {
+		return nil, err
+	}
+	return billed{c.tree.External(r, c.opts.Config.ExternalSubagents[r.Provider], c.SandboxOf(r), c.opts.MarkOf(r.ID)), c.root, r, c.opts.Rules()}, nil
 }
 
 // Deliver adds the standing rules to the task, which is all that a product is told.

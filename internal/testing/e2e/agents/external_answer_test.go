@@ -23,3 +23,18 @@ func TestAProductThatGivesNoAnswerHasFailed(t *testing.T) {
 		}
 	}
 }
+
+func TestATaskIsNoCommandOfTheProducts(t *testing.T) {
+	t.Parallel()
+	v := newVendor(t, "claude", model.Always(model.Say("the final answer")))
+	v.configure("danger-full-access", v.claudeCode())
+	v.Expect(0, "-p", callsIn(model.Call("subagent_their_agent", args{"task": "/usage shows the wrong page; fix it"})))
+	harness.Contains(t, v.Model.Last().Text(), "[completed]\nthe final answer")
+}
+
+func TestATaskThatAProductsHookBlocksHasFailed(t *testing.T) {
+	t.Parallel()
+	v := newVendor(t, "claude", model.Always(model.Say("the final answer")))
+	v.Write(v.Home+"/.claude/settings.json", `{"hooks":{"UserPromptSubmit":[{"hooks":[{"type":"command","command":"exit 2"}]}]}}`)
+	harness.Contains(t, v.delegate("danger-full-access", v.claudeCode(), args{}), "[failed]", "category: refusal")
+}

@@ -243,6 +243,10 @@ func TestAProductsFailureHasOneShape(t *testing.T) {
 			`'{"type":"item.started","item":{"type":"command_execution"}}' '{"type":"turn.completed"}'`), args{}},
 		{"danger-full-access", "category: invalid-result)", script("codex", `printf '%s\n' '{"type":"item.completed","item":{"type":"agent_message","text":"I will edit"}}' `+
 			`'{"type":"item.completed","item":{"type":"file_change"}}' '{"type":"turn.completed"}'`), args{}},
+		{"danger-full-access", "ACP; stage: prompt; category: invalid-result)", script("acp", `reply() { read -r _; printf '{"jsonrpc":"2.0",%s}\n' "$@"; }
+			reply '"id":1,"result":{"protocolVersion":1}'; reply '"id":2,"result":{"sessionId":"s"}'
+			reply '"method":"session/update","params":{"update":{"sessionUpdate":"agent_message_chunk","content":{"text":"I will edit"}}}' '"id":"p","method":"session/request_permission","params":{}'
+			reply '"id":3,"result":{"stopReason":"end_turn"}'; read -r _`), args{}},
 		{"danger-full-access", "ACP; stage: initialize; category: process; exit code: 4)", script("acp", "exit 4"), args{}},
 	} {
 		t.Run(tt.want, func(t *testing.T) {
@@ -336,6 +340,29 @@ func TestWhatAProductLeavesRunningIsNamed(t *testing.T) {
 // printing stands in for a product whose output is these lines.
 func printing(kind string, lines ...string) args {
 	return args{"type": kind, "command": "sh", "args": []string{"-c", `printf '%s\n' "$0"`, strings.Join(lines, "\n")}}
+}
+
+func TestAProductsTokensCountWithOrWithoutItsResult(t *testing.T) {
+	t.Parallel()
+	const said = `{"type":"assistant","message":{"id":"a","usage":{"input_tokens":90,"output_tokens":10}}}`
+	const result = `{"type":"result","subtype":"success","num_turns":1,"result":"done","usage":{"input_tokens":5},"modelUsage":{"a":{"inputTokens":200},"b":{"outputTokens":50}}}`
+	for want, lines := range map[int64][]string{100: {said, said}, 250: {said, result}} {
+		v := newVendor(t, "sh", nil)
+		v.delegate("danger-full-access", printing("claude-code", lines...), args{})
+		if usage := v.Entries("usage"); len(usage) != 1 || usage[0].Get("usage.totalTokens").Int() != want {
+			t.Errorf("%d tokens were recorded as %v", want, usage)
+		}
+	}
+}
+
+func TestASpentBudgetStartsNoMoreProducts(t *testing.T) {
+	t.Parallel()
+	v := newVendor(t, "sh", nil)
+	v.configure("danger-full-access", args{"type": "codex", "command": "sh", "args": []string{"-c", `echo run >> runs; printf '%s\n' ` +
+		`'{"type":"item.completed","item":{"type":"agent_message","text":"done"}}' '{"type":"turn.completed","usage":{"input_tokens":2000000}}'`}})
+	v.Run("--budget-tokens", "1000000", "-p", callsIn(model.Call("workflow", script(`for (const n of "abc") await agent(n, {external: "their-agent"})`))))
+	once(t, v.Read("runs"), "run")
+	harness.Contains(t, v.Read(v.Sessions()[0]), "BUDGET_SPENT")
 }
 
 func TestARealProductStopsAtItsTimeout(t *testing.T) {
