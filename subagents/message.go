@@ -92,6 +92,11 @@ func (t *Tree) deliver(ctx context.Context, id string, m Message) (resumed bool,
 	for {
 		t.mu.Lock()
 		a, before := t.active[id], *t.records[id]
+		// Only the agents above it were told of the stop, so no other can weigh it.
+		if before.StoppedByUser && a == nil && m.From != User && m.From != Lead && m.From != Parent {
+			t.mu.Unlock()
+			return false, fmt.Errorf("%w: the user stopped %s; tell the lead instead", ErrNotResumable, before.Address())
+		}
 		if a == nil {
 			a, r, err := t.reactivate(before)
 			t.mu.Unlock()

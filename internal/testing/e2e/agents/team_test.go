@@ -157,3 +157,18 @@ func TestWaitingForAnyChangeEndsAtABoardWrite(t *testing.T) {
 		t.Errorf("the wait gave %q", got)
 	}
 }
+
+func TestATeammateCannotResumeOneThatTheUserStopped(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", byTask(map[string]model.Script{
+		"hang": steps(hang()),
+		"tell": func(r *model.Request) model.Reply {
+			return steps(model.Call("send_message", args{"agent_id": "ann", "message": "yours is ready"}), model.Say(r.Last().Text))(r)
+		},
+	}))
+	l.call("spawn_teammate", args{"name": "ann", "task": "hang"})
+	l.Type("/agents interrupt ann")
+	l.call("spawn_teammate", args{"name": "bob", "task": "tell"})
+	harness.Contains(t, l.call("wait_agent", args{"agent_id": "bob"}), "the user stopped ann")
+	harness.Contains(t, l.call("agent_status", args{"agent_id": "ann"}), "killed/interrupted")
+}
