@@ -49,7 +49,7 @@ func TestTheModelAsksTheUser(t *testing.T) {
 
 func TestOutputSchema(t *testing.T) {
 	bad := modeltest.Say(`{"n": "x"}`)
-	w := world(t, `{}`, modeltest.Say("It is 3."), bad, modeltest.Say(`{"n": "x", "n": 3}`), modeltest.Say("```json\n{\n \"n\": 9007199254740993\n}\n```"), bad, bad, bad, bad)
+	w := world(t, `{}`, modeltest.Say("It is 3."), bad, modeltest.Say(`{"n": "x", "n": 3}`), modeltest.Say("```json\n{\n \"n\": 9007199254740993\n}\n```"), bad, bad, bad, bad, bad, modeltest.Say(`{}`))
 	w.Write("s.json", "\uFEFF{\"type\": \"object\",\r\n\"required\": [\"n\"], \"properties\": {\"n\": {\"type\": \"integer\"}}}")
 	if got := w.Expect(0, "-p", "--output-schema", "s.json", "count").Stdout; got != `{"n":9007199254740993}`+"\n" {
 		t.Errorf("stdout = %q", got)
@@ -57,6 +57,12 @@ func TestOutputSchema(t *testing.T) {
 	if failed := w.Expect(1, "-p", "--output-schema", "s.json", "count"); failed.Stdout != "" || !strings.Contains(failed.Stderr, "does not fit") {
 		t.Errorf("an answer that never fits gave %+v", failed)
 	}
+	w.Write("s.json", `{"allOf": [{"dependencies": {"n": ["unit"]}}]}`) // draft-07, though it does not say so
+	if got := w.Expect(0, "-p", "--output-schema", "s.json", "count").Stdout; got != "{}\n" {
+		t.Errorf("stdout = %q", got)
+	}
+	w.Write("s.json", `{"name": "count", "strict": true, "schema": {"type": "object"}}`)
+	harness.Contains(t, w.Expect(2, "-p", "--output-schema", "s.json", "count").Stderr, "wraps a JSON Schema")
 	w.Write("s.json", `{"type": 3}`)
 	harness.Contains(t, w.Expect(2, "-p", "--output-schema", "s.json", "count").Stderr, "s.json is not a JSON Schema")
 }
