@@ -42,7 +42,7 @@ func (p planner) review(ctx context.Context, call *agent.Call) error {
 	}
 	call.Approved, err = p.decide(ctx, call.Ask, in.Plan)
 	if errors.Is(err, agent.ErrNobodyToAsk) {
-		return errors.New("nobody is here to approve the plan, so plan mode stays on; give the plan as your reply, and the user can answer with /plan approve or /plan off")
+		return errors.New("nobody is here to approve the plan, so plan mode stays on; give the plan as your reply, and the user can answer with /plan approve or /plan off; call this again whenever the plan changes, since they approve the last one given here")
 	}
 	return err
 }
