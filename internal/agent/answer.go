@@ -30,9 +30,6 @@ var (
 	errLostCall      = errors.New("announced a tool call that never arrived")
 )
 
-// callLabels are how the protocols end a reply that calls tools.
-var callLabels = []string{"tool_calls", "function_call", "tool_use"}
-
 // ErrNoAnswer fails a run whose model kept replying with something that is no answer.
 var ErrNoAnswer = errors.New("the model gave no answer")
 
@@ -52,18 +49,27 @@ func CheckAnswer(reply llm.Content, tools []*Tool) error {
 	return nil
 }
 
+// CheckReply is [CheckAnswer] for a reply without calls from the agent's own model. It also heeds how the reply is marked.
+func (a *Agent) CheckReply(reply *llm.Message, tools []*Tool) error {
+	if fault := CheckAnswer(reply.Content, tools); fault != nil {
+		return fault
+	}
+	if isOnlyCommentary(reply.Content) {
+		return errOnlyPreamble
+	}
+	// A server that cannot parse a call may drop it and keep the label.
+	if reliable := a.Model().Compat.SupportsFinishReason; llm.IsCallLabel(reply.RawStopReason) && (reliable == nil || *reliable) {
+		return errLostCall
+	}
+	return nil
+}
+
 // requireAnswer asks for another step if the model has stopped without an answer.
 // A reply that hit the output limit is left to [ErrCutOff].
 func (s *Step) requireAnswer(ctx context.Context, declared []*Tool) error {
 	var fault error
 	if len(s.Reply.ToolCalls()) == 0 && s.Reply.StopReason != llm.StopLength {
-		fault = CheckAnswer(s.Reply.Content, declared)
-		if fault == nil && isOnlyCommentary(s.Reply.Content) {
-			fault = errOnlyPreamble
-		}
-		if fault == nil && s.isLabelledAsCall() {
-			fault = errLostCall
-		}
+		fault = s.Agent.CheckReply(s.Reply, declared)
 	}
 	if fault == nil {
 		s.Run.askedAgain = 0
@@ -84,12 +90,6 @@ func (s *Step) requireAnswer(ctx context.Context, declared []*Tool) error {
 		request += " To show a call without making it, put it in a code fence and end your answer with words."
 	}
 	return s.Store(ctx, llm.NewCustom(AskAgainType, request, false))
-}
-
-// isLabelledAsCall goes by how the server ended the reply. One that cannot parse a call may drop it and keep the label.
-func (s *Step) isLabelledAsCall() bool {
-	reliable := s.Agent.Model().Compat.SupportsFinishReason
-	return slices.Contains(callLabels, s.Reply.RawStopReason) && (reliable == nil || *reliable)
 }
 
 // isOnlyCommentary reports whether the model itself has marked all of its text as said in passing.
@@ -118,12 +118,14 @@ func (s *Step) tellOfUnfinished(ctx context.Context) error {
 // cutReasoning drops the reasoning that a server without a parser for it leaves at the start of the text.
 func cutReasoning(text string) (rest string, found bool) {
 	text = strings.TrimSpace(text)
-	for _, tag := range []string{"think", "thinking"} {
-		if strings.HasPrefix(text, "<"+tag+">") {
-			_, rest, _ = strings.Cut(text, "</"+tag+">")
+	for _, opening := range []string{"<think>", "<thinking>", "<thought>", "<reasoning>", "[THINK]"} {
+		if strings.HasPrefix(text, opening) {
+			_, rest, _ = strings.Cut(text, opening[:1]+"/"+opening[1:])
 			rest, _ = cutReasoning(rest)
 			return rest, true
 		}
+	}
+	for _, tag := range []string{"think", "thinking"} {
 		// Some chat templates write the opening tag themselves. After a space, the closing one is a word of a sentence.
 		before, closed := strings.CutSuffix(text, "</"+tag+">")
 		mentioned := strings.HasSuffix(before, " ") || strings.Contains(before, "<"+tag+">")
@@ -154,7 +156,22 @@ func isJSONCall(text string, tools []*Tool) bool {
 }
 
 func hasCall(text string, tools []*Tool) bool {
-	return hasCallMarkup(text, tools) || bareCallAt(text, tools) >= 0
+	return hasCallMarkup(text, tools) || bareCallAt(text, tools) >= 0 || hasElementCall(text, tools) || callRemnant().MatchString(text)
+}
+
+// callRemnant matches a reply that ends as a call does, when the server has swallowed the call's start.
+var callRemnant = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?:^|[\n>}])\s*</` + callTag + `>\s*$`)
+})
+
+var nestedElements = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)^<(\w+)>\s*<(\w+)>`) })
+
+// hasElementCall reports a call written as an XML element that is named after the tool and holds one of its arguments.
+func hasElementCall(text string, tools []*Tool) bool {
+	return slices.ContainsFunc(nestedElements().FindAllStringSubmatch(text, -1), func(names []string) bool {
+		tool := FindTool(tools, names[1])
+		return tool != nil && gjson.GetBytes(tool.Schema, "properties."+names[2]).Exists()
+	})
 }
 
 // startsWithCall is for a code fence that ends a reply. A model that stops right after a call is waiting for its result.
@@ -169,33 +186,38 @@ var bareCall = sync.OnceValue(func() *regexp.Regexp {
 	const envelope = `(?:\s*"(?:type|id)":\s*"[\w-]*",|\s*"(?:function|tool_calls?)":[\s\[]*\{)*`
 	return regexp.MustCompile(`(?m)^(?:` + strings.Join([]string{
 		`(?:\[\s*)?\{` + envelope + `\s*"name":\s*"([\w-]+)",\s*"(?:arguments|parameters|input)":`,
-		`([\w-]+)\{"`,                            // Mistral, less its control tokens
+		`([\w-]+)\(?\{"`,                         // Mistral, less its control tokens
 		`(?:\[|print\(default_api\.)(\w+)\(\w+=`, // Llama, Gemini
+		`call:(?:default_api:)?([\w-]+)\{`,       // Gemma, Gemini
 	}, "|") + `)`)
 })
 
 // bareCallAt returns where the first bare call to one of the tools begins, or -1.
 func bareCallAt(text string, tools []*Tool) int {
 	for _, at := range bareCall().FindAllStringSubmatchIndex(text, -1) {
-		if name := bareCall().ExpandString(nil, "$1$2$3", text, at); FindTool(tools, string(name)) != nil {
+		if name := bareCall().ExpandString(nil, "$1$2$3$4", text, at); FindTool(tools, string(name)) != nil {
 			return at[0]
 		}
 	}
 	return -1
 }
 
+// callTag matches the name of an element that holds a tool call.
+const callTag = `(?i:(?:\w+[:_])?(?:tool_?calls?|function_calls?|tool_use))`
+
 // callMarkup matches what opens a tool call in the chat templates of model families.
 var callMarkup = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(strings.Join([]string{
-		`</?[｜|]+ ?DSML ?[｜|]`,                      // DeepSeek V3.2 and later
-		`<[｜|]tool[▁_]calls?[▁_a-z]*[｜|]?>`,         // earlier DeepSeek, Kimi K2, Granite, Gemma
-		`<\|open\|>tools`,                           // Kimi K3
-		`<(?:\w+:)?(?:tool_calls?|function_calls)>`, // Qwen, GLM, MiniMax, Claude
-		`<(?:\w+:)?invoke name=`,                    // MiniMax, Claude
-		`<function=`,                                // Qwen Coder, Llama
-		`<\|python_tag\|>`,                          // Llama
-		`\[TOOL_CALLS\]`,                            // Mistral
-		`(?:<\|channel\|>\w+ )?to=functions\.`,      // gpt-oss
+		`</?[｜|]+ ?DSML ?[｜|]`,                 // DeepSeek V3.2 and later
+		`<[｜|]tool[▁_]calls?[▁_a-z]*[｜|]?>`,    // earlier DeepSeek, Kimi K2, Granite, Gemma
+		`<\|open\|>tools`,                      // Kimi K3
+		`<` + callTag + `(?:>| name=)`,         // Qwen, GLM, MiniMax, Claude, Grok, Nemotron
+		`\bfunctions\.[\w-]+:\d+\s*\{"`,        // Kimi K2, less its control tokens
+		`<(?:\w+:)?invoke name=`,               // MiniMax, Claude
+		`<function=`,                           // Qwen Coder, Llama
+		`<\|python_tag\|>`,                     // Llama
+		`\[TOOL_CALLS\]`,                       // Mistral
+		`(?:<\|channel\|>\w+ )?to=functions\.`, // gpt-oss
 	}, "|"))
 })
 

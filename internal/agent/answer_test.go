@@ -14,7 +14,7 @@ func TestWhatCountsAsAnAnswer(t *testing.T) {
 	const bare = `{"name": "bash", "arguments": {"command": "ls"}}`
 	for want, replies := range map[error][]string{
 		errEmptyReply:    {"", " \n\t", "\u200b", "<|im_end|>\n", "<｜end▁of▁sentence｜>"},
-		errOnlyReasoning: {"<think>I should look.</think>\n", "<think>I should", "I should look.\n</think>", "I should look.</think>", "<think>One.</think>\n<think>Two.</think>"},
+		errOnlyReasoning: {"<think>I should look.</think>\n", "<think>I should", "I should look.\n</think>", "I should look.</think>", "<think>One.</think>\n<think>Two.</think>", "<reasoning>Look.</reasoning>", "<thought>Look.</thought>", "[THINK]Look.[/THINK]"},
 		errLeakedCall: {
 			dsml, qwen,
 			"I will look.\n\n" + dsml,
@@ -38,8 +38,14 @@ func TestWhatCountsAsAnAnswer(t *testing.T) {
 			"```xml\n" + qwen + "\n```", "```json\n" + bare + "\n" + bare + "\n```",
 			"I will look.\n```json\n" + bare + "\n```", "I will look.\n```xml\n" + dsml + "\n```\n",
 			`bash{"command": "ls"}`, `[bash(command="ls")]`, "```tool_code\nprint(default_api.bash(command=\"ls\"))\n```",
+			"I will look.\n<xai:function_call name=\"bash\">\n<parameter name=\"command\">ls</parameter>\n</xai:function_call>",
+			"<TOOLCALL>[" + bare + "]</TOOLCALL>", "call:default_api:bash{command:ls}", `bash({"command": "ls"})`,
+			`I will look. functions.bash:0 {"command": "ls"}`, "I will look.\n<bash>\n<command>ls</command>\n</bash>",
+			"ls\n</parameter>\n</function>\n</tool_call>",
 		},
 		nil: {
+			"<answer>4</answer>\n<reasoning>\nEasy.\n</reasoning>", "[THINK]Easy.[/THINK]4", "<bash>\n<version>5</version>\n</bash>",
+			"See functions.py:12, where x = a[0]", "It lacked </tool_call>",
 			"A call looks so:\n```json\n" + bare + "\n```\nIt has a name.", "The server sent " + bare + " as text.",
 			"{\"calls\": [\n  " + bare + "\n]}", `{"name": "bash", "version": "5.2"}`, `[deploy(target="all")]`,
 			"```go\nvar tags = []string{\"<tool_call>\", \"<function=\"}\n```",
@@ -56,7 +62,7 @@ func TestWhatCountsAsAnAnswer(t *testing.T) {
 		},
 	} {
 		for _, reply := range replies {
-			if got := CheckAnswer(llm.Text(reply), []*Tool{{Name: "bash"}}); !errors.Is(got, want) {
+			if got := CheckAnswer(llm.Text(reply), []*Tool{{Name: "bash", Schema: []byte(`{"properties": {"command": {}}}`)}}); !errors.Is(got, want) {
 				t.Errorf("CheckAnswer(%q) = %v, want %v", reply, got, want)
 			}
 		}

@@ -35,7 +35,8 @@ func (s *Step) runCalls(ctx context.Context, tools toolset) error {
 			}
 		}
 	}
-	for _, block := range s.Reply.ToolCalls() {
+	blocks := s.Reply.ToolCalls()
+	for i, block := range blocks {
 		call := &Call{ID: block.ID, Name: block.Name, Args: block.Arguments, Agent: s.Agent, FromModel: true}
 		callable := tools.declared
 		if deferred := FindTool(tools.waiting, call.Name); deferred != nil {
@@ -47,7 +48,8 @@ func (s *Step) runCalls(ctx context.Context, tools toolset) error {
 			storeUntil(0)
 		}
 		storeUntil(maxOverlap - 1)
-		finish := s.Agent.admit(ctx, call, callable, badArguments(block))
+		cutOff := s.Reply.StopReason == llm.StopLength && i == len(blocks)-1
+		finish := s.Agent.admit(ctx, call, callable, badArguments(block, cutOff))
 		result := make(chan Result, 1)
 		go func() { result <- finish() }()
 		if pending = append(pending, pendingCall{call, result}); alone {
@@ -58,7 +60,11 @@ func (s *Step) runCalls(ctx context.Context, tools toolset) error {
 	return failure
 }
 
-func badArguments(block llm.Block) error {
+// badArguments refuses a call that the output limit has cut even if it parses, since some servers close its JSON.
+func badArguments(block llm.Block, cutOff bool) error {
+	if cutOff {
+		return fmt.Errorf("nothing was run, because the reply was cut off at the output limit; call %s again, with less text", block.Name)
+	}
 	if block.BadArguments == "" {
 		return nil
 	}

@@ -132,6 +132,11 @@ func (m *Message) MarshalJSON() ([]byte, error) {
 // ToolCalls returns the calls in a reply, in the model's order.
 func (m *Message) ToolCalls() Content { return m.Content.Only(BlockToolCall) }
 
+// IsCallLabel reports whether label is how one of the protocols ends a reply that calls tools.
+func IsCallLabel(label string) bool {
+	return label == "tool_calls" || label == "function_call" || label == "tool_use"
+}
+
 // Failed reports a reply that was cut off by an error or by the user.
 func (m *Message) Failed() bool { return m.StopReason == StopError || m.StopReason == StopAborted }
 

@@ -149,7 +149,7 @@ func ask(ctx context.Context, a *agent.Agent, req llm.Request) (string, error) {
 		return "", errCalledTool
 	case reply.StopReason == llm.StopLength:
 		return "", errCutOff
-	case agent.CheckAnswer(reply.Content, a.Tools()) != nil:
+	case a.CheckReply(reply, a.Tools()) != nil:
 		return "", errUnusable
 	default:
 		return summary, nil

@@ -228,10 +228,6 @@ func (r *Reply) Finish() *llm.Message {
 	case r.Err != nil:
 		m.StopReason = llm.StopError
 	case m.StopReason == llm.StopLength:
-		// A call that was cut before its first argument looks like one that has none.
-		if last := len(r.parts) - 1; calls && r.parts[last].Type == llm.BlockToolCall && Blank(r.parts[last].String()) {
-			m.Content[last].BadArguments = "(cut off by the output limit)"
-		}
 	case calls:
 		m.StopReason = llm.StopToolUse
 	default:

@@ -153,6 +153,10 @@ func (d *decoder) finish(response gjson.Result) {
 			part.ThinkingSignature, _ = sjson.Set(part.ThinkingSignature, "encrypted_content", secret)
 		}
 	}
+	// A reply that ends in a call of a kind that was never offered is waiting for its result.
+	if !d.hasCall && strings.HasSuffix(response.Get("output.@reverse.0.type").Str, "_call") {
+		d.StopAs("function_call", "")
+	}
 	label := cmp.Or(response.Get("status").Str, "completed")
 	if reason := response.Get("incomplete_details.reason").Str; reason != "" {
 		label += "." + reason

@@ -87,6 +87,7 @@ func TestAPreambleOfTheResponsesProtocolIsNoAnswer(t *testing.T) {
 	for name, replies := range map[string][]Reply{
 		"only commentary":               {stream(preamble, preamble), bash("touch ran"), stream(final, final)},
 		"a call only in the last event": {stream(plain, plain+","+call), stream(final, final)},
+		"a call of another kind":        {stream(plain, plain+`,{"type":"mcp_call","name":"bash"}`), bash("touch ran"), stream(final, final)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -95,6 +96,28 @@ func TestAPreambleOfTheResponsesProtocolIsNoAnswer(t *testing.T) {
 			equal(t, "it ran", w.Exists("ran"), true)
 		})
 	}
+}
+
+func TestAGatewaysLabelHidesNeitherALimitNorACall(t *testing.T) {
+	t.Parallel()
+	const stop = `data: {"choices":[{"finish_reason":"stop"}]}` + "\n\n"
+	for ending, want := range map[string]string{
+		`"finish_reason":"length"`: "cut off",
+		`"finish_reason":"stop","native_finish_reason":"max_output_tokens"`: "cut off",
+		`"finish_reason":"tool_calls"`:                                      "never arrived",
+	} {
+		w := harness.New(t, Always(Reply{Raw: `data: {"choices":[{"delta":{"content":"I will"},` + ending + "}]}\n\n" + stop}))
+		harness.Contains(t, w.Expect(1, "-p", "go").Stderr, want)
+	}
+}
+
+func TestACallThatTheOutputLimitCutDoesNotRunThoughItParses(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Replies(Call("read", args{"path": "a"}).Call("write", args{"path": "a", "content": "ONE\n"}).Ending(FinishLength), Say("Done.")))
+	w.Write("a", "one\ntwo\n")
+	w.Expect(0, "-p", "go")
+	equal(t, "the file", w.Read("a"), "one\ntwo\n")
+	harness.Contains(t, w.Model.Last().Text(), "two", "cut off at the output limit")
 }
 
 func TestAServerThatLabelsEveryReplyAsACallMayBeDeclared(t *testing.T) {

@@ -161,6 +161,7 @@ func TestAFailedCompactionChangesNothing(t *testing.T) {
 	for name, summary := range map[string]Reply{
 		"an error": Fail(400, "no"), "a cut stream": Say("half").Cut(), "a tool call": bash("touch ran"),
 		"out of room": Say("half").Ending(FinishLength), "blank": Say(" "), "too long": Say(strings.Repeat("long ", 9000)),
+		"a dropped call": Say("I will run the tests.").Ending(FinishToolUse),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
