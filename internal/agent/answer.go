@@ -58,7 +58,8 @@ func (a *Agent) CheckReply(reply *llm.Message, tools []*Tool) error {
 		return errOnlyPreamble
 	}
 	// A server that cannot parse a call may drop it and keep the label.
-	if reliable := a.Model().Compat.SupportsFinishReason; llm.IsCallLabel(reply.RawStopReason) && (reliable == nil || *reliable) {
+	labelled := llm.IsCallLabel(reply.RawStopReason) || reply.StopReason == llm.StopToolUse
+	if reliable := a.Model().Compat.SupportsFinishReason; labelled && (reliable == nil || *reliable) {
 		return errLostCall
 	}
 	return nil

@@ -93,6 +93,8 @@ func (s nodeStreamer) Stream(ctx context.Context, req *llm.Request, emit func(ll
 		return reply, &llm.Error{Kind: llm.Unauthorized, Message: fmt.Sprintf("the sign-in has ended (%s); run `pi-dsh login %s`, or /login", reply.ErrorMessage, req.Model.Provider)}
 	case reply.Failed():
 		return reply, failureOf(reply)
+	case reply.StopReason == llm.StopPending:
+		return reply, &llm.Error{Kind: llm.Transient, Message: fmt.Sprintf("the provider %s ended its stream before the reply was complete", req.Model.Provider)}
 	}
 	return reply, nil
 }

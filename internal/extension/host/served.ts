@@ -38,6 +38,7 @@ export async function streamReply({ token, model, context, options, observed }: 
 	const access = { apiKey: runKey(model.provider), signal };
 	const events = registry.streamSimple(registry.find(model.provider, model.id) ?? model, { ...context, systemPrompt: context.system }, { ...options, ...(observed && taps), ...access });
 	for await (const event of events) {
+		if (event.type === "error") event.error.stopReason = event.reason ?? "error"; // a provider may leave the one that its draft began with
 		const delta = toDelta(event);
 		if (delta) tell("delta", { token, delta });
 	}

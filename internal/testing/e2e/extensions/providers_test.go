@@ -73,6 +73,24 @@ func TestAStalledProviderFailsTheRun(t *testing.T) {
 	harness.Contains(t, w.Expect(1, "--approve", "-e", "silent.ts", "--model", "own/silent", "-p", "go").Stderr, "own stalled", "httpIdleTimeoutMs")
 }
 
+func TestAProvidersUnfinishedReplyIsNoAnswer(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.Write(".pi/settings.json", `{"retry": {"enabled": false}}`)
+	w.Write("half.ts", `
+		import { createAssistantMessageEventStream } from "@earendil-works/pi-ai";
+		const models = [{ id: "toolUse" }, { id: "pending" }, { id: "stop" }];
+		export default (pi) => pi.registerProvider("own", { baseUrl: "unused", apiKey: "k", api: "own-api", models, streamSimple({ api, provider, id }) {
+			const stream = createAssistantMessageEventStream();
+			const message = { role: "assistant", content: [{ type: "text", text: "I will" }], api, provider, model: id, stopReason: id, timestamp: 1 };
+			stream.push(id === "stop" ? { type: "error", reason: "error", error: { ...message, errorMessage: "it broke" } } : { type: "done", reason: id, message });
+			return stream;
+		} });`)
+	for id, want := range map[string]string{"toolUse": "never arrived", "pending": "before the reply was complete", "stop": "it broke"} {
+		harness.Contains(t, w.Expect(1, "--approve", "-e", "half.ts", "--model", "own/"+id, "-p", "go").Stderr, want)
+	}
+}
+
 func TestProvidersThatPisLibraryServes(t *testing.T) {
 	t.Parallel()
 	for name, registration := range map[string]string{
