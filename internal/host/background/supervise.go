@@ -215,13 +215,16 @@ func (s *Service) shutDown() error {
 	return err
 }
 
-// StoredFailure is what sessions wait would fail with, if the session's last run has a recorded end.
+// StoredFailure is how the session's last run failed, in whichever process. One that was killed has no recorded end.
 func (s *Service) StoredFailure() error {
-	now := s.session()
+	now, runs := s.moment()
 	if now == nil {
 		return nil
 	}
-	outcome, _ := LastOutcome(now.Log())
+	outcome, ended := LastOutcome(now.Log())
+	if !ended && runs == 0 && stopsMidway(now.Log()) {
+		return errors.New("the session's last run ended without an answer; a message goes on with it")
+	}
 	return outcome.Err()
 }
 

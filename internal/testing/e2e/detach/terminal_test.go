@@ -125,6 +125,18 @@ func TestQuittingGivesTheVerdictAndSoDoesAttachingLater(t *testing.T) {
 	equal(t, "exit code of attach", quit("attach"), 1)
 }
 
+func TestAttachingToAKilledRunIsNoSuccess(t *testing.T) {
+	w := newWorld(t, Always(bash(slowWork)))
+	detach(w, "work")
+	awaitFile(w, "began")
+	kill(w, hostOf(w))
+	s := w.TUI("attach")
+	s.Await("Ask for anything", "work")
+	s.Type(harness.CtrlD)
+	equal(t, "exit code", s.Wait().Code, 1)
+	s.Await("without an answer")
+}
+
 func TestQuittingWithAMessageThatWasNeverSentIsNoSuccess(t *testing.T) {
 	w := newWorld(t, Replies())
 	w.Write("damaged.png", "\x89PNG\r\n\x1a\ncut short")
