@@ -58,6 +58,7 @@ func (k *Keeper) Adopt(ctx context.Context, evidence string) (failure string, er
 		return nil
 	})
 	if err == nil {
+		k.seen.Store(g) // the model is told in this step
 		k.watch(g, audit, k.runningIDs())
 	}
 	return "", err

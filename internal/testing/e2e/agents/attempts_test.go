@@ -85,6 +85,13 @@ func TestTheGoalGoesOnWhenTheWinnersMergeIsRefused(t *testing.T) {
 	}
 }
 
+func TestABlockerReportedAfterTheWinnersMergeIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	block := model.Call("update_goal", args{"action": "block", "blocker": "the deploy was refused"})
+	w := attemptsWorld(t, steps(block, model.Say("it is blocked")), steps(bash("echo 42 > answer"), model.Say("done")))
+	w.Expect(3, "-p", "--goal", "find the answer", "--check", "grep 42 answer", "--attempts", "1")
+}
+
 func TestAttemptsClaimNoFalseSuccess(t *testing.T) {
 	t.Parallel()
 	for name, tt := range map[string]struct {
