@@ -95,9 +95,24 @@ func (k *Keeper) changesBetween(ctx context.Context, from, to Workspace, check s
 			note(path, changed)
 		}
 	}
+	// If only the later survey lacks a checkpoint, it has files that the earlier left to its own.
+	var recorded map[string]checkpoint.State
+	outgrown := from.NoTree == "" && to.NoTree != ""
+	if outgrown {
+		recorded = k.filesIn(ctx, from.Tree)
+	}
+	for path, before := range recorded {
+		if checkpoint.RoleOf(path, check) == checkpoint.NoRole && !slices.Contains(helpers, path) {
+			continue
+		}
+		if file := filepath.Join(k.agent.Workspace(), path); digestOf(file) == "" {
+			note(path, deleted)
+		} else if content, err := os.ReadFile(file); err != nil || !before.Holds(content) {
+			note(path, changed)
+		}
+	}
 	for path := range to.Digests {
-		// If only the later survey lacks a checkpoint, it has files that the earlier never looked for.
-		if from.Digests[path] == "" && (from.NoTree != "" || to.NoTree == "") {
+		if _, known := recorded[path]; !known && from.Digests[path] == "" && (!outgrown || recorded != nil) {
 			note(path, added)
 		}
 	}
@@ -112,6 +127,24 @@ func (k *Keeper) changesBetween(ctx context.Context, from, to Workspace, check s
 		return changes, errors.New(partial)
 	}
 	return changes, nil
+}
+
+// filesIn lists a checkpoint's regular files. It is nil if the checkpoint cannot be read.
+func (k *Keeper) filesIn(ctx context.Context, tree checkpoint.Tree) map[string]checkpoint.State {
+	if k.opts.Checkpoints == nil {
+		return nil
+	}
+	all, err := k.opts.Checkpoints.Changes(ctx, checkpoint.Empty, tree)
+	if err != nil {
+		return nil
+	}
+	files := map[string]checkpoint.State{}
+	for _, c := range all {
+		if c.After.Kind == checkpoint.File {
+			files[c.Path] = c.After
+		}
+	}
+	return files
 }
 
 // changesSince compares from with the workspace as it is now.

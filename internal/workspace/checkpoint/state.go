@@ -43,6 +43,9 @@ type State struct {
 
 func (s State) hasBlob() bool { return s.Kind == File || s.Kind == Link }
 
+// Holds reports whether content is what was recorded.
+func (s State) Holds(content []byte) bool { return s.Content == blobID(content) }
+
 func blobID(content []byte) string {
 	hash := sha1.New()
 	fmt.Fprintf(hash, "blob %d\x00", len(content))
