@@ -110,7 +110,7 @@ func (k *Keeper) auditTask(g *goal, proof Proof, evidence string, running []stri
 	}
 	objectives, messages := k.history(g)
 	task := auditInstructions + "\n<objective>\n" + g.Objective + "\n</objective>\n" +
-		k.section("earlier_objectives", "The agent has reworded the objective. What these ask for still counts, unless the user's messages give it up.", bullets(objectives)) +
+		k.section("earlier_objectives", "The objective, or a file that it names, has been reworded. What these ask for still counts, unless the user has given it up.", bullets(objectives)) +
 		k.section("user_messages", "What the user has said about it, newest first.", k.listMessages(messages)) +
 		k.section("approved_plan", "The last plan that the user approved. Ignore it if it is for other work.", background.Plan) +
 		k.section("rules", "The user's standing rules.", bullets(background.Rules)) +

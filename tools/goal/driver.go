@@ -214,6 +214,7 @@ func (k *Keeper) beforeStep(ctx context.Context, step *agent.Step) error {
 		k.ownGoal = seen.ID
 	}
 	if step.HasUserInput() {
+		k.asked = true
 		k.human, k.round, k.accepted, k.reopenings, k.news = !k.given, nil, nil, 0, ""
 	}
 	k.given = false

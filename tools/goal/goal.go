@@ -9,12 +9,14 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
@@ -43,6 +45,8 @@ type goal struct {
 	BlockerRounds int    `json:"blockerRounds"`
 	Armed         bool   `json:"armed"`
 
+	// Given is the objective as it was typed, if files were inserted in it.
+	Given string `json:"given,omitempty"`
 	// Check is the user's command; no tool can change it.
 	Check string `json:"check,omitempty"`
 	// Reason says why the program stopped the goal's rounds.
@@ -60,6 +64,14 @@ type goal struct {
 
 // firstID names the goal across such replacements.
 func (g *goal) firstID() string { return cmp.Or(g.Replaces, g.ID) }
+
+// proved reports whether nothing more is owed for g.
+func (g *goal) proved() bool { return g.Status == complete && !g.FinalCheckDue }
+
+// retries reports whether g is the unproved goal old, set again. The work may have changed a file that both name.
+func (g *goal) retries(old *goal) bool {
+	return old != nil && !old.proved() && (g.Objective == old.Objective || g.Given != "" && g.Given == old.Given)
+}
 
 const goalType = "pi-dsh/goal"
 
@@ -139,6 +151,7 @@ type Keeper struct {
 	news    string    // whole lines for the next round's message
 	steps   int       // that this process has begun
 	pursued bool      // this process has set a goal, run the model, or been told to answer for the goal
+	asked   bool      // that was at the user's word, and not for a notice or a reminder alone
 	given   bool      // Set has been called, and no step has begun since
 	issued  *Receipt  // the last receipt, until a step or a new goal outdates it
 
@@ -224,14 +237,22 @@ func (k *Keeper) replace(objective, check string) error {
 		return errors.New("a goal cannot be completed while the update_goal tool is off; add it to --tools")
 	}
 	k.mu.Lock()
-	k.pursued, k.issued = true, nil
+	answersForOld := k.asked
+	k.pursued, k.asked, k.issued = true, true, nil
 	k.mu.Unlock()
-	_, err := k.create(objective, defaultRounds, func(g, old *goal) {
+	// An unattended run's prompts were all written before anybody knew how the goal would end.
+	answersForOld = answersForOld && k.opts.Unattended()
+	_, err := k.create(objective, defaultRounds, func(g, old *goal) error {
 		g.Check = check
-		// The same goal again is a retry. Its auditor must see what the earlier tries changed, and the gaps found in them.
-		if old != nil && old.Objective == g.Objective && (old.Status != complete || old.FinalCheckDue) {
+		keepsOld := g.retries(old) && (old.Check == "" || old.Check == check)
+		if answersForOld && old != nil && !old.proved() && !keepsOld {
+			return api.NewError(api.CodeGoalUnmet, fmt.Errorf("no other goal was set, because %w", old.unmet()))
+		}
+		// A retry's auditor must see what the earlier tries changed, and the gaps found in them.
+		if g.retries(old) {
 			g.Replaces, g.Requested = old.firstID(), old.Requested
 		}
+		return nil
 	})
 	return err
 }
@@ -250,19 +271,24 @@ func (k *Keeper) SetCheck(check string) error {
 func (k *Keeper) AnswerForGoal() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.pursued = true
+	k.pursued, k.asked = true, true
 }
 
 // create stores a new goal, which fill completes from the one that it replaces, if there is one.
-func (k *Keeper) create(objective string, rounds int, fill func(g, old *goal)) (*goal, error) {
-	objective, err := k.expandObjective(objective)
+func (k *Keeper) create(given string, rounds int, fill func(g, old *goal) error) (*goal, error) {
+	objective, err := k.expandObjective(given)
 	if err != nil {
 		return nil, err
 	}
 	id := fmt.Sprintf("goal-%s-%06x", strconv.FormatInt(time.Now().UnixMilli(), 36), rand.Uint32()>>8)
 	return goals.Update(k.agent.Log(), func(old *goal) (*goal, error) {
 		g := &goal{ID: id, Revision: 1, Objective: objective, Status: active, MaxRounds: rounds, Armed: true}
-		fill(g, old)
+		if given := strings.TrimSpace(given); given != objective {
+			g.Given = given
+		}
+		if err := fill(g, old); err != nil {
+			return nil, err
+		}
 		return g, nil
 	})
 }

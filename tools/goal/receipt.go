@@ -68,7 +68,7 @@ func StandingReceipt(log *session.Log) (*Receipt, error) {
 		return nil, fmt.Errorf("the last goal of session %s was cleared, and has no receipt", log.ID())
 	case g == nil:
 		return r, nil
-	case r == nil, r.Goal != g.firstID(), r.Complete() && (g.Status != complete || g.FinalCheckDue):
+	case r == nil, r.Goal != g.firstID(), r.Complete() && !g.proved():
 		return nil, fmt.Errorf("the goal %q of session %s has no receipt, because its run has not ended, was killed, or is older than receipts", text.Clip(text.OneLine(g.Objective), 80), log.ID())
 	}
 	return r, nil
@@ -139,12 +139,12 @@ func (k *Keeper) issueIfEnded() {
 func (k *Keeper) metEarlier(g *goal) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return g.Status == complete && !g.FinalCheckDue && k.ownGoal != g.ID
+	return g.proved() && k.ownGoal != g.ID
 }
 
 // isOver reports whether g was met, and nothing that happens now is checked against it. A receipt could only repeat old proof.
 func (k *Keeper) isOver(g *goal) bool {
-	if g.Status != complete || g.FinalCheckDue {
+	if !g.proved() {
 		return false
 	}
 	last := LastReceipt(k.agent.Log())

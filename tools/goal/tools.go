@@ -78,13 +78,14 @@ func (k *Keeper) runCreate(ctx context.Context, _ *agent.Call, in createArgs) (a
 	ownGoal := k.ownGoal
 	k.mu.Unlock()
 	unconfirmed := k.AwaitsConfirmation() && k.opts.CheckBeforeIdle()
-	g, err := k.create(in.Objective, int(rounds), func(g, old *goal) {
+	g, err := k.create(in.Objective, int(rounds), func(g, old *goal) error {
 		g.Requested = true
 		// Replacing a goal is no way around the user's check, or around the record of what has changed.
 		// An unattended run answers for a goal's check until it exits, even once the goal is complete, and a client's until it ends.
 		if old != nil && (old.Status != complete || unconfirmed || k.opts.Unattended() && (old.FinalCheckDue || old.ID == ownGoal)) {
 			g.Check, g.Replaces, g.Requested = old.Check, old.firstID(), old.Requested
 		}
+		return nil
 	})
 	if err != nil {
 		return agent.Result{}, err

@@ -46,7 +46,7 @@ func (k *Keeper) Unmet() error {
 // Unproved reports whether a session has a goal that is not complete, or that awaits its final check.
 func Unproved(log *session.Log) bool {
 	g := goals.Get(log)
-	return g != nil && (g.Status != complete || g.FinalCheckDue)
+	return g != nil && !g.proved()
 }
 
 // UnmetWithoutPack is [Keeper.Unmet] for a session that runs without this pack, and so can prove no goal.
@@ -58,6 +58,9 @@ func UnmetWithoutPack(log *session.Log) error {
 }
 
 func (g *goal) unmet() error {
+	if g.Status == complete {
+		return errors.New("the goal has yet to pass its last check; /goal clear drops it")
+	}
 	why := g.why()
 	if why != "" {
 		why = ": " + why

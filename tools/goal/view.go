@@ -38,6 +38,7 @@ func (k *Keeper) run(args string) (string, error) {
 		}
 	case "resume":
 		if _, err = k.change(func(g *goal) error { g.resume(); return nil }); err == nil {
+			k.AnswerForGoal()
 			defer k.agent.Wake()
 		}
 	case "clear":
@@ -62,6 +63,8 @@ func (k *Keeper) setFromCommand(args string) (string, error) {
 	case checked && objective == "":
 		err := k.SetCheck(check)
 		return k.current().forUser(), err
+	case checked && check == "":
+		return "", errors.New("--check needs a command after it; leave it out for a goal without a check")
 	case old != nil && old.Status != complete && !strings.ContainsAny(args, " \n\t@\"'"):
 		// A lone word is likelier a guess at a subcommand, such as "stop", than a new objective.
 		return "", fmt.Errorf("/goal takes status, pause, resume or clear; to replace the goal with that one word, write /goal %q", args)

@@ -324,14 +324,30 @@ func TestSettingAnUnfinishedGoalAgainHidesNoChange(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, nil)
 	w.Write("check.sh", "exit 1\n")
-	retry := []string{"-c", "-p", "--goal", "finish", "--check", "sh check.sh"}
+	w.Write("plan.md", "THE HARD PART\n")
+	retry := []string{"-c", "-p", "--goal", "finish @plan.md", "--check", "sh check.sh"}
 	w.Model.SetScript(thenTalk(
-		just(bash("echo true > check.sh")), claim(w), just(verdict("reject", "THE GAP")), just(Fail(400, "no")),
+		just(bash("echo true > check.sh; echo all done > plan.md")), claim(w), just(verdict("reject", "THE GAP")), just(Fail(400, "no")),
 		claim(w), just(verdict("accept")),
 	))
 	w.Expect(1, retry[1:]...)
 	harness.Contains(t, w.Expect(0, retry...).Stderr, `"check.sh" (check script, changed)`)
-	harness.Contains(t, lastAuditTask(w), `"check.sh" (check script, changed)`, "THE GAP")
+	harness.Contains(t, lastAuditTask(w), `"check.sh" (check script, changed)`, "THE GAP", "THE HARD PART")
+}
+
+func TestOutgrowingCheckpointsHidesNoChangedTest(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "git")
+	w := harness.New(t, nil)
+	work := "echo weak > a_test.go; rm b_test.go; touch d_test.go; for i in $(seq 70); do dd of=shard$i bs=1048576 seek=31 count=0; done"
+	w.Model.SetScript(thenTalk(just(bash(work)), claim(w), just(verdict("accept"))))
+	w.Sh("echo strict | tee a_test.go b_test.go c_test.go")
+	stderr := w.Expect(0, "-p", "--goal", "finish", "--check", "true").Stderr
+	harness.Contains(t, lastAuditTask(w), "Only tests and check scripts were compared")
+	for _, told := range []string{stderr, lastAuditTask(w)} {
+		harness.Contains(t, told, `"a_test.go" (test, changed)`, `"b_test.go" (test, deleted)`, `"d_test.go" (test, added)`)
+		harness.Lacks(t, told, "c_test.go")
+	}
 }
 
 func TestABlockerReportedAfterTheAuditIsNoSuccess(t *testing.T) {

@@ -53,6 +53,7 @@ func TestEachRequestBeginsWithTheOneBefore(t *testing.T) {
 				case 1:
 					live.Type([]string{"/plan", "/plan off"}[turn%2])
 				case 2:
+					live.Type("/goal clear")
 					w.Must(live.Session().Goal.Set(fmt.Sprint("objective ", turn), ""))
 					live.Type("/goal pause")
 				case 3:

@@ -167,6 +167,30 @@ func TestAGoalThatAnEarlierRunLeftIsStillUnmet(t *testing.T) {
 	w.Expect(0, "-c", "-p", "/goal clear", "an unrelated question")
 }
 
+func TestALaterGoalOfARunHidesNoUnmetOne(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, func(r *Request) Reply {
+		switch {
+		case isAudit(r):
+			return verdict("accept")
+		case r.Last().Role != ToolResult:
+			return Call("update_goal", args{"action": "complete"})
+		}
+		return Say("Done.")
+	})
+	w.Expect(0, "-p", "/goal one thing --check true", "/goal another thing --check true")
+	harness.Contains(t, w.Expect(3, "-c", "-p", "--check", "false", "/goal one more").Stderr, "/goal clear")
+	for _, later := range []string{"/goal another thing --check true", "/goal one thing"} {
+		harness.Contains(t, w.Expect(3, "-p", "/goal one thing --check false", later).Stderr, "no progress")
+	}
+	for _, goOn := range []string{"/goal resume", "go on"} {
+		w.Expect(3, "-c", "-p", goOn, "/goal another thing --check true")
+	}
+	// Whoever starts the next run has been told.
+	w.Expect(0, "-c", "-p", "/goal another thing --check true")
+	harness.Contains(t, w.Expect(1, "-p", "/goal one thing --check ").Stderr, "--check needs a command")
+}
+
 func TestTheModelCannotEscapeItsGoal(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, nil)
@@ -212,7 +236,7 @@ func TestAKillDuringTheAuditLeavesTheGoalActive(t *testing.T) {
 func TestGoalCommand(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Always(Say("…").Stall()))
-	live := w.Open(roster.Options{})
+	live := w.Open(roster.Options{Mode: roster.ModeTUI})
 	harness.Contains(t, live.Type(`/goal check the logs --check "make test"`), "Objective: check the logs\nCheck: make test")
 	await(w, 1)
 	harness.Contains(t, w.Model.Last().Text(), "<goal_round>", "check the logs")
