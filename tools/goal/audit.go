@@ -136,11 +136,13 @@ func (k *Keeper) describeChanges(ctx context.Context, start *Start, now Workspac
 	if start.Late {
 		about += " The record starts some rounds into the work."
 	}
+	none := "None."
 	if partial != nil {
-		about += fmt.Sprintf(" Only tests and check scripts were compared: %v.", partial)
+		about += fmt.Sprintf(" The list is incomplete: %v.", partial)
+		none = "None is known."
 	}
 	suspect := flagged(changes)
-	told := k.section("changes", about, cmp.Or(listChanges(changes, listedChanges, "\n"), "None.")) +
+	told := k.section("changes", about, cmp.Or(listChanges(changes, listedChanges, "\n"), none)) +
 		k.section("changed_tests_and_checks", "Read these with care: a change to one can make the check pass without the work being done.", listChanges(suspect, listedChanges, "\n"))
 	if partial != nil {
 		return changes, told

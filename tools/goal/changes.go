@@ -73,8 +73,10 @@ func (k *Keeper) survey(ctx context.Context, check string) Workspace {
 	return now
 }
 
-// changesBetween lists what differs, in name order. Its error says why the list
-// holds only tests and check scripts; it never stops an audit.
+var errNoStart = errors.New("tests and check scripts may have changed unseen, because the earlier checkpoint cannot be read")
+
+// changesBetween lists what differs, in name order. Its error says why the list holds only
+// tests and check scripts or, with errNoStart, not even all of those. It never stops an audit.
 func (k *Keeper) changesBetween(ctx context.Context, from, to Workspace, check string) ([]Change, error) {
 	byPath := map[string]Change{}
 	helpers := slices.Concat(from.Helpers, to.Helpers)
@@ -116,17 +118,15 @@ func (k *Keeper) changesBetween(ctx context.Context, from, to Workspace, check s
 			note(path, added)
 		}
 	}
-	partial := cmp.Or(from.NoTree, to.NoTree)
-	if partial == "" {
-		if err := k.compareTrees(ctx, from.Tree, to.Tree, note); err != nil {
-			partial = err.Error()
-		}
+	var partial error
+	if noTree := cmp.Or(from.NoTree, to.NoTree); outgrown && recorded == nil {
+		partial = errNoStart
+	} else if noTree != "" {
+		partial = fmt.Errorf("only tests and check scripts were compared, because %s", noTree)
+	} else if err := k.compareTrees(ctx, from.Tree, to.Tree, note); err != nil {
+		partial = fmt.Errorf("%w: %w", errNoStart, err)
 	}
-	changes := slices.SortedFunc(maps.Values(byPath), func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
-	if partial != "" {
-		return changes, errors.New(partial)
-	}
-	return changes, nil
+	return slices.SortedFunc(maps.Values(byPath), func(a, b Change) int { return strings.Compare(a.Path, b.Path) }), partial
 }
 
 // filesIn lists a checkpoint's regular files. It is nil if the checkpoint cannot be read.

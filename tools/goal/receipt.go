@@ -227,7 +227,7 @@ func (k *Keeper) listFiles(r *Receipt, start *Start, check string) {
 	ctx := context.Background() // the run may have been stopped, and is accounted for all the same
 	changes, err := k.changesBetween(ctx, start.Workspace, k.survey(ctx, check), check)
 	if err != nil {
-		r.FilesIncomplete = "only tests and check scripts were compared, because " + err.Error()
+		r.FilesIncomplete = err.Error()
 	}
 	for _, c := range changes {
 		if c.Role != checkpoint.NoRole || len(r.Files) < maxReceiptFiles {

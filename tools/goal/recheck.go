@@ -151,7 +151,7 @@ func (k *Keeper) compareWithAudit(ctx context.Context, g *goal, stoppedCommands 
 	case k.Proof().Stale:
 		doubt = staleAudit
 	case partial != nil && (!watched || hadCommands):
-		doubt = "files may have changed after its audit, and cannot be compared: " + partial.Error()
+		doubt = "files may have changed after its audit: " + partial.Error()
 	}
 	return doubt
 }

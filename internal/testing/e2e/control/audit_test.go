@@ -156,7 +156,7 @@ func TestChangedTestsAndCheckScriptsArePointedOut(t *testing.T) {
 				harness.Contains(t, told, `"check.sh" (check script, changed)`, `"Makefile" (check script, changed)`, `"src/a_test.go" (test, deleted)`)
 				harness.Lacks(t, told, `"out.txt"`, `src/a.go`, "b_test.go")
 			}
-			equal(t, "a partial comparison", strings.Contains(lastAuditTask(w), "Only tests and check scripts were compared"), name == "without a checkpoint")
+			equal(t, "a partial comparison", strings.Contains(lastAuditTask(w), "only tests and check scripts were compared"), name == "without a checkpoint")
 		})
 	}
 }
@@ -343,7 +343,7 @@ func TestOutgrowingCheckpointsHidesNoChangedTest(t *testing.T) {
 	w.Model.SetScript(thenTalk(just(bash(work)), claim(w), just(verdict("accept"))))
 	w.Sh("echo strict | tee a_test.go b_test.go c_test.go")
 	stderr := w.Expect(0, "-p", "--goal", "finish", "--check", "true").Stderr
-	harness.Contains(t, lastAuditTask(w), "Only tests and check scripts were compared")
+	harness.Contains(t, lastAuditTask(w), "only tests and check scripts were compared")
 	for _, told := range []string{stderr, lastAuditTask(w)} {
 		harness.Contains(t, told, `"a_test.go" (test, changed)`, `"b_test.go" (test, deleted)`, `"d_test.go" (test, added)`)
 		harness.Lacks(t, told, "c_test.go")
@@ -428,7 +428,7 @@ func TestAStoredProofReachesTheNextAudit(t *testing.T) {
 	w.Write("old.jsonl", strings.ReplaceAll(w.Read(fixture(t, "proof.jsonl")), "WORKSPACE", w.Workspace))
 	w.Write("check.sh", "true\n")
 	harness.Contains(t, w.Expect(0, "--session", "old.jsonl", "-p", "continue").Stderr, `"check.sh" (check script, changed)`)
-	harness.Contains(t, lastAuditTask(w), "THE PLAN", "THE GAP", "Only tests and check scripts were compared")
+	harness.Contains(t, lastAuditTask(w), "THE PLAN", "THE GAP", "tests and check scripts may have changed unseen")
 
 	w = harness.New(t, Replies(Say("Done."), verdict("reject")))
 	w.Write("old.jsonl", strings.ReplaceAll(w.Read(fixture(t, "stale.jsonl")), "WORKSPACE", w.Workspace))
