@@ -52,7 +52,7 @@ func (m *model) verdict() error {
 		return nil
 	}
 	var unsent error
-	if len(m.opts.Messages) > 0 && !m.outbox.delivered {
+	if m.outbox.delivered < len(m.opts.Messages) {
 		unsent = errUnsent
 	}
 	if m.status.ID == "" {

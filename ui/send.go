@@ -18,8 +18,8 @@ type outbox struct {
 	order, saving sequence
 	// withdrawing counts the requests to take back the queue that are under way.
 	withdrawing int
-	// delivered is set once the host has stored or handled a message.
-	delivered bool
+	// delivered counts the messages that the host has stored or handled.
+	delivered int
 	// doubted is an unknown command, which a second Enter sends as a message.
 	doubted string
 }
@@ -115,7 +115,7 @@ func (m *model) send(draft editor.Draft, prompt api.Prompt) {
 		}
 		return func() {
 			if message.failed = err != nil; !message.failed {
-				m.outbox.delivered = true
+				m.outbox.delivered++
 				m.outbox.release(message)
 			}
 			m.restoreWithdrawn()

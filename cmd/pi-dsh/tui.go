@@ -40,7 +40,7 @@ func (in *invocation) runTUI(ctx context.Context, line *cli.Line, prompts []api.
 	}
 	showing, leave := context.WithCancel(ctx)
 	defer leave()
-	own := &ownSession{Session: h, service: service, resumesGoal: line.Attach, leave: leave}
+	own := &ownSession{Session: service.Session(), service: service, resumesGoal: line.Attach, leave: leave}
 	err = ui.Run(showing, own, ui.Options{
 		Version: opts.Version, Verbose: line.Verbose, Lend: h.Lend, Messages: prompts, PickSession: line.Resume, CanDetach: service.Reachable, StopAlong: in.waiter.pid,
 	})
@@ -58,8 +58,6 @@ func (in *invocation) runTUI(ctx context.Context, line *cli.Line, prompts []api.
 		return in.leaveTerminal(ctx, service)
 	case err == nil && opts.Goal != "" && !own.started.Load():
 		err = api.ErrInterrupted
-	case err == nil && line.Attach:
-		err = service.StoredFailure()
 	}
 	return errors.Join(err, service.Close())
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
@@ -132,6 +134,11 @@ func nextBatch(notices []Notice) []Notice {
 		}
 	}
 	return notices
+}
+
+// HoldsNotices reports whether m is a delivery of notices.
+func HoldsNotices(m *llm.Message) bool {
+	return m.Role == llm.RoleCustom && gjson.GetBytes(m.Details, "notices").IsArray()
 }
 
 func noticeMessage(batch []Notice) (m *llm.Message, err error) {

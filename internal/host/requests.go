@@ -65,6 +65,7 @@ func (h *Host) doInSession(ctx context.Context, s *roster.Session, request api.R
 	case api.GetWork:
 		return api.Reply{Work: workOf(s.Work())}, nil
 	case api.GetVerdict:
+		defer s.ExpectVerdict()()
 		return verdictSoFar(s), nil
 	case api.GetContext:
 		return api.Reply{Messages: contextOf(s.Log())}, nil

@@ -202,5 +202,7 @@ func verdictSoFar(s *roster.Session) api.Reply {
 	}
 	// A detached host makes the final check by itself, after a run that ended well.
 	checking := unchecked && s.App.Detached() && run.Status == agent.Completed
-	return api.Reply{Outcome: outcomeOf(known.run, verdict(known)), Busy: len(known.promised) > 0 || checking}
+	// After a failure nothing is waited for.
+	waiting := !idle || run.Status == agent.Completed && len(known.promised) > 0
+	return api.Reply{Outcome: outcomeOf(known.run, verdict(known)), Busy: waiting || checking}
 }

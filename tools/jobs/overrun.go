@@ -45,6 +45,14 @@ func (o *overruns) awaits(job jobs.Status) bool {
 
 func isOverrun(job jobs.Status) bool { return job.Promised && job.State == jobs.Running }
 
+// OweResult reports whether a job whose result the model wanted still runs, or its end is among the notices that wait.
+func OweResult(all []jobs.Status, waiting []agent.Notice) bool {
+	return slices.ContainsFunc(all, func(job jobs.Status) bool {
+		tellsOfEnd := func(n agent.Notice) bool { return n.Key == noticeKey(job.ID, "end") }
+		return isOverrun(job) || (job.Promised || job.Awaited) && slices.ContainsFunc(waiting, tellsOfEnd)
+	})
+}
+
 func (o *overruns) beforeStep(context.Context, *agent.Step) error {
 	o.stopAsking()
 	o.mu.Lock()

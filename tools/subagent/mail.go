@@ -16,6 +16,9 @@ const (
 	kindNotice  = "pi-dsh/subagent-complete"
 )
 
+// IsReport reports whether a notice tells of a child's end.
+func IsReport(n agent.Notice) bool { return n.Kind == kindNotice }
+
 // wording gives a message's type and text. A task or a message from the user has no type.
 func wording(m subagents.Message) (kind, text string) {
 	switch {

@@ -89,20 +89,6 @@ func lastWord[T any](log *session.Log, customType string) *T {
 	return nil
 }
 
-// stopsMidway reports whether the user's last message, or the model's last call, has no answer after it.
-func stopsMidway(log *session.Log) bool {
-	for e := log.Leaf(); e != nil; e = e.Parent {
-		switch e.Role {
-		case api.RoleUser:
-			return true
-		case api.RoleAssistant:
-			reply, err := log.Message(e)
-			return err != nil || reply == nil || reply.Failed() || len(reply.ToolCalls()) > 0
-		}
-	}
-	return false
-}
-
 // LastAnswer returns the text of the model's last reply, if the user has not spoken since.
 func LastAnswer(log *session.Log) (string, error) {
 	for e := log.Leaf(); e != nil && e.Role != api.RoleUser; e = e.Parent {

@@ -63,7 +63,7 @@ type question struct {
 func Serve(h *host.Host, version string) (*Service, error) {
 	s := &Service{host: h, stirred: make(chan struct{}, 1), hostClosed: make(chan struct{}), done: make(chan struct{})}
 	s.life, s.stop = context.WithCancel(context.Background())
-	s.server, s.noSocket = socket.Listen(socket.Options{Version: version, Session: h, Status: s.Status, Await: s.await, Stop: s.interrupt, ClientLeft: s.stir})
+	s.server, s.noSocket = socket.Listen(socket.Options{Version: version, Session: s.Session(), Status: s.Status, Await: s.await, Stop: s.interrupt, ClientLeft: s.stir})
 	var err error
 	// Lossless, because a run whose start was missed would get no outcome.
 	s.events, err = api.Follow(context.Background(), h, api.Watch{Lossless: true}, s.hear)

@@ -215,19 +215,6 @@ func (s *Service) shutDown() error {
 	return err
 }
 
-// StoredFailure is how the session's last run failed, in whichever process. One that was killed has no recorded end.
-func (s *Service) StoredFailure() error {
-	now, runs := s.moment()
-	if now == nil {
-		return nil
-	}
-	outcome, ended := LastOutcome(now.Log())
-	if !ended && runs == 0 && stopsMidway(now.Log()) {
-		return errors.New("the session's last run ended without an answer; a message goes on with it")
-	}
-	return outcome.Err()
-}
-
 // Recall tells somebody who comes back to the session how its detached run ended.
 func (s *Service) Recall() {
 	now := s.session()

@@ -125,25 +125,105 @@ func TestQuittingGivesTheVerdictAndSoDoesAttachingLater(t *testing.T) {
 	equal(t, "exit code of attach", quit("attach"), 1)
 }
 
-func TestAttachingToAKilledRunIsNoSuccess(t *testing.T) {
-	w := newWorld(t, Always(bash(slowWork)))
-	detach(w, "work")
-	awaitFile(w, "began")
-	kill(w, hostOf(w))
-	s := w.TUI("attach")
-	s.Await("Ask for anything", "work")
-	s.Type(harness.CtrlD)
-	equal(t, "exit code", s.Wait().Code, 1)
-	s.Await("without an answer")
+func TestReopeningUnfinishedWorkAndQuittingIsNoSuccess(t *testing.T) {
+	overrun := Call("bash", args{"command": slowWork, "timeout": 1})
+	delegating := func(child Reply) Script {
+		return func(r *Request) Reply {
+			switch {
+			case !r.Contains("delegate"):
+				return child
+			case r.Step() == 0:
+				return Call("subagent", args{"task": "dig", "label": "digger"})
+			case r.Contains("Struck gold."):
+				return Say("…").Stall()
+			}
+			return Say("It runs on.")
+		}
+	}
+	stored := func(part string) func(*harness.World) bool {
+		return func(w *harness.World) bool { return strings.Contains(w.Read(w.Sessions()[0]), part) }
+	}
+	for name, tt := range map[string]struct {
+		script Script
+		flags  []string
+		// killWhen is nil for a run in print mode that ends by itself.
+		killWhen func(*harness.World) bool
+		code     int
+		said     string
+	}{
+		"an answer":               {Always(Say("Done.")), nil, nil, 0, "To continue"},
+		"an empty reply":          {Always(Say("")), nil, nil, 1, "without an answer"},
+		"a cut-off reply":         {Always(Say("Half").Ending(FinishLength)), nil, nil, 1, "without an answer"},
+		"a paused goal":           {Always(Say("Hm.")), []string{"--goal", "finish"}, nil, 3, "not proved"},
+		"a kill in a call":        {Always(bash(slowWork)), nil, func(w *harness.World) bool { return w.Exists("began") }, 1, "without an answer"},
+		"a kill before a report":  {delegating(Say("…").Stall()), nil, stored("It runs on."), 1, "that it waited for"},
+		"a kill after a report":   {delegating(Say("Struck gold.")), nil, stored(`"notices":[`), 1, "without an answer"},
+		"a kill before a job end": {Replies(overrun, Say("It runs on.")), nil, stored(`"text":"It runs on."`), 1, "that it waited for"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, tt.script)
+			defer w.Write("go", "")
+			if tt.killWhen == nil {
+				w.Expect(tt.code, append(tt.flags, "-p", "delegate")...)
+			} else {
+				detach(w, "delegate")
+				harness.Eventually(t, "the moment", func() bool { return tt.killWhen(w) })
+				kill(w, hostOf(w))
+			}
+			s := w.TUI("-c")
+			s.Await("Ask for anything", "delegate")
+			s.Type(harness.CtrlD)
+			equal(t, "exit code", s.Wait().Code, tt.code)
+			s.Await(tt.said)
+		})
+	}
 }
 
 func TestQuittingWithAMessageThatWasNeverSentIsNoSuccess(t *testing.T) {
-	w := newWorld(t, Replies())
+	w := newWorld(t, Always(Say("Hello.")))
 	w.Write("damaged.png", "\x89PNG\r\n\x1a\ncut short")
-	s := w.TUI("look at @damaged.png")
-	s.Await("remove the @")
+	s := w.TUI("hi", "look at @damaged.png")
+	s.Await("cannot attach", "Hello.")
+	w.Expect(0, "sessions", "wait", onlyID(w))
 	s.Type(harness.CtrlC, harness.CtrlC)
 	equal(t, "exit code", s.Wait().Code, 130)
+}
+
+func TestQuittingBeforeACommandPastItsTimeoutEndsIsNoSuccess(t *testing.T) {
+	w := newWorld(t, Replies(Call("bash", args{"command": slowWork, "timeout": 1}), Say("It runs on.")))
+	defer w.Write("go", "")
+	s := w.TUI("work")
+	s.Await("It runs on.")
+	harness.Eventually(t, "the run's end", func() bool { return listed(w).Get("state").Str == "idle" })
+	s.Type(harness.CtrlD)
+	equal(t, "exit code", s.Wait().Code, 1)
+}
+
+func TestAnAttachedTerminalFailsAsTheDetachedRunHas(t *testing.T) {
+	for name, tt := range map[string]struct {
+		last    Reply
+		prompts []string
+		code    int
+	}{
+		"a command still runs": {Fail(400, "retired"), []string{"work"}, 1},
+		"a later prompt fails": {Say("Done."), []string{"work", "/model no/such"}, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			attached, first := make(chan struct{}), bash("true")
+			if tt.code == 1 {
+				first = Call("bash", args{"command": slowWork, "timeout": 1})
+			}
+			w := newWorld(t, Replies(first, tt.last.After(attached)))
+			defer w.Write("go", "")
+			id := detach(w, tt.prompts...)
+			s := w.TUI("attach")
+			s.Await("❯ work")
+			close(attached)
+			w.Expect(tt.code, "sessions", "wait", id)
+			s.Type(harness.CtrlD)
+			equal(t, "exit code", s.Wait().Code, tt.code)
+		})
+	}
 }
 
 func TestAnAttachedTerminalSaysWhetherTheRunGoesOn(t *testing.T) {
