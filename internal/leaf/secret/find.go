@@ -2,6 +2,7 @@ package secret
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 )
 
@@ -36,21 +37,29 @@ type match struct {
 	start, end int
 }
 
-func newFinder(secrets []*known, byLabel map[string]string) *finder {
-	f := &finder{secrets: secrets, byLabel: byLabel, stride: minPiece - gramSize + 1, places: map[uint32][]place{}}
-	for _, s := range secrets {
-		f.stride = min(f.stride, len(s.text)-gramSize+1)
-		indexed := s.text
-		if !s.random {
-			indexed = s.text[:min(len(s.text), minPiece)] // a whole match includes the start
-		}
-		for i := 0; i+gramSize <= len(indexed); i++ {
-			gram := gramAt(indexed, i)
-			f.filter[hash(gram)/64] |= 1 << (hash(gram) % 64)
-			f.places[gram] = append(f.places[gram], place{s, i})
-		}
+// clone returns a finder that can be added to while others search with f, which may be nil.
+func (f *finder) clone() *finder {
+	if f == nil {
+		return &finder{byLabel: map[string]string{}, stride: minPiece - gramSize + 1, places: map[uint32][]place{}}
 	}
-	return f
+	// The slices can be shared: they only grow, and f never looks past its own ends.
+	next := *f
+	next.byLabel, next.places = maps.Clone(f.byLabel), maps.Clone(f.places)
+	return &next
+}
+
+func (f *finder) add(s *known) {
+	f.secrets = append(f.secrets, s)
+	f.stride = min(f.stride, len(s.text)-gramSize+1)
+	indexed := s.text
+	if !s.random {
+		indexed = s.text[:min(len(s.text), minPiece)] // a whole match includes the start
+	}
+	for i := 0; i+gramSize <= len(indexed); i++ {
+		gram := gramAt(indexed, i)
+		f.filter[hash(gram)/64] |= 1 << (hash(gram) % 64)
+		f.places[gram] = append(f.places[gram], place{s, i})
+	}
 }
 
 func gramAt(text string, i int) uint32 {
@@ -78,7 +87,7 @@ func (f *finder) first(text string, from int) (m match, found bool) {
 	}
 	for i := f.skip(text, from); i+gramSize <= len(text); i = f.skip(text, i+f.stride) {
 		for _, p := range f.places[gramAt(text, i)] {
-			if candidate := p.grow(text, from, i); candidate.end-candidate.start > m.end-m.start && candidate.counts() {
+			if candidate := p.grow(text, from, i); candidate.beats(m) && candidate.counts() {
 				m, found = candidate, true
 			}
 		}
@@ -117,6 +126,12 @@ func (p place) grow(text string, from, at int) match {
 
 func (m match) piece() string { return m.secret.text[m.offset : m.offset+m.end-m.start] }
 func (m match) whole() bool   { return m.end-m.start == len(m.secret.text) }
+
+// beats prefers the longer match. A tie goes by the secrets' text, which gives the same masks in each run.
+func (m match) beats(other match) bool {
+	longer := (m.end - m.start) - (other.end - other.start)
+	return longer > 0 || longer == 0 && m.secret.text < other.secret.text
+}
 
 func (m match) counts() bool {
 	return m.whole() || m.secret.random && m.end-m.start >= minPiece && looksRandom(m.piece())

@@ -24,7 +24,7 @@ func Printed(text string) (keys []Value) {
 		if isURL {
 			value = password
 		}
-		if !isKey(value) || !isURL && (!IsName(name) || mayBeIdentifier(name) && holdsGitID(value)) {
+		if !isKey(value) || !isURL && (!IsName(name) || onlyHints(name) && (holdsGitID(value) || isJoinedWords(value))) {
 			continue
 		}
 		if start := at - len(name) - len("="); !isPath(value) && !endsInString(text[max(start-MaxSetting, 0):start]) {
@@ -121,6 +121,20 @@ func isKey(value string) bool {
 	}
 	return slices.ContainsFunc(parts, func(part string) bool {
 		return len(part) >= least && strings.ContainsAny(part, "0123456789") && looksRandom(part)
+	})
+}
+
+// onlyHints is true of names such as S3_KEY and AUTH_IMAGE, whose values are more often names than secrets.
+func onlyHints(name string) bool {
+	lastWord := name[strings.LastIndexByte(strings.TrimRight(name, "0123456789_"), '_')+1:]
+	return mayBeIdentifier(name) || !IsName(lastWord)
+}
+
+// isJoinedWords is true of a value such as linux-x64-node18, which looks random only as a whole.
+func isJoinedWords(value string) bool {
+	words := strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune("-_/.,:+", r) })
+	return !slices.ContainsFunc(words, func(word string) bool {
+		return looksRandom(word) || len(word) >= minPrinted && strings.ContainsAny(word, "0123456789")
 	})
 }
 

@@ -8,7 +8,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -26,6 +25,9 @@ var registry struct {
 	added  []Value
 	seen   map[Value]bool
 	finder atomic.Pointer[finder] // nil after a change, until it is next needed
+	// last is the newest finder, which covers added[:indexed].
+	last    *finder
+	indexed int
 }
 
 // Add makes text a secret from now on, unless it is too short or too ordinary
@@ -79,22 +81,25 @@ func current() *finder {
 	}
 	registry.Lock()
 	defer registry.Unlock()
-	byText, byLabel := map[string]*known{}, map[string]string{}
-	for _, v := range registry.added {
+	if f := registry.finder.Load(); f != nil { // another caller has just made it
+		return f
+	}
+	// Only what is new is worked on, since each of a program's many calls may bring a key.
+	f := registry.last.clone()
+	for _, v := range registry.added[registry.indexed:] {
 		for _, text := range spellings(v.Text) {
 			label := labelFor(v.Name, text)
-			if other, taken := byLabel[label]; taken && other != text {
-				byLabel[label] = "" // a mask that fits two values, as among the lines of a long key, restores neither
-			} else {
-				byLabel[label] = text
+			// Among hundreds of values of one name, some share a tag. Each mask must restore its own.
+			for n := 2; f.byLabel[label] != "" && f.byLabel[label] != text; n++ {
+				label = labelFor(fmt.Sprint(v.Name, "-", n), text)
 			}
-			if byText[text] == nil {
-				byText[text] = &known{label, text, IsToken(text)}
+			f.byLabel[label] = text
+			if !slices.ContainsFunc(f.secrets, func(s *known) bool { return s.text == text }) {
+				f.add(&known{label, text, IsToken(text)})
 			}
 		}
 	}
-	// A fixed order gives the same masks in each run.
-	f := newFinder(slices.SortedFunc(maps.Values(byText), func(a, b *known) int { return strings.Compare(a.text, b.text) }), byLabel)
+	registry.last, registry.indexed = f, len(registry.added)
 	registry.finder.Store(f)
 	return f
 }

@@ -74,12 +74,16 @@ func TestWhichVariablesAreSecret(t *testing.T) {
 func TestWhichPrintedSettingsAreKeys(t *testing.T) {
 	const key = "Zq81LmVx0aPw"
 	for line, isKey := range map[string]bool{
-		"API_TOKEN=%s\r\n":                                      true,
-		"vendor/x/.env:3:export DB_PASSWORD='%s'":               true,
-		`declare -x AUTHORIZATION="Bearer %s"`:                  true,
-		`    "STRIPE_KEY=%s",`:                                  true,
-		"DEBUG=trueAPI_TOKEN=%s\x00HOME=/":                      true,
-		"DATABASE_URL=postgres://app:%s@db/app":                 true,
+		"API_TOKEN=%s\r\n":                                          true,
+		"vendor/x/.env:3:export DB_PASSWORD='%s'":                   true,
+		`declare -x AUTHORIZATION="Bearer %s"`:                      true,
+		`    "STRIPE_KEY=%s",`:                                      true,
+		"DEBUG=trueAPI_TOKEN=%s\x00HOME=/":                          true,
+		"DATABASE_URL=postgres://app:%s@db/app":                     true,
+		"SECRET_KEY_BASE=%s":                                        true,
+		"S3_KEY=exports/2024/q1/orders-v2.csv # %s":                 false,
+		"KEY_ALG=ecdsa-sha2-nistp256 # %s":                          false,
+		"AUTH_COMMIT=3f786850e387550fdab836ed7e6dc881de23001b # %s": false,
 		"BUILD_ID=%s":                                           false,
 		"PUBLIC_KEY=%s":                                         false,
 		"api_key=%s,":                                           false,
@@ -133,7 +137,7 @@ func TestOnlyRealMasksAreRestored(t *testing.T) {
 	}
 }
 
-func TestAMaskThatFitsTwoValuesRestoresNeither(t *testing.T) {
+func TestTwoValuesThatShareATagAreBothRestored(t *testing.T) {
 	byLabel := map[string]string{}
 	for i := 0; ; i++ {
 		line := fmt.Sprint("line#", i, "#of-a-key")
@@ -141,8 +145,9 @@ func TestAMaskThatFitsTwoValuesRestoresNeither(t *testing.T) {
 		if twin := byLabel[label]; twin != "" {
 			Add("LONG_KEY", twin)
 			Add("LONG_KEY", line)
-			if text, uses := Restore(Mask(twin)); len(uses) != 1 || uses[0].Value != "" {
-				t.Errorf("%s came back as %s", twin, text)
+			both := twin + " " + line
+			if text, uses := Restore(Mask(both)); len(uses) != 2 || text != both {
+				t.Errorf("%s came back as %s", both, text)
 			}
 			return
 		}
