@@ -55,8 +55,12 @@ func (c sessionsCommand) diff(ctx context.Context, log *session.Log) error {
 
 // checkOn runs a check as a goal would, but on a copy of one of a session's checkpoints.
 func (in *invocation) checkOn(ctx context.Context, log *session.Log, tree checkpoint.Tree, check string, out io.Writer) (exitCode int, err error) {
+	command, err := roster.CheckCommand(in.agentDir, check)
+	if err != nil {
+		return 0, err
+	}
 	runner := scratch.Runner{Store: in.checkpointsOf(log), Workspace: log.Header().Cwd, Dir: filepath.Join(config.StateDir(in.agentDir), "scratch")}
-	return runner.Run(ctx, tree, roster.CheckCommand(in.agentDir, check), out)
+	return runner.Run(ctx, tree, command, out)
 }
 
 func (in *invocation) warnIfCopyStandsApart() {

@@ -17,9 +17,13 @@ type writerFunc func([]byte) (int, error)
 func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
 
 func (h *Host) runShell(ctx context.Context, s *roster.Session, r api.RunShell) (api.Reply, error) {
+	mask := secret.MaskPassing
+	if r.Exclude {
+		mask = secret.Mask // as its result will be
+	}
 	show := func(output string) {
 		s.SearchForSecrets("", "")
-		h.feed.publish(api.Event{Type: api.ShellOutput, Turn: r.Turn, Text: secret.MaskPassing(output)})
+		h.feed.publish(api.Event{Type: api.ShellOutput, Turn: r.Turn, Text: mask(output)})
 	}
 	how := jobs.Foreground{Progress: show}
 	if r.Stream {

@@ -38,7 +38,9 @@ func (s *Session) childPlaces() *subagents.Places {
 func (s *Session) runFor(ctx context.Context, child subagents.Record, box *sandbox.Sandbox, dir, script string, out io.Writer) (exitCode int, err error) {
 	usersOwn := script == s.Config().WorktreeSetup || child.Role == subagents.RoleAttempt
 	if usersOwn {
-		script, _ = secret.Restore(script) // a goal's check comes from the log
+		if script, err = secret.RestoreCheck(script); err != nil {
+			return 0, err
+		}
 	}
 	command := s.shellOptions().Bash(script, dir)
 	command.WholeEnv = usersOwn

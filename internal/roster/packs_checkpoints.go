@@ -79,12 +79,15 @@ func (s *Session) makeWayForReceipt() error {
 }
 
 // CheckCommand is a check as a goal would run it, for running it again outside any session.
-func CheckCommand(agentDir, check string) jobs.Command {
+func CheckCommand(agentDir, check string) (jobs.Command, error) {
+	check, err := secret.RestoreCheck(check)
+	if err != nil {
+		return jobs.Command{}, err
+	}
 	settings, _ := config.LoadSettings(agentDir, "", false) // a session shows the warnings
-	check, _ = secret.Restore(check)                        // it may come from the log
 	command := shell.Options{Prefix: settings.ShellCommandPrefix, Path: settings.ShellPath}.Bash(check, "")
 	command.WholeEnv = true
-	return command
+	return command, nil
 }
 
 func (s *Session) reviewPack() *agent.Pack {

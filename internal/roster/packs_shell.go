@@ -172,7 +172,9 @@ func (s *Session) RunShell(ctx context.Context, command string, exclude bool, ho
 		run.Truncated, run.FullOutputPath = outcome.File != "", outcome.File
 	}
 	s.SearchForSecrets(command, run.Output)
-	dotenv.LearnPrinted(run.Output)
+	if !exclude { // which is how the user gets to see a key that is shown only once
+		dotenv.LearnPrinted(run.Output)
+	}
 	secret.MaskKept()
 	run.Command, run.Output = secret.Mask(run.Command), secret.Mask(run.Output)
 	message := &llm.Message{Role: llm.RoleBashExecution, Execution: run, Timestamp: time.Now().UnixMilli()}
@@ -185,7 +187,9 @@ func (s *Session) jobsPack() *agent.Pack {
 
 // runConfined runs a goal's check: under the standing sandbox mode, and with the user's whole environment.
 func (s *Session) runConfined(ctx context.Context, script string, out io.Writer) (exitCode int, err error) {
-	script, _ = secret.Restore(script) // it comes from the log
+	if script, err = secret.RestoreCheck(script); err != nil {
+		return 0, err
+	}
 	command := s.shellOptions().Bash(script, s.Workspace())
 	command.WholeEnv = true
 	if command.Argv, err = s.Sandbox.Wrap(s.Sandbox.Policy(s.Sandbox.Mode()), command.Argv); err != nil {

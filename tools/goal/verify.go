@@ -9,7 +9,10 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/dotenv"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
+	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
 const (
@@ -79,11 +82,26 @@ func (k *Keeper) warnOfFlagged(audit Audit) {
 	}
 }
 
+// relearnKeys is for a check such as "API_TOKEN=... make test", whose key an earlier process
+// came to know from output. The entries from before then still have the value.
+func (k *Keeper) relearnKeys() {
+	k.agent.Log().Replay(goals.Wants, func(_ *session.Entry, line []byte) error {
+		stored, err := session.Field[*goal](line, "data")
+		if stored != nil {
+			dotenv.LearnPrinted(stored.Check)
+		}
+		return err
+	})
+}
+
 // check runs and records the user's check. It returns what is wrong, or nothing. A pass
 // is doubtful if a file changed meanwhile that may not be one of the check's own.
 func (k *Keeper) check(ctx context.Context, g *goal) (failure string, doubtful bool) {
 	if g.Check == "" {
 		return "", false
+	}
+	if _, err := secret.RestoreCheck(g.Check); err != nil {
+		k.relearnKeys()
 	}
 	before := k.survey(ctx, g.Check)
 	limited, cancel := context.WithTimeoutCause(ctx, checkTimeLimit, fmt.Errorf("it ran for more than %s", checkTimeLimit))

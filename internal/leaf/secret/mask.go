@@ -3,6 +3,7 @@ package secret
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -95,6 +96,18 @@ func Restore(text string) (restored string, uses []Use) {
 		return value
 	})
 	return restored, uses
+}
+
+// RestoreCheck is [Restore] for a user's check, which comes from the log. With a mask left in
+// it, a check would test something else, and one that searches for a leaked key would pass.
+func RestoreCheck(check string) (string, error) {
+	restored, uses := Restore(check)
+	for _, use := range uses {
+		if use.Value == "" {
+			return "", fmt.Errorf("%s in the check stands for a secret whose value is no longer known; give the check again, with the value", use.Mask)
+		}
+	}
+	return restored, nil
 }
 
 // RestoreJSON is [Restore] for the strings in JSON.

@@ -196,7 +196,9 @@ func (p *Place) scope(dir string, readOnly bool) worker.Scope {
 func (p *Place) Run(ctx context.Context, dir, command string, out io.Writer) (exitCode int, err error) {
 	isSetup := command == p.from.Setup
 	if p.from.Child.Role == subagents.RoleAttempt {
-		command, _ = secret.Restore(command) // the user's check comes from the log
+		if command, err = secret.RestoreCheck(command); err != nil {
+			return 0, err
+		}
 	}
 	for {
 		l, err := p.working(ctx)

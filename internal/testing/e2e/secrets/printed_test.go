@@ -1,6 +1,7 @@
 package secrets
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -72,6 +73,34 @@ func TestAFileWithAPrintedKeyCanBeEditedAfterAResume(t *testing.T) {
 	harness.Contains(t, w.Model.Last().Text(), "no longer known")
 	harness.Contains(t, w.Read("run.sh"), printedLine+"serve 2\n")
 	assertNoLeak(w)
+}
+
+func TestACheckNeverRunsWithAMaskInPlaceOfAForgottenKey(t *testing.T) {
+	t.Parallel()
+	for check, want := range map[string]string{
+		"! grep -F " + ghToken + " run.sh":                            "no longer known",
+		"API_TOKEN=" + ghToken + " printenv API_TOKEN | wc -c; false": fmt.Sprintln(len(ghToken) + 1),
+	} {
+		w := harness.New(t, modeltest.Replies(bash("cat run.sh"), say("later"), say("later").Stall()))
+		w.Write("run.sh", printedLine)
+		process := w.Start("-p", "--goal", "remove the key", "--check", check)
+		harness.Eventually(t, "the second round", func() bool { return w.Model.Count() > 2 })
+		process.Kill()
+
+		before := w.Model.Count()
+		w.Model.SetScript(func(*modeltest.Request) modeltest.Reply {
+			if w.Model.Count() > before+1 {
+				return say("later").Stall()
+			}
+			goals := w.Entries("pi-dsh/goal")
+			goal := goals[len(goals)-1].Get("data")
+			return call("update_goal", args{"goal_id": goal.Get("id").Str, "revision": goal.Get("revision").Int(), "action": "complete"})
+		})
+		process = w.Start("-c", "-p", "/goal resume")
+		harness.Eventually(t, "the check's report", func() bool { return w.Model.Count() > before+1 })
+		process.Kill()
+		harness.Contains(t, w.Model.Last().Text(), want)
+	}
 }
 
 func TestAKeyThatBeginsAsAKnownOneIsMaskedWhole(t *testing.T) {

@@ -124,10 +124,10 @@ func TestShellCommandsReachTheModelUnlessDoubled(t *testing.T) {
 	s := start(w)
 	s.Type("!echo shown-$((6*7))", enter)
 	s.Await("shown-42", "✓ !")
-	s.Type("!!echo hidden-$((6*7)); exec sleep 300", enter)
-	s.Await("hidden-42")
+	s.Type("!!echo hidden-$((6*7)) API_TOKEN=Zq81LmVx0aPw$((6*7)); exec sleep 300", enter)
+	s.Await("hidden-42", "Zq81LmVx0aPw42")
 	s.Type(escape)
-	s.Await("stopped")
+	s.Await("stopped", "Zq81LmVx0aPw42") // a new key that no model gets is the user's to see
 	if screen := say(s, "look", "seen"); strings.Count(screen, "shown-42") != 1 {
 		t.Errorf("the output is shown more than once:\n%s", screen)
 	}
