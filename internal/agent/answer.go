@@ -43,7 +43,10 @@ func CheckAnswer(reply llm.Content, tools []*Tool) error {
 		return errOnlyReasoning
 	case said == "" || onlyControlTokens().MatchString(said):
 		return errEmptyReply
-	case isJSONCall(said, tools) || hasCall(unquoted, tools) || startsWithCall(closingCode, tools):
+	case isJSONCall(said, tools) || bareCallAt(unquoted, tools) >= 0:
+		return errLeakedCall
+	case gjson.Valid(said): // any markup is quoted, in a string
+	case hasMarkedCall(unquoted, tools) || startsWithCall(closingCode, tools):
 		return errLeakedCall
 	}
 	return nil
@@ -106,7 +109,7 @@ func isOnlyCommentary(reply llm.Content) bool {
 func (s *Step) tellOfUnfinished(ctx context.Context) error {
 	var cause string
 	switch last := s.Run.Reply; {
-	case last == nil && s.Run.followsFailure && s.HasUserInput():
+	case last == nil && s.Run.followsFailure:
 		cause = "An error stopped your work before the newest message came."
 	case last != nil && last.StopReason == llm.StopLength && len(last.ToolCalls()) == 0:
 		cause = "Your last reply was cut off at the output limit."
@@ -116,20 +119,26 @@ func (s *Step) tellOfUnfinished(ctx context.Context) error {
 	return s.Store(ctx, llm.NewCustom(AskAgainType, cause+" Finish what that left undone too.", false))
 }
 
+// reasoningMarks maps what opens reasoning in a chat template to what closes it.
+var reasoningMarks = map[string]string{
+	"<think>": "</think>", "<thinking>": "</thinking>", "<thought>": "</thought>", "<reasoning>": "</reasoning>", "[THINK]": "[/THINK]",
+	"<|channel>thought": "<channel|>", "<|channel|>analysis<|message|>": "<|end|>",
+}
+
 // cutReasoning drops the reasoning that a server without a parser for it leaves at the start of the text.
 func cutReasoning(text string) (rest string, found bool) {
 	text = strings.TrimSpace(text)
-	for _, opening := range []string{"<think>", "<thinking>", "<thought>", "<reasoning>", "[THINK]"} {
+	for opening, closing := range reasoningMarks {
 		if strings.HasPrefix(text, opening) {
-			_, rest, _ = strings.Cut(text, opening[:1]+"/"+opening[1:])
+			_, rest, _ = strings.Cut(text, closing)
 			rest, _ = cutReasoning(rest)
 			return rest, true
 		}
 	}
-	for _, tag := range []string{"think", "thinking"} {
+	for _, opening := range []string{"<think>", "<thinking>", "<|channel>thought"} {
 		// Some chat templates write the opening tag themselves. After a space, the closing one is a word of a sentence.
-		before, closed := strings.CutSuffix(text, "</"+tag+">")
-		mentioned := strings.HasSuffix(before, " ") || strings.Contains(before, "<"+tag+">")
+		before, closed := strings.CutSuffix(text, reasoningMarks[opening])
+		mentioned := strings.HasSuffix(before, " ") || strings.Contains(before, opening)
 		if closed && (strings.HasSuffix(before, "\n") || !mentioned) {
 			return "", true
 		}
@@ -156,8 +165,8 @@ func isJSONCall(text string, tools []*Tool) bool {
 	return FindTool(tools, call.Get("name").Str) != nil && (call.Get("arguments").Exists() || call.Get("parameters").Exists())
 }
 
-func hasCall(text string, tools []*Tool) bool {
-	return hasCallMarkup(text, tools) || bareCallAt(text, tools) >= 0 || hasElementCall(text, tools) || callRemnant().MatchString(text)
+func hasMarkedCall(text string, tools []*Tool) bool {
+	return hasCallMarkup(text, tools) || hasElementCall(text, tools) || callRemnant().MatchString(text)
 }
 
 // callRemnant matches a reply that ends as a call does, when the server has swallowed the call's start.
@@ -187,6 +196,8 @@ var bareCall = sync.OnceValue(func() *regexp.Regexp {
 	const envelope = `(?:\s*"(?:type|id)":\s*"[\w-]*",|\s*"(?:function|tool_calls?)":[\s\[]*\{)*`
 	return regexp.MustCompile(`(?m)^(?:` + strings.Join([]string{
 		`(?:\[\s*)?\{` + envelope + `\s*"name":\s*"([\w-]+)",\s*"(?:arguments|parameters|input)":`,
+		`\{\s*"tool_uses":[\s\[]*\{\s*"recipient_name":\s*"functions\.([\w-]+)"`, // GPT
+
 		`([\w-]+)\(?\{"`,                         // Mistral, less its control tokens
 		`(?:\[|print\(default_api\.)(\w+)\(\w+=`, // Llama, Gemini
 		`call:(?:default_api:)?([\w-]+)\{`,       // Gemma, Gemini
@@ -196,15 +207,15 @@ var bareCall = sync.OnceValue(func() *regexp.Regexp {
 // bareCallAt returns where the first bare call to one of the tools begins, or -1.
 func bareCallAt(text string, tools []*Tool) int {
 	for _, at := range bareCall().FindAllStringSubmatchIndex(text, -1) {
-		if name := bareCall().ExpandString(nil, "$1$2$3$4", text, at); FindTool(tools, string(name)) != nil {
+		if name := bareCall().ExpandString(nil, "$1$2$3$4$5", text, at); FindTool(tools, string(name)) != nil {
 			return at[0]
 		}
 	}
 	return -1
 }
 
-// callTag matches the name of an element that holds a tool call.
-const callTag = `(?i:(?:\w+[:_])?(?:tool_?calls?|function_calls?|tool_use))`
+// callTag matches the name of an element that holds a tool call. In mixed case it would be a type or a component.
+const callTag = `(?:\w+[:_])?(?:tool_?calls?|TOOL_?CALLS?|function_calls?|tool_use)`
 
 // callMarkup matches what opens a tool call in the chat templates of model families.
 var callMarkup = sync.OnceValue(func() *regexp.Regexp {
@@ -219,6 +230,7 @@ var callMarkup = sync.OnceValue(func() *regexp.Regexp {
 		`<\|python_tag\|>`,                     // Llama
 		`\[TOOL_CALLS\]`,                       // Mistral
 		`(?:<\|channel\|>\w+ )?to=functions\.`, // gpt-oss
+		`to=multi_tool_use\.`,                  // GPT
 	}, "|"))
 })
 

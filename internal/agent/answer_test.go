@@ -13,8 +13,9 @@ func TestWhatCountsAsAnAnswer(t *testing.T) {
 	const qwen = "<tool_call>\n{\"name\": \"bash\", \"arguments\": {\"command\": \"ls\"}}\n</tool_call>"
 	const bare = `{"name": "bash", "arguments": {"command": "ls"}}`
 	for want, replies := range map[error][]string{
-		errEmptyReply:    {"", " \n\t", "\u200b", "<|im_end|>\n", "<｜end▁of▁sentence｜>"},
-		errOnlyReasoning: {"<think>I should look.</think>\n", "<think>I should", "I should look.\n</think>", "I should look.</think>", "<think>One.</think>\n<think>Two.</think>", "<reasoning>Look.</reasoning>", "<thought>Look.</thought>", "[THINK]Look.[/THINK]"},
+		errEmptyReply: {"", " \n\t", "\u200b", "<|im_end|>\n", "<｜end▁of▁sentence｜>"},
+		errOnlyReasoning: {"<think>I should look.</think>\n", "<think>I should", "I should look.\n</think>", "I should look.</think>", "<think>One.</think>\n<think>Two.</think>", "<reasoning>Look.</reasoning>", "<thought>Look.</thought>", "[THINK]Look.[/THINK]",
+			"<|channel>thought\nLook.<channel|>", "Look.<channel|>", "<|channel|>analysis<|message|>Look.<|end|>"},
 		errLeakedCall: {
 			dsml, qwen,
 			"I will look.\n\n" + dsml,
@@ -42,9 +43,14 @@ func TestWhatCountsAsAnAnswer(t *testing.T) {
 			"<TOOLCALL>[" + bare + "]</TOOLCALL>", "call:default_api:bash{command:ls}", `bash({"command": "ls"})`,
 			`I will look. functions.bash:0 {"command": "ls"}`, "I will look.\n<bash>\n<command>ls</command>\n</bash>",
 			"ls\n</parameter>\n</function>\n</tool_call>",
+			`{"tool_uses":[{"recipient_name":"functions.bash","parameters":{"command":"ls"}}]}`,
+			`I will look. to=multi_tool_use.parallel {"tool_uses":[]}`, `{"type": "function", "function": ` + bare + "}",
 		},
 		nil: {
-			"<answer>4</answer>\n<reasoning>\nEasy.\n</reasoning>", "[THINK]Easy.[/THINK]4", "<bash>\n<version>5</version>\n</bash>",
+			"<answer>4</answer>\n<reasoning>\nEasy.\n</reasoning>", "[THINK]Easy.[/THINK]4", "<|channel>thought\n<channel|>4",
+			"<|channel|>analysis<|message|>Easy.<|end|><|start|>assistant<|channel|>final<|message|>4", "<bash>\n<version>5</version>\n</bash>",
+			`{"summary": "It now skips <tool_call> tags.", "files": [{"path": "a.go"}]}`,
+			"It returns Vec<ToolCall> now, so calls = Vec<ToolCall>", "Use it so:\n```tsx\n<ToolCall name=\"bash\" args={args} />\n```",
 			"See functions.py:12, where x = a[0]", "It lacked </tool_call>",
 			"A call looks so:\n```json\n" + bare + "\n```\nIt has a name.", "The server sent " + bare + " as text.",
 			"{\"calls\": [\n  " + bare + "\n]}", `{"name": "bash", "version": "5.2"}`, `[deploy(target="all")]`,

@@ -162,16 +162,17 @@ func (s *Step) askModel(ctx context.Context, tools toolset) error {
 			return tries.end(err)
 		}
 		reply, err := s.stream(ctx, req)
-		if err == nil {
-			s.Reply = reply
-			_, err = s.keep(ctx, reply)
-			return errors.Join(err, tries.end(nil))
-		}
+		s.Reply = reply
 		// A failed attempt is stored, as in Pi, but is never part of a later request.
 		if _, storeErr := s.keep(ctx, reply); storeErr != nil {
 			return tries.end(storeErr)
 		}
-		s.Reply = reply
+		if err == nil && reply.Failed() { // a BeforeStore hook has found fault with it
+			err = &llm.Error{Kind: llm.Transient, Doubtful: true, Message: cmp.Or(reply.ErrorMessage, "an extension marked the reply as failed")}
+		}
+		if err == nil {
+			return tries.end(nil)
+		}
 		// Images and signatures give way for as long as any are left, but the text is shortened only once.
 		excess := excessIn(&req.Request, err)
 		if excess == llm.ImagesRefused || excess == llm.SignaturesRefused || excess == llm.Overflow && !compacted {
@@ -184,7 +185,7 @@ func (s *Step) askModel(ctx context.Context, tools toolset) error {
 		if err = tries.wait(ctx, req.Model, err); err == nil {
 			continue
 		}
-		if err = tries.end(err); ctx.Err() != nil || !a.fallBack(req.Model, err) {
+		if err = tries.end(err); ctx.Err() != nil || !a.fallBack(base.Model, err) { // as chosen, since a hook may have routed it to any
 			return err
 		}
 	}

@@ -62,7 +62,7 @@ type retrier struct {
 // limitFor is how often a request that failed in this way may be repeated.
 func (r *retrier) limitFor(model *config.Model, failure *llm.Error) int {
 	policy := r.agent.retryPolicy()
-	hasFallback := !r.side && r.agent.modelAfter(model) != nil
+	hasFallback := !r.side && r.agent.modelAfter(r.agent.Model()) != nil
 	if hasFallback || failure.Doubtful || failure.NoResponse && !r.addressWorks(model) {
 		return policy.QuickRetries
 	}

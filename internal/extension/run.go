@@ -29,7 +29,7 @@ type runState struct {
 	deferred, opening []*llm.Message
 	// terminating counts the step's calls that asked to end the run.
 	terminating int
-	// refusal is set if a gate blocked one of those calls. The run then ends with its work undone.
+	// refusal is set if one of those calls failed, or a gate blocked it. The run then ends with its work undone.
 	refusal error
 }
 

@@ -130,6 +130,7 @@ func (r *Reply) StopUnlessRefused(label, refusal string) {
 // StopAs reads a finish label. Servers invent labels for success freely, so
 // only those that name a limit or a failure count.
 func (r *Reply) StopAs(label, explanation string) {
+	r.unlabelled = false
 	// A gateway may add a label of its own, which must hide neither a limit nor a call.
 	if !r.Stopped() || r.Message.StopReason != llm.StopLength && llm.IsCallLabel(label) {
 		r.Stop(llm.StopDone, label)
@@ -148,7 +149,7 @@ func (r *Reply) StopAs(label, explanation string) {
 		r.Fail(llm.Overflow, message)
 	case has("length", "max_", "token_limit", "continuation"):
 		r.Stop(llm.StopLength, label)
-	case has("filter", "refusal", "safety", "sensitive", "block", "prohibited", "recitation", "spii", "language", "signature", "guardrail"):
+	case has("filter", "refusal", "safety", "sensitive", "block", "prohibited", "recitation", "spii", "language", "signature", "guardrail", "armor"):
 		r.Fail(llm.Rejected, message)
 	case has("error", "malformed", "unexpected", "insufficient", "abort", "cancel", "fail", "timeout", "incomplete", "other", "too_many", "repetition", "truncat", "pause",
 		"limit", "interrupt", "in_progress"):

@@ -40,6 +40,8 @@ type Reply struct {
 	parts   []*Part
 	size    int
 	billed  *float64
+	// wentOn is set if more came after some finish label, and unlabelled until another label follows.
+	wentOn, unlabelled bool
 }
 
 // Part is a block that is being streamed.
@@ -127,6 +129,9 @@ func (p *Part) Add(text string) {
 	if p == nil || p.ended || text == "" || !p.reply.Admit(len(text)) {
 		return
 	}
+	if p.reply.Stopped() {
+		p.reply.wentOn, p.reply.unlabelled = true, true
+	}
 	p.text.WriteString(text)
 	p.tell(llm.Delta{Type: p.pick(llm.TextDelta, llm.ThinkingDelta, llm.ToolCallDelta), Text: text})
 }
@@ -202,6 +207,13 @@ func (r *Reply) Stop(reason llm.StopReason, label string) {
 
 // Stopped reports whether the model has said that it finished.
 func (r *Reply) Stopped() bool { return r.Message.StopReason != llm.StopPending }
+
+// Whole reports whether the model has finished. Some gateways label early chunks as
+// finished too, so a reply that went on after a label needs a proper end.
+func (r *Reply) Whole(brokeOff bool) bool {
+	doubtful := r.unlabelled || r.wentOn && brokeOff
+	return r.Stopped() && (r.Closed || !doubtful)
+}
 
 // Fail records the stream's first failure.
 func (r *Reply) Fail(kind llm.ErrorKind, message string) {

@@ -65,14 +65,20 @@ func (d *decoder) take(event gjson.Result) {
 		}
 		settle(part, item)
 		d.noteRefusal(item)
-	case "completed", "incomplete", "done":
-		d.finish(event.Get("response"))
+	case "completed", "done":
+		status := event.Get("response.status").Str
+		if status == "in_progress" { // left over from the first event
+			status = ""
+		}
+		d.finish(event.Get("response"), status)
+	case "incomplete":
+		d.finish(event.Get("response"), "incomplete")
 	case "failed":
 		d.count(event.Get("response.usage"))
 		d.FailWith(event)
 	case "":
 		if event.Get("object").Str == "response" { // from a server that does not stream
-			d.finish(event)
+			d.finish(event, event.Get("status").Str)
 		}
 	}
 }
@@ -135,7 +141,7 @@ func (d *decoder) noteRefusal(item gjson.Result) {
 	}
 }
 
-func (d *decoder) finish(response gjson.Result) {
+func (d *decoder) finish(response gjson.Result, status string) {
 	d.Closed = true
 	d.Identify(response.Get("id").Str, response.Get("model").Str)
 	d.count(response.Get("usage"))
@@ -157,7 +163,7 @@ func (d *decoder) finish(response gjson.Result) {
 	if !d.hasCall && strings.HasSuffix(response.Get("output.@reverse.0.type").Str, "_call") {
 		d.StopAs("function_call", "")
 	}
-	label := cmp.Or(response.Get("status").Str, "completed")
+	label := cmp.Or(status, "completed")
 	if reason := response.Get("incomplete_details.reason").Str; reason != "" {
 		label += "." + reason
 	}

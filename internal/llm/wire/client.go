@@ -134,9 +134,10 @@ func (c *Client) send(ctx context.Context, x *exchange) *llm.Error {
 	if err != nil {
 		return rejected(err)
 	}
+	limit := outputLimit(req, encoded.tokens)
 	envelope, err := x.protocol.Envelope(&codec.Request{
 		Target: x.reply.Target, System: req.System, CacheKey: req.CacheKey, APIKey: strings.TrimSpace(x.credentials.APIKey),
-		Level: x.reply.Message.ThinkingLevel, Budgets: c.opts.ThinkingBudgets, MaxTokens: outputLimit(req, encoded.tokens),
+		Level: x.reply.Message.ThinkingLevel, Budgets: c.opts.ThinkingBudgets, MaxTokens: limit,
 		HasTools: len(req.Tools) > 0, NoToolCalls: req.NoToolCalls && len(req.Tools) > 0,
 		HasToolHistory: slices.ContainsFunc(req.Messages, func(m *llm.Message) bool { return m.Role == llm.RoleToolResult }),
 	})
@@ -150,7 +151,12 @@ func (c *Client) send(ctx context.Context, x *exchange) *llm.Error {
 	if err != nil {
 		return rejected(err)
 	}
-	return x.run(ctx, envelope, body)
+	failure := x.run(ctx, envelope, body)
+	// Some servers call every reply finished. A count above the limit is from one that does not keep to it.
+	if failure == nil && limit > 0 && x.reply.Usage.Output == limit {
+		x.reply.Stop(llm.StopLength, x.reply.Message.RawStopReason)
+	}
+	return failure
 }
 
 func rejected(err error) *llm.Error { return &llm.Error{Kind: llm.Rejected, Message: err.Error()} }

@@ -107,7 +107,7 @@ func (x *exchange) verdict(ctx context.Context, readErr error) *llm.Error {
 		return reply.Err
 	case reply.Message.StopReason == llm.StopLength && reply.Usage.Output == 0 && model.ContextWindow > 0 && reply.Usage.Prompt() >= model.ContextWindow/100*99:
 		return &llm.Error{Kind: llm.Overflow, Message: "the prompt fills the context window and leaves no room for a reply"}
-	case reply.Stopped():
+	case reply.Whole(readErr != nil):
 		return nil
 	case readErr != nil || ctx.Err() != nil:
 		return broken(ctx, "the reply broke off", readErr)

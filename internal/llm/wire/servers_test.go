@@ -11,7 +11,10 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 )
 
-const finished = `{"choices":[{"finish_reason":"stop"}]}`
+const (
+	finished = `{"choices":[{"finish_reason":"stop"}]}`
+	stamped  = `{"candidates":[{"content":{"parts":[{"text":"hi"}]},"finishReason":"STOP"}]}`
+)
 
 func delta(fields string) string { return `{"choices":[{"delta":{` + fields + `}}]}` }
 func calls(list string) string   { return delta(`"tool_calls":[` + list + `]`) }
@@ -27,6 +30,9 @@ func TestServersThatBendTheProtocol(t *testing.T) {
 		{"null chunks and no choices", completionsAPI, events("null", `{"choices":[],"error":null}`, delta(`"content":"hi"`), finished), "text:hi"},
 		{"CRLF, comments, no space, no last blank line", completionsAPI, modeltest.Reply{Raw: ": hello\r\n\r\ndata:" + delta(`"content":"hi"`) + "\r\n\r\ndata:" + finished}, "text:hi"},
 		{"cut after the finish", completionsAPI, events(delta(`"content":"hi"`), finished).Cut(), "text:hi"},
+		{"text after the finish", completionsAPI, events(finished, delta(`"content":"hi"`), "[DONE]"), "text:hi"},
+		{"a finish on every chunk", googleAPI, events(stamped, stamped), "text:hihi"},
+		{"a stale status in the last event", responsesAPI, events(`{"type":"response.output_text.delta","delta":"hi"}`, `{"type":"response.completed","response":{"status":"in_progress"}}`), "text:hi"},
 		{"left open after the end", completionsAPI, events(delta(`"content":"hi"`), finished, "[DONE]").Stall(), "text:hi"},
 		{"its own word for success", completionsAPI, events(`{"choices":[{"delta":{"content":"hi"},"finish_reason":"eos"}]}`), "text:hi"},
 		{"reasoning twice, beside the answer", completionsAPI, events(delta(`"content":"hi","reasoning":"r","reasoning_content":"r"`), finished), "thinking:r text:hi"},
@@ -78,6 +84,10 @@ func TestFailuresInsideASuccessfulResponse(t *testing.T) {
 		{responsesAPI, events(`{"type":"response.completed","response":{"output":[{"type":"message","content":[{"type":"refusal","refusal":"I cannot"}]}]}}`), llm.Rejected, "refusal: I cannot"},
 		{anthropicAPI, events(`{"type":"message_delta","delta":{"stop_reason":"pause_turn"}}`), llm.Transient, "pause_turn"},
 		{responsesAPI, events(`{"type":"error","code":"insufficient_quota","message":"pay"}`), llm.Quota, "pay"},
+		{completionsAPI, events(finished, delta(`"content":"half"`)), llm.Transient, "before the reply was complete"},
+		{responsesAPI, events(`{"type":"response.incomplete"}`), llm.Transient, "incomplete"},
+		{googleAPI, events(stamped, stamped).Cut(), llm.Transient, "broke off"},
+		{googleAPI, events(`{"candidates":[{"content":{"parts":[{"text":"half"}]},"finishReason":"MODEL_ARMOR"}]}`), llm.Rejected, "MODEL_ARMOR"},
 		{googleAPI, events(`{"promptFeedback":{"blockReason":"SAFETY"}}`), llm.Rejected, "SAFETY"},
 		{googleAPI, events(`{"candidates":[{"finishReason":"MALFORMED_FUNCTION_CALL"}]}`), llm.Transient, "MALFORMED"},
 	} {

@@ -1,0 +1,49 @@
+package extensions
+
+import (
+	"testing"
+
+	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
+	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
+)
+
+func TestAReplyThatAHandlerMarksAsFailedIsNoAnswer(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, say("I will").Call("bash", args{"command": "touch ran"}), say("Done."))
+	w.Write(".pi/settings.json", `{"retry": {"enabled": false}}`)
+	install(w, "judge.ts", `pi.on("message_end", ({ message }) => {
+		if (message.role === "assistant") return { message: { ...message, stopReason: "error", errorMessage: "it is garbled" } };
+	});`)
+	harness.Contains(t, w.Expect(1, "--approve", "-p", "go").Stderr, "it is garbled")
+	if w.Exists("ran") {
+		t.Error("the failed reply's call ran")
+	}
+}
+
+func TestAToolThatEndsTheRunWithAnErrorFailsIt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, call("submit", args{}))
+	install(w, "submit.ts", `pi.registerTool({ name: "submit", label: "Submit", description: "Submit.", parameters: none,
+		execute: async () => ({ ...text("the upload was refused"), isError: true, terminate: true }) });`)
+	harness.Contains(t, w.Expect(1, "-p", "go").Stderr, "the upload was refused")
+}
+
+func TestUnfinishedWorkIsStillOwedWhenAnExtensionGoesOn(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, modeltest.Fail(400, "bad request"), say("Both are done."))
+	install(w, "notes.ts", `let sent = false;
+		pi.on("turn_start", () => { if (!sent) pi.sendUserMessage("Update the notes.", { deliverAs: "followUp" }); sent = true; });`)
+	w.Expect(0, "-p", "go")
+	harness.Contains(t, w.Model.Last().Text(), "Update the notes.", "left undone")
+}
+
+func TestAVirtualFallbackModelIsTriedOnce(t *testing.T) {
+	t.Parallel()
+	spent := modeltest.Fail(402, "no credits")
+	w := newWorld(t, spent, spent, say("It went round."))
+	install(w, "router.ts", `pi.registerVirtualModel({ provider: "router", id: "auto", name: "Auto",
+		route: (_, ctx) => ({ model: ctx.modelRegistry.find("`+modeltest.Provider(config.APIGoogle)+`", "`+modeltest.ModelID+`"), thinkingLevel: "off" }) });`)
+	w.Configure(`{"fallbackModels": ["router/auto"]}`)
+	harness.Contains(t, w.Expect(1, "-p", "go").Stderr, "going on with router/auto", "no credits")
+}
