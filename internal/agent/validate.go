@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/google/jsonschema-go/jsonschema"
+	"github.com/tidwall/gjson"
 
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
@@ -19,11 +20,12 @@ var validators sync.Map // string → *jsonschema.Resolved
 
 // CheckSchema reports whether a schema from outside can be used to validate.
 func CheckSchema(schema json.RawMessage) error {
-	_, err := validatorFor(schema)
+	_, err := ResolveSchema(schema)
 	return err
 }
 
-func validatorFor(raw json.RawMessage) (*jsonschema.Resolved, error) {
+// ResolveSchema compiles a schema. One that names no draft is read as draft-07 if its rules need that.
+func ResolveSchema(raw json.RawMessage) (*jsonschema.Resolved, error) {
 	if known, ok := validators.Load(string(raw)); ok {
 		return known.(*jsonschema.Resolved), nil
 	}
@@ -31,11 +33,29 @@ func validatorFor(raw json.RawMessage) (*jsonschema.Resolved, error) {
 	if err := json.Unmarshal(raw, &schema); err != nil {
 		return nil, err
 	}
+	if schema.Schema == "" && needsDraft7(gjson.ParseBytes(raw)) {
+		schema.Schema = "http://json-schema.org/draft-07/schema#"
+	}
 	resolved, err := schema.Resolve(nil)
 	if err == nil {
 		validators.Store(string(raw), resolved)
 	}
 	return resolved, err
+}
+
+// needsDraft7 reports whether a schema, or a list of them, has a rule that 2020-12 would ignore.
+func needsDraft7(schema gjson.Result) bool {
+	found := schema.Get("items").IsArray() || schema.Get("dependencies").IsObject()
+	for key, value := range schema.ForEach {
+		switch key.Str {
+		case "const", "default", "enum", "examples": // these hold data
+		case "properties", "patternProperties", "definitions", "$defs":
+			found = found || needsDraft7(value.Get("@values"))
+		default:
+			found = found || value.Type == gjson.JSON && needsDraft7(value)
+		}
+	}
+	return found
 }
 
 var validatorPreamble = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(validating [^ ]+: )*validating |/properties`) })
@@ -54,7 +74,7 @@ func validate(call *Call) error {
 	if err := json.Unmarshal(call.Args, &args); err != nil {
 		return fmt.Errorf("the arguments for %s are not JSON: %w", call.Name, err)
 	}
-	validator, err := validatorFor(call.Tool.Schema)
+	validator, err := ResolveSchema(call.Tool.Schema)
 	if err != nil {
 		if call.Tool.Foreign {
 			return nil // its dialect may be beyond ours, and its owner checks for itself

@@ -42,38 +42,18 @@ func Load(path string) (*Schema, error) {
 	if compact.Len() > maxSchemaBytes {
 		return nil, fmt.Errorf("%s is over %d KiB", path, maxSchemaBytes>>10)
 	}
-	s, parsed := &Schema{text: compact.String()}, new(jsonschema.Schema)
-	if err = json.Unmarshal(data, parsed); err == nil {
-		if parsed.Schema == "" && needsDraft7(gjson.ParseBytes(data)) {
-			parsed.Schema = "http://json-schema.org/draft-07/schema#"
-		}
-		s.resolved, err = parsed.Resolve(nil)
-	}
+	resolved, err := agent.ResolveSchema(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s is not a JSON Schema that can be used: %w", path, err)
 	}
+	parsed := resolved.Schema()
 	if draft := parsed.Schema; draft != "" && !strings.Contains(draft, "draft-07/schema#") && !strings.HasSuffix(draft, "2020-12/schema") {
 		return nil, fmt.Errorf("%s: $schema must be https://json-schema.org/draft/2020-12/schema or http://json-schema.org/draft-07/schema#, or be left out", path)
 	}
 	if parsed.Type == "" && gjson.GetBytes(data, "schema").IsObject() { // OpenAI's wrapping, which any answer would fit
 		return nil, fmt.Errorf(`%s wraps a JSON Schema; keep only the value of its "schema" key`, path)
 	}
-	return s, nil
-}
-
-// needsDraft7 reports whether a schema, or a list of them, has a rule that 2020-12 would ignore.
-func needsDraft7(schema gjson.Result) bool {
-	found := schema.Get("items").IsArray() || schema.Get("dependencies").IsObject()
-	for key, value := range schema.ForEach {
-		switch key.Str {
-		case "const", "default", "enum", "examples": // these hold data
-		case "properties", "patternProperties", "definitions", "$defs":
-			found = found || needsDraft7(value.Get("@values"))
-		default:
-			found = found || value.Type == gjson.JSON && needsDraft7(value)
-		}
-	}
-	return found
+	return &Schema{text: compact.String(), resolved: resolved}, nil
 }
 
 // Check returns an answer as one line of JSON, if it fits. A code fence around it is dropped.

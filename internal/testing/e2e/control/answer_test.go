@@ -111,6 +111,12 @@ func TestAGatewaysLabelHidesNeitherALimitNorACall(t *testing.T) {
 	}
 }
 
+func TestAReplyThatUsesItsWholeLimitIsCutOffWhateverItsLabel(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Always(Say("First I").WithUsage(Usage{Input: 10, Output: 2000})), func(m *config.Model) { m.MaxTokens = 2000 })
+	harness.Contains(t, w.Expect(1, "--model", RouteOf(config.APIOpenAIResponses), "-p", "go").Stderr, "cut off")
+}
+
 func TestACallThatTheOutputLimitCutDoesNotRunThoughItParses(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Replies(Call("read", args{"path": "a"}).Call("write", args{"path": "a", "content": "ONE\n"}).Ending(FinishLength), Say("Done.")))
@@ -147,4 +153,21 @@ func TestUnfinishedWorkIsStillOwedWhenAQueuedMessageGoesOn(t *testing.T) {
 			harness.Contains(t, w.Model.Last().Text(), "two", cause, "left undone")
 		})
 	}
+}
+
+func TestAChildsResultIsHeldToRulesOfDraft7(t *testing.T) {
+	t.Parallel()
+	tuple := args{"type": "array", "items": []args{{"type": "string"}, {"type": "boolean"}}}
+	child := Replies(Call("structured_output", args{"result": []any{"a", 7}}), Call("structured_output", args{"result": []any{"a", true}}))
+	w := harness.New(t, func(r *Request) Reply {
+		switch {
+		case r.N == 1:
+			return Call("subagent", args{"task": "look", "output_schema": tuple})
+		case r.HasTool("structured_output"):
+			return child(r)
+		}
+		return Say("ok")
+	})
+	w.Expect(0, "-p", "go")
+	harness.Contains(t, w.Model.Last().Text(), `["a",true]`)
 }
