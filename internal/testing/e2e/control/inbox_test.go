@@ -132,5 +132,5 @@ func TestAReminderOutlivesTheRunThatFailedBeforeTakingIt(t *testing.T) {
 	close(release)
 	harness.Eventually(t, "its delivery", func() bool { return w.Model.Count() == 2 })
 	live.Settle()
-	equal(t, "last message", w.Model.Last().Last().Text, "reminder")
+	harness.Contains(t, w.Model.Last().Text(), "go\nreminder", "left undone")
 }
