@@ -154,6 +154,8 @@ func (p *Places) opening(ctx context.Context, r *Record) (from Opening, err erro
 			return Opening{Root: r.Changes.Root}, nil
 		}
 	}
+	// Work whose merge was undone is now in no folder, and the child counts on it.
+	_ = p.noteUndone(ctx, r, nil, storeNothing) // what the checkpoints can no longer tell of, they cannot bring back either
 	id, root := r.ID, r.Changes.Root
 	from = Opening{Child: *r, Store: p.Files.Store, Tree: r.Changes.Last, Root: root, Setup: p.Setup}
 	from.Reached = func(tree checkpoint.Tree) {

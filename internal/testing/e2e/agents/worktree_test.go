@@ -197,6 +197,25 @@ func (l *lead) undoTo(entry *session.Entry) string {
 	return plan.Done()
 }
 
+func TestAChildThatIsResumedAfterAnUndoStillHasItsWork(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", steps(bash("echo draft > feature"), model.Say("done"), bash("echo fix >> feature"), model.Say("fixed"), bash("echo more >> feature"), model.Say("added")))
+	makeRepository(l.w)
+	id := l.start("subagent", args{"task": "build", "isolation": "worktree"})
+	l.wait(id)
+	l.call("merge_agent", args{"agent_id": id})
+	l.undoAll()
+	goOn := func() string {
+		l.call("send_message", args{"agent_id": id, "message": "go on"})
+		l.wait(id)
+		l.call("merge_agent", args{"agent_id": id})
+		return l.w.Read("feature")
+	}
+	once(t, goOn(), "draft\nfix\n")
+	l.w.Write("feature", "rewritten, not undone\n")
+	once(t, goOn(), "rewritten, not undone\nmore\n")
+}
+
 func TestAnUntouchedWorktreeIsRemovedAndRemadeOnResume(t *testing.T) {
 	t.Parallel()
 	l := newLead(t, "", steps(model.Say("nothing to do"), bash("cp ../README here"), model.Say("written")))
