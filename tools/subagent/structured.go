@@ -118,6 +118,9 @@ func (c *child) structuredOutput() *agent.Tool {
 			if c.data != nil {
 				return agent.Result{}, errors.New("the result was already given, and that one stands")
 			}
+			if slices.ContainsFunc(c.agent.Queued(), func(input *agent.Input) bool { return !input.FollowUp }) {
+				return agent.Result{}, errors.New("the result was not recorded, because a message has come meanwhile. Deal with that, and then give your result again")
+			}
 			c.data, c.stopped = json.RawMessage(data.Raw), true
 			result := agent.TextResult("Recorded.")
 			result.EndRun = true

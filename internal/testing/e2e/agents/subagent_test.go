@@ -194,6 +194,18 @@ func TestStructuredResults(t *testing.T) {
 	harness.Contains(t, l.run(args{"task": "prose", "output_schema": schema, "require_structured": true}), "[failed]", "without calling structured_output", "three")
 }
 
+func TestAResultWaitsForAMessageThatCameMeanwhile(t *testing.T) {
+	t.Parallel()
+	sent := make(chan struct{})
+	give := func(verdict string) model.Reply { return model.Call("structured_output", args{"verdict": verdict}) }
+	l := newLead(t, "", steps(give("stale").After(sent), give("heeded"), model.Say("too late")))
+	id := l.start("subagent", args{"task": "review"})
+	lastRequest(l.w, isChild)
+	l.call("send_message", args{"agent_id": id, "message": "the other file too"})
+	close(sent)
+	harness.Contains(t, l.wait(id), `Structured result: {"verdict":"heeded"}`)
+}
+
 func TestAParentIsToldTheTruthOfAFailure(t *testing.T) {
 	t.Parallel()
 	partial := model.Say("all done!").Call("ls", args{})
