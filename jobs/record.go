@@ -47,7 +47,7 @@ type Status struct {
 	Label    string `json:"label"`
 	State    State  `json:"status"`
 	ExitCode *int   `json:"exitCode,omitempty"`
-	// Reason says why the job was killed or failed.
+	// Reason says why the job was killed or failed, or what its completion does not show.
 	Reason  string    `json:"reason,omitempty"`
 	Started time.Time `json:"startedAt"`
 	Ended   time.Time `json:"endedAt,omitzero"`
@@ -87,6 +87,8 @@ type record struct {
 	Dir        string  `json:"dir,omitempty"`
 	Process    proc.ID `json:"process,omitzero"`
 	Supervisor proc.ID `json:"supervisor,omitzero"`
+	// Children means that the job is what a shell left running, whose exit code nobody learns.
+	Children bool `json:"children,omitempty"`
 	// Result is what a task returned, until it has been read.
 	Result string `json:"result,omitempty"`
 	// Reported and MatchReported say what the owner has been told.
@@ -121,6 +123,8 @@ func observe(stem string, r record) (Status, report) {
 	switch {
 	case err == nil:
 		status.State, status.Reason = Killed, string(reason)
+	case seen.ExitCode != nil && r.Children:
+		status.State, status.ExitCode, status.Reason = Completed, nil, "its shell did not wait for it, so its exit code is unknown and it may have failed"
 	case seen.ExitCode != nil:
 		status.State = Completed
 	case !seen.Ended.IsZero():

@@ -196,7 +196,7 @@ func (t *Table) promote(shell Shell, p *process, out *capture, why promotion) (*
 		return nil, err
 	}
 	j.record.Dir, j.record.Sandbox, j.record.Started = shell.Dir, shell.Sandbox, out.began
-	j.record.Promised = why == overran
+	j.record.Promised, j.record.Children = why == overran, why == leftChildren
 	j.record.Process, j.record.Supervisor = p.ID, supervisor.ID
 	err = t.admit(j, func() {
 		defer proc.CloseAll(news)

@@ -19,6 +19,8 @@ type Task struct {
 	Awaited bool
 	// Promised is that of its [Status].
 	Promised bool
+	// Caveat, if set, gives the reason in the status of a task that has completed.
+	Caveat func() string
 }
 
 // killReason is the cause of a task's context when it is killed.
@@ -77,6 +79,8 @@ func (t *Table) Go(task Task, run func(ctx context.Context, out io.Writer) (resu
 			status.State, status.Reason = Killed, string(reason)
 		} else if err != nil {
 			status.State, status.Reason = Failed, err.Error()
+		} else if task.Caveat != nil {
+			status.Reason = task.Caveat()
 		}
 		t.finish(j, status, result)
 	})

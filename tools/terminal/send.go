@@ -110,6 +110,8 @@ func (p pack) follow(sent *terminals.Sent, label string, pattern *regexp.Regexp)
 			return "", err
 		case matched:
 			return "[wait_for matched]", nil
+		case pattern != nil:
+			return "", errors.New("the terminal exited before wait_for matched")
 		}
 		return "[the terminal has exited]", nil
 	})

@@ -164,6 +164,12 @@ func (r *run) wasDropped(finished finishedChild) bool {
 }
 
 func (r *run) countUnmerged(finished finishedChild) {
+	if finished.Merge != "" {
+		record, _ := r.pack.Tree.Find(finished.Merge) // a fork has only the changes
+		if c := cmp.Or(record.Changes, finished.changes); c != nil && len(c.LeftOut) > 0 || record.Worktree != nil && record.Worktree.SetAside {
+			r.partlyMerged.Add(1)
+		}
+	}
 	if finished.Unmerged == "" {
 		return
 	}

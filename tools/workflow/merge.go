@@ -149,9 +149,6 @@ func (r *run) merge(ctx context.Context, child finishedChild) error {
 		err = errors.New("its latest changes could not be recorded, so they are not merged: " + record.Changes.Problem)
 	}
 	if err == nil {
-		if len(record.Changes.LeftOut) > 0 || record.Worktree != nil && record.Worktree.SetAside {
-			r.partlyMerged.Add(1)
-		}
 		return runs.Append(r.pack.agent.Log(), change{Run: r.id, Merged: child.Merge, Changes: record.Changes})
 	}
 	lost := record.ID == "" || record.Changes != nil && record.Changes.Dropped // a fork of the session does not have the child

@@ -176,6 +176,26 @@ func headline(f *program.Failure) string {
 	return text.Clip(text.OneLine(shown.Error()), 1000)
 }
 
+// caveat keeps the notice of a run in the background from passing for a success that it was not.
+func (r *run) caveat() string {
+	var failures []string
+	if failed := r.progress.total().failed; failed > 0 {
+		failures = append(failures, text.Count(failed, "agent")+" failed")
+	}
+	if _, dropped, _ := r.progress.failures(); dropped > 0 {
+		failures = append(failures, text.Count(dropped, "item")+" threw")
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, refused := range r.refusals {
+		failures = append(failures, "the script caught "+refused.Code)
+	}
+	if len(failures) == 0 {
+		return ""
+	}
+	return "but " + strings.Join(failures, ", ")
+}
+
 func (r *run) report(outcome program.Outcome, end string, total tally) string {
 	var b strings.Builder
 	add := func(holds bool, format string, args ...any) {

@@ -107,7 +107,7 @@ func (p *pack) start(ctx context.Context, call *agent.Call, in workflowArgs) (ag
 	if !in.Background {
 		return r.execute(ctx, io.Discard, func() { call.Progress(agent.TextResult(r.progress.String())) }), nil
 	}
-	job, err := p.Jobs.Go(jobs.Task{Kind: "workflow", Label: r.title(), Awaited: true}, func(ctx context.Context, out io.Writer) (string, error) {
+	job, err := p.Jobs.Go(jobs.Task{Kind: "workflow", Label: r.title(), Awaited: true, Caveat: r.caveat}, func(ctx context.Context, out io.Writer) (string, error) {
 		result := r.execute(ctx, out, func() {})
 		if failure := result.Details.(details).Failure; failure != nil {
 			return result.Content.Text(), errors.New(headline(failure))

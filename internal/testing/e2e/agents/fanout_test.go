@@ -68,7 +68,18 @@ func TestAWorkflowTellsOfWorkThatAMergedChildSetAside(t *testing.T) {
 	t.Parallel()
 	l := newLead(t, "", runsItsTask)
 	makeRepository(l.w)
-	harness.Contains(t, l.call("workflow", script(`return await agent("echo fix >> README; git stash", {merge: true})`)), "1 merged agent also left work")
+	told := l.call("workflow", script(`return await agent("echo fix >> README; git stash", {merge: true})`))
+	harness.Contains(t, told, "1 merged agent also left work")
+	harness.Contains(t, l.call("workflow", args{"resume_from": regexp.MustCompile(`wf-\w+`).FindString(told)}), "1 reused", "1 merged agent also left work")
+}
+
+func TestABackgroundWorkflowsNoticeCountsItsFailedAgents(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", steps(model.Fail(400, "no such thing")))
+	background := script(`return await parallel([() => agent("a"), () => agent("b")])`)
+	background["run_in_background"] = true
+	l.call("workflow", background)
+	harness.Contains(t, l.heard(), "[workflow] completed (but 2 agents failed)")
 }
 
 func TestPlanModeHoldsAWorkflowsChecksAndWorktrees(t *testing.T) {

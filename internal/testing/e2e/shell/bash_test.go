@@ -75,6 +75,16 @@ func TestShellThatLeavesAChildReturnsAndTheChildBecomesAJob(t *testing.T) {
 	}
 }
 
+func TestWhatAShellLeftIsNotGivenTheShellsExitCode(t *testing.T) {
+	w := newWorld(t)
+	live := w.Open(roster.Options{})
+	use(live, "bash", call{Command: "(until [ -e go ]; do sleep 0.02; done; exit 7) > log 2>&1 &"})
+	w.Write("go", "")
+	told := use(live, "job_output", call{Job: "bash-1", Wait: true})
+	harness.Contains(t, told, "completed (", "exit code is unknown")
+	harness.Lacks(t, told, "exit code: 0")
+}
+
 func TestAbortEndsTheGroupAndKeepsItsOutput(t *testing.T) {
 	w := newWorld(t)
 	w.Configure(`{"jobKillGraceMs": 50}`)

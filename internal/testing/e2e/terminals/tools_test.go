@@ -74,6 +74,10 @@ func TestBackgroundSendIsAJob(t *testing.T) {
 	background(typing("echo $((6 * 7)); exit", ""))
 	harness.Contains(t, live.ToolOK("job_output", args{"job_id": "terminal-3", "wait": true}), "42\n", "[status: completed]")
 	harness.Contains(t, live.ToolOK("terminal_read", first), "\nready\n", "42\n")
+
+	live.ToolOK("terminal_open", args{})
+	background(with(typing("exit 1", "^ready"), "terminal_id", "term-2"))
+	harness.Contains(t, live.ToolOK("job_output", args{"job_id": "terminal-4", "wait": true}), "failed (the terminal exited before wait_for matched)")
 }
 
 func TestPersistentShell(t *testing.T) {
