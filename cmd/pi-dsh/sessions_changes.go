@@ -59,7 +59,7 @@ func (in *invocation) checkOn(ctx context.Context, log *session.Log, tree checkp
 	if err != nil {
 		return 0, err
 	}
-	runner := scratch.Runner{Store: in.checkpointsOf(log), Workspace: log.Header().Cwd, Dir: filepath.Join(config.StateDir(in.agentDir), "scratch")}
+	runner := scratch.Runner{Store: in.checkpointsOf(log), Workspace: roster.WorkspaceOf(log), Dir: filepath.Join(config.StateDir(in.agentDir), "scratch")}
 	return runner.Run(ctx, tree, command, out)
 }
 

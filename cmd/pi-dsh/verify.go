@@ -50,6 +50,10 @@ func runVerify(ctx context.Context, in *invocation, args []string) error {
 	fmt.Fprint(in.stdout, text.Inert(fmt.Sprintf("Goal (%s): %s\nRunning: %s\n", receipt.Outcome, text.Clip(text.OneLine(receipt.Objective), 200), receipt.Check.Command)))
 	in.warnIfCopyStandsApart()
 	dotenv.Search(log.Header().Cwd)
+	if folder := roster.WorkspaceOf(log); folder != log.Header().Cwd {
+		fmt.Fprintln(in.stdout, "The workspace is the session's worktree,", text.Inert(folder))
+		dotenv.Search(folder)
+	}
 	output := secret.NewWriter(inertWriter{in.stderr})
 	exitCode, err := in.checkOn(ctx, log, receipt.Check.Tree, receipt.Check.Command, output)
 	if output.Flush(); err != nil {
@@ -126,7 +130,7 @@ func newestGoal(store saved.Store) (file string, _ error) {
 
 func (in *invocation) changedSince(ctx context.Context, log *session.Log, receipt *goal.Receipt) string {
 	const mostNamed = 10
-	workspace := in.checkpointsOf(log).Workspace(log.Header().Cwd, roster.OwnFiles(in.agentDir, log)...)
+	workspace := in.checkpointsOf(log).Workspace(roster.WorkspaceOf(log), roster.OwnFiles(in.agentDir, log)...)
 	now, err := workspace.Snapshot(ctx)
 	var changes []checkpoint.Change
 	if err == nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"sync"
 
@@ -25,6 +26,16 @@ type storedWorktree struct {
 }
 
 var worktreeEntry = session.NewSnapshot[storedWorktree]("pi-dsh/worktree", session.InFile)
+
+// WorkspaceOf is the folder that has a stored session's work: its worktree, while that is kept, or else its project.
+func WorkspaceOf(log *session.Log) string {
+	if stored := worktreeEntry.Get(log); stored.Worktree != nil {
+		if _, err := os.Stat(stored.Cwd); err == nil {
+			return stored.Cwd
+		}
+	}
+	return log.Header().Cwd
+}
 
 // ownWorktree is the worktree of a whole session. The session still belongs to the
 // project's folder, so its trust, its settings and -c work as they do without one.
