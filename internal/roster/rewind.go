@@ -106,7 +106,13 @@ func (s *Session) arriveAt(ctx context.Context, n *Navigation, fromHook bool) er
 	if n.Label != "" && n.Target != nil {
 		records = append(records, session.Record{Type: session.TypeLabel, TargetID: n.Target.ID, Label: n.Label})
 	}
-	if err = s.MoveTo(n.To, records...); err == nil && n.Restored != nil {
+	move := func() error { return s.MoveTo(n.To, records...) }
+	if s.Goal != nil {
+		err = s.Goal.KeepThrough(move)
+	} else {
+		err = move()
+	}
+	if err == nil && n.Restored != nil {
 		err = s.Timeline.Finish(ctx)
 	}
 	return errors.Join(err, s.recordChoice())

@@ -104,6 +104,8 @@ type Options struct {
 	Disproved func(why error, driven bool)
 	// ProofChanged is told when the final check has passed, or is due again.
 	ProofChanged func()
+	// Project is the user's own folder. It has the ignored files that a worktree lacks.
+	Project string
 	// Jobs knows what the session's commands have left running.
 	Jobs *jobs.Table
 	// Withheld reports whether the user's rules keep a file from models. A relative path starts at the workspace.
@@ -236,12 +238,10 @@ func (k *Keeper) replace(objective, check string) error {
 	if agent.FindTool(k.agent.Tools(), updateTool) == nil {
 		return errors.New("a goal cannot be completed while the update_goal tool is off; add it to --tools")
 	}
+	answersForOld := k.answersForGoal()
 	k.mu.Lock()
-	answersForOld := k.asked
 	k.pursued, k.asked, k.issued = true, true, nil
 	k.mu.Unlock()
-	// An unattended run's prompts were all written before anybody knew how the goal would end.
-	answersForOld = answersForOld && k.opts.Unattended()
 	_, err := k.create(objective, defaultRounds, func(g, old *goal) error {
 		g.Check = check
 		keepsOld := g.retries(old) && (old.Check == "" || old.Check == check)
@@ -272,6 +272,15 @@ func (k *Keeper) AnswerForGoal() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.pursued, k.asked = true, true
+}
+
+// answersForGoal reports whether only /goal clear may take the goal out of this process's verdict.
+// An unattended run's prompts were all written before anybody knew how the goal would end.
+func (k *Keeper) answersForGoal() bool {
+	k.mu.Lock()
+	asked := k.asked
+	k.mu.Unlock()
+	return asked && k.opts.Unattended()
 }
 
 // create stores a new goal, which fill completes from the one that it replaces, if there is one.

@@ -191,6 +191,24 @@ func TestALaterGoalOfARunHidesNoUnmetOne(t *testing.T) {
 	harness.Contains(t, w.Expect(1, "-p", "/goal one thing --check ").Stderr, "--check needs a command")
 }
 
+func TestARewindTakesNoGoalOrCheckFromARun(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, func(r *Request) Reply {
+		switch {
+		case isAudit(r):
+			return verdict("accept")
+		case startsRound(r):
+			return Call("update_goal", args{"action": "complete"})
+		}
+		return Say("Done.")
+	})
+	w.Expect(0, "-p", "hello")
+	harness.Contains(t, w.Expect(3, "-c", "-p", "--goal", "finish", "--check", "false", "/undo").Stderr, "The goal stays", "`false` exited 1")
+	w.Expect(0, "-c", "-p", "--goal", "finish", "--check", "true", "/undo")
+	w.Expect(0, "-c", "-p", "something else")
+	harness.Contains(t, w.Expect(3, "-c", "-p", "--check", "false", "/undo").Stderr, "no longer passes")
+}
+
 func TestTheModelCannotEscapeItsGoal(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, nil)
