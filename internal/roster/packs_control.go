@@ -57,7 +57,7 @@ func (s *Session) rulesPack() *agent.Pack { return rules.Pack(s.Agent) }
 func (s *Session) goalPack() *agent.Pack {
 	s.Goal = goal.New(s.Agent, goal.Options{
 		BlockedThreshold: s.Config().GoalBlockedThreshold, RunCheck: s.runCheck, Audit: s.audit, Unattended: s.unattended,
-		Checkpoints: s.goalCheckpoints(), Jobs: s.Jobs, Withheld: s.withheld, CheckBeforeIdle: s.checksGoalInRun,
+		Checkpoints: s.goalCheckpoints(), Project: s.Project().Workspace, Jobs: s.Jobs, Withheld: s.withheld, CheckBeforeIdle: s.checksGoalInRun,
 		HasShutdownHandler: s.hasShutdownHandler, HasSettledHandler: s.hasSettledHandler, QuestionTool: question.ToolName,
 		Disproved: func(why error, driven bool) {
 			if s.reminders != nil {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/dotenv"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm/images"
@@ -42,14 +43,19 @@ func (k *Keeper) expandObjective(objective string) (string, error) {
 }
 
 func (k *Keeper) inline(name string) string {
-	path := name
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(k.agent.Workspace(), name)
+	folder := k.agent.Workspace()
+	here := config.ResolvePath(name, folder)
+	if _, err := os.Lstat(here); err != nil {
+		folder = k.opts.Project
 	}
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || k.opts.Withheld(path) {
+	path := config.ResolvePath(name, folder)
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || k.opts.Withheld(here) || k.opts.Withheld(path) {
 		return ""
 	}
-	dotenv.Notice(k.agent.Workspace(), name, "")
+	dotenv.Notice(folder, name, "")
+	if path != here {
+		name = path // or the model could not read the rest
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return ""
