@@ -202,17 +202,12 @@ func (k *Keeper) beforeStore(ctx context.Context, m *llm.Message) error {
 // beforeStep starts the round that is due. One that no longer fits is withdrawn
 // by never being stored, so no request ever has to be rewritten.
 func (k *Keeper) beforeStep(ctx context.Context, step *agent.Step) error {
-	seen := k.current()
-	k.seen.Store(seen)
-	// A run that is to write a receipt answers for a goal that an earlier one met.
-	adopts := seen != nil && seen.Status == complete && k.receiptFile != "" && k.opts.Unattended()
+	k.seen.Store(k.current())
+	k.answerForReceipt()
 	k.mu.Lock()
 	due := k.due
 	k.due, k.pursued, k.issued = nil, true, nil
 	k.steps++
-	if adopts {
-		k.ownGoal = seen.ID
-	}
 	if step.HasUserInput() {
 		k.asked = true
 		k.human, k.round, k.accepted, k.reopenings, k.news = !k.given, nil, nil, 0, ""

@@ -21,6 +21,7 @@ func (k *Keeper) Confirm(ctx context.Context) (again bool, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(k.agent.Life(), cancel)()
+	k.answerForReceipt() // the run may have had commands alone
 	k.dropOutdatedConfirmation(ctx)
 	g, steps := k.awaitingConfirmation()
 	if g == nil {

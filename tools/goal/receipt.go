@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
@@ -121,6 +122,20 @@ func (k *Keeper) ReceiptPack(file string) *agent.Pack {
 	}
 }
 
+// answerForReceipt has a run that is to write a receipt answer for the goal, even one that an earlier run met.
+func (k *Keeper) answerForReceipt() {
+	g := k.current()
+	if g == nil || k.receiptFile == "" || !k.opts.Unattended() {
+		return
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.pursued = true
+	if g.Status == complete && k.ownGoal != g.ID {
+		k.ownGoal, k.confirmedAt = g.ID, noFinalCheck
+	}
+}
+
 // issueIfEnded is called when a run, or the late check that follows it, is over.
 func (k *Keeper) issueIfEnded() {
 	g := k.current()
@@ -163,7 +178,11 @@ func (k *Keeper) WriteReceiptFile() error {
 // draftReceipt says how g stands, without the files and the spend.
 func (k *Keeper) draftReceipt(g *goal) *Receipt {
 	proof := k.Proof()
-	r := &Receipt{Session: k.agent.Log().ID(), Goal: g.firstID(), Objective: g.Objective, Outcome: g.Status, Rounds: g.RoundsStarted, Check: proof.Check, WrittenTo: k.receiptFile}
+	r := &Receipt{Session: k.agent.Log().ID(), Goal: g.firstID(), Objective: g.Objective, Outcome: g.Status, Rounds: g.RoundsStarted, WrittenTo: k.receiptFile}
+	// The record outlasts a check that the user has changed or dropped.
+	if proof.Check != nil && secret.Mask(proof.Check.Command) == secret.Mask(g.Check) {
+		r.Check = proof.Check
+	}
 	unconfirmed, _ := k.awaitingConfirmation()
 	switch {
 	case g.Status == active, g.Status == auditing:

@@ -21,6 +21,11 @@ func (w world) pursue(code int, command, check string) harness.Exit {
 
 func (w world) pursueFor(verdict string, code int, command, check string) harness.Exit {
 	w.T.Helper()
+	return w.pursueWith(verdict, code, command, "--goal", "Write the answer.", "--check", check)
+}
+
+func (w world) pursueWith(verdict string, code int, command string, flags ...string) harness.Exit {
+	w.T.Helper()
 	step := 0
 	w.Model.SetScript(func(r *model.Request) model.Reply {
 		if r.HasTool("structured_output") {
@@ -34,7 +39,7 @@ func (w world) pursueFor(verdict string, code int, command, check string) harnes
 		}
 		return model.Say("Done.")
 	})
-	return w.Expect(code, "-p", "--goal", "Write the answer.", "--check", check, "--receipt", "receipt.json")
+	return w.Expect(code, append(flags, "-p", "--receipt", "receipt.json")...)
 }
 
 func TestAReceiptCanBeVerifiedWithoutAModel(t *testing.T) {
@@ -60,6 +65,32 @@ func TestAReceiptCanBeVerifiedWithoutAModel(t *testing.T) {
 
 	w.Write("deps/run", "exit 7")
 	harness.Contains(t, w.Expect(1, "verify").Stderr, "exit code 7")
+}
+
+func TestAGoalInAWorktreeHasItsIgnoredSpecAndIsVerifiedThere(t *testing.T) {
+	w := newWorld(t, "echo local > .gitignore; mkdir local; echo THE SPEC > local/spec.md")
+	w.pursueWith("accept", 0, "mkdir local; touch answer local/built", "--worktree", "--goal", "Follow @local/spec.md", "--check", "ls answer local/built")
+	harness.Contains(t, w.Read("receipt.json"), "THE SPEC")
+	harness.Contains(t, w.Expect(0, "verify").Stdout, "worktree", "has not changed since")
+}
+
+func TestAReceiptHasNoCheckOfAnEarlierTry(t *testing.T) {
+	w := newWorld(t, "")
+	w.pursueFor("reject", 3, "touch answer", "ls answer")
+	harness.Contains(t, w.pursueWith("accept", 0, "rm answer", "-c", "--goal", "Write the answer.").Stderr, "check: none was run")
+	harness.Contains(t, w.Expect(1, "verify").Stderr, "no run of a check")
+}
+
+func TestARunOfCommandsAloneAnswersForItsReceipt(t *testing.T) {
+	w := newWorld(t, "")
+	w.pursue(0, "echo 42 > answer", "grep 42 answer")
+	w.Expect(0, "-c", "-p", "--receipt", "receipt.json", "/goal")
+	harness.Contains(t, w.Read("receipt.json"), `"outcome": "complete"`)
+	w.Write("answer", "broken")
+	for range 2 { // the goal is met as the first begins, and paused as the second does
+		w.Expect(3, "-c", "-p", "--receipt", "receipt.json", "/goal")
+		harness.Contains(t, w.Read("receipt.json"), `"outcome": "paused"`)
+	}
 }
 
 func TestARunThatCannotStartLeavesNoOlderReceipt(t *testing.T) {
