@@ -51,12 +51,16 @@ func (d *decoder) take(event gjson.Result) {
 
 func (d *decoder) begin(message gjson.Result) {
 	d.Identify(message.Get("id").Str, message.Get("model").Str)
+	d.priceFallback()
+	d.count(message.Get("usage"))
+}
+
+func (d *decoder) priceFallback() {
 	for _, fallback := range d.Model.Compat.AllowedFallbackModels {
 		if fallback.Model == d.Message.ResponseModel && fallback.Cost != nil {
 			d.Price = fallback.Cost
 		}
 	}
-	d.count(message.Get("usage"))
 }
 
 func (d *decoder) stop(fields gjson.Result) {
@@ -81,6 +85,10 @@ func (d *decoder) startBlock(index int64, content gjson.Result) {
 		if input := content.Get("input").Raw; input != "{}" {
 			d.inputs[index] = input
 		}
+	case "fallback":
+		d.HandOver(content.Get("to.model").Str)
+		d.priceFallback()
+		return
 	default:
 		return
 	}

@@ -42,6 +42,7 @@ type Reply struct {
 	billed  *float64
 	// wentOn is set if more came after some finish label, and unlabelled until another label follows.
 	wentOn, unlabelled bool
+	handedOver         bool
 }
 
 // Part is a block that is being streamed.
@@ -54,6 +55,8 @@ type Part struct {
 	index int
 	text  strings.Builder
 	ended bool
+	// void marks what a model left behind when another took over.
+	void bool
 }
 
 // NewReply begins the reply to a conversation.
@@ -200,6 +203,16 @@ func parseArguments(text string) (json.RawMessage, string) {
 	return compact.Bytes(), ""
 }
 
+// HandOver is for a model that takes over in mid-reply. It carries on from the text
+// alone, so the reasoning and the calls so far are void.
+func (r *Reply) HandOver(model string) {
+	r.Message.ResponseModel = strings.Clone(model)
+	for _, p := range r.parts {
+		p.void = p.Type != llm.BlockText
+	}
+	r.handedOver = true
+}
+
 // Stop records that the model has finished, under the provider's label.
 func (r *Reply) Stop(reason llm.StopReason, label string) {
 	r.Message.StopReason, r.Message.RawStopReason = reason, strings.Clone(label)
@@ -227,14 +240,18 @@ func (r *Reply) FailWith(event gjson.Result) { r.Err = cmp.Or(r.Err, Failure(0, 
 // content, and not the provider's label, says whether tools were called.
 func (r *Reply) Finish() *llm.Message {
 	m := r.Message
-	m.Content = make(llm.Content, len(r.parts))
-	for i, p := range r.parts {
+	m.Content = make(llm.Content, 0, len(r.parts))
+	for _, p := range r.parts {
 		if r.Err == nil {
 			p.End()
 		} else if !p.ended {
 			p.seal()
 		}
-		m.Content[i] = p.Block
+		if last := len(m.Content) - 1; r.handedOver && last >= 0 && p.Type == llm.BlockText && m.Content[last].Type == llm.BlockText {
+			m.Content[last].Text += p.Text // the break may be in mid-word
+		} else if !p.void {
+			m.Content = append(m.Content, p.Block)
+		}
 	}
 	switch calls := len(m.ToolCalls()) > 0; {
 	case r.Err != nil:

@@ -14,7 +14,16 @@ import (
 const (
 	finished = `{"choices":[{"finish_reason":"stop"}]}`
 	stamped  = `{"candidates":[{"content":{"parts":[{"text":"hi"}]},"finishReason":"STOP"}]}`
+	handover = `{"type":"fallback","to":{"model":"other"}}`
 )
+
+func claudeBlocks(blocks ...string) modeltest.Reply {
+	var list []string
+	for _, block := range blocks {
+		list = append(list, `{"type":"content_block_start","content_block":`+block+`}`, `{"type":"content_block_stop"}`)
+	}
+	return events(append(list, `{"type":"message_delta","delta":{"stop_reason":"end_turn"}}`)...)
+}
 
 func delta(fields string) string { return `{"choices":[{"delta":{` + fields + `}}]}` }
 func calls(list string) string   { return delta(`"tool_calls":[` + list + `]`) }
@@ -49,6 +58,8 @@ func TestServersThatBendTheProtocol(t *testing.T) {
 		{"only the final event", responsesAPI, events(`{"type":"response.completed","response":{"output":[{"type":"message","content":null},{"type":"function_call","call_id":"1","name":"a","arguments":"{\"x\":1}"}]}}`), `text: toolCall:a{"x":1}`},
 		{"no output index, no deltas", responsesAPI, events(`{"type":"response.output_item.added","item":{"type":"function_call","call_id":"1","name":"a"}}`, `{"type":"response.function_call_arguments.done","arguments":"{\"x\":1}"}`,
 			`{"type":"response.output_item.done","item":{"type":"function_call","call_id":"1","name":"a"}}`, `{"type":"response.output_item.done","item":{"type":"function_call","call_id":"2","name":"b","arguments":"{\"y\":2}"}}`, `{"type":"response.completed"}`), two},
+		{"another model takes over in mid-word", anthropicAPI, claudeBlocks(`{"type":"thinking","thinking":"r","signature":"s"}`, `{"type":"text","text":"h"}`, handover, `{"type":"text","text":"i"}`), "text:hi"},
+		{"another model takes over after a call", anthropicAPI, claudeBlocks(`{"type":"tool_use","id":"1","name":"a","input":{"x":1}}`, handover, `{"type":"tool_use","id":"2","name":"b","input":{"y":2}}`), `toolCall:b{"y":2}`},
 		{"calls without ids", googleAPI, events(`{"candidates":[{"content":{"parts":[{"functionCall":{"name":"a","args":{"x":1}}},{"functionCall":{"name":"b","args":{"y":2}}}]},"finishReason":"STOP"}]}`), two},
 	} {
 		t.Run(tt.api+"/"+tt.name, func(t *testing.T) {
