@@ -201,7 +201,9 @@ func (b *Binding) afterCall(ctx context.Context, call *agent.Call, result *agent
 	if !b.raise(ctx, "tool_result", body, &changed) || changed == nil {
 		return
 	}
-	changed.applyTo(result)
+	if changed.applyTo(result); result.IsError && call.Tool.Foreign {
+		result.EndRun = false // a child must not end as if its last call had worked
+	}
 	note := rewrite{What: rewroteResult, By: b.registry().Events["tool_result"], CallID: call.ID}
 	if err := audit(call.Agent.Log(), typeRewrite, note); err != nil {
 		b.agent.Warn("%v", err)

@@ -1,12 +1,15 @@
 package extension
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
@@ -29,7 +32,7 @@ type runState struct {
 	deferred, opening []*llm.Message
 	// terminating counts the step's calls that asked to end the run.
 	terminating int
-	// refusal is set if one of those calls failed, or a gate blocked it. The run then ends with its work undone.
+	// refusal is set if a gate blocked one of those calls. The run then ends with its work undone.
 	refusal error
 }
 
@@ -197,10 +200,20 @@ func (b *Binding) afterStep(ctx context.Context, step *agent.Step) (err error) {
 	step.Continue = step.Continue || more
 	b.update(func(r *runState) {
 		if !more && r.terminating > 0 && r.terminating == len(step.Results) {
-			step.Stop, err = true, r.refusal
+			step.Stop, err = true, cmp.Or(r.refusal, firstFailure(step.Results))
 		}
 	})
 	return err
+}
+
+// firstFailure goes by the stored results, since a handler may have found fault with what a tool returned.
+func firstFailure(results []*llm.Message) error {
+	for _, result := range results {
+		if result.IsError {
+			return fmt.Errorf("%s failed and ended the run: %s", result.ToolName, text.Clip(result.Content.Text(), 500))
+		}
+	}
+	return nil
 }
 
 func (b *Binding) beforeSettle(ctx context.Context, _ *agent.Run) (bool, error) {

@@ -4,13 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 )
 
 // piName is the name by which extensions know a tool: their own have no prefix.
@@ -103,12 +101,8 @@ func (b *Binding) tool(info toolInfo) *agent.Tool {
 		if b.countedRequests.Load() != counted {
 			result.Usage = nil // it repeats the spend of the tool's agents, which the session has counted
 		}
-		var failure error
-		if result.IsError {
-			failure = fmt.Errorf("%s failed and ended the run: %s", call.Name, text.Clip(result.Masked().Content.Text(), 500))
-		}
-		b.noteTermination(call, answer.Terminate, failure)
-		result.EndRun = answer.Terminate && call.Agent != b.agent && failure == nil
+		b.noteTermination(call, answer.Terminate, nil)
+		result.EndRun = answer.Terminate && call.Agent != b.agent && !result.IsError
 		return result, nil
 	}
 	return t

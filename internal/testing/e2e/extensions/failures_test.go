@@ -27,6 +27,23 @@ func TestAToolThatEndsTheRunWithAnErrorFailsIt(t *testing.T) {
 	install(w, "submit.ts", `pi.registerTool({ name: "submit", label: "Submit", description: "Submit.", parameters: none,
 		execute: async () => ({ ...text("the upload was refused"), isError: true, terminate: true }) });`)
 	harness.Contains(t, w.Expect(1, "-p", "go").Stderr, "the upload was refused")
+
+	w.Model.SetScript(modeltest.Replies(call("submit", args{})))
+	install(w, "submit.ts", `pi.registerTool({ name: "submit", label: "Submit", description: "Submit.", parameters: none,
+		execute: async () => ({ ...text("sent"), terminate: true }) });
+		pi.on("tool_result", (e) => { if (e.toolName === "submit") return { ...text("the report is invalid"), isError: true } });`)
+	harness.Contains(t, w.Expect(1, "-p", "go").Stderr, "the report is invalid")
+
+	w.Model.SetScript(func(r *modeltest.Request) modeltest.Reply {
+		switch {
+		case r.Step() > 0:
+			return say("I was told: " + r.Last().Text)
+		case r.Contains("delegate it"):
+			return call("subagent", args{"task": "report"})
+		}
+		return call("submit", args{})
+	})
+	harness.Contains(t, w.Expect(0, "-p", "delegate it").Stdout, "the report is invalid")
 }
 
 func TestUnfinishedWorkIsStillOwedWhenAnExtensionGoesOn(t *testing.T) {
