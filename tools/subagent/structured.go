@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
@@ -83,6 +84,27 @@ func hasOtherCalls(log *session.Log) bool {
 	return false
 }
 
+// isBlank reports whether arguments hold nothing but nulls and empty text.
+func isBlank(args json.RawMessage) bool {
+	return !slices.ContainsFunc(gjson.GetBytes(args, "@values").Array(), func(value gjson.Result) bool { return strings.TrimSpace(value.String()) != "" })
+}
+
+// refuseBlank asks again, boundedly, as for an empty reply.
+func (c *child) refuseBlank() agent.Result {
+	if c.reminders++; c.reminders <= maxResultReminders {
+		return agent.ErrorResult(errors.New("the result was not recorded, because it is empty. Put your findings in result or summary"))
+	}
+	err := errors.New("its structured result was empty")
+	c.stop(err)
+	return endRunWith(err)
+}
+
+func endRunWith(err error) agent.Result {
+	result := agent.ErrorResult(err)
+	result.EndRun = true
+	return result
+}
+
 func (c *child) structuredOutput() *agent.Tool {
 	schema, wrapped := argumentsFor(c.record.OutputSchema)
 	return &agent.Tool{
@@ -93,6 +115,9 @@ func (c *child) structuredOutput() *agent.Tool {
 			if hasOtherCalls(c.agent.Log()) {
 				return agent.Result{}, errors.New("the result was not recorded, because this reply made other calls too. Give one result, as the only call of a reply")
 			}
+			if c.record.OutputSchema == nil && isBlank(call.Args) {
+				return c.refuseBlank(), nil
+			}
 			if c.hasLiveChildren() {
 				return agent.Result{}, errors.New("the result was not recorded, because it would stop your agents that still work. End your turn to wait for them, or stop them with interrupt_agent")
 			}
@@ -102,9 +127,7 @@ func (c *child) structuredOutput() *agent.Tool {
 			objection, err := c.family.tree.Objection(ctx, c.record.ID)
 			if err != nil {
 				c.stop(err)
-				result := agent.ErrorResult(err)
-				result.EndRun = true
-				return result, nil
+				return endRunWith(err), nil
 			}
 			if objection != "" {
 				return agent.Result{}, errors.New("the result was not recorded. " + objection)
@@ -118,8 +141,9 @@ func (c *child) structuredOutput() *agent.Tool {
 			if c.data != nil {
 				return agent.Result{}, errors.New("the result was already given, and that one stands")
 			}
-			if slices.ContainsFunc(c.agent.Queued(), func(input *agent.Input) bool { return !input.FollowUp }) {
-				return agent.Result{}, errors.New("the result was not recorded, because a message has come meanwhile. Deal with that, and then give your result again")
+			if len(c.agent.Queued()) > 0 {
+				// A follow-up is read only once the run has ended.
+				return endRunWith(errors.New("the result was not recorded, because a message has come meanwhile. Deal with that, and then give your whole result again")), nil
 			}
 			c.data, c.stopped = json.RawMessage(data.Raw), true
 			result := agent.TextResult("Recorded.")

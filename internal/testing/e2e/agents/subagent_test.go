@@ -196,14 +196,27 @@ func TestStructuredResults(t *testing.T) {
 
 func TestAResultWaitsForAMessageThatCameMeanwhile(t *testing.T) {
 	t.Parallel()
-	sent := make(chan struct{})
-	give := func(verdict string) model.Reply { return model.Call("structured_output", args{"verdict": verdict}) }
-	l := newLead(t, "", steps(give("stale").After(sent), give("heeded"), model.Say("too late")))
-	id := l.start("subagent", args{"task": "review"})
-	lastRequest(l.w, isChild)
-	l.call("send_message", args{"agent_id": id, "message": "the other file too"})
-	close(sent)
-	harness.Contains(t, l.wait(id), `Structured result: {"verdict":"heeded"}`)
+	for _, delivery := range []string{"steer", "followUp"} {
+		sent := make(chan struct{})
+		give := func(verdict string) model.Reply { return model.Call("structured_output", args{"verdict": verdict}) }
+		l := newLead(t, "", steps(give("stale").After(sent), give("heeded"), model.Say("too late")))
+		id := l.start("subagent", args{"task": "review"})
+		lastRequest(l.w, isChild)
+		l.call("send_message", args{"agent_id": id, "message": "the other file too", "deliver_as": delivery})
+		close(sent)
+		harness.Contains(t, l.wait(id), `Structured result: {"verdict":"heeded"}`)
+		harness.Contains(t, lastRequest(l.w, isChild).Text(), "the other file too")
+	}
+}
+
+func TestAnEmptyResultIsNoAnswer(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", byTask(map[string]model.Script{
+		"mute":  steps(model.Call("structured_output", args{})),
+		"tardy": steps(model.Call("structured_output", args{"summary": " ", "result": nil}), model.Call("structured_output", args{"result": []int{}})),
+	}))
+	harness.Contains(t, l.run(args{"task": "mute"}), "[failed]", "result was empty")
+	harness.Contains(t, l.run(args{"task": "tardy"}), "[completed]", `{"result":[]}`)
 }
 
 func TestAParentIsToldTheTruthOfAFailure(t *testing.T) {
