@@ -71,8 +71,12 @@ func (p *product) readClaudeCode(event gjson.Result, v *verdict) {
 				progress.Tokens += sum(usage.Get("[inputTokens,cacheCreationInputTokens,cacheReadInputTokens,outputTokens]"))
 			}
 		})
-		// It gives another result after each background task that ends by itself.
-		*v = verdict{answer: event.Get("result").Str, finished: true, running: v.running, cut: v.running}
+		// It gives another result after each background task that ends by itself. That one
+		// speaks of the task alone, so it neither replaces an earlier answer nor mends a failure.
+		if v.answer != "" {
+			v.earlier += v.answer + "\n\n"
+		}
+		v.answer, v.finished, v.cut = event.Get("result").Str, true, v.running
 		switch subtype, stop := event.Get("subtype").Str, event.Get("stop_reason").Str; {
 		case strings.HasPrefix(subtype, "error_max_"), stop == "max_tokens":
 			v.category = categoryLimit

@@ -133,6 +133,7 @@ func (pr *process) exit() string {
 // verdict is what a product's events have said of its run so far.
 type verdict struct {
 	answer   string
+	earlier  string // the answers before that one
 	finished bool
 	category string // of a failure
 	// counted is the id of the last reply whose tokens were added.
@@ -194,7 +195,7 @@ func (p *product) runOnce(ctx context.Context, argv []string, task string, read 
 	case strings.TrimSpace(v.answer) == "":
 		f.category = categoryInvalidResult
 	default:
-		return v.answer, nil
+		return v.earlier + v.answer, nil
 	}
 	return "", f
 }

@@ -38,3 +38,14 @@ func TestATaskThatAProductsHookBlocksHasFailed(t *testing.T) {
 	v.Write(v.Home+"/.claude/settings.json", `{"hooks":{"UserPromptSubmit":[{"hooks":[{"type":"command","command":"exit 2"}]}]}}`)
 	harness.Contains(t, v.delegate("danger-full-access", v.claudeCode(), args{}), "[failed]", "category: refusal")
 }
+
+func TestClaudeCodesWordOnABackgroundTaskHidesNoEarlierResult(t *testing.T) {
+	t.Parallel()
+	const later = `{"type":"result","subtype":"success","num_turns":1,"result":"the build has ended"}`
+	for first, want := range map[string]string{
+		`{"type":"result","subtype":"success","num_turns":2,"result":"two tests fail"}`:            "[completed]\ntwo tests fail\n\nthe build has ended",
+		`{"type":"result","subtype":"success","num_turns":2,"is_error":true,"result":"API Error"}`: "category: product-error",
+	} {
+		harness.Contains(t, newVendor(t, "sh", nil).delegate("danger-full-access", printing("claude-code", first, later), args{}), want)
+	}
+}
