@@ -147,7 +147,7 @@ func (r *run) reuse(ctx context.Context, phase string, child request, finished f
 			r.unchecked.Add(1)
 		}
 		r.noteAnswer(finished.execution)
-		r.countUnmerged(finished)
+		r.countUnmerged(ctx, finished)
 		r.noteUnfinished(child, finished)
 		r.count(phase, func(t *tally) { t.done++; t.reused++ })
 		return finished.Value, nil
@@ -163,20 +163,34 @@ func (r *run) wasDropped(finished finishedChild) bool {
 	return err == nil && record.Changes.Dropped
 }
 
-func (r *run) countUnmerged(finished finishedChild) {
-	if finished.Merge != "" {
-		record, _ := r.pack.Tree.Find(finished.Merge) // a fork has only the changes
-		if c := cmp.Or(record.Changes, finished.changes); c != nil && len(c.LeftOut) > 0 || record.Worktree != nil && record.Worktree.SetAside {
-			r.partlyMerged.Add(1)
-		}
-	}
-	if finished.Unmerged == "" {
+// countUnmerged counts a child whose work is not all in the user's files.
+func (r *run) countUnmerged(ctx context.Context, finished finishedChild) {
+	id := cmp.Or(finished.Merge, finished.Unmerged)
+	if id == "" {
 		return
 	}
-	// A fork of the session has no record of the child, and no more of its changes.
-	if record, err := r.pack.Tree.Find(finished.Unmerged); err != nil || !record.Changes.Merged {
+	if finished.Unmerged != "" && len(finished.restoresSince) > 0 {
+		_, _ = r.pack.Tree.NoteUndone(ctx, id) // merge_agent looks again, and reports any error
+	}
+	record, err := r.pack.Tree.Find(id)
+	if err != nil {
+		record.Changes = finished.changes // a fork of the session has no record of the child, and only its merged changes
+	}
+	if finished.Unmerged != "" && (err != nil || record.Changes.Unmerged()) {
 		r.unmerged.Add(1)
 	}
+	if hasUnmergeable(record) {
+		r.unmergeable.Add(1)
+	}
+}
+
+// hasUnmergeable reports whether a child left work that no merge carries.
+func hasUnmergeable(child subagents.Record) bool {
+	c, w := child.Changes, child.Worktree
+	if !c.Recorded() {
+		return w != nil && !w.Removed
+	}
+	return len(c.LeftOut) > 0 || c.Problem != "" || w != nil && w.SetAside
 }
 
 func (r *run) noteUnfinished(child request, finished finishedChild) {
@@ -255,7 +269,7 @@ func (r *run) runChild(ctx context.Context, phase string, child request) (any, e
 		finished.Unfinished = report.Unfinished
 		if child.merge {
 			finished.Merge = report.ID
-		} else if report.Changes.Unmerged() {
+		} else if report.Changes.Unmerged() || hasUnmergeable(report.Record) {
 			finished.Unmerged = report.ID
 		}
 		if !child.Isolated() {
@@ -270,7 +284,7 @@ func (r *run) runChild(ctx context.Context, phase string, child request) (any, e
 		if err = r.merge(ctx, finished); err != nil {
 			break
 		}
-		r.countUnmerged(finished)
+		r.countUnmerged(ctx, finished)
 		r.noteUnfinished(child, finished)
 		r.count(phase, func(t *tally) { t.done++ })
 		return finished.Value, nil

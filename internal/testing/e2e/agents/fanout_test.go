@@ -64,13 +64,19 @@ func TestAChildIsRemindedOfWhatItLeavesRunningAndItsReportNamesIt(t *testing.T) 
 	harness.Contains(t, l.call("wait_agent", args{"agent_id": children[len(children)-1].ID}), "(sleep 601) was stopped")
 }
 
-func TestAWorkflowTellsOfWorkThatAMergedChildSetAside(t *testing.T) {
+func TestAWorkflowTellsOfWorkThatIsNotInTheUsersFiles(t *testing.T) {
 	t.Parallel()
 	l := newLead(t, "", runsItsTask)
 	makeRepository(l.w)
 	told := l.call("workflow", script(`return await agent("echo fix >> README; git stash", {merge: true})`))
-	harness.Contains(t, told, "1 merged agent also left work")
-	harness.Contains(t, l.call("workflow", args{"resume_from": regexp.MustCompile(`wf-\w+`).FindString(told)}), "1 reused", "1 merged agent also left work")
+	harness.Contains(t, told, "1 isolated agent left work that no merge carries")
+	harness.Contains(t, l.call("workflow", args{"resume_from": regexp.MustCompile(`wf-\w+`).FindString(told)}), "1 reused", "1 isolated agent left work that no merge carries")
+	harness.Contains(t, l.call("workflow", script(`return await agent("echo result > out.log", {isolation: "worktree"})`)), "1 isolated agent left work that no merge carries")
+
+	told = l.call("workflow", script(`return await agent("touch feature", {isolation: "worktree", label: "undone"})`))
+	harness.Contains(t, l.call("merge_agent", args{"agent_id": "undone"}), "Merged 1 file")
+	l.undoAll()
+	harness.Contains(t, l.call("workflow", args{"resume_from": regexp.MustCompile(`wf-\w+`).FindString(told)}), "1 reused", "1 isolated agent left changes unmerged")
 }
 
 func TestABackgroundWorkflowsNoticeCountsItsFailedAgents(t *testing.T) {
