@@ -74,6 +74,6 @@ func TestAWorkflowTellsOfFilesThatItsMergesLeftOut(t *testing.T) {
 	l := newLead(t, "", runsItsTask)
 	makeRepository(l.w)
 	told := l.call("workflow", script(`return await agent("echo x > small; truncate -s 33M large", {merge: true})`))
-	harness.Contains(t, told, "1 merged agent also left work that no merge carries")
+	harness.Contains(t, told, "1 isolated agent left work that no merge carries")
 	harness.Contains(t, l.call("wait_agent", args{"agent_id": "fan"}), "ignored files: large")
 }
