@@ -158,6 +158,9 @@ func (p *Places) apply(ctx context.Context, r *Record, save func(Record) error) 
 		return fmt.Errorf("only some of the changes are merged: %w; once that is mended, merge again to finish", err)
 	}
 	c.MergedFrom = append(slices.Clip(c.MergedFrom), c.Start)
+	if p.History != nil {
+		c.MergedAt = p.History.Position()
+	}
 	c.Start, c.Merging, c.MergingUpTo, c.Merged = upTo, nil, "", upTo == c.Last
 	r.Changes = &c
 	if err := save(*r); err != nil || c.Merged {

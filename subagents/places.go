@@ -36,6 +36,8 @@ type Places struct {
 	Step func(ctx context.Context, merge func() error) error
 	// WritesOutside, if set, is told within a Step of each file that the merge changes and Files does not record.
 	WritesOutside func(path string)
+	// History, if set, tells an undo from other changes.
+	History History
 
 	// gitMu keeps removals from contending for the lock on a repository's packed refs.
 	gitMu sync.Mutex
@@ -73,6 +75,8 @@ type Changes struct {
 	Merged bool `json:"merged,omitempty"`
 	// MergedFrom holds what Start was before each merge, oldest first.
 	MergedFrom []checkpoint.Tree `json:"mergedFrom,omitempty"`
+	// MergedAt is the [History]'s position at the latest merge.
+	MergedAt int `json:"mergedAt,omitempty"`
 	// Dropped says that the user has thrown them away.
 	Dropped bool `json:"dropped,omitempty"`
 	// Merging is a merge that has begun: Root is being changed from its first tree to its second.
@@ -127,6 +131,7 @@ func (p *Places) Open(ctx context.Context, r *Record, runner *Runner, save func(
 		}
 		return place, err
 	}
+	before := r.Changes
 	from, err := p.opening(ctx, r)
 	if err != nil {
 		return nil, err
@@ -142,6 +147,7 @@ func (p *Places) Open(ctx context.Context, r *Record, runner *Runner, save func(
 	if err := p.prepare(ctx, r, place, from); err != nil {
 		return nil, errors.Join(err, place.Close())
 	}
+	p.inheritMerges(ctx, r, before)
 	return place, save(*r)
 }
 
@@ -155,7 +161,9 @@ func (p *Places) opening(ctx context.Context, r *Record) (from Opening, err erro
 		}
 	}
 	// Work whose merge was undone is now in no folder, and the child counts on it.
-	_ = p.noteUndone(ctx, r, nil, storeNothing) // what the checkpoints can no longer tell of, they cannot bring back either
+	if p.wasRestored(ctx, r.Changes) {
+		_ = p.noteUndone(ctx, r, nil, storeNothing) // what the checkpoints can no longer tell of, they cannot bring back either
+	}
 	id, root := r.ID, r.Changes.Root
 	from = Opening{Child: *r, Store: p.Files.Store, Tree: r.Changes.Last, Root: root, Setup: p.Setup}
 	from.Reached = func(tree checkpoint.Tree) {

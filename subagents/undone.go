@@ -3,9 +3,17 @@ package subagents
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 )
+
+// History is the record of the root's workspace.
+type History interface {
+	Position() int
+	// RestoresSince gives the changes that undos and rewinds have made after a position.
+	RestoresSince(position int) []checkpoint.Span
+}
 
 // NoteUndone makes a settled child's changes unmerged again if nothing is left of their merge,
 // as after an undo. Its worktree may be gone by then, so only another merge can bring them back.
@@ -42,6 +50,9 @@ func (p *Places) noteUndone(ctx context.Context, r *Record, beneath []*Changes, 
 	defer p.filesMu.Unlock()
 	for r.Changes.Recorded() && len(r.Changes.MergedFrom) > 0 && r.Changes.Merging == nil {
 		c, latest := *r.Changes, len(r.Changes.MergedFrom)-1
+		if !c.Merged && !p.wasRestored(ctx, &c) {
+			return nil // newer work must not bring back files that were moved or deleted on purpose
+		}
 		merge := checkpoint.Span{From: c.MergedFrom[latest], To: c.Start}
 		undone, err := p.isUndone(ctx, c.Root, merge, nil)
 		if err == nil && !undone && len(beneath) > 0 {
@@ -60,6 +71,38 @@ func (p *Places) noteUndone(ctx context.Context, r *Record, beneath []*Changes, 
 		}
 	}
 	return nil
+}
+
+// wasRestored reports whether an undo or a rewind has changed a file of the latest merge since that was made.
+func (p *Places) wasRestored(ctx context.Context, c *Changes) bool {
+	if p.History == nil || len(c.MergedFrom) == 0 {
+		return false
+	}
+	return slices.ContainsFunc(p.History.RestoresSince(c.MergedAt), func(restore checkpoint.Span) bool {
+		// A span that cannot be read has no files.
+		merged, _, _ := p.filesOf(ctx, c.Root, checkpoint.Span{From: c.MergedFrom[len(c.MergedFrom)-1], To: c.Start})
+		restored, _, _ := p.filesOf(ctx, p.Files.Root(), restore)
+		return slices.ContainsFunc(restored, func(path string) bool { return slices.Contains(merged, path) })
+	})
+}
+
+// inheritMerges gives a child's new copy the merges of its last one, so that they too can be made again
+// after an undo. Each then starts from the new copy with that merge taken back, as far as that is possible.
+func (p *Places) inheritMerges(ctx context.Context, r *Record, before *Changes) {
+	if before == nil || !r.Changes.Recorded() || r.Changes.Unmerged() {
+		return
+	}
+	c := *r.Changes
+	tree, merged := c.Start, before.Start
+	for _, from := range slices.Backward(before.MergedFrom) {
+		back, err := p.Files.Replay(ctx, tree, checkpoint.Span{From: merged, To: from})
+		if err != nil || len(back.Conflicts) > 0 || back.Tree == tree {
+			break
+		}
+		tree, merged = back.Tree, from
+		c.MergedFrom, c.MergedAt = slices.Insert(c.MergedFrom, 0, tree), before.MergedAt
+	}
+	r.Changes = &c
 }
 
 // isUndone counts a merge as undone when taking it back would change no file, were those beneath it there.

@@ -9,13 +9,14 @@ import (
 	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 	"github.com/pi-dsh/pi-dsh/subagents"
+	"github.com/pi-dsh/pi-dsh/tools/checkpoints"
 )
 
 func (s *Session) worktreeDir() string { return filepath.Join(s.App.StateDir(), "worktrees") }
 
 func (s *Session) childPlaces() *subagents.Places {
 	return &subagents.Places{
-		Dir: s.worktreeDir(), Files: s.Checkpoints, Setup: s.Config().WorktreeSetup,
+		Dir: s.worktreeDir(), Files: s.Checkpoints, Setup: s.Config().WorktreeSetup, History: checkpoints.History{Log: s.Log()},
 		Shell: func(ctx context.Context, child subagents.Record, dir, command string, out io.Writer) (int, error) {
 			return s.runFor(ctx, child, s.delegates().children.SandboxOf(child), dir, command, out)
 		},

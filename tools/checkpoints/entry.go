@@ -92,3 +92,20 @@ func missed(steps []Step) []string {
 	slices.Sort(all)
 	return slices.Compact(all)
 }
+
+// History tells what was restored in a session, on any branch.
+type History struct{ Log *session.Log }
+
+// Position is how many entries the log has.
+func (h History) Position() int { return len(h.Log.Entries()) }
+
+// RestoresSince gives the changes that undos and rewinds have made after a position.
+func (h History) RestoresSince(position int) (restores []checkpoint.Span) {
+	entries := h.Log.Entries()
+	for _, step := range Steps(h.Log, entries[min(position, len(entries)):]) {
+		if step.Restoring != nil {
+			restores = append(restores, checkpoint.Span{From: step.Restoring.From, To: step.Tree})
+		}
+	}
+	return restores
+}

@@ -391,3 +391,35 @@ func (l *lead) waitFor(with args) string {
 	l.wait(id)
 	return id
 }
+
+func TestAResumedChildBringsBackNoFileThatWasMoved(t *testing.T) {
+	t.Parallel()
+	// An ignored file keeps the worktree, which is otherwise made anew.
+	for _, first := range []string{"echo draft > feature", "echo draft > feature; touch build.log"} {
+		l := newLead(t, "", steps(bash(first), model.Say("done"), bash("touch more"), model.Say("added")))
+		makeRepository(l.w)
+		id := l.start("subagent", args{"task": "build", "isolation": "worktree"})
+		l.wait(id)
+		l.call("merge_agent", args{"agent_id": id})
+		l.call("bash", args{"command": "mv feature moved"})
+		l.call("send_message", args{"agent_id": id, "message": "go on"})
+		l.wait(id)
+		harness.Contains(t, l.call("merge_agent", args{"agent_id": id}), "Merged 1 file: added more.")
+	}
+}
+
+func TestMergesFromTwoCopiesAreBothMadeAgainAfterAnUndo(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", steps(bash("echo 1 > one"), model.Say("done"), bash("echo 2 > two"), model.Say("added")))
+	makeRepository(l.w)
+	id := l.start("subagent", args{"task": "build", "isolation": "worktree"})
+	l.wait(id)
+	l.call("merge_agent", args{"agent_id": id})
+	l.call("bash", args{"command": "touch leads"})
+	l.call("send_message", args{"agent_id": id, "message": "go on"})
+	l.wait(id)
+	harness.Contains(t, l.call("merge_agent", args{"agent_id": id}), "Merged 1 file: added two.")
+	l.undoAll()
+	harness.Contains(t, l.call("merge_agent", args{"agent_id": id}), "Merged 2 files: added one, added two.")
+	once(t, l.w.Sh("cat one two"), "1\n2")
+}
