@@ -29,21 +29,26 @@ func TestAToolThatEndsTheRunWithAnErrorFailsIt(t *testing.T) {
 	harness.Contains(t, w.Expect(1, "-p", "go").Stderr, "the upload was refused")
 
 	w.Model.SetScript(modeltest.Replies(call("submit", args{})))
-	install(w, "submit.ts", `pi.registerTool({ name: "submit", label: "Submit", description: "Submit.", parameters: none,
-		execute: async () => ({ ...text("sent"), terminate: true }) });
-		pi.on("tool_result", (e) => { if (e.toolName === "submit") return { ...text("the report is invalid"), isError: true } });`)
+	const submit = `pi.registerTool({ name: "submit", label: "Submit", description: "Submit.", parameters: none,
+		execute: async () => ({ ...text("sent"), terminate: true }) });`
+	install(w, "submit.ts", submit+`pi.on("tool_result", (e) => { if (e.toolName === "submit") return { ...text("the report is invalid"), isError: true } });`)
 	harness.Contains(t, w.Expect(1, "-p", "go").Stderr, "the report is invalid")
 
-	w.Model.SetScript(func(r *modeltest.Request) modeltest.Reply {
-		switch {
-		case r.Step() > 0:
-			return say("I was told: " + r.Last().Text)
-		case r.Contains("delegate it"):
-			return call("subagent", args{"task": "report"})
-		}
-		return call("submit", args{})
-	})
-	harness.Contains(t, w.Expect(0, "-p", "delegate it").Stdout, "the report is invalid")
+	childHears := func(reply modeltest.Reply) string {
+		w.Model.SetScript(func(r *modeltest.Request) modeltest.Reply {
+			switch {
+			case r.Step() > 0:
+				return say("I was told: " + r.Last().Text)
+			case r.Contains("delegate it"):
+				return call("subagent", args{"task": "report"})
+			}
+			return reply
+		})
+		return w.Expect(0, "-p", "delegate it").Stdout
+	}
+	harness.Contains(t, childHears(call("submit", args{})), "the report is invalid")
+	install(w, "submit.ts", submit)
+	harness.Contains(t, childHears(call("submit", args{}).Call("bash", args{"command": "echo the build broke; false"})), "the build broke")
 }
 
 func TestUnfinishedWorkIsStillOwedWhenAnExtensionGoesOn(t *testing.T) {
