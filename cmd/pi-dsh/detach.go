@@ -34,7 +34,7 @@ const detachedRole proc.Role = "detached"
 type launchReport struct {
 	ID    string
 	Notes []string
-	// Output is that of the first prompt, if it was a command.
+	// Output is that of the commands that came first.
 	Output  string
 	Failure *api.Error
 }
@@ -65,7 +65,7 @@ func printLine(w io.Writer, line string) (err error) {
 	return err
 }
 
-// launchDetached starts a run in the background, and returns once the first prompt has been accepted.
+// launchDetached starts a run in the background, and returns once its work has been accepted.
 func (in *invocation) launchDetached(ctx context.Context, args []string, prompts []api.Prompt) (report launchReport, _ error) {
 	argv, err := detachedRole.Argv(args...)
 	if err != nil {
@@ -116,7 +116,7 @@ func (in *invocation) runDetached(ctx context.Context, line *cli.Line) error {
 	if err != nil {
 		return err
 	}
-	run := &launch{Session: h, service: service, out: in.stdout}
+	run := &launch{Session: h, service: service, promptsLeft: len(prompts), out: in.stdout}
 	return service.Release(ctx, func(ctx context.Context) error {
 		err := print.Run(ctx, run, print.Options{Prompts: prompts, Streams: print.Streams{Stdout: io.Discard, Stderr: io.Discard}})
 		return errors.Join(err, run.report(ctx, err))
@@ -128,6 +128,9 @@ type launch struct {
 	api.Session
 	service  *background.Service
 	endWatch context.CancelFunc
+	// promptsLeft counts those not yet sent, and handled is set if the last one sent was a command.
+	promptsLeft int
+	handled     bool
 
 	mu     sync.Mutex
 	out    io.Writer // nil once the report is written
@@ -164,19 +167,32 @@ func (l *launch) Do(ctx context.Context, request api.Request) (api.Reply, error)
 		l.service.JudgeRuns()
 		err = l.service.Reachable()
 	case api.Wait:
-		err = l.report(ctx, nil)
+		if !l.workIsToCome(ctx) {
+			err = l.report(ctx, nil)
+		}
 	}
 	if err != nil {
 		return api.Reply{}, api.NewError(api.CodeOf(err), err)
 	}
 	if prompt, isPrompt := request.(api.Prompt); isPrompt {
 		reply, err := promptWithoutDialogs(ctx, l.Session, prompt)
+		l.promptsLeft, l.handled = l.promptsLeft-1, reply.Disposition == api.Handled
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.output = reply.Text
+		l.output = strings.Trim(l.output+"\n"+reply.Text, "\n")
 		return reply, err
 	}
 	return l.Session.Do(ctx, request)
+}
+
+// workIsToCome reports whether a command has started nothing, and more prompts follow. If the
+// starter were given the id now, an earlier run's outcome could be taken for that of those prompts.
+func (l *launch) workIsToCome(ctx context.Context) bool {
+	if !l.handled || l.promptsLeft == 0 {
+		return false
+	}
+	now, err := l.Session.Do(ctx, api.GetVerdict{})
+	return err == nil && !now.Busy
 }
 
 // promptWithoutDialogs fails a command that would open a list or a dialog for its sender, who has no screen.

@@ -27,6 +27,14 @@ func TestANotifyCommandEndsWithAKilledHost(t *testing.T) {
 	harness.Eventually(t, "the command ends", func() bool { return !command.Alive() })
 }
 
+func TestAnEarlierSuccessDoesNotStandForPromptsThatFollowACommand(t *testing.T) {
+	w := newWorld(t, Replies(Say("Done."), Fail(400, "the model is retired")))
+	w.Expect(0, "sessions", "wait", detach(w, "work"))
+	started := w.Expect(0, "--detach", "-c", "/goal", "/new", "more work")
+	harness.Contains(t, started.Stderr, "There is no goal.")
+	harness.Contains(t, w.Expect(1, "sessions", "wait", strings.TrimSpace(started.Stdout)).Stderr, "the model is retired")
+}
+
 func TestTheCheckAsTheSessionClosesDecidesTheOutcome(t *testing.T) {
 	testenv.Need(t, "pi")
 	testenv.Need(t, "git")
@@ -101,7 +109,7 @@ func TestASessionThatReplacesADetachedOneGetsOnlyItsOwnOutcome(t *testing.T) {
 
 func TestLeavingASessionDoesNotMeetItsGoal(t *testing.T) {
 	w := newWorld(t, Always(Say("Done.")))
-	w.Expect(3, "sessions", "wait", detach(w, "--goal", "finish", "/new", "hello"))
+	harness.Contains(t, w.Expect(3, "--detach", "--goal", "finish", "/new", "hello").Stderr, "left before its goal was met")
 }
 
 func TestWaitingFollowsAHandoff(t *testing.T) {
