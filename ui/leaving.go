@@ -3,6 +3,7 @@ package ui
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -52,7 +53,7 @@ func (m *model) verdict() error {
 		return nil
 	}
 	var unsent error
-	if m.outbox.delivered < len(m.opts.Messages) {
+	if m.outbox.delivered < len(m.opts.Messages) || len(m.outbox.unstored)+len(m.early) > 0 {
 		unsent = errUnsent
 	}
 	if m.status.ID == "" {
@@ -71,7 +72,7 @@ func (m *model) verdict() error {
 }
 
 // printConversation leaves the transcript in the terminal's own scrollback.
-func (m *model) printConversation(w io.Writer, detached bool) {
+func (m *model) printConversation(w io.Writer, ending error) {
 	if m.status.ID == "" {
 		return
 	}
@@ -84,8 +85,8 @@ func (m *model) printConversation(w io.Writer, detached bool) {
 			lines = append([]string{m.Theme.Muted.On("… earlier messages are in the session's file")}, tail...)
 		}
 	}
-	if !detached {
-		if left := m.leftovers(ctx); len(left) > 0 {
+	if !errors.Is(ending, ErrDetached) {
+		if left := m.leftovers(ctx, ending); len(left) > 0 {
 			lines = append(append(lines, ""), left...)
 		}
 		if m.saved() {
@@ -98,10 +99,10 @@ func (m *model) printConversation(w io.Writer, detached bool) {
 }
 
 // leftovers says what was still at work when the user quit, and what becomes of it.
-func (m *model) leftovers(ctx context.Context) (lines []string) {
+func (m *model) leftovers(ctx context.Context, ending error) (lines []string) {
 	reply, _ := m.session.Do(ctx, api.GetWork{}) // a host that has gone has nothing to name
 	t, outlived := m.Theme, false
-	if m.status.Busy && !m.opts.Attached {
+	if m.status.Busy && !m.opts.Attached && ending != nil { // the screen may lag behind a run that has ended well
 		lines = append(lines, t.Warn.On("Stopped:")+" the run")
 	}
 	for _, w := range m.status.Widgets {

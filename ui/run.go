@@ -93,7 +93,7 @@ func Run(ctx context.Context, session api.Session, opts Options) error {
 
 var (
 	errQuit           = errors.New("the user has quit")
-	errUnsent         = fmt.Errorf("%w: the command line's message was not sent", api.ErrInterrupted)
+	errUnsent         = fmt.Errorf("%w: a message was not sent", api.ErrInterrupted)
 	errEndedElsewhere = fmt.Errorf("%w: the session was ended from elsewhere", api.ErrInterrupted)
 )
 
@@ -128,6 +128,6 @@ func (m *model) run(signals <-chan os.Signal, end context.CancelCauseFunc) error
 	if errors.Is(ending, errQuit) {
 		ending = m.verdict()
 	}
-	m.printConversation(&colorprofile.Writer{Forward: os.Stdout, Profile: m.profile}, errors.Is(ending, ErrDetached))
+	m.printConversation(&colorprofile.Writer{Forward: os.Stdout, Profile: m.profile}, ending)
 	return ending
 }

@@ -113,6 +113,9 @@ func (m *model) send(draft editor.Draft, prompt api.Prompt) {
 		if err == nil {
 			_, err = m.do(ctx, api.Wait{Turn: sent.Turn, Stored: true})
 		}
+		if err != nil && ctx.Err() != nil {
+			return nil // the user has quit, and the verdict must find the message unstored
+		}
 		return func() {
 			if message.failed = err != nil; !message.failed {
 				m.outbox.delivered++

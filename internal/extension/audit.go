@@ -19,6 +19,9 @@ const (
 	typeRewrite    = "pi-dsh/extension-rewrite"
 )
 
+// TypeEndedByTool marks a run that a tool has ended well, which would otherwise look cut short after its last call.
+const TypeEndedByTool = "pi-dsh/ended-by-tool"
+
 type quarantine struct {
 	Extension string `json:"extension"`
 	Path      string `json:"path"`

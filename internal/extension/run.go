@@ -198,12 +198,16 @@ func (b *Binding) afterStep(ctx context.Context, step *agent.Step) (err error) {
 	more := b.endTurn(ctx, step.Reply, step.Results)
 	b.outbox.drain(ctx)
 	step.Continue = step.Continue || more
+	var ended bool
 	b.update(func(r *runState) {
-		if !more && r.terminating > 0 && r.terminating == len(step.Results) {
+		if ended = !more && r.terminating > 0 && r.terminating == len(step.Results); ended {
 			step.Stop, err = true, cmp.Or(r.refusal, firstFailure(step.Results))
 		}
 	})
-	return err
+	if !ended || err != nil || ctx.Err() != nil {
+		return err
+	}
+	return audit(b.agent.Log(), TypeEndedByTool, struct{}{})
 }
 
 // firstFailure goes by the stored results, since a handler may have found fault with what a tool returned.

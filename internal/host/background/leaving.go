@@ -7,6 +7,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/extension"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/session"
@@ -62,6 +63,9 @@ func storedFailure(s *roster.Session) error {
 // lacksAnswer reports whether the user's last message, a notice or the model's last call has no answer after it.
 func lacksAnswer(s *roster.Session) bool {
 	for e := s.Log().Leaf(); e != nil; e = e.Parent {
+		if e.CustomType == extension.TypeEndedByTool {
+			return false
+		}
 		if e.Role != api.RoleUser && e.Role != api.RoleAssistant && e.Type != session.TypeCustomMessage {
 			continue
 		}

@@ -1,6 +1,7 @@
 package detach_test
 
 import (
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -187,6 +188,29 @@ func TestQuittingWithAMessageThatWasNeverSentIsNoSuccess(t *testing.T) {
 	w.Expect(0, "sessions", "wait", onlyID(w))
 	s.Type(harness.CtrlC, harness.CtrlC)
 	equal(t, "exit code", s.Wait().Code, 130)
+}
+
+func TestQuittingFollowsWhatAnExtensionDoesWithTheWork(t *testing.T) {
+	testenv.Need(t, "node")
+	testenv.Need(t, "pi")
+	w := newWorld(t, Always(Call("submit", args{})))
+	w.Write(filepath.Join(w.AgentDir, "extensions", "submit.js"), `export default (pi) => {
+		pi.registerTool({ name: "submit", label: "Submit", description: "Submit.", parameters: { type: "object", properties: {} },
+			execute: async () => ({ content: [{ type: "text", text: "Handed in." }], details: {}, terminate: true }) });
+		pi.on("input", ({ text }, ctx) => { if (text === "more") return new Promise(() => ctx.ui.notify("Looking it up.")); });
+	};`)
+	w.Expect(0, "-p", "work")
+	s := w.TUI("-c")
+	s.Await("Handed in.", "Ask for anything")
+	s.Type(harness.CtrlD)
+	equal(t, "exit code after a tool has ended the run", s.Wait().Code, 0)
+
+	s = w.TUI("-c")
+	s.Await("Handed in.", "Ask for anything")
+	s.Type("more", harness.Enter)
+	s.Await("Looking it up.")
+	s.Type(harness.CtrlD)
+	equal(t, "exit code with a message on its way", s.Wait().Code, 130)
 }
 
 func TestQuittingBeforeACommandPastItsTimeoutEndsIsNoSuccess(t *testing.T) {
