@@ -17,6 +17,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 	"github.com/pi-dsh/pi-dsh/subagents"
 	"github.com/pi-dsh/pi-dsh/tools/goal"
+	"github.com/pi-dsh/pi-dsh/tools/plan"
 )
 
 // maxAttempts is far above real use, and stops a slip of the finger from filling the disk.
@@ -50,6 +51,9 @@ func (s *Session) armAttempts() error {
 		objective, check, pursued := s.Goal.Pursued()
 		if done || !pursued {
 			return nil
+		}
+		if plan.Active(s.Log()) {
+			return api.UsageError{Err: errors.New("no attempt can change anything in plan mode; end it first with /plan approve or /plan off")}
 		}
 		done = true
 		news, err := s.runAttempts(ctx, attemptTask(objective, step.Inputs), check)

@@ -104,6 +104,7 @@ func TestAttemptsClaimNoFalseSuccess(t *testing.T) {
 		"passes only in a copy": {check: "test -f .git/objects/info/alternates", told: "fails in the workspace itself", code: 3, merged: true},
 		"one budget":            {check: "false", told: "budget", code: 4, flags: []string{"--budget-tokens", "1"}},
 		"no such runner":        {check: "true", told: `no runner "big"`, code: 2, flags: []string{"--runner", "big"}},
+		"plan mode":             {check: "grep 42 answer", told: "in plan mode", code: 2, flags: []string{"/plan"}},
 		"no check":              {told: "needs --goal and --check", code: 2},
 	} {
 		t.Run(name, func(t *testing.T) {
