@@ -97,6 +97,9 @@ func (app *App) replace(ctx context.Context, why Transition, open func(old *Sess
 	if old.HandedOff() {
 		s.takeOver(old)
 	}
+	if s.Goal != nil && old.Goal != nil {
+		s.Goal.TakeOver(old.Goal)
+	}
 	app.mu.Lock()
 	app.current = s
 	app.mu.Unlock()

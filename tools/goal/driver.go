@@ -214,7 +214,7 @@ func (k *Keeper) beforeStep(ctx context.Context, step *agent.Step) error {
 	}
 	k.given = false
 	k.mu.Unlock()
-	if err := k.recordStart(ctx); err != nil {
+	if err := errors.Join(k.oweFinalCheck(), k.recordStart(ctx)); err != nil {
 		return err
 	}
 	if due == nil || len(step.Inputs) > 0 || len(k.agent.Queued()) > 0 {

@@ -70,6 +70,15 @@ func (k *Keeper) storeFinalCheckDue(g *goal, due bool) error {
 	return err
 }
 
+// oweFinalCheck is called at each step. An unattended run that goes on after a final check
+// owes another, and if it is cut short first, a later one must not take the goal for proved.
+func (k *Keeper) oweFinalCheck() error {
+	if g, _ := k.awaitingConfirmation(); g != nil && !g.FinalCheckDue && k.opts.Unattended() {
+		return k.storeFinalCheckDue(g, true)
+	}
+	return nil
+}
+
 // noteConfirmation remembers a final check that has passed, and the files that it has left.
 func (k *Keeper) noteConfirmation(ctx context.Context, g *goal, steps int) {
 	now := k.survey(ctx, g.Check)

@@ -23,3 +23,16 @@ func (k *Keeper) KeepThrough(move func() error) error {
 	}
 	return err
 }
+
+// TakeOver has an unattended run still answer for a goal that it completed, in a fork or clone of old's session.
+func (k *Keeper) TakeOver(old *Keeper) {
+	old.mu.Lock()
+	completed := old.ownGoal
+	old.mu.Unlock()
+	if g := k.current(); g == nil || g.ID != completed || !k.opts.Unattended() {
+		return
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.pursued, k.asked, k.ownGoal, k.confirmedAt = true, true, completed, noFinalCheck
+}

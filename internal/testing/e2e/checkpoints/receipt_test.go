@@ -165,9 +165,6 @@ func TestALaterRunHasAReceiptOnlyForWhatItProves(t *testing.T) {
 	later(0, "echo 42 again > answer", done, asked...)
 	harness.Contains(t, w.Read("receipt.json"), `"outcome": "complete"`, "42 again")
 
-	later(1, "echo 41 > answer", model.Fail(400, "no"), asked...)
-	harness.Contains(t, w.Read("receipt.json"), `"outcome": "unfinished"`)
-
 	// A run that asks for no receipt claims nothing about a goal that is over.
 	receipts := len(w.Entries("pi-dsh/receipt"))
 	harness.Lacks(t, later(0, "echo 40 > answer", done), "Receipt")
@@ -175,8 +172,11 @@ func TestALaterRunHasAReceiptOnlyForWhatItProves(t *testing.T) {
 		t.Error("a run that proved nothing stored a receipt")
 	}
 
+	later(1, "echo 41 > answer", model.Fail(400, "no"), asked...)
+	harness.Contains(t, w.Read("receipt.json"), `"outcome": "unfinished"`)
+
 	later(3, "true", done, asked...)
 	harness.Contains(t, w.Read("receipt.json"), `"outcome": "paused"`, `"exitCode": 1`)
 	later(3, "touch more", done)
-	harness.Contains(t, w.Entries("pi-dsh/receipt")[receipts+1].Raw, `"path":"more"`)
+	harness.Contains(t, w.Entries("pi-dsh/receipt")[receipts+2].Raw, `"path":"more"`)
 }

@@ -209,6 +209,28 @@ func TestARewindTakesNoGoalOrCheckFromARun(t *testing.T) {
 	harness.Contains(t, w.Expect(3, "-c", "-p", "--check", "false", "/undo").Stderr, "no longer passes")
 }
 
+func TestAGoalStaysOwedThroughTheLaterPromptsOfItsRun(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, func(r *Request) Reply {
+		switch last := r.Last().Text; {
+		case isAudit(r):
+			return verdict("accept")
+		case r.Step() == 0:
+			return Call("bash", args{"command": "touch work"}).Call("update_goal", args{"action": "complete"})
+		case strings.HasPrefix(last, "tidy"):
+			return Call("bash", args{"command": "rm work; echo did " + last})
+		case strings.HasPrefix(last, "did tidy and fail"):
+			return Fail(400, "refused")
+		}
+		return Say("Done.")
+	})
+	begin := []string{"-p", "--goal", "finish", "--check", "test -e work", "begin"}
+	w.Expect(1, append(begin, "tidy and fail")...)
+	harness.Contains(t, w.Expect(3, "-c", "-p", "go on").Stderr, "no longer passes")
+	harness.Contains(t, w.Expect(3, append(begin, "/clone", "tidy")...).Stderr, "no longer passes")
+	w.Expect(0, append(begin, "/clone", "explain")...)
+}
+
 func TestTheModelCannotEscapeItsGoal(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, nil)
