@@ -75,6 +75,8 @@ type Changes struct {
 	Merged bool `json:"merged,omitempty"`
 	// MergedFrom holds what Start was before each merge, oldest first.
 	MergedFrom []checkpoint.Tree `json:"mergedFrom,omitempty"`
+	// Inherited counts the first of those merges, which were made from earlier copies.
+	Inherited int `json:"inherited,omitempty"`
 	// MergedAt is the [History]'s position at the latest merge.
 	MergedAt int `json:"mergedAt,omitempty"`
 	// Dropped says that the user has thrown them away.

@@ -62,6 +62,7 @@ func (p *Places) noteUndone(ctx context.Context, r *Record, beneath []*Changes, 
 			return err
 		}
 		c.Start, c.MergedFrom, c.Merged = c.MergedFrom[latest], c.MergedFrom[:latest], false
+		c.Inherited = min(c.Inherited, latest)
 		if err := p.listChanges(ctx, &c, c.Last); err != nil {
 			return err
 		}
@@ -102,6 +103,7 @@ func (p *Places) inheritMerges(ctx context.Context, r *Record, before *Changes) 
 		tree, merged = back.Tree, from
 		c.MergedFrom, c.MergedAt = slices.Insert(c.MergedFrom, 0, tree), before.MergedAt
 	}
+	c.Inherited = len(c.MergedFrom)
 	r.Changes = &c
 }
 

@@ -423,3 +423,15 @@ func TestMergesFromTwoCopiesAreBothMadeAgainAfterAnUndo(t *testing.T) {
 	harness.Contains(t, l.call("merge_agent", args{"agent_id": id}), "Merged 2 files: added one, added two.")
 	once(t, l.w.Sh("cat one two"), "1\n2")
 }
+
+func TestGitInANewCopyCannotDiscardWhatTheChildMergedBefore(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", steps(bash("echo draft > feature"), model.Say("done"), bash("git clean -fd; touch more"), model.Say("added")))
+	makeRepository(l.w)
+	id := l.waitFor(args{"task": "build", "isolation": "worktree"})
+	l.call("merge_agent", args{"agent_id": id})
+	l.call("send_message", args{"agent_id": id, "message": "go on"})
+	l.wait(id)
+	harness.Contains(t, l.call("merge_agent", args{"agent_id": id}), "would discard uncommitted work in feature")
+	once(t, l.w.Read("feature"), "draft")
+}
