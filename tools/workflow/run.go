@@ -185,8 +185,14 @@ func (r *run) caveat() string {
 	if _, dropped, _ := r.progress.failures(); dropped > 0 {
 		failures = append(failures, text.Count(dropped, "item")+" threw")
 	}
+	if r.unmerged.Load()+r.unmergeable.Load() > 0 {
+		failures = append(failures, "some of its work is not merged")
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if len(r.unfinished) > 0 {
+		failures = append(failures, text.Count(len(r.unfinished), "agent")+" left commands unfinished")
+	}
 	for _, refused := range r.refusals {
 		failures = append(failures, "the script caught "+refused.Code)
 	}

@@ -88,6 +88,15 @@ func TestABackgroundWorkflowsNoticeCountsItsFailedAgents(t *testing.T) {
 	harness.Contains(t, l.heard(), "[workflow] completed (but 2 agents failed)")
 }
 
+func TestABackgroundWorkflowsNoticeTellsOfUnmergedWork(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	background := script(`return await agent("touch feature", {isolation: "worktree"})`)
+	background["run_in_background"] = true
+	l.call("workflow", background)
+	harness.Contains(t, l.heard(), "completed (but some of its work is not merged)")
+}
+
 func TestPlanModeHoldsAWorkflowsChecksAndWorktrees(t *testing.T) {
 	t.Parallel()
 	l := newLead(t, "", steps(model.Say("done")))
