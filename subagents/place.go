@@ -18,6 +18,11 @@ type Place interface {
 	Close() error
 }
 
+// ignoredWatcher is a [Place] that can name the ignored folders in which its child has written. No tree shows that.
+type ignoredWatcher interface {
+	WrittenInIgnored(context.Context) ([]string, error)
+}
+
 // Runner opens places on other machines.
 type Runner struct {
 	// MaxParallel bounds its live children, which take no slot of [Options.MaxActive].

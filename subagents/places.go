@@ -315,11 +315,13 @@ func (p *Places) collect(ctx context.Context, r Record, place Place, c *Changes)
 		return errors.Join(lastErr, err)
 	}
 	c.Problem = ""
-	if r.Worktree != nil {
-		var folders []string
-		folders, err = r.Worktree.writtenInIgnored(ctx, p.Files.Store, last)
-		c.LeftOut = tidyPaths(append(c.LeftOut, folders...))
+	var folders []string
+	if w := r.Worktree; w != nil {
+		folders, err = p.Files.WrittenInIgnored(ctx, w.Path, last, w.ReadyAt)
+	} else if remote, ok := place.(ignoredWatcher); ok && lastErr == nil {
+		folders, err = remote.WrittenInIgnored(ctx)
 	}
+	c.LeftOut = tidyPaths(append(c.LeftOut, folders...))
 	return errors.Join(lastErr, err)
 }
 

@@ -2,14 +2,11 @@ package subagents
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 	"github.com/pi-dsh/pi-dsh/internal/workspace/scratch"
 )
 
@@ -128,27 +125,4 @@ func (w *Worktree) filledSubmodules(ctx context.Context) (n int) {
 		}
 	}
 	return n
-}
-
-// writtenInIgnored lists the ignored folders in which something has changed since the child was let in.
-func (w *Worktree) writtenInIgnored(ctx context.Context, store *checkpoint.Store, last checkpoint.Tree) (folders []string, err error) {
-	listing, err := store.Differences(ctx, checkpoint.Empty, last)
-	written := errors.New("written")
-	for _, c := range listing {
-		if c.After.Kind.Recorded() || c.After.Content != "" || c.After.Kind == checkpoint.Special {
-			continue
-		}
-		if filepath.WalkDir(filepath.Join(w.Path, c.Path), func(_ string, entry fs.DirEntry, err error) error {
-			if err != nil {
-				return err
-			}
-			if info, err := entry.Info(); err != nil || info.ModTime().UnixMilli() > w.ReadyAt {
-				return written
-			}
-			return nil
-		}) != nil {
-			folders = append(folders, c.Path)
-		}
-	}
-	return folders, err
 }

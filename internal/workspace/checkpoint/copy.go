@@ -2,6 +2,8 @@ package checkpoint
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"path/filepath"
 )
 
@@ -38,3 +40,26 @@ func (c Change) IsNestedRepository() bool {
 
 // Dir is the store's bare repository.
 func (s *Store) Dir() string { return s.dir }
+
+// WrittenInIgnored lists the ignored folders of tree in which something under root has changed after a Unix millisecond.
+func (s *Store) WrittenInIgnored(ctx context.Context, root string, tree Tree, after int64) (folders []string, err error) {
+	listing, err := s.Differences(ctx, Empty, tree)
+	written := errors.New("written")
+	for _, c := range listing {
+		if c.After.Kind.Recorded() || c.After.Content != "" || c.After.Kind == Special {
+			continue
+		}
+		if filepath.WalkDir(filepath.Join(root, c.Path), func(_ string, entry fs.DirEntry, err error) error {
+			if err != nil {
+				return err
+			}
+			if info, err := entry.Info(); err != nil || info.ModTime().UnixMilli() > after {
+				return written
+			}
+			return nil
+		}) != nil {
+			folders = append(folders, c.Path)
+		}
+	}
+	return folders, err
+}

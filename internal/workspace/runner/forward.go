@@ -132,7 +132,7 @@ func (f *Forwarder) replaced() string {
 	why := f.place.lastLoss
 	f.place.mu.Unlock()
 	return fmt.Sprintf("Your machine ended (%s). A new one has the files of all your finished calls, in %s. "+
-		"Running processes, git commits, ignored files and whatever was outside the workspace are gone. Read a file again before you edit it.", why, f.Dir())
+		"Running processes, git commits, ignored files, changes to files over 32 MiB and whatever was outside the workspace are gone. Read a file again before you edit it.", why, f.Dir())
 }
 
 func (f *Forwarder) request(call *agent.Call, trial worker.Trial) worker.ToolCall {

@@ -106,6 +106,9 @@ func (p *Place) repeatSetup(ctx context.Context, l *link, tree checkpoint.Tree) 
 	if err == nil {
 		err = l.call(ctx, worker.MethodReset, tree, nil)
 	}
+	if err == nil {
+		err = l.call(ctx, worker.MethodReady, nil, nil)
+	}
 	if err == nil && exitCode != 0 {
 		err = fmt.Errorf("worktreeSetup ended with exit code %d: %s", exitCode, output.String())
 	}
@@ -208,6 +211,9 @@ func (p *Place) Run(ctx context.Context, dir, command string, out io.Writer) (ex
 		if exitCode, err = l.run(ctx, p.scope(dir, p.from.Child.ReadOnly), command, out); err == nil {
 			err = p.bringHome(ctx, l)
 		}
+		if err == nil && isSetup {
+			err = l.call(ctx, worker.MethodReady, nil, nil)
+		}
 		if errors.Is(err, errLost) {
 			fmt.Fprintf(out, "\n[%v; the command starts again on another]\n", err)
 			continue
@@ -235,6 +241,22 @@ func (p *Place) Tree(ctx context.Context) (checkpoint.Tree, error) {
 	}
 	_, tree := p.current()
 	return tree, nil
+}
+
+// WrittenInIgnored lists the ignored folders in which the child has written. A machine that is lost has none.
+func (p *Place) WrittenInIgnored(ctx context.Context) (folders []string, err error) {
+	if err := p.turn.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer p.turn.Release(1)
+	l, _ := p.current()
+	if l.ended() {
+		return nil, nil
+	}
+	if err := l.call(ctx, worker.MethodIgnored, p.theirs, &folders); !errors.Is(err, errLost) {
+		return folders, err
+	}
+	return nil, nil
 }
 
 // Close ends the worker, and gives its machine back.

@@ -20,7 +20,7 @@ import (
 const Role proc.Role = "worker"
 
 // Protocol changes with any message below, and with the arguments of the file and shell tools.
-const Protocol = 4
+const Protocol = 5
 
 // PingEvery is how often home must be heard from. A worker that has heard nothing for much longer ends.
 const PingEvery = 15 * time.Second
@@ -34,6 +34,8 @@ const (
 	MethodRun     = "run"     // Command → its exit code
 	MethodChanges = "changes" // Changes → the tree that they lead to
 	MethodReset   = "reset"   // a tree → nothing; the files are made as it has them
+	MethodReady   = "ready"   // nothing → nothing; the setup is over, and what is written from now on is the child's
+	MethodIgnored = "ignored" // a tree → its ignored folders in which the child has written
 
 	MethodRemnants = "remnants" // an agent's id → what its commands have left running
 	MethodStop     = "stop"     // an agent's id → nothing; what its commands have left running is ended

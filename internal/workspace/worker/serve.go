@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -43,6 +44,8 @@ type server struct {
 	files    *checkpoint.Workspace
 	// uploadErr is the first failure to save a chunk, which a notification cannot report.
 	uploadErr error
+	// readyAt is when the workspace was filled or set up, in Unix milliseconds.
+	readyAt atomic.Int64
 
 	// changing is held alone while a command's changes are due to be undone.
 	changing  sync.RWMutex
@@ -93,6 +96,13 @@ func (s *server) handle(ctx context.Context, req *jsonrpc.Request) (any, error) 
 		return answer(ctx, req, s.stopRemnants)
 	case MethodChanges:
 		return answer(ctx, req, s.changes)
+	case MethodReady:
+		s.readyAt.Store(time.Now().UnixMilli())
+		return nil, nil
+	case MethodIgnored:
+		return answer(ctx, req, func(ctx context.Context, _ *jsonrpc.Conn, tree checkpoint.Tree) ([]string, error) {
+			return s.files.WrittenInIgnored(ctx, s.folder.workspace(), tree, s.readyAt.Load())
+		})
 	case MethodReset:
 		return answer(ctx, req, func(ctx context.Context, _ *jsonrpc.Conn, tree checkpoint.Tree) (bool, error) {
 			return s.reset(ctx, tree)

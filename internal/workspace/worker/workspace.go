@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path"
+	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/jsonrpc"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
@@ -38,6 +39,7 @@ func (s *server) fill(ctx context.Context, _ *jsonrpc.Conn, in Fill) (_ any, err
 	if err := s.consume(FilesStream, func(archive io.Reader) error { return extract(root, archive) }); err != nil {
 		return nil, err
 	}
+	s.readyAt.Store(time.Now().UnixMilli())
 	s.files, err = store.Copy(ctx, root, in.Tree)
 	return nil, err
 }

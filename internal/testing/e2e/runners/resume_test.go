@@ -51,3 +51,11 @@ func TestPruneKeepsTheUnmergedWorkOfAMovedSessionsChild(t *testing.T) {
 	w.Expect(0, "--session", moved, "-p", "/agents merge kid")
 	harness.Contains(t, w.Read("kept"), "kept")
 }
+
+func TestAReportNamesTheIgnoredFoldersThatAChildWroteInOnARunner(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, obey, nearby(t), object{"worktreeSetup": "mkdir deps dist; touch deps/lib"})
+	w.Sh("mkdir data fixtures; touch data/rows fixtures/one; printf 'data/\\nfixtures/\\n' | tee .worktreeinclude >> .gitignore; printf 'deps/\\ndist/\\n' >> .gitignore")
+	w.Expect(0, "-p", task(model.Call("subagent", object{"runner": "far", "task": task(bash("echo fixed >> data/rows; touch dist/app"))})))
+	harness.Contains(t, w.Read(w.Sessions()[0]), "such as ignored files: data, dist.")
+}
