@@ -31,6 +31,8 @@ type standard struct {
 	check      string
 	review     Review
 	objections int
+	// toldOfSetAside is set once the child has been reminded of work that only git has.
+	toldOfSetAside bool
 	// met is set when the work has passed, and metAt is then the place's tree, if it has a place.
 	met   bool
 	metAt checkpoint.Tree
@@ -51,6 +53,13 @@ func (t *Tree) Objection(ctx context.Context, id string) (string, error) {
 // objection runs nothing again for a child that is final and has changed nothing since it passed.
 func (t *Tree) objection(ctx context.Context, a *activation, final bool) (objection string, err error) {
 	s := &a.standard
+	if remote, ok := a.place.(remotePlace); ok && !s.toldOfSetAside {
+		if refs := remote.SetAside(ctx); len(refs) > 0 {
+			s.toldOfSetAside = true
+			return "Only the files in your working folder are kept when you end, so the work in " + listPaths(refs) +
+				" would be lost. Bring what is wanted into the files, delete the rest, and then finish again.", nil
+		}
+	}
 	if s.check == "" && s.review == nil {
 		return "", nil
 	}

@@ -18,9 +18,12 @@ type Place interface {
 	Close() error
 }
 
-// ignoredWatcher is a [Place] that can name the ignored folders in which its child has written. No tree shows that.
-type ignoredWatcher interface {
+// remotePlace is a [Place] that can name the work which no tree shows, and which ends with its machine.
+type remotePlace interface {
+	// WrittenInIgnored lists the ignored folders in which the child has written.
 	WrittenInIgnored(context.Context) ([]string, error)
+	// SetAside lists the refs, such as the stash, that hold commits which are not checked out.
+	SetAside(context.Context) []string
 }
 
 // Runner opens places on other machines.

@@ -318,8 +318,11 @@ func (p *Places) collect(ctx context.Context, r Record, place Place, c *Changes)
 	var folders []string
 	if w := r.Worktree; w != nil {
 		folders, err = p.Files.WrittenInIgnored(ctx, w.Path, last, w.ReadyAt)
-	} else if remote, ok := place.(ignoredWatcher); ok && lastErr == nil {
+	} else if remote, ok := place.(remotePlace); ok && lastErr == nil {
 		folders, err = remote.WrittenInIgnored(ctx)
+		for _, ref := range remote.SetAside(ctx) {
+			c.LeftOut = append(c.LeftOut, ".git/"+ref)
+		}
 	}
 	c.LeftOut = tidyPaths(append(c.LeftOut, folders...))
 	return errors.Join(lastErr, err)

@@ -259,6 +259,14 @@ func (p *Place) WrittenInIgnored(ctx context.Context) (folders []string, err err
 	return nil, nil
 }
 
+// SetAside lists the stash and branches on the machine that hold commits which are not checked out.
+func (p *Place) SetAside(ctx context.Context) (refs []string) {
+	if l, _ := p.current(); !l.ended() {
+		_ = l.call(ctx, worker.MethodAside, nil, &refs) // only a loss fails it
+	}
+	return refs
+}
+
 // Close ends the worker, and gives its machine back.
 func (p *Place) Close() error {
 	l, _ := p.current()

@@ -36,6 +36,7 @@ const (
 	MethodReset   = "reset"   // a tree → nothing; the files are made as it has them
 	MethodReady   = "ready"   // nothing → nothing; the setup is over, and what is written from now on is the child's
 	MethodIgnored = "ignored" // a tree → its ignored folders in which the child has written
+	MethodAside   = "aside"   // nothing → the stash and branches that hold commits which are not checked out
 
 	MethodRemnants = "remnants" // an agent's id → what its commands have left running
 	MethodStop     = "stop"     // an agent's id → nothing; what its commands have left running is ended

@@ -103,6 +103,8 @@ func (s *server) handle(ctx context.Context, req *jsonrpc.Request) (any, error) 
 		return answer(ctx, req, func(ctx context.Context, _ *jsonrpc.Conn, tree checkpoint.Tree) ([]string, error) {
 			return s.files.WrittenInIgnored(ctx, s.folder.workspace(), tree, s.readyAt.Load())
 		})
+	case MethodAside:
+		return refsSetAside(ctx, s.folder.workspace()), nil
 	case MethodReset:
 		return answer(ctx, req, func(ctx context.Context, _ *jsonrpc.Conn, tree checkpoint.Tree) (bool, error) {
 			return s.reset(ctx, tree)

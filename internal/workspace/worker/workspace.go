@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path"
+	"strings"
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/jsonrpc"
@@ -60,6 +61,14 @@ func startRepository(ctx context.Context, root string) {
 	cmd := exec.CommandContext(ctx, "bash", "-c", script)
 	cmd.Dir, cmd.Env = root, proc.ForGit(proc.Environ())
 	_ = cmd.Run()
+}
+
+// refsSetAside never fetches, since a sandboxed child may have written the settings that say how.
+func refsSetAside(ctx context.Context, root string) []string {
+	cmd := proc.Git(ctx, root, "--git-dir=.git", "for-each-ref", "--no-merged=HEAD", "--format=%(refname)", "refs/heads", "refs/stash")
+	cmd.Env = append(cmd.Env, "GIT_ALLOW_PROTOCOL=")
+	refs, _ := cmd.Output() // without a repository there are none
+	return strings.Fields(string(refs))
 }
 
 // extract adds the files of an archive. One that the checkpoint holds too is newer there, and stays.

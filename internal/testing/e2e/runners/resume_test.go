@@ -3,6 +3,7 @@ package runners_test
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
@@ -58,4 +59,17 @@ func TestAReportNamesTheIgnoredFoldersThatAChildWroteInOnARunner(t *testing.T) {
 	w.Sh("mkdir data fixtures; touch data/rows fixtures/one; printf 'data/\\nfixtures/\\n' | tee .worktreeinclude >> .gitignore; printf 'deps/\\ndist/\\n' >> .gitignore")
 	w.Expect(0, "-p", task(model.Call("subagent", object{"runner": "far", "task": task(bash("echo fixed >> data/rows; touch dist/app"))})))
 	harness.Contains(t, w.Read(w.Sessions()[0]), "such as ignored files: data, dist.")
+}
+
+func TestAChildOnARunnerIsRemindedOfWorkThatOnlyGitHas(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, func(r *model.Request) model.Reply {
+		if strings.Contains(r.Last().Text, "refs/heads/idea, refs/stash would be lost") {
+			return bash("git stash pop")
+		}
+		return obey(r)
+	}, nearby(t), nil)
+	setAside := bash("git checkout -qb idea; git commit -q --allow-empty -m idea; git checkout -q -; echo fix >> README; git stash")
+	harness.Contains(t, w.Expect(0, "-p", oneChild(nil, setAside)).Stdout, "left work that no merge carries")
+	harness.Contains(t, w.Read("README"), "fix")
 }
