@@ -178,11 +178,15 @@ func (g *goal) String() string {
 	if g == nil {
 		return "There is no goal."
 	}
-	status := g.Status
+	return fmt.Sprintf("The goal is %s; %d of %d rounds are used.", g.toldStatus(), g.RoundsStarted, g.MaxRounds) + g.particulars()
+}
+
+// toldStatus calls an active goal paused if it starts no round by itself.
+func (g *goal) toldStatus() string {
 	if g.Status == active && !g.Armed {
-		status = paused
+		return paused
 	}
-	return fmt.Sprintf("The goal is %s; %d of %d rounds are used.", status, g.RoundsStarted, g.MaxRounds) + g.particulars()
+	return g.Status
 }
 
 func (g *goal) particulars() string {

@@ -65,5 +65,5 @@ func (g *goal) unmet() error {
 	if why != "" {
 		why = ": " + why
 	}
-	return fmt.Errorf("the goal is %s after %s%s; /goal resume goes on with it, and /goal clear drops it", g.Status, text.Count(g.RoundsStarted, "round"), why)
+	return fmt.Errorf("the goal is %s after %s%s; /goal resume goes on with it, and /goal clear drops it", g.toldStatus(), text.Count(g.RoundsStarted, "round"), why)
 }

@@ -96,17 +96,15 @@ func unquote(s string) string {
 	return s
 }
 
-// standing is the goal's state in the user's words. One that starts no round by itself is paused, whatever its status.
+// standing is the goal's state in the user's words.
 func (g *goal) standing() string {
 	switch {
 	case g.Status == auditing:
 		return "being checked"
 	case g.Status == complete && g.FinalCheckDue:
 		return "not yet proved"
-	case g.Status != active:
-		return g.Status
-	case !g.Armed:
-		return paused
+	case !g.driven():
+		return g.toldStatus()
 	case g.RoundsStarted == 0:
 		return active
 	}

@@ -45,6 +45,7 @@ func TestTheBudgetCoversTheAuditor(t *testing.T) {
 	w.Expect(4, "-p", "--goal", "finish")
 	equal(t, "requests", w.Model.Count(), 4)
 	equal(t, "status", lastState(w, "pi-dsh/goal").Get("status").Str, "active")
+	harness.Contains(t, w.Expect(3, "-c", "-p", "--check", "true", "/goal").Stderr, "the goal is paused")
 }
 
 func TestAMoneyCapNeedsAPrice(t *testing.T) {
