@@ -117,13 +117,16 @@ func (h *Host) prompt(ctx context.Context, s *roster.Session, r api.Prompt) (api
 
 func (h *Host) runCommand(ctx context.Context, t *turn, c command, args string) (api.Reply, error) {
 	s := t.session
-	wasBusy, unmetGoal := s.Busy(), verdict(facts{unmetGoal: s.UnmetGoal(agent.Outcome{})})
+	wasBusy, unchecked, unmetGoal := s.Busy(), s.UncheckedGoal(), s.UnmetGoal(agent.Outcome{})
 	earlierOpener, wakes, promised := h.opener.Load(), s.Wakes(), len(Promised(s))
 	reply, err := c.call(context.WithValue(ctx, turnKey{}, t.id), args)
 	t.session = h.session()
 	// With nobody watching, leaving a session must not pass for meeting its goal.
 	if err == nil && t.session != s && !h.attended() {
-		err = unmetGoal
+		if t.session.UncheckedGoal() == nil { // a clone takes the check over
+			unmetGoal = cmp.Or(unmetGoal, unchecked)
+		}
+		err = verdict(facts{unmetGoal: unmetGoal})
 	}
 	if err != nil {
 		return api.Reply{}, err

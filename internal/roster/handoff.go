@@ -80,6 +80,14 @@ func (s *Session) UnmetGoal(run agent.Outcome) error {
 	return nil
 }
 
+// UncheckedGoal is an error if the run has yet to make the final check of a goal that is complete.
+func (s *Session) UncheckedGoal() error {
+	if s.Goal == nil {
+		return nil
+	}
+	return s.Goal.Unchecked()
+}
+
 // HasExtensions reports whether anything can follow a run with a handoff.
 func (s *Session) HasExtensions() bool { return s.App.binding.Load() != nil }
 

@@ -122,10 +122,12 @@ func (k *Keeper) ReceiptPack(file string) *agent.Pack {
 	}
 }
 
+func (k *Keeper) owesReceipt() bool { return k.receiptFile != "" && k.opts.Unattended() }
+
 // answerForReceipt has a run that is to write a receipt answer for the goal, even one that an earlier run met.
 func (k *Keeper) answerForReceipt() {
 	g := k.current()
-	if g == nil || k.receiptFile == "" || !k.opts.Unattended() {
+	if g == nil || !k.owesReceipt() {
 		return
 	}
 	k.mu.Lock()

@@ -6,7 +6,7 @@ import "errors"
 // that it answers for, and its check: the branch may lack them, and the run would then end well without either.
 func (k *Keeper) KeepThrough(move func() error) error {
 	owed, start := k.current(), k.Proof().Start
-	answersFor := owed != nil && k.answersForGoal() && !k.metEarlier(owed)
+	answersFor := owed != nil && (k.answersForGoal() && !k.metEarlier(owed) || k.owesReceipt())
 	if err := move(); err != nil || !answersFor {
 		return err
 	}
@@ -21,6 +21,7 @@ func (k *Keeper) KeepThrough(move func() error) error {
 	if now := k.current(); err == nil && (now.Check != owed.Check || now.proved()) {
 		err = k.SetCheck(owed.Check)
 	}
+	k.markStale(k.current()) // the branch may have no audit for a later run to compare the files with
 	return err
 }
 

@@ -43,6 +43,15 @@ func (k *Keeper) Unmet() error {
 	return nil
 }
 
+// Unchecked is an error if an unattended run owes a completed goal its final check.
+func (k *Keeper) Unchecked() error {
+	k.answerForReceipt()
+	if g, _ := k.awaitingConfirmation(); g != nil && k.opts.Unattended() {
+		return g.unmet()
+	}
+	return nil
+}
+
 // Unproved reports whether a session has a goal that is not complete, or that awaits its final check.
 func Unproved(log *session.Log) bool {
 	g := goals.Get(log)

@@ -209,6 +209,31 @@ func TestARewindTakesNoGoalOrCheckFromARun(t *testing.T) {
 	harness.Contains(t, w.Expect(3, "-c", "-p", "--check", "false", "/undo").Stderr, "no longer passes")
 }
 
+func TestARunThatIsToProveAGoalAgainCannotLeaveIt(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, func(r *Request) Reply {
+		switch {
+		case isAudit(r):
+			return verdict("accept")
+		case r.Step() == 0 && r.Contains("begin"):
+			return Call("create_goal", args{"objective": "finish"}).Call("bash", args{"command": "touch work"}).Call("update_goal", args{"action": "complete"})
+		}
+		return Say("Done.")
+	})
+	w.Expect(0, "-p", "begin")
+	w.Expect(0, "-c", "-p", "--check", "test -e work", "/clone")
+	file := w.Sessions()[len(w.Sessions())-1]
+	proved := w.Read(file)
+	for _, row := range []struct{ flag, value, command, want string }{
+		{"--check", "false", "/new", "its last check"},
+		{"--receipt", "../receipt.json", "/new", "its last check"},
+		{"--receipt", "../receipt.json", "/undo", "no longer passes"},
+	} {
+		w.Write(file, proved)
+		harness.Contains(t, w.Expect(3, "--session", file, "-p", row.flag, row.value, row.command, "go on").Stderr, row.want)
+	}
+}
+
 func TestAGoalStaysOwedThroughTheLaterPromptsOfItsRun(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, func(r *Request) Reply {

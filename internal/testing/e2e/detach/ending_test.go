@@ -138,3 +138,28 @@ func TestAStoredHandoffIsFollowed(t *testing.T) {
 	w.Write("first.jsonl", w.Read(filepath.Join(dir, "handoff.jsonl")))
 	harness.Contains(t, w.Expect(1, "sessions", "wait", w.Path("first.jsonl")).Stderr, "no recorded end")
 }
+
+func TestARewindPastAnAuditCallsForAnother(t *testing.T) {
+	w := newWorld(t, nil)
+	w.Model.SetScript(func(r *Request) Reply {
+		switch audit := r.HasTool("structured_output"); {
+		case audit && w.Exists("done"):
+			return Call("structured_output", args{"verdict": "accept", "gaps": []string{}})
+		case audit:
+			return Call("structured_output", args{"verdict": "reject", "gaps": []string{"it is gone"}})
+		case r.Step() == 0 && r.Contains("begin"):
+			return Call("create_goal", args{"objective": "finish"}).Call("bash", args{"command": slowWork}).Call("update_goal", args{"action": "complete"})
+		}
+		return Say("All finished.")
+	})
+	id := detach(w, "begin")
+	awaitFile(w, "began")
+	host, s := hostOf(w), w.TUI("attach", id)
+	s.Await("Running bash")
+	w.Write("go", "")
+	w.Expect(0, "sessions", "wait", id)
+	s.Type("/undo", harness.Enter)
+	s.Await("The goal stays", "Took back")
+	kill(w, host)
+	harness.Contains(t, w.Expect(3, "-c", "-p", "go on").Stderr, "a new audit did not accept")
+}
