@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
 
 // piName is the name by which extensions know a tool: their own have no prefix.
@@ -103,17 +102,17 @@ func (b *Binding) tool(info toolInfo) *agent.Tool {
 			result.Usage = nil // it repeats the spend of the tool's agents, which the session has counted
 		}
 		b.noteTermination(call, answer.Terminate, nil)
-		result.EndRun = answer.Terminate && call.Agent != b.agent && !result.IsError && !besideOtherTools(call)
+		result.EndRun = answer.Terminate && call.Agent != b.agent && !result.IsError && !besideOtherCalls(call)
 		return result, nil
 	}
 	return t
 }
 
-// besideOtherTools reports whether the call's reply also calls another tool, whose result the model has yet to see.
-func besideOtherTools(call *agent.Call) bool {
+// besideOtherCalls reports whether the call's reply makes another, whose result the model has yet to see.
+func besideOtherCalls(call *agent.Call) bool {
 	for _, item := range slices.Backward(call.Agent.Log().Context()) {
 		if calls := item.Message.ToolCalls(); len(calls) > 0 {
-			return slices.ContainsFunc(calls, func(other llm.Block) bool { return other.Name != call.Name })
+			return len(calls) > 1
 		}
 	}
 	return false

@@ -66,6 +66,12 @@ func resultOf(log *session.Log, queued []*agent.Input, cutShort bool) subagents.
 	if cutShort && d.LatestText != "" && !slices.Contains(d.answers, d.LatestText) {
 		d.answers = append(slices.Clip(d.answers), d.LatestText)
 	}
+	if items := log.Context(); !cutShort && len(items) > 0 {
+		// An extension's tool that ends the run speaks in the model's place.
+		if last := items[len(items)-1].Message; last.Role == llm.RoleToolResult && last.ToolName != "structured_output" {
+			d.answers = append(slices.Clip(d.answers), last.ToolName+": "+last.Content.Text())
+		}
+	}
 	result := subagents.Result{Text: strings.Join(d.answers, "\n\n")}
 	for _, input := range queued {
 		if input.Message == nil || input.Message.CustomType != kindNotice {

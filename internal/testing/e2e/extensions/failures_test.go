@@ -49,6 +49,9 @@ func TestAToolThatEndsTheRunWithAnErrorFailsIt(t *testing.T) {
 	harness.Contains(t, childHears(call("submit", args{})), "the report is invalid")
 	install(w, "submit.ts", submit)
 	harness.Contains(t, childHears(call("submit", args{}).Call("bash", args{"command": "echo the build broke; false"})), "the build broke")
+	harness.Contains(t, childHears(call("submit", args{})), "[completed]\nsubmit: sent")
+	install(w, "submit.ts", submit+`pi.on("tool_call", (e) => { if (e.input.draft) return { block: true, reason: "no drafts" } });`)
+	harness.Contains(t, childHears(call("submit", args{}).Call("submit", args{"draft": true})), "no drafts")
 }
 
 func TestUnfinishedWorkIsStillOwedWhenAnExtensionGoesOn(t *testing.T) {
