@@ -72,7 +72,10 @@ func (s *Step) requireAnswer(ctx context.Context, declared []*Tool) error {
 		fault = s.Agent.CheckReply(s.Reply, declared)
 	}
 	if fault == nil {
-		s.Run.askedAgain = 0
+		s.Run.askedAgain, s.Run.answer = 0, nil
+		if len(s.Reply.ToolCalls()) == 0 && s.Reply.StopReason != llm.StopLength {
+			s.Run.answer = s.Reply
+		}
 		return nil
 	}
 	if s.Run.askedAgain == maxAsksAgain {
@@ -103,9 +106,13 @@ func isOnlyCommentary(reply llm.Content) bool {
 // tellOfUnfinished is for work that a queued message or a notice keeps going after a reply hit the output
 // limit, or after a run failed. The model can see neither, and would answer only what is new.
 func (s *Step) tellOfUnfinished(ctx context.Context) error {
+	last := s.Run.Reply
+	if last == nil && !s.HasUserInput() { // a person has seen how the last run ended, and says what is next
+		last = s.Agent.lastReply()
+	}
 	var cause string
-	switch last := s.Run.Reply; {
-	case last == nil && s.Run.followsFailure:
+	switch {
+	case s.Run.Reply == nil && s.Run.followsFailure, last != nil && last.StopReason == llm.StopError:
 		cause = "An error stopped your work before the newest message came."
 	case last != nil && last.StopReason == llm.StopLength && len(last.ToolCalls()) == 0:
 		cause = "Your last reply was cut off at the output limit."
@@ -113,6 +120,16 @@ func (s *Step) tellOfUnfinished(ctx context.Context) error {
 		return nil
 	}
 	return s.Store(ctx, llm.NewCustom(AskAgainType, cause+" Finish what that left undone too.", false))
+}
+
+// lastReply returns the conversation's newest reply, even a failed one, or nil.
+func (a *Agent) lastReply() *llm.Message {
+	for _, item := range slices.Backward(a.Log().Context()) {
+		if item.Message.Role == llm.RoleAssistant {
+			return item.Message
+		}
+	}
+	return nil
 }
 
 // reasoningMarks maps what opens reasoning in a chat template to what closes it.
@@ -144,5 +161,5 @@ func cutReasoning(text string) (rest string, found bool) {
 
 // onlyControlTokens matches a reply of nothing but invisible characters and tokens such as <|im_end|>.
 var onlyControlTokens = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(?:[\s\p{Cf}\p{Z}]|<[|｜][\w▁]+[|｜]>|</s>|<end_of_turn>)*$`)
+	return regexp.MustCompile(`^(?:[\s\p{Cf}\p{Z}]|<[|｜][\w▁]+[|｜]>|</s>|<end_of_turn>|<ctrl\d+>)*$`)
 })

@@ -13,7 +13,7 @@ func TestWhatCountsAsAnAnswer(t *testing.T) {
 	const qwen = "<tool_call>\n{\"name\": \"bash\", \"arguments\": {\"command\": \"ls\"}}\n</tool_call>"
 	const bare = `{"name": "bash", "arguments": {"command": "ls"}}`
 	for want, replies := range map[error][]string{
-		errEmptyReply: {"", " \n\t", "\u200b", "<|im_end|>\n", "<｜end▁of▁sentence｜>"},
+		errEmptyReply: {"", " \n\t", "\u200b", "<|im_end|>\n", "<｜end▁of▁sentence｜>", "<ctrl46><ctrl46>"},
 		errOnlyReasoning: {"<think>I should look.</think>\n", "<think>I should", "I should look.\n</think>", "I should look.</think>", "<think>One.</think>\n<think>Two.</think>", "<reasoning>Look.</reasoning>", "<thought>Look.</thought>", "[THINK]Look.[/THINK]",
 			"<|channel>thought\nLook.<channel|>", "Look.<channel|>", "<|channel|>analysis<|message|>Look.<|end|>"},
 		errLeakedCall: {
@@ -42,6 +42,8 @@ func TestWhatCountsAsAnAnswer(t *testing.T) {
 			"I will look.\n<xai:function_call name=\"bash\">\n<parameter name=\"command\">ls</parameter>\n</xai:function_call>",
 			"<TOOLCALL>[" + bare + "]</TOOLCALL>", "call:default_api:bash{command:ls}", `bash({"command": "ls"})`,
 			`I will look. functions.bash:0 {"command": "ls"}`, "I will look.\n<bash>\n<command>ls</command>\n</bash>",
+			"I will look.\n<tool_code>\nprint(default_api.bash(command = \"ls\"))\n</tool_code>", `default_api.bash(command="ls")`,
+			`I will look.print(default_api.bash(command = "ls"))`, "<ctrl42>call\nprint(default_api.bash())",
 			"ls\n</parameter>\n</function>\n</tool_call>",
 			`{"tool_uses":[{"recipient_name":"functions.bash","parameters":{"command":"ls"}}]}`,
 			`I will look. to=multi_tool_use.parallel {"tool_uses":[]}`, `{"type": "function", "function": ` + bare + "}",
@@ -51,7 +53,7 @@ func TestWhatCountsAsAnAnswer(t *testing.T) {
 			"<|channel|>analysis<|message|>Easy.<|end|><|start|>assistant<|channel|>final<|message|>4", "<bash>\n<version>5</version>\n</bash>",
 			`{"summary": "It now skips <tool_call> tags.", "files": [{"path": "a.go"}]}`,
 			"It returns Vec<ToolCall> now, so calls = Vec<ToolCall>", "Use it so:\n```tsx\n<ToolCall name=\"bash\" args={args} />\n```",
-			"See functions.py:12, where x = a[0]", "It lacked </tool_call>",
+			"See functions.py:12, where x = a[0]", "It lacked </tool_call>", `Gemini wrote default_api.bash(command="ls") as text.`,
 			"A call looks so:\n```json\n" + bare + "\n```\nIt has a name.", "The server sent " + bare + " as text.",
 			"{\"calls\": [\n  " + bare + "\n]}", `{"name": "bash", "version": "5.2"}`, `[deploy(target="all")]`,
 			"```go\nvar tags = []string{\"<tool_call>\", \"<function=\"}\n```",

@@ -68,16 +68,18 @@ var bareCall = sync.OnceValue(func() *regexp.Regexp {
 		`(?:\[\s*)?\{` + envelope + `\s*"name":\s*"([\w-]+)",\s*"(?:arguments|parameters|input)":`,
 		`\{\s*"tool_uses":[\s\[]*\{\s*"recipient_name":\s*"functions\.([\w-]+)"`, // GPT
 
-		`([\w-]+)\(?\{"`,                         // Mistral, less its control tokens
-		`(?:\[|print\(default_api\.)(\w+)\(\w+=`, // Llama, Gemini
-		`call:(?:default_api:)?([\w-]+)\{`,       // Gemma, Gemini
+		`([\w-]+)\(?\{"`,                       // Mistral, less its control tokens
+		`\[(\w+)\(\w+=`,                        // Llama
+		`(?:print\()?default_api\.(\w+)\(`,     // Gemini
+		`.*print\(default_api\.(\w+)\(.*\)\)$`, // Gemini, with no line break after its words
+		`call:(?:default_api:)?([\w-]+)\{`,     // Gemma, Gemini
 	}, "|") + `)`)
 })
 
 // bareCallAt returns where the first bare call to one of the tools begins, or -1.
 func bareCallAt(text string, tools []*Tool) int {
 	for _, at := range bareCall().FindAllStringSubmatchIndex(text, -1) {
-		if name := bareCall().ExpandString(nil, "$1$2$3$4$5", text, at); FindTool(tools, string(name)) != nil {
+		if name := bareCall().ExpandString(nil, "$1$2$3$4$5$6$7", text, at); FindTool(tools, string(name)) != nil {
 			return at[0]
 		}
 	}

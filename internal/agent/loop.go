@@ -24,6 +24,8 @@ type Outcome struct {
 	Status Status
 	// Reply is the run's last whole reply, if it had one.
 	Reply *llm.Message
+	// EarlierAnswer is set if the model answered, was asked for more, and then gave no answer and made no call.
+	EarlierAnswer *llm.Message
 	// Err is why it failed.
 	Err error
 }
@@ -41,7 +43,8 @@ type Run struct {
 	System string
 
 	stored     []*session.Entry
-	askedAgain int // replies in a row that were no answer
+	askedAgain int          // replies in a row that were no answer
+	answer     *llm.Message // the last reply before those, if it was an answer
 	// followsFailure marks a run that began, with no pause, as the one before it failed.
 	followsFailure bool
 }
@@ -61,6 +64,9 @@ func (a *Agent) run(ctx context.Context, before Outcome) Outcome {
 		outcome.Status = Aborted
 	case err != nil:
 		outcome.Status, outcome.Err = Failed, err
+		if errors.Is(err, ErrNoAnswer) {
+			outcome.EarlierAnswer = run.answer
+		}
 	case run.Reply != nil && run.Reply.StopReason == llm.StopLength:
 		outcome.Status, outcome.Err = Failed, ErrCutOff
 	}

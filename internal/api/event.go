@@ -206,6 +206,8 @@ type Outcome struct {
 	Status Status
 	// Reply is the model's last whole reply, if there was one.
 	Reply *Message `json:",omitzero"`
+	// EarlierAnswer is set if the model answered, was asked for more, and then gave no answer and made no call.
+	EarlierAnswer *Message `json:",omitzero"`
 	// Failure is nil for success. A turn that completed may still have one, such as an unmet goal.
 	Failure *Error `json:",omitzero"`
 	// LeftOpen is what stays open, such as todos and unmerged changes. It fails nothing. Only a [Wait] without a turn gives it.

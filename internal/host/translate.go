@@ -53,7 +53,7 @@ func callOf(call *api.Call) *api.Call {
 }
 
 func outcomeOf(run agent.Outcome, verdict error) *api.Outcome {
-	outcome := &api.Outcome{Status: api.Completed, Reply: agent.MaskMessage(run.Reply), Failure: failure(verdict)}
+	outcome := &api.Outcome{Status: api.Completed, Reply: agent.MaskMessage(run.Reply), EarlierAnswer: agent.MaskMessage(run.EarlierAnswer), Failure: failure(verdict)}
 	switch run.Status {
 	case agent.Aborted:
 		outcome.Status = api.Aborted

@@ -136,6 +136,10 @@ func (r *run) send(ctx context.Context, request api.Request) (*api.Outcome, erro
 	}
 	outcome := waited.Outcome
 	if outcome.Status != api.Completed {
+		if outcome.EarlierAnswer != nil {
+			r.answer = outcome.EarlierAnswer
+			r.printAnswer(ctx)
+		}
 		return nil, outcome.Failure.Err()
 	}
 	if outcome.Reply != nil {

@@ -417,6 +417,9 @@ func TestOpenTodosGetOneReminder(t *testing.T) {
 	equal(t, "stdout", w.Expect(0, "-c", "-p", "continue").Stdout, "Not yet.\n")
 	equal(t, "a list that was left behind", w.Expect(0, "-c", "-p", "hello").Stdout, "Hello.\n")
 
+	w = harness.New(t, Replies(open, Say("Migrated."), Say(""), Say(""), Say("")))
+	equal(t, "silence after the reminder", w.Expect(1, "-p", "go").Stdout, "Migrated.\n")
+
 	w = harness.New(t, Replies(open, Say("The plan.")))
 	equal(t, "in plan mode", w.Expect(0, "-p", "/plan migrate").Stdout, "The plan.\n")
 }

@@ -134,3 +134,17 @@ func TestAReminderOutlivesTheRunThatFailedBeforeTakingIt(t *testing.T) {
 	live.Settle()
 	harness.Contains(t, w.Model.Last().Text(), "go\nreminder", "left undone")
 }
+
+func TestALateNoticeDoesNotHideACutOffReply(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Replies(Say("The first half").Ending(FinishLength), Say("Noted.")))
+	w.Configure(`{"noticeCoalesceMs": 0}`)
+	live := w.Open(roster.Options{})
+	live.Type("go")
+	await(w, 1)
+	live.Settle()
+	notify(w, live, agent.Notice{Content: "the build ended", Urgent: true})
+	await(w, 2)
+	live.Settle()
+	harness.Contains(t, w.Model.Last().Text(), "cut off", "left undone")
+}
