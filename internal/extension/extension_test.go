@@ -108,6 +108,9 @@ func TestStoredAuditEntries(t *testing.T) {
 	if isolated.Seam != "uncaught exception" || denied.CallID != "call_1" {
 		t.Errorf("%+v, %+v", isolated, denied)
 	}
+	if last := log.Leaf().CustomType; last != TypeEndedByTool {
+		t.Errorf("a tool's end of the run was stored as %q, and is now looked for as %q", last, TypeEndedByTool)
+	}
 }
 
 func checkSeeded(t *testing.T, property func(*rapid.T)) {
