@@ -88,6 +88,9 @@ func (app *App) replace(ctx context.Context, why Transition, open func(old *Sess
 	}
 	old.TakeBack() // their senders get them back, so they must not also wait in the old session
 	old.noteHandoff(ctx, log.Path())
+	if !old.HandedOff() && slices.ContainsFunc(old.Work(), agent.Work.Promised) {
+		app.warn("the last session was left before the work that it waited for had ended; resume it to go on")
+	}
 	if err := old.leave(why); err != nil {
 		app.warn("the last session did not close cleanly: " + err.Error())
 	}

@@ -49,6 +49,8 @@ type feed struct {
 	ending  api.Outcome
 	// followed is set if the run under way answers for the one before it too.
 	followed bool
+	// owed is set while the stop reason waits for the run that promised work will wake.
+	owed bool
 }
 
 func (f *feed) send(update any) {
@@ -107,15 +109,21 @@ func (f *feed) tell(e api.Event) {
 	case api.SessionChanged:
 		f.turnTo(e.Snapshot)
 		f.notice("warning", fmt.Sprintf("the conversation has moved on to session %s; resume that one to come back here", e.Snapshot.Header.ID))
+		if f.owed { // that run will never come
+			f.beginWork()
+			f.ending, f.owed = api.Outcome{Status: api.Aborted}, false
+		}
 	case api.RunStart:
 		f.inRun = true
 	case api.StepStart:
 		// Not at the run's start, since a wake may find nothing to do.
 		f.beginWork()
+		f.owed = false
 	case api.Settled:
 		if e.Outcome.Status != api.Completed || e.Outcome.Reply != nil || f.followed {
 			f.beginWork()
 			f.ending = *e.Verdict
+			f.owed = !e.Followed && api.CodeOf(f.ending.Failure.Err()) == api.CodeUnfinished
 		}
 		f.inRun, f.followed = e.Followed, e.Followed
 		f.refresh()
@@ -258,6 +266,7 @@ func (f *feed) endLocal(outcome api.Outcome) {
 		f.ending = outcome
 	case f.ending.Failure == nil && f.ending.Status != api.Aborted && f.host.hasPromisedWork():
 		f.ending.Failure = &api.Error{Code: api.CodeUnfinished} // idle speaks for the whole session
+		f.owed = true
 	}
 }
 

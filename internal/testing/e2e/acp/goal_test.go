@@ -55,6 +55,27 @@ func TestATurnDoesNotEndWellWhileItsCommandRuns(t *testing.T) {
 	})
 }
 
+func TestLeavingPromisedWorkCancelsItsTurn(t *testing.T) {
+	inBothVersions(t, func(t *testing.T, version int) {
+		w := harness.New(t, model.Replies(
+			model.Call("bash", args{"command": `while test -d "$PWD"; do sleep 0.05; done`, "timeout": 1}), model.Say("It is building."),
+		))
+		e := open(w, version)
+		end := e.begin("build")
+		e.awaitText("It is building.")
+		if version == 2 {
+			harness.Eventually(t, "idle", func() bool {
+				states := e.updates("state_update")
+				return states[len(states)-1].Get("state").Str == "idle"
+			})
+		}
+		e.must("session/prompt", e.text("/new"))
+		e.equal(end(), "cancelled")
+		e.await("", "before the work that it waited for")
+		e.say("/goal")
+	})
+}
+
 func TestAGoalSetDuringAnUnpromptedRunIsAnsweredFor(t *testing.T) {
 	t.Parallel()
 	release := make(chan struct{})
