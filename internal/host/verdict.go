@@ -183,7 +183,14 @@ func (h *Host) JudgeLeaving(ctx context.Context) error {
 			break
 		}
 	}
-	return verdictSoFar(s).Outcome.Failure.Err()
+	if err := verdictSoFar(s).Outcome.Failure.Err(); err != nil {
+		return err
+	}
+	// A message that came just too late for a run has started none.
+	if slices.ContainsFunc(s.Queued(), func(input *agent.Input) bool { return input.Hold }) {
+		return verdict(facts{promised: []string{"the answer to a queued message"}})
+	}
+	return nil
 }
 
 // verdictSoFar is the verdict if the session were closed now.

@@ -171,6 +171,20 @@ func TestAClientThatLeavesGetsTheVerdictOnTheLastRun(t *testing.T) {
 	}
 }
 
+func TestAFollowUpThatMissedItsRunIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	c := connect(harness.New(t, answer))
+	c.call(`"type":"prompt","message":"begin it"`)
+	c.await(`type=="agent_settled"`)
+	c.call(`"type":"follow_up","message":"then test it"`)
+	if err := c.stdin.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if exit := c.Wait(); exit.Code != 1 || !strings.Contains(exit.Stderr, "a queued message") {
+		t.Errorf("exit %d: %s", exit.Code, exit.Stderr)
+	}
+}
+
 func TestLeavingAtTheEndOfARunIsNoFailure(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, answer)
