@@ -3,6 +3,7 @@ package host
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -217,6 +218,13 @@ func (b builtins) goTo(ctx context.Context, target *session.Entry) (none api.Rep
 
 func fork(ctx context.Context, s *roster.Session, id string) (none api.Reply, _ error) {
 	if id == "" {
+		// The copy would hold the promise, and never get the result.
+		done := s.ExpectVerdict()
+		promised := Promised(s)
+		done()
+		if len(promised) > 0 {
+			return none, api.NewError(api.CodeBusy, fmt.Errorf("a copy would lose the work that the model waits for (%s); wait for it or stop it, then try again", strings.Join(promised, ", ")))
+		}
 		return none, s.App.Fork(ctx, s.Log().Leaf(), true)
 	}
 	e := s.Log().Find(id)

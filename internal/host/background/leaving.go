@@ -35,21 +35,28 @@ func (r remembering) Do(ctx context.Context, request api.Request) (api.Reply, er
 	if _, judges := request.(api.GetVerdict); !judges || err != nil || reply.Outcome.Failure != nil {
 		return reply, err
 	}
-	if failure := storedFailure(r.service.session()); failure != nil {
+	if failure := storedFailure(r.service.session(), r.service.wasRewound(ctx)); failure != nil {
 		reply.Outcome = &api.Outcome{Status: api.Failed, Failure: api.NewError(api.CodeOf(failure), failure)}
 	}
 	return reply, nil
 }
 
+func (s *Service) wasRewound(ctx context.Context) bool {
+	_ = s.events.CatchUp(ctx) // it fails only once the host has ended, when all have been heard
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.rewound
+}
+
 // storedFailure is how the session's last run failed, in whichever process. Only a detached
 // run that was not killed has a recorded end, so any other is judged by what it has left.
-func storedFailure(s *roster.Session) error {
+func storedFailure(s *roster.Session, rewound bool) error {
 	if outcome, ended := LastOutcome(s.Log()); ended {
 		return outcome.Err()
 	}
 	switch run, _ := s.LastOutcome(); {
-	case run != agent.Outcome{}:
-		return nil // the run was this host's, which has judged it
+	case !rewound && run != agent.Outcome{}:
+		return nil // the conversation ends with this host's run, which it has judged
 	case goal.Unproved(s.Log()):
 		return errGoalLeftUnproved
 	case lacksAnswer(s):

@@ -43,6 +43,8 @@ type Service struct {
 	unjudged bool
 	// runs counts those that have started, and runsBefore those of earlier sessions.
 	runs, runsBefore int
+	// rewound is set from a rewind until a run takes a step.
+	rewound bool
 	// saved means that somebody has been given the id, and may wait for an outcome.
 	saved bool
 	// unreported is the outcome that waiters and the user have yet to hear of.
@@ -232,6 +234,12 @@ func (s *Service) note(e api.Event) bool {
 	case api.RunStart:
 		s.unjudged = true
 		s.runs++
+	case api.Rewound:
+		s.rewound = true
+		return false
+	case api.StepStart:
+		s.rewound = false
+		return false
 	case api.QuestionAsked:
 		ask(*e.Question)
 	case api.QuestionEnded:

@@ -219,7 +219,22 @@ func TestQuittingBeforeACommandPastItsTimeoutEndsIsNoSuccess(t *testing.T) {
 	s := w.TUI("work")
 	s.Await("It runs on.")
 	harness.Eventually(t, "the run's end", func() bool { return listed(w).Get("state").Str == "idle" })
-	s.Type(harness.CtrlD)
+	s.Type("/clone", harness.Enter)
+	s.Await("a copy would lose")
+	s.Type(harness.CtrlC, harness.CtrlD)
+	equal(t, "exit code", s.Wait().Code, 1)
+}
+
+func TestQuittingAfterAnUndoJudgesWhatIsLeft(t *testing.T) {
+	w := newWorld(t, Replies(Fail(400, "the model is retired"), Say("Mended.")))
+	s := w.TUI("work")
+	s.Await("the model is retired")
+	s.Type("again", harness.Enter)
+	s.Await("Mended.")
+	w.Expect(0, "sessions", "wait", onlyID(w))
+	s.Type("/undo", harness.Enter)
+	s.Await("Took back", "❯ again")
+	s.Type(harness.CtrlC, harness.CtrlD) // the message is back in the editor
 	equal(t, "exit code", s.Wait().Code, 1)
 }
 
