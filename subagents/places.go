@@ -133,7 +133,22 @@ func (p *Places) Open(ctx context.Context, r *Record, runner *Runner, save func(
 		}
 		return place, err
 	}
+	// Until the new place is ready, the record tells of the last one, whose merges may yet be undone and made again.
 	before := r.Changes
+	place, err = p.openNew(ctx, r, runner, func(unready Record) error {
+		unready.Changes = before
+		return save(unready)
+	})
+	if err != nil {
+		r.Changes = before
+		_ = os.Remove(p.reachedFile(r.ID)) // what a failed setup sent home is not the child's work
+		return nil, err
+	}
+	p.inheritMerges(ctx, r, before)
+	return place, save(*r)
+}
+
+func (p *Places) openNew(ctx context.Context, r *Record, runner *Runner, save func(Record) error) (place Place, err error) {
 	from, err := p.opening(ctx, r)
 	if err != nil {
 		return nil, err
@@ -149,8 +164,7 @@ func (p *Places) Open(ctx context.Context, r *Record, runner *Runner, save func(
 	if err := p.prepare(ctx, r, place, from); err != nil {
 		return nil, errors.Join(err, place.Close())
 	}
-	p.inheritMerges(ctx, r, before)
-	return place, save(*r)
+	return place, nil
 }
 
 // opening starts a child from its own unmerged work if it has any, and else from

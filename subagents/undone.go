@@ -3,6 +3,7 @@ package subagents
 import (
 	"context"
 	"errors"
+	"path/filepath"
 	"slices"
 
 	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
@@ -74,17 +75,27 @@ func (p *Places) noteUndone(ctx context.Context, r *Record, beneath []*Changes, 
 	return nil
 }
 
-// wasRestored reports whether an undo or a rewind has changed a file of the latest merge since that was made.
+// wasRestored reports whether an undo or a rewind may have taken the latest merge back. The last one
+// that changed any of its files tells: it has not if it left a file that the merge added, as a redo does.
 func (p *Places) wasRestored(ctx context.Context, c *Changes) bool {
 	if p.History == nil || len(c.MergedFrom) == 0 {
 		return false
 	}
-	return slices.ContainsFunc(p.History.RestoresSince(c.MergedAt), func(restore checkpoint.Span) bool {
+	for _, restore := range slices.Backward(p.History.RestoresSince(c.MergedAt)) {
 		// A span that cannot be read has no files.
-		merged, _, _ := p.filesOf(ctx, c.Root, checkpoint.Span{From: c.MergedFrom[len(c.MergedFrom)-1], To: c.Start})
-		restored, _, _ := p.filesOf(ctx, p.Files.Root(), restore)
-		return slices.ContainsFunc(restored, func(path string) bool { return slices.Contains(merged, path) })
-	})
+		merged, _ := p.Files.Changes(ctx, c.MergedFrom[len(c.MergedFrom)-1], c.Start)
+		restored, _ := p.Files.Changes(ctx, restore.From, restore.To)
+		verbs := map[string]string{}
+		for _, change := range restored {
+			verbs[filepath.Join(p.Files.Root(), change.Path)] = change.Verb()
+		}
+		for _, change := range merged {
+			if verb, touched := verbs[filepath.Join(c.Root, change.Path)]; touched {
+				return change.Verb() != "added" || verb == "deleted"
+			}
+		}
+	}
+	return false
 }
 
 // inheritMerges gives a child's new copy the merges of its last one, so that they too can be made again

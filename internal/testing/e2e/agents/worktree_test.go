@@ -435,3 +435,30 @@ func TestGitInANewCopyCannotDiscardWhatTheChildMergedBefore(t *testing.T) {
 	harness.Contains(t, l.call("merge_agent", args{"agent_id": id}), "would discard uncommitted work in feature")
 	once(t, l.w.Read("feature"), "draft")
 }
+
+func TestAResumeThatFailsKeepsTheChildsMerges(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, `{"worktreeSetup":"test ! -e broken"}`, runsItsTask)
+	makeRepository(l.w)
+	id := l.waitFor(isolated("echo draft > feature"))
+	l.call("merge_agent", args{"agent_id": id})
+	l.call("bash", args{"command": "touch broken"})
+	harness.Contains(t, l.call("send_message", args{"agent_id": id, "message": "go on"}), "could not be resumed")
+	l.undoAll()
+	harness.Contains(t, l.call("merge_agent", args{"agent_id": id}), "Merged 1 file: added feature.")
+}
+
+func TestAnUndoOfALaterEditIsNoUndoOfTheMerge(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", steps(bash("echo draft > feature"), model.Say("done"), bash("touch more"), model.Say("added")))
+	makeRepository(l.w)
+	id := l.waitFor(isolated("build"))
+	l.call("merge_agent", args{"agent_id": id})
+	merged := l.Session().Log().Leaf()
+	l.call("bash", args{"command": "echo slip >> feature"})
+	l.undoTo(merged)
+	l.call("bash", args{"command": "mv feature moved"})
+	l.call("send_message", args{"agent_id": id, "message": "go on"})
+	l.wait(id)
+	harness.Contains(t, l.call("merge_agent", args{"agent_id": id}), "Merged 1 file: added more.")
+}

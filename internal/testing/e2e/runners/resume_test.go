@@ -73,3 +73,14 @@ func TestAChildOnARunnerIsRemindedOfWorkThatOnlyGitHas(t *testing.T) {
 	harness.Contains(t, w.Expect(0, "-p", oneChild(nil, setAside)).Stdout, "left work that no merge carries")
 	harness.Contains(t, w.Read("README"), "fix")
 }
+
+func TestAResumeThatFailsOnARunnerKeepsTheChildsMerges(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, obey, nearby(t), object{"worktreeSetup": "touch made; test ! -e broken"})
+	w.Expect(0, "-p", task(model.Call("subagent", object{"runner": "far", "label": "kid", "task": task(bash("echo draft > feature"))})))
+	w.Expect(0, "-c", "-p", "/agents merge kid")
+	w.Write("broken", "")
+	harness.Contains(t, w.Expect(1, "-c", "-p", "/agents message kid go on").Stderr, "could not be resumed")
+	w.Sh("rm broken feature")
+	harness.Contains(t, w.Expect(0, "-c", "-p", "/agents merge kid").Stdout, "Merged 1 file: added feature.")
+}
