@@ -100,6 +100,7 @@ func (p *Places) wasRestored(ctx context.Context, c *Changes) bool {
 
 // inheritMerges gives a child's new copy the merges of its last one, so that they too can be made again
 // after an undo. Each then starts from the new copy with that merge taken back, as far as that is possible.
+// Later edits that cannot be told apart from a merge count as part of it, since the child builds on both.
 func (p *Places) inheritMerges(ctx context.Context, r *Record, before *Changes) {
 	if before == nil || !r.Changes.Recorded() || r.Changes.Unmerged() {
 		return
@@ -108,7 +109,7 @@ func (p *Places) inheritMerges(ctx context.Context, r *Record, before *Changes) 
 	tree, merged := c.Start, before.Start
 	for _, from := range slices.Backward(before.MergedFrom) {
 		back, err := p.Files.Replay(ctx, tree, checkpoint.Span{From: merged, To: from})
-		if err != nil || len(back.Conflicts) > 0 || back.Tree == tree {
+		if err != nil || back.Tree == tree || p.revives(ctx, tree, back) {
 			break
 		}
 		tree, merged = back.Tree, from
@@ -116,6 +117,15 @@ func (p *Places) inheritMerges(ctx context.Context, r *Record, before *Changes) 
 	}
 	c.Inherited = len(c.MergedFrom)
 	r.Changes = &c
+}
+
+// revives reports whether a replay has settled a conflict with a file that tree no longer has.
+// A merge that started from there would delete the file, which may only have been moved.
+func (p *Places) revives(ctx context.Context, tree checkpoint.Tree, replayed *checkpoint.Replayed) bool {
+	changes, err := p.Files.Changes(ctx, tree, replayed.Tree)
+	return err != nil || slices.ContainsFunc(changes, func(c checkpoint.Change) bool {
+		return c.Verb() == "added" && slices.Contains(replayed.Conflicts, c.Path)
+	})
 }
 
 // isUndone counts a merge as undone when taking it back would change no file, were those beneath it there.

@@ -410,18 +410,25 @@ func TestAResumedChildBringsBackNoFileThatWasMoved(t *testing.T) {
 
 func TestMergesFromTwoCopiesAreBothMadeAgainAfterAnUndo(t *testing.T) {
 	t.Parallel()
-	l := newLead(t, "", steps(bash("echo 1 > one"), model.Say("done"), bash("echo 2 > two"), model.Say("added")))
-	makeRepository(l.w)
-	id := l.start("subagent", args{"task": "build", "isolation": "worktree"})
-	l.wait(id)
-	l.call("merge_agent", args{"agent_id": id})
-	l.call("bash", args{"command": "touch leads"})
-	l.call("send_message", args{"agent_id": id, "message": "go on"})
-	l.wait(id)
-	harness.Contains(t, l.call("merge_agent", args{"agent_id": id}), "Merged 1 file: added two.")
-	l.undoAll()
-	harness.Contains(t, l.call("merge_agent", args{"agent_id": id}), "Merged 2 files: added one, added two.")
-	once(t, l.w.Sh("cat one two"), "1\n2")
+	for between, want := range map[string]string{
+		"touch leads":       "hello\nkid\n1\n2",
+		"echo fixed >> one": "hello\nkid\n1\nfixed\n2",
+		"mv README moved":   "hello\n2", // the first merge cannot be told from the move, which must not delete README
+	} {
+		l := newLead(t, "", steps(bash("echo 1 > one; echo kid >> README"), model.Say("done"), bash("echo 2 > two"), model.Say("added")))
+		makeRepository(l.w)
+		id := l.waitFor(isolated("build"))
+		l.call("merge_agent", args{"agent_id": id})
+		l.call("bash", args{"command": between})
+		l.call("send_message", args{"agent_id": id, "message": "go on"})
+		l.wait(id)
+		harness.Contains(t, l.call("merge_agent", args{"agent_id": id}), "Merged 1 file: added two.")
+		l.undoAll()
+		l.call("merge_agent", args{"agent_id": id})
+		if got := l.w.Sh("cat README one two 2>/dev/null || true"); got != want {
+			t.Errorf("after %q the files hold %q, want %q", between, got, want)
+		}
+	}
 }
 
 func TestGitInANewCopyCannotDiscardWhatTheChildMergedBefore(t *testing.T) {
