@@ -11,6 +11,7 @@ import (
 func TestWhatCountsAsAnAnswer(t *testing.T) {
 	const dsml = "<｜DSML｜tool_calls>\n<｜DSML｜invoke name=\"bash\">\n<｜DSML｜parameter name=\"command\" string=\"true\">ls</｜DSML｜parameter>\n</｜DSML｜invoke>\n</｜DSML｜tool_calls>"
 	const qwen = "<tool_call>\n{\"name\": \"bash\", \"arguments\": {\"command\": \"ls\"}}\n</tool_call>"
+	const fenced = "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>bash\n```json\n{\"command\":\"ls\"}\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>"
 	const bare = `{"name": "bash", "arguments": {"command": "ls"}}`
 	for want, replies := range map[error][]string{
 		errEmptyReply: {"", " \n\t", "\u200b", "<|im_end|>\n", "<｜end▁of▁sentence｜>", "<ctrl46><ctrl46>"},
@@ -44,6 +45,8 @@ func TestWhatCountsAsAnAnswer(t *testing.T) {
 			`I will look. functions.bash:0 {"command": "ls"}`, "I will look.\n<bash>\n<command>ls</command>\n</bash>",
 			"I will look.\n<tool_code>\nprint(default_api.bash(command = \"ls\"))\n</tool_code>", `default_api.bash(command="ls")`,
 			`I will look.print(default_api.bash(command = "ls"))`, "<ctrl42>call\nprint(default_api.bash())",
+			"I will look." + fenced, "I will run:\n```sh\nls\n```" + qwen, "I will run:\n```sh\nls\n```[TOOL_CALLS]bash[ARGS]{}",
+			`<|tool_call_start|>[bash(command="pwd")]<|tool_call_end|>Checking the folder.`,
 			"ls\n</parameter>\n</function>\n</tool_call>",
 			`{"tool_uses":[{"recipient_name":"functions.bash","parameters":{"command":"ls"}}]}`,
 			`I will look. to=multi_tool_use.parallel {"tool_uses":[]}`, `{"type": "function", "function": ` + bare + "}",
@@ -59,6 +62,7 @@ func TestWhatCountsAsAnAnswer(t *testing.T) {
 			"```go\nvar tags = []string{\"<tool_call>\", \"<function=\"}\n```",
 			"Done.", "0", "[]", "<think>Easy.</think>4", "The parser now drops <think>this</think>", "The tag that broke it was </think>",
 			"DeepSeek writes a call so:\n```xml\n" + dsml + "\n```\nMind the bars.",
+			"R1 writes a call so:\n```\n" + fenced + "\n```\nMind the fence.", "Run:\n```sh\nls\n```Then read it.",
 			"````md\n```\n" + qwen + "\n```\n````",
 			"The parser now skips `<tool_call>{}</tool_call>`",
 			"The parser choked on <tool_call> tags in bash output, and I fixed it.",

@@ -121,7 +121,7 @@ func hasCallMarkup(text string, tools []*Tool) bool {
 	if endsReply && hasArguments {
 		return true
 	}
-	opening := strings.FieldsFunc(markup[:min(len(markup), 200)], func(r rune) bool { return strings.ContainsRune(" \n\"<>=[]{|｜.:", r) })
+	opening := strings.FieldsFunc(markup[:min(len(markup), 200)], func(r rune) bool { return strings.ContainsRune(" \n\"<>=[]({|｜.:", r) })
 	namesTool := false
 	for _, word := range opening {
 		namesTool = namesTool || FindTool(tools, word) != nil
@@ -152,6 +152,11 @@ func splitQuotes(text string) (unquoted, closingCode string) {
 			kept.WriteString(inlineCode().ReplaceAllString(line, "code"))
 			code.Reset()
 		}
+	}
+	// A call's markup follows a closing fence with no line break, so to Markdown that fence stays open.
+	if fence != "" {
+		_, after, _ := strings.Cut(code.String(), fence)
+		kept.WriteString(after)
 	}
 	return kept.String(), strings.TrimSpace(code.String())
 }
