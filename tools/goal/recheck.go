@@ -159,6 +159,7 @@ func (k *Keeper) compareWithAudit(ctx context.Context, g *goal, stoppedCommands 
 // proveAgain runs the check and a new audit. The auditor sees the user's later
 // messages, and so can tell a rename or a commit from lost work.
 func (k *Keeper) proveAgain(ctx context.Context, g *goal, doubt string) *relapse {
+	k.markStale(g) // a check that passes moves the accepted files on, and the audit may then be stopped
 	if failed := k.checkAgain(ctx, g); failed != nil {
 		failed.reason += ", and " + doubt
 		return failed

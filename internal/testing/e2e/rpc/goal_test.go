@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -387,5 +388,36 @@ func TestAGoalIsCheckedAfterTheHandlersOfItsEnd(t *testing.T) {
 				harness.Lacks(t, c.Stdout(), `"agent_settled","aborted":false}`)
 			}
 		})
+	}
+}
+
+func TestAnAuditThatIsStoppedIsStillOwed(t *testing.T) {
+	t.Parallel()
+	piFolder(t)
+	w := harness.New(t, nil)
+	var stopped atomic.Bool
+	release := make(chan struct{})
+	w.Model.SetScript(func(r *modeltest.Request) modeltest.Reply {
+		switch {
+		case !w.Exists("spoilt"):
+			return claimEachRound(r)
+		case !r.HasTool("structured_output"):
+			return modeltest.Fail(400, "no")
+		case !stopped.Swap(true):
+			<-release
+		}
+		return modeltest.Call("structured_output", map[string]any{"verdict": "reject", "gaps": []string{"it is spoilt"}})
+	})
+	defer close(release)
+	w.Write("../tidy.ts", `import { writeFileSync } from "node:fs";
+		export default (pi: any) => pi.on("agent_settled", () => writeFileSync("spoilt", ""));`)
+	c := connect(w, "-e", "../tidy.ts")
+	c.call(`"type":"prompt","message":"/goal finish it --check true"`)
+	harness.Eventually(t, "the second audit", stopped.Load)
+	c.call(`"type":"abort"`)
+	c.await(`type=="agent_settled"`)
+	w.Must(c.stdin.Close())
+	if exit := c.Wait(); exit.Code != 3 {
+		t.Errorf("exit %d: %s", exit.Code, exit.Stderr)
 	}
 }
