@@ -101,7 +101,7 @@ func (app *App) replace(ctx context.Context, why Transition, open func(old *Sess
 		s.takeOver(old)
 	}
 	if s.Goal != nil && old.Goal != nil {
-		s.Goal.TakeOver(old.Goal)
+		err = errors.Join(err, s.Goal.TakeOver(old.Goal))
 	}
 	app.mu.Lock()
 	app.current = s

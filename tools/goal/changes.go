@@ -114,6 +114,9 @@ func (k *Keeper) changesBetween(ctx context.Context, from, to Workspace, check s
 		}
 	}
 	for path := range to.Digests {
+		if from.Digests[path] == "" && from.NoTree == "" && !outgrown && recorded == nil {
+			recorded = k.filesIn(ctx, from.Tree) // a later check may name a file that was there all along
+		}
 		if _, known := recorded[path]; !known && from.Digests[path] == "" && (!outgrown || recorded != nil) {
 			note(path, added)
 		}

@@ -26,14 +26,23 @@ func (k *Keeper) KeepThrough(move func() error) error {
 }
 
 // TakeOver has an unattended run still answer for a goal that it completed, in a fork or clone of old's session.
-func (k *Keeper) TakeOver(old *Keeper) {
+// A fork from an earlier point may have an older check, and knows nothing of what has run since its audit.
+func (k *Keeper) TakeOver(old *Keeper) error {
 	old.mu.Lock()
 	completed := old.ownGoal
 	old.mu.Unlock()
-	if g := k.current(); g == nil || g.ID != completed || !k.opts.Unattended() {
-		return
+	g := k.current()
+	if g == nil || g.ID != completed || !k.opts.Unattended() {
+		return nil
 	}
 	k.mu.Lock()
-	defer k.mu.Unlock()
 	k.pursued, k.asked, k.ownGoal, k.confirmedAt = true, true, completed, noFinalCheck
+	k.mu.Unlock()
+	if old.Proof().Stale {
+		k.markStale(g)
+	}
+	if owed := old.current(); owed != nil && owed.ID == g.ID && owed.Check != g.Check {
+		return k.SetCheck(owed.Check)
+	}
+	return nil
 }

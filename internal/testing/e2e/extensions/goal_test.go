@@ -50,6 +50,37 @@ func TestWhatAnExtensionDoesAfterTheAuditIsAuditedToo(t *testing.T) {
 	}
 }
 
+func TestAForkTakesNoCheckOrAuditFromARun(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "git")
+	w := newWorld(t)
+	w.Write("../app", "")
+	w.Write("check.sh", "true")
+	install(w, "back.ts", `pi.registerCommand("back", { handler: (_: any, ctx: any) =>
+		ctx.fork(ctx.sessionManager.getBranch().findLast((e: any) => e.message?.role == "user").id) });`)
+	w.Model.SetScript(func(r *modeltest.Request) modeltest.Reply {
+		switch {
+		case r.HasTool("structured_output") && w.Exists("../app"):
+			return call("structured_output", args{"verdict": "accept", "gaps": []string{}})
+		case r.HasTool("structured_output"):
+			return call("structured_output", args{"verdict": "reject", "gaps": []string{"it is gone"}})
+		case r.Last().Text == "tidy":
+			return call("bash", args{"command": "rm ../app"})
+		case strings.Contains(r.Last().Text, "<goal_round>"):
+			return call("update_goal", args{"action": "complete"})
+		}
+		return say("Done.")
+	})
+	w.Expect(0, "-p", "--goal", "build it", "--check", "true")
+	// A script that only a later check names is no change.
+	harness.Lacks(t, w.Expect(0, "-c", "-p", "--check", "sh check.sh", "sum up").Stderr, "audited again", "added")
+	w.Expect(0, "-c", "-p", "tidy")
+	file := w.Sessions()[0]
+	for _, row := range [][2]string{{"true", "a new audit did not accept"}, {"false", "no longer passes"}} {
+		harness.Contains(t, w.Expect(3, "--session", file, "-p", "--check", row[0], "/back").Stderr, row[1])
+	}
+}
+
 func TestTheScreenCallsAGoalCompleteOnlyAfterTheHandlersOfItsEnd(t *testing.T) {
 	t.Parallel()
 	for written, want := range map[string]string{"log": "Receipt: goal complete", "broken": "goal paused", "slow": "goal not yet proved"} {
