@@ -36,8 +36,9 @@ type feed struct {
 	leaf     *session.Entry
 	known    int // entries before this Seq have been told of
 	progress progress
-	// runs counts the runs that did anything.
+	// runs counts the runs that did anything, in any session, and newestRun is how the last of them ended.
 	runs      int
+	newestRun agent.Outcome
 	settler   settler
 	questions []*pendingQuestion
 }
@@ -105,7 +106,7 @@ func (f *feed) hear(heard agent.Event, state func() *api.State, root *roster.Ses
 		}
 	case api.Settled:
 		if e.Outcome.Status != api.Completed || e.Outcome.Reply != nil {
-			f.runs++
+			f.runs, f.newestRun = f.runs+1, *heard.Outcome
 		}
 	}
 	f.progress.apply(e)
@@ -147,6 +148,17 @@ func (f *feed) countRuns() int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.runs
+}
+
+// lastRunSince is how the newest run ended, unless it is among the first count.
+func (f *feed) lastRunSince(count int) agent.Outcome {
+	f.flush()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.runs == count {
+		return agent.Outcome{}
+	}
+	return f.newestRun
 }
 
 func (f *feed) publish(e api.Event) (seq int64) {

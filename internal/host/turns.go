@@ -121,12 +121,16 @@ func (h *Host) runCommand(ctx context.Context, t *turn, c command, args string) 
 	earlierOpener, wakes, promised := h.opener.Load(), s.Wakes(), len(Promised(s))
 	reply, err := c.call(context.WithValue(ctx, turnKey{}, t.id), args)
 	t.session = h.session()
-	// With nobody watching, leaving a session must not pass for meeting its goal.
+	// With nobody watching, leaving a session must not pass for meeting its goal, nor hide how the command's own run ended.
 	if err == nil && t.session != s && !h.attended() {
 		if t.session.UncheckedGoal() == nil { // a clone takes the check over
 			unmetGoal = cmp.Or(unmetGoal, unchecked)
 		}
-		err = verdict(facts{unmetGoal: unmetGoal})
+		known := facts{unmetGoal: unmetGoal}
+		if !wasBusy && isUnused(t.session) {
+			known.run = h.feed.lastRunSince(t.runsBefore)
+		}
+		err = verdict(known)
 	}
 	if err != nil {
 		return api.Reply{}, err
@@ -144,6 +148,15 @@ func (h *Host) runCommand(ctx context.Context, t *turn, c command, args string) 
 		h.end(t, &api.Outcome{Status: api.Completed})
 	}
 	return reply, nil
+}
+
+// isUnused reports whether no run has begun in s, and none is on its way.
+func isUnused(s *roster.Session) bool {
+	if hasWork(s) { // first, since work may start a run as it ends
+		return false
+	}
+	run, idle := s.LastOutcome()
+	return idle && run == agent.Outcome{}
 }
 
 func (h *Host) proceed(s *roster.Session) (api.Reply, error) {

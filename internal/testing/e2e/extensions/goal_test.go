@@ -214,3 +214,16 @@ func TestWorkThatAnExtensionHandsToANewSessionIsJudgedThere(t *testing.T) {
 	harness.Contains(t, events[len(events)-1], "still ran")
 	w.Write("go", "")
 }
+
+func TestACommandHidesNoFailedRunBehindANewSession(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, say("Done."), modeltest.Fail(400, "refused"), say("Done."), say("Done."))
+	install(w, "tasks.ts", `let settled;
+		pi.on("agent_settled", () => settled());
+		pi.registerCommand("task", { handler: async (_, ctx) => {
+			await new Promise((done) => { settled = done; pi.sendUserMessage("do it"); });
+			await ctx.newSession();
+		} });`)
+	harness.Contains(t, w.Expect(1, "-p", "/task", "/task").Stderr, "refused")
+	w.Expect(0, "-p", "/task", "/task")
+}
