@@ -193,15 +193,7 @@ func TestALaterGoalOfARunHidesNoUnmetOne(t *testing.T) {
 
 func TestARewindTakesNoGoalOrCheckFromARun(t *testing.T) {
 	t.Parallel()
-	w := harness.New(t, func(r *Request) Reply {
-		switch {
-		case isAudit(r):
-			return verdict("accept")
-		case startsRound(r):
-			return Call("update_goal", args{"action": "complete"})
-		}
-		return Say("Done.")
-	})
+	w := harness.New(t, claimsEachRound)
 	w.Expect(0, "-p", "hello")
 	harness.Contains(t, w.Expect(3, "-c", "-p", "--goal", "finish", "--check", "false", "/undo").Stderr, "The goal stays", "`false` exited 1")
 	w.Expect(0, "-c", "-p", "--goal", "finish", "--check", "true", "/undo")

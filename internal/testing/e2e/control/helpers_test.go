@@ -106,3 +106,14 @@ func fixture(t *testing.T, name string) string {
 	}
 	return path
 }
+
+// claimsEachRound does no work, and has an auditor that accepts anything.
+func claimsEachRound(r *Request) Reply {
+	switch {
+	case isAudit(r):
+		return verdict("accept")
+	case startsRound(r):
+		return Call("update_goal", args{"action": "complete"})
+	}
+	return Say("Done.")
+}

@@ -23,15 +23,7 @@ func TestTheJSONStreamSettlesAsTheRunExits(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			w := harness.New(t, func(r *Request) Reply {
-				switch {
-				case isAudit(r):
-					return verdict("accept")
-				case startsRound(r):
-					return Call("update_goal", args{"action": "complete"})
-				}
-				return Say("Done.")
-			})
+			w := harness.New(t, claimsEachRound)
 			check := "echo >> ../runs; runs=$(wc -l < ../runs); (( runs < 7 && (" + tt.passes + ") ))"
 			var settled []string
 			for line := range strings.Lines(w.Expect(tt.code, "--mode", "json", "--goal", "finish", "--check", check).Stdout) {
