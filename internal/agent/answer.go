@@ -67,15 +67,13 @@ func (a *Agent) CheckReply(reply *llm.Message, tools []*Tool) error {
 // requireAnswer asks for another step if the model has stopped without an answer.
 // A reply that hit the output limit is left to [ErrCutOff].
 func (s *Step) requireAnswer(ctx context.Context, declared []*Tool) error {
-	var fault error
-	if len(s.Reply.ToolCalls()) == 0 && s.Reply.StopReason != llm.StopLength {
-		fault = s.Agent.CheckReply(s.Reply, declared)
-	}
-	if fault == nil {
+	if len(s.Reply.ToolCalls()) > 0 || s.Reply.StopReason == llm.StopLength {
 		s.Run.askedAgain, s.Run.answer = 0, nil
-		if len(s.Reply.ToolCalls()) == 0 && s.Reply.StopReason != llm.StopLength {
-			s.Run.answer = s.Reply
-		}
+		return nil
+	}
+	fault := s.Agent.CheckReply(s.Reply, declared)
+	if fault == nil {
+		s.Run.askedAgain, s.Run.answer = 0, s.Reply
 		return nil
 	}
 	if s.Run.askedAgain == maxAsksAgain {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
@@ -94,4 +95,14 @@ func (r *Result) DetailsJSON() json.RawMessage {
 		return nil
 	}
 	return details
+}
+
+// LastCalls returns the calls of the newest reply that made any. To a tool, that is the reply which called it.
+func (a *Agent) LastCalls() llm.Content {
+	for _, item := range slices.Backward(a.Log().Context()) {
+		if calls := item.Message.ToolCalls(); len(calls) > 0 {
+			return calls
+		}
+	}
+	return nil
 }

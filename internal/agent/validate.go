@@ -18,12 +18,6 @@ import (
 // validators holds each schema's compiled form, made when a tool is first called.
 var validators sync.Map // string → *jsonschema.Resolved
 
-// CheckSchema reports whether a schema from outside can be used to validate.
-func CheckSchema(schema json.RawMessage) error {
-	_, err := ResolveSchema(schema)
-	return err
-}
-
 // ResolveSchema compiles a schema. One that names no draft is read as draft-07 if its rules need that.
 func ResolveSchema(raw json.RawMessage) (*jsonschema.Resolved, error) {
 	if known, ok := validators.Load(string(raw)); ok {

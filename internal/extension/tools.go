@@ -102,20 +102,11 @@ func (b *Binding) tool(info toolInfo) *agent.Tool {
 			result.Usage = nil // it repeats the spend of the tool's agents, which the session has counted
 		}
 		b.noteTermination(call, answer.Terminate, nil)
-		result.EndRun = answer.Terminate && call.Agent != b.agent && !result.IsError && !besideOtherCalls(call)
+		// A child must see the results of its reply's other calls before it ends.
+		result.EndRun = answer.Terminate && call.Agent != b.agent && !result.IsError && len(call.Agent.LastCalls()) <= 1
 		return result, nil
 	}
 	return t
-}
-
-// besideOtherCalls reports whether the call's reply makes another, whose result the model has yet to see.
-func besideOtherCalls(call *agent.Call) bool {
-	for _, item := range slices.Backward(call.Agent.Log().Context()) {
-		if calls := item.Message.ToolCalls(); len(calls) > 0 {
-			return len(calls) > 1
-		}
-	}
-	return false
 }
 
 // guidance is what the active tools ask to have in the system prompt.

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"sync"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/disk"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/session"
@@ -29,10 +29,8 @@ var worktreeEntry = session.NewSnapshot[storedWorktree]("pi-dsh/worktree", sessi
 
 // WorkspaceOf is the folder that has a stored session's work: its worktree, while that is kept, or else its project.
 func WorkspaceOf(log *session.Log) string {
-	if stored := worktreeEntry.Get(log); stored.Worktree != nil {
-		if _, err := os.Stat(stored.Cwd); err == nil {
-			return stored.Cwd
-		}
+	if stored := worktreeEntry.Get(log); stored.Worktree != nil && disk.Exists(stored.Cwd) {
+		return stored.Cwd
 	}
 	return log.Header().Cwd
 }

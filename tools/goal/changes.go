@@ -97,32 +97,33 @@ func (k *Keeper) changesBetween(ctx context.Context, from, to Workspace, check s
 			note(path, changed)
 		}
 	}
-	// If only the later survey lacks a checkpoint, it has files that the earlier left to its own.
-	var recorded map[string]checkpoint.State
+	// A file that only the later survey digests may have been there all along, in the earlier checkpoint.
+	undigested := slices.DeleteFunc(slices.Collect(maps.Keys(to.Digests)), func(path string) bool { return from.Digests[path] != "" })
 	outgrown := from.NoTree == "" && to.NoTree != ""
-	if outgrown {
+	var recorded map[string]checkpoint.State
+	if outgrown || from.NoTree == "" && len(undigested) > 0 {
 		recorded = k.filesIn(ctx, from.Tree)
 	}
-	for path, before := range recorded {
-		if checkpoint.RoleOf(path, check) == checkpoint.NoRole && !slices.Contains(helpers, path) {
-			continue
-		}
-		if file := filepath.Join(k.agent.Workspace(), path); digestOf(file) == "" {
-			note(path, deleted)
-		} else if content, err := os.ReadFile(file); err != nil || !before.Holds(content) {
-			note(path, changed)
+	if outgrown { // there is no later checkpoint to compare those files with
+		for path, before := range recorded {
+			if checkpoint.RoleOf(path, check) == checkpoint.NoRole && !slices.Contains(helpers, path) {
+				continue
+			}
+			if file := filepath.Join(k.agent.Workspace(), path); digestOf(file) == "" {
+				note(path, deleted)
+			} else if content, err := os.ReadFile(file); err != nil || !before.Holds(content) {
+				note(path, changed)
+			}
 		}
 	}
-	for path := range to.Digests {
-		if from.Digests[path] == "" && from.NoTree == "" && !outgrown && recorded == nil {
-			recorded = k.filesIn(ctx, from.Tree) // a later check may name a file that was there all along
-		}
-		if _, known := recorded[path]; !known && from.Digests[path] == "" && (!outgrown || recorded != nil) {
+	startLost := outgrown && recorded == nil
+	for _, path := range undigested {
+		if _, known := recorded[path]; !known && !startLost {
 			note(path, added)
 		}
 	}
 	var partial error
-	if noTree := cmp.Or(from.NoTree, to.NoTree); outgrown && recorded == nil {
+	if noTree := cmp.Or(from.NoTree, to.NoTree); startLost {
 		partial = errNoStart
 	} else if noTree != "" {
 		partial = fmt.Errorf("only tests and check scripts were compared, because %s", noTree)

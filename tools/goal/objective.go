@@ -11,6 +11,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/dotenv"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/disk"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm/images"
 )
@@ -45,7 +46,7 @@ func (k *Keeper) expandObjective(objective string) (string, error) {
 func (k *Keeper) inline(name string) string {
 	folder := k.agent.Workspace()
 	here := config.ResolvePath(name, folder)
-	if _, err := os.Lstat(here); err != nil {
+	if !disk.NameTaken(here) {
 		folder = k.opts.Project
 	}
 	path := config.ResolvePath(name, folder)

@@ -14,7 +14,6 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
-	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
 const maxSchemaBytes = 64 << 10
@@ -35,7 +34,7 @@ func checkSchema(raw json.RawMessage) (json.RawMessage, error) {
 	}
 	raw = json.RawMessage(gjson.GetBytes(raw, "@ugly").Raw)
 	schema, _ := argumentsFor(raw)
-	if err := agent.CheckSchema(schema); err != nil {
+	if _, err := agent.ResolveSchema(schema); err != nil {
 		return nil, fmt.Errorf("the output schema cannot be used: %w", err)
 	}
 	return raw, nil
@@ -73,15 +72,10 @@ func argumentsFor(output json.RawMessage) (schema json.RawMessage, wrapped bool)
 
 // hasOtherCalls reports whether the reply being answered makes calls that differ. A result
 // among them may be contradicted by another, or rest on a call whose outcome the model has not seen.
-func hasOtherCalls(log *session.Log) bool {
-	for _, item := range slices.Backward(log.Context()) {
-		if calls := item.Message.ToolCalls(); len(calls) > 0 {
-			return slices.ContainsFunc(calls, func(other llm.Block) bool {
-				return other.Name != calls[0].Name || !bytes.Equal(other.Arguments, calls[0].Arguments)
-			})
-		}
-	}
-	return false
+func hasOtherCalls(calls llm.Content) bool {
+	return slices.ContainsFunc(calls, func(other llm.Block) bool {
+		return other.Name != calls[0].Name || !bytes.Equal(other.Arguments, calls[0].Arguments)
+	})
 }
 
 // isBlank reports whether arguments hold nothing but nulls and empty text.
@@ -112,7 +106,7 @@ func (c *child) structuredOutput() *agent.Tool {
 		Schema: schema, Effect: agent.Harmless, Exposure: agent.ModelOnly, Sequential: true,
 		Detached: c.record.Check != "", // the check has a deadline of its own
 		Run: func(ctx context.Context, call *agent.Call) (agent.Result, error) {
-			if hasOtherCalls(c.agent.Log()) {
+			if hasOtherCalls(c.agent.LastCalls()) {
 				return agent.Result{}, errors.New("the result was not recorded, because this reply made other calls too. Give one result, as the only call of a reply")
 			}
 			if c.record.OutputSchema == nil && isBlank(call.Args) {
