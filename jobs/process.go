@@ -38,6 +38,8 @@ type Command struct {
 	Env []string
 	// WholeEnv gives it every variable of this process, model keys included.
 	WholeEnv bool
+	// Mark, if set, is on all that it starts. A [Table] puts its own in its place.
+	Mark proc.Mark
 }
 
 // Bash returns the command that runs a script with bash in dir.
@@ -116,7 +118,7 @@ func (c Command) check() (launch, error) {
 		inherited = os.Environ()
 	}
 	env := slices.Concat(inherited, []string{"PWD=" + c.Dir, "PAGER=cat", "GIT_PAGER=cat", "GIT_TERMINAL_PROMPT=0", "GIT_EDITOR=true"}, c.Env)
-	return launch{argv: c.Argv, env: env, dir: c.Dir, info: info}, nil
+	return launch{argv: c.Argv, env: env, dir: c.Dir, info: info, mark: c.Mark}, nil
 }
 
 // start starts the wrapper, which waits to be told to begin.

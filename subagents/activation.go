@@ -71,13 +71,19 @@ func (t *Tree) supervise(a *activation, r Record) {
 		defer time.AfterFunc(time.Duration(r.TimeoutMs)*time.Millisecond, func() { a.cancel(expired) }).Stop()
 	}
 	err := t.drive(a)
-	cause := context.Cause(a.ctx)
 	a.gate.Lock()
 	a.closing, r.SteeredByUser = true, a.heardUser
 	a.gate.Unlock()
+	if err == nil && a.standard.check != "" && a.place != nil {
+		r.Unfinished, err = t.confirm(a, r)
+	}
+	cause := context.Cause(a.ctx)
 	a.cancel(nil)
 	r.Stopped = t.outliveChildren(a)
 
+	if a.worker.Progress().ToolCalls > 0 { // one that called no tool has started nothing
+		r.Unfinished = append(r.Unfinished, t.stopRemnants(r.ID)...)
+	}
 	result := a.worker.Close()
 	r.Progress = a.worker.Progress()
 	var failure error

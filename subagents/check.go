@@ -102,13 +102,30 @@ func (t *Tree) objection(ctx context.Context, a *activation, final bool) (object
 	return objection + "\n\nYou are not done. Fix the cause, without weakening the check, and then finish again.", nil
 }
 
+// confirm stops what a child that has passed its check still runs. That may have changed its files since, or as it ended, and they are then checked again.
+func (t *Tree) confirm(a *activation, r Record) (unfinished []string, err error) {
+	unfinished = t.stopRemnants(r.ID)
+	if tree, err := a.place.Tree(a.ctx); err != nil || tree == a.standard.metAt {
+		return unfinished, err
+	}
+	objection, err := t.runCheck(a.ctx, r, a.place, a.standard.check)
+	if objection != "" {
+		err = errors.New("its commands changed its files after its check had passed. " + objection)
+	}
+	return unfinished, err
+}
+
+// runCheck stops what the check leaves running, which could otherwise answer the next one.
 func (t *Tree) runCheck(ctx context.Context, r Record, place Place, check string) (objection string, err error) {
-	failure, err := runToPass(ctx, check, func(ctx context.Context, out io.Writer) (int, error) {
-		if place == nil {
-			return t.places.Shell(ctx, r, r.Cwd, check, out)
-		}
-		return place.Run(ctx, r.Folder(), check, out)
-	})
+	defer t.machineOf(place).StopRemnants(Check.Owner(r.ID))
+	command := Command{Kind: Check, Dir: r.Cwd, Script: check}
+	run := func(ctx context.Context, command Command, out io.Writer) (int, error) {
+		return t.places.Shell(ctx, r, command, out)
+	}
+	if place != nil {
+		run, command.Dir = place.Run, r.Folder()
+	}
+	failure, err := runToPass(ctx, run, command)
 	if failure != "" {
 		objection = "The check " + failure
 	}
@@ -116,12 +133,12 @@ func (t *Tree) runCheck(ctx context.Context, r Record, place Place, check string
 }
 
 // runToPass says how a command failed, or nothing if it passed.
-func runToPass(ctx context.Context, command string, run func(context.Context, io.Writer) (int, error)) (failure string, err error) {
+func runToPass(ctx context.Context, run func(context.Context, Command, io.Writer) (int, error), command Command) (failure string, err error) {
 	limited, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	var output tail
 	masked := secret.NewWriter(&output)
-	exitCode, err := run(limited, masked)
+	exitCode, err := run(limited, command, masked)
 	_ = masked.Flush() // a tail takes every write
 	dotenv.LearnPrinted(string(output))
 	switch {
@@ -134,7 +151,7 @@ func runToPass(ctx context.Context, command string, run func(context.Context, io
 	default:
 		failure = fmt.Sprintf("ended with exit code %d", exitCode)
 	}
-	return strings.TrimSpace(fmt.Sprintf("`%s` %s.\n%s", command, failure, strings.ToValidUTF8(string(output), ""))), nil
+	return strings.TrimSpace(fmt.Sprintf("`%s` %s.\n%s", command.Script, failure, strings.ToValidUTF8(string(output), ""))), nil
 }
 
 // tail keeps the end of what is written to it.

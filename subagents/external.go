@@ -43,6 +43,8 @@ type product struct {
 	mark        proc.Mark
 	processFile string
 	host        Host
+	// stopRemnants ends what it has left running, and names that.
+	stopRemnants func() []string
 
 	task string
 	stop context.CancelFunc
@@ -60,9 +62,10 @@ type product struct {
 
 // External makes the worker for a child that is another product. box is the
 // sandbox of the child's workspace, and the product gets no more than it allows.
-// mark is put on all that it starts.
+// mark is put on all that it starts, and is [Places.MarkOf] its id.
 func (t *Tree) External(child Record, entry config.ExternalSubagent, box *sandbox.Sandbox, mark proc.Mark) Worker {
 	p := &product{entry: entry, record: child, box: box, mode: box.Mode(), mark: mark, processFile: t.fileOf(child, processSuffix), host: t.host}
+	p.stopRemnants = func() []string { return t.stopRemnants(child.ID) }
 	if child.ReadOnly {
 		p.mode = sandbox.ReadOnly
 	}

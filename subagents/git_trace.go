@@ -48,7 +48,7 @@ func (r Record) startTrace(ctx context.Context, place Place) {
 	w.endTrace()
 	// Whatever fails here leaves no note, which is not trusted.
 	if w.Branch != "" && os.Mkdir(w.traceDir(), 0o700) == nil && r.Changes.Recorded() && r.Changes.Deliberate {
-		_, _ = place.Run(ctx, ".", "git rev-parse", io.Discard)
+		_, _ = place.Run(ctx, Command{Dir: ".", Script: "git rev-parse"}, io.Discard)
 	}
 }
 

@@ -59,7 +59,7 @@ type Result struct {
 	// Err fails an activation that would otherwise count as completed.
 	Err    error
 	Unread int
-	// Unfinished becomes [Ending.Unfinished].
+	// Unfinished joins [Ending.Unfinished].
 	Unfinished []string
 }
 

@@ -7,11 +7,29 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 )
 
+// Command is a bash script that is run for a child.
+type Command struct {
+	Kind        CommandKind
+	Dir, Script string
+}
+
+// CommandKind says what a command is for. The zero value is one like the child's own.
+type CommandKind string
+
+// The commands that a child does not choose itself.
+const (
+	Setup CommandKind = "setup"
+	Check CommandKind = "check"
+)
+
+// Owner names all that a child's commands of this kind start.
+func (k CommandKind) Owner(childID string) string { return childID + string(k) }
+
 // Place holds an isolated child's files for one activation: a worktree on this
 // machine, or a workspace on a runner. It is safe for concurrent use.
 type Place interface {
-	// Run runs a bash command, such as the setup or a check. dir is relative to the top of the place.
-	Run(ctx context.Context, dir, command string, out io.Writer) (exitCode int, err error)
+	// Run runs a command whose Dir is relative to the top of the place.
+	Run(ctx context.Context, command Command, out io.Writer) (exitCode int, err error)
 	// Tree records the files as they are now, in this machine's checkpoint store.
 	Tree(ctx context.Context) (checkpoint.Tree, error)
 	// Close returns once nothing of the place runs. The last tree has been taken by then.

@@ -11,15 +11,17 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/google/renameio/v2"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 	"github.com/pi-dsh/pi-dsh/jobs"
 )
 
-// Shell runs a bash command in a folder of this machine, under a child's sandbox.
-type Shell func(ctx context.Context, child Record, dir, command string, out io.Writer) (exitCode int, err error)
+// Shell runs a command on this machine, under a child's sandbox and with the mark of its [CommandKind.Owner].
+type Shell func(ctx context.Context, child Record, command Command, out io.Writer) (exitCode int, err error)
 
 // Places makes, records and merges the places of isolated children. It is safe for concurrent use.
 type Places struct {
@@ -30,6 +32,9 @@ type Places struct {
 	// Setup is a command that each new place runs first.
 	Setup string
 	Shell Shell
+	// MarkOf, if set, gives the mark on an owner's processes. KillGrace is how long they get to end.
+	MarkOf    func(owner string) proc.Mark
+	KillGrace time.Duration
 	// MayWrite, if set, refuses a merge that would write a path.
 	MayWrite func(path string) error
 	// Step, if set, wraps each merge so that it can be undone.
@@ -50,8 +55,8 @@ type Places struct {
 func plainPlaces(dir string) *Places {
 	return &Places{
 		Dir: dir, Files: checkpoint.Open(dir, "").Workspace(dir),
-		Shell: func(ctx context.Context, _ Record, dir, command string, out io.Writer) (int, error) {
-			return jobs.Run(ctx, jobs.Command{Argv: []string{"bash", "-c", command}, Dir: dir}, out)
+		Shell: func(ctx context.Context, _ Record, command Command, out io.Writer) (int, error) {
+			return jobs.Run(ctx, jobs.Bash(command.Script, command.Dir), out)
 		},
 	}
 }
@@ -240,7 +245,7 @@ func (p *Places) reopen(ctx context.Context, r Record) (_ Place, err error) {
 // prepare runs the setup. The child's changes count from after it, so a merge brings none of the setup's.
 func (p *Places) prepare(ctx context.Context, r *Record, place Place, from Opening) error {
 	if from.Setup != "" && (r.Runner == "" || !r.Changes.Unmerged()) {
-		failure, err := runToPass(ctx, from.Setup, func(ctx context.Context, out io.Writer) (int, error) { return place.Run(ctx, ".", from.Setup, out) })
+		failure, err := runToPass(ctx, place.Run, Command{Kind: Setup, Dir: ".", Script: from.Setup})
 		if failure != "" {
 			err = errors.New(failure)
 		}

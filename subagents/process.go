@@ -41,7 +41,7 @@ type process struct {
 	cmd           *exec.Cmd
 	stdin, stdout *os.File
 	exited        <-chan struct{}
-	// end stops it and all that it started but daemons, and waits.
+	// end stops it and all that it started, and waits.
 	end func()
 }
 
@@ -112,10 +112,9 @@ func (p *product) stopProcess(started *proc.Process) (fates []string) {
 	if started.ID.Alive() {
 		started.Stop(p.entry.Grace.Duration())
 	}
-	find := Remnants(func() []jobs.Remnant { return jobs.Daemons(p.mark) })
-	unfinished := find.Lasting()
+	fates = p.stopRemnants()
 	started.Stop(p.entry.Grace.Duration())
-	return find.Fates(unfinished)
+	return fates
 }
 
 // exit describes how an ended process failed, or is empty if it did not.

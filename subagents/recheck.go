@@ -46,6 +46,7 @@ func storeNothing(Record) error { return nil }
 
 // discard removes the place of a record that was never stored. place is nil if it did not open.
 func (t *Tree) discard(ctx context.Context, r *Record, place Place) {
+	t.stopServices(*r, place)
 	var err error
 	if place != nil {
 		err = place.Close()

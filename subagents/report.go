@@ -37,7 +37,7 @@ func noticeOf(report Report) Message {
 // settle completes a record whose status is set, and stores it.
 func (t *Tree) settle(r *Record, place Place, result Result) error {
 	r.Presence, r.SettledAt, r.Unread = Settled, now(), result.Unread
-	r.Unfinished = result.Unfinished
+	r.Unfinished = append(r.Unfinished, result.Unfinished...)
 	r.StopReason = cmp.Or(r.StopReason, StopReason(r.Status))
 	r.Continuable = r.Continuable && result.Data == nil
 	r.Error, r.LatestText = text.Clip(r.Error, catalogTextChars), ""
@@ -50,6 +50,7 @@ func (t *Tree) settle(r *Record, place Place, result Result) error {
 	} else {
 		r.DataFile, dataErr = keep(t.fileOf(*r, fmt.Sprintf(".%d.json", r.Activation)), result.Data)
 	}
+	t.stopServices(*r, place)
 	closeErr := t.places.Close(r, place)
 	if c := r.Changes; r.Status == Completed && c.Recorded() && c.Problem != "" && r.Runner != "" {
 		r.Status, r.StopReason, r.Error = Failed, StopReason(Failed), "its last changes did not come home: "+c.Problem

@@ -78,7 +78,7 @@ func (t *Tree) Restore(catalog []Record) error {
 		if !r.External() {
 			r.Progress, result = t.host.Recall(r)
 		}
-		r.Ending = Ending{Status: Failed, StopReason: HostExit}
+		r.Ending = Ending{Status: Failed, StopReason: HostExit, Unfinished: t.stopRemnants(r.ID)}
 		for _, below := range live {
 			if below.ReportTo == r.ID {
 				r.Stopped = append(r.Stopped, below.ID)

@@ -267,8 +267,9 @@ type localPlace struct {
 	files *checkpoint.Workspace
 }
 
-func (l localPlace) Run(ctx context.Context, dir, command string, out io.Writer) (int, error) {
-	return l.shell(ctx, l.child, filepath.Join(l.child.Workspace, dir), command, out)
+func (l localPlace) Run(ctx context.Context, command Command, out io.Writer) (int, error) {
+	command.Dir = filepath.Join(l.child.Workspace, command.Dir)
+	return l.shell(ctx, l.child, command, out)
 }
 
 func (l localPlace) Tree(ctx context.Context) (checkpoint.Tree, error) {

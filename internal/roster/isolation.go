@@ -17,8 +17,9 @@ func (s *Session) worktreeDir() string { return filepath.Join(s.App.StateDir(), 
 func (s *Session) childPlaces() *subagents.Places {
 	return &subagents.Places{
 		Dir: s.worktreeDir(), Files: s.Checkpoints, Setup: s.Config().WorktreeSetup, History: checkpoints.History{Log: s.Log()},
-		Shell: func(ctx context.Context, child subagents.Record, dir, command string, out io.Writer) (int, error) {
-			return s.runFor(ctx, child, s.delegates().children.SandboxOf(child), dir, command, out)
+		MarkOf: s.childMark, KillGrace: s.Config().JobKillGrace.Duration(),
+		Shell: func(ctx context.Context, child subagents.Record, command subagents.Command, out io.Writer) (int, error) {
+			return s.runFor(ctx, child, s.delegates().children.SandboxOf(child), command, out)
 		},
 		MayWrite: func(path string) error { return s.Sandbox.Policy(s.Sandbox.Mode()).CheckWrite(path) },
 		Step: func(ctx context.Context, merge func() error) error {
@@ -36,15 +37,18 @@ func (s *Session) childPlaces() *subagents.Places {
 }
 
 // runFor runs a child's setup or check. Only a command that the user wrote gets their whole environment.
-func (s *Session) runFor(ctx context.Context, child subagents.Record, box *sandbox.Sandbox, dir, script string, out io.Writer) (exitCode int, err error) {
-	usersOwn := script == s.Config().WorktreeSetup || child.Role == subagents.RoleAttempt
+func (s *Session) runFor(ctx context.Context, child subagents.Record, box *sandbox.Sandbox, given subagents.Command, out io.Writer) (exitCode int, err error) {
+	script, usersOwn := given.Script, given.Kind == subagents.Setup || given.Kind == subagents.Check && child.Role == subagents.RoleAttempt
 	if usersOwn {
 		if script, err = secret.RestoreCheck(script); err != nil {
 			return 0, err
 		}
 	}
-	command := s.shellOptions().Bash(script, dir)
+	command := s.shellOptions().Bash(script, given.Dir)
 	command.WholeEnv = usersOwn
+	if child.ID != "" { // the setup of a session's own worktree serves the user, and may outlast the session
+		command.Mark = s.childMark(given.Kind.Owner(child.ID))
+	}
 	mode := box.Mode()
 	if child.ReadOnly {
 		mode = sandbox.ReadOnly

@@ -41,7 +41,6 @@ func (s *Session) delegates() *delegationState {
 		d.children = subagent.New(s.Agent, subagent.Options{
 			Config: s.Config(), Catalog: s.App.Catalog, Notifier: s.Inbox, Rouse: s.Inbox.Rouse, Sandbox: s.Sandbox, Build: s.buildChild,
 			Places: s.childPlaces(), Runners: s.runners(), Rules: func() string { return rules.ForModel(s.Log()) }, Prompt: s.childPrompt,
-			MarkOf: s.childMark,
 			CheckBudget: func() error {
 				_, _, err := s.budgetLeft()
 				return err
@@ -58,7 +57,7 @@ func (s *Session) delegates() *delegationState {
 func (s *Session) buildChild(ctx context.Context, b subagent.Blueprint) error {
 	_, err := s.newChild(ctx, childOptions{
 		log: b.Log, name: b.Name, role: b.Role, parent: b.Parent, cwd: b.Cwd, sandbox: b.Sandbox, place: b.Place, choice: b.Choice, allow: b.Allow,
-		packs: func(child *Session) []*agent.Pack { return b.Packs(child.Agent, child.remnants) },
+		packs: func(child *Session) []*agent.Pack { return b.Packs(child.Agent) },
 	})
 	return err
 }

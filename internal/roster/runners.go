@@ -7,7 +7,6 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/project/resources"
 	"github.com/pi-dsh/pi-dsh/internal/workspace/runner"
-	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/subagents"
 )
 
@@ -31,7 +30,6 @@ func (s *Session) runners() map[string]subagents.Runner {
 func (s *Session) equipRunner() {
 	if place, remote := s.place.(*runner.Place); remote {
 		s.remote = place.Forwarder(s.ID(), s.Workspace(), s.staysHome)
-		s.Install(&agent.Pack{Name: "runner", Close: s.remote.StopRemnants})
 		s.Sandbox = s.Sandbox.Child(place.Dir(".")) // so that the model is told the right folder
 	}
 }
@@ -42,14 +40,6 @@ func (s *Session) whereFilesAre(pack *agent.Pack) *agent.Pack {
 		return pack
 	}
 	return s.remote.Move(pack)
-}
-
-// remnants lists what the session's commands have left running, on whichever machine they ran.
-func (s *Session) remnants() []jobs.Remnant {
-	if s.remote == nil {
-		return s.Jobs.Remnants()
-	}
-	return s.remote.Remnants()
 }
 
 // workingFolder is the workspace as the session's own commands see it.

@@ -56,8 +56,8 @@ func (s *Session) planWorktree(b *blueprint) (*ownWorktree, error) {
 	}
 	files := checkpoint.Open(s.App.StateDir(), b.log.Path()).Workspace(b.project.Workspace, s.App.AgentDir)
 	w := &ownWorktree{places: &subagents.Places{Dir: s.worktreeDir(), Files: files, Setup: s.Config().WorktreeSetup}}
-	w.places.Shell = func(ctx context.Context, r subagents.Record, dir, command string, out io.Writer) (int, error) {
-		return s.runFor(ctx, r, s.Sandbox, dir, command, out)
+	w.places.Shell = func(ctx context.Context, r subagents.Record, command subagents.Command, out io.Writer) (int, error) {
+		return s.runFor(ctx, r, s.Sandbox, command, out)
 	}
 	switch previous := s.App.Session(); {
 	case stored.Worktree != nil:

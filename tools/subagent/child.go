@@ -12,6 +12,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/session"
+	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/subagents"
 )
 
@@ -89,8 +90,8 @@ func openLog(r subagents.Record, parent *agent.Agent) (*session.Log, error) {
 	return session.New(opts), nil
 }
 
-func (c *child) packs(a *agent.Agent, listRemnants subagents.Remnants) []*agent.Pack {
-	c.agent, c.remnants.find = a, listRemnants
+func (c *child) packs(a *agent.Agent) []*agent.Pack {
+	c.agent, c.remnants.find = a, func() []jobs.Remnant { return c.family.tree.Remnants(c.record.ID) }
 	forbidWidening(a.AllTools())
 	pack := &agent.Pack{
 		Name:  "child",
@@ -203,10 +204,8 @@ func (c *child) Close() subagents.Result {
 	c.family.mu.Lock()
 	delete(c.family.live, c.record.ID)
 	c.family.mu.Unlock()
-	unfinished := c.remnants.list()
 	if err := c.agent.Close(); err != nil {
 		c.family.root.Warn("%s did not close cleanly: %v", c.record.Title(), err)
 	}
-	result.Unfinished = c.remnants.find.Fates(unfinished)
 	return result
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
-	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 	"github.com/pi-dsh/pi-dsh/subagents"
@@ -45,8 +44,6 @@ type Options struct {
 	Sandbox *sandbox.Sandbox
 	// CheckBudget fails once the session's budget is spent.
 	CheckBudget func() error
-	// MarkOf gives the mark for the commands of the child with an id.
-	MarkOf func(id string) proc.Mark
 	// Places says how children are isolated. Its Dir is where worktrees go.
 	Places  *subagents.Places
 	Runners map[string]subagents.Runner
@@ -75,8 +72,7 @@ type Blueprint struct {
 	Choice config.Choice
 	// Allow narrows the tools that every child has; those of Packs are always on.
 	Allow func(*agent.Tool) bool
-	// Packs is given the child, and what lists the processes that its commands have left.
-	Packs func(child *agent.Agent, remnants subagents.Remnants) []*agent.Pack
+	Packs func(child *agent.Agent) []*agent.Pack
 }
 
 // Children are all the descendants of one root agent.

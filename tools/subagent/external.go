@@ -92,7 +92,7 @@ func (c *Children) openExternal(r subagents.Record) (subagents.Worker, error) {
 	if err := c.opts.CheckBudget(); err != nil {
 		return nil, err
 	}
-	return billed{c.tree.External(r, c.opts.Config.ExternalSubagents[r.Provider], c.SandboxOf(r), c.opts.MarkOf(r.ID)), c.root, r, c.opts.Rules()}, nil
+	return billed{c.tree.External(r, c.opts.Config.ExternalSubagents[r.Provider], c.SandboxOf(r), c.opts.Places.MarkOf(r.ID)), c.root, r, c.opts.Rules()}, nil
 }
 
 // Deliver adds the standing rules to the task, which is all that a product is told.

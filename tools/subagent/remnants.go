@@ -7,12 +7,11 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/jobs"
-	"github.com/pi-dsh/pi-dsh/subagents"
 )
 
-// remnants watches what a child's commands leave running, since nothing waits for that once the child ends.
+// remnants watches what a child's commands leave running, since that is stopped when the child ends.
 type remnants struct {
-	find subagents.Remnants
+	find func() []jobs.Remnant
 	// possible is set by a command, and cleared by a search that finds nothing.
 	possible, reminded atomic.Bool
 }
@@ -27,7 +26,7 @@ func (r *remnants) list() []jobs.Remnant {
 	if !r.possible.Swap(false) {
 		return nil
 	}
-	found := r.find.Lasting()
+	found := r.find()
 	if len(found) > 0 {
 		r.possible.Store(true)
 	}
@@ -47,6 +46,6 @@ func (r *remnants) reminder() string {
 		return ""
 	}
 	r.reminded.Store(true)
-	return "Your commands left these running: " + strings.Join(names, ", ") + ". Once you finish, nothing waits for them and they may be stopped. " +
+	return "Your commands left these running: " + strings.Join(names, ", ") + ". They are stopped when you finish. " +
 		"Wait for any whose work is needed and check its outcome, stop those that nobody needs, and then finish again."
 }

@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -108,11 +109,38 @@ func (m Mark) Sessions() []ID {
 
 // Stop ends each session that has a marked process, as [ID.Stop] does, and reports whether there was any.
 func (m Mark) Stop(grace time.Duration) (found bool) {
-	leaders := m.Sessions()
-	for _, leader := range leaders {
-		leader.Stop(grace)
+	// A process may start another as it ends.
+	const sweeps = 3
+	for range sweeps {
+		leaders := m.Sessions()
+		if len(leaders) == 0 {
+			break
+		}
+		found = true
+		var stopping sync.WaitGroup
+		for _, leader := range leaders {
+			for _, id := range m.shareOf(leader) {
+				stopping.Go(func() { id.Stop(grace) })
+			}
+		}
+		stopping.Wait()
 	}
-	return len(leaders) > 0
+	return found
+}
+
+// shareOf gives the leader, or only the marked processes if the session began as somebody else's:
+// a build server may run a command with the environment of its client.
+func (m Mark) shareOf(leader ID) []ID {
+	members := leader.Tree()
+	slices.SortFunc(members, func(a, b ID) int { return byAge(info{pid: a.PID, start: a.Start}, info{pid: b.PID, start: b.Start}) })
+	if len(members) > 0 && (m.isOn(members[0].PID) || m.isExportedBy(members[0].PID)) {
+		return []ID{leader}
+	}
+	return slices.DeleteFunc(members, func(id ID) bool { return !m.isOn(id.PID) })
+}
+
+func (m Mark) isExportedBy(pid int) bool {
+	return strings.Contains(strings.Join(arguments(pid), " "), "export "+string(m))
 }
 
 // Describe returns the number and command line of the oldest marked process among some.

@@ -28,3 +28,22 @@ func TestAMarkIsFoundByItsOwnersAndNotByTheirOthers(t *testing.T) {
 		}
 	}
 }
+
+func TestStoppingAMarkSparesAServerThatRanItsCommand(t *testing.T) {
+	t.Parallel()
+	client := NewMark(t.TempDir())
+	cmd := exec.Command("sh", "-c", string(client)+"=1 sh -c 'echo; sleep 600; :'; sleep 600")
+	out, err := cmd.StdoutPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	server, err := Start(cmd)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Stop(0)
+	_, err = bufio.NewReader(out).ReadByte()
+	if found := client.Stop(0); err != nil || !found || len(client.Sessions()) > 0 || !server.ID.Alive() {
+		t.Errorf("found: %t, left: %v, the server is alive: %t (%v)", found, client.Sessions(), server.ID.Alive(), err)
+	}
+}

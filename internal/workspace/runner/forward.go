@@ -14,7 +14,6 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/workspace/worker"
-	"github.com/pi-dsh/pi-dsh/jobs"
 )
 
 // Forwarder moves one agent's tools to a place.
@@ -41,22 +40,6 @@ func (p *Place) Forwarder(agentID, cwd string, staysHome func(path string) bool)
 
 // Dir is the agent's working folder on the machine.
 func (f *Forwarder) Dir() string { return f.place.Dir(f.dir) }
-
-// Remnants lists what the agent's commands have left running. A machine that is lost has nothing.
-func (f *Forwarder) Remnants() (found []jobs.Remnant) {
-	l, _ := f.place.current()
-	_ = l.call(context.Background(), worker.MethodRemnants, f.agentID, &found) // only a loss fails it
-	return found
-}
-
-// StopRemnants ends those processes, so that they change nothing once the agent has closed.
-func (f *Forwarder) StopRemnants() error {
-	l, _ := f.place.current()
-	if err := l.call(context.Background(), worker.MethodStop, f.agentID, nil); !errors.Is(err, errLost) {
-		return err
-	}
-	return nil
-}
 
 // Move has the worker run the pack's tools. The rest of each call's way through the pipeline stays here.
 func (f *Forwarder) Move(pack *agent.Pack) *agent.Pack {

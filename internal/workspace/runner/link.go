@@ -255,10 +255,11 @@ func (l *link) receive(_ context.Context, req *jsonrpc.Request) (any, error) {
 	return nil, nil
 }
 
-func (l *link) run(ctx context.Context, scope worker.Scope, script string, out io.Writer) (exitCode int, err error) {
+func (l *link) run(ctx context.Context, command worker.Command, out io.Writer) (exitCode int, err error) {
 	stream, done := l.stream(out)
 	defer done()
-	err = l.call(ctx, worker.MethodRun, worker.Command{Scope: scope, Script: script, Stream: stream}, &exitCode)
+	command.Stream = stream
+	err = l.call(ctx, worker.MethodRun, command, &exitCode)
 	return exitCode, err
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 	"github.com/pi-dsh/pi-dsh/internal/workspace/worker"
+	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 	"github.com/pi-dsh/pi-dsh/subagents"
 )
@@ -102,7 +103,7 @@ func (p *Place) repeatSetup(ctx context.Context, l *link, tree checkpoint.Tree) 
 	ctx, cancel := context.WithTimeout(ctx, timeLimit)
 	defer cancel()
 	var output tail
-	exitCode, err := l.run(ctx, p.scope(".", p.from.Child.ReadOnly), p.from.Setup, &output)
+	exitCode, err := l.run(ctx, p.request(subagents.Command{Kind: subagents.Setup, Dir: ".", Script: p.from.Setup}), &output)
 	if err == nil {
 		err = l.call(ctx, worker.MethodReset, tree, nil)
 	}
@@ -195,11 +196,15 @@ func (p *Place) scope(dir string, readOnly bool) worker.Scope {
 	return worker.Scope{Dir: dir, Mode: p.runner.opts.Mode()}
 }
 
+func (p *Place) request(command subagents.Command) worker.Command {
+	return worker.Command{Scope: p.scope(command.Dir, p.from.Child.ReadOnly), Script: command.Script, Owner: command.Kind.Owner(p.from.Child.ID)}
+}
+
 // Run runs the command again on a new machine if it loses one, so that a loss never reads as a failed check.
-func (p *Place) Run(ctx context.Context, dir, command string, out io.Writer) (exitCode int, err error) {
-	isSetup := command == p.from.Setup
-	if p.from.Child.Role == subagents.RoleAttempt {
-		if command, err = secret.RestoreCheck(command); err != nil {
+func (p *Place) Run(ctx context.Context, command subagents.Command, out io.Writer) (exitCode int, err error) {
+	isSetup := command.Kind == subagents.Setup
+	if command.Kind == subagents.Check && p.from.Child.Role == subagents.RoleAttempt {
+		if command.Script, err = secret.RestoreCheck(command.Script); err != nil {
 			return 0, err
 		}
 	}
@@ -208,7 +213,7 @@ func (p *Place) Run(ctx context.Context, dir, command string, out io.Writer) (ex
 		if err != nil {
 			return 0, err
 		}
-		if exitCode, err = l.run(ctx, p.scope(dir, p.from.Child.ReadOnly), command, out); err == nil {
+		if exitCode, err = l.run(ctx, p.request(command), out); err == nil {
 			err = p.bringHome(ctx, l)
 		}
 		if err == nil && isSetup {
@@ -265,6 +270,19 @@ func (p *Place) SetAside(ctx context.Context) (refs []string) {
 		_ = l.call(ctx, worker.MethodAside, nil, &refs) // only a loss fails it
 	}
 	return refs
+}
+
+// Remnants lists what an owner's commands have left running. A machine that is lost has nothing.
+func (p *Place) Remnants(owner string) (found []jobs.Remnant) {
+	l, _ := p.current()
+	_ = l.call(context.Background(), worker.MethodRemnants, owner, &found) // only a loss fails it
+	return found
+}
+
+// StopRemnants ends those processes.
+func (p *Place) StopRemnants(owner string) {
+	l, _ := p.current()
+	_ = l.call(context.Background(), worker.MethodStop, owner, nil) // only a loss fails it
 }
 
 // Close ends the worker, and gives its machine back.

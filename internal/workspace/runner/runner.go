@@ -128,7 +128,7 @@ func (r *Runner) Check(ctx context.Context) (string, error) {
 		mode = sandbox.FullAccess
 	}
 	var output tail
-	exitCode, err := l.run(ctx, worker.Scope{Mode: mode}, "git --version", &output)
+	exitCode, err := l.run(ctx, worker.Command{Scope: worker.Scope{Mode: mode}, Script: "git --version"}, &output)
 	if err == nil && exitCode != 0 {
 		err = fmt.Errorf("git does not work there: %s", output.String())
 	}

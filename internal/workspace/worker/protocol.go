@@ -20,7 +20,7 @@ import (
 const Role proc.Role = "worker"
 
 // Protocol changes with any message below, and with the arguments of the file and shell tools.
-const Protocol = 5
+const Protocol = 6
 
 // PingEvery is how often home must be heard from. A worker that has heard nothing for much longer ends.
 const PingEvery = 15 * time.Second
@@ -38,8 +38,8 @@ const (
 	MethodIgnored = "ignored" // a tree → its ignored folders in which the child has written
 	MethodAside   = "aside"   // nothing → the stash and branches that hold commits which are not checked out
 
-	MethodRemnants = "remnants" // an agent's id → what its commands have left running
-	MethodStop     = "stop"     // an agent's id → nothing; what its commands have left running is ended
+	MethodRemnants = "remnants" // an agent's id or a Command's Owner → what its commands have left running
+	MethodStop     = "stop"     // the same → nothing; what its commands have left running is ended
 
 	MethodData   = "data" // a notification of a Chunk, either way
 	MethodCancel = "cancel"
@@ -136,6 +136,8 @@ type ToolResult struct {
 type Command struct {
 	Scope
 	Script, Stream string
+	// Owner is what the processes that it starts are found by.
+	Owner string
 }
 
 // Changes asks for a checkpoint. Stream gets the export of what leads to it from Since.

@@ -64,12 +64,12 @@ func (s *server) closeCallers() {
 	}
 }
 
-func (s *server) remnants(_ context.Context, _ *jsonrpc.Conn, agentID string) ([]jobs.Remnant, error) {
-	return jobs.Daemons(s.folder.mark().Within(agentID)), nil
+func (s *server) remnants(_ context.Context, _ *jsonrpc.Conn, owner string) ([]jobs.Remnant, error) {
+	return jobs.Daemons(s.folder.mark().Within(owner)), nil
 }
 
-func (s *server) stopRemnants(_ context.Context, _ *jsonrpc.Conn, agentID string) (any, error) {
-	s.folder.mark().Within(agentID).Stop(s.settings.KillGrace)
+func (s *server) stopRemnants(_ context.Context, _ *jsonrpc.Conn, owner string) (any, error) {
+	s.folder.mark().Within(owner).Stop(s.settings.KillGrace)
 	return nil, nil
 }
 
@@ -139,6 +139,7 @@ func isOneOf(paths [][]byte) func(path string) bool {
 func (s *server) run(ctx context.Context, conn *jsonrpc.Conn, in Command) (exitCode int, err error) {
 	_, err = s.confine(ctx, in.Mode, agent.RunsCommands, func(mode sandbox.Mode) (err error) {
 		command := jobs.Bash(in.Script, filepath.Join(s.folder.workspace(), in.Dir))
+		command.Mark = s.folder.mark().Within(in.Owner)
 		if command.Argv, err = s.sandbox.Wrap(s.sandbox.Policy(mode), command.Argv); err == nil {
 			exitCode, err = jobs.Run(ctx, command, Sender{ctx, conn, in.Stream})
 		}

@@ -305,7 +305,7 @@ func TestAProductsProcessesAreEnded(t *testing.T) {
 	})
 }
 
-func TestWhatAProductLeavesRunningIsNamed(t *testing.T) {
+func TestWhatAProductLeavesRunningIsNamedAndEnded(t *testing.T) {
 	t.Parallel()
 	testenv.Need(t, "setsid")
 	command := func(text string) model.Reply {
@@ -326,9 +326,8 @@ func TestWhatAProductLeavesRunningIsNamed(t *testing.T) {
 	})
 	v.configure("danger-full-access", v.codex())
 	exit := v.Expect(0, "-p", order(args{}))
-	v.Sh("kill $(cat pid)")
-	harness.Contains(t, v.Model.Last().Text(), "(sleep 601) ran on", "sleep 602; touch late') was stopped")
-	harness.Contains(t, exit.Stderr, "Still running: process "+strings.TrimSpace(v.Read("pid")))
+	harness.Contains(t, v.Model.Last().Text(), "(sleep 601) was stopped", "sleep 602; touch late') was stopped")
+	harness.Lacks(t, exit.Stderr, "Still running")
 
 	told := v.delegate("danger-full-access", printing("claude-code",
 		`{"type":"system","subtype":"background_tasks_changed","tasks":[{"task_id":"a","description":"make all"}]}`,

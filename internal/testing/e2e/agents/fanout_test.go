@@ -50,12 +50,11 @@ func TestAChildIsRemindedOfWhatItLeavesRunningAndItsReportNamesIt(t *testing.T) 
 	done, result := model.Say("done"), model.Call("structured_output", args{"result": 1})
 	l := newLead(t, "", byTask(map[string]model.Script{
 		"stubborn": steps(bash("sleep 601 &"), done, done),
-		"silenced": steps(bash("sleep 602 >/dev/null 2>&1 & echo $! > silenced"), result, result),
+		"silenced": steps(bash("sleep 602 >/dev/null 2>&1 &"), result, result),
 		"heedful":  steps(bash("sleep 603 >/dev/null 2>&1 & echo $! > heedful"), done, bash("kill $(cat heedful); touch heeded"), done),
 	}))
 	report := l.call("workflow", script(`return await parallel([() => agent("stubborn"), () => agent("silenced", {schema: {type: "number"}}), () => agent("heedful")])`))
-	l.w.Sh("kill $(cat silenced)")
-	harness.Contains(t, report, "2 agents left commands unfinished", "(sleep 601) was stopped", "(sleep 602) ran on")
+	harness.Contains(t, report, "2 agents left commands unfinished", "(sleep 601) was stopped", "(sleep 602) was stopped")
 	if !l.w.Exists("heeded") {
 		t.Error("the child was not sent back")
 	}

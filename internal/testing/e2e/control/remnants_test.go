@@ -84,7 +84,9 @@ func TestNothingThatCouldBreakTheCheckOutlivesAProvedGoal(t *testing.T) {
 		if processOf(w, kind).Alive() {
 			t.Errorf("the %s process has outlived the run", kind)
 		}
-		harness.Contains(t, exit.Stderr[strings.Index(exit.Stderr, "stopped before the goal's final check")+1:], "late.sh "+kind)
+		if kind != "child" { // whose daemon ends with it
+			harness.Contains(t, exit.Stderr[strings.Index(exit.Stderr, "stopped before the goal's final check")+1:], "late.sh "+kind)
+		}
 	}
 	equal(t, "what is named as still running", strings.Count(exit.Stderr, "Still running: "), 2)
 	for _, kind := range []string{"earlier", "older"} {

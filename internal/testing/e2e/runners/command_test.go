@@ -160,11 +160,12 @@ func TestAKillLeavesNothingThereAndLosesNoFinishedCall(t *testing.T) {
 
 func TestWhatAChildLeavesRunningOnARunnerIsNamedAndEnded(t *testing.T) {
 	t.Parallel()
-	w, flags := newWorld(t, obey, nearby(t), nil), t.TempDir()
+	flags := t.TempDir()
 	daemon := func(seconds int) string {
 		return fmt.Sprintf("setsid sleep %d >/dev/null 2>&1 & echo $! >> %s/pids; ", seconds, flags)
 	}
-	out := w.Expect(0, "-p", oneChild(nil, bash(daemon(601)), bash(loseMachineOnce(flags+"/lost")), bash(daemon(602)+"sleep 603 &")))
+	w := newWorld(t, obey, nearby(t), object{"worktreeSetup": daemon(604)})
+	out := w.Expect(0, "-p", oneChild(object{"check": daemon(605)}, bash(daemon(601)), bash(loseMachineOnce(flags+"/lost")), bash(daemon(602)+"sleep 603 &")))
 	harness.Contains(t, out.Stdout, "(sleep 602) was stopped", "(sleep 603) was stopped")
 	harness.Contains(t, w.Model.Requests()[w.Model.Count()-2].Text(), "Your commands left these running")
 	for pid := range strings.FieldsSeq(w.Read(flags + "/pids")) {
