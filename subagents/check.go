@@ -56,8 +56,8 @@ func (t *Tree) objection(ctx context.Context, a *activation, final bool) (object
 	if remote, ok := a.place.(remotePlace); ok && !s.toldOfSetAside {
 		if refs := remote.SetAside(ctx); len(refs) > 0 {
 			s.toldOfSetAside = true
-			return "Only the files in your working folder are kept when you end, so the work in " + listPaths(refs) +
-				" would be lost. Bring what is wanted into the files, delete the rest, and then finish again.", nil
+			return "Only the files in your working folder can be merged when you end, so the work in " + listPaths(refs) +
+				" would be left out. Bring what is wanted into the files, delete the rest, and then finish again.", nil
 		}
 	}
 	if s.check == "" && s.review == nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -217,6 +218,12 @@ func (p *Places) Drop(ctx context.Context, r *Record, save func(Record) error) e
 			return err
 		}
 		r.Worktree = &w
+	}
+	if r.Runner != "" {
+		if err := os.RemoveAll(p.keptDir(r.ID)); err != nil {
+			return err
+		}
+		r.Kept = nil
 	}
 	if c := r.Changes; c != nil && !c.Merged {
 		r.Changes = &Changes{Root: c.Root, Start: c.Start, Last: c.Start, Dropped: true}

@@ -36,12 +36,14 @@ type Place interface {
 	Close() error
 }
 
-// remotePlace is a [Place] that can name the work which no tree shows, and which ends with its machine.
+// remotePlace is a [Place] that can name and save the work which no tree shows, and which would end with its machine.
 type remotePlace interface {
 	// WrittenInIgnored lists the ignored folders in which the child has written.
 	WrittenInIgnored(context.Context) ([]string, error)
 	// SetAside lists the refs, such as the stash, that hold commits which are not checked out.
 	SetAside(context.Context) []string
+	// Keep copies both into a folder of this machine, which it makes if need be, and names what is too large for that.
+	Keep(ctx context.Context, dir string) (tooLarge []string, err error)
 }
 
 // Runner opens places on other machines.

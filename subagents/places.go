@@ -15,6 +15,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/disk"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 	"github.com/pi-dsh/pi-dsh/jobs"
@@ -285,8 +286,11 @@ func (p *Places) prepare(ctx context.Context, r *Record, place Place, from Openi
 // that holds no unmerged work. place is nil if it never opened, or the program was killed.
 func (p *Places) Close(r *Record, place Place) (err error) {
 	p.Collect(r, place)
+	if remote, ok := place.(remotePlace); ok && len(r.Changes.LeftOut) > 0 {
+		err = p.keepLeftOut(r, remote)
+	}
 	if place != nil {
-		err = place.Close()
+		err = errors.Join(err, place.Close())
 	}
 	if r.Worktree != nil {
 		r.Worktree.endTrace()
@@ -294,6 +298,22 @@ func (p *Places) Close(r *Record, place Place) (err error) {
 	p.reviewWorktree(context.Background(), r)
 	return err
 }
+
+// keepLeftOut gives a child on a runner what a worktree that stays gives one here.
+func (p *Places) keepLeftOut(r *Record, remote remotePlace) error {
+	dir := p.keptDir(r.ID)
+	lost, err := remote.Keep(context.Background(), dir)
+	if err != nil {
+		lost = slices.Clone(r.Changes.LeftOut)
+	}
+	r.Kept = &Kept{Lost: tidyPaths(lost)}
+	if disk.Exists(dir) {
+		r.Kept.Dir = dir
+	}
+	return err
+}
+
+func (p *Places) keptDir(id string) string { return filepath.Join(p.Dir, id+".kept") }
 
 // Collect brings a record's changes up to date with its place.
 func (p *Places) Collect(r *Record, place Place) {

@@ -75,6 +75,8 @@ type Record struct {
 	Worktree  *Worktree `json:"worktree,omitempty"`
 	// Changes is set if it has a place of its own.
 	Changes *Changes `json:"changes,omitempty"`
+	// Kept is set if it has left work on a runner that no merge carries.
+	Kept *Kept `json:"kept,omitempty"`
 	// Runner is where its files are, or an ancestor's that it shares; empty for this machine.
 	Runner    string `json:"runner,omitempty"`
 	CreatedAt int64  `json:"createdAt"`
@@ -97,6 +99,26 @@ type Record struct {
 	ReportTo string `json:"reportTo,omitempty"`
 	Progress
 	Ending
+}
+
+// Kept tells what became of a child's ignored files, stashes and branches when its machine ended.
+type Kept struct {
+	// Dir has a copy, unless it is empty.
+	Dir string `json:"dir,omitempty"`
+	// Lost names what was not copied when the child last ended.
+	Lost []string `json:"lost,omitempty"`
+}
+
+// Note says so for a report. It is empty for nil.
+func (k *Kept) Note() string {
+	var lines []string
+	if k != nil && k.Dir != "" {
+		lines = append(lines, "A copy is in "+k.Dir+", with any stash or branch as a patch.")
+	}
+	if k != nil && len(k.Lost) > 0 {
+		lines = append(lines, "Lost with its machine, as out of reach or too large to copy: "+listPaths(k.Lost)+".")
+	}
+	return strings.Join(lines, "\n")
 }
 
 // Progress is what a child has done, over all its activations.
@@ -195,6 +217,15 @@ func (r Record) StartedGist() string {
 		return "Working in the background, on its own copy of the files"
 	}
 	return "Working in the background"
+}
+
+// HasUnmergeable reports whether the child left work that no merge carries.
+func (r Record) HasUnmergeable() bool {
+	c, w := r.Changes, r.Worktree
+	if !c.Recorded() {
+		return w != nil && !w.Removed
+	}
+	return len(c.LeftOut) > 0 || c.Problem != "" || w != nil && w.SetAside
 }
 
 // Folder is the working folder of a child with a place of its own, relative to the top of that place.

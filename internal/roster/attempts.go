@@ -109,7 +109,7 @@ func (s *Session) runAttempts(ctx context.Context, task, check string) (news str
 	if failure != "" {
 		s.Warn("the check or the audit fails in the workspace itself, so the goal goes on from the merged files")
 		if note := merged.Changes.LeftOutNote(); note != "" {
-			failure += "\nThe attempt worked in " + cmp.Or(merged.Runner, merged.Workspace) + ". " + note
+			failure += "\nThe attempt worked in " + cmp.Or(merged.Runner, merged.Workspace) + ". " + strings.TrimSpace(note+"\n"+merged.Kept.Note())
 		}
 		return news + "In this workspace it does not hold. " + failure + "\nA merge carries no commits. Go on from these files to meet the goal.", err
 	}

@@ -98,19 +98,27 @@ func (c *Children) drop(ctx context.Context, address string) (string, error) {
 
 // unmerged names the settled children whose changes have not reached their parent's files.
 // Attempts that lost are not meant to.
-func (c *Children) unmerged() []string {
-	var titles []string
+func (c *Children) unmerged() (lines []string) {
+	var mergeable, unmergeable []string
 	replaced := c.opts.Replaced()
 	for _, r := range c.tree.List() {
-		onlyInGit := !r.Changes.Recorded() && r.Worktree != nil && !r.Worktree.Removed
-		if r.Presence == subagents.Settled && r.Role != subagents.RoleAttempt && (r.Changes.Unmerged() || onlyInGit) && !replaced[r.ID] {
-			titles = append(titles, r.Title())
+		switch changes := r.Changes; {
+		case r.Presence != subagents.Settled || r.Role == subagents.RoleAttempt || replaced[r.ID]:
+		case changes.Unmerged() || !changes.Recorded() && r.HasUnmergeable():
+			mergeable = append(mergeable, r.Title())
+		// Beside merged work, ignored files are most likely what its build left.
+		case r.HasUnmergeable() && len(changes.MergedFrom)+len(changes.Earlier) == 0:
+			unmergeable = append(unmergeable, r.Title())
 		}
 	}
-	if len(titles) == 0 {
-		return nil
+	add := func(format string, titles []string) {
+		if len(titles) > 0 {
+			lines = append(lines, fmt.Sprintf(format, text.Count(len(titles), "agent"), text.Clip(strings.Join(titles, ", "), 500)))
+		}
 	}
-	return []string{fmt.Sprintf("the changes of %s are not merged: %s", text.Count(len(titles), "agent"), text.Clip(strings.Join(titles, ", "), 500))}
+	add("the changes of %s are not merged: %s", mergeable)
+	add("%s left work that no merge carries, such as ignored files or a stash: %s", unmergeable)
+	return lines
 }
 
 // placeNote tells what a settled child changed in its own place, and what has become of that.
@@ -138,6 +146,7 @@ func placeNote(r subagents.Record) string {
 	add(c.Unmerged(), "It changed "+files+".\nThey are not merged; merge_agent or /agents merge applies them.")
 	add(c.Problem != "", "Its latest changes could not be recorded: "+c.Problem)
 	add(len(c.LeftOut) > 0, c.LeftOutNote())
+	add(r.Kept.Note() != "", r.Kept.Note())
 	if w == nil {
 		add(len(lines) == 0, "It changed no files.")
 		return strings.Join(lines, "\n")

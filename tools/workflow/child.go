@@ -179,18 +179,9 @@ func (r *run) countUnmerged(ctx context.Context, finished finishedChild) {
 	if finished.Unmerged != "" && (err != nil || record.Changes.Unmerged()) {
 		r.unmerged.Add(1)
 	}
-	if hasUnmergeable(record) {
+	if record.HasUnmergeable() {
 		r.unmergeable.Add(1)
 	}
-}
-
-// hasUnmergeable reports whether a child left work that no merge carries.
-func hasUnmergeable(child subagents.Record) bool {
-	c, w := child.Changes, child.Worktree
-	if !c.Recorded() {
-		return w != nil && !w.Removed
-	}
-	return len(c.LeftOut) > 0 || c.Problem != "" || w != nil && w.SetAside
 }
 
 func (r *run) noteUnfinished(child request, finished finishedChild) {
@@ -269,7 +260,7 @@ func (r *run) runChild(ctx context.Context, phase string, child request) (any, e
 		finished.Unfinished = report.Unfinished
 		if child.merge {
 			finished.Merge = report.ID
-		} else if report.Changes.Unmerged() || hasUnmergeable(report.Record) {
+		} else if report.Changes.Unmerged() || report.HasUnmergeable() {
 			finished.Unmerged = report.ID
 		}
 		if !child.Isolated() {

@@ -47,34 +47,11 @@ func (p *Place) send(ctx context.Context, l *link, tree checkpoint.Tree) (theirs
 func archive(out io.Writer, root string, names []string) error {
 	entries := tar.NewWriter(out)
 	for _, name := range names {
-		if err := addEntry(entries, filepath.Join(root, name), name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := worker.AddFile(entries, filepath.Join(root, name), name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("cannot send %s: %w", checkpoint.Printable(name), err)
 		}
 	}
 	return entries.Close()
-}
-
-func addEntry(entries *tar.Writer, path, name string) error {
-	info, err := os.Lstat(path)
-	if err != nil {
-		return err
-	}
-	if target, err := os.Readlink(path); err == nil {
-		return entries.WriteHeader(&tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: target})
-	}
-	if !info.Mode().IsRegular() {
-		return nil
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	if err := entries.WriteHeader(&tar.Header{Name: name, Mode: int64(info.Mode().Perm()), Size: info.Size()}); err != nil {
-		return err
-	}
-	_, err = io.CopyN(entries, file, info.Size())
-	return err
 }
 
 // bringHome takes a checkpoint on the worker, and makes the same changes to the one here.

@@ -37,6 +37,7 @@ const (
 	MethodReady   = "ready"   // nothing → nothing; the setup is over, and what is written from now on is the child's
 	MethodIgnored = "ignored" // a tree → its ignored folders in which the child has written
 	MethodAside   = "aside"   // nothing → the stash and branches that hold commits which are not checked out
+	MethodKeep    = "keep"    // Keep → the paths and refs that are too large to send
 
 	MethodRemnants = "remnants" // an agent's id or a Command's Owner → what its commands have left running
 	MethodStop     = "stop"     // the same → nothing; what its commands have left running is ended
@@ -143,6 +144,12 @@ type Command struct {
 // Changes asks for a checkpoint. Stream gets the export of what leads to it from Since.
 type Changes struct {
 	Since  checkpoint.Tree
+	Stream string
+}
+
+// Keep asks for the work that Tree does not hold. Stream gets a tar archive of files/ and patches/.
+type Keep struct {
+	Tree   checkpoint.Tree
 	Stream string
 }
 

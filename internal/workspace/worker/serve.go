@@ -105,6 +105,8 @@ func (s *server) handle(ctx context.Context, req *jsonrpc.Request) (any, error) 
 		})
 	case MethodAside:
 		return refsSetAside(ctx, s.folder.workspace()), nil
+	case MethodKeep:
+		return answer(ctx, req, s.keep)
 	case MethodReset:
 		return answer(ctx, req, func(ctx context.Context, _ *jsonrpc.Conn, tree checkpoint.Tree) (bool, error) {
 			return s.reset(ctx, tree)

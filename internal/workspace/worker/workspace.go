@@ -63,12 +63,18 @@ func startRepository(ctx context.Context, root string) {
 	_ = cmd.Run()
 }
 
-// refsSetAside never fetches, since a sandboxed child may have written the settings that say how.
-func refsSetAside(ctx context.Context, root string) []string {
-	cmd := proc.Git(ctx, root, "--git-dir=.git", "for-each-ref", "--no-merged=HEAD", "--format=%(refname)", "refs/heads", "refs/stash")
+// askGit never fetches, since a sandboxed child may have written the settings that say how.
+func askGit(ctx context.Context, root string, args ...string) []byte {
+	cmd := proc.Git(ctx, root, append([]string{"--git-dir=.git"}, args...)...)
 	cmd.Env = append(cmd.Env, "GIT_ALLOW_PROTOCOL=")
-	refs, _ := cmd.Output() // without a repository there are none
-	return strings.Fields(string(refs))
+	out, _ := cmd.Output() // without the repository or the revision there is nothing to tell
+	return out
+}
+
+const stashRef = "refs/stash"
+
+func refsSetAside(ctx context.Context, root string) []string {
+	return strings.Fields(string(askGit(ctx, root, "for-each-ref", "--no-merged=HEAD", "--format=%(refname)", "refs/heads", stashRef)))
 }
 
 // extract adds the files of an archive. One that the checkpoint holds too is newer there, and stays.

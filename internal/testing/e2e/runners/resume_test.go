@@ -64,7 +64,7 @@ func TestAReportNamesTheIgnoredFoldersThatAChildWroteInOnARunner(t *testing.T) {
 func TestAChildOnARunnerIsRemindedOfWorkThatOnlyGitHas(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, func(r *model.Request) model.Reply {
-		if strings.Contains(r.Last().Text, "refs/heads/idea, refs/stash would be lost") {
+		if strings.Contains(r.Last().Text, "refs/heads/idea, refs/stash would be left out") {
 			return bash("git stash pop")
 		}
 		return obey(r)
@@ -83,4 +83,23 @@ func TestAResumeThatFailsOnARunnerKeepsTheChildsMerges(t *testing.T) {
 	harness.Contains(t, w.Expect(1, "-c", "-p", "/agents message kid go on").Stderr, "could not be resumed")
 	w.Sh("rm broken feature")
 	harness.Contains(t, w.Expect(0, "-c", "-p", "/agents merge kid").Stdout, "Merged 1 file: added feature.")
+}
+
+func TestWorkThatNoMergeCarriesComesHomeFromARunner(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, obey, nearby(t), nil)
+	const work = `echo rows > result.log; truncate -s 200M huge.log
+		echo first >> README; git stash -q; echo draft > untracked; git stash -qu
+		git checkout -qb idea; echo idea > notes; git add notes; git commit -qm idea; git checkout -q -`
+	exit := w.Expect(0, "-p", task(model.Call("subagent", object{"runner": "far", "label": "kid", "task": task(bash(work))})))
+	harness.Contains(t, exit.Stderr, "Still open: 1 agent left work that no merge carries", "kid")
+	kept := w.Sh("echo " + w.StateDir + "/worktrees/*.kept")
+	harness.Contains(t, w.Model.Last().Text(), kept, "too large to copy: huge.log")
+	if got := w.Sh("cat " + kept + "/files/*; git apply " + kept + "/patches/*; tail -qn1 README untracked notes"); got != "rows\nfirst\ndraft\nidea" {
+		t.Errorf("what came home gives %q", got)
+	}
+	harness.Lacks(t, w.Expect(0, "-c", "-p", "/agents drop kid", "hello").Stderr, "Still open")
+	if w.Exists(kept) {
+		t.Error("the copy outlived the drop")
+	}
 }
