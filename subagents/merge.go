@@ -114,15 +114,25 @@ func (p *Places) Apply(ctx context.Context, r *Record, save func(Record) error) 
 	if p.Step == nil {
 		return p.apply(ctx, r, save)
 	}
-	return p.Step(ctx, func() error { return p.apply(ctx, r, save) })
+	return p.Step(ctx, func() ([]checkpoint.Span, error) {
+		before := len(r.Changes.merges())
+		err := p.apply(ctx, r, save)
+		if p.isAnotherChilds(r.Changes.Root) {
+			return nil, err // no undo reaches there
+		}
+		return r.Changes.merges()[before:], err
+	})
 }
 
 // apply stores what it is about to do first. Doing that again is harmless, since
 // each file is then either as it was before or as it is to be.
 func (p *Places) apply(ctx context.Context, r *Record, save func(Record) error) error {
 	c := *r.Changes
-	files, span := p.recorderOf(c.Root), checkpoint.Span{From: c.Start, To: c.Last}
-	upTo := c.Last
+	files, upTo := p.recorderOf(c.Root), c.Last
+	span, err := p.unmergedWork(ctx, &c)
+	if err != nil {
+		return err
+	}
 	if len(c.Merging) == 2 {
 		span, upTo = checkpoint.Span{From: c.Merging[0], To: c.Merging[1]}, cmp.Or(c.MergingUpTo, c.Last)
 	}
@@ -158,9 +168,8 @@ func (p *Places) apply(ctx context.Context, r *Record, save func(Record) error) 
 	if err := files.Restore(context.WithoutCancel(ctx), c.Root, now, planned.Tree); err != nil {
 		return fmt.Errorf("only some of the changes are merged: %w; once that is mended, merge again to finish", err)
 	}
-	c.MergedFrom = append(slices.Clip(c.MergedFrom), c.Start)
-	if p.History != nil {
-		c.MergedAt = p.History.Position()
+	if c.Earlier, c.Undone = slices.Concat(c.Earlier, c.Undone), nil; c.Start != upTo {
+		c.MergedFrom = append(slices.Clip(c.MergedFrom), c.Start)
 	}
 	c.Start, c.Merging, c.MergingUpTo, c.Merged = upTo, nil, "", upTo == c.Last
 	r.Changes = &c
@@ -184,10 +193,14 @@ func (p *Places) filesOf(ctx context.Context, root string, span checkpoint.Span)
 	return inside, outside, err
 }
 
-func (p *Places) tellOfOutside(ctx context.Context, root string, span checkpoint.Span) error {
+func (p *Places) isAnotherChilds(root string) bool {
 	_, inWorktree := below(disk.RealPath(p.Dir), root)
 	_, holdsWorkspace := below(root, p.Files.Root())
-	if anotherChilds := inWorktree && !holdsWorkspace; anotherChilds || p.WritesOutside == nil || root == p.Files.Root() {
+	return inWorktree && !holdsWorkspace
+}
+
+func (p *Places) tellOfOutside(ctx context.Context, root string, span checkpoint.Span) error {
+	if p.isAnotherChilds(root) || p.WritesOutside == nil || root == p.Files.Root() {
 		return nil
 	}
 	_, outside, err := p.filesOf(ctx, root, span)

@@ -38,12 +38,12 @@ type Places struct {
 	KillGrace time.Duration
 	// MayWrite, if set, refuses a merge that would write a path.
 	MayWrite func(path string) error
-	// Step, if set, wraps each merge so that it can be undone.
-	Step func(ctx context.Context, merge func() error) error
+	// Step, if set, wraps each merge so that it can be undone. merge gives what IsUndone may later be asked about.
+	Step func(ctx context.Context, merge func() ([]checkpoint.Span, error)) error
 	// WritesOutside, if set, is told within a Step of each file that the merge changes and Files does not record.
 	WritesOutside func(path string)
-	// History, if set, tells an undo from other changes.
-	History History
+	// IsUndone, if set, reports whether an undo or a rewind has taken a merge back.
+	IsUndone func(merge checkpoint.Span) bool
 
 	// gitMu keeps removals from contending for the lock on a repository's packed refs.
 	gitMu sync.Mutex
@@ -81,10 +81,11 @@ type Changes struct {
 	Merged bool `json:"merged,omitempty"`
 	// MergedFrom holds what Start was before each merge, oldest first.
 	MergedFrom []checkpoint.Tree `json:"mergedFrom,omitempty"`
-	// Inherited counts the first of those merges, which were made from earlier copies.
+	// Inherited counts the first of those merges, which were made from earlier copies. It is only read; Earlier has taken its place.
 	Inherited int `json:"inherited,omitempty"`
-	// MergedAt is the [History]'s position at the latest merge.
-	MergedAt int `json:"mergedAt,omitempty"`
+	// Earlier holds the merges from its earlier copies, oldest first, and Undone those of them that the next merge makes again.
+	Earlier []checkpoint.Span `json:"earlier,omitempty"`
+	Undone  []checkpoint.Span `json:"undone,omitempty"`
 	// Dropped says that the user has thrown them away.
 	Dropped bool `json:"dropped,omitempty"`
 	// Merging is a merge that has begun: Root is being changed from its first tree to its second.
@@ -150,7 +151,10 @@ func (p *Places) Open(ctx context.Context, r *Record, runner *Runner, save func(
 		_ = os.Remove(p.reachedFile(r.ID)) // what a failed setup sent home is not the child's work
 		return nil, err
 	}
-	p.inheritMerges(ctx, r, before)
+	if before.Recorded() && r.Changes.Recorded() && !r.Changes.Unmerged() {
+		r.Changes = new(*r.Changes)
+		r.Changes.Earlier = before.merges()
+	}
 	return place, save(*r)
 }
 
@@ -182,10 +186,7 @@ func (p *Places) opening(ctx context.Context, r *Record) (from Opening, err erro
 			return Opening{Root: r.Changes.Root}, nil
 		}
 	}
-	// Work whose merge was undone is now in no folder, and the child counts on it.
-	if p.wasRestored(ctx, r.Changes) {
-		_ = p.noteUndone(ctx, r, nil, storeNothing) // what the checkpoints can no longer tell of, they cannot bring back either
-	}
+	p.takeUpUndone(ctx, r)
 	id, root := r.ID, r.Changes.Root
 	from = Opening{Child: *r, Store: p.Files.Store, Tree: r.Changes.Last, Root: root, Setup: p.Setup}
 	from.Reached = func(tree checkpoint.Tree) {
@@ -367,7 +368,7 @@ func (p *Places) collect(ctx context.Context, r Record, place Place, c *Changes)
 	return errors.Join(lastErr, err)
 }
 
-// listChanges has c tell of what leads from its Start to last.
+// listChanges has c tell of the work that is unmerged once its copy is as last.
 func (p *Places) listChanges(ctx context.Context, c *Changes, last checkpoint.Tree) error {
 	differences, err := p.Files.Differences(ctx, c.Start, last)
 	if err != nil {
@@ -375,6 +376,14 @@ func (p *Places) listChanges(ctx context.Context, c *Changes, last checkpoint.Tr
 	}
 	var files []string
 	c.Last, c.LeftOut = last, slices.Clone(c.LeftOut)
+	if len(c.Undone) > 0 {
+		work, workErr := p.unmergedWork(ctx, c)
+		all, err := p.Files.Changes(ctx, work.From, work.To)
+		if err = errors.Join(workErr, err); err != nil {
+			return err
+		}
+		differences = append(slices.DeleteFunc(differences, func(d checkpoint.Change) bool { return d.Recorded() && !d.InRepository() }), all...)
+	}
 	for _, d := range differences {
 		_, inRepository, _ := strings.Cut(d.Path, "/.git/")
 		switch {

@@ -3,30 +3,22 @@ package subagents
 import (
 	"context"
 	"errors"
-	"path/filepath"
 	"slices"
 
 	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 )
 
-// History is the record of the root's workspace.
-type History interface {
-	Position() int
-	// RestoresSince gives the changes that undos and rewinds have made after a position.
-	RestoresSince(position int) []checkpoint.Span
-}
-
-// NoteUndone makes a settled child's changes unmerged again if nothing is left of their merge,
-// as after an undo. Its worktree may be gone by then, so only another merge can bring them back.
+// NoteUndone makes a settled child's changes unmerged again if their merge was undone,
+// or nothing is left of it. Its worktree may be gone by then, so only another merge can bring them back.
 // beneath are the changes of earlier merges that were undone, which it may have built on.
 func (t *Tree) NoteUndone(ctx context.Context, address string, beneath ...*Changes) (Record, error) {
-	return t.alter(address, func(r *Record) error { return t.places.noteUndone(ctx, r, beneath, t.store) })
+	return t.alter(address, func(r *Record) error { return t.places.noteUndone(ctx, r, t.places.isGone(ctx, beneath), t.store) })
 }
 
 // Reassess is [Tree.NoteUndone] for the changes of a child that this tree lacks, as a forked session's does. It stores nothing.
 func (t *Tree) Reassess(ctx context.Context, merged *Changes, beneath ...*Changes) (*Changes, error) {
 	r := Record{Changes: merged}
-	err := t.places.noteUndone(ctx, &r, beneath, storeNothing)
+	err := t.places.noteUndone(ctx, &r, t.places.isGone(ctx, beneath), storeNothing)
 	return r.Changes, err
 }
 
@@ -41,29 +33,59 @@ func (t *Tree) IsBuiltOn(ctx context.Context, merged *Changes, later []*Changes)
 	}
 	t.places.filesMu.Lock()
 	defer t.places.filesMu.Unlock()
-	undone, err := t.places.isUndone(ctx, merged.Root, checkpoint.Span{From: merged.MergedFrom[0], To: merged.Start}, takenBack)
+	undone, err := t.places.leftNothing(ctx, merged.Root, checkpoint.Span{From: merged.MergedFrom[0], To: merged.Start}, takenBack)
 	return err == nil && !undone
 }
 
+// merges lists those that are in place, oldest first.
+func (c *Changes) merges() []checkpoint.Span {
+	merges, starts := slices.Clone(c.Earlier), append(slices.Clip(c.MergedFrom), c.Start)
+	for i, from := range c.MergedFrom {
+		merges = append(merges, checkpoint.Span{From: from, To: starts[i+1]})
+	}
+	return merges
+}
+
+// undoTest tells whether the latest merge of c is to be made again.
+type undoTest func(c *Changes, merge checkpoint.Span) (bool, error)
+
+// wasRestored goes by the record of undos alone.
+func (p *Places) wasRestored(_ *Changes, merge checkpoint.Span) (bool, error) {
+	return p.IsUndone != nil && p.IsUndone(merge), nil
+}
+
+// isGone also looks at the files, since git or rm can take a merge back too. It does not once
+// there is newer work, which must not bring back files that were moved or deleted on purpose.
+func (p *Places) isGone(ctx context.Context, beneath []*Changes) undoTest {
+	return func(c *Changes, merge checkpoint.Span) (gone bool, err error) {
+		if gone, err = p.wasRestored(c, merge); gone || !c.Merged {
+			return gone, err
+		}
+		if gone, err = p.leftNothing(ctx, c.Root, merge, nil); err != nil || gone || len(beneath) == 0 {
+			return gone, err
+		}
+		return p.leftNothing(ctx, c.Root, merge, beneath)
+	}
+}
+
 // noteUndone takes the merges that are undone off a record, latest first.
-func (p *Places) noteUndone(ctx context.Context, r *Record, beneath []*Changes, save func(Record) error) error {
+func (p *Places) noteUndone(ctx context.Context, r *Record, isUndone undoTest, save func(Record) error) error {
 	p.filesMu.Lock()
 	defer p.filesMu.Unlock()
-	for r.Changes.Recorded() && len(r.Changes.MergedFrom) > 0 && r.Changes.Merging == nil {
-		c, latest := *r.Changes, len(r.Changes.MergedFrom)-1
-		if !c.Merged && !p.wasRestored(ctx, &c) {
-			return nil // newer work must not bring back files that were moved or deleted on purpose
-		}
-		merge := checkpoint.Span{From: c.MergedFrom[latest], To: c.Start}
-		undone, err := p.isUndone(ctx, c.Root, merge, nil)
-		if err == nil && !undone && len(beneath) > 0 {
-			undone, err = p.isUndone(ctx, c.Root, merge, beneath)
-		}
-		if err != nil || !undone {
+	if !r.Changes.Recorded() || r.Changes.Merging != nil {
+		return nil
+	}
+	for _, merge := range slices.Backward(r.Changes.merges()) {
+		c := *r.Changes
+		if undone, err := isUndone(&c, merge); err != nil || !undone {
 			return err
 		}
-		c.Start, c.MergedFrom, c.Merged = c.MergedFrom[latest], c.MergedFrom[:latest], false
-		c.Inherited = min(c.Inherited, latest)
+		if latest := len(c.MergedFrom) - 1; latest >= 0 {
+			c.Start, c.MergedFrom, c.Inherited = merge.From, c.MergedFrom[:latest], min(c.Inherited, latest)
+		} else {
+			c.Earlier, c.Undone = c.Earlier[:len(c.Earlier)-1], append([]checkpoint.Span{merge}, c.Undone...)
+		}
+		c.Merged = false
 		if err := p.listChanges(ctx, &c, c.Last); err != nil {
 			return err
 		}
@@ -75,62 +97,34 @@ func (p *Places) noteUndone(ctx context.Context, r *Record, beneath []*Changes, 
 	return nil
 }
 
-// wasRestored reports whether an undo or a rewind may have taken the latest merge back. The last one
-// that changed any of its files tells: it has not if it left a file that the merge added, as a redo does.
-func (p *Places) wasRestored(ctx context.Context, c *Changes) bool {
-	if p.History == nil || len(c.MergedFrom) == 0 {
-		return false
+// unmergedWork is all that the next merge is to bring, as one change. Where the work
+// of two copies conflicts the later counts, since the child built it on the earlier.
+func (p *Places) unmergedWork(ctx context.Context, c *Changes) (checkpoint.Span, error) {
+	own := checkpoint.Span{From: c.Start, To: c.Last}
+	if len(c.Undone) == 0 {
+		return own, nil
 	}
-	for _, restore := range slices.Backward(p.History.RestoresSince(c.MergedAt)) {
-		// A span that cannot be read has no files.
-		merged, _ := p.Files.Changes(ctx, c.MergedFrom[len(c.MergedFrom)-1], c.Start)
-		restored, _ := p.Files.Changes(ctx, restore.From, restore.To)
-		verbs := map[string]string{}
-		for _, change := range restored {
-			verbs[filepath.Join(p.Files.Root(), change.Path)] = change.Verb()
-		}
-		for _, change := range merged {
-			if verb, touched := verbs[filepath.Join(c.Root, change.Path)]; touched {
-				return change.Verb() != "added" || verb == "deleted"
-			}
-		}
+	joined, err := p.Files.Replay(ctx, c.Undone[0].To, append(slices.Clone(c.Undone[1:]), own)...)
+	if err != nil {
+		return own, err
 	}
-	return false
+	return checkpoint.Span{From: c.Undone[0].From, To: joined.Tree}, nil
 }
 
-// inheritMerges gives a child's new copy the merges of its last one, so that they too can be made again
-// after an undo. Each then starts from the new copy with that merge taken back, as far as that is possible.
-// Later edits that cannot be told apart from a merge count as part of it, since the child builds on both.
-func (p *Places) inheritMerges(ctx context.Context, r *Record, before *Changes) {
-	if before == nil || !r.Changes.Recorded() || r.Changes.Unmerged() {
-		return
-	}
+// takeUpUndone readies a record for a new copy. Work whose merge was undone is now in no folder, and the child counts on it.
+func (p *Places) takeUpUndone(ctx context.Context, r *Record) {
+	// What the checkpoints can no longer tell of, they cannot bring back either.
+	_ = p.noteUndone(ctx, r, p.wasRestored, storeNothing)
 	c := *r.Changes
-	tree, merged := c.Start, before.Start
-	for _, from := range slices.Backward(before.MergedFrom) {
-		back, err := p.Files.Replay(ctx, tree, checkpoint.Span{From: merged, To: from})
-		if err != nil || back.Tree == tree || p.revives(ctx, tree, back) {
-			break
-		}
-		tree, merged = back.Tree, from
-		c.MergedFrom, c.MergedAt = slices.Insert(c.MergedFrom, 0, tree), before.MergedAt
+	if work, err := p.unmergedWork(ctx, &c); err == nil && c.Merging == nil {
+		c.Start, c.Last, c.Undone = work.From, work.To, nil
+		r.Changes = &c
 	}
-	c.Inherited = len(c.MergedFrom)
-	r.Changes = &c
 }
 
-// revives reports whether a replay has settled a conflict with a file that tree no longer has.
-// A merge that started from there would delete the file, which may only have been moved.
-func (p *Places) revives(ctx context.Context, tree checkpoint.Tree, replayed *checkpoint.Replayed) bool {
-	changes, err := p.Files.Changes(ctx, tree, replayed.Tree)
-	return err != nil || slices.ContainsFunc(changes, func(c checkpoint.Change) bool {
-		return c.Verb() == "added" && slices.Contains(replayed.Conflicts, c.Path)
-	})
-}
-
-// isUndone counts a merge as undone when taking it back would change no file, were those beneath it there.
+// leftNothing reports whether taking a merge back would change no file, were those beneath it there.
 // An undo stops at the edge of the workspace, so of a merge that crossed it only the part inside counts.
-func (p *Places) isUndone(ctx context.Context, root string, merge checkpoint.Span, beneath []*Changes) (bool, error) {
+func (p *Places) leftNothing(ctx context.Context, root string, merge checkpoint.Span, beneath []*Changes) (bool, error) {
 	var spans []checkpoint.Span
 	for _, c := range beneath {
 		if c.Root == root {

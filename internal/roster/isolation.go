@@ -6,25 +6,27 @@ import (
 	"path/filepath"
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
+	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 	"github.com/pi-dsh/pi-dsh/subagents"
-	"github.com/pi-dsh/pi-dsh/tools/checkpoints"
 )
 
 func (s *Session) worktreeDir() string { return filepath.Join(s.App.StateDir(), "worktrees") }
 
 func (s *Session) childPlaces() *subagents.Places {
 	return &subagents.Places{
-		Dir: s.worktreeDir(), Files: s.Checkpoints, Setup: s.Config().WorktreeSetup, History: checkpoints.History{Log: s.Log()},
-		MarkOf: s.childMark, KillGrace: s.Config().JobKillGrace.Duration(),
+		Dir: s.worktreeDir(), Files: s.Checkpoints, Setup: s.Config().WorktreeSetup,
+		IsUndone: s.isUndone,
+		MarkOf:   s.childMark, KillGrace: s.Config().JobKillGrace.Duration(),
 		Shell: func(ctx context.Context, child subagents.Record, command subagents.Command, out io.Writer) (int, error) {
 			return s.runFor(ctx, child, s.delegates().children.SandboxOf(child), command, out)
 		},
 		MayWrite: func(path string) error { return s.Sandbox.Policy(s.Sandbox.Mode()).CheckWrite(path) },
-		Step: func(ctx context.Context, merge func() error) error {
+		Step: func(ctx context.Context, merge func() ([]checkpoint.Span, error)) error {
 			if s.Timeline == nil {
-				return merge()
+				_, err := merge()
+				return err
 			}
 			return s.Timeline.Step(ctx, merge)
 		},

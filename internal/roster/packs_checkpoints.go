@@ -48,6 +48,9 @@ func (s *Session) checkpointsPack() *agent.Pack {
 	return s.Timeline.Pack()
 }
 
+// isUndone looks for the timeline late, since its pack may be built after those that ask.
+func (s *Session) isUndone(work checkpoint.Span) bool { return s.Timeline.IsUndone(work) }
+
 // goalCheckpoints is nil when the user has turned recording off.
 func (s *Session) goalCheckpoints() *checkpoint.Workspace {
 	if s.Timeline == nil {

@@ -32,7 +32,8 @@ func (s *Session) workflowPack() *agent.Pack {
 	limits.SyncTimeout = cfg.WorkflowSyncTimeout.Duration()
 	return workflow.Pack(s.Agent, workflow.Options{
 		Sandbox: s.Sandbox, Jobs: s.Jobs, Tree: s.Tree(), Capacity: s.Tree().Capacity(),
-		Files: s.Checkpoints, ChangedSince: func(ctx context.Context, entries int) checkpoint.Span { return s.Timeline.ChangedSince(ctx, entries) },
+		Files: s.Checkpoints, WorkSince: func(ctx context.Context, entries int) checkpoint.Span { return s.Timeline.WorkSince(ctx, entries) },
+		IsUndone:     s.isUndone,
 		ExternalTool: subagent.ExternalToolName, OnlyReading: func() bool { return plan.Active(s.Log()) },
 		Presets: slices.Sorted(maps.Keys(cfg.SubagentPresets)), Runners: slices.Sorted(maps.Keys(cfg.Runners)), Externals: slices.Sorted(maps.Keys(cfg.ExternalSubagents)),
 		Limits: limits, MaxAgents: cfg.WorkflowMaxAgents, MaxItems: cfg.WorkflowMaxItemsPerCall,

@@ -20,6 +20,7 @@ type Entry struct {
 	toolcall.ChangedFiles
 	// Missed says what the session may have changed without a record, and why.
 	Missed []string `json:"missed,omitempty"`
+	Work   Work     `json:"work,omitempty"`
 	// Restoring means that the files are about to be changed to Tree. The next entry says that they have been.
 	Restoring *Restoring `json:"restoring,omitempty"`
 }
@@ -91,21 +92,4 @@ func missed(steps []Step) []string {
 	}
 	slices.Sort(all)
 	return slices.Compact(all)
-}
-
-// History tells what was restored in a session, on any branch.
-type History struct{ Log *session.Log }
-
-// Position is how many entries the log has.
-func (h History) Position() int { return len(h.Log.Entries()) }
-
-// RestoresSince gives the changes that undos and rewinds have made after a position.
-func (h History) RestoresSince(position int) (restores []checkpoint.Span) {
-	entries := h.Log.Entries()
-	for _, step := range Steps(h.Log, entries[min(position, len(entries)):]) {
-		if step.Restoring != nil {
-			restores = append(restores, checkpoint.Span{From: step.Restoring.From, To: step.Tree})
-		}
-	}
-	return restores
 }

@@ -28,6 +28,7 @@ type Plan struct {
 	Missed []string
 
 	span checkpoint.Span // empty if there is nothing to restore
+	work Work
 }
 
 // ConflictError refuses a restore that would overwrite somebody's edits.
@@ -47,27 +48,44 @@ func (p *Plan) Err() error {
 
 // PlanMove works out how the files would follow the conversation to another leaf.
 func (t *Timeline) PlanMove(ctx context.Context, to *session.Entry) (*Plan, error) {
-	return t.plan(ctx, func() ([]checkpoint.Span, []string) {
+	return t.namingLinks(t.plan(ctx, func() move {
 		log := t.agent.Log()
 		left, entered := session.Between(log.Leaf(), to)
 		back, forward := Steps(log, left), Steps(log, entered)
-		return append(reversed(Spans(back)), Spans(forward)...), missed(append(back, forward...))
-	})
+		return move{append(reversed(Spans(back)), Spans(forward)...), missed(append(back, forward...)), workOfMove(back, forward)}
+	}))
+}
+
+// move is what a restore is to do, whatever the files are now.
+type move struct {
+	spans  []checkpoint.Span
+	missed []string
+	work   Work
+}
+
+func (t *Timeline) namingLinks(p *Plan, err error) (*Plan, error) {
+	if err != nil {
+		return p, err
+	}
+	for _, path := range t.Workspace.LinkedElsewhere(p.Changes) {
+		p.Missed = append(p.Missed, "the other hard links to "+path)
+	}
+	return p, nil
 }
 
 // plan asks for the spans only once the last step's checkpoint is in the log.
-func (t *Timeline) plan(ctx context.Context, changes func() (spans []checkpoint.Span, missed []string)) (*Plan, error) {
+func (t *Timeline) plan(ctx context.Context, wanted func() move) (*Plan, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !t.handOver(ctx) {
 		return nil, errCallsRunning
 	}
-	spans, missed := changes()
-	p := &Plan{Missed: missed}
-	if len(spans) == 0 {
+	m := wanted()
+	p := &Plan{Missed: m.missed, work: m.work.newTo(undoneWork.Get(t.agent.Log()))}
+	if len(m.spans) == 0 {
 		return p, nil
 	}
-	now, replayed, err := t.Workspace.Plan(ctx, spans...)
+	now, replayed, err := t.Workspace.Plan(ctx, m.spans...)
 	if err != nil {
 		return nil, fmt.Errorf("the files cannot be restored: %w", err)
 	}
@@ -82,10 +100,10 @@ func (t *Timeline) plan(ctx context.Context, changes func() (spans []checkpoint.
 // Records promises a restore that goes with a move of the conversation. Store them at the
 // new leaf, then call [Timeline.Finish]. undone, if not nil, is the leaf that a redo returns to.
 func (p *Plan) Records(undone *session.Entry) ([]session.Record, error) {
-	if undone == nil && p.span.From == p.span.To && len(p.Missed) == 0 {
+	if undone == nil && p.span.From == p.span.To && len(p.Missed)+len(p.work) == 0 {
 		return nil, nil
 	}
-	entry := Entry{Tree: p.span.To, Restoring: &Restoring{From: p.span.From}}
+	entry := Entry{Tree: p.span.To, Work: p.work, Restoring: &Restoring{From: p.span.From}}
 	if undone != nil {
 		entry.Restoring.Undone = undone.ID
 	}
@@ -133,7 +151,7 @@ func (t *Timeline) RestoreFiles(ctx context.Context, p *Plan) error {
 	if p.span.From == p.span.To {
 		return nil
 	}
-	promise, err := session.CustomRecord(toolcall.CheckpointType, Entry{Tree: p.span.To, From: p.span.From, ChangedFiles: listed(p.Changes), Restoring: &Restoring{From: p.span.From}})
+	promise, err := session.CustomRecord(toolcall.CheckpointType, Entry{Tree: p.span.To, From: p.span.From, ChangedFiles: listed(p.Changes), Work: p.work, Restoring: &Restoring{From: p.span.From}})
 	if err != nil {
 		return err
 	}

@@ -11,8 +11,8 @@ import (
 )
 
 // Step records, as one step of the session, a change to the files that may be
-// made outside any tool call. No call begins to change files meanwhile.
-func (t *Timeline) Step(ctx context.Context, change func() error) error {
+// made outside any tool call. No call begins to change files meanwhile. change gives the merges that it has made.
+func (t *Timeline) Step(ctx context.Context, change func() ([]checkpoint.Span, error)) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.activityMu.Lock()
@@ -21,13 +21,17 @@ func (t *Timeline) Step(ctx context.Context, change func() error) error {
 	if t.start == "" || userMayHaveWorked {
 		t.begin(ctx)
 	}
-	defer t.record(ctx)
-	return change()
+	merges, err := change()
+	t.activityMu.Lock()
+	t.activity.work = brought(merges...)
+	t.activityMu.Unlock()
+	t.record(ctx)
+	return err
 }
 
-// ChangedSince leads from before the session's first change after the log had so many entries, to after its last.
-// It is empty if there was none, or if there is no timeline.
-func (t *Timeline) ChangedSince(ctx context.Context, entries int) (span checkpoint.Span) {
+// WorkSince leads from before the session's first change after the log had so many entries, to after its last,
+// and notes that for [Timeline.IsUndone]. It is empty if there was none, or if there is no timeline.
+func (t *Timeline) WorkSince(ctx context.Context, entries int) (span checkpoint.Span) {
 	if t == nil {
 		return span
 	}
@@ -43,7 +47,13 @@ func (t *Timeline) ChangedSince(ctx context.Context, entries int) (span checkpoi
 		}
 		return checkpoint.Span{}
 	}
-	return checkpoint.Span{From: firstChange(slices.All(since)).From, To: firstChange(slices.Backward(since)).To}
+	span = checkpoint.Span{From: firstChange(slices.All(since)).From, To: firstChange(slices.Backward(since)).To}
+	if span.From != span.To {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.store(Entry{Tree: latest.Get(log).Tree, Work: brought(span)})
+	}
+	return span
 }
 
 // NoteOutside has an undo name a file that the present step changes outside the workspace.

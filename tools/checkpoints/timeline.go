@@ -50,6 +50,8 @@ type Timeline struct {
 	mu sync.Mutex // held while recording or restoring; guards the fields below
 	// start is the tree from which changes are the session's. It is empty while they are not.
 	start checkpoint.Tree
+	// surroundings are taken with start.
+	surroundings *checkpoint.Surroundings
 	// jobsRan means that jobs were running at the last checkpoint.
 	jobsRan bool
 	// failed holds off further attempts until the next turn, since a workspace that is too large is slow to find so.
@@ -61,6 +63,7 @@ type Timeline struct {
 type activity struct {
 	called, byCommand bool
 	missed            []string
+	work              Work
 	// edited are the files that the root's own file tools have changed.
 	edited []string
 }
@@ -224,6 +227,7 @@ func (t *Timeline) begin(ctx context.Context) {
 	if t.start = t.snapshot(ctx); t.start != "" && t.start != latest.Get(t.agent.Log()).Tree {
 		t.store(Entry{Tree: t.start})
 	}
+	t.surroundings = t.Workspace.Surroundings()
 }
 
 // record stores what the session has changed since start.
@@ -241,10 +245,11 @@ func (t *Timeline) record(ctx context.Context) {
 	jobsRan := t.jobsRan
 	t.jobsRan = t.JobsRunning()
 	from := t.start
-	if t.start = t.snapshot(ctx); t.start == "" || t.start == from && since.missed == nil {
+	since.missed = append(since.missed, t.surroundings.Changes()...)
+	if t.start = t.snapshot(ctx); t.start == "" || t.start == from && len(since.missed)+len(since.work) == 0 {
 		return
 	}
-	entry := Entry{Tree: t.start, From: from, Missed: since.missed}
+	entry := Entry{Tree: t.start, From: from, Missed: since.missed, Work: since.work}
 	// An undo could not put such a file back where it was, so it must not remove it.
 	if with, paths, err := t.Workspace.WithMovedIn(ctx, from, t.start); err != nil {
 		t.agent.Warn("an undo may remove files that were moved into the workspace: %v", err)

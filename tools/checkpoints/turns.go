@@ -26,6 +26,7 @@ func (t *Timeline) LastTurn() *session.Entry {
 type Redo struct {
 	Leaf *session.Entry
 	span checkpoint.Span
+	work Work
 }
 
 // Undone returns the last undo that no turn has followed.
@@ -37,7 +38,7 @@ func (t *Timeline) Undone() (Redo, error) {
 			continue
 		}
 		if leaf := log.Find(step.Restoring.Undone); leaf != nil {
-			return Redo{leaf, checkpoint.Span{From: step.Tree, To: step.Restoring.From}}, nil
+			return Redo{leaf, checkpoint.Span{From: step.Tree, To: step.Restoring.From}, step.Work.reversed()}, nil
 		}
 	}
 	return Redo{}, errors.New("there is nothing to redo")
@@ -45,16 +46,20 @@ func (t *Timeline) Undone() (Redo, error) {
 
 // PlanRedo works out how to bring the files back to what they were before an undo.
 func (t *Timeline) PlanRedo(ctx context.Context, redo Redo) (*Plan, error) {
-	return t.PlanSpan(ctx, redo.span)
+	return t.namingLinks(t.planSpan(ctx, redo.span, redo.work))
 }
 
 // PlanSpan works out how to make one change to the files as they are now.
 func (t *Timeline) PlanSpan(ctx context.Context, span checkpoint.Span) (*Plan, error) {
-	return t.plan(ctx, func() ([]checkpoint.Span, []string) {
+	return t.planSpan(ctx, span, nil)
+}
+
+func (t *Timeline) planSpan(ctx context.Context, span checkpoint.Span, work Work) (*Plan, error) {
+	return t.plan(ctx, func() move {
 		if span.From == span.To {
-			return nil, nil
+			return move{work: work}
 		}
-		return []checkpoint.Span{span}, nil
+		return move{spans: []checkpoint.Span{span}, work: work}
 	})
 }
 

@@ -264,7 +264,7 @@ func (r *run) runChild(ctx context.Context, phase string, child request) (any, e
 			finished.Unmerged = report.ID
 		}
 		if !child.Isolated() {
-			if span := r.pack.ChangedSince(ctx, began); span.From != span.To {
+			if span := r.pack.WorkSince(ctx, began); span.From != span.To {
 				finished.Worked = &work{span.From, span.To, began}
 			}
 		}

@@ -185,7 +185,8 @@ func recall(log *session.Log, id string) (*definition, results, error) {
 func restoreIn(log *session.Log, checkpointEntry *session.Entry) (_ checkpoint.Span, isRestore bool) {
 	line, err := log.Raw(checkpointEntry)
 	from, to := gjson.GetBytes(line, "data.restoring.from"), gjson.GetBytes(line, "data.tree")
-	return checkpoint.Span{From: checkpoint.Tree(from.Str), To: checkpoint.Tree(to.Str)}, err == nil && from.Str != to.Str && from.Exists()
+	changesAnything := from.Str != to.Str || gjson.GetBytes(line, "data.work").Exists()
+	return checkpoint.Span{From: checkpoint.Tree(from.Str), To: checkpoint.Tree(to.Str)}, err == nil && changesAnything && from.Exists()
 }
 
 // Replaced returns the ids of the children that were given up, and whose work another child has since done.

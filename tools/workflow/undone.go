@@ -52,7 +52,14 @@ func (r *run) takenBack(ctx context.Context, children []finishedChild) (map[stri
 	if err != nil {
 		return nil, err
 	}
-	restored, err := r.pathsOf(ctx, children[0].restoresSince...)
+	// A restore does not touch a file that had been moved or deleted since, and yet takes back the work on it.
+	spans := slices.Clone(children[0].restoresSince)
+	for _, child := range children {
+		if r.pack.IsUndone(child.Worked.span()) {
+			spans = append(spans, child.Worked.span())
+		}
+	}
+	restored, err := r.pathsOf(ctx, spans...)
 	slices.Sort(restored)
 	paths := map[string]bool{}
 	for _, path := range append(missing, again.Conflicts...) {

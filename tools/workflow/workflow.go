@@ -37,9 +37,11 @@ type Options struct {
 	// Tree runs the children; Capacity is how many it lets be live.
 	Tree     *subagents.Tree
 	Capacity int
-	// Files records the workspace. ChangedSince tells how the session has changed that since its log had so many entries.
-	Files        *checkpoint.Workspace
-	ChangedSince func(ctx context.Context, entries int) checkpoint.Span
+	// Files records the workspace. WorkSince tells how the session has changed that since its log had so many entries,
+	// and IsUndone whether such work has been taken back.
+	Files     *checkpoint.Workspace
+	WorkSince func(ctx context.Context, entries int) checkpoint.Span
+	IsUndone  func(work checkpoint.Span) bool
 	// OnlyReading reports whether changes are forbidden for now, as in plan mode.
 	OnlyReading func() bool
 	// ExternalTool names the tool through which the model would use another vendor's agent.

@@ -12,7 +12,10 @@ import (
 )
 
 // Span is the change that leads from one checkpoint to another.
-type Span struct{ From, To Tree }
+type Span struct {
+	From Tree `json:"from"`
+	To   Tree `json:"to"`
+}
 
 // Reversed is the span that takes s back.
 func (s Span) Reversed() Span { return Span{s.To, s.From} }

@@ -93,8 +93,25 @@ func (s *Store) fill(ctx context.Context, root *os.Root, changes []Change) error
 		return err
 	}
 	defer done()
+	// Hard links that get the same content stay one file.
+	type version struct {
+		inode
+		State
+	}
+	written := map[version]string{}
 	for _, c := range changes {
+		var file inode
+		var names uint64
+		if c.Before.Kind == File && c.After.Kind == File {
+			file, names = inodeOf(root.Lstat(c.Path))
+		}
+		twin, hasTwin := written[version{file, c.After}]
+		if names > 1 && !hasTwin {
+			written[version{file, c.After}] = c.Path
+		}
 		switch {
+		case hasTwin:
+			err = relink(root, c.Path, twin)
 		case c.After.Kind == Folder:
 			err = root.MkdirAll(c.Path, 0o700)
 		case c.After.hasBlob():
@@ -137,6 +154,15 @@ func replace(root *os.Root, name string, state State, content []byte) (err error
 		_ = root.Remove(partial)
 	}
 	return err
+}
+
+func relink(root *os.Root, name, twin string) error {
+	partial := path.Join(path.Dir(name), partialFile)
+	_ = root.Remove(partial)
+	if err := root.Link(twin, partial); err != nil {
+		return err
+	}
+	return root.Rename(partial, name)
 }
 
 // keepOwner gives a replacement the owner of the file that it replaces, where that is allowed.

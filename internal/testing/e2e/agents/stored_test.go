@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	model "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
@@ -40,6 +41,20 @@ func TestAStoredMergeKeepsItsEarlierStart(t *testing.T) {
 	if c := subagent.Catalog(log)[0].Changes; !c.Merged || len(c.MergedFrom) != 1 || c.MergedFrom[0] == c.Start {
 		t.Errorf("its changes are %+v", c)
 	}
+}
+
+func TestStoredUndosAndEarlierMergesAreRead(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, obey(runsItsTask))
+	stored, err := os.ReadFile("testdata/undone.jsonl")
+	w.Must(err)
+	w.Write("../stored.jsonl", strings.ReplaceAll(string(stored), "/project", w.Workspace))
+	l := &lead{w.Open(roster.Options{Session: roster.SessionOptions{Open: w.Path("../stored.jsonl")}}), w}
+	older, newer := l.record("older").Changes, l.record("newer").Changes
+	if older.Inherited != 1 || len(newer.Undone) != 1 || len(newer.Earlier) != 1 || !l.Session().Timeline.IsUndone(newer.Earlier[0]) {
+		t.Errorf("their changes are %+v and %+v", older, newer)
+	}
+	harness.Contains(t, l.wait("newer"), "newer.kept", "too large to copy: target.")
 }
 
 // The fixture's workflow ran one child, which was undone and run again. Then an isolated child removed a file.

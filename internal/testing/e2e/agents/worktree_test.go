@@ -412,8 +412,8 @@ func TestMergesFromTwoCopiesAreBothMadeAgainAfterAnUndo(t *testing.T) {
 	t.Parallel()
 	for between, want := range map[string]string{
 		"touch leads":       "hello\nkid\n1\n2",
-		"echo fixed >> one": "hello\nkid\n1\nfixed\n2",
-		"mv README moved":   "hello\n2", // the first merge cannot be told from the move, which must not delete README
+		"echo fixed >> one": "hello\nkid\n1\n2",
+		"mv README moved":   "hello\nkid\n1\n2",
 	} {
 		l := newLead(t, "", steps(bash("echo 1 > one; echo kid >> README"), model.Say("done"), bash("echo 2 > two"), model.Say("added")))
 		makeRepository(l.w)

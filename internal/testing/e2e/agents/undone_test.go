@@ -1,0 +1,56 @@
+package agents_test
+
+import (
+	"regexp"
+	"testing"
+
+	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
+	model "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
+)
+
+func TestAMergeIsUndoneAlthoughItsFileWasMoved(t *testing.T) {
+	t.Parallel()
+	for name, tt := range map[string]struct {
+		moves []string
+		want  string
+	}{
+		"undone":            {[]string{"/undo"}, "feature\ndraft\nfix"},
+		"undone and redone": {[]string{"/undo", "/redo"}, "feature moved\nfix\ndraft"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := harness.New(t, obey(steps(bash("echo draft > feature"), model.Say("done"), bash("echo fix >> feature"), model.Say("fixed"))))
+			w.Expect(0, "-p", callsIn(model.Call("subagent", args{"task": "build", "label": "kid", "isolation": "worktree"})))
+			mergeAndMove := model.Call("merge_agent", args{"agent_id": "kid"}).Call("bash", args{"command": "until mv feature moved; do sleep 0.01; done"})
+			w.Expect(0, append([]string{"-c", "-p", callsIn(mergeAndMove)}, tt.moves...)...)
+			w.Expect(0, "-c", "-p", "/agents message kid go on")
+			w.Expect(0, "-c", "-p", "/agents merge kid")
+			if got := w.Sh("echo *; cat *"); got != tt.want {
+				t.Errorf("the workspace has %q, want %q", got, tt.want)
+			}
+		})
+	}
+}
+
+func TestAResumeRedoesWorkThatWasMovedAndThenUndone(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	told := l.call("workflow", script(`await agent("touch feature")`))
+	l.call("bash", args{"command": "mv feature moved"})
+	l.undoAll()
+	harness.Contains(t, l.call("workflow", args{"resume_from": regexp.MustCompile(`wf-\w+`).FindString(told)}), "1 agent started.")
+	once(t, l.w.Sh("ls"), "feature")
+}
+
+func TestUndoingARestoreOfTheFilesBringsAMergeBack(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	id := l.waitFor(isolated("touch feature kept"))
+	l.call("merge_agent", args{"agent_id": id})
+	l.call("bash", args{"command": "mv feature moved"})
+	moved := l.Session().Log().Leaf()
+	l.undoAll()
+	l.undoTo(moved)
+	harness.Contains(t, l.call("merge_agent", args{"agent_id": id}), "merged before")
+	harness.Lacks(t, l.w.Sh("ls"), "feature")
+}
