@@ -8,6 +8,7 @@ package jobs
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -40,6 +41,9 @@ type Command struct {
 	WholeEnv bool
 	// Mark, if set, is on all that it starts. A [Table] puts its own in its place.
 	Mark proc.Mark
+	// LeaveNothing has [Run] mark it anew, and stop all that it started, daemons too, once it has exited.
+	// A check needs that, or a server of this run would answer the next from old code.
+	LeaveNothing bool
 }
 
 // Bash returns the command that runs a script with bash in dir.
@@ -64,6 +68,9 @@ func Run(ctx context.Context, cmd Command, out io.Writer) (exitCode int, err err
 	if err != nil {
 		return 0, err
 	}
+	if cmd.LeaveNothing {
+		checked.mark = proc.NewMark(rand.Text())
+	}
 	p, err := checked.start(defaultGrace)
 	if err != nil {
 		return 0, err
@@ -71,6 +78,11 @@ func Run(ctx context.Context, cmd Command, out io.Writer) (exitCode int, err err
 	defer p.release()
 	line := &proc.Lifeline{Grace: defaultGrace}
 	defer line.Close()
+	if cmd.LeaveNothing {
+		defer line.HoldMarked(checked.mark)()
+		defer checked.mark.Stop(defaultGrace)
+		defer p.stop(io.Discard)
+	}
 	p.beginOn(line)
 	masked := maskOutput(out, cmd.Dir)
 	defer func() { _ = masked.Flush() }() // errors of out are ignored throughout

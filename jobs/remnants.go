@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -20,8 +21,11 @@ type Remnant struct {
 	PID     int
 	Label   string
 	Started time.Time
-	// Server means that one of its processes listens on a socket.
-	Server bool
+	// Server means that one of its processes listens on a socket. ServerStarted is when the oldest of those began.
+	Server        bool
+	ServerStarted time.Time
+	// EndsWithProgram means that it runs under something that this program closes as it exits, such as a terminal.
+	EndsWithProgram bool
 
 	leader proc.ID
 }
@@ -31,6 +35,14 @@ func (r Remnant) String() string {
 		return fmt.Sprintf("job %s (%s)", r.JobID, r.Label)
 	}
 	return fmt.Sprintf("process %d (%s)", r.PID, r.Label)
+}
+
+func (r Remnant) withServerAmong(members []proc.ID) Remnant {
+	slices.SortFunc(members, func(a, b proc.ID) int { return cmp.Compare(a.Start, b.Start) })
+	if i := slices.IndexFunc(members, proc.ID.Listens); i >= 0 {
+		r.Server, r.ServerStarted = true, members[i].Started()
+	}
+	return r
 }
 
 // Remnants lists the jobs that have processes, and then all else that bears the table's mark:
@@ -49,7 +61,7 @@ func (t *Table) Remnants() []Remnant {
 		}
 		if members := r.Process.Tree(); len(members) > 0 {
 			seen = append(append(seen, members...), r.Process)
-			list = append(list, Remnant{JobID: r.ID, Label: r.Label, Started: r.Started, Server: slices.ContainsFunc(members, proc.ID.Listens)})
+			list = append(list, Remnant{JobID: r.ID, Label: r.Label, Started: r.Started}.withServerAmong(members))
 		}
 	}
 	return append(list, daemons(t.opts.Mark, seen)...)
@@ -67,7 +79,9 @@ func daemons(mark proc.Mark, seen []proc.ID) (list []Remnant) {
 		members := slices.DeleteFunc(leader.Tree(), func(id proc.ID) bool { return slices.Contains(seen, id) })
 		seen = append(seen, members...)
 		if pid, command := mark.Describe(members); pid != 0 {
-			list = append(list, Remnant{PID: pid, Label: RemnantLabel(command), Started: proc.Identify(pid).Started(), Server: slices.ContainsFunc(members, proc.ID.Listens), leader: leader})
+			oldest := proc.Identify(pid)
+			r := Remnant{PID: pid, Label: RemnantLabel(command), Started: oldest.Started(), EndsWithProgram: leader.DescendsFromSelf() || oldest.DescendsFromSelf(), leader: leader}
+			list = append(list, r.withServerAmong(members))
 		}
 	}
 	return list

@@ -89,7 +89,7 @@ func CheckCommand(agentDir, check string) (jobs.Command, error) {
 	}
 	settings, _ := config.LoadSettings(agentDir, "", false) // a session shows the warnings
 	command := shell.Options{Prefix: settings.ShellCommandPrefix, Path: settings.ShellPath}.Bash(check, "")
-	command.WholeEnv = true
+	command.WholeEnv, command.LeaveNothing = true, true
 	return command, nil
 }
 

@@ -191,7 +191,7 @@ func (s *Session) runConfined(ctx context.Context, script string, out io.Writer)
 		return 0, err
 	}
 	command := s.shellOptions().Bash(script, s.Workspace())
-	command.WholeEnv = true
+	command.WholeEnv, command.LeaveNothing = true, true
 	if command.Argv, err = s.Sandbox.Wrap(s.Sandbox.Policy(s.Sandbox.Mode()), command.Argv); err != nil {
 		return 0, err
 	}

@@ -44,8 +44,6 @@ func roster() []row {
 		{name: "lsp", about: "Language servers", build: (*Session).lspPack, children: true, reloads: true, keys: words("languageServers languageServerWaitMs")},
 		{name: "shell", about: "bash and pwsh", build: (*Session).shellPack, children: true, needs: words("jobs"), keys: words("keepEnv dropEnv")},
 		{name: "jobs", about: "Background jobs", build: (*Session).jobsPack, keys: words("jobKillGraceMs jobLogMaxBytes jobLogRetentionDays")},
-		{name: "terminal", about: "Interactive terminals", build: (*Session).terminalPack, needs: words("jobs"), keys: words("durableTerminals")},
-		{name: "persistent-shell", about: "Shells that keep their state", build: (*Session).persistentShellPack},
 		{name: "todo", about: "The todo list", build: (*Session).todoPack, keys: words("allowParallelInProgress")},
 		{name: "open-work", about: "A reminder when the model stops with work open", build: (*Session).openWorkPack},
 		{name: "plan", about: "Plan mode", build: (*Session).planPack},
@@ -53,6 +51,9 @@ func roster() []row {
 		{name: "rules", about: "Standing rules", build: (*Session).rulesPack},
 		{name: "goal", about: "Goals, with their check and audit", build: (*Session).goalPack, needs: words("files"), keys: words("goalBlockedThreshold")},
 		{name: "receipt", about: "The account of a goal that has ended", build: (*Session).receiptPack},
+		// After the goal, so that they have closed when it sees whether its check needed what ran in them.
+		{name: "terminal", about: "Interactive terminals", build: (*Session).terminalPack, needs: words("jobs"), keys: words("durableTerminals")},
+		{name: "persistent-shell", about: "Shells that keep their state", build: (*Session).persistentShellPack},
 	}, delegationRows(), []row{
 		{name: "review", about: "/review", build: (*Session).reviewPack, needs: words("files")},
 		{name: "code", about: "Programs that call tools", build: (*Session).codePack,

@@ -17,6 +17,8 @@ type closing struct {
 	workspace Workspace
 	// work is what had changed since the goal began.
 	work []Change
+	// running are the ids of what commands had left running. The check may have needed one that the close ends.
+	running []string
 }
 
 // Interrupt stops a check that runs, or would run, as the session closes. The goal then stays unproved.
@@ -27,7 +29,7 @@ func (k *Keeper) noteClosing() error {
 	if g := k.confirmedGoal(); g != nil && g.Status == complete && k.exiting() {
 		ctx := context.Background()
 		now := k.survey(ctx, g.Check)
-		k.closing = &closing{now, k.workUpTo(ctx, now, g)}
+		k.closing = &closing{now, k.workUpTo(ctx, now, g), k.remnantIDs()}
 	}
 	return nil
 }
@@ -50,7 +52,7 @@ func (k *Keeper) checkAfterClosing() error {
 	changes, _ := k.changesBetween(ctx, before.workspace, now, g.Check) // as in workUpTo
 	changes = k.withoutOwnOutput(changes)
 	// A survey misses ignored files and those outside the workspace, so only the check can tell what a handler did to them.
-	if len(changes) == 0 && (g.Check == "" || !k.opts.HasShutdownHandler()) {
+	if len(changes) == 0 && (g.Check == "" || !k.opts.HasShutdownHandler() && !k.anyEnded(before.running)) {
 		return nil
 	}
 	// A detached run has stored its success already, which must not stand after a kill.
@@ -70,6 +72,14 @@ func (k *Keeper) checkAfterClosing() error {
 	default:
 		return k.failAtClose(g, failed.reason+", and files changed", changes)
 	}
+}
+
+func (k *Keeper) anyEnded(ids []string) bool {
+	if len(ids) == 0 {
+		return false
+	}
+	running := k.remnantIDs()
+	return slices.ContainsFunc(ids, func(id string) bool { return !slices.Contains(running, id) })
 }
 
 func (k *Keeper) failAtClose(g *goal, what string, changes []Change) error {

@@ -164,7 +164,10 @@ type Keeper struct {
 	confirmed     Workspace // as that check left it
 	lastJobsUntil time.Time // when the final check stops waiting for jobs
 	leaving       bool      // the client has gone, and the process is about to exit
-	needed        []string  // the labels of commands without which the check failed
+
+	needed      []string   // the labels of commands without which the check failed
+	restartedAt *Workspace // when it last failed so
+	lastChange  time.Time  // of the work, as far as is known
 
 	runs          int  // that this process has begun
 	checkedInRun  bool // the run has passed a final check, which a late one is to follow

@@ -36,6 +36,9 @@ type relapse struct {
 
 // aroundCall sees the calls of the whole tree. It comes first, so that no kill can lose the mark.
 func (k *Keeper) aroundCall(ctx context.Context, call *agent.Call, next func(context.Context) agent.Result) agent.Result {
+	if call.Tool.Effect == agent.ChangesFiles {
+		k.noteChange(time.Now())
+	}
 	if call.MayChangeThings() {
 		k.disturb() // an audit that is under way would take the mark back
 		g := k.current()
@@ -95,6 +98,10 @@ func (k *Keeper) runningIDs() (ids []string) {
 			ids = append(ids, w.ID)
 		}
 	}
+	return append(ids, k.remnantIDs()...)
+}
+
+func (k *Keeper) remnantIDs() (ids []string) {
 	for _, r := range k.opts.Jobs.Remnants() {
 		ids = append(ids, cmp.Or(r.JobID, strconv.Itoa(r.PID)))
 	}

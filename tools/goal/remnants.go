@@ -12,8 +12,9 @@ import (
 
 // A check that has passed says nothing of what a command does later. So a process that exits with
 // a goal's verdict first stops what its commands have left running, and only then runs the check.
-// Servers stay, since the check or the user may need them. So does a command that the check has failed without,
-// and one that is older than the goal: the user asked for that, and it may hold hours of work.
+// Servers stay, since the check or the user may need them, and so does a command that the check has failed without,
+// unless they could pass it for the wrong reason. What is older than the goal always stays: the user asked for
+// that, and it may hold hours of work.
 
 const (
 	// lastJobWait is how long commands get to end by themselves, or to start listening.
@@ -22,6 +23,8 @@ const (
 	lookEvery = 250 * time.Millisecond
 	// maxSweeps allows for a command that starts another as it is stopped.
 	maxSweeps = 3
+
+	howToStay = " A server is left running only if it began after your last edit, and not in a terminal or a persistent shell."
 )
 
 // exiting reports whether the goal's verdict becomes the exit code.
@@ -61,10 +64,16 @@ func (k *Keeper) mustStop(g *goal, r jobs.Remnant) bool {
 	if start := k.Proof().Start; start != nil && r.Started.Before(start.At) {
 		return false
 	}
-	exiting := k.exiting()
+	if g.Check == "" || !k.exiting() {
+		return false
+	}
+	// Only where the model can still start it again. A client that leaves waits for no more work.
+	if k.opts.Unattended() && (r.EndsWithProgram || k.outdated(r)) {
+		return true
+	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return exiting && g.Check != "" && !r.Server && !slices.Contains(k.needed, r.Label)
+	return !r.Server && !slices.Contains(k.needed, r.Label)
 }
 
 func (k *Keeper) toStop(g *goal) []jobs.Remnant {
@@ -107,16 +116,18 @@ func (k *Keeper) stopRemnants(ctx context.Context, g *goal) (stopped []jobs.Remn
 }
 
 // spareNextTime is for a check that has failed after some commands were stopped. It returns what the model is told.
-func (k *Keeper) spareNextTime(stopped []jobs.Remnant) string {
+func (k *Keeper) spareNextTime(ctx context.Context, g *goal, stopped []jobs.Remnant) string {
 	if len(stopped) == 0 {
 		return ""
 	}
+	now := k.survey(ctx, g.Check)
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	k.restartedAt = &now
 	for _, r := range stopped {
 		k.needed = append(k.needed, r.Label)
 	}
-	return "\nThese were stopped just before: " + listRemnants(stopped) + ". If the check needs one, start it again with the same call, and it will be left running."
+	return "\nThese were stopped just before: " + listRemnants(stopped) + ". If the check needs one, start it again with the same call." + howToStay
 }
 
 // warnOfStop is for the model, which can still wait for work that matters.
@@ -125,7 +136,7 @@ func (k *Keeper) warnOfStop(g *goal) string {
 	if len(left) == 0 {
 		return ""
 	}
-	return "\nThese will be stopped once you end your turn, so first wait for any that must finish: " + listRemnants(left)
+	return "\nThese will be stopped once you end your turn, so first wait for any that must finish: " + listRemnants(left) + "." + howToStay
 }
 
 // stillRunning describes, for the auditor, the work that has not ended.
@@ -139,6 +150,8 @@ func (k *Keeper) stillRunning(g *goal) (labels []string) {
 	for _, r := range remnants {
 		if k.mustStop(g, r) {
 			r.Label += " (it will be stopped if you accept)"
+		} else if r.Server && g.Check != "" && k.outdated(r) {
+			r.Label += " (it began before the last edit, so the check may have been answered from old code)"
 		}
 		labels = append(labels, r.Label)
 	}

@@ -22,7 +22,7 @@ kill -TERM $groups; sleep "$1"; kill -KILL $groups`
 
 // stopperRole ends all that some commands started, in whatever process group.
 // Its arguments are the grace in seconds, and the commands' groups as kill takes them,
-// or the mark of one whose start was never reported.
+// or their marks.
 const stopperRole Role = "stop"
 
 func init() { stopperRole.Play(stopperMain) }
@@ -70,6 +70,9 @@ type Lifeline struct {
 // Hold puts a process, with all that it starts, on the line, until drop is called.
 // The process must wait for that before it does anything; for any other, use [StartTied].
 func (l *Lifeline) Hold(p *Process) (drop func()) { return l.hold(strconv.Itoa(-p.ID.PID)) }
+
+// HoldMarked puts all that bears a mark on the line, until drop is called.
+func (l *Lifeline) HoldMarked(mark Mark) (drop func()) { return l.hold(string(mark)) }
 
 // expect holds a command that is about to start, and has no number yet, by a mark.
 func (l *Lifeline) expect(cmd *exec.Cmd) (drop func()) {

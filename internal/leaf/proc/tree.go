@@ -2,6 +2,7 @@ package proc
 
 import (
 	"context"
+	"os"
 	"slices"
 	"syscall"
 	"time"
@@ -38,6 +39,16 @@ func Identify(pid int) ID {
 func (id ID) Alive() bool {
 	p, ok := inspect(id.PID)
 	return ok && !p.zombie && p.start == id.Start && id.Boot == bootID()
+}
+
+// DescendsFromSelf reports whether a line of living parents leads from the process to this one.
+func (id ID) DescendsFromSelf() bool {
+	for p, ok := inspect(id.PID); ok && p.parent > 0; p, ok = inspect(p.parent) {
+		if p.parent == os.Getpid() {
+			return os.Getpid() != 1 // which adopts every orphan
+		}
+	}
+	return false
 }
 
 // Tree returns the live processes of id's group and session with their

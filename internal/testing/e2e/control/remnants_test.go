@@ -92,11 +92,11 @@ func TestNothingThatCouldBreakTheCheckOutlivesAProvedGoal(t *testing.T) {
 	for _, kind := range []string{"earlier", "older"} {
 		equal(t, "the "+kind+" process, which is no part of the goal, is alive", processOf(w, kind).Alive(), true)
 	}
-	w.Write("../later", "")
 	harness.Contains(t, tagged(lastAuditTask(w), "still_running"), "late.sh setsid (it will be stopped")
 	harness.Contains(t, allResults(w.Model.Last()), "will be stopped once you end your turn")
 	equal(t, "the user's own process is alive", processOf(w, "stranger").Alive(), true)
 	stranger.Kill()
+	w.Write("../later", "")
 }
 
 func TestWhatTheCheckNeedsOutlivesAProvedGoal(t *testing.T) {
