@@ -49,7 +49,7 @@ func adoptMasking(input io.Reader) (masks masking) {
 		secret.AddEnvironment(os.Environ()) // the starter was killed before it could tell
 	}
 	for _, value := range masks.Secrets {
-		secret.Add(value.Name, value.Text)
+		secret.AddValue(value)
 	}
 	for _, path := range masks.EnvFiles {
 		dotenv.Watch(path)

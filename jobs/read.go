@@ -27,24 +27,25 @@ func (t *Table) Read(id string) (Reading, error) {
 	j.telling.Lock()
 	defer j.telling.Unlock()
 	r := j.record
-	data, size, err := j.readLog(j.cursor, maxTail)
+	// The last reading may have ended in a key's name, or in a private key.
+	wider, size, err := j.readLog(max(j.cursor-secret.MaxSetting, 0), maxTail+secret.MaxSetting)
 	if err != nil {
 		return Reading{}, err
 	}
+	size = max(size, j.cursor)
+	data := lastBytes(wider, int(min(size-j.cursor, maxTail)))
 	if size-j.cursor > int64(len(data)) {
 		data = wholeStart(data)
 	}
 	reading := Reading{Status: r.Status, Missed: size - j.cursor - int64(len(data)), Result: r.Result, Log: j.stem + logSuffix}
 	if r.State == Running {
-		data = firstPart(data, len(data))
+		unfinished := len(wider) - len(firstPart(wider, len(wider)))
+		wider, data = wider[:len(wider)-unfinished], data[:max(len(data)-unfinished, 0)]
 	} else {
 		r.Result, r.Reported = "", true
 		t.update(j, r)
 	}
-	// The last reading may have ended in a setting's name.
-	if wider, _, err := j.readLog(max(j.cursor-secret.MaxSetting, 0), maxTail+secret.MaxSetting); err == nil {
-		dotenv.LearnPrinted(string(firstPart(wider, len(wider))))
-	}
+	dotenv.LearnPrinted(string(wider))
 	j.cursor += reading.Missed + int64(len(data))
 	reading.Output = validText(data)
 	return reading, nil

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"unicode/utf8"
 
+	"github.com/pi-dsh/pi-dsh/internal/dotenv"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 )
@@ -36,6 +37,7 @@ func noticeOf(report Report) Message {
 
 // settle completes a record whose status is set, and stores it.
 func (t *Tree) settle(r *Record, place Place, result Result) error {
+	dotenv.LearnPrinted(result.Text + "\n" + string(result.Data)) // another product has masked nothing
 	r.Presence, r.SettledAt, r.Unread = Settled, now(), result.Unread
 	r.Unfinished = append(r.Unfinished, result.Unfinished...)
 	r.StopReason = cmp.Or(r.StopReason, StopReason(r.Status))

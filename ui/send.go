@@ -97,6 +97,7 @@ func (m *model) remember(line string) {
 		wait()
 		// The session may not have seen the prompt yet, or may run in another process.
 		dotenv.SearchAndLearn(workspace, line, "")
+		dotenv.LearnIssued(line)
 		err := editor.SavePrompt(path, line)
 		return func() { m.report(err) }
 	})

@@ -3,7 +3,6 @@ package agent
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -59,10 +58,7 @@ func (c *Call) Progress(partial Result) {
 		c.Agent.SearchForSecrets("", "") // it may have stored a key, and printed it without its name
 	}
 	partial = partial.Masked()
-	partial.Content = slices.Clone(partial.Content)
-	for i, block := range partial.Content {
-		partial.Content[i].Text = secret.MaskPassing(block.Text)
-	}
+	partial.Content = maskPassing(partial.Content)
 	c.Agent.Emit(Event{Type: ToolUpdate, Call: c.info(), Result: &partial})
 }
 

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/pi-dsh/pi-dsh/internal/dotenv"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
@@ -34,6 +35,8 @@ type Input struct {
 	Once string `json:"once,omitempty"`
 	// Literal keeps Content from being expanded as a template or skill.
 	Literal bool `json:"-"`
+	// Attached says that Content has files or piped input in it, besides what was typed.
+	Attached bool `json:"-"`
 	// Hold keeps the input from starting a run. On an idle agent it waits, behind the next input that does.
 	Hold bool `json:"-"`
 	// Handled is set by a hook that has dealt with the input itself.
@@ -121,6 +124,11 @@ func (a *Agent) Submit(ctx context.Context, input Input) (*Receipt, error) {
 		}
 	}
 	a.SearchForSecrets(input.Content.Text(), "")
+	if input.Attached || input.Source == FromExtension {
+		dotenv.LearnPrinted(input.Content.Text())
+	} else {
+		dotenv.LearnIssued(input.Content.Text())
+	}
 	saved, err := a.enqueue(&input)
 	if err != nil {
 		return nil, err
@@ -334,6 +342,7 @@ func (a *Agent) stored(input *Input, entry *session.Entry, err error) {
 // AddMessage puts a message in the model's context without asking for a reply:
 // now if the agent is idle, and otherwise at the next step's boundary.
 func (a *Agent) AddMessage(m *llm.Message) error {
+	dotenv.LearnPrinted(m.Content.Text())
 	in := &a.inbox
 	in.mu.Lock()
 	defer in.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/pi-dsh/pi-dsh/internal/dotenv"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/cores"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
@@ -14,6 +15,7 @@ import (
 type requestMasker struct {
 	mu       sync.Mutex
 	secrets  int // how many were known at the last request
+	system   string
 	tools    maskedList[llm.ToolSpec]
 	messages maskedList[*llm.Message]
 }
@@ -21,12 +23,26 @@ type requestMasker struct {
 func (m *requestMasker) mask(req *llm.Request) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.learn(req)
 	if known := secret.Count(); known != m.secrets {
 		m.secrets, m.tools, m.messages = known, maskedList[llm.ToolSpec]{}, maskedList[*llm.Message]{}
 	}
 	req.System = secret.Mask(req.System)
 	req.Tools = m.tools.update(req.Tools, llm.ToolSpec.Equal, maskSpec)
 	req.Messages = m.messages.update(req.Messages, func(a, b *llm.Message) bool { return a == b }, maskSent)
+}
+
+// learn finds the keys that came by no other step: in instructions, from a hook, or in an older or imported session.
+func (m *requestMasker) learn(req *llm.Request) {
+	if req.System != m.system {
+		m.system = req.System
+		dotenv.LearnIssued(req.System)
+	}
+	for i, message := range req.Messages {
+		if i >= len(m.messages.given) || message != m.messages.given[i] {
+			dotenv.LearnIssued(message.Content.Text())
+		}
+	}
 }
 
 // maskedList is a list as it was last given, and as it was masked.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/pi-dsh/pi-dsh/internal/dotenv"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
@@ -54,6 +55,7 @@ type Notifier interface {
 // QueueNotice writes a notice to the inbox, and reports whether it was new.
 // It neither syncs nor wakes the agent, so packs use a [Notifier].
 func (a *Agent) QueueNotice(n Notice) (queued bool, err error) {
+	dotenv.LearnPrinted(n.Content)
 	in := &a.inbox
 	in.mu.Lock()
 	defer in.mu.Unlock()

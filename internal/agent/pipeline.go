@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pi-dsh/pi-dsh/internal/dotenv"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
@@ -73,8 +74,13 @@ func (a *Agent) admit(ctx context.Context, call *Call, tools []*Tool, refusal er
 			result = a.execute(ctx, call)
 		}
 		call.LearnStoredSecrets(result)
-		call.learnPrintedSecrets(result)
+		call.learnPrintedSecrets(result.Content.Text())
+		if result.Ran && call.Tool.Effect == ChangesFiles {
+			call.learnPrintedSecrets(string(result.DetailsJSON())) // a diff has lines that the model may not have read
+		}
+		known := secret.Count()
 		result = result.Masked()
+		masked := slices.Clone(result.Content)
 		for h := range a.hooks() {
 			if h.AfterCall == nil {
 				continue
@@ -83,8 +89,16 @@ func (a *Agent) admit(ctx context.Context, call *Call, tools []*Tool, refusal er
 				a.Warn("after %s: %v", call.Name, err)
 			}
 		}
-		call.learnPrintedSecrets(result) // a hook may have added text
-		result.Content, _ = maskContent(result.Content)
+		changed := !slices.EqualFunc(masked, result.Content, func(a, b llm.Block) bool { return a.Text == b.Text })
+		if changed {
+			call.learnPrintedSecrets(result.Content.Text())
+		}
+		if changed || known != secret.Count() {
+			result.Content, _ = maskContent(result.Content)
+		}
+		if call.FromModel && dotenv.IsFull() {
+			result.Content = maskPassing(result.Content)
+		}
 		secret.MaskKept() // only now, since a hook may read a log, and nothing restores what is overwritten there
 		seen := result
 		a.Emit(Event{Type: ToolEnd, Call: call.info(), Result: &seen})

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/charmbracelet/x/ansi"
 
@@ -33,11 +34,26 @@ func (c *Call) LearnStoredSecrets(result Result) {
 	c.Agent.LearnSecrets(string(c.Args), result.Content.Text())
 }
 
-// learnPrintedSecrets passes over a shared file, whose keys are examples that the model may need to copy.
-func (c *Call) learnPrintedSecrets(result Result) {
-	if !result.Ran || c.Tool.Path == nil || !isShared(c.Tool.Path(c)) {
-		dotenv.LearnPrinted(result.Content.Text())
+// givenBy holds, for each key that came from a foreign tool, that tool's Server.
+var givenBy sync.Map
+
+// learnPrintedSecrets takes the settings in a shared file for examples, which the model may need to copy.
+func (c *Call) learnPrintedSecrets(output string) {
+	if c.Tool != nil && c.Tool.Path != nil && isShared(c.Tool.Path(c)) {
+		dotenv.LearnIssued(output)
+		return
 	}
+	for _, key := range dotenv.LearnPrinted(output) {
+		if c.Tool != nil && c.Tool.Foreign {
+			givenBy.Store(key.Text, c.Tool.Server)
+		}
+	}
+}
+
+// givesBack reports whether a secret would only return to the server that it came from, as a token for its next call does.
+func givesBack(tool *Tool, value string) bool {
+	server, given := givenBy.Load(value)
+	return given && tool.Foreign && server == tool.Server
 }
 
 // isShared reports whether a file is a document, or a sample such as .env.example.
@@ -65,7 +81,7 @@ func wouldPublish(call *Call, value string) bool {
 func unmaskArgs(call *Call) error {
 	tool := call.Tool
 	allowed := tool.Effect == ChangesFiles || tool.Unmasks || tool.RunsScript
-	if !allowed && (!tool.Foreign || tool.Effect == Harmless) {
+	if !allowed && !tool.Foreign && tool.Program == "" {
 		return nil
 	}
 	if tool.RunsScript {
@@ -78,6 +94,9 @@ func unmaskArgs(call *Call) error {
 	restored, uses := secret.RestoreJSON(call.Args)
 	for _, use := range uses {
 		switch {
+		case !allowed && givesBack(tool, use.Value):
+		case !allowed && tool.Effect == Harmless:
+			return nil
 		case !allowed:
 			return fmt.Errorf("nothing was run: %s stands for a secret, which %s is not given. Leave it out, or use edit or write, which keep the real value", use.Mask, call.Name)
 		case use.Value == "":
@@ -133,6 +152,15 @@ func maskContent(content llm.Content) (_ llm.Content, changed bool) {
 		}
 	}
 	return content, changed
+}
+
+// maskPassing is [secret.MaskPassing] for a copy of content.
+func maskPassing(content llm.Content) llm.Content {
+	content = slices.Clone(content)
+	for i, block := range content {
+		content[i].Text = secret.MaskPassing(block.Text)
+	}
+	return content
 }
 
 // maskColoured also finds a secret that colour codes cut into pieces, as grep's highlighting does. Such a text loses its colours.

@@ -46,6 +46,8 @@ type (
 		Content Content
 		// Typed is the user's own part of a Content that starts with piped input or files.
 		Typed string
+		// Attached says that Content has piped input or files, whose keys are masked as a tool's would be.
+		Attached bool
 		// FollowUp waits until a busy agent is done, instead of steering it at its next step.
 		FollowUp bool
 		// Hold starts no run: an idle agent keeps the message for the next one.

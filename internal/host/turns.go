@@ -103,7 +103,7 @@ func (h *Host) prompt(ctx context.Context, s *roster.Session, r api.Prompt) (api
 		reply.Disposition = api.Waiting
 	}
 	var err error
-	if t.receipt, err = s.Submit(ctx, agent.Input{Content: r.Content, FollowUp: r.FollowUp, Hold: r.Hold}); err != nil {
+	if t.receipt, err = s.Submit(ctx, agent.Input{Content: r.Content, FollowUp: r.FollowUp, Hold: r.Hold, Attached: r.Attached}); err != nil {
 		return api.Reply{}, err
 	}
 	if t.receipt.Handled() {

@@ -173,6 +173,7 @@ func (s *Session) RunShell(ctx context.Context, command string, exclude bool, ho
 	}
 	s.SearchForSecrets(command, run.Output)
 	if !exclude { // which is how the user gets to see a key that is shown only once
+		dotenv.LearnIssued(command)
 		dotenv.LearnPrinted(run.Output)
 	}
 	secret.MaskKept()

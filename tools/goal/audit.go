@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/dotenv"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
@@ -168,6 +169,7 @@ func (k *Keeper) patch(ctx context.Context, from, to checkpoint.Tree, changes []
 	if err != nil {
 		return fmt.Sprintf("It could not be made: %v", err)
 	}
+	dotenv.LearnPrinted(patch)
 	return patch
 }
 

@@ -26,6 +26,7 @@ const (
 func (k *Keeper) expandObjective(objective string) (string, error) {
 	objective = strings.TrimSpace(objective)
 	k.agent.SearchForSecrets(objective, "") // it is stored before it is any input
+	dotenv.LearnIssued(objective)
 	seen := map[string]bool{}
 	for _, word := range strings.Fields(objective) {
 		name, mentioned := strings.CutPrefix(strings.Trim(word, "\"'`()[],;:!?."), "@")
@@ -70,6 +71,7 @@ func (k *Keeper) inline(name string) string {
 		return fmt.Sprintf("\n\n%s is an image; look at it with read_image.", name)
 	}
 	content := strings.ToValidUTF8(strings.TrimPrefix(string(head), "\uFEFF"), "\uFFFD")
+	dotenv.LearnPrinted(content)
 	shown := fmt.Sprintf("\n\n<file name=%q>\n%s\n</file>", name, text.Clip(content, inlinedChars))
 	if utf8.RuneCountInString(content) > inlinedChars {
 		shown += fmt.Sprintf("\nThat is only the start of %s. Read the rest, which counts too.", name)

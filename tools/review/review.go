@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/dotenv"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
@@ -52,6 +53,7 @@ func Pack(a *agent.Agent, opts Options) *agent.Pack {
 		if err != nil || patch == "" {
 			return "There are no changes to review.", err
 		}
+		dotenv.LearnPrinted(patch)
 		if len(patch) > maxPatchBytes {
 			patch = text.Head(patch, maxPatchBytes) + "\n(The patch is cut off here. Read these files yourself:)\n" + headings(patch[maxPatchBytes:])
 		}

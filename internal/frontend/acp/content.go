@@ -10,7 +10,7 @@ import (
 )
 
 // readPrompt makes one text, in which a mention keeps its place, followed by the images.
-func readPrompt(prompt []block) (api.Content, error) {
+func readPrompt(prompt []block) (api.Prompt, error) {
 	var said, attached strings.Builder
 	var pictures api.Content
 	for i, b := range prompt {
@@ -29,17 +29,17 @@ func readPrompt(prompt []block) (api.Content, error) {
 		case b.Type == "image", b.Type == "resource":
 			pictures = append(pictures, api.Block{Type: api.BlockImage, Data: b.Data + b.Resource.Blob})
 		default:
-			return nil, invalid("a prompt can hold text, images and resources, but not %q", b.Type)
+			return api.Prompt{}, invalid("a prompt can hold text, images and resources, but not %q", b.Type)
 		}
 	}
 	text := said.String() + attached.String()
 	if strings.TrimSpace(text) != "" {
-		return append(api.Text(text), pictures...), nil
+		return api.Prompt{Content: append(api.Text(text), pictures...), Attached: attached.Len() > 0}, nil
 	}
 	if len(pictures) == 0 {
-		return nil, invalid("the prompt is empty")
+		return api.Prompt{}, invalid("the prompt is empty")
 	}
-	return pictures, nil
+	return api.Prompt{Content: pictures}, nil
 }
 
 // fitImages replaces each image by one that a model takes.

@@ -12,7 +12,7 @@ import (
 // arrival is a prompt that the session has not accepted yet, or a command that runs.
 type arrival struct {
 	*place
-	content api.Content
+	prompt api.Prompt
 	// ctx ends when the session is cancelled.
 	ctx  context.Context
 	stop context.CancelFunc
@@ -25,15 +25,15 @@ func (s *hosted) prompt(ctx context.Context, req *jsonrpc.Request) (any, error) 
 	if err := req.Bind(&params); err != nil {
 		return nil, err
 	}
-	content, err := readPrompt(params.Prompt)
+	prompt, err := readPrompt(params.Prompt)
 	if err != nil {
 		return nil, err
 	}
 	if s.v2 {
-		id, err := s.insertOnce(ctx, req, content, params.IdempotencyKey)
+		id, err := s.insertOnce(ctx, req, prompt, params.IdempotencyKey)
 		return promptResult{MessageID: id}, err
 	}
-	a, err := s.arrive(content)
+	a, err := s.arrive(prompt)
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +44,7 @@ func (s *hosted) prompt(ctx context.Context, req *jsonrpc.Request) (any, error) 
 	return promptResult{StopReason: reason}, err
 }
 
-func (s *hosted) arrive(content api.Content) (*arrival, error) {
+func (s *hosted) arrive(prompt api.Prompt) (*arrival, error) {
 	place, err := s.enter()
 	if err != nil {
 		return nil, err
@@ -59,7 +59,7 @@ func (s *hosted) arrive(content api.Content) (*arrival, error) {
 		place.leave()
 		return nil, jsonrpc.Errorf(jsonrpc.CodeInvalidRequest, "the session is still stopping; send the prompt again once it has")
 	}
-	a := &arrival{place: place, content: content}
+	a := &arrival{place: place, prompt: prompt}
 	a.ctx, a.stop = context.WithCancel(s.epoch)
 	s.arrivals[a] = true
 	return a, nil
@@ -85,7 +85,7 @@ func (a *arrival) prepare() (command bool, _ error) {
 	if err := a.wait(a.ctx); err != nil {
 		return false, err
 	}
-	name, _ := api.SplitCommand(a.content.Text())
+	name, _ := api.SplitCommand(a.prompt.Content.Text())
 	if name != "" {
 		state, err := s.state()
 		if err != nil {
@@ -95,7 +95,7 @@ func (a *arrival) prepare() (command bool, _ error) {
 		command = found && known.Source != api.FromTemplate
 	}
 	if !command {
-		return false, s.fitImages(a.content)
+		return false, s.fitImages(a.prompt.Content)
 	}
 	a.pass() // a command may take long, and holds up no later prompt
 	s.mu.Lock()
@@ -107,7 +107,7 @@ func (a *arrival) prepare() (command bool, _ error) {
 // send gives a message to the session, and returns the id of its turn.
 func (a *arrival) send() (turn string, _ error) {
 	s := a.host
-	reply, err := s.link.Load().Do(a.ctx, api.Prompt{Content: a.content})
+	reply, err := s.link.Load().Do(a.ctx, a.prompt)
 	switch {
 	case a.ctx.Err() != nil && err != nil:
 		err = errCancelled
@@ -126,7 +126,7 @@ func (a *arrival) send() (turn string, _ error) {
 // runCommand shows a command's output, and returns the id of its turn.
 func (a *arrival) runCommand() (turn string, _ error) {
 	s := a.host
-	reply, err := s.link.Load().Do(a.ctx, api.Prompt{Content: a.content})
+	reply, err := s.link.Load().Do(a.ctx, a.prompt)
 	if s.catchUp(); err == nil {
 		s.feed.say(reply.Text, reply.Note)
 	}
@@ -218,7 +218,7 @@ func (a *arrival) insert(ctx context.Context) (id string, stored bool, _ error) 
 // followLocally echoes a prompt that the log will not hold, and ends the arrival with the turn that start gives.
 func (a *arrival) followLocally(start func() (turn string, _ error)) (id string) {
 	id = uuid.NewString()
-	a.host.feed.beginLocal(id, a.content)
+	a.host.feed.beginLocal(id, a.prompt.Content)
 	go func() {
 		defer a.end()
 		a.host.feed.endLocal(a.outcome(start()))

@@ -18,9 +18,9 @@ type attempt struct {
 }
 
 // insertOnce answers the retry of a prompt with the message that it became.
-func (s *hosted) insertOnce(ctx context.Context, req *jsonrpc.Request, content api.Content, key *string) (string, error) {
+func (s *hosted) insertOnce(ctx context.Context, req *jsonrpc.Request, prompt api.Prompt, key *string) (string, error) {
 	if key == nil {
-		return s.insertKeyed(ctx, req, content, "")
+		return s.insertKeyed(ctx, req, prompt, "")
 	}
 	if n := utf8.RuneCountInString(*key); n == 0 || n > longestKey {
 		return "", invalid("idempotencyKey must have 1 to %d characters", longestKey)
@@ -38,7 +38,7 @@ func (s *hosted) insertOnce(ctx context.Context, req *jsonrpc.Request, content a
 		return a.id, a.err
 	}
 	defer close(a.done)
-	if a.id, a.err = s.insertKeyed(ctx, req, content, *key); a.err != nil {
+	if a.id, a.err = s.insertKeyed(ctx, req, prompt, *key); a.err != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.attempts, *key)
@@ -46,8 +46,8 @@ func (s *hosted) insertOnce(ctx context.Context, req *jsonrpc.Request, content a
 	return a.id, a.err
 }
 
-func (s *hosted) insertKeyed(ctx context.Context, req *jsonrpc.Request, content api.Content, key string) (string, error) {
-	a, err := s.arrive(content)
+func (s *hosted) insertKeyed(ctx context.Context, req *jsonrpc.Request, prompt api.Prompt, key string) (string, error) {
+	a, err := s.arrive(prompt)
 	if err != nil {
 		return "", err
 	}

@@ -193,3 +193,34 @@ func looksRandom(piece string) bool {
 func isDigit(c byte) bool  { return '0' <= c && c <= '9' }
 func isUpper(c byte) bool  { return 'A' <= c && c <= 'Z' }
 func isLetter(c byte) bool { return isUpper(c) || 'a' <= c && c <= 'z' }
+
+// isRandom tells a generated key from a name in code, such as oauth2AccessToken, which [looksRandom] does not.
+func isRandom(word string) bool {
+	numbers, capitals, inWords := 0, 0, 0
+	for start, end := 0, 1; start < len(word); start, end = end, end+1 {
+		first := word[start]
+		for end < len(word) && (isDigit(first) && isDigit(word[end]) || isLetter(first) && isLetter(word[end]) && !isUpper(word[end])) {
+			end++
+		}
+		switch {
+		case isDigit(first):
+			numbers++
+		case isSpoken(word[start:end]):
+			inWords += end - start
+		case isUpper(first) && end-start > 1:
+			capitals++
+		}
+	}
+	return (numbers > 0 || capitals > 2) && (numbers > 2 || inWords*10 < len(word)*6) && looksRandom(word) && !isJoinedWords(word)
+}
+
+// isSpoken reports whether letters could be a word.
+func isSpoken(letters string) bool {
+	const vowels = "aeiouyAEIOUY"
+	for consonants := range strings.FieldsFuncSeq(letters, func(r rune) bool { return strings.ContainsRune(vowels, r) }) {
+		if len(consonants) > 4 {
+			return false
+		}
+	}
+	return len(letters) >= 3 && strings.ContainsAny(letters, vowels)
+}

@@ -19,7 +19,7 @@ const (
 // begin at every stride-th byte. Only a group that some secret has is looked at further.
 type finder struct {
 	secrets []*known
-	byLabel map[string]string
+	byLabel map[string]string // and by long tag
 	stride  int
 	filter  [1 << hashBits / 64]uint64
 	places  map[uint32][]place

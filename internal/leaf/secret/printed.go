@@ -1,7 +1,6 @@
 package secret
 
 import (
-	"iter"
 	"slices"
 	"strings"
 )
@@ -9,33 +8,46 @@ import (
 const (
 	// minPrinted is how long a random word must be to count as a key when only output speaks for it.
 	minPrinted = 12
-	// MaxSetting is the longest NAME=value that is kept whole where output is cut.
+	// MaxSetting is the longest name and key that are kept whole where output is cut.
 	MaxSetting = 4 << 10
 	spaces     = " \t\r\n\x00"
 	quotes     = "\"'`"
 )
 
-// Printed returns the keys that text shows as an environment or a .env file does: NAME=value, with a name in capitals.
-// Any text may be code or a manual, so this is stricter than [AddSetting].
-func Printed(text string) (keys []Value) {
-	for name, at := range settings(text) {
-		value := valueAt(text[at:])
-		password, isURL := urlPassword(value)
-		if isURL {
-			value = password
-		}
-		if !isKey(value) || !isURL && (!IsName(name) || onlyHints(name) && (holdsGitID(value) || isJoinedWords(value))) {
-			continue
-		}
-		if start := at - len(name) - len("="); !isPath(value) && !endsInString(text[max(start-MaxSetting, 0):start]) {
-			keys = append(keys, Value{strings.Clone(name), strings.Clone(value)})
+// sighting is a key in a text. It is recognised by text[start:end], which ends with the key.
+type sighting struct {
+	name, key  string
+	start, end int
+}
+
+// sight returns the sighting of the first key at text[from] or later.
+func sight(text string, start, from int, name, key string) sighting {
+	return sighting{name, key, start, from + strings.Index(text[from:], key) + len(key)}
+}
+
+// Printed returns the keys that text shows: under a name, in a URL, or in a form that [Issued] knows.
+func Printed(text string) []Value { return values(sightings(text)) }
+
+// Issued returns the keys in text whose form alone gives them away: private keys, and tokens with their issuer's prefix.
+func Issued(text string) []Value { return values(append(prefixedKeys(text), privateKeys(text)...)) }
+
+func sightings(text string) []sighting {
+	return slices.Concat(namedKeys(text), prefixedKeys(text), privateKeys(text))
+}
+
+// values lists each key once, under the first of its names.
+func values(found []sighting) (keys []Value) {
+	listed := map[string]bool{}
+	for _, s := range found {
+		if !listed[s.key] {
+			listed[s.key] = true
+			keys = append(keys, Value{Name: strings.Clone(s.name), Text: strings.Clone(s.key), Printed: true})
 		}
 	}
 	return keys
 }
 
-// MaskPassing is [Mask] for text that is shown for a moment, and neither stored nor sent to a model.
-// It also hides the keys that are [Printed] there, without adding them.
+// MaskPassing is [Mask] that also hides the keys that are [Printed] in text, without adding them, so nothing can restore those.
 func MaskPassing(text string) string {
 	text = Mask(text)
 	var pairs []string
@@ -48,106 +60,26 @@ func MaskPassing(text string) string {
 	return strings.NewReplacer(pairs...).Replace(text)
 }
 
-// SettingAround returns the bounds of the word that a cut at data[at] would split, if it may give a key to a name.
+// SettingAround returns the bounds of the key, with its name, that a cut at data[at] would split.
 // Neither half would be recognised. For any other cut it returns at twice.
 func SettingAround(data []byte, at int) (start, end int) {
-	text := view(data)
-	start, end = max(at-MaxSetting, 0), min(at+MaxSetting, len(text))
-	start += strings.LastIndexAny(text[start:at], spaces) + 1
-	if length := strings.IndexAny(text[at:end], spaces); length >= 0 {
-		end = at + length
-	}
-	// At the end of the data, the word may yet go on.
-	if word := text[start:end]; start < at && (at < end || at == len(text)) {
-		for name, value := range settings(word) {
-			if IsName(name) || strings.Contains(word[value:], ":") {
-				return start, end
-			}
+	from := max(at-MaxSetting, 0)
+	from += strings.LastIndexByte(view(data[from:at]), '\n') + 1
+	rest, _, _ := strings.Cut(view(data[at:min(at+MaxSetting, len(data))]), "\n")
+	line, cut, growing := view(data[from:at+len(rest)]), at-from, at == len(data)
+	if growing {
+		// The last word may yet go on, as a key or as the password of a variable's URL.
+		isVariable := strings.Contains(line[strings.LastIndexAny(line, spaces)+1:], "=")
+		line += strings.Repeat("q7Zx2Kv9Wb4J", 9)
+		if isVariable {
+			line += "@host"
 		}
 	}
-	return at, at
-}
-
-// settings yields each name in capitals that comes before "=", and where its value starts.
-func settings(text string) iter.Seq2[string, int] {
-	return func(yield func(string, int) bool) {
-		for at := 0; ; at++ {
-			skip := strings.IndexByte(text[at:], '=')
-			if skip < 0 {
-				return
-			}
-			at += skip
-			if name := nameAtEnd(text[:at]); name != "" && !yield(name, at+1) {
-				return
-			}
+	start, end = at, at
+	for _, s := range sightings(line) {
+		if s.start < cut && cut < s.end && (!growing || s.end-len(s.key) < cut) {
+			start, end = min(start, from+s.start), max(end, min(from+s.end, len(data)))
 		}
 	}
-}
-
-// nameAtEnd returns the name in capitals that text ends with, if it is long enough to be a secret's.
-func nameAtEnd(text string) string {
-	start := len(text)
-	for start > 0 && (isUpper(text[start-1]) || isDigit(text[start-1]) || text[start-1] == '_') {
-		start--
-	}
-	if name := strings.TrimLeft(text[start:], "0123456789_"); len(name) >= len("KEY") {
-		return name
-	}
-	return ""
-}
-
-// valueAt returns the word that text starts with, without quotes or a sentence's punctuation.
-func valueAt(text string) string {
-	text = text[:min(len(text), MaxSetting)]
-	if text != "" && strings.Contains(quotes, text[:1]) {
-		text = text[1:]
-	}
-	text = strings.TrimPrefix(text, "Bearer ")
-	if end := strings.IndexAny(text, spaces+quotes+";&"); end >= 0 {
-		text = text[:end]
-	}
-	return strings.TrimRight(text, ".,…")
-}
-
-// isKey tells a key from an expression, a placeholder and a name such as settings.OAuth2Secret.
-func isKey(value string) bool {
-	if len(value) < minPrinted || strings.ContainsAny(value, `$(){}[]<>|\`) {
-		return false
-	}
-	parts := strings.FieldsFunc(value, func(r rune) bool { return r == '.' || r == ':' })
-	least := minPrinted
-	if len(parts) > 1 {
-		least = minToken
-	}
-	return slices.ContainsFunc(parts, func(part string) bool {
-		return len(part) >= least && strings.ContainsAny(part, "0123456789") && looksRandom(part)
-	})
-}
-
-// onlyHints is true of names such as S3_KEY and AUTH_IMAGE, whose values are more often names than secrets.
-func onlyHints(name string) bool {
-	lastWord := name[strings.LastIndexByte(strings.TrimRight(name, "0123456789_"), '_')+1:]
-	return mayBeIdentifier(name) || !IsName(lastWord)
-}
-
-// isJoinedWords is true of a value such as linux-x64-node18, which looks random only as a whole.
-func isJoinedWords(value string) bool {
-	words := strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune("-_/.,:+", r) })
-	return !slices.ContainsFunc(words, func(word string) bool {
-		return looksRandom(word) || len(word) >= minPrinted && strings.ContainsAny(word, "0123456789")
-	})
-}
-
-// holdsGitID is true of a value such as a CACHE_KEY, whose mask would hide a commit's id everywhere.
-func holdsGitID(value string) bool {
-	const idLength = 40
-	numbers := strings.FieldsFunc(value, func(r rune) bool { return !strings.ContainsRune("0123456789abcdef", r) })
-	return slices.ContainsFunc(numbers, func(number string) bool { return len(number) == idLength })
-}
-
-// endsInString reports whether the last line has opened a string, as code does. A string
-// that begins its line does not count: that is how JSON lists a container's environment.
-func endsInString(text string) bool {
-	line := strings.TrimSpace(text[strings.LastIndexByte(text, '\n')+1:])
-	return len(line) > 1 && slices.ContainsFunc([]byte(quotes), func(quote byte) bool { return strings.Count(line, string(quote))%2 == 1 })
+	return start, end
 }

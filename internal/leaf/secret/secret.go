@@ -5,6 +5,7 @@
 package secret
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -18,6 +19,8 @@ import (
 type Value struct {
 	Name string `json:"name"`
 	Text string `json:"text"`
+	// Printed marks a key that is known only from a text that showed it.
+	Printed bool `json:"printed,omitempty"`
 }
 
 var registry struct {
@@ -32,12 +35,14 @@ var registry struct {
 
 // Add makes text a secret from now on, unless it is too short or too ordinary
 // to be one, such as "ollama" or a path. Adding a value again costs little.
-func Add(name, text string) {
-	v := Value{name, strings.TrimSpace(text)}
+func Add(name, text string) { AddValue(Value{Name: name, Text: strings.TrimSpace(text)}) }
+
+// AddValue is [Add], and reports whether the value was new.
+func AddValue(v Value) bool {
 	registry.Lock()
 	defer registry.Unlock()
 	if registry.seen[v] || len(v.Text) < minLength {
-		return
+		return false
 	}
 	if registry.seen == nil {
 		registry.seen = map[Value]bool{}
@@ -45,6 +50,7 @@ func Add(name, text string) {
 	registry.seen[v] = true
 	registry.added = append(registry.added, v)
 	registry.finder.Store(nil)
+	return true
 }
 
 // All returns what has been added, for a helper process that must mask as this one does.
@@ -88,12 +94,7 @@ func current() *finder {
 	f := registry.last.clone()
 	for _, v := range registry.added[registry.indexed:] {
 		for _, text := range spellings(v.Text) {
-			label := labelFor(v.Name, text)
-			// Among hundreds of values of one name, some share a tag. Each mask must restore its own.
-			for n := 2; f.byLabel[label] != "" && f.byLabel[label] != text; n++ {
-				label = labelFor(fmt.Sprint(v.Name, "-", n), text)
-			}
-			f.byLabel[label] = text
+			label := f.label(v, text)
 			if !slices.ContainsFunc(f.secrets, func(s *known) bool { return s.text == text }) {
 				f.add(&known{label, text, IsToken(text)})
 			}
@@ -102,6 +103,29 @@ func current() *finder {
 	registry.last, registry.indexed = f, len(registry.added)
 	registry.finder.Store(f)
 	return f
+}
+
+// label has the masks of text, which spells v, restored, and returns the label that they get.
+// Printed keys come in hundreds under one name, and are forgotten while their masks stay in a session.
+// So they get a long tag, which no other value has, and which finds the value again under any name.
+func (f *finder) label(v Value, text string) string {
+	long := tagFor(text, longTag)
+	f.byLabel[long] = text
+	if v.Printed {
+		return labelFor(v.Name, long)
+	}
+	short := labelFor(v.Name, tagFor(text, shortTag))
+	if other := f.byLabel[short]; other != "" && other != text {
+		return labelFor(v.Name, long)
+	}
+	f.byLabel[short] = text
+	return short
+}
+
+// valueOf returns the value behind a label, or "".
+func (f *finder) valueOf(label string) string {
+	tag := label[strings.LastIndexByte(label, ':')+1 : len(label)-checksumDigits]
+	return cmp.Or(f.byLabel[label], f.byLabel[tag])
 }
 
 // spellings returns the strings that would give a value away: its secret parts, also as JSON writes them.
@@ -118,20 +142,26 @@ func spellings(value string) []string {
 	return all
 }
 
-// labelFor names a value. The tag's first four digits tell apart values of one
-// name, and are too few to test guesses against. The last two are a checksum.
-func labelFor(name, text string) string {
+const (
+	// shortTag is enough digits to tell apart the stored values of one name, and too few to test guesses against.
+	shortTag       = 4
+	longTag        = 10
+	checksumDigits = 2
+)
+
+func tagFor(text string, digits int) string {
+	sum := sha256.Sum256([]byte(text))
+	return fmt.Sprintf("%x", sum[:digits/2])
+}
+
+func labelFor(name, tag string) string {
 	name = strings.Map(func(r rune) rune {
 		if r < 0x80 && (isLetter(byte(r)) || isDigit(byte(r)) || r == '-' || r == '.') {
 			return r
 		}
 		return '_'
 	}, name)
-	sum := sha256.Sum256([]byte(text))
-	return withChecksum(fmt.Sprintf("%s:%x", name, sum[:2]))
+	return withChecksum(name + ":" + tag)
 }
 
-func withChecksum(label string) string {
-	sum := sha256.Sum256([]byte(label))
-	return fmt.Sprintf("%s%x", label, sum[:1])
-}
+func withChecksum(label string) string { return label + tagFor(label, checksumDigits) }

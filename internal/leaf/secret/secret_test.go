@@ -131,7 +131,7 @@ func TestOnlyRealMasksAreRestored(t *testing.T) {
 	if text, uses := Restore(example); text != example || uses != nil {
 		t.Errorf("the example gave %q, %v", text, uses)
 	}
-	stale := maskStart + labelFor("OLD_TOKEN", "no longer set") + "]"
+	stale := maskStart + labelFor("OLD_TOKEN", tagFor("no longer set", shortTag)) + "]"
 	if text, uses := Restore(stale); text != stale || len(uses) != 1 || uses[0].Value != "" {
 		t.Errorf("a mask from another run gave %q, %v", text, uses)
 	}
@@ -141,7 +141,7 @@ func TestTwoValuesThatShareATagAreBothRestored(t *testing.T) {
 	byLabel := map[string]string{}
 	for i := 0; ; i++ {
 		line := fmt.Sprint("line#", i, "#of-a-key")
-		label := labelFor("LONG_KEY", line)
+		label := tagFor(line, shortTag)
 		if twin := byLabel[label]; twin != "" {
 			Add("LONG_KEY", twin)
 			Add("LONG_KEY", line)

@@ -76,7 +76,7 @@ func (l *Line) Prompts(piped []byte) ([]api.Prompt, error) {
 			typed, messages = messages[0], messages[1:]
 			first.texts = append(first.texts, typed)
 		}
-		prompts = append(prompts, api.Prompt{Content: append(llm.Text(strings.Join(first.texts, "\n\n")), first.images...), Typed: typed})
+		prompts = append(prompts, api.Prompt{Content: append(llm.Text(strings.Join(first.texts, "\n\n")), first.images...), Typed: typed, Attached: true})
 	}
 	for _, message := range messages {
 		prompts = append(prompts, api.Prompt{Content: llm.Text(message)})

@@ -10,6 +10,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/leaf/jsonrpc"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	model "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
+	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
 )
 
 func TestARunStreamsAndReplaysWithTheSameIDs(t *testing.T) {
@@ -144,12 +145,15 @@ func TestSessionsWorkAtOnceInTheirOwnFolders(t *testing.T) {
 	slow := e.begin("slow")
 	e.session = e.must("session/new", args{"cwd": w.Path("other"), "mcpServers": []args{}}).Get("sessionId").Str
 	e.equal(e.must("session/prompt", args{"sessionId": e.session, "prompt": []args{
-		{"type": "text", "text": "see"}, {"type": "resource", "resource": args{"uri": "file:///a%20b.go", "text": "package b"}},
+		{"type": "text", "text": "see"}, {"type": "resource", "resource": args{"uri": "file:///a%20b.go", "text": "package b // token: " + testenv.Key("b", 30)}},
 	}}).Get("stopReason").Str, "end_turn")
 	close(hold)
 	e.equal(slow(), "end_turn")
 	harness.Contains(t, w.Read("made"), "slow")
-	harness.Contains(t, w.Read("other/made"), "see /a b.go", "package b")
+	harness.Contains(t, w.Read("other/made"), "see /a b.go", "package b", testenv.Key("b", 30))
+	for _, r := range w.Model.Requests() {
+		harness.Lacks(t, r.Text(), testenv.Key("b", 30))
+	}
 }
 
 func TestAnEditInAWorktreeIsShownWhereItWasMade(t *testing.T) {

@@ -220,6 +220,16 @@ func TestAnACPAgentsReplyThatBrokeOffIsNoPartOfItsAnswer(t *testing.T) {
 	harness.Contains(t, v.delegate("danger-full-access", entry, args{}), "[completed]\nthe whole answer")
 }
 
+func TestAProductGetsNoMaskAndItsKeysAreMasked(t *testing.T) {
+	t.Parallel()
+	v := newVendor(t, "sh", model.Replies(model.Say("api_key: "+testenv.Key("product", 32))))
+	remote := harness.New(t, nil)
+	remote.Must(v.model.WriteModels(remote.AgentDir))
+	entry := args{"type": "acp", "command": harness.Binary(t), "args": []string{"acp"}, "env": args{"HOME": remote.Home}, "cwd": remote.Workspace}
+	harness.Contains(t, v.delegate("danger-full-access", entry, args{}), "api_key: [secret:")
+	harness.Contains(t, v.delegate("danger-full-access", entry, args{"prompt": "store [secret:****]"}), "nothing was run")
+}
+
 func TestAProductsFailureHasOneShape(t *testing.T) {
 	t.Parallel()
 	script := func(kind, text string) args {

@@ -79,7 +79,7 @@ func TestAChildWorksOverSSHAndItsChangesComeHome(t *testing.T) {
 	w.Write(filepath.Join(w.AgentDir, "skills/tidy/SKILL.md"), "---\nname: tidy\ndescription: Tidy up\n---\nthe skill's text\n")
 	out := w.Expect(0, "-p", oneChild(object{"check": "test -x run.sh && test -f setup.log"},
 		bash(`echo "ssh=${SSH_CONNECTION%% *} home=[$ONLY_HERE] token=$PASSED_TOKEN ${#PASSED_TOKEN}"; cat .env setup.log; ls left.log; pwd`),
-		bash(`echo NEW_TOKEN=Zq81Lm$((6*7))Vx0aPw7 >> .env; tail -1 .env | cut -d= -f2; echo API_TOKEN=Hn4vB9$((6*7))sQ2eXw`),
+		bash(`echo NEW_TOKEN=Zq81Lm$((6*7))Vx0aPw7 >> .env; tail -1 .env | cut -d= -f2; echo API_TOKEN=Hn4vB9$((6*7))sQ2eXw; echo token: Tk5wC8$((6*7))rP3dYv9Lm`),
 		model.Call("read", object{"path": "README"}),
 		model.Call("edit", object{"path": "README", "edits": []object{{"oldText": "dirty", "newText": "edited"}}}),
 		model.Call("write", object{"path": "deep/new.txt", "content": "new\n"}),
@@ -88,7 +88,7 @@ func TestAChildWorksOverSSHAndItsChangesComeHome(t *testing.T) {
 		bash(`rm gone; echo : > run.sh; chmod 4755 run.sh; ln -s README link; printf '\0\377' > $'odd\xff name'; git init -q inner; git status --short; exit 3`),
 	)).Stdout
 	harness.Contains(t, out, "ssh=127.0.0.1 home=[] token=[secret:", "] 18", "included", "ready", "No such file", "it's here/child-", "README:2", "the skill's text", " M README", "[exit code: 3]")
-	harness.Lacks(t, out, "tok-5f1c9a77e2b04d", "Zq81Lm42Vx0aPw7", "Hn4vB942sQ2eXw")
+	harness.Lacks(t, out, "tok-5f1c9a77e2b04d", "Zq81Lm42Vx0aPw7", "Hn4vB942sQ2eXw", "Tk5wC842rP3dYv9Lm")
 	if got := w.Sh(`cat README deep/new.txt; readlink link; ls -l run.sh | cut -c1-10; od -An -tx1 odd*; ls -d gone setup.log inner/.git 2>/dev/null || true`); got != "hello\nedited\nnew\nREADME\n-rwxr-xr-x\n 00 ff" {
 		t.Errorf("the checkout has:\n%s", got)
 	}

@@ -211,14 +211,14 @@ func TestAKeyThatWasSentBeforeItWasKnownIsNotSentAgain(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, modeltest.Replies(bash("cat ../pulled"), bash("echo API_TOKEN=$(cat ../pulled) > web/.env"), say("done"), say("done")))
 	w.Write("web/.env", "")
-	w.Write("../pulled", ghToken+"\n")
+	w.Write("../pulled", refresh+"\n")
 	w.Expect(0, "-p", "go")
-	if requests := w.Model.Requests(); !requests[1].Contains(ghToken) || requests[2].Contains(ghToken) {
+	if requests := w.Model.Requests(); !requests[1].Contains(refresh) || requests[2].Contains(refresh) {
 		t.Errorf("want the key in the second request alone; the third is %s", requests[2].Text())
 	}
 	w.Expect(0, "-c", "-p", "more")
-	harness.Lacks(t, w.Model.Last().Text(), ghToken)
-	harness.Lacks(t, w.Expect(0, "sessions", "export", w.Sessions()[0]).Stdout, ghToken)
+	harness.Lacks(t, w.Model.Last().Text(), refresh)
+	harness.Lacks(t, w.Expect(0, "sessions", "export", w.Sessions()[0]).Stdout, refresh)
 }
 
 func TestAKeyInAFirstPromptOrANameIsNotStored(t *testing.T) {

@@ -78,11 +78,11 @@ func TestAFileWithAPrintedKeyCanBeEditedAfterAResume(t *testing.T) {
 func TestACheckNeverRunsWithAMaskInPlaceOfAForgottenKey(t *testing.T) {
 	t.Parallel()
 	for check, want := range map[string]string{
-		"! grep -F " + ghToken + " run.sh":                            "no longer known",
+		"! grep -F " + refresh + " run.sh":                            "no longer known",
 		"API_TOKEN=" + ghToken + " printenv API_TOKEN | wc -c; false": fmt.Sprintln(len(ghToken) + 1),
 	} {
 		w := harness.New(t, modeltest.Replies(bash("cat run.sh"), say("later"), say("later").Stall()))
-		w.Write("run.sh", printedLine)
+		w.Write("run.sh", printedLine+"OTHER_TOKEN="+refresh)
 		process := w.Start("-p", "--goal", "remove the key", "--check", check)
 		harness.Eventually(t, "the second round", func() bool { return w.Model.Count() > 2 })
 		process.Kill()

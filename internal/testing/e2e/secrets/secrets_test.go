@@ -53,7 +53,7 @@ func assertNoLeak(w *harness.World, more ...string) {
 		return nil
 	}))
 	for place, text := range places {
-		for _, value := range []string{storedKey, refresh, ghToken, "p4$$ 'w"} {
+		for _, value := range []string{storedKey, refresh, ghToken, namedKey, issuedKey, keyLine, "p4$$ 'w"} {
 			for size, i := min(len(value), 12), 0; i+size <= len(value); i++ {
 				if strings.Contains(text, value[i:i+size]) {
 					w.T.Errorf("%s holds %q", place, value[i:i+size])
