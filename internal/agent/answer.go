@@ -104,13 +104,14 @@ func isOnlyCommentary(reply llm.Content) bool {
 // tellOfUnfinished is for work that a queued message or a notice keeps going after a reply hit the output
 // limit, or after a run failed. The model can see neither, and would answer only what is new.
 func (s *Step) tellOfUnfinished(ctx context.Context) error {
-	last := s.Run.Reply
+	last, failed := s.Run.Reply, s.Run.Reply == nil && s.Run.followsFailure
 	if last == nil && !s.HasUserInput() { // a person has seen how the last run ended, and says what is next
-		last = s.Agent.lastReply()
+		before, _ := s.Agent.LastOutcome()
+		last, failed = s.Agent.lastReply(), failed || before.Status == Failed && !errors.Is(before.Err, ErrCutOff)
 	}
 	var cause string
 	switch {
-	case s.Run.Reply == nil && s.Run.followsFailure, last != nil && last.StopReason == llm.StopError:
+	case failed, last != nil && last.StopReason == llm.StopError:
 		cause = "An error stopped your work before the newest message came."
 	case last != nil && last.StopReason == llm.StopLength && len(last.ToolCalls()) == 0:
 		cause = "Your last reply was cut off at the output limit."

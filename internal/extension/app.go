@@ -27,6 +27,10 @@ type App interface {
 	// RelaysUI reports whether the calls of ctx.ui that want no answer go to clients as they are.
 	RelaysUI() bool
 	Quit()
+	// Unattended reports whether the program exits when the work is done.
+	Unattended() bool
+	// Lose fails the verdict on the work in hand.
+	Lose(error)
 
 	PromptParts() PromptParts
 	// BuildPrompt gives the whole system prompt as it would be with other parts.

@@ -60,6 +60,11 @@ type Binding struct {
 	holds    atomic.Int32
 	widgets  atomic.Pointer[[]agent.Widget]
 	outbox   outbox
+	loops    loopGuard
+	// endedByTool is set while the last step is one that a tool ended with terminate.
+	endedByTool atomic.Bool
+	// lateMessage is set by a user message that was sent as the session closed.
+	lateMessage atomic.Bool
 	// outage fails the next run to end. It is not a run's own, since a child may meet it between runs.
 	outage atomic.Pointer[error]
 
@@ -133,19 +138,6 @@ func (b *Binding) shownWidgets() []agent.Widget {
 	return nil
 }
 
-// hold counts work that a headless run must wait for.
-func (b *Binding) hold(change int32) {
-	b.holds.Add(change)
-	b.agent.Changed()
-}
-
-func (b *Binding) work() []agent.Work {
-	if b.holds.Load() <= 0 {
-		return nil
-	}
-	return []agent.Work{{ID: packName, Label: "an extension's handler", Awaited: true, Routine: true}}
-}
-
 type sessionChange struct {
 	Reason   string `json:"reason"`
 	Previous string `json:"previousSessionFile,omitempty"`
@@ -176,7 +168,7 @@ func (b *Binding) start(ctx context.Context) error {
 	if b.emit(ctx, "resources_discover", discovery, &found) && len(found.SkillPaths)+len(found.PromptPaths)+len(found.ThemePaths) > 0 {
 		h.opts.App.AddResources(found.SkillPaths, found.PromptPaths, found.ThemePaths)
 	}
-	return errors.Join(ctx.Err(), h.takeRefusal())
+	return errors.Join(ctx.Err(), h.takeRefusal(), b.resumeAfterReload(ctx))
 }
 
 func (b *Binding) close() error {
@@ -194,6 +186,28 @@ func (b *Binding) close() error {
 		b.shutDown()
 	}
 	b.over.Store(true)
+	return b.reportCutOff()
+}
+
+var (
+	errLateMessage   = errors.New("an extension sent a message as the session closed, and the model never answered it")
+	errAgentReloaded = errors.New("a reload cut off an extension's agent")
+)
+
+// reportCutOff accounts for the work that ends with the binding. At the program's end the verdict has been given, so the close fails.
+func (b *Binding) reportCutOff() error {
+	running, _ := b.host.agents.state()
+	switch reason := b.departure().Reason; {
+	case reason == "reload":
+		if running {
+			b.host.lose(errAgentReloaded)
+		}
+	case !b.lateMessage.Load() || !b.host.opts.App.Unattended():
+	case reason == "quit":
+		return errLateMessage
+	default:
+		b.host.lose(errLateMessage)
+	}
 	return nil
 }
 

@@ -170,7 +170,9 @@ func (b *Binding) askGates(ctx context.Context, call *agent.Call, v *callview.Vi
 // noteOutage keeps the first call that was lost because an extension was not running. Nobody
 // decided against that call and the model cannot mend the cause, so its answer is no success.
 func (b *Binding) noteOutage(call *agent.Call, cause error) {
-	b.outage.CompareAndSwap(nil, new(fmt.Errorf("the work is unfinished, since a call of %s failed: %w", call.Name, cause)))
+	outage := fmt.Errorf("the work is unfinished, since a call of %s failed: %w", call.Name, cause)
+	b.outage.CompareAndSwap(nil, &outage)
+	b.host.lose(outage) // a run that follows by itself cannot make up for it either
 }
 
 // noteTermination counts a call that asks to end the run, which happens if all of its reply's calls do.

@@ -22,13 +22,8 @@ func (b *Binding) commands() []agent.Command {
 		}
 		command := agent.Command{Name: info.Name, Description: info.Description, Foreign: true, Origin: info.Origin}
 		command.Run = func(ctx context.Context, args string) (string, error) {
-			defer b.host.keep()()
-			defer b.agent.NoteSideEffect()
-			b.publishTerms()
-			if err := b.node.call(ctx, "command", commandRequest{info.Name, args}, nil); err != nil {
-				return "", fmt.Errorf("/%s of the extension %s: %w", info.Name, info.Extension, err)
-			}
-			return "", nil
+			b.loops.reset()
+			return "", b.runCommand(ctx, info, args)
 		}
 		if info.Completes {
 			command.Complete = func(args string) (with []api.Completion) {
@@ -41,6 +36,27 @@ func (b *Binding) commands() []agent.Command {
 		commands = append(commands, command)
 	}
 	return commands
+}
+
+func (b *Binding) runCommand(ctx context.Context, info commandInfo, args string) error {
+	defer b.host.keep()()
+	defer b.agent.NoteSideEffect()
+	b.publishTerms()
+	if err := b.node.call(ctx, "command", commandRequest{info.Name, args}, nil); err != nil {
+		return fmt.Errorf("/%s of the extension %s: %w", info.Name, info.Extension, err)
+	}
+	return nil
+}
+
+// findCommand returns the extension's command that a message calls, if it calls one.
+func (b *Binding) findCommand(message string) (_ commandInfo, args string, found bool) {
+	command, args, found := b.agent.FindCommand(message)
+	commands := b.registry().Commands
+	i := slices.IndexFunc(commands, func(c commandInfo) bool { return found && c.Name == command.Name })
+	if i < 0 {
+		return commandInfo{}, "", false
+	}
+	return commands[i], args, true
 }
 
 func (b *Binding) isBuiltInCommand(name string) bool {

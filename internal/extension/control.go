@@ -8,6 +8,8 @@ import (
 	"fmt"
 
 	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
@@ -139,7 +141,23 @@ func (b *Binding) switchSession(ctx context.Context, in struct{ Path string }) (
 	return b.change(func(app App) error { return app.Resume(ctx, config.ResolvePath(in.Path, b.agent.Workspace())) })
 }
 
+// resumeKey marks the context of a reload for which a tool has ended the run.
+type resumeKey struct{}
+
+// resumeAfterReload lets the model finish the work that it broke off for a reload, where nobody is there to tell it to.
+func (b *Binding) resumeAfterReload(ctx context.Context) error {
+	if ctx.Value(resumeKey{}) == nil || len(b.agent.Queued()) > 0 {
+		return nil
+	}
+	m := llm.NewCustom(agent.AskAgainType, "The reload is done. Finish the work, or give your answer if none remains.", false)
+	_, err := b.agent.Submit(ctx, agent.Input{Message: m, Content: m.Content, Source: agent.FromExtension})
+	return err
+}
+
 func (b *Binding) reload(ctx context.Context, _ struct{}) (changeOutcome, error) {
+	if b.endedByTool.Load() && b.host.opts.App.Unattended() {
+		ctx = context.WithValue(ctx, resumeKey{}, true)
+	}
 	return b.change(func(app App) error { return app.Reload(ctx) })
 }
 

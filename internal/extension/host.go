@@ -53,6 +53,7 @@ type Host struct {
 	providers providerSet
 	mcp       mcpServers
 	launches  launchDir
+	agents    ownAgents
 
 	life    context.Context
 	endLife context.CancelFunc

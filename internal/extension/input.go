@@ -32,6 +32,9 @@ func (b *Binding) input(ctx context.Context, in *agent.Input) error {
 		Changed *inputBody
 	}
 	b.raise(ctx, "input", event, &answer)
+	if answer.Handled {
+		b.holdForErrands()
+	}
 	if in.Handled = answer.Handled; answer.Handled || answer.Changed == nil {
 		return ctx.Err()
 	}

@@ -2,6 +2,7 @@ package extension
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -44,13 +45,15 @@ func (b *Binding) post(slow bool, send func() error) error {
 	return nil
 }
 
-// background runs work that holds a headless run open.
+// background runs work that holds a headless run open. Its failure is the verdict's.
 func (b *Binding) background(work func() error) {
 	b.hold(1)
 	b.host.tasks.Go(func() {
 		defer b.hold(-1)
-		if err := work(); err != nil && b.ctx.Err() == nil {
-			b.agent.Warn("a message from an extension failed: %v", err)
+		if err := work(); err != nil && b.host.life.Err() == nil {
+			err = fmt.Errorf("a message from an extension failed: %w", err)
+			b.host.warn("%v", err)
+			b.host.lose(err)
 		}
 	})
 }
@@ -99,6 +102,9 @@ func (b *Binding) sendMessage(send customSend) error {
 	if send.TriggerTurn != nil {
 		wantsReply = *send.TriggerTurn
 	}
+	if err := b.loops.admit(); err != nil && wantsReply {
+		return err
+	}
 	return b.post(false, func() error {
 		if !wantsReply {
 			return b.agent.AddMessage(m)
@@ -115,12 +121,15 @@ type userSend struct {
 }
 
 func (b *Binding) sendUserMessage(send userSend) error {
-	if command, args, found := b.agent.FindCommand(send.Content.Text()); found && command.Foreign && send.ExpandPromptTemplates {
-		b.background(func() error {
-			_, err := command.Run(b.host.life, args)
-			return err
-		})
+	if command, args, found := b.findCommand(send.Content.Text()); found && send.ExpandPromptTemplates {
+		b.background(func() error { return b.runCommand(b.host.life, command, args) })
 		return nil
+	}
+	if err := b.loops.admit(); err != nil {
+		return err
+	}
+	if b.ctx.Err() != nil {
+		b.lateMessage.Store(true)
 	}
 	input := agent.Input{Content: send.Content, Source: agent.FromExtension, FollowUp: send.DeliverAs != "steer", Literal: !send.ExpandPromptTemplates}
 	return b.post(b.wants("input"), func() error {

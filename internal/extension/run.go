@@ -110,7 +110,7 @@ func (b *Binding) beforeStep(ctx context.Context, step *agent.Step) error {
 	}
 	b.catchUp(ctx) // handlers may yet change the tools of this step
 	b.settleLaunches()
-	return b.host.takeRefusal()
+	return cmp.Or(b.host.takeRefusal(), b.loops.beforeStep(step))
 }
 
 func (b *Binding) hearRun(ctx context.Context, e agent.Event) {
@@ -137,6 +137,9 @@ func (b *Binding) hearRun(ctx context.Context, e agent.Event) {
 		b.emit(ctx, "agent_settled", struct {
 			Aborted bool `json:"aborted"`
 		}{e.Outcome.Status == agent.Aborted}, nil)
+		if e.Outcome.Status == agent.Completed {
+			b.holdForErrands()
+		}
 		b.hold(-1)
 	}
 }
@@ -194,6 +197,7 @@ func (b *Binding) endTurn(ctx context.Context, reply *llm.Message, results []*ll
 }
 
 func (b *Binding) afterStep(ctx context.Context, step *agent.Step) (err error) {
+	b.loops.afterStep(step)
 	b.catchUp(ctx)
 	more := b.endTurn(ctx, step.Reply, step.Results)
 	b.outbox.drain(ctx)
@@ -204,6 +208,10 @@ func (b *Binding) afterStep(ctx context.Context, step *agent.Step) (err error) {
 			step.Stop, err = true, cmp.Or(r.refusal, firstFailure(step.Results))
 		}
 	})
+	if ended {
+		err = cmp.Or(err, b.takeOutage())
+	}
+	b.endedByTool.Store(ended && err == nil)
 	if !ended || err != nil || ctx.Err() != nil {
 		return err
 	}
@@ -220,9 +228,16 @@ func firstFailure(results []*llm.Message) error {
 	return nil
 }
 
-func (b *Binding) beforeSettle(ctx context.Context, _ *agent.Run) (bool, error) {
+func (b *Binding) takeOutage() error {
 	if outage := b.outage.Swap(nil); outage != nil {
-		return false, *outage
+		return *outage
+	}
+	return nil
+}
+
+func (b *Binding) beforeSettle(ctx context.Context, _ *agent.Run) (bool, error) {
+	if err := b.takeOutage(); err != nil {
+		return false, err
 	}
 	b.catchUp(ctx)
 	b.closeRun(ctx)
@@ -258,5 +273,9 @@ func (b *Binding) afterRun(_ *agent.Run, outcome agent.Outcome) {
 		unwatch()
 	}
 	b.node.tell("run", "ended")
+	if b.loops.afterRun(outcome) {
+		b.outbox.drain(ctx)
+		b.stopLoop()
+	}
 	b.hold(1) // until the handlers of agent_settled, which may start more work, are done
 }

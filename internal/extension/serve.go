@@ -92,6 +92,11 @@ func (h *Host) methods(setup hostSetup) methods {
 			return nil
 		}),
 
+		"isUnattended":  getter(app.Unattended),
+		"awaitsErrands": getter(h.awaitsErrands),
+		"agentsRun":     action(h.setAgentsRun),
+		"lose":          action(func(why string) error { h.lose(errors.New(why)); return nil }),
+
 		"screenCall": slow(h.screenCall),
 		"finishCall": slow(h.finishCall),
 		"confine":    quick(h.confine),

@@ -75,6 +75,9 @@ func (h *Host) newTurn(s *roster.Session, id string) *turn {
 	if !hasWork(s) {
 		s.ForgetUndone()
 	}
+	if h.attended() && !s.Busy() {
+		s.App.ForgetLost()
+	}
 	return &turn{id: cmp.Or(id, rand.Text()), session: s, runsBefore: runs, ended: make(chan struct{})}
 }
 
@@ -131,6 +134,9 @@ func (h *Host) runCommand(ctx context.Context, t *turn, c command, args string) 
 			known.run = h.feed.lastRunSince(t.runsBefore)
 		}
 		err = verdict(known)
+	}
+	if err == nil && !wasBusy && !hasWork(t.session) && h.feed.countRuns() == t.runsBefore {
+		err = s.App.Lost()
 	}
 	if err != nil {
 		return api.Reply{}, err

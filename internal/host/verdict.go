@@ -29,10 +29,12 @@ type facts struct {
 	promised  []string
 	// undone is what was left behind in the sessions that handed the work to this one.
 	undone roster.Undone
+	// lost is a message or command of an extension that failed outside any run.
+	lost error
 }
 
 func gatherFacts(s *roster.Session, run agent.Outcome) facts {
-	return facts{run: run, promised: Promised(s), unmetGoal: s.UnmetGoal(run), undone: s.Undone()}
+	return facts{run: run, promised: Promised(s), unmetGoal: s.UnmetGoal(run), undone: s.Undone(), lost: s.App.Lost()}
 }
 
 // Promised names the work whose result the model has yet to see.
@@ -52,6 +54,8 @@ func verdict(known facts) error {
 		return api.ErrInterrupted
 	case known.run.Status == agent.Failed:
 		return known.run.Err
+	case known.lost != nil:
+		return known.lost
 	case known.undone.Goal != nil:
 		return api.NewError(api.CodeGoalUnmet, known.undone.Goal)
 	case known.undone.Work:

@@ -32,6 +32,8 @@ type App struct {
 	switches sync.Map
 	// binding connects the extensions, if there are any, to the present root session.
 	binding atomic.Pointer[extension.Binding]
+	// lost is the first piece of work that extensions have lost, in whichever session.
+	lost atomic.Pointer[error]
 
 	detached atomic.Bool
 	// verdictsDue counts those who wait for a verdict, which may come from a later session.

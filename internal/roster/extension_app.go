@@ -36,6 +36,11 @@ func (x extensionApp) Quit() {
 	}
 }
 
+func (x extensionApp) Unattended() bool {
+	return x.app.Session() != nil && x.app.Session().unattended()
+}
+func (x extensionApp) Lose(why error) { x.app.lost.CompareAndSwap(nil, &why) }
+
 func (x extensionApp) ScopedModels() []config.Choice { return x.app.ScopedModels() }
 
 func (x extensionApp) resources() *resources.Set { return x.app.Session().Project().Resources() }

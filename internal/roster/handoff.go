@@ -69,6 +69,17 @@ func (s *Session) Undone() Undone {
 // ForgetUndone is called when the user begins new work, whose verdict is its own.
 func (s *Session) ForgetUndone() { s.undone.Store(nil) }
 
+// Lost says which work extensions have lost without failing a run. It is nil if none.
+func (app *App) Lost() error {
+	if why := app.lost.Load(); why != nil {
+		return *why
+	}
+	return nil
+}
+
+// ForgetLost is called when a client that has seen the verdict begins new work.
+func (app *App) ForgetLost() { app.lost.Store(nil) }
+
 // UnmetGoal says why the session's goal is not met after run. It is nil if it is, or if there is none.
 func (s *Session) UnmetGoal(run agent.Outcome) error {
 	if s.Goal != nil {

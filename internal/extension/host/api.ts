@@ -2,7 +2,8 @@
 import type * as Pi from "@earendil-works/pi-coding-agent";
 import { exec } from "./confine.ts";
 import { noteSent } from "./content.ts";
-import { type Extension, excused, type Handler, inService, loaded } from "./extension.ts";
+import { asStep } from "./errands.ts";
+import { askForReply, type Extension, excused, type Handler, inService, loaded } from "./extension.ts";
 import { registerProvider, registerVirtualModel, unregisterProvider, unregisterVirtualModel } from "./providers.ts";
 import { changed, commandsByName, publish } from "./registry.ts";
 import { sessionFacts } from "./session.ts";
@@ -134,7 +135,7 @@ function actions(extension: Extension): Omit<Pi.ExtensionAPI, keyof Registration
 		setSessionName: (name) => callNow("setName", name),
 		getSessionName: () => sessionFacts().name,
 		setLabel: (targetId, label) => void callNow("append", { type: "label", targetId, label }),
-		exec: (command, args, options) => excused(exec(extension, command, args, options)),
+		exec: (command, args, options) => asStep(excused(exec(extension, command, args, options))),
 		getActiveTools: () => callNow("activeTools"),
 		getAllTools: allTools,
 		setActiveTools: (names) => callNow("setActiveTools", names),
@@ -167,5 +168,12 @@ export function createApi(extension: Extension): Pi.ExtensionAPI {
 		publish();
 		return run();
 	};
-	return { ...around(registrations(extension), register), ...around(actions(extension), act), events: eventBus(extension) };
+	const acting = around(actions(extension), act);
+	return {
+		...around(registrations(extension), register),
+		...acting,
+		sendMessage: (message, options) => (options?.triggerTurn ? askForReply(() => acting.sendMessage(message, options)) : acting.sendMessage(message, options)),
+		sendUserMessage: (content, options) => askForReply(() => acting.sendUserMessage(content, options)),
+		events: eventBus(extension),
+	};
 }

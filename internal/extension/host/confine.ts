@@ -12,6 +12,7 @@ import { callInHand, type Extension, insideGate } from "./extension.ts";
 import { stream } from "./models.ts";
 import { publish } from "./registry.ts";
 import { piFile } from "./supplied.ts";
+import { asAgent, asAgentLoop } from "./unawaited.ts";
 import { call, callNow, messageOf } from "./wire.ts";
 
 /** Set while a call runs that the gates allowed only if it changes nothing, as in plan mode. */
@@ -86,5 +87,7 @@ export const replacements = {
 		const refuse = (text: string): Executed => ({ result: { content: [{ type: "text", text }], details: {} }, isError: true });
 		return screened({ name, args: prepared.args }, signal, run, refuse);
 	},
+	asAgent,
+	asAgentLoop,
 	isTrusted: () => callNow<boolean>("isTrusted"),
 };

@@ -1,20 +1,14 @@
 // The `ctx` objects that handlers, tools and commands receive.
 import type * as Pi from "@earendil-works/pi-coding-agent";
-import { type Extension, loaded } from "./extension.ts";
+import { asStep, complain } from "./errands.ts";
+import { askForReply, type Extension, loaded } from "./extension.ts";
 import { modelRegistry } from "./models.ts";
 import { promptOptions } from "./prompt.ts";
+import { runSignal } from "./run.ts";
 import { sessionManager } from "./session.ts";
 import { setup } from "./setup.ts";
 import { createUi } from "./ui.ts";
-import { call, callNow } from "./wire.ts";
-
-let run: AbortController | undefined;
-
-/** Follows the agent's run, for ctx.signal. */
-export function trackRun(state: "started" | "aborted" | "ended"): void {
-	if (state === "aborted") run?.abort();
-	else run = state === "started" ? new AbortController() : undefined;
-}
+import { call, callNow, messageOf } from "./wire.ts";
 
 type Services = Pick<Pi.ExtensionContext, "ui" | "sessionManager" | "modelRegistry">;
 const services = new WeakMap<Extension, Services>();
@@ -58,7 +52,7 @@ export function createContext(extension: Extension, cwd = process.cwd()): Pi.Ext
 			return ask<Pi.ExtensionContext["thinkingLevel"]>("thinkingLevel");
 		},
 		get signal() {
-			return run?.signal;
+			return runSignal();
 		},
 		isIdle: () => ask("isIdle"),
 		isProjectTrusted: () => ask("isTrusted"),
@@ -69,7 +63,11 @@ export function createContext(extension: Extension, cwd = process.cwd()): Pi.Ext
 		getSystemPrompt: () => ask("systemPrompt"),
 		compact({ customInstructions, onComplete, onError } = {}) {
 			extension.assertLive();
-			call<Pi.CompactionResult>("compact", customInstructions ?? "").then(onComplete, onError ?? ((error) => extension.fail("ctx.compact", error)));
+			asStep(call<Pi.CompactionResult>("compact", customInstructions ?? ""), true).then(onComplete, (error) => {
+				complain(`it could not compact: ${messageOf(error)}`);
+				if (onError) onError(error);
+				else extension.fail("ctx.compact", error);
+			});
 		},
 	};
 }
@@ -87,14 +85,17 @@ export async function prepareSession(): Promise<void> {
 	if (prepare && loaded[0]) await prepare(sessionManager(loaded[0]) as Pi.SessionManager);
 }
 
+/** Asks for something that takes as long as a run may. */
+const patiently = <T = void>(method: string, params?: object) => asStep(call<T>(method, params), true);
+
 async function replaceSession(extension: Extension, method: string, params: object, withSession: WithSession): Promise<Outcome> {
 	extension.assertLive();
-	const outcome = await call<Outcome>(method, params);
+	const outcome = await patiently<Outcome>(method, params);
 	const successor = loaded.find((other) => other.source.path === extension.source.path);
 	if (!outcome.cancelled && withSession && successor) {
 		const sendAndWait = (send: string, message: object) => {
-			callNow(send, message);
-			return call("waitForIdle");
+			askForReply(() => callNow(send, message));
+			return patiently("waitForIdle");
 		};
 		await withSession(
 			Object.assign(createCommandContext(successor), {
@@ -109,7 +110,7 @@ async function replaceSession(extension: Extension, method: string, params: obje
 export function createCommandContext(extension: Extension): Pi.ExtensionCommandContext {
 	const control: Omit<Pi.ExtensionCommandContext, keyof Pi.ExtensionContext> = {
 		getSystemPromptOptions: promptOptions,
-		waitForIdle: () => call("waitForIdle"),
+		waitForIdle: () => patiently("waitForIdle"),
 		newSession({ parentSession, setup, withSession } = {}) {
 			pendingSetup = setup;
 			return replaceSession(extension, "newSession", { parentSession }, withSession).finally(() => {
@@ -118,8 +119,8 @@ export function createCommandContext(extension: Extension): Pi.ExtensionCommandC
 		},
 		fork: (entryId, { position, withSession } = {}) => replaceSession(extension, "fork", { entryId, position }, withSession),
 		switchSession: (path, { withSession } = {}) => replaceSession(extension, "switchSession", { path }, withSession),
-		navigateTree: (targetId, options) => call("navigate", { targetId, ...options }),
-		reload: () => call("reload"),
+		navigateTree: (targetId, options) => patiently("navigate", { targetId, ...options }),
+		reload: () => patiently("reload"),
 	};
 	return Object.assign(createContext(extension), control);
 }

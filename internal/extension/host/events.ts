@@ -4,6 +4,7 @@ import type { AssistantMessage, Message } from "@earendil-works/pi-ai";
 import type * as Pi from "@earendil-works/pi-coding-agent";
 import { restoreContent } from "./content.ts";
 import { dispatch, notify } from "./dispatch.ts";
+import { runErrand, takeAsTask } from "./errands.ts";
 import { type Extension, loaded } from "./extension.ts";
 import { gate } from "./gate.ts";
 import { Prompt } from "./prompt.ts";
@@ -22,9 +23,10 @@ async function input(event: Pi.InputEvent, signal: AbortSignal) {
 	const before = JSON.stringify(event);
 	await dispatch<Pi.InputEventResult>("input", signal, {
 		event: () => ({ ...event }),
-		take(result) {
+		take(result, extension) {
 			if (result?.action === "transform") Object.assign(event, { text: result.text, images: result.images ?? event.images });
 			handled = result?.action === "handled";
+			if (handled) takeAsTask(`the input handler of the extension ${extension.name}`);
 			return handled;
 		},
 	});
@@ -236,6 +238,8 @@ const combiners: Record<string, (event: never, signal: AbortSignal) => unknown> 
 	project_trust: projectTrust,
 };
 
-export function emit({ type, body }: { type: string; body?: object }, signal: AbortSignal): unknown {
-	return (combiners[type] ?? notify)(restoreContent({ type, ...body }) as never, signal);
+export function emit({ type, body }: { type: string; body?: { reason?: string } }, signal: AbortSignal): unknown {
+	const raise = () => (combiners[type] ?? notify)(restoreContent({ type, ...body }) as never, signal);
+	// What begins with the program is a service, such as a watcher or a check for updates.
+	return body?.reason === "startup" ? raise() : runErrand(raise);
 }

@@ -3,6 +3,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { basename, dirname } from "node:path";
 import type * as Pi from "@earendil-works/pi-coding-agent";
+import { complain, currentErrand, lose } from "./errands.ts";
 import { setup } from "./setup.ts";
 import { callNow, messageOf, tell } from "./wire.ts";
 
@@ -137,6 +138,7 @@ export class Extension {
 
 	/** Reports a handler's fault. Asking for what cannot be served also ends its service. */
 	fail(where: string, error: unknown): void {
+		if (unsent.has(error as object)) reportLoss(error);
 		if (error instanceof Unsupported) this.isolate(error.member, where, error.message);
 		else {
 			const fault = { path: this.source.path, event: where, error: messageOf(error) };
@@ -156,6 +158,28 @@ export class Extension {
 		for (const step of this.undo.splice(0)) step();
 	}
 }
+
+/** The errors that kept a message from the model. */
+const unsent = new WeakSet<object>();
+
+/** Sends a message that asks for a reply. Its refusal fails the verdict, unless the extension catches it. */
+export function askForReply(send: () => unknown): void {
+	try {
+		send();
+		complain(undefined);
+	} catch (error) {
+		if (error instanceof Error) unsent.add(error);
+		throw error;
+	}
+}
+
+/** Fails the verdict for an error that nothing caught, if that has cost a message or a task. */
+export function reportLoss(error: unknown): void {
+	const task = currentErrand()?.task;
+	if (task || unsent.has(error as object)) lose(`${task ?? "a message from an extension"} failed: ${messageOf(error)}`);
+}
+
+export const isRefusedMessage = (error: unknown) => unsent.has(error as object);
 
 /** Marks the running handler as waiting for work that has limits of its own. */
 export async function excused<T>(work: Promise<T>): Promise<T> {

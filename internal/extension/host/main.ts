@@ -2,17 +2,19 @@
 import { enableCompileCache } from "node:module";
 import type * as Pi from "@earendil-works/pi-coding-agent";
 import { createApi } from "./api.ts";
-import { createContext, prepareSession, trackRun } from "./context.ts";
+import { createContext, prepareSession } from "./context.ts";
 import { draw } from "./drawing.ts";
 import { forgetEditor, suggest } from "./editor.ts";
+import { finishErrands } from "./errands.ts";
 import { emit } from "./events.ts";
-import { culprit, Extension, GATES, loaded } from "./extension.ts";
+import { culprit, Extension, GATES, isRefusedMessage, loaded, reportLoss } from "./extension.ts";
 import type { KeyPress } from "./keys.ts";
 import { importFile } from "./modules.ts";
 import { patchPi } from "./patches.ts";
 import { refreshModels, saveCredentials } from "./providers.ts";
 import { changed, publish } from "./registry.ts";
 import { steerImports } from "./resolution.ts";
+import { trackRun } from "./run.ts";
 import { clearScene, repaint } from "./scene.ts";
 import { getScreen, resize } from "./screen.ts";
 import { route, streamReply } from "./served.ts";
@@ -23,6 +25,7 @@ import { forwardAlerts } from "./terminal.ts";
 import { supplyThemeOnDemand } from "./theme.ts";
 import { completeCommand, prepareArguments, prepareLoadout, reportNested, runCommand, runTool } from "./tools.ts";
 import { filterKey, runShortcut } from "./ui.ts";
+import { followUnawaited } from "./unawaited.ts";
 import { messageOf, serve, tell } from "./wire.ts";
 
 /** Loading may start slow tools or ask a server, whatever limit handlers have. */
@@ -82,6 +85,7 @@ function unload(): void {
 
 function reportStray(what: string, error: unknown): Extension | undefined {
 	const extension = culprit(error);
+	reportLoss(error);
 	if (!extension) tell("notify", { text: `${what} in an extension: ${messageOf(error)}`, level: "warning" });
 	return extension;
 }
@@ -91,6 +95,7 @@ enableCompileCache(setup.cacheDir);
 process.argv = [process.execPath, setup.launcher, ...setup.args];
 steerImports();
 patchPi();
+followUnawaited();
 supplyThemeOnDemand();
 if (setup.mode === "tui") forwardAlerts();
 
@@ -99,7 +104,10 @@ process.on("SIGHUP", () => {});
 
 process.on("uncaughtException", (error) => {
 	if ((error as NodeJS.ErrnoException).code === "EPIPE" && error.stack?.includes(import.meta.filename)) process.exit(0);
-	reportStray("an uncaught error", error)?.isolate("uncaught exception", "a timer or callback", `it crashed: ${messageOf(error)}`);
+	const extension = reportStray("an uncaught error", error);
+	// In Pi, sending never throws, so extensions do not expect it to.
+	if (isRefusedMessage(error)) extension?.fail("a timer or callback", error);
+	else extension?.isolate("uncaught exception", "a timer or callback", `it crashed: ${messageOf(error)}`);
 });
 process.on("unhandledRejection", (error) => reportStray("an unhandled rejection", error)?.fail("a promise that nothing awaited", error));
 
@@ -123,6 +131,7 @@ serve(saveCredentials, {
 		return prepareSession();
 	},
 	emit,
+	finishErrands: (_: unknown, signal: AbortSignal) => finishErrands(0, signal),
 	run: trackRun,
 	tool: runTool,
 	nestedProgress: reportNested,

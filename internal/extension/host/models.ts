@@ -2,6 +2,7 @@
 // so they are retried, logged and counted in the budget like its own.
 import type { Api, AssistantMessage, Context, Model, Provider, SimpleStreamOptions } from "@earendil-works/pi-ai";
 import type * as Pi from "@earendil-works/pi-coding-agent";
+import { asStep, currentErrand } from "./errands.ts";
 import { type Extension, excused } from "./extension.ts";
 import { announceDiscovered, piModels, providers, registerProvider, registerVirtualModel, runKey, unregisterProvider, unregisterVirtualModel } from "./providers.ts";
 import { Reply } from "./reply.ts";
@@ -29,7 +30,8 @@ async function complete(model: Model<Api>, context: Context, options: Pick<Simpl
 		maxTokens,
 		reasoning,
 	};
-	return excused(call<AssistantMessage>("complete", request, signal)).catch((error) => failedReply(model, error, signal?.aborted === true));
+	const reply = asStep(call<AssistantMessage>("complete", request, signal), currentErrand()?.task !== undefined);
+	return excused(reply).catch((error) => failedReply(model, error, signal?.aborted === true));
 }
 
 export function stream(...request: Parameters<typeof complete>) {

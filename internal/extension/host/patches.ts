@@ -13,6 +13,8 @@ const IMPORTS: [file: RegExp, module: string, exports: Record<string, keyof type
 	[/\/dist\/core\/tools\/(write|edit)\.js$/, "fs/promises", { writeFile: "writeFile", mkdir: "mkdir" }],
 ];
 
+const asAgents = (owner: string, methods: string[]) => methods.map((name) => `${owner}.${name} &&= ${OURS}.asAgent(${owner}.${name});`).join("\n");
+
 /** Code to add at the end of Pi's files. A release whose loop has other parts is not run unconfined. */
 const ADDITIONS: [file: RegExp, code: string][] = [
 	[
@@ -21,10 +23,16 @@ const ADDITIONS: [file: RegExp, code: string][] = [
 			const ask = streamAssistantResponse;
 			streamAssistantResponse = (context, config, signal, emit) => ask(context, config, signal, emit, ${OURS}.stream);
 			executePreparedToolCall = ${OURS}.executeCall(executePreparedToolCall);
+			runLoop = ${OURS}.asAgentLoop(runLoop);
 		} catch {
 			runLoop = () => { throw new Error("pi-dsh cannot confine an agent of this release of Pi; install Pi 1.10"); };
 		}`,
 	],
+	// An agent is promised work from the start of its set-up, and between its loops.
+	[/\/dist\/core\/sdk\.js$/, `createAgentSession = ${OURS}.asAgent(createAgentSession);`],
+	[/\/dist\/core\/resource-loader\.js$/, asAgents("DefaultResourceLoader.prototype", ["reload"])],
+	[/\/dist\/core\/model-runtime\.js$/, asAgents("ModelRuntime", ["create"])],
+	[/\/dist\/core\/agent-session\.js$/, asAgents("AgentSession.prototype", ["prompt", "sendCustomMessage", "compact", "navigateTree", "bindExtensions"])],
 	[
 		// Pi's agents trust every project unless told otherwise.
 		/\/dist\/core\/settings-manager\.js$/,

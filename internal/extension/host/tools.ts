@@ -2,6 +2,7 @@
 import type { AgentTool, AgentToolResult } from "@earendil-works/pi-agent-core";
 import type * as Pi from "@earendil-works/pi-coding-agent";
 import { createCommandContext, createContext } from "./context.ts";
+import { finishErrands, runErrand, takeAsTask } from "./errands.ts";
 import { callInHand, type Extension, loaded } from "./extension.ts";
 import { commandsByName, publish } from "./registry.ts";
 import { call, callNow, tell } from "./wire.ts";
@@ -77,7 +78,7 @@ export async function runTool(request: ToolRequest, signal: AbortSignal): Promis
 	const { extension, tool } = usableTool(request.name);
 	const onUpdate = (result: Result) => tell("progress", { token: request.token, result });
 	const ctx = toolContext(extension, request, signal);
-	const result = await callInHand.run(request.token, () => extension.run(() => tool.execute(request.id, request.args, signal, onUpdate, ctx)));
+	const result = await runErrand(() => callInHand.run(request.token, () => extension.run(() => tool.execute(request.id, request.args, signal, onUpdate, ctx))));
 	if (typeof result !== "object" || result === null) throw new Error(`the extension ${extension.name} returned no result object`);
 	return result;
 }
@@ -110,10 +111,15 @@ export function prepareLoadout(declared: string[]): Pi.ToolLoadoutChanges {
 	};
 }
 
-export async function runCommand({ name, args }: { name: string; args: string }): Promise<void> {
+export async function runCommand({ name, args }: { name: string; args: string }, signal: AbortSignal): Promise<void> {
 	const found = commandsByName().get(name);
 	if (!found) throw new Error("its extension is quarantined or no longer loaded");
-	await found.extension.run(() => found.command.handler(args, createCommandContext(found.extension)));
+	const errand = await runErrand(async (errand) => {
+		takeAsTask(`/${name} of the extension ${found.extension.name}`);
+		await found.extension.run(() => found.command.handler(args, createCommandContext(found.extension)));
+		return errand;
+	});
+	if (callNow<boolean>("awaitsErrands")) await finishErrands(errand.id, signal);
 }
 
 export async function completeCommand({ name, args }: { name: string; args: string }): Promise<unknown> {

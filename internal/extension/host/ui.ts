@@ -2,6 +2,7 @@
 import type * as Pi from "@earendil-works/pi-coding-agent";
 import { notify } from "./dispatch.ts";
 import { addAutocomplete, editor, editorText, setEditor, setEditorText } from "./editor.ts";
+import { complain } from "./errands.ts";
 import { callInHand, dialogs, type Extension, inService, Unsupported } from "./extension.ts";
 import { encodeKey, frontEndName, type KeyPress } from "./keys.ts";
 import { type Disposable, fill, type Place, repaint, request, scene, view } from "./scene.ts";
@@ -176,6 +177,7 @@ function ownUi(extension: Extension): Ui {
 		editor: (title, prefill) => ask(extension, { kind: "editor", title, prefill }),
 		notify(text, level = "info") {
 			if (setup.strictUi && !callNow<boolean>("canAsk")) extension.unshown("ctx.ui.notify", "has nobody to tell");
+			if (level === "error") complain(String(text));
 			tell("notify", { text: String(text), level });
 		},
 		setStatus(key, text) {

@@ -94,9 +94,9 @@ func TestReloadRestartsADeadHost(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, bash("touch before"), say("no"), bash("touch after"), say("yes"))
 	install(w, "guard.ts", `pi.on("tool_call", () => note("checked"))`)
-	install(w, "bomb.ts", `pi.registerCommand("boom", { handler: () => void setTimeout(() => process.exit(9)) })`)
+	install(w, "bomb.ts", `pi.registerCommand("boom", { handler: () => void setInterval(() => process.exit(9)) })`)
 	live := open(w)
-	live.Type("/boom")
+	_, _ = live.TryTyping("/boom") // it fails if Node goes before it has answered
 	harness.Eventually(t, "the culprit's name", func() bool { return strings.Contains(live.Told(), "while running bomb.ts") })
 	live.Type("go")
 	live.Settle()

@@ -133,7 +133,7 @@ func scenarios() []scenario {
 			setup:   repo + " && git checkout -qb other && echo theirs > file && git commit -qam a && git checkout -q main && echo ours > file && git commit -qam b && (git merge other || true)",
 			replies: replies(say("looked"), bash("git merge --abort && echo aborted")), want: list("requests: 3", "file:1", "tool: aborted")},
 		{example: "dynamic-resources", prompts: list("/dynamic"), system: list("dynamic-resources"), want: list(`"dynamic-resources": true`)},
-		{example: "reload-runtime.ts", prompts: list("/reload-runtime", "go"), replies: replies(call("reload_runtime", args{})), want: list("requests: 1")},
+		{example: "reload-runtime.ts", prompts: list("/reload-runtime", "go"), tools: list("reload_runtime"), want: list("requests: 1")},
 		{example: "subagent/index.ts", setup: `mkdir ~/.pi/agent/agents && printf -- '---\nname: aide\ndescription: helps\n---\nHelp.\n' > ~/.pi/agent/agents/aide.md`, prompts: goOn,
 			replies: replies(call("subagent", args{"agent": "aide", "task": "look"}), say("the child's report")), want: list("requests: 3", "tool: the child's report")},
 	}

@@ -1,0 +1,131 @@
+// Follows what a command, tool or handler starts and does not await, so that
+// pi-dsh gives no verdict before it is over. errands.go is the other end.
+import { AsyncLocalStorage } from "node:async_hooks";
+import { runSignal } from "./run.ts";
+import { setup } from "./setup.ts";
+import { callNow } from "./wire.ts";
+
+/** One call of a command or tool, or one event, with all that it starts. */
+export interface Errand {
+	id: number;
+	/** Its code has yet to return, so somebody waits for it already. */
+	open: boolean;
+	/** Names it if it is the work that an unattended run was given. Its failure is then the run's. */
+	task?: string;
+	/** Its last report of an error, unless it has since set a model to work. */
+	complaint?: string;
+	/** It has outlasted one wait, so it is a service and is not waited for again. */
+	endless?: boolean;
+}
+
+/** Something that an errand waits for. A timer has a time at which it is due; a patient step has limits of its own. */
+interface Step {
+	errand: Errand;
+	timer?: { due: number; isOver(): boolean };
+	patient?: boolean;
+}
+
+/** A timer that is due later than this is taken for a schedule or a time limit. */
+const TIMER_PATIENCE_MS = 1000;
+const POLL_MS = 5;
+
+const errands = new AsyncLocalStorage<Errand>();
+const steps = new Set<Step>();
+const complaining = new Set<Errand>();
+const { setTimeout: untrackedTimeout } = globalThis;
+let lastId = 0;
+let agents = 0;
+
+export const currentErrand = () => errands.getStore();
+
+export async function runErrand<T>(code: (errand: Errand) => T | Promise<T>): Promise<T> {
+	const errand: Errand = { id: ++lastId, open: true };
+	try {
+		return await errands.run(errand, code, errand);
+	} finally {
+		errand.open = false;
+	}
+}
+
+/** Makes the running errand the work that the user asked for. */
+export function takeAsTask(name: string): void {
+	const errand = currentErrand();
+	if (!errand || !callNow<boolean>("isUnattended")) return;
+	errand.task = name;
+	complain(errand.complaint);
+}
+
+/** Notes an error that the errand may yet make up for. Without a text, it has. */
+export function complain(text: string | undefined, errand = currentErrand()): void {
+	if (!errand) return;
+	errand.complaint = text;
+	if (errand.task && text !== undefined) complaining.add(errand);
+	else complaining.delete(errand);
+}
+
+/** Fails the verdict. */
+export const lose = (reason: string) => callNow("lose", reason);
+
+/** Counts a step of the running errand until the returned function is called. */
+export function beginStep(patient = false, errand = currentErrand()): () => void {
+	if (!errand) return () => {};
+	const step = { errand, patient };
+	steps.add(step);
+	return () => void steps.delete(step);
+}
+
+export const asStep = <T>(work: Promise<T>, patient = false): Promise<T> => work.finally(beginStep(patient));
+
+export function noteTimer(delayMs: unknown, isOver: () => boolean): void {
+	const errand = currentErrand();
+	if (!errand || errand.endless) return;
+	forgetOldTimers();
+	steps.add({ errand, timer: { due: performance.now() + (Number(delayMs) || 0), isOver } });
+}
+
+function forgetOldTimers(): void {
+	for (const step of steps) if (step.timer?.isOver()) steps.delete(step);
+}
+
+/** Counts an agent as promised work, whoever started it, until the returned function is called. */
+export function beginAgent(): () => void {
+	if (agents++ === 0) callNow("agentsRun", true);
+	return () => void (--agents === 0 && callNow("agentsRun", false));
+}
+
+const usesFiles = () => process.getActiveResourcesInfo().some((kind) => /^(FSReq|CloseReq)/.test(kind));
+
+/**
+ * Waits for what the errands from an id on have left running, and reports the tasks that have failed.
+ * It returns early for an agent or a run, after whose end pi-dsh asks again.
+ */
+export async function finishErrands(firstId: number, signal: AbortSignal): Promise<void> {
+	const isDue = (errand: Errand) => errand.id >= firstId && !errand.open;
+	let began = performance.now();
+	let lastWorked = began;
+	await new Promise(setImmediate);
+	while (agents === 0 && !runSignal() && !signal.aborted) {
+		forgetOldTimers();
+		const now = performance.now();
+		const left = [...steps].filter(({ errand }) => isDue(errand) && !errand.endless);
+		if (left.some(({ patient }) => patient)) began = now;
+		if (left.some(({ timer }) => !timer)) lastWorked = now;
+		const horizon = lastWorked + TIMER_PATIENCE_MS;
+		const awaited = left.filter(({ timer }) => !timer || timer.due <= horizon);
+		for (const { errand } of awaited) {
+			const limitMs = errand.task ? setup.timeoutMs : setup.timeoutMs / 6;
+			if (now - began <= limitMs) continue;
+			errand.endless = true;
+			complain(`what it started did not finish within ${limitMs / 1000} s`, errand);
+		}
+		if (awaited.length === 0 && (now >= horizon || !usesFiles())) return reportComplaints(isDue);
+		await new Promise((resolve) => untrackedTimeout(resolve, POLL_MS));
+	}
+}
+
+function reportComplaints(isDue: (errand: Errand) => boolean): void {
+	for (const errand of [...complaining].filter(isDue)) {
+		complaining.delete(errand);
+		lose(`${errand.task}: ${errand.complaint}`);
+	}
+}

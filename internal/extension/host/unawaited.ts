@@ -1,0 +1,109 @@
+// Tells errands.ts of the timers, commands, requests and agents that extensions start.
+import childProcess, { ChildProcess } from "node:child_process";
+import { syncBuiltinESMExports } from "node:module";
+import { basename } from "node:path";
+import timers from "node:timers";
+import timerPromises from "node:timers/promises";
+import { promisify } from "node:util";
+import type { AgentMessage } from "@earendil-works/pi-agent-core";
+import { asStep, beginAgent, beginStep, complain, currentErrand, noteTimer } from "./errands.ts";
+import { setup } from "./setup.ts";
+
+/** Wraps a function of Pi's that sets up or drives an agent. */
+export function asAgent<This, Args extends unknown[], T>(work: (this: This, ...args: Args) => Promise<T>) {
+	return async function (this: This, ...args: Args): Promise<T> {
+		const end = beginAgent();
+		try {
+			return await work.apply(this, args);
+		} finally {
+			end();
+		}
+	};
+}
+
+type Loop = (context: unknown, added: AgentMessage[], ...rest: unknown[]) => Promise<unknown>;
+
+/** Wraps Pi's loop, which does not throw when its model fails. */
+export const asAgentLoop = (loop: Loop): Loop =>
+	asAgent(async (context, added, ...rest) => {
+		complain(undefined);
+		const result = await loop(context, added, ...rest);
+		const reply = added.findLast((message) => message.role === "assistant");
+		if (reply?.stopReason === "error") complain(`its agent failed: ${reply.errorMessage}`);
+		if (reply?.stopReason === "length") complain("its agent's reply was cut off at the output limit");
+		return result;
+	});
+
+/** Whether a command line runs Pi or pi-dsh on one task. In the other modes they are servers, which never end. */
+function runsAgent(argv: string[]): boolean {
+	const words = argv.flatMap((arg, i) => (argv[i - 1] === "-c" ? arg.split(/[\s"']+/) : arg));
+	const startsCommand = (i: number) => i === 0 || ["-c", "--", "&&", "|", "exec", process.execPath].includes(words[i - 1]);
+	const program = words.findIndex((word, i) => word === setup.launcher || (["pi", "pi-dsh"].includes(basename(word)) && startsCommand(i)));
+	const args = program < 0 ? [] : words.slice(program + 1);
+	return args.some((arg, i) => arg === "-p" || arg === "--print" || (arg === "--mode" && args[i + 1] === "json"));
+}
+
+function followAgentProcesses(): void {
+	const prototype = ChildProcess.prototype as ChildProcess & { spawn(options: { args?: string[] }): unknown };
+	const { spawn } = prototype;
+	prototype.spawn = function (options) {
+		const result = spawn.call(this, options);
+		if (this.pid === undefined || !runsAgent((options.args ?? []).map(String))) return result;
+		const errand = currentErrand();
+		const end = beginAgent();
+		complain(undefined);
+		this.once("exit", (code, signal) => {
+			if (code !== 0 && !this.killed) complain(`its agent exited with ${code ?? signal}`, errand);
+			this.once("close", beginStep(false, errand)); // something that it has left running may hold its output open
+			end();
+		});
+		return result;
+	};
+}
+
+/** exec and execFile collect a command's output, so it is meant to end. What spawn starts may be a server. */
+function followCommands(): void {
+	type Start = (...args: unknown[]) => ChildProcess;
+	const execFile = childProcess.execFile as unknown as Start & { [promisify.custom]: (...args: unknown[]) => { child: ChildProcess } };
+	const follow = (child: ChildProcess) => child.once("close", beginStep());
+	Object.assign(childProcess, {
+		execFile: Object.assign((...args: unknown[]) => follow(execFile(...args)), {
+			[promisify.custom](...args: unknown[]) {
+				const result = execFile[promisify.custom](...args);
+				if (result.child) follow(result.child);
+				return result;
+			},
+		}),
+	});
+}
+
+function followTimers(): void {
+	globalThis.setTimeout = timers.setTimeout = new Proxy(timers.setTimeout, {
+		apply(start, self, args) {
+			const timer = Reflect.apply(start, self, args) as NodeJS.Timeout & { _destroyed: boolean };
+			noteTimer(args[1], () => timer._destroyed || !timer.hasRef());
+			return timer;
+		},
+	});
+	timerPromises.setTimeout = new Proxy(timerPromises.setTimeout, {
+		apply(sleep, self, args) {
+			let over = args[2]?.ref === false;
+			noteTimer(args[0], () => over);
+			return (Reflect.apply(sleep, self, args) as Promise<unknown>).finally(() => (over = true));
+		},
+	});
+}
+
+export function followUnawaited(): void {
+	followAgentProcesses();
+	followCommands();
+	followTimers();
+	// Outside a task, a request that nothing awaits is telemetry or a long poll.
+	globalThis.fetch = new Proxy(fetch, {
+		apply(request, self, args) {
+			const response = Reflect.apply(request, self, args) as Promise<Response>;
+			return currentErrand()?.task ? asStep(response) : response;
+		},
+	});
+	syncBuiltinESMExports();
+}

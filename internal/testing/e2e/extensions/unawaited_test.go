@@ -1,0 +1,172 @@
+package extensions
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
+	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
+)
+
+// Each defines work(ctx), which has another agent do "inner task".
+const (
+	innerSession = `const open = async (ctx) => {
+		const { createAgentSession, SessionManager, DefaultResourceLoader, getAgentDir } = require("@earendil-works/pi-coding-agent");
+		const resourceLoader = new DefaultResourceLoader({ cwd: ctx.cwd, agentDir: getAgentDir(), noExtensions: true });
+		await resourceLoader.reload();
+		return (await createAgentSession({ model: ctx.model, resourceLoader, sessionManager: SessionManager.inMemory() })).session;
+	};`
+	workByPrompt  = innerSession + `const work = async (ctx) => (await open(ctx)).prompt("inner task");`
+	workByMessage = innerSession + `const work = async (ctx) => (await open(ctx)).sendCustomMessage({ customType: "x", content: "inner task" }, { triggerTurn: true });`
+	workByProcess = `const work = async () => {
+		await pi.exec("true");
+		const child = require("child_process").spawn(process.execPath, [process.argv[1], "--no-extensions", "--no-session", "-p", "inner task"], { stdio: "ignore" });
+		await new Promise((resolve) => child.on("close", resolve));
+	};`
+)
+
+func TestAnAgentThatNothingAwaitsIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	const report = `.then(() => setTimeout(() => pi.sendUserMessage("the agent has ended"), 20))`
+	const fromCommand = `pi.registerCommand("go", { handler: (_, ctx) => void work(ctx)` + report + ` })`
+	for name, tt := range map[string]struct{ body, prompt string }{
+		"a command's session": {workByPrompt + fromCommand, "/go"},
+		"a command's process": {workByProcess + fromCommand, "/go"},
+		"a handler's session": {workByMessage + `const off = pi.on("agent_settled", (_, ctx) => { off(); work(ctx)` + report + ` })`, "go"},
+		"a tool's process": {workByProcess + `pi.registerTool({ name: "start", description: "x", parameters: none,
+			execute: () => (work()` + report + `, text("started")) })`, "start it"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			install(w, "background.ts", tt.body)
+			w.Model.SetScript(func(r *modeltest.Request) modeltest.Reply {
+				switch {
+				case r.Contains("the agent has ended"):
+					return say("All done.")
+				case r.Step() == 0 && r.Contains("inner task"):
+					return bash("touch made")
+				case r.Step() == 0 && r.Contains("start it"):
+					return call("start", args{})
+				}
+				return say("So far, so good.")
+			})
+			if exit := w.Expect(0, "-p", tt.prompt); exit.Stdout != "All done.\n" || !w.Exists("made") {
+				t.Errorf("made: %v, %+v", w.Exists("made"), exit)
+			}
+		})
+	}
+}
+
+func TestACommandsLaterFailureFailsTheRun(t *testing.T) {
+	t.Parallel()
+	command := func(body string) string { return `pi.registerCommand("go", { handler(_, ctx) { ` + body + ` } });` }
+	for name, tt := range map[string]struct{ body, told string }{
+		"a command that it sends": {command(`pi.sendUserMessage("/inner", { expandPromptTemplates: true })`) +
+			`pi.registerCommand("inner", { handler() { throw new Error("it broke") } })`, "it broke"},
+		"a rejection":        {command(`pi.exec("true").then(() => { throw new Error("it broke") })`), "it broke"},
+		"a timer":            {command(`setTimeout(() => { throw new Error("it broke") }, 20)`), "it broke"},
+		"a callback":         {command(`require("child_process").exec("true", () => ctx.ui.notify("it broke", "error"))`), "it broke"},
+		"a compaction":       {command(`ctx.compact({ onError() {} })`), "compact"},
+		"a fork":             {command(`ctx.fork("nowhere")`), "nowhere"},
+		"a stale message":    {command(`ctx.newSession().then(() => pi.sendUserMessage("the rest"))`), "stale"},
+		"its session":        {workByPrompt + command(`work(ctx)`), "no credit"},
+		"its process":        {workByProcess + command(`work()`), "exited with 1"},
+		"the host's end":     {workByProcess + command(`work(); setTimeout(() => process.exit(7), 20)`), "exit status 7"},
+		"a swallowed prompt": {`pi.on("input", (_, ctx) => { ctx.ui.notify("it broke", "error"); return { action: "handled" } })`, "it broke"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			w.Model.SetScript(modeltest.Always(modeltest.Fail(400, "no credit")))
+			install(w, "late.ts", tt.body)
+			harness.Contains(t, w.Expect(1, "-p", "/go").Stderr, tt.told)
+		})
+	}
+}
+
+func TestACommandThatOnlyReportsAnErrorFails(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, say("Done."))
+	harness.Contains(t, w.Expect(1, "-e", example("handoff.ts"), "-p", "/handoff the rest").Stderr, "requires interactive mode")
+
+	install(w, "sturdy.ts", `
+		pi.registerCommand("go", { handler(_, ctx) { ctx.ui.notify("using the defaults", "error"); pi.sendUserMessage("work") } });
+		pi.on("turn_end", (_, ctx) => { ctx.ui.notify("no status today", "error"); Promise.reject(new Error("no telemetry")) });`)
+	harness.Contains(t, w.Expect(0, "-p", "/go").Stderr, "using the defaults", "no status today", "no telemetry")
+}
+
+func TestAMessageThatIsLostFailsTheRun(t *testing.T) {
+	t.Parallel()
+	for name, tt := range map[string]struct{ body, told string }{
+		"a command that throws": {`pi.registerCommand("next", { handler() { throw new Error("it broke") } });
+			pi.on("agent_settled", () => pi.sendUserMessage("/next", { expandPromptTemplates: true }))`, "it broke"},
+		"at shutdown": {`pi.on("session_shutdown", () => pi.sendUserMessage("one more thing"))`, "as the session closed"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, say("Half done."))
+			install(w, "next.ts", tt.body)
+			harness.Contains(t, w.Expect(1, "-p", "go", "/name later").Stderr, tt.told)
+		})
+	}
+}
+
+func TestAMessageFromAShortTimerIsAnsweredAndNoOtherTimerIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, say("Half done."), say("All done."))
+	install(w, "loop.ts", `const off = pi.on("agent_end", async () => {
+		off();
+		setInterval(() => {}, 10);
+		setTimeout(() => {}, 3_600_000);
+		require("timers/promises").setTimeout(300).then(() => pi.sendUserMessage("go on"));
+	})`)
+	harness.Contains(t, w.Expect(0, "-p", "go").Stdout, "All done.")
+}
+
+func TestTheModelGoesOnAfterAReloadThatItAskedFor(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, say("I will reload first.").Call("reload_runtime", args{}), say("All done."))
+	harness.Contains(t, w.Expect(0, "-e", example("reload-runtime.ts"), "-p", "go").Stdout, "All done.")
+}
+
+func TestALoopThatGetsNowhereIsStopped(t *testing.T) {
+	t.Parallel()
+	const again = `pi.on("agent_end", () => pi.sendUserMessage("again", { deliverAs: "followUp" }))`
+	for name, tt := range map[string]struct {
+		body     string
+		reply    modeltest.Reply
+		requests int
+	}{
+		"failures":                 {again, modeltest.Fail(400, "no"), 3},
+		"failures within a turn":   {strings.Replace(again, "agent_end", "turn_start", 1), modeltest.Fail(400, "no"), 3},
+		"the same words, no tools": {again, say("Nothing is left."), 33},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			w.Model.SetScript(modeltest.Always(tt.reply))
+			install(w, "loop.ts", tt.body)
+			if w.Expect(1, "-p", "go"); w.Model.Count() != tt.requests {
+				t.Errorf("%d requests, want %d", w.Model.Count(), tt.requests)
+			}
+		})
+	}
+}
+
+func TestALoopThatWorksOutlastsItsFailures(t *testing.T) {
+	t.Parallel()
+	no := modeltest.Fail(400, "no")
+	w := newWorld(t, no, no, say("One."), no, no, say("Two."))
+	install(w, "loop.ts", `let left = 5; pi.on("agent_end", () => void (left-- && pi.sendUserMessage("again", { deliverAs: "followUp" })))`)
+	harness.Contains(t, w.Expect(0, "-p", "go").Stdout, "Two.")
+}
+
+func TestACommandsNextMessageHidesNoFailedRun(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, say(""), say(""), say(""), say("Both are done."))
+	install(w, "steps.ts", `pi.registerCommand("go", { async handler(_, ctx) {
+		pi.sendUserMessage("first"); await ctx.waitForIdle(); pi.sendUserMessage("second") } })`)
+	w.Expect(0, "-p", "/go")
+	harness.Contains(t, w.Model.Last().Text(), "left undone")
+}
