@@ -206,6 +206,17 @@ func promises() []promise {
 			name: "an exit that drops a queued call", only: []Backend{Node}, kind: WorkerExit, says: "let it return instead",
 			js: "await tools.echo(); Promise.resolve().then(() => tools.echo()); process.exit(0)",
 		},
+		{name: "an exit that drops a write", only: []Backend{Node}, kind: WorkerExit, says: "let it return instead", js: "require('fs').createWriteStream('/dev/null').end('a'); process.exit(0)"},
+		{name: "an exit that drops I/O", only: []Backend{Node}, kind: WorkerExit, says: "let it return instead", js: "require('fs/promises').writeFile('/dev/null', 'a'); await null; process.exit(0)"},
+		{name: "an exit that drops a call", only: []Backend{Node}, kind: WorkerExit, says: "let it return instead", js: "tools.echo(); process.exit(0)"},
+		{name: "an exit that drops a command", only: []Backend{Node}, kind: WorkerExit, says: "let it return instead", js: "require('child_process').exec('sleep 9'); await tools.echo(); process.exit(0)"},
+		{name: "an early exit", only: processes, logs: "none\n", js: "console.log('none'); process.exit(); console.log('more')", python: "import sys\nprint('none'); sys.exit(0); print('more')"},
+		{
+			name: "an exit once all is done", only: []Backend{Node}, logs: "done\n",
+			js: "async function main() { await tools.echo(); await require('fs/promises').stat('.'); process.stdout.write('done\\n') }\nmain().then(() => process.exit(0), () => process.exit(1))",
+		},
+		{name: "an exit after a command", only: []Backend{Node}, js: "await require('util').promisify(require('child_process').exec)('true'); process.exit(0)"},
+		{name: "an exit names the timer that it ends", only: []Backend{Node}, logs: "process.exit ended the timers and connections that were still open.\n", js: "setInterval(() => {}, 9999); process.exit(0)"},
 		{
 			name: "a fatal signal", only: processes, kind: WorkerExit, says: "killed",
 			js: "process.kill(process.pid, 'SIGKILL')", python: "import os\nos.kill(os.getpid(), 9)",

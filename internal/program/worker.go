@@ -188,7 +188,7 @@ func (w *worker) lastWord(e *execution) *message {
 }
 
 func (w *worker) crash() *Failure {
-	// Nothing shows whether such an exit dropped work that was only queued, so it cannot count as a success.
+	// A runner reports an exit that drops nothing as the program's end, so this one may have dropped work.
 	if state := w.cmd.ProcessState; state != nil && state.Success() {
 		return failf(WorkerExit, "the program exited with status 0; what it had awaited is done, but anything else was cut short, so let it return instead")
 	}

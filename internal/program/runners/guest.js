@@ -9,6 +9,7 @@ function createGuest(host) {
   /** Rejections that nothing has handled yet. @type {Map<unknown, unknown>} */
   const unhandled = new Map();
   let lastId = 0;
+  let leaving = false;
   /** Identifies the running program, so that a finished one's leftovers cannot end the next. @type {{returned?: {value: unknown}} | null} */
   let running = null;
   /** @type {(source: string) => any} */
@@ -32,7 +33,7 @@ function createGuest(host) {
   /** @param {{value?: unknown, failure?: Failure}} ending */
   function end(ending) {
     if (!running) return;
-    const message = stringify({ type: "done", waiting: waiting.size, ...ending });
+    const message = stringify({ type: "done", waiting: waiting.size, broken: leaving, ...ending });
     running = null;
     host.send(message);
     waiting.clear();
@@ -128,6 +129,11 @@ function createGuest(host) {
     run,
     receive,
     fail,
+    /** Called when the program ends its own process, which can then run no other. */
+    leave() {
+      leaving = true;
+      if (running) running.returned ??= { value: undefined };
+    },
     awaitsHost: () => !running || waiting.size > 0,
     /** @type {(promise: unknown, reason: unknown) => unknown} */
     rejected: (promise, reason) => unhandled.set(promise, reason),

@@ -53,6 +53,8 @@ function serveNode(settings) {
 
   let partial = "";
   let kept = false;
+  /** @type {(() => boolean) | undefined} */
+  let hasQueuedWork;
   input.setEncoding("utf8").on("data", (chunk) => {
     const lines = String(chunk).split("\n");
     lines[0] = partial + lines[0];
@@ -62,6 +64,7 @@ function serveNode(settings) {
       if (message.type === "run") {
         kept = message.kept;
         process.exitCode = 0; // an earlier program may have set it
+        if (/\bexit\b/.test(message.code)) hasQueuedWork ??= watchQueues(); // watching slows every promise
       }
       guest.receive(message);
     }
@@ -77,6 +80,18 @@ function serveNode(settings) {
     if (kept) setImmediate(conclude);
     else process.off("exit", conclude).on("exit", conclude);
   });
+  // An exit with status 0 ends the program well, unless it drops work. The host reports any other exit as a crash.
+  const { exit: exitNode } = process;
+  process.exit = (...code) => {
+    const active = process.getActiveResourcesInfo();
+    const dropsWork = guest.awaitsHost() || active.includes("ProcessWrap") || hasQueuedWork?.() !== false;
+    if (!Number(code[0] ?? process.exitCode) && !dropsWork) {
+      if (active.some((kind) => /Timeout|TCP/.test(kind))) console.log("process.exit ended the timers and connections that were still open.");
+      guest.leave();
+      process.off("exit", conclude).on("exit", conclude);
+    }
+    return exitNode(...code);
+  };
   // An exit handler that calls process.exit skips the later ones, and so conclude.
   process.on("exit", () => {
     if (!process.listeners("exit").includes(conclude)) return;
@@ -92,6 +107,27 @@ function serveNode(settings) {
   process.on("rejectionHandled", guest.handled);
 
   new Worker(`(${watchNode})(require("node:worker_threads").workerData)`, { eval: true, workerData: settings, execArgv: [] }).unref();
+}
+
+/** Gives a test of whether I/O is under way or a callback is due. Node's list of active resources omits the latter, and has I/O that has just ended. */
+function watchQueues() {
+  const due = new Set();
+  require("node:async_hooks").createHook({
+    init: (id, kind) => /^(TickObject|Microtask|Immediate|FSREQ|GETADDRINFO|WRITEWRAP|TCPCONNECT)/.test(kind) && due.add(id),
+    before: (id) => due.delete(id),
+  }).enable();
+  const settled = new WeakSet();
+  /** What each continuation that has not begun waits for. @type {Map<object, object>} */
+  const awaited = new Map();
+  require("node:v8").promiseHooks.createHook({
+    init: (promise, parent) => parent && awaited.set(promise, parent),
+    before: (promise) => awaited.delete(promise),
+    settled(promise) {
+      settled.add(promise);
+      awaited.delete(promise);
+    },
+  });
+  return () => due.size > 0 || [...awaited.values()].some((promise) => settled.has(promise));
 }
 
 /**
