@@ -5,7 +5,10 @@ package llm
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/pi-dsh/pi-dsh/config"
 )
@@ -134,7 +137,17 @@ func (m *Message) ToolCalls() Content { return m.Content.Only(BlockToolCall) }
 
 // IsCallLabel reports whether label is how one of the protocols ends a reply that calls tools.
 func IsCallLabel(label string) bool {
-	return label == "tool_calls" || label == "function_call" || label == "tool_use"
+	return slices.Contains([]string{"toolcalls", "toolcall", "tooluse", "functioncall", "functioncalls", "requiresaction"}, FoldLabel(label))
+}
+
+// FoldLabel drops a finish label's case and punctuation, in which servers differ.
+func FoldLabel(label string) string {
+	return strings.Map(func(r rune) rune {
+		if !unicode.IsLetter(r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, label)
 }
 
 // Failed reports a reply that was cut off by an error or by the user.

@@ -53,7 +53,7 @@ func Failure(status int, body string) *llm.Error {
 			}
 		}
 	}
-	message := cmp.Or(detail.Str, detail.Get("message").Str, detail.Get("detail").Str, detail.Raw, body)
+	message := cmp.Or(detail.Str, detail.Get("message").Str, detail.Get("detail").Str, detail.Get("base_resp.status_msg").Str, detail.Raw, body)
 	if upstream := detail.Get("metadata.raw").String(); upstream != "" {
 		message += ": " + upstream
 	}
@@ -116,43 +116,4 @@ func classify(status int, text string) llm.ErrorKind {
 		return llm.Transient
 	}
 	return llm.Rejected
-}
-
-// StopUnlessRefused is [Reply.StopAs] for protocols that label a refusal as a success, and give it a field of its own.
-func (r *Reply) StopUnlessRefused(label, refusal string) {
-	if Blank(refusal) {
-		r.StopAs(label, "")
-	} else {
-		r.StopAs("refusal", refusal)
-	}
-}
-
-// StopAs reads a finish label. Servers invent labels for success freely, so
-// only those that name a limit or a failure count.
-func (r *Reply) StopAs(label, explanation string) {
-	r.unlabelled = false
-	// A gateway may add a label of its own, which must hide neither a limit nor a call.
-	if !r.Stopped() || r.Message.StopReason != llm.StopLength && llm.IsCallLabel(label) {
-		r.Stop(llm.StopDone, label)
-	}
-	has := func(words ...string) bool {
-		for _, word := range words {
-			if strings.Contains(strings.ToLower(label), word) {
-				return true
-			}
-		}
-		return false
-	}
-	message := strings.TrimSuffix("the provider ended the reply with "+label+": "+explanation, ": ")
-	switch {
-	case has("context"):
-		r.Fail(llm.Overflow, message)
-	case has("length", "max_", "token_limit", "continuation"):
-		r.Stop(llm.StopLength, label)
-	case has("filter", "refusal", "safety", "sensitive", "block", "prohibited", "recitation", "spii", "language", "signature", "guardrail", "armor"):
-		r.Fail(llm.Rejected, message)
-	case has("error", "malformed", "unexpected", "insufficient", "abort", "cancel", "fail", "timeout", "incomplete", "other", "too_many", "repetition", "truncat", "pause",
-		"limit", "interrupt", "in_progress"):
-		r.Fail(llm.Transient, message)
-	}
 }

@@ -34,6 +34,8 @@ type Reply struct {
 	Closed bool
 	// Err is a failure that the stream reported.
 	Err *llm.Error
+	// UnknownLabel is the last finish label whose meaning is not known.
+	UnknownLabel string
 
 	history []*llm.Message
 	emit    func(llm.Delta)

@@ -35,7 +35,7 @@ func (d *decoder) take(chunk gjson.Result) {
 	for _, part := range candidate.Get("content.parts").Array() {
 		d.takePart(part)
 	}
-	if label := candidate.Get("finishReason").Str; label != "" && label != "FINISH_REASON_UNSPECIFIED" {
+	if label := candidate.Get("finishReason").Str; label != "" {
 		d.StopAs(label, candidate.Get("finishMessage").Str)
 	}
 }

@@ -164,6 +164,9 @@ func (d *decoder) finish(response gjson.Result, status string) {
 		d.StopAs("function_call", "")
 	}
 	label := cmp.Or(status, "completed")
+	if label == "completed" && response.Get("output.@reverse.0.status").Str == "incomplete" {
+		label = "incomplete"
+	}
 	if reason := response.Get("incomplete_details.reason").Str; reason != "" {
 		label += "." + reason
 	}

@@ -89,13 +89,34 @@ func (x *exchange) take(event sse.Event, decode func(gjson.Result)) bool {
 			tap([]byte(data))
 		}
 		parsed := gjson.Parse(data)
-		if problem := parsed.Get("error"); event.Type == "error" || problem.IsObject() || problem.Str != "" || parsed.Get("type").Str == "error" {
+		if event.Type == "error" || isError(parsed) {
 			reply.FailWith(parsed)
 		} else {
 			decode(parsed)
 		}
 	}
 	return true
+}
+
+// isError reports an event that tells of a failure. A gateway may well follow it with a normal end.
+func isError(event gjson.Result) bool {
+	for key, value := range event.ForEach {
+		switch key.Str {
+		case "error":
+			if value.IsObject() || value.Str != "" {
+				return true
+			}
+		case "type", "object": // vLLM and SGLang use the latter
+			if value.Str == "error" {
+				return true
+			}
+		case "base_resp": // MiniMax
+			if value.Get("status_code").Int() != 0 {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // verdict decides whether what arrived is a whole reply. Once the model has
@@ -111,8 +132,11 @@ func (x *exchange) verdict(ctx context.Context, readErr error) *llm.Error {
 		return nil
 	case readErr != nil || ctx.Err() != nil:
 		return broken(ctx, "the reply broke off", readErr)
-	case model.API == config.APIOpenAICompletions && !codec.Or(model.Compat.SupportsFinishReason, true):
+	case (model.API == config.APIOpenAICompletions || reply.UnknownLabel != "") && !codec.Or(model.Compat.SupportsFinishReason, true):
 		return nil
+	case reply.UnknownLabel != "" && !reply.Stopped():
+		return &llm.Error{Kind: llm.Transient, Doubtful: true, Message: fmt.Sprintf(
+			"the provider ended the reply with %q, which is not known as a normal end; if it is one, set compat.supportsFinishReason to false in models.json", reply.UnknownLabel)}
 	case model.API == config.APIOpenAICompletions && reply.Closed:
 		return &llm.Error{Kind: llm.Transient, Message: "the stream ended without a finish reason; if this server never sends one, set compat.supportsFinishReason to false in models.json"}
 	}

@@ -43,6 +43,7 @@ func TestServersThatBendTheProtocol(t *testing.T) {
 		{"a finish on every chunk", googleAPI, events(stamped, stamped), "text:hihi"},
 		{"a stale status in the last event", responsesAPI, events(`{"type":"response.output_text.delta","delta":"hi"}`, `{"type":"response.completed","response":{"status":"in_progress"}}`), "text:hi"},
 		{"left open after the end", completionsAPI, events(delta(`"content":"hi"`), finished, "[DONE]").Stall(), "text:hi"},
+		{"a placeholder on early chunks", completionsAPI, events(`{"choices":[{"delta":{"content":"hi"},"finish_reason":"null"}],"base_resp":{"status_code":0}}`, finished), "text:hi"},
 		{"its own word for success", completionsAPI, events(`{"choices":[{"delta":{"content":"hi"},"finish_reason":"eos"}]}`), "text:hi"},
 		{"reasoning twice, beside the answer", completionsAPI, events(delta(`"content":"hi","reasoning":"r","reasoning_content":"r"`), finished), "thinking:r text:hi"},
 		{"content as parts", completionsAPI, events(delta(`"content":[{"type":"thinking","thinking":[{"text":"r"}]},{"type":"text","text":"hi"}]`), finished), "thinking:r text:hi"},
@@ -99,10 +100,50 @@ func TestFailuresInsideASuccessfulResponse(t *testing.T) {
 		{responsesAPI, events(`{"type":"response.incomplete"}`), llm.Transient, "incomplete"},
 		{googleAPI, events(stamped, stamped).Cut(), llm.Transient, "broke off"},
 		{googleAPI, events(`{"candidates":[{"content":{"parts":[{"text":"half"}]},"finishReason":"MODEL_ARMOR"}]}`), llm.Rejected, "MODEL_ARMOR"},
+		{completionsAPI, events(delta(`"content":"half"`), `{"object":"error","message":"engine dead"}`, finished), llm.Transient, "engine dead"},
+		{completionsAPI, events(`{"choices":[{"finish_reason":"stop"}],"base_resp":{"status_code":1008,"status_msg":"insufficient balance"}}`), llm.Quota, "insufficient balance"},
+		{completionsAPI, events(`{"choices":[{"delta":{"content":"half"},"finish_reason":"null"}]}`), llm.Transient, "not known as a normal end"},
+		{responsesAPI, modeltest.Reply{Raw: `{"object":"response","status":"queued"}`}, llm.Transient, "queued"},
+		{responsesAPI, events(`{"type":"response.completed","response":{"output":[{"type":"message","status":"incomplete"}]}}`), llm.Transient, "incomplete"},
 		{googleAPI, events(`{"promptFeedback":{"blockReason":"SAFETY"}}`), llm.Rejected, "SAFETY"},
 		{googleAPI, events(`{"candidates":[{"finishReason":"MALFORMED_FUNCTION_CALL"}]}`), llm.Transient, "MALFORMED"},
 	} {
 		newChat(t, tt.api, tt.reply).failure(tt.kind, tt.words)
+	}
+}
+
+func TestOnlyALabelThatMeansANormalEndIsOne(t *testing.T) {
+	t.Parallel()
+	for api, ending := range map[string]string{
+		completionsAPI: `{"choices":[{"delta":{"content":"hi"},"finish_reason":"LABEL"}]}`,
+		anthropicAPI:   `{"type":"message_delta","delta":{"stop_reason":"LABEL"}}`,
+		googleAPI:      `{"candidates":[{"finishReason":"LABEL"}]}`,
+	} {
+		c := newChat(t, api)
+		endWith := func(label string) llm.StopReason {
+			c.Messages = c.Messages[:1]
+			c.server.SetScript(modeltest.Always(events(strings.Replace(ending, "LABEL", label, 1))))
+			reply, err := c.try()
+			if err != nil {
+				return llm.StopError
+			}
+			return reply.StopReason
+		}
+		for want, labels := range map[llm.StopReason]string{
+			llm.StopDone:   "stop STOP end eos eos_token eosFound end_turn endTurn stop_sequence stopStringFound COMPLETE FINISH normal",
+			llm.StopLength: "length model_length MAX_TOKENS maxTokens maxPredictedTokensReached token_limit",
+			llm.StopError:  "unknown NOT_FINISHED FINISH_REASON_UNSPECIFIED userStopped modelUnloaded ESCALATION NO_IMAGE compaction preempted refused",
+		} {
+			for label := range strings.FieldsSeq(labels) {
+				if got := endWith(label); got != want {
+					t.Errorf("%s: %s ends as %s, want %s", api, label, got, want)
+				}
+			}
+		}
+		c.Model.Compat.SupportsFinishReason = new(false)
+		if got := endWith("all_said"); got != llm.StopDone {
+			t.Errorf("%s: a server whose labels are declared unreliable ends as %s", api, got)
+		}
 	}
 }
 
