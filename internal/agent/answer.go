@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,7 @@ const (
 var (
 	errEmptyReply    = errors.New("was empty")
 	errOnlyReasoning = errors.New("held only reasoning")
+	errOpenReasoning = errors.New("broke off in its reasoning")
 	errOnlyPreamble  = errors.New("was only commentary, with no final answer")
 	errLeakedCall    = errors.New("was a tool call written as text, which did not run")
 	errLostCall      = errors.New("announced a tool call that never arrived")
@@ -42,17 +44,36 @@ func CheckAnswer(reply llm.Content, tools []*Tool) error {
 		return errOnlyReasoning
 	case said == "" || onlyControlTokens().MatchString(said):
 		return errEmptyReply
-	case isLeakedCall(said, tools):
+	case isLeakedCall(said, tools) || endsInCall(said, tools):
 		return errLeakedCall
+	case endsInReasoning(said):
+		return errOpenReasoning
 	}
 	return nil
 }
 
-// CheckReply is [CheckAnswer] for a reply without calls from the agent's own model. It also heeds how the reply is marked.
+// CheckReply is [CheckAnswer] for a reply without calls with which the agent's own model ends its work.
+// It also heeds how the reply is marked, and the form that a pack has asked for.
 func (a *Agent) CheckReply(reply *llm.Message, tools []*Tool) error {
-	if fault := CheckAnswer(reply.Content, tools); fault != nil {
+	asked := func(p *Pack) bool { return p.IsAnswer != nil && p.IsAnswer(reply.Content.Text()) }
+	if fault := CheckAnswer(reply.Content, tools); fault != nil && !slices.ContainsFunc(a.Packs(), asked) {
 		return fault
 	}
+	return a.checkMarks(reply)
+}
+
+// SideAnswer gives what the reply to a side request says, less any reasoning, or why that cannot be used.
+func (a *Agent) SideAnswer(reply *llm.Message) (string, error) {
+	if reply.StopReason == llm.StopLength {
+		return "", ErrCutOff
+	}
+	if fault := cmp.Or(CheckAnswer(reply.Content, a.Tools()), a.checkMarks(reply)); fault != nil {
+		return "", fmt.Errorf("the reply %w", fault)
+	}
+	return WithoutReasoning(reply.Content.Text()), nil
+}
+
+func (a *Agent) checkMarks(reply *llm.Message) error {
 	if isOnlyCommentary(reply.Content) {
 		return errOnlyPreamble
 	}
@@ -101,64 +122,7 @@ func isOnlyCommentary(reply llm.Content) bool {
 	})
 }
 
-// tellOfUnfinished is for work that a queued message or a notice keeps going after a reply hit the output
-// limit, or after a run failed. The model can see neither, and would answer only what is new.
-func (s *Step) tellOfUnfinished(ctx context.Context) error {
-	last, failed := s.Run.Reply, s.Run.Reply == nil && s.Run.followsFailure
-	if last == nil && !s.HasUserInput() { // a person has seen how the last run ended, and says what is next
-		before, _ := s.Agent.LastOutcome()
-		last, failed = s.Agent.lastReply(), failed || before.Status == Failed && !errors.Is(before.Err, ErrCutOff)
-	}
-	var cause string
-	switch {
-	case failed, last != nil && last.StopReason == llm.StopError:
-		cause = "An error stopped your work before the newest message came."
-	case last != nil && last.StopReason == llm.StopLength && len(last.ToolCalls()) == 0:
-		cause = "Your last reply was cut off at the output limit."
-	default:
-		return nil
-	}
-	return s.Store(ctx, llm.NewCustom(AskAgainType, cause+" Finish what that left undone too.", false))
-}
-
-// lastReply returns the conversation's newest reply, even a failed one, or nil.
-func (a *Agent) lastReply() *llm.Message {
-	for _, item := range slices.Backward(a.Log().Context()) {
-		if item.Message.Role == llm.RoleAssistant {
-			return item.Message
-		}
-	}
-	return nil
-}
-
-// reasoningMarks maps what opens reasoning in a chat template to what closes it.
-var reasoningMarks = map[string]string{
-	"<think>": "</think>", "<thinking>": "</thinking>", "<thought>": "</thought>", "<reasoning>": "</reasoning>", "[THINK]": "[/THINK]",
-	"<|channel>thought": "<channel|>", "<|channel|>analysis<|message|>": "<|end|>",
-}
-
-// cutReasoning drops the reasoning that a server without a parser for it leaves at the start of the text.
-func cutReasoning(text string) (rest string, found bool) {
-	text = strings.TrimSpace(text)
-	for opening, closing := range reasoningMarks {
-		if strings.HasPrefix(text, opening) {
-			_, rest, _ = strings.Cut(text, closing)
-			rest, _ = cutReasoning(rest)
-			return rest, true
-		}
-	}
-	for _, opening := range []string{"<think>", "<thinking>", "<|channel>thought"} {
-		// Some chat templates write the opening tag themselves. After a space, the closing one is a word of a sentence.
-		before, closed := strings.CutSuffix(text, reasoningMarks[opening])
-		mentioned := strings.HasSuffix(before, " ") || strings.Contains(before, opening)
-		if closed && (strings.HasSuffix(before, "\n") || !mentioned) {
-			return "", true
-		}
-	}
-	return text, false
-}
-
-// onlyControlTokens matches a reply of nothing but invisible characters and tokens such as <|im_end|>.
+// onlyControlTokens matches a reply of nothing but invisible characters, an ellipsis and tokens such as <|im_end|>.
 var onlyControlTokens = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(?:[\s\p{Cf}\p{Z}]|<[|｜][\w▁]+[|｜]>|</s>|<end_of_turn>|<ctrl\d+>)*$`)
+	return regexp.MustCompile(`^(?:[\s\p{Cc}\p{Cf}\p{Z}…]|\.{3,}|<[|｜][\w▁]+[|｜]?>|<\w+\|>|</s>|<(?:\w+:)?eos>|<end_of_turn>|<ctrl\d+>|<unused\d+>|<pad>|\[e~\[)*$`)
 })

@@ -14,9 +14,12 @@ func TestWhatCountsAsAnAnswer(t *testing.T) {
 	const fenced = "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>bash\n```json\n{\"command\":\"ls\"}\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>"
 	const bare = `{"name": "bash", "arguments": {"command": "ls"}}`
 	for want, replies := range map[error][]string{
-		errEmptyReply: {"", " \n\t", "\u200b", "<|im_end|>\n", "<｜end▁of▁sentence｜>", "<ctrl46><ctrl46>"},
+		errEmptyReply:    {"", " \n\t", "\u200b", "<|im_end|>\n", "<｜end▁of▁sentence｜>", "<ctrl46><ctrl46>", "...", "<eos>", "<turn|>"},
+		errOpenReasoning: {"I will look.\n<think>\nThe file is", "I will look.<mm:think>The file is"},
 		errOnlyReasoning: {"<think>I should look.</think>\n", "<think>I should", "I should look.\n</think>", "I should look.</think>", "<think>One.</think>\n<think>Two.</think>", "<reasoning>Look.</reasoning>", "<thought>Look.</thought>", "[THINK]Look.[/THINK]",
-			"<|channel>thought\nLook.<channel|>", "Look.<channel|>", "<|channel|>analysis<|message|>Look.<|end|>"},
+			"<|channel>thought\nLook.<channel|>", "Look.<channel|>", "<|channel|>analysis<|message|>Look.<|end|>",
+			"<seed:think>Look.</seed:think>", "<mm:think>Look", "Look.</mm:think>", "◁think▷Look.◁/think▷", "<|START_THINKING|>Look.<|END_THINKING|>", "<THINK>Look",
+			"<|inner_prefix|>Look.<|inner_suffix|>", "<|begin_of_thought|>Look", "<|content_thinking|>Look.<|end_message|>", "to=self<|message|>Look.<|eom|>", "Look.[/THINK]", "</think>"},
 		errLeakedCall: {
 			dsml, qwen,
 			"I will look.\n\n" + dsml,
@@ -58,7 +61,7 @@ func TestWhatCountsAsAnAnswer(t *testing.T) {
 			"It returns Vec<ToolCall> now, so calls = Vec<ToolCall>", "Use it so:\n```tsx\n<ToolCall name=\"bash\" args={args} />\n```",
 			"See functions.py:12, where x = a[0]", "It lacked </tool_call>", `Gemini wrote default_api.bash(command="ls") as text.`,
 			"A call looks so:\n```json\n" + bare + "\n```\nIt has a name.", "The server sent " + bare + " as text.",
-			"{\"calls\": [\n  " + bare + "\n]}", `{"name": "bash", "version": "5.2"}`, `[deploy(target="all")]`,
+			`{"name": "bash", "version": "5.2"}`, `[deploy(target="all")]`,
 			"```go\nvar tags = []string{\"<tool_call>\", \"<function=\"}\n```",
 			"Done.", "0", "[]", "<think>Easy.</think>4", "The parser now drops <think>this</think>", "The tag that broke it was </think>",
 			"DeepSeek writes a call so:\n```xml\n" + dsml + "\n```\nMind the bars.",
@@ -70,6 +73,7 @@ func TestWhatCountsAsAnAnswer(t *testing.T) {
 			"<tool_call> is the tag that Qwen uses to call bash.",
 			"The log has:\n> <tool_call>{\"name\": \"bash\"}</tool_call>",
 			`{"name": "deploy", "arguments": ["--all"]}`,
+			"Done.<|end|>", "Easy.</think>4", "Qwen has:\n<think> and its closing tag.", "It ends so:\n```\n<think>\nLook\n```", `{"sample": "Look.</think>"}`,
 			"<html><body>hello</body></html>",
 		},
 	} {
@@ -77,6 +81,59 @@ func TestWhatCountsAsAnAnswer(t *testing.T) {
 			if got := CheckAnswer(llm.Text(reply), []*Tool{{Name: "bash", Schema: []byte(`{"properties": {"command": {}}}`)}}); !errors.Is(got, want) {
 				t.Errorf("CheckAnswer(%q) = %v, want %v", reply, got, want)
 			}
+		}
+	}
+}
+
+func TestACallIsKnownByItsShapeInAnyWrapper(t *testing.T) {
+	tools := []*Tool{
+		{Name: "bash", Schema: []byte(`{"properties": {"command": {}, "timeout": {}}, "required": ["command"]}`)},
+		{Name: "read", Schema: []byte(`{"properties": {"path": {}, "limit": {}}, "required": ["path"]}`)},
+		{Name: "write", Schema: []byte(`{"properties": {"path": {}, "content": {}}, "required": ["path", "content"]}`)},
+		{Name: "ls", Schema: []byte(`{"properties": {"path": {}}}`)},
+	}
+	const args = `{"command": "ls"}`
+	for _, call := range []string{
+		`<|tools_prefix|>[{"bash": ` + args + `}]<|tools_suffix|>`,
+		`<|START_ACTION|>[{"tool_call_id": "0", "tool_name": "bash", "parameters": ` + args + `}]<|END_ACTION|>`,
+		`<|action_start|><|plugin|>{"name": "bash", "parameters": ` + args + `}<|action_end|>`,
+		`<|message_model|>bash<|content_invoke_tool_json|>{"name":"bash","args":` + args + `}<|end_message|>`,
+		`<start_function_call>call:bash{command:<escape>ls<escape>}<end_function_call>`,
+		`functools[{"name": "bash", "arguments": ` + args + `}]`,
+		`function call<|role_sep|>` + "\n" + `{"name": "bash", "arguments": ` + args + `}`,
+		`[TOOL_REQUEST]{"name": "bash", "arguments": ` + args + `}[END_TOOL_REQUEST]`,
+		`<<<TOOL_CALL>>>{"arguments": ` + args + `, "name": "bash"}<<<END_TOOL_CALL>>>`,
+		`{"id": "c1", "function": {"arguments": "{\"command\": \"ls\"}", "name": "bash"}}`,
+		`{"thought": "Look.", "action": "bash", "action_input": ` + args + `}`,
+		`{"tool": "Bash", "command": "ls"}`, `{'tool': 'read', 'args': {'path': 'a.go'}}`, `{"tool": "ls", "args": {}}`,
+		`{"tool": "bash", "args": {"command": "echo "a"}}`,
+		">>>bash\n" + args, "Action: bash\nAction Input: " + args, "✿FUNCTION✿: bash\n✿ARGS✿: " + args, "[Calling tool bash with arguments " + args + "]",
+		"**Tool:** bash\n```json\n" + args + "\n```", "```json\n{\"tool\": \"bash\", \"input\": " + args + "}\n```",
+		`read(path="a.go", limit=5)`, `<|python_start|>[read(path='a.go'), ls(path='.')]<|python_end|>`, `functions.read({ path: "a.go" })`,
+		"```tool_code\nwrite(path=\"a\", content=\"f(x\")\n```", `bash("ls -l")`, "ls()",
+		`<function name="bash"><param name="command">ls</param></function>`, `<tool name="read" path="a.go" />`, `<read path="a.go"/>`,
+		"<use_tool>\n<name>write</name>\n<path>a.md</path>\n<content>Run:\n```\nmake\n```\n</content>\n</use_tool>",
+		"<read_file>\n<path>a.go</path>\n</read_file>", "<execute_bash>\nls\n</execute_bash>",
+		"<act>bash\n<key>command</key><value>ls</value></act>",
+		"tool: bash\narguments:\n  command: ls",
+	} {
+		for _, reply := range []string{call, "I'll look (it's quick).\n" + call} {
+			if got := CheckAnswer(llm.Text(reply), tools); !errors.Is(got, errLeakedCall) {
+				t.Errorf("CheckAnswer(%q) = %v, want a leaked call", reply, got)
+			}
+		}
+	}
+	for _, answer := range []string{
+		"I ran bash with " + args + " and it passed.", "Call `read(path=\"a.go\")`", "The log has:\n> read(path=\"a.go\")", "- Added ls()", "The signature is read(path: str)",
+		"Use it so:\n```python\ndata = store.read(path=\"a\")\n```", "It is:\n```python\ndef read(path=\"a\")\n```", "Use:\n```js\nawait fs.read({ path: 'a' })\n```",
+		"To read it, add this:\n```json\n{\"path\": \"a\"}\n```", "It needs bash.\n```json\n" + args + "\n```",
+		`{"name": "ls", "path": "/bin/ls"}`, `{"label": "bash", "command": "make", "group": "build"}`, `{"op": "write", "path": "a"}`, `{"read": {"count": 3}}`,
+		"```yaml\nsteps:\n  - name: bash\n    command: make\n```", "name: bash\ncommand: make\nThat is the whole step.",
+		"```xml\n<read path=\"a\"/>\n```\n<sub>an example</sub>", "<p>Now <b>read</b> the guide to <code>path</code></p>",
+		"```html\n<nav>\n  <p>Menu</p>\n  <a name=\"read\" path=\"a\"></a>\n</nav>\n```",
+	} {
+		if got := CheckAnswer(llm.Text(answer), tools); got != nil {
+			t.Errorf("CheckAnswer(%q) = %v, want an answer", answer, got)
 		}
 	}
 }

@@ -10,8 +10,9 @@ import (
 )
 
 // isLeakedCall reports whether a reply's text holds a tool call that the server has not parsed, and not just a quotation of one.
+// It knows the formats of model families, and so sees what [endsInCall] cannot: a call that is broken, or that words follow.
 func isLeakedCall(text string, tools []*Tool) bool {
-	unquoted, closingCode := splitQuotes(text)
+	unquoted, closingCode, _ := splitQuotes(text)
 	switch {
 	case isJSONCall(text, tools) || bareCallAt(unquoted, tools) >= 0:
 		return true
@@ -128,35 +129,4 @@ func hasCallMarkup(text string, tools []*Tool) bool {
 	}
 	cutShort := !strings.ContainsAny(markup, " \n")
 	return opensLine && (cutShort || namesTool && hasArguments)
-}
-
-var inlineCode = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("``.*?``|`[^`]*`") })
-
-// splitQuotes drops what Markdown marks as quoted: fenced and inline code, and block quotes.
-// closingCode is the content of the last fence, if no words follow it.
-func splitQuotes(text string) (unquoted, closingCode string) {
-	var kept, code strings.Builder
-	fence := ""
-	for line := range strings.Lines(text) {
-		trimmed := strings.TrimSpace(line)
-		marks := trimmed[:len(trimmed)-len(strings.TrimLeft(trimmed, "`~"))]
-		switch {
-		case fence != "" && strings.HasPrefix(marks, fence) && marks == trimmed:
-			fence = ""
-		case fence != "":
-			code.WriteString(line)
-		case len(marks) >= 3 && !strings.Contains(trimmed[len(marks):], "`"):
-			fence = marks
-			code.Reset()
-		case !strings.HasPrefix(trimmed, ">"):
-			kept.WriteString(inlineCode().ReplaceAllString(line, "code"))
-			code.Reset()
-		}
-	}
-	// A call's markup follows a closing fence with no line break, so to Markdown that fence stays open.
-	if fence != "" {
-		_, after, _ := strings.Cut(code.String(), fence)
-		kept.WriteString(after)
-	}
-	return kept.String(), strings.TrimSpace(code.String())
 }

@@ -45,12 +45,14 @@ type Run struct {
 	stored     []*session.Entry
 	askedAgain int          // replies in a row that were no answer
 	answer     *llm.Message // the last reply before those, if it was an answer
-	// followsFailure marks a run that began, with no pause, as the one before it failed.
-	followsFailure bool
+	// failureBefore is set for a run that began, with no pause, as the one before it failed.
+	failureBefore error
+	// owed is why earlier work has no answer of its own, although a newer message has been taken up.
+	owed error
 }
 
 func (a *Agent) run(ctx context.Context, before Outcome) Outcome {
-	run := &Run{Agent: a, followsFailure: before.Status == Failed}
+	run := &Run{Agent: a, failureBefore: before.Err}
 	err := runHooks(ctx, a, run, func(h *Hooks) hook[*Run] { return h.BeforeRun })
 	a.Emit(Event{Type: RunStart})
 	if err == nil {
@@ -100,19 +102,26 @@ func (r *Run) loop(ctx context.Context) error {
 			break
 		}
 		inputs := r.Agent.take(ctx, !replyDue)
+		collects := false
 		if len(inputs) == 0 && !replyDue {
 			more, err := r.beforeSettle(ctx)
 			if err != nil {
 				return err
 			}
 			if !more && len(r.Agent.Queued()) == 0 {
-				return nil
+				if r.owed == nil || r.Reply == nil || r.Reply.StopReason == llm.StopLength {
+					return nil
+				}
+				collects = true
 			}
 			inputs = r.Agent.take(ctx, true)
 		}
-		step := &Step{Agent: r.Agent, Run: r, Inputs: inputs}
-		if err := step.take(ctx); err != nil || step.Stop {
+		step := &Step{Agent: r.Agent, Run: r, Inputs: inputs, collectsOwed: collects}
+		if err := step.take(ctx); err != nil {
 			return err
+		}
+		if step.Stop {
+			return r.owedAtStop()
 		}
 		replyDue = len(step.Results) > 0 || step.Continue
 		if empty++; step.Reply != nil {

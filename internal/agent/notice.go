@@ -117,6 +117,7 @@ func (s *Step) DeliverNotices(ctx context.Context) error {
 	s.announce(m)
 	entry, err := s.keep(ctx, m)
 	if entry != nil {
+		s.tookNotices = true
 		defer s.Agent.Changed()
 		in := &s.Agent.inbox
 		in.mu.Lock()

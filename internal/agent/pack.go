@@ -27,6 +27,8 @@ type Pack struct {
 	Work func() []Work
 	// LeftOpen names, a line each, what is unfinished and will not go on by itself.
 	LeftOpen func() []string
+	// IsAnswer reports text in the form that the pack has asked for, which is an answer even if it looks like a tool call.
+	IsAnswer func(text string) bool
 
 	// Hooks apply to this agent.
 	Hooks Hooks

@@ -23,7 +23,10 @@ type Step struct {
 	// Continue, set after the step, asks for another; Stop ends the run at once, without BeforeSettle.
 	Continue, Stop bool
 
-	begun bool
+	begun       bool
+	tookNotices bool
+	// collectsOwed marks a step that is taken only because earlier work has no answer.
+	collectsOwed bool
 }
 
 // HasUserInput reports whether a person's message began this step.
@@ -49,7 +52,7 @@ func (s *Step) take(ctx context.Context) error {
 	if err := runHooks(ctx, a, s, func(h *Hooks) hook[*Step] { return h.BeforeStep }); err != nil {
 		return err
 	}
-	if !a.AwaitsReply() {
+	if !a.AwaitsReply() && !s.collectsOwed {
 		return nil
 	}
 	s.begin()

@@ -144,12 +144,12 @@ func ask(ctx context.Context, a *agent.Agent, req llm.Request) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	switch summary := strings.TrimSpace(reply.Content.Text()); {
+	switch summary, fault := a.SideAnswer(reply); {
 	case len(reply.ToolCalls()) > 0:
 		return "", errCalledTool
 	case reply.StopReason == llm.StopLength:
 		return "", errCutOff
-	case a.CheckReply(reply, a.Tools()) != nil:
+	case fault != nil:
 		return "", errUnusable
 	default:
 		return summary, nil

@@ -56,9 +56,9 @@ func Load(path string) (*Schema, error) {
 	return &Schema{text: compact.String(), resolved: resolved}, nil
 }
 
-// Check returns an answer as one line of JSON, if it fits. A code fence around it is dropped.
+// Check returns an answer as one line of JSON, if it fits. Reasoning before it and a code fence around it are dropped.
 func (s *Schema) Check(answer string) (string, error) {
-	answer = strings.TrimSpace(answer)
+	answer = agent.WithoutReasoning(answer)
 	if inner, fenced := strings.CutSuffix(answer, "```"); fenced && strings.HasPrefix(inner, "```") {
 		_, answer, _ = strings.Cut(inner, "\n")
 	}
@@ -91,6 +91,7 @@ func Pack(schema *Schema) *agent.Pack {
 	return &agent.Pack{
 		Name:     "output-schema",
 		Guidance: "A program reads your final reply. It must be one JSON value and nothing else, valid against this JSON Schema:\n" + schema.text,
+		IsAnswer: func(text string) bool { _, err := schema.Check(text); return err == nil },
 		Hooks: agent.Hooks{
 			BeforeRun:    func(context.Context, *agent.Run) error { c.fault, c.sent = nil, 0; return nil },
 			BeforeSettle: c.beforeSettle, BeforeStep: c.beforeStep,

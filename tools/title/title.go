@@ -75,10 +75,14 @@ func (n *namer) generate(opening string) {
 		System: instruction, Thinking: n.agent.LightThinking(), MaxTokens: maxTokens,
 		Messages: []*llm.Message{llm.NewUser(llm.Text("<message>\n" + opening + "\n</message>"))},
 	})
-	if err != nil || reply.StopReason != llm.StopDone || agent.CheckAnswer(reply.Content, nil) != nil {
+	if err != nil {
 		return
 	}
-	line, _, _ := strings.Cut(strings.TrimSpace(reply.Content.Text()), "\n")
+	said, err := n.agent.SideAnswer(reply)
+	if err != nil {
+		return
+	}
+	line, _, _ := strings.Cut(said, "\n")
 	if title := plain(strings.Trim(line, "\"'`*#. ")); title != "" && unchanged() {
 		_ = n.agent.SetName(title)
 	}

@@ -20,6 +20,7 @@ func TestAReplyThatIsNoAnswerIsAskedForAgainAndThenFails(t *testing.T) {
 		"was empty":           Say(""),
 		"held only reasoning": Say("").Think("I should look first."),
 		"written as text":     Say("I will look.\n" + leakedCall),
+		"tool call written":   Say(`I will look.<|tools_prefix|>[{"read": {"path": "a.go"}}]`),
 		"never arrived":       Say("I will look.").Ending(FinishToolUse),
 	} {
 		t.Run(fault, func(t *testing.T) {
@@ -54,7 +55,7 @@ func TestAChildThatGivesNoAnswerFails(t *testing.T) {
 
 func TestALeakedCallIsNoSummary(t *testing.T) {
 	t.Parallel()
-	summaries := Replies(Say(leakedCall), Say("THE SUMMARY"))
+	summaries := Replies(Say(leakedCall), Say(`read(path="a.go")`), Say("<think>Be brief.</think>THE SUMMARY"))
 	w := harness.New(t, func(r *Request) Reply {
 		if isSummary(r) {
 			return summaries(r)
@@ -63,6 +64,7 @@ func TestALeakedCallIsNoSummary(t *testing.T) {
 	}, window(30_000))
 	w.Expect(0, "-p", "one", "two", "/compact")
 	harness.Contains(t, w.Entries("compaction")[0].Get("summary").Str, "THE SUMMARY")
+	harness.Lacks(t, w.Entries("compaction")[0].Get("summary").Str, "Be brief")
 }
 
 func TestASessionThatEndsInAnEmptyReplyGoesOn(t *testing.T) {
@@ -134,24 +136,53 @@ func TestAServerThatLabelsEveryReplyAsACallMayBeDeclared(t *testing.T) {
 	equal(t, "stdout", w.Expect(0, "-p", "go").Stdout, "Done.\n")
 }
 
-func TestUnfinishedWorkIsStillOwedWhenAQueuedMessageGoesOn(t *testing.T) {
+func TestUnfinishedWorkNeedsItsOwnAnswerWhenSomethingQueuedGoesOn(t *testing.T) {
 	t.Parallel()
-	for cause, reply := range map[string]Reply{
-		"cut off":  Say("").Think("First I").Ending(FinishLength),
-		"An error": Fail(400, "bad request"),
+	cutOff, refused := Say("").Think("First I").Ending(FinishLength), Fail(400, "bad request")
+	message := func(s *roster.Session) error {
+		_, err := s.Submit(t.Context(), agent.Input{Content: llm.Text("two"), FollowUp: true})
+		return err
+	}
+	notice := func(s *roster.Session) error {
+		_, err := s.QueueNotice(agent.Notice{Content: "two"})
+		return err
+	}
+	for _, tt := range []struct {
+		name, cause string
+		first, last Reply
+		queue       func(*roster.Session) error
+		want        agent.Status
+	}{
+		{"a message, then finished", "cut off", cutOff, Say("One is done."), message, agent.Completed},
+		{"a message, then cut off again", "cut off", cutOff, cutOff, message, agent.Failed},
+		{"a notice, then cut off again", "cut off", cutOff, cutOff, notice, agent.Failed},
+		{"an error, then finished", "An error", refused, Say("One is done."), message, agent.Completed},
+		{"an error twice", "An error", refused, refused, message, agent.Failed},
 	} {
-		t.Run(cause, func(t *testing.T) {
+		t.Run(tt.name, func(t *testing.T) {
 			t.Parallel()
 			queued := make(chan struct{})
-			w := harness.New(t, Replies(reply.After(queued), Say("Both are done.")))
+			w := harness.New(t, Replies(tt.first.After(queued), Say("Two is done."), tt.last))
 			live := w.Open(roster.Options{})
 			live.Type("one")
-			_, err := live.Session().Submit(t.Context(), agent.Input{Content: llm.Text("two"), FollowUp: true})
-			w.Must(err)
+			await(w, 1)
+			w.Must(tt.queue(live.Session()))
 			close(queued)
-			equal(t, "status", live.Settle().Status, agent.Completed)
-			harness.Contains(t, w.Model.Last().Text(), "two", cause, "left undone")
+			equal(t, "status", live.Settle().Status, tt.want)
+			equal(t, "requests", len(w.Model.Requests()), 3)
+			harness.Contains(t, w.Model.Requests()[1].Text(), "two", tt.cause, "left undone")
+			harness.Contains(t, w.Model.Last().Text(), "no answer of its own")
 		})
+	}
+}
+
+func TestJSONThatFitsTheOutputSchemaIsAnAnswerThoughItLooksLikeACall(t *testing.T) {
+	t.Parallel()
+	const answer = `{"name":"bash","arguments":{"command":"ls"}}`
+	for _, reply := range []string{answer, "<think>Easy.</think>\n" + answer} {
+		w := harness.New(t, Always(Say(reply)))
+		w.Write("schema.json", `{"type":"object","required":["name","arguments"]}`)
+		equal(t, "stdout", w.Expect(0, "--output-schema", "schema.json", "-p", "go").Stdout, answer+"\n")
 	}
 }
 

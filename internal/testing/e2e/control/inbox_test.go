@@ -137,7 +137,7 @@ func TestAReminderOutlivesTheRunThatFailedBeforeTakingIt(t *testing.T) {
 
 func TestALateNoticeDoesNotHideACutOffReply(t *testing.T) {
 	t.Parallel()
-	w := harness.New(t, Replies(Say("The first half").Ending(FinishLength), Say("Noted.")))
+	w := harness.New(t, Replies(Say("The first half").Ending(FinishLength), Say("Noted."), Say("Both halves.")))
 	w.Configure(`{"noticeCoalesceMs": 0}`)
 	live := w.Open(roster.Options{})
 	live.Type("go")
@@ -145,6 +145,6 @@ func TestALateNoticeDoesNotHideACutOffReply(t *testing.T) {
 	live.Settle()
 	notify(w, live, agent.Notice{Content: "the build ended", Urgent: true})
 	await(w, 2)
-	live.Settle()
+	equal(t, "the answer", live.Settle().Reply.Content.Text(), "Both halves.")
 	harness.Contains(t, w.Model.Last().Text(), "cut off", "left undone")
 }
