@@ -56,10 +56,10 @@ func TestAToolThatEndsTheRunWithAnErrorFailsIt(t *testing.T) {
 
 func TestUnfinishedWorkIsStillOwedWhenAnExtensionGoesOn(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, modeltest.Fail(400, "bad request"), say("Both are done."))
+	w := newWorld(t, modeltest.Fail(400, "bad request"), say("The notes are updated."), modeltest.Fail(400, "bad again"))
 	install(w, "notes.ts", `let sent = false;
 		pi.on("turn_start", () => { if (!sent) pi.sendUserMessage("Update the notes.", { deliverAs: "followUp" }); sent = true; });`)
-	w.Expect(0, "-p", "go")
+	harness.Contains(t, w.Expect(1, "-p", "go").Stderr, "bad again")
 	harness.Contains(t, w.Model.Last().Text(), "Update the notes.", "left undone")
 }
 
