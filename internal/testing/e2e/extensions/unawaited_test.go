@@ -157,14 +157,14 @@ func TestALoopThatGetsNowhereIsStopped(t *testing.T) {
 func TestALoopThatWorksOutlastsItsFailures(t *testing.T) {
 	t.Parallel()
 	no := modeltest.Fail(400, "no")
-	w := newWorld(t, no, no, say("One."), no, no, say("Two."))
+	w := newWorld(t, no, no, say("Again."), say("One."), no, no, say("Again."), say("Two."))
 	install(w, "loop.ts", `let left = 5; pi.on("agent_end", () => void (left-- && pi.sendUserMessage("again", { deliverAs: "followUp" })))`)
 	harness.Contains(t, w.Expect(0, "-p", "go").Stdout, "Two.")
 }
 
 func TestACommandsNextMessageHidesNoFailedRun(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, say(""), say(""), say(""), say("Both are done."))
+	w := newWorld(t, say(""), say(""), say(""), say("The second is done."), say("Both are done."))
 	install(w, "steps.ts", `pi.registerCommand("go", { async handler(_, ctx) {
 		pi.sendUserMessage("first"); await ctx.waitForIdle(); pi.sendUserMessage("second") } })`)
 	w.Expect(0, "-p", "/go")
