@@ -39,7 +39,8 @@ func (s *Session) openWorkPack() *agent.Pack {
 
 func (s *Session) planPack() *agent.Pack {
 	return plan.Pack(s.Agent, plan.Options{
-		SetGoal: func(objective string) error { return s.Goal.Set(objective, "") },
+		SetGoal:  func(objective, check string) error { return s.Goal.Set(objective, check) },
+		CutCheck: goal.CutCheck,
 		CanSetGoal: func() error {
 			switch {
 			case s.Goal == nil:

@@ -243,11 +243,14 @@ func (k *Keeper) replace(objective, check string) error {
 	}
 	answersForOld := k.answersForGoal()
 	k.mu.Lock()
-	k.pursued, k.asked, k.issued = true, true, nil
+	k.pursued, k.asked, k.issued, k.restartedAt = true, true, nil, nil
 	k.mu.Unlock()
 	_, err := k.create(objective, defaultRounds, func(g, old *goal) error {
 		g.Check = check
-		keepsOld := g.retries(old) && (old.Check == "" || old.Check == check)
+		if g.retries(old) {
+			g.Check = cmp.Or(check, old.Check)
+		}
+		keepsOld := g.retries(old) && (old.Check == "" || old.Check == g.Check)
 		if answersForOld && old != nil && !old.proved() && !keepsOld {
 			return api.NewError(api.CodeGoalUnmet, fmt.Errorf("no other goal was set, because %w", old.unmet()))
 		}

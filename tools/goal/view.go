@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
@@ -14,10 +15,12 @@ import (
 	"github.com/pi-dsh/pi-dsh/tools/internal/rank"
 )
 
+var verbs = []string{"status", "pause", "resume", "clear"}
+
 func (k *Keeper) command() agent.Command {
 	return agent.Command{
 		Name: "goal", Description: "Start, pause or resume a goal", Usage: "[<objective>] [--check <command>] | status | pause | resume | clear",
-		Complete: agent.CompleteFrom("status", "pause", "resume", "clear", "--check "),
+		Complete: agent.CompleteFrom(append(slices.Clone(verbs), "--check ")...),
 		Run: func(_ context.Context, args string) (string, error) {
 			reply, err := k.run(args)
 			if errors.Is(err, errNoGoal) {
@@ -58,14 +61,22 @@ func pauseUnfinished(g *goal) error {
 }
 
 func (k *Keeper) setFromCommand(args string) (string, error) {
-	objective, check, checked := cutCheck(args)
+	objective, check, checked := CutCheck(args)
+	firstWord := strings.ToLower(strings.TrimRight(strings.Fields(args + " .")[0], ".,:;!"))
 	switch old := k.current(); {
 	case checked && objective == "":
 		err := k.SetCheck(check)
 		return k.current().forUser(), err
 	case checked && check == "":
 		return "", errors.New("--check needs a command after it; leave it out for a goal without a check")
-	case old != nil && old.Status != complete && !strings.ContainsAny(args, " \n\t@\"'"):
+	case checked && strings.EqualFold(objective, "resume"):
+		if err := k.SetCheck(check); err != nil {
+			return "", err
+		}
+		return k.run("resume")
+	case old != nil && !old.proved() && slices.Contains(verbs, firstWord):
+		return "", fmt.Errorf("nothing may follow /goal %s; to replace the goal with that text, put it in quotes", firstWord)
+	case old != nil && !old.proved() && !strings.ContainsAny(args, " \n\t@\"'"):
 		// A lone word is likelier a guess at a subcommand, such as "stop", than a new objective.
 		return "", fmt.Errorf("/goal takes status, pause, resume or clear; to replace the goal with that one word, write /goal %q", args)
 	}
@@ -76,8 +87,8 @@ func (k *Keeper) setFromCommand(args string) (string, error) {
 	return k.current().forUser(), nil
 }
 
-// cutCheck splits at the first --check. Any later one belongs to the user's command.
-func cutCheck(args string) (objective, check string, found bool) {
+// CutCheck splits a command's text at the first --check. Any later one belongs to the user's command.
+func CutCheck(args string) (objective, check string, found bool) {
 	at := regexp.MustCompile(`(?:^|\s)--check(?:[=\s]|$)`).FindStringIndex(args)
 	if at == nil {
 		return unquote(args), "", false

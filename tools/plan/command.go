@@ -14,7 +14,17 @@ func (p planner) command(ctx context.Context, task string) (string, error) {
 	case "off":
 		return "Plan mode is off.", modes.Append(p.agent.Log(), mode{})
 	case "show", "edit", "approve", "goal":
-		return p.actOnPlan(ctx, verb)
+		return p.actOnPlan(ctx, verb, "")
+	}
+	// Taken for a new task, an approval would drop the plan and its check, and start no work.
+	before, check, checked := p.opts.CutCheck(task)
+	switch {
+	case checked && isApproval(before) && check != "":
+		return p.actOnPlan(ctx, "goal", check)
+	case checked:
+		return "", errors.New("give a check as you approve the plan, with /plan goal --check COMMAND; if --check is part of the task, put it in backticks")
+	case task != "" && p.mode().Proposed != "" && isApproval(strings.TrimRight(strings.Fields(task)[0], ".,:;!")):
+		return "", errors.New("only --check COMMAND may follow /plan approve or /plan goal; to plan a new task, begin it with another word")
 	}
 	next := mode{Active: true, Prompt: task}
 	if task == "" {
@@ -27,7 +37,11 @@ func (p planner) command(ctx context.Context, task string) (string, error) {
 	return "", err
 }
 
-func (p planner) actOnPlan(ctx context.Context, verb string) (string, error) {
+func isApproval(word string) bool {
+	return strings.EqualFold(word, "approve") || strings.EqualFold(word, "goal")
+}
+
+func (p planner) actOnPlan(ctx context.Context, verb, check string) (string, error) {
 	plan := p.mode().plan()
 	switch {
 	case plan == "":
@@ -43,7 +57,7 @@ func (p planner) actOnPlan(ctx context.Context, verb string) (string, error) {
 	case p.agent.Busy(): // the model may be waiting for the same answer in a dialog
 		return "", errors.New("the model is still working; answer its question, or stop it first")
 	}
-	if err := p.approve(plan, verb == "goal"); err != nil {
+	if err := p.approve(plan, verb == "goal", check); err != nil {
 		return "", err
 	}
 	if verb == "goal" {

@@ -42,7 +42,9 @@ func Active(log *session.Log) bool { return modes.Get(log).Active }
 type Options struct {
 	// CanSetGoal says why a plan cannot become the goal now, or nil.
 	CanSetGoal func() error
-	SetGoal    func(objective string) error
+	SetGoal    func(objective, check string) error
+	// CutCheck splits a command's text at --check, as /goal does.
+	CutCheck func(args string) (before, check string, found bool)
 }
 
 type planner struct {
@@ -61,7 +63,7 @@ func Pack(a *agent.Agent, opts Options) *agent.Pack {
 		State:     p.state,
 		Inherited: agent.Hooks{Gate: p.gate, BeforeStep: p.tellChild},
 		Commands: []agent.Command{{
-			Name: "plan", Description: "Plan before changing anything", Usage: "[task] | show | edit | approve | goal | off",
+			Name: "plan", Description: "Plan before changing anything", Usage: "[task] | show | edit | approve | goal [--check <command>] | off",
 			Complete: agent.CompleteFrom("show", "edit", "approve", "goal", "off"), Run: p.command,
 		}},
 		Widgets:  p.widgets,

@@ -81,7 +81,7 @@ func (p planner) exit(_ context.Context, call *agent.Call, in exitArgs) (agent.R
 		edited = "\nThe user edited the plan. It now reads:\n" + d.plan
 	}
 	if d.OK {
-		if err := p.approve(d.plan, d.Key == choiceGoal); err != nil {
+		if err := p.approve(d.plan, d.Key == choiceGoal, ""); err != nil {
 			return agent.Result{}, err
 		}
 		approved := agent.GistResult("The user approved the plan, and plan mode is off. Carry it out."+edited, "Approved")
@@ -100,13 +100,13 @@ func (p planner) exit(_ context.Context, call *agent.Call, in exitArgs) (agent.R
 }
 
 // approve ends plan mode, unless the goal that was asked for cannot be set.
-func (p planner) approve(plan string, asGoal bool) error {
+func (p planner) approve(plan string, asGoal bool, check string) error {
 	if asGoal {
 		if err := p.opts.CanSetGoal(); err != nil {
 			return err
 		}
 		// The objective holds the plan itself, so a later plan cannot change what the goal means.
-		if err := p.opts.SetGoal("Carry out all of this plan: " + plan); err != nil {
+		if err := p.opts.SetGoal("Carry out all of this plan: "+plan, check); err != nil {
 			return err
 		}
 	}
