@@ -118,7 +118,7 @@ func (in *invocation) runDetached(ctx context.Context, line *cli.Line) error {
 	}
 	run := &launch{Session: h, service: service, promptsLeft: len(prompts), out: in.stdout}
 	return service.Release(ctx, func(ctx context.Context) error {
-		err := print.Run(ctx, run, print.Options{Prompts: prompts, Streams: print.Streams{Stdout: io.Discard, Stderr: io.Discard}})
+		err := print.Run(ctx, run, print.Options{Prompts: prompts, Accepted: run.reported, Streams: print.Streams{Stdout: io.Discard, Stderr: io.Discard}})
 		return errors.Join(err, run.report(ctx, err))
 	})
 }
@@ -188,7 +188,7 @@ func (l *launch) Do(ctx context.Context, request api.Request) (api.Reply, error)
 // workIsToCome reports whether a command has started nothing, and more prompts follow. If the
 // starter were given the id now, an earlier run's outcome could be taken for that of those prompts.
 func (l *launch) workIsToCome(ctx context.Context) bool {
-	if !l.handled || l.promptsLeft == 0 {
+	if !l.handled || l.promptsLeft <= 0 {
 		return false
 	}
 	now, err := l.Session.Do(ctx, api.GetVerdict{})
@@ -224,6 +224,13 @@ func promptWithoutDialogs(ctx context.Context, s api.Session, prompt api.Prompt)
 	stop()
 	_ = events.Wait() // as above
 	return reply, err
+}
+
+// reported says whether the starter has had its answer.
+func (l *launch) reported() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.out == nil
 }
 
 func (l *launch) report(ctx context.Context, failure error) (saveErr error) {

@@ -19,7 +19,7 @@ func (request) isRequest() {}
 // Requests lists every type of request, by its zero value.
 func Requests() []Request {
 	return []Request{
-		Start{}, Prompt{}, Continue{}, Wait{}, Abort{}, TakeBack{}, Respond{}, RunShell{}, Mark{},
+		Start{}, Prompt{}, SetUnsent{}, Continue{}, Wait{}, Abort{}, TakeBack{}, Respond{}, RunShell{}, Mark{},
 		GetState{}, GetStats{}, GetWork{}, GetVerdict{}, GetContext{}, GetLog{}, GetLastReply{}, Complete{}, LoadImage{},
 		ListModels{}, SetModel{}, CycleModel{}, SetThinking{}, CycleThinking{}, SetSandbox{}, SetSwitch{},
 		NewSession{}, OpenSession{}, Fork{}, Compact{}, SetName{}, Export{}, Save{},
@@ -32,8 +32,12 @@ func Requests() []Request {
 type (
 	// Start opens the session that the host was made for and starts its packs. Questions
 	// may come meanwhile, so watch first. Once it has been done, it only reports.
-	// Reply: Goal.
-	Start struct{ request }
+	// Reply: Goal, Unsent.
+	Start struct {
+		request
+		// SendsUnsent says that the client sends the prompts that an earlier run left. Otherwise the host queues them.
+		SendsUnsent bool
+	}
 
 	// Prompt sends what the user typed. A command is carried out before the reply; a message
 	// is only accepted. Either begins a turn, which ends once nothing that it started goes on.
@@ -58,6 +62,14 @@ type (
 		NoCommand bool
 		// Builtin means the host's own command, even where an extension has taken its name.
 		Builtin bool
+		// Unsent marks the first of the prompts that [SetUnsent] stored, and takes it off that list.
+		Unsent bool
+	}
+
+	// SetUnsent stores the prompts that the client will send later, so that a kill loses none.
+	SetUnsent struct {
+		request
+		Prompts []string
 	}
 
 	// Continue starts a turn without a message, as a goal needs. Reply: Turn.
@@ -123,7 +135,11 @@ type (
 	GetWork struct{ request }
 	// GetVerdict judges the work as it stands, without waiting for it or running a check.
 	// Reply: Outcome, and Busy if the work goes on.
-	GetVerdict struct{ request }
+	GetVerdict struct {
+		request
+		// WithoutLastRun is for a caller who knows that the run has been taken back.
+		WithoutLastRun bool
+	}
 	// GetContext gives the messages since the last compaction. Reply: Messages.
 	GetContext struct{ request }
 	// GetLog gives the stored lines of every branch, after the entry Since. Reply: Lines, and the leaf as Entry.
@@ -282,7 +298,9 @@ type Reply struct {
 	Draft Content `json:",omitzero"`
 	// Goal says that the command line has set one, which [Continue] starts if no message does.
 	Goal bool `json:",omitzero"`
-	Late bool `json:",omitzero"`
+	// Unsent are the prompts that an earlier run stored with [SetUnsent], and never sent.
+	Unsent []string `json:",omitzero"`
+	Late   bool     `json:",omitzero"`
 	// Scoped says that the user has narrowed the models to cycle through.
 	Scoped bool `json:",omitzero"`
 	Busy   bool `json:",omitzero"`

@@ -29,7 +29,7 @@ func (h *Host) Do(ctx context.Context, request api.Request) (api.Reply, error) {
 func (h *Host) do(ctx context.Context, request api.Request) (api.Reply, error) {
 	switch r := request.(type) {
 	case api.Start:
-		return h.start(ctx)
+		return h.start(ctx, r)
 	case api.Respond:
 		return h.respond(r)
 	case api.Mark:
@@ -47,6 +47,8 @@ func (h *Host) doInSession(ctx context.Context, s *roster.Session, request api.R
 	switch r := request.(type) {
 	case api.Prompt:
 		return h.prompt(ctx, s, r)
+	case api.SetUnsent:
+		return none, storeUnsent(s, r.Prompts)
 	case api.Continue:
 		return h.proceed(s)
 	case api.Wait:
@@ -66,7 +68,7 @@ func (h *Host) doInSession(ctx context.Context, s *roster.Session, request api.R
 		return api.Reply{Work: workOf(s.Work())}, nil
 	case api.GetVerdict:
 		defer s.ExpectVerdict()()
-		return verdictSoFar(s), nil
+		return verdictSoFar(s, r.WithoutLastRun), nil
 	case api.GetContext:
 		return api.Reply{Messages: contextOf(s.Log())}, nil
 	case api.GetLog:

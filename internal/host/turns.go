@@ -23,6 +23,8 @@ type turn struct {
 	receipt *agent.Receipt // nil without a message
 	// runsBefore tells the turn's own runs from earlier ones.
 	runsBefore int
+	// unsent means that its message is on the list of unsent prompts, until the conversation or the inbox has it.
+	unsent bool
 
 	ended   chan struct{}
 	outcome *api.Outcome    // set before ended is closed
@@ -82,13 +84,20 @@ func (h *Host) newTurn(s *roster.Session, id string) *turn {
 }
 
 func (h *Host) prompt(ctx context.Context, s *roster.Session, r api.Prompt) (api.Reply, error) {
+	var t *turn
+	defer func() {
+		// A command has had its turn by now, and a message that is refused would be refused again.
+		if r.Unsent && (t == nil || !t.unsent) && ctx.Err() == nil {
+			noteSent(h.session())
+		}
+	}()
 	if _, err := h.turns.find(r.Turn); err == nil {
 		return api.Reply{}, usagef("there is a turn %q already", r.Turn)
 	}
 	if strings.TrimSpace(r.Content.Text()) == "" && len(r.Content.Only(api.BlockImage)) == 0 {
 		return api.Reply{}, usagef("the message is empty")
 	}
-	t := h.newTurn(s, r.Turn)
+	t = h.newTurn(s, r.Turn)
 	name, args := api.SplitCommand(r.Content.Text())
 	if c, found := h.findCommand(s, name, r.Builtin); found && c.run != nil && !r.NoCommand {
 		return h.runCommand(ctx, t, c, args)
@@ -114,6 +123,7 @@ func (h *Host) prompt(ctx context.Context, s *roster.Session, r api.Prompt) (api
 	} else if !r.NoCommand {
 		h.warnOfSlip(s, name)
 	}
+	t.unsent = r.Unsent
 	h.begin(t)
 	return reply, nil
 }
@@ -190,6 +200,9 @@ func (h *Host) follow(t *turn) *api.Outcome {
 	}
 	// A run that fails before its first step withdraws its input, so that run may have the real reason.
 	withdrawn := codeOf(err) == api.CodeWithdrawn
+	if t.unsent && !withdrawn {
+		noteSent(s)
+	}
 	var run agent.Outcome
 	if err == nil {
 		s, run, err = awaitQuiet(h.life, s)

@@ -187,7 +187,7 @@ func (h *Host) JudgeLeaving(ctx context.Context) error {
 			break
 		}
 	}
-	if err := verdictSoFar(s).Outcome.Failure.Err(); err != nil {
+	if err := verdictSoFar(s, false).Outcome.Failure.Err(); err != nil {
 		return err
 	}
 	// A message that came just too late for a run has started none.
@@ -198,8 +198,11 @@ func (h *Host) JudgeLeaving(ctx context.Context) error {
 }
 
 // verdictSoFar is the verdict if the session were closed now.
-func verdictSoFar(s *roster.Session) api.Reply {
+func verdictSoFar(s *roster.Session, withoutLastRun bool) api.Reply {
 	run, idle := s.LastOutcome()
+	if withoutLastRun {
+		run = agent.Outcome{}
+	}
 	known := gatherFacts(s, run)
 	if !idle {
 		known.promised = append(known.promised, "the model's answer")

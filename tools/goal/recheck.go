@@ -111,20 +111,27 @@ func (k *Keeper) remnantIDs() (ids []string) {
 // recheck takes back a completion that the work after it has undone. An unattended run leaves that to its final check.
 func (k *Keeper) recheck(ctx context.Context) error {
 	g := k.current()
-	if _, watched := k.watched(g); !watched || k.opts.Unattended() {
+	_, watched := k.watched(g)
+	// A check that a stopped run left due is still owed after the user has spoken.
+	owed := g != nil && g.Status == complete && g.FinalCheckDue && !k.opts.CheckBeforeIdle()
+	if !watched && !owed || k.opts.Unattended() {
 		return nil
 	}
-	doubt := k.compareWithAudit(ctx, g, false)
-	if doubt == "" {
+	var found *relapse
+	switch doubt := k.compareWithAudit(ctx, g, false); {
+	case doubt != "":
+		found = k.proveAgain(ctx, g, doubt)
+	case owed:
+		found = k.checkAgain(ctx, g)
+	default:
 		return ctx.Err()
 	}
-	found := k.proveAgain(ctx, g, doubt)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	} else if found == nil {
 		return k.storeFinalCheckDue(g, false)
 	}
-	_, err := k.reopen(g, *found, true)
+	_, err := k.reopen(g, *found, watched)
 	return err
 }
 

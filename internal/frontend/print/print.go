@@ -21,6 +21,8 @@ type Options struct {
 	JSON bool
 	// CheckAnswer, if set, gives what is printed for an answer. The run fails if it refuses the last.
 	CheckAnswer func(answer string) (string, error)
+	// Accepted, if set, reports whether the user has been told that the prompts will be sent. A failure then leaves the rest stored.
+	Accepted func() bool
 	Streams
 }
 
@@ -32,6 +34,8 @@ type run struct {
 	pi      pijson.Translator
 	out     *output
 
+	// unsent are the run's own prompts that wait for their turn, and earlier those that an earlier run left.
+	unsent, earlier []string
 	// answer is the last reply, until it is printed; a later reply replaces it.
 	answer, printed *api.Message
 	// settled is the verdict at the end of the last run.
@@ -60,6 +64,7 @@ func Run(ctx context.Context, s api.Session, opts Options) error {
 	if err = r.converse(ctx); ctx.Err() != nil {
 		err = api.ErrInterrupted
 	}
+	r.giveUpUnsent(lasting)
 	left, _ := s.Do(lasting, api.GetWork{}) // a session that never started has none
 	closeErr := errors.Join(s.Close(), r.events.Wait())
 	r.correctSettled(errors.Join(err, closeErr))
@@ -71,18 +76,31 @@ func Run(ctx context.Context, s api.Session, opts Options) error {
 }
 
 func (r *run) converse(ctx context.Context) error {
-	started, err := r.session.Do(ctx, api.Start{})
+	started, err := r.session.Do(ctx, api.Start{SendsUnsent: true})
 	if err != nil {
 		return err
 	}
 	if len(r.Prompts) == 0 && !started.Goal {
 		return api.UsageError{Err: errNoPrompt}
 	}
-	outcome := &api.Outcome{Status: api.Completed}
-	unmet := started.Goal
-	for _, prompt := range r.Prompts {
+	if err := r.storeUnsent(ctx, started.Unsent); err != nil {
+		return err
+	}
+	var outcome *api.Outcome
+	unmet, goalToStart := started.Goal, started.Goal
+	for sent := 0; ; sent++ {
+		var request api.Request
+		if sent == 0 && len(r.Prompts) > 0 {
+			request = r.Prompts[0]
+		} else if prompt, found := r.nextUnsent(); found {
+			request = prompt
+		} else if goalToStart && r.answer == nil { // no prompt has started the goal: there was none, or only commands
+			request, goalToStart = api.Continue{}, false
+		} else {
+			break
+		}
 		before := r.sessionID(ctx)
-		if outcome, err = r.send(ctx, prompt); err != nil {
+		if outcome, err = r.send(ctx, request); err != nil {
 			return err
 		}
 		// No later prompt can meet the goal of a session that has been left.
@@ -91,12 +109,6 @@ func (r *run) converse(ctx context.Context) error {
 			return cmp.Or(outcome.Failure.Err(), errGoalLeft)
 		}
 		unmet = outcome.Failure != nil
-	}
-	// No prompt has started the goal: there was none, or only commands.
-	if started.Goal && r.answer == nil {
-		if outcome, err = r.send(ctx, api.Continue{}); err != nil {
-			return err
-		}
 	}
 	r.printAnswer(ctx)
 	if r.answer != nil {

@@ -19,6 +19,7 @@ import (
 var (
 	errGoalLeftUnproved = api.NewError(api.CodeGoalUnmet, errors.New("the session's goal is not proved; /goal resume goes on with it, and /goal clear drops it"))
 	errLeftUnanswered   = errors.New("the session's last run ended without an answer; a message goes on with it")
+	errLeftUnsent       = errors.New("a run ended before it had sent all of its prompts; a message goes on with them")
 	errLeftWaiting      = errors.New("the session's last run ended before the work that it waited for; a message goes on with it")
 )
 
@@ -31,11 +32,15 @@ type remembering struct {
 }
 
 func (r remembering) Do(ctx context.Context, request api.Request) (api.Reply, error) {
-	reply, err := r.Session.Do(ctx, request)
-	if _, judges := request.(api.GetVerdict); !judges || err != nil || reply.Outcome.Failure != nil {
+	if _, judges := request.(api.GetVerdict); !judges {
+		return r.Session.Do(ctx, request)
+	}
+	rewound := r.service.wasRewound(ctx)
+	reply, err := r.Session.Do(ctx, api.GetVerdict{WithoutLastRun: rewound})
+	if err != nil || reply.Outcome.Failure != nil {
 		return reply, err
 	}
-	if failure := storedFailure(r.service.session(), r.service.wasRewound(ctx)); failure != nil {
+	if failure := storedFailure(r.service.session(), rewound); failure != nil {
 		reply.Outcome = &api.Outcome{Status: api.Failed, Failure: api.NewError(api.CodeOf(failure), failure)}
 	}
 	return reply, nil

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/host"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/tools/goal"
@@ -53,6 +54,9 @@ func LastOutcome(log *session.Log) (_ Outcome, found bool) {
 	}
 	if outcome.Code == "" && goal.Unproved(log) {
 		return Outcome{Code: api.CodeGoalUnmet, Failure: "the goal has changed since the last run, and is not proved; a message goes on with it"}, true
+	}
+	if outcome.Code == "" && len(host.Unsent(log)) > 0 {
+		return Outcome{Code: api.CodeUnfinished, Failure: errLeftUnsent.Error()}, true
 	}
 	return *outcome, true
 }

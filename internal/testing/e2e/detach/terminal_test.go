@@ -238,6 +238,36 @@ func TestQuittingAfterAnUndoJudgesWhatIsLeft(t *testing.T) {
 	equal(t, "exit code", s.Wait().Code, 1)
 }
 
+func TestQuittingAfterAFailedTurnIsUndoneIsASuccess(t *testing.T) {
+	w := newWorld(t, Replies(Say("Mended."), Fail(400, "the model is retired")))
+	s := w.TUI("work")
+	s.Await("Mended.")
+	w.Expect(0, "sessions", "wait", onlyID(w))
+	s.Type("again", harness.Enter)
+	s.Await("the model is retired")
+	w.Expect(1, "sessions", "wait", onlyID(w))
+	s.Type("/undo", harness.Enter)
+	s.Await("Took back", "❯ again")
+	s.Type(harness.CtrlC, harness.CtrlD)
+	equal(t, "exit code", s.Wait().Code, 0)
+}
+
+func TestAGoalIsProvedWhenTheUserGoesOnAfterEscape(t *testing.T) {
+	accept := Call("structured_output", args{"verdict": "accept", "gaps": []string{}})
+	w := newWorld(t, Replies(Call("update_goal", args{"action": "complete"}), accept, bash(slowWork), Say("All finished."), accept))
+	s := w.TUI("--goal", "finish", "--check", "true")
+	awaitFile(w, "began")
+	s.Type(harness.Escape)
+	s.Await("not yet proved")
+	harness.Eventually(t, "the run's end", func() bool { return listed(w).Get("state").Str == "idle" })
+	s.Type("go on", harness.Enter)
+	s.Await("All finished.", "goal complete")
+	harness.Eventually(t, "the run's end", func() bool { return listed(w).Get("state").Str == "idle" })
+	s.Type(harness.CtrlD)
+	equal(t, "exit code", s.Wait().Code, 0)
+	equal(t, "requests, the second audit's among them", len(w.Model.Requests()), 5)
+}
+
 func TestAnAttachedTerminalFailsAsTheDetachedRunHas(t *testing.T) {
 	for name, tt := range map[string]struct {
 		last    Reply
