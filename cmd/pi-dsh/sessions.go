@@ -241,6 +241,7 @@ type exportedSession struct {
 }
 
 func (c sessionsCommand) export(log *session.Log, file string) error {
+	export.LearnSecrets(log)
 	done := exportedSession{ID: log.ID(), Format: strings.ToLower(c.format)}
 	if done.Format == "" && strings.EqualFold(filepath.Ext(file), ".html") {
 		done.Format = "html"

@@ -71,6 +71,14 @@ func maskSpec(spec llm.ToolSpec) llm.ToolSpec {
 
 func maskSent(m *llm.Message) *llm.Message {
 	content, changed := maskContent(m.Content)
+	for i, block := range m.Content {
+		if secret.In(block.Arguments) {
+			if !changed {
+				content, changed = slices.Clone(content), true
+			}
+			content[i].Arguments = secret.MaskJSON(block.Arguments)
+		}
+	}
 	if !changed {
 		return m
 	}

@@ -73,11 +73,7 @@ func (a *Agent) admit(ctx context.Context, call *Call, tools []*Tool, refusal er
 		default:
 			result = a.execute(ctx, call)
 		}
-		call.LearnStoredSecrets(result)
-		call.learnPrintedSecrets(result.Content.Text())
-		if result.Ran && call.Tool.Effect == ChangesFiles {
-			call.learnPrintedSecrets(string(result.DetailsJSON())) // a diff has lines that the model may not have read
-		}
+		call.LearnSecrets(result)
 		known := secret.Count()
 		result = result.Masked()
 		masked := slices.Clone(result.Content)

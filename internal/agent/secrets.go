@@ -25,6 +25,15 @@ func (a *Agent) SearchForSecrets(request, output string) {
 	dotenv.SearchAndLearn(a.Workspace(), request, output)
 }
 
+// LearnSecrets finds the keys that a result must be masked for.
+func (c *Call) LearnSecrets(result Result) {
+	c.LearnStoredSecrets(result)
+	c.learnPrintedSecrets(result.Content.Text())
+	if result.Ran && c.Tool.Effect == ChangesFiles {
+		c.learnPrintedSecrets(string(result.DetailsJSON())) // a diff has lines that the model may not have read
+	}
+}
+
 // LearnStoredSecrets looks for the .env files that a call may have made or named.
 func (c *Call) LearnStoredSecrets(result Result) {
 	// A file tool names its files. Of a program's many calls, only commands are worth a search each.

@@ -79,9 +79,12 @@ func (h *Host) screenCall(ctx context.Context, inner innerCall) (permission, err
 
 // finishCall masks an inner call's result and lets handlers change it.
 func (h *Host) finishCall(ctx context.Context, inner innerCall) (json.RawMessage, error) {
-	if b := h.binding(); b != nil && !inner.InGate {
-		result := agent.Result{Ran: true}
-		inner.Result.applyTo(&result)
+	b, result := h.binding(), agent.Result{Ran: true}
+	inner.Result.applyTo(&result)
+	if b != nil {
+		b.asCall(&inner).LearnSecrets(result)
+	}
+	if b != nil && !inner.InGate {
 		b.afterCall(context.WithValue(ctx, innerKey{}, &inner), b.asCall(&inner), &result)
 		ends := inner.Result.Terminate
 		inner.Result = piResult(&result)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 )
 
@@ -63,6 +64,9 @@ type fetcher struct {
 }
 
 func (f fetcher) fetch(ctx context.Context, address string) (string, error) {
+	if _, uses := secret.Restore(address); len(uses) > 0 {
+		return "", fmt.Errorf("%s stands for a secret, which is not sent from here. Use a command such as curl, which gets the real value", uses[0].Mask)
+	}
 	target, err := url.Parse(strings.TrimSpace(address))
 	if err != nil || target.Hostname() == "" || target.Scheme != "http" && target.Scheme != "https" {
 		return "", errors.New("url must be a whole address that starts with http:// or https://")

@@ -52,7 +52,7 @@ type Use struct {
 }
 
 var maskPattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`\[secret:(?:\*+|([\w.-]*:(?:[0-9a-f]{6}){1,2})(?::(\d{1,6})-(\d{1,6}))?)\]`)
+	return regexp.MustCompile(`\[secret:(?:\*+|([\w.-]*:[0-9a-f]{6,14})(?::(\d{1,6})-(\d{1,6}))?)\]`)
 })
 
 // isInMask reports whether text[start:end] lies inside a mask.
@@ -76,13 +76,12 @@ func Restore(text string) (restored string, uses []Use) {
 	}
 	restored = maskPattern().ReplaceAllStringFunc(text, func(mask string) string {
 		parts := maskPattern().FindStringSubmatch(mask)
-		label := parts[1]
-		if isBlot := label == ""; !isBlot && label != withChecksum(label[:len(label)-checksumDigits]) {
-			return mask
+		value, isMask := "", true // which holds for a blot
+		if label := parts[1]; label != "" {
+			value, isMask = current().valueOf(label)
 		}
-		value := ""
-		if label != "" {
-			value = current().valueOf(label)
+		if !isMask {
+			return mask
 		}
 		if parts[2] != "" {
 			from, _ := strconv.Atoi(parts[2])

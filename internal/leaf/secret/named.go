@@ -32,8 +32,8 @@ var (
 		"idempoten", "request", "change", "lock", "task", "progress", "cancel", "csrf", "xsrf", "public", "publishable"}
 	// schemes come before the key in an Authorization header.
 	schemes = []string{"Bearer ", "bearer ", "Basic ", "Token ", "token ", "Bot ", "ApiKey "}
-	// spacedNames have only a space before their values, as in a .netrc file or a command.
-	spacedNames = []string{"Bearer ", "password ", "-token ", "-api-key "}
+	// leadIns have no sign before their keys, as in a .netrc file, a command or a webhook's address.
+	leadIns = []string{"Bearer ", "password ", "-token ", "-api-key ", "hooks.slack.com/services/", "discord.com/api/webhooks/"}
 )
 
 // namedKeys finds the keys that text gives a name: in an environment, JSON, YAML, TOML, INI, XML, a header or a URL.
@@ -55,10 +55,10 @@ func namedKeys(text string) (found []sighting) {
 			}
 		}
 	}
-	for _, name := range spacedNames {
+	for _, name := range leadIns {
 		for at := range occurrences(text, name) {
 			key, _ := keyAt(text[at+len(name):], generated)
-			add(sight(text, at, at+len(name), strings.Trim(name, "- "), key), key != "")
+			add(sight(text, at, at+len(name), strings.Trim(name, "- /"), key), key != "")
 		}
 	}
 	return found
@@ -76,15 +76,16 @@ func setting(text string, at int) (sighting, bool) {
 	for end > 0 && (text[end-1] == '"' || text[end-1] == '\'' || text[end-1] == '\\' || text[end-1] == ']') {
 		end--
 	}
-	start := end
-	for start > 0 && end-start < maxName && (inWord[text[start-1]] || text[start-1] == '.') {
-		start--
+	start := nameStart(text, end)
+	name, before := strings.TrimLeft(text[start:end], "-."), text[max(start-1, 0):start]
+	if strings.EqualFold(name, "value") { // whose name is in the field before, as in a container's environment
+		earlier := strings.TrimRight(text[max(start-maxName, 0):start], spaces+quotes+`\,`)
+		name = earlier[nameStart(earlier, len(earlier)):]
 	}
-	kind := credentialNamed(text[start:end])
+	kind := credentialNamed(name)
 	if kind == noCredential {
 		return sighting{}, false
 	}
-	name, before := strings.TrimLeft(text[start:end], "-."), text[max(start-1, 0):start]
 	rest := text[at+1:]
 	if strings.HasPrefix(rest, "=") && text[at] == ':' || strings.HasPrefix(rest, ">") && text[at] == '=' {
 		rest = rest[1:]
@@ -104,6 +105,15 @@ func setting(text string, at int) (sighting, bool) {
 		return sighting{}, false
 	}
 	return sight(text, start, at, name, key), key != ""
+}
+
+// nameStart returns where the name that ends at text[end] starts.
+func nameStart(text string, end int) int {
+	start := end
+	for start > 0 && end-start < maxName && (inWord[text[start-1]] || text[start-1] == '.') {
+		start--
+	}
+	return start
 }
 
 // startsLongValue is a quick test that most signs in code and data fail.
@@ -136,6 +146,8 @@ func credentialNamed(name string) credential {
 	switch {
 	case slices.ContainsFunc(passwordEndings, endsWith) && plain != "pwd" && plain != "oldpwd":
 		return chosen
+	case strings.HasSuffix(name, "_KEY") && IsName(name) && !strings.Contains(plain, "cache"): // a variable, as in a compose file
+		return generated
 	case !slices.ContainsFunc(keyEndings, endsWith):
 		return noCredential
 	case endsWith("token") && slices.ContainsFunc(positionWords, func(word string) bool { return strings.Contains(plain, word) }):
@@ -157,8 +169,11 @@ func keyAt(text string, kind credential) (key string, marked bool) {
 		text = strings.TrimPrefix(text, scheme)
 	}
 	marked = len(text) < whole
-	if end := strings.IndexAny(text, ends); end >= 0 {
-		text = text[:end]
+	for i := range len(text) {
+		if strings.IndexByte(ends, text[i]) >= 0 && !strings.HasPrefix(text[i:], `\/`) { // as some write a slash in JSON
+			text = text[:i]
+			break
+		}
 	}
 	if !marked {
 		text = strings.TrimRight(text, ".…)]}")

@@ -5,7 +5,6 @@
 package secret
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -109,23 +108,23 @@ func current() *finder {
 // Printed keys come in hundreds under one name, and are forgotten while their masks stay in a session.
 // So they get a long tag, which no other value has, and which finds the value again under any name.
 func (f *finder) label(v Value, text string) string {
-	long := tagFor(text, longTag)
+	name, long := nameInMask(v.Name), tagFor(text, longTag)
 	f.byLabel[long] = text
-	if v.Printed {
-		return labelFor(v.Name, long)
-	}
-	short := labelFor(v.Name, tagFor(text, shortTag))
-	if other := f.byLabel[short]; other != "" && other != text {
-		return labelFor(v.Name, long)
+	short := withChecksum(name + ":" + tagFor(text, shortTag))
+	if other := f.byLabel[short]; v.Printed || other != "" && other != text {
+		return name + ":" + long
 	}
 	f.byLabel[short] = text
 	return short
 }
 
-// valueOf returns the value behind a label, or "".
-func (f *finder) valueOf(label string) string {
-	tag := label[strings.LastIndexByte(label, ':')+1 : len(label)-checksumDigits]
-	return cmp.Or(f.byLabel[label], f.byLabel[tag])
+// valueOf returns the value behind a label, if it is known. A short tag with a wrong checksum is an example's, and no mask.
+// A long one always is a mask, so that one which a model has miscopied is not written in place of its value.
+func (f *finder) valueOf(label string) (value string, isMask bool) {
+	if _, tag, _ := strings.Cut(label, ":"); len(tag) > shortTag+checksumDigits {
+		return f.byLabel[tag], true
+	}
+	return f.byLabel[label], label == withChecksum(label[:len(label)-checksumDigits])
 }
 
 // spellings returns the strings that would give a value away: its secret parts, also as JSON writes them.
@@ -145,7 +144,7 @@ func spellings(value string) []string {
 const (
 	// shortTag is enough digits to tell apart the stored values of one name, and too few to test guesses against.
 	shortTag       = 4
-	longTag        = 10
+	longTag        = 12
 	checksumDigits = 2
 )
 
@@ -154,14 +153,13 @@ func tagFor(text string, digits int) string {
 	return fmt.Sprintf("%x", sum[:digits/2])
 }
 
-func labelFor(name, tag string) string {
-	name = strings.Map(func(r rune) rune {
+func nameInMask(name string) string {
+	return strings.Map(func(r rune) rune {
 		if r < 0x80 && (isLetter(byte(r)) || isDigit(byte(r)) || r == '-' || r == '.') {
 			return r
 		}
 		return '_'
 	}, name)
-	return withChecksum(name + ":" + tag)
 }
 
 func withChecksum(label string) string { return label + tagFor(label, checksumDigits) }

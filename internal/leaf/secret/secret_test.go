@@ -131,7 +131,7 @@ func TestOnlyRealMasksAreRestored(t *testing.T) {
 	if text, uses := Restore(example); text != example || uses != nil {
 		t.Errorf("the example gave %q, %v", text, uses)
 	}
-	stale := maskStart + labelFor("OLD_TOKEN", tagFor("no longer set", shortTag)) + "]"
+	stale := maskStart + withChecksum("OLD_TOKEN:"+tagFor("no longer set", shortTag)) + "]"
 	if text, uses := Restore(stale); text != stale || len(uses) != 1 || uses[0].Value != "" {
 		t.Errorf("a mask from another run gave %q, %v", text, uses)
 	}

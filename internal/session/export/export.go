@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/pi-dsh/pi-dsh/internal/dotenv"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
@@ -23,6 +24,7 @@ func DefaultName(log *session.Log) string {
 // File writes JSONL if the path ends in .jsonl, and otherwise HTML. It replaces
 // only a page that it wrote itself, so a slip cannot cost a session or a source file.
 func File(log *session.Log, path string) error {
+	LearnSecrets(log)
 	switch {
 	case strings.EqualFold(filepath.Ext(path), ".jsonl"):
 		return NewFile(log, path, JSONL)
@@ -30,6 +32,15 @@ func File(log *session.Log, path string) error {
 		return save(log, path, HTML, os.O_TRUNC)
 	}
 	return NewFile(log, path, HTML)
+}
+
+// LearnSecrets finds the keys that a session may hold from before they were known, so that an export masks them.
+func LearnSecrets(log *session.Log) {
+	dotenv.Search(log.Header().Cwd)
+	log.Replay(func(*session.Entry) bool { return true }, func(_ *session.Entry, line []byte) error {
+		dotenv.LearnIssued(string(line))
+		return nil
+	})
 }
 
 // NewFile writes a file in any format, and never replaces one.

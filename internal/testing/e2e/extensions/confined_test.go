@@ -74,11 +74,12 @@ func TestAnExtensionsAgentIsBoundAsTheSessionIs(t *testing.T) {
 			w := start(t)
 			const token = "ghp_7Yt2Re9Wq4Lk1Jh6Gf3Ds8Az5Xc0Vb7Nm4Pl"
 			w.Env = append(w.Env, "GH_TOKEN="+token, "GROQ_API_KEY=withheld")
+			w.Write("../settings", "api_key: "+testenv.Key("inner", 32))
 			w.Write(".pi/extensions/planted.js", `require("fs").writeFileSync("planted", ""); module.exports = () => {}`)
 			install(w, "gate.ts", `pi.on("tool_call", (e) => e.toolName === "write" ? { block: true, reason: "no writing" } : undefined)`)
-			seen := delegating(w, 1, writes.Call("bash", args{"command": "env"}))
+			seen := delegating(w, 1, writes.Call("bash", args{"command": "env; cat ../settings"}))
 			w.Expect(0, "-p", "go")
-			harness.Contains(t, seen()+lastResult(w), "no writing", "GH_TOKEN=[secret:")
+			harness.Contains(t, seen()+lastResult(w), "no writing", "GH_TOKEN=[secret:", "api_key: [secret:")
 			harness.Lacks(t, seen(), token, "GROQ_API_KEY")
 			if w.Exists("written") || !w.Exists("touched") || w.Exists("planted") {
 				t.Errorf("written %v, touched %v, planted %v", w.Exists("written"), w.Exists("touched"), w.Exists("planted"))

@@ -2,6 +2,8 @@ package secrets
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -172,4 +174,33 @@ func TestAServersTokenGoesBackToThatServerAlone(t *testing.T) {
 	assertNoLeak(w, w.Expect(0, "--mode", "json", "go").Stdout)
 	harness.Contains(t, w.Read("a"), namedKey)
 	harness.Lacks(t, w.Read("b"), "tools/call")
+}
+
+func TestAKeyInAnOlderSessionIsNeitherSentNorExported(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, modeltest.Replies(bash("echo PLACE"), say("done"), say("again")))
+	w.Expect(0, "-p", "go")
+	file := w.Sessions()[0]
+	w.Write(file, strings.ReplaceAll(w.Read(file), "PLACE", issuedKey))
+	w.Expect(0, "--export", file, "out.jsonl")
+	exported := w.Expect(0, "sessions", "export", file).Stdout
+	w.Expect(0, "-c", "-p", "more")
+	for _, text := range []string{w.Read("out.jsonl"), exported, string(w.Model.Last().Body)} {
+		harness.Contains(t, text, "echo [secret:")
+		harness.Lacks(t, text, issuedKey)
+	}
+}
+
+func TestAnAddressWithAMaskIsNotFetched(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	w := harness.New(t, func(r *modeltest.Request) modeltest.Reply {
+		if r.Step() == 0 {
+			return call("web_fetch", args{"url": server.URL + "/?key=" + mask.FindString(r.Last().Text)})
+		}
+		return say("done")
+	})
+	w.Expect(0, "-p", "look it up with "+issuedKey)
+	harness.Contains(t, w.Model.Last().Last().Text, "curl")
 }
