@@ -183,7 +183,7 @@ func (r Record) resumable() error {
 func (t *Tree) resume(ctx context.Context, a *activation, r, before Record, m Message) error {
 	err := t.launch(ctx, a, &r, m)
 	if err != nil {
-		closeErr := t.places.Close(&r, a.place)
+		closeErr := t.closePlace(&r, a.place)
 		before.Worktree, before.Changes = r.Worktree, r.Changes
 		t.retire(a, loadReport(before), errors.Join(closeErr, t.host.Save(before)))
 		return fmt.Errorf("%s could not be resumed: %w", r.Address(), err)

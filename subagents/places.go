@@ -384,16 +384,22 @@ func (p *Places) listChanges(ctx context.Context, c *Changes, last checkpoint.Tr
 		}
 		differences = append(slices.DeleteFunc(differences, func(d checkpoint.Change) bool { return d.Recorded() && !d.InRepository() }), all...)
 	}
+	hasChangeInside := map[string]bool{}
+	for _, d := range differences {
+		hasChangeInside[filepath.Dir(d.Path)] = true
+	}
 	for _, d := range differences {
 		_, inRepository, _ := strings.Cut(d.Path, "/.git/")
 		switch {
 		case strings.HasPrefix(inRepository, "objects/"):
 			c.LeftOut = append(c.LeftOut, strings.TrimSuffix(d.Path, "/"+inRepository))
 		case d.InRepository():
-		case !d.After.Kind.Recorded() || !d.Recorded() && d.After.Kind != checkpoint.Absent:
+		case !d.After.Kind.Recorded() || !d.Recorded() && d.After.Kind != checkpoint.Absent || d.Before.Kind == checkpoint.TooLarge:
 			c.LeftOut = append(c.LeftOut, d.Path)
 		case d.Recorded() && (d.Before.Content != "" || d.After.Content != ""):
 			files = append(files, d.Verb()+" "+checkpoint.Printable(d.Path))
+		case d.Recorded() && !hasChangeInside[d.Path]:
+			files = append(files, folderVerb(d)+" "+checkpoint.Printable(d.Path+"/"))
 		}
 	}
 	if len(files) > 0 || !c.Merged {
@@ -401,6 +407,16 @@ func (p *Places) listChanges(ctx context.Context, c *Changes, last checkpoint.Tr
 	}
 	c.LeftOut = tidyPaths(c.LeftOut)
 	return nil
+}
+
+func folderVerb(c checkpoint.Change) string {
+	switch {
+	case c.Before.Kind == checkpoint.Absent:
+		return "added"
+	case c.After.Kind == checkpoint.Absent:
+		return "deleted"
+	}
+	return "changed"
 }
 
 func tidyPaths(paths []string) []string {

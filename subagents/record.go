@@ -225,7 +225,9 @@ func (r Record) HasUnmergeable() bool {
 	if !c.Recorded() {
 		return w != nil && !w.Removed
 	}
-	return len(c.LeftOut) > 0 || c.Problem != "" || w != nil && w.SetAside
+	// Commits are merged only as far as the files that it ended with show them.
+	onlyInGit := w != nil && (w.SetAside || w.Commits > 0 && (w.Head != "" || c.Count == 0))
+	return !c.Dropped && (len(c.LeftOut) > 0 || c.Problem != "" || onlyInGit)
 }
 
 // Folder is the working folder of a child with a place of its own, relative to the top of that place.

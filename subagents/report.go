@@ -52,8 +52,7 @@ func (t *Tree) settle(r *Record, place Place, result Result) error {
 	} else {
 		r.DataFile, dataErr = keep(t.fileOf(*r, fmt.Sprintf(".%d.json", r.Activation)), result.Data)
 	}
-	t.stopServices(*r, place)
-	closeErr := t.places.Close(r, place)
+	closeErr := t.closePlace(r, place)
 	if c := r.Changes; r.Status == Completed && c.Recorded() && c.Problem != "" && r.Runner != "" {
 		r.Status, r.StopReason, r.Error = Failed, StopReason(Failed), "its last changes did not come home: "+c.Problem
 	}
@@ -62,6 +61,11 @@ func (t *Tree) settle(r *Record, place Place, result Result) error {
 		_ = os.Remove(t.places.reachedFile(r.ID)) // the record has taken its place
 	}
 	return errors.Join(textErr, dataErr, closeErr, saveErr)
+}
+
+func (t *Tree) closePlace(r *Record, place Place) error {
+	t.stopServices(*r, place)
+	return t.places.Close(r, place)
 }
 
 // keep writes a file durably, and returns its path if that worked.

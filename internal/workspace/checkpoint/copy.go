@@ -20,6 +20,7 @@ func (s *Store) Copy(ctx context.Context, root string, tree Tree) (*Workspace, e
 		return nil, err
 	}
 	w := s.Workspace(root)
+	w.passingRoots = []string{w.root, filepath.Clean(root)}
 	w.tree, w.records = tree, make(map[string]record, len(listing))
 	for _, c := range listing {
 		w.records[c.Path] = record{State: c.After}
@@ -28,6 +29,17 @@ func (s *Store) Copy(ctx context.Context, root string, tree Tree) (*Workspace, e
 		}
 	}
 	return w, nil
+}
+
+// portableTarget makes a link relative if it leads into a copy by that copy's own path, which no merge could keep.
+func (w *Workspace) portableTarget(link string, target []byte) []byte {
+	for _, root := range w.passingRoots {
+		if within, err := filepath.Rel(root, string(target)); err == nil && filepath.IsLocal(within) {
+			relative, _ := filepath.Rel(filepath.Dir(link), within) // both are local
+			return []byte(relative)
+		}
+	}
+	return target
 }
 
 // InRepository reports whether the path is a .git, or lies in one.

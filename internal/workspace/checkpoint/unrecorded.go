@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/pi-dsh/pi-dsh/internal/leaf/disk"
 )
 
 // Surroundings holds fingerprints of what no restore changes, so that an undo can name it.
@@ -16,15 +18,23 @@ type Surroundings struct {
 	root string
 	// histories are keyed by the path of each .git.
 	histories map[string]string
-	perm      fs.FileMode
+	// linked are the files outside that the workspace's links lead to.
+	linked map[string]string
+	perm   fs.FileMode
 }
 
 // Surroundings takes them as they are now, for the repositories that the last checkpoint met.
 func (w *Workspace) Surroundings() *Surroundings {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	s := &Surroundings{root: w.root, histories: map[string]string{}, perm: permOf(w.root)}
-	for p := range w.records {
+	s := &Surroundings{root: w.root, histories: map[string]string{}, linked: map[string]string{}, perm: permOf(w.root)}
+	for p, r := range w.records {
+		if r.State.Kind == Link {
+			target := disk.RealPath(filepath.Join(w.root, p))
+			if _, inside := w.Relative(target); !inside {
+				s.linked[target] = versionOf(target)
+			}
+		}
 		if path.Base(p) == ".git" {
 			s.histories[p] = historyOf(filepath.Join(w.root, p))
 		}
@@ -38,6 +48,11 @@ func (s *Surroundings) Changes() (names []string) {
 	for p, before := range s.histories {
 		if now := historyOf(filepath.Join(s.root, p)); now != "" && now != before {
 			s.histories[p], names = now, append(names, p+" (its commits, branch or stash)")
+		}
+	}
+	for file, before := range s.linked {
+		if now := versionOf(file); now != before {
+			s.linked[file], names = now, append(names, file+" (outside the workspace)")
 		}
 	}
 	if now := permOf(s.root); now != s.perm {
@@ -65,11 +80,18 @@ func historyOf(gitDir string) string {
 	}
 	history := readSmall(filepath.Join(gitDir, "HEAD"))
 	for _, name := range []string{"logs/HEAD", "logs/refs/stash", "reftable/tables.list"} {
-		if info, err := os.Stat(filepath.Join(gitDir, name)); err == nil {
-			history += fmt.Sprint(name, info.Size(), info.ModTime().UnixNano())
-		}
+		history += versionOf(filepath.Join(gitDir, name))
 	}
 	return history
+}
+
+// versionOf changes when a regular file is written, and is empty for anything else.
+func versionOf(file string) string {
+	info, err := os.Stat(file)
+	if err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	return fmt.Sprintf(" %d@%d", info.Size(), info.ModTime().UnixNano())
 }
 
 // readSmall gives nothing for a folder, a pipe or a large file.

@@ -34,7 +34,9 @@ type Workspace struct {
 	root string
 	// exclude holds absolute paths, and excluded those of them that lie in root.
 	exclude, excluded []string
-	readRoot          func() (*walk.Folder, error)
+	// passingRoots are the spellings of root, if that is a copy which will be removed.
+	passingRoots []string
+	readRoot     func() (*walk.Folder, error)
 
 	mu sync.Mutex
 	// tree is the last checkpoint, and records is what it holds. records is nil before the first.
@@ -247,6 +249,9 @@ func (s *scan) read(path string, found record) (record, []byte) {
 		return found.unrecorded(Unreadable), nil
 	case len(content) > MaxFileBytes:
 		return found.unrecorded(TooLarge), nil
+	}
+	if found.State.Kind == Link {
+		content = s.w.portableTarget(path, content)
 	}
 	found.State.Content = blobID(content)
 	if !found.Stamp.settled(s.started) {

@@ -77,3 +77,18 @@ func TestAWorkflowTellsOfFilesThatItsMergesLeftOut(t *testing.T) {
 	harness.Contains(t, told, "1 isolated agent left work that no merge carries")
 	harness.Contains(t, l.call("wait_agent", args{"agent_id": "fan"}), "ignored files: large")
 }
+
+func TestWhatPassedInACopyIsMergedOrNamed(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	makeRepository(l.w)
+	l.w.Sh("truncate -s 33M large")
+	merge := func(task string) string {
+		return l.call("workflow", script(`return await agent(`+encode(task)+`, {merge: true})`))
+	}
+	harness.Lacks(t, merge(`mkdir docs; ln -s "$PWD/README" docs/index`), "no merge carries")
+	harness.Lacks(t, merge("mkdir -p uploads/new"), "no merge carries")
+	harness.Contains(t, l.w.Sh("cat docs/index; ls uploads; true"), "hello", "new")
+	harness.Contains(t, merge("rm large"), "no merge carries")
+	harness.Contains(t, merge("date > README; git commit -qm fix README; git checkout -q main"), "no merge carries")
+}

@@ -33,11 +33,13 @@ func TestTheFailureOfAChildThatTheUserResumedIsNotSilent(t *testing.T) {
 	w.Expect(4, "-c", "-p", "--budget-tokens", "1", "/agents message fixer go on")
 }
 
-func TestAChildThatHoldsOnlyIgnoredFilesIsNamed(t *testing.T) {
+func TestAChildThatHoldsOnlyWhatNoMergeCarriesIsNamed(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, obey(runsItsTask))
 	makeRepository(w)
 	exit := w.Expect(0, "-p", callsIn(model.Call("workflow", script(`await agent("echo rows > result.log", {merge: true, label: "exporter"})
-		await agent("touch feature cache.log", {merge: true, label: "builder"})`))))
-	harness.Contains(t, exit.Stderr, "Still open: 1 agent left work that no merge carries, such as ignored files or a stash: exporter\n")
+		await agent("touch feature cache.log", {merge: true, label: "builder"})
+		await agent("date > README; git stash", {merge: true, label: "stasher"})`))))
+	harness.Contains(t, exit.Stderr, "Still open: 2 agents left work that no merge carries, such as ignored files or a stash: exporter, stasher\n")
+	harness.Lacks(t, w.Expect(0, "-c", "-p", "/agents drop exporter", "/agents drop stasher", "hello").Stderr, "Still open")
 }

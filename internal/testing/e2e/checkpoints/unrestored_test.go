@@ -38,3 +38,11 @@ func TestUndoRestoresModesAndLinksOrNamesThem(t *testing.T) {
 	w.want(before, "after /undo")
 	harness.Contains(t, w.Read("../out/f"), "x")
 }
+
+func TestUndoNamesAFileOutsideThatWasWrittenThroughALink(t *testing.T) {
+	w := newWorld(t, "echo old | tee inside ../untouched > ../shared; ln -s ../shared config; ln -s ../untouched other; ln -s inside near")
+	w.turn("go", bash("echo new | tee -a near >> config"))
+	told := w.command(0, "/undo")
+	harness.Contains(t, told, "restored inside", "shared (outside the workspace)")
+	harness.Lacks(t, told, "untouched", "inside (")
+}
