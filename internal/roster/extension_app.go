@@ -39,7 +39,7 @@ func (x extensionApp) Quit() {
 func (x extensionApp) Unattended() bool {
 	return x.app.Session() != nil && x.app.Session().unattended()
 }
-func (x extensionApp) Lose(why error) { x.app.lost.CompareAndSwap(nil, &why) }
+func (x extensionApp) Lose(why error) { x.app.lose(why) }
 
 func (x extensionApp) ScopedModels() []config.Choice { return x.app.ScopedModels() }
 

@@ -69,7 +69,9 @@ func (s *Session) Undone() Undone {
 // ForgetUndone is called when the user begins new work, whose verdict is its own.
 func (s *Session) ForgetUndone() { s.undone.Store(nil) }
 
-// Lost says which work extensions have lost without failing a run. It is nil if none.
+func (app *App) lose(why error) { app.lost.CompareAndSwap(nil, &why) }
+
+// Lost says which work extensions have lost outside the last run. It is nil if none.
 func (app *App) Lost() error {
 	if why := app.lost.Load(); why != nil {
 		return *why
@@ -112,7 +114,13 @@ func (s *Session) HasRoutineWork() bool {
 func (s *Session) noteHandoff(ctx context.Context, file string) {
 	awaited := slices.DeleteFunc(s.Work(), func(w agent.Work) bool { return !w.Awaited })
 	run, idle := s.LastOutcome()
-	if ctx.Value(extensionKey{}) == nil || !idle || run.Status != agent.Completed || len(awaited) == 0 {
+	if ctx.Value(extensionKey{}) == nil || !idle {
+		return
+	}
+	if run.Status == agent.Failed && s.unattended() {
+		s.App.lose(run.Err) // the next session's model knows nothing of it
+	}
+	if run.Status != agent.Completed || len(awaited) == 0 {
 		return
 	}
 	undone := s.Undone()

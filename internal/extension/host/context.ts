@@ -91,6 +91,7 @@ const patiently = <T = void>(method: string, params?: object) => asStep(call<T>(
 async function replaceSession(extension: Extension, method: string, params: object, withSession: WithSession): Promise<Outcome> {
 	extension.assertLive();
 	const outcome = await patiently<Outcome>(method, params);
+	if (outcome.cancelled) complain("an extension cancelled its change of session");
 	const successor = loaded.find((other) => other.source.path === extension.source.path);
 	if (!outcome.cancelled && withSession && successor) {
 		const sendAndWait = (send: string, message: object) => {

@@ -18,15 +18,27 @@ export interface Errand {
 	endless?: boolean;
 }
 
-/** Something that an errand waits for. A timer has a time at which it is due; a patient step has limits of its own. */
+export interface Timer {
+	delayMs: number;
+	/** When it was set or, if it repeats, last fired. */
+	since: number;
+	repeats?: boolean;
+	isOver(): boolean;
+}
+
+/** Something that an errand waits for. */
 interface Step {
 	errand: Errand;
-	timer?: { due: number; isOver(): boolean };
+	timer?: Timer;
+	/** It has limits of its own. */
 	patient?: boolean;
+	/** It has turned out to be a service. */
+	isService?(): boolean;
 }
 
 /** A timer that is due later than this is taken for a schedule or a time limit. */
 const TIMER_PATIENCE_MS = 1000;
+const TASK_TIMER_PATIENCE_MS = 5000;
 const POLL_MS = 5;
 
 const errands = new AsyncLocalStorage<Errand>();
@@ -67,20 +79,18 @@ export function complain(text: string | undefined, errand = currentErrand()): vo
 export const lose = (reason: string) => callNow("lose", reason);
 
 /** Counts a step of the running errand until the returned function is called. */
-export function beginStep(patient = false, errand = currentErrand()): () => void {
+export function beginStep({ errand = currentErrand(), ...traits }: Partial<Step> = {}): () => void {
 	if (!errand) return () => {};
-	const step = { errand, patient };
+	const step = { errand, ...traits };
 	steps.add(step);
 	return () => void steps.delete(step);
 }
 
-export const asStep = <T>(work: Promise<T>, patient = false): Promise<T> => work.finally(beginStep(patient));
+export const asStep = <T>(work: Promise<T>, patient = false): Promise<T> => work.finally(beginStep({ patient }));
 
-export function noteTimer(delayMs: unknown, isOver: () => boolean): void {
-	const errand = currentErrand();
-	if (!errand || errand.endless) return;
+export function noteTimer(timer: Timer): void {
 	forgetOldTimers();
-	steps.add({ errand, timer: { due: performance.now() + (Number(delayMs) || 0), isOver } });
+	beginStep({ timer });
 }
 
 function forgetOldTimers(): void {
@@ -91,6 +101,13 @@ function forgetOldTimers(): void {
 export function beginAgent(): () => void {
 	if (agents++ === 0) callNow("agentsRun", true);
 	return () => void (--agents === 0 && callNow("agentsRun", false));
+}
+
+/** An interval gets one turn after the other work, since it may be polling for the end of that. */
+function isWorthWaitingFor({ errand, timer }: Step, lastWorked: number): boolean {
+	if (!timer) return true;
+	if (timer.repeats && timer.since > lastWorked) return false;
+	return timer.since + timer.delayMs <= lastWorked + (errand.task ? TASK_TIMER_PATIENCE_MS : TIMER_PATIENCE_MS);
 }
 
 const usesFiles = () => process.getActiveResourcesInfo().some((kind) => /^(FSReq|CloseReq)/.test(kind));
@@ -107,18 +124,17 @@ export async function finishErrands(firstId: number, signal: AbortSignal): Promi
 	while (agents === 0 && !runSignal() && !signal.aborted) {
 		forgetOldTimers();
 		const now = performance.now();
-		const left = [...steps].filter(({ errand }) => isDue(errand) && !errand.endless);
+		const left = [...steps].filter(({ errand, isService }) => isDue(errand) && !errand.endless && !isService?.());
 		if (left.some(({ patient }) => patient)) began = now;
 		if (left.some(({ timer }) => !timer)) lastWorked = now;
-		const horizon = lastWorked + TIMER_PATIENCE_MS;
-		const awaited = left.filter(({ timer }) => !timer || timer.due <= horizon);
-		for (const { errand } of awaited) {
+		const awaited = left.filter((step) => isWorthWaitingFor(step, lastWorked));
+		for (const { errand, timer } of awaited) {
 			const limitMs = errand.task ? setup.timeoutMs : setup.timeoutMs / 6;
 			if (now - began <= limitMs) continue;
 			errand.endless = true;
-			complain(`what it started did not finish within ${limitMs / 1000} s`, errand);
+			if (!timer) complain(`what it started did not finish within ${limitMs / 1000} s`, errand);
 		}
-		if (awaited.length === 0 && (now >= horizon || !usesFiles())) return reportComplaints(isDue);
+		if (awaited.length === 0 && (now >= lastWorked + TIMER_PATIENCE_MS || !usesFiles())) return reportComplaints(isDue);
 		await new Promise((resolve) => untrackedTimeout(resolve, POLL_MS));
 	}
 }

@@ -2,7 +2,7 @@
 // so they are retried, logged and counted in the budget like its own.
 import type { Api, AssistantMessage, Context, Model, Provider, SimpleStreamOptions } from "@earendil-works/pi-ai";
 import type * as Pi from "@earendil-works/pi-coding-agent";
-import { asStep, currentErrand } from "./errands.ts";
+import { asStep, complain, currentErrand } from "./errands.ts";
 import { type Extension, excused } from "./extension.ts";
 import { announceDiscovered, piModels, providers, registerProvider, registerVirtualModel, runKey, unregisterProvider, unregisterVirtualModel } from "./providers.ts";
 import { Reply } from "./reply.ts";
@@ -31,7 +31,10 @@ async function complete(model: Model<Api>, context: Context, options: Pick<Simpl
 		reasoning,
 	};
 	const reply = asStep(call<AssistantMessage>("complete", request, signal), currentErrand()?.task !== undefined);
-	return excused(reply).catch((error) => failedReply(model, error, signal?.aborted === true));
+	return excused(reply).catch((error) => {
+		if (!signal?.aborted) complain(`its model failed: ${messageOf(error)}`);
+		return failedReply(model, error, signal?.aborted === true);
+	});
 }
 
 export function stream(...request: Parameters<typeof complete>) {
@@ -49,6 +52,14 @@ export function stream(...request: Parameters<typeof complete>) {
 		events.end();
 	});
 	return events;
+}
+
+/** A request may make up for an error before it. */
+function asFreshTry<T>(ask: (...request: Parameters<typeof complete>) => T): typeof ask {
+	return (...request) => {
+		complain(undefined);
+		return ask(...request);
+	};
 }
 
 async function credentials({ provider, id }: Model<Api>): ReturnType<Registry["getApiKeyAndHeaders"]> {
@@ -98,9 +109,9 @@ export function modelRegistry(extension: Extension): Pi.ModelRegistry {
 		getProvider: provider,
 		getProviderDisplayName: (id) => providers.get(id)?.config?.name ?? provider(id)?.name ?? id,
 		isUsingOAuth: (model) => callNow("hasAccount", model.provider),
-		complete,
-		stream,
-		streamSimple: stream,
+		complete: asFreshTry(complete),
+		stream: asFreshTry(stream),
+		streamSimple: asFreshTry(stream),
 		classify: async (...request) => excused((await piModels()).classify(...request)),
 		generateImages: async (...request) => excused((await piModels()).generateImages(...request)),
 		refresh: async (options) => (await piModels()).refresh(options).finally(() => announceDiscovered(options?.providers)),

@@ -37,7 +37,9 @@ interface Question {
 async function ask(extension: Extension, question: Question, { signal, timeout }: Pi.ExtensionUIDialogOptions = {}) {
 	if (!callNow<boolean>("canAsk")) {
 		if (setup.strictUi) throw new Unsupported(extension, `ctx.ui.${question.kind}`, "has nobody to ask, and strictUi is on");
-		extension.note(`asked "${question.title.split("\n")[0]}", but there is nobody to answer`);
+		const unanswered = `asked "${question.title.split("\n")[0]}", but there is nobody to answer`;
+		extension.note(unanswered);
+		complain(`it ${unanswered}`);
 		return undefined;
 	}
 	const limit = AbortSignal.any([signal ?? [], timeout ? AbortSignal.timeout(timeout) : []].flat());

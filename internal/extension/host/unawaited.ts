@@ -1,12 +1,13 @@
 // Tells errands.ts of the timers, commands, requests and agents that extensions start.
 import childProcess, { ChildProcess } from "node:child_process";
 import { syncBuiltinESMExports } from "node:module";
+import type { Socket } from "node:net";
 import { basename } from "node:path";
 import timers from "node:timers";
 import timerPromises from "node:timers/promises";
 import { promisify } from "node:util";
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
-import { asStep, beginAgent, beginStep, complain, currentErrand, noteTimer } from "./errands.ts";
+import { asStep, beginAgent, beginStep, complain, currentErrand, noteTimer, type Timer } from "./errands.ts";
 import { setup } from "./setup.ts";
 
 /** Wraps a function of Pi's that sets up or drives an agent. */
@@ -43,20 +44,36 @@ function runsAgent(argv: string[]): boolean {
 	return args.some((arg, i) => arg === "-p" || arg === "--print" || (arg === "--mode" && args[i + 1] === "json"));
 }
 
-function followAgentProcesses(): void {
+function followAgentProcess(child: ChildProcess): void {
+	const errand = currentErrand();
+	const end = beginAgent();
+	complain(undefined);
+	child.once("exit", (code, signal) => {
+		if (code !== 0 && !child.killed) complain(`its agent exited with ${code ?? signal}`, errand);
+		child.once("close", beginStep({ errand })); // something that it has left running may hold its output open
+		end();
+	});
+}
+
+/** A process is a task's work, unless the task lets go of it, or talks to it as to a server. */
+function followTaskProcess(child: ChildProcess): void {
+	const input = child.stdin as Socket | null;
+	const end = beginStep({ isService: () => Boolean(input?.bytesWritten && !input.writableEnded) });
+	child.once("close", end);
+	child.unref = () => {
+		end();
+		ChildProcess.prototype.unref.call(child);
+	};
+}
+
+function followProcesses(): void {
 	const prototype = ChildProcess.prototype as ChildProcess & { spawn(options: { args?: string[] }): unknown };
 	const { spawn } = prototype;
 	prototype.spawn = function (options) {
 		const result = spawn.call(this, options);
-		if (this.pid === undefined || !runsAgent((options.args ?? []).map(String))) return result;
-		const errand = currentErrand();
-		const end = beginAgent();
-		complain(undefined);
-		this.once("exit", (code, signal) => {
-			if (code !== 0 && !this.killed) complain(`its agent exited with ${code ?? signal}`, errand);
-			this.once("close", beginStep(false, errand)); // something that it has left running may hold its output open
-			end();
-		});
+		if (this.pid === undefined) return result;
+		if (runsAgent((options.args ?? []).map(String))) followAgentProcess(this);
+		else if (currentErrand()?.task) followTaskProcess(this);
 		return result;
 	};
 }
@@ -77,25 +94,42 @@ function followCommands(): void {
 	});
 }
 
+const timerOf = (delay: unknown, isOver: () => boolean): Timer => ({ delayMs: Number(delay) || 0, since: performance.now(), isOver });
+
+/** An unref'd timer has said that nothing need wait for it. */
+const isSpent = (handle: NodeJS.Timeout) => (handle as { _destroyed?: boolean })._destroyed === true || !handle.hasRef();
+
 function followTimers(): void {
 	globalThis.setTimeout = timers.setTimeout = new Proxy(timers.setTimeout, {
 		apply(start, self, args) {
-			const timer = Reflect.apply(start, self, args) as NodeJS.Timeout & { _destroyed: boolean };
-			noteTimer(args[1], () => timer._destroyed || !timer.hasRef());
-			return timer;
+			const handle = Reflect.apply(start, self, args);
+			noteTimer(timerOf(args[1], () => isSpent(handle)));
+			return handle;
+		},
+	});
+	globalThis.setInterval = timers.setInterval = new Proxy(timers.setInterval, {
+		apply(start, self, [callback, delay, ...rest]) {
+			const timer = { ...timerOf(delay, () => isSpent(handle)), repeats: true };
+			function tick(this: unknown, ...args: unknown[]) {
+				timer.since = performance.now();
+				return callback.apply(this, args);
+			}
+			const handle: NodeJS.Timeout = Reflect.apply(start, self, [tick, delay, ...rest]);
+			noteTimer(timer);
+			return handle;
 		},
 	});
 	timerPromises.setTimeout = new Proxy(timerPromises.setTimeout, {
 		apply(sleep, self, args) {
 			let over = args[2]?.ref === false;
-			noteTimer(args[0], () => over);
+			noteTimer(timerOf(args[0], () => over));
 			return (Reflect.apply(sleep, self, args) as Promise<unknown>).finally(() => (over = true));
 		},
 	});
 }
 
 export function followUnawaited(): void {
-	followAgentProcesses();
+	followProcesses();
 	followCommands();
 	followTimers();
 	// Outside a task, a request that nothing awaits is telemetry or a long poll.

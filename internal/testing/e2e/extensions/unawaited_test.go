@@ -68,6 +68,10 @@ func TestACommandsLaterFailureFailsTheRun(t *testing.T) {
 		"a timer":            {command(`setTimeout(() => { throw new Error("it broke") }, 20)`), "it broke"},
 		"a callback":         {command(`require("child_process").exec("true", () => ctx.ui.notify("it broke", "error"))`), "it broke"},
 		"a compaction":       {command(`ctx.compact({ onError() {} })`), "compact"},
+		"a program":          {command(`require("child_process").spawn("sh", ["-c", "sleep 0.2; false"]).on("close", () => ctx.ui.notify("it broke", "error"))`), "it broke"},
+		"a question":         {command(`ctx.ui.confirm("Deploy?", "")`), "nobody to answer"},
+		"a request":          {command(`ctx.modelRegistry.complete(ctx.model, { messages: [{ role: "user", content: "hi" }] })`), "no credit"},
+		"a cancelled change": {command(`ctx.newSession()`) + `pi.on("session_before_switch", () => ({ cancel: true }))`, "cancelled"},
 		"a fork":             {command(`ctx.fork("nowhere")`), "nowhere"},
 		"a stale message":    {command(`ctx.newSession().then(() => pi.sendUserMessage("the rest"))`), "stale"},
 		"its session":        {workByPrompt + command(`work(ctx)`), "no credit"},
@@ -114,7 +118,11 @@ func TestAMessageThatIsLostFailsTheRun(t *testing.T) {
 
 func TestAMessageFromAShortTimerIsAnsweredAndNoOtherTimerIsWaitedFor(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, say("Half done."), say("All done."))
+	w := newWorld(t, say("Half done."), say("Nearly done."), say("All done."))
+	install(w, "poll.ts", `let runs = 0; pi.on("agent_end", (_, ctx) => {
+		if (++runs !== 2) return;
+		const poll = setInterval(() => { if (ctx.isIdle()) { clearInterval(poll); pi.sendUserMessage("and on") } }, 200);
+	})`)
 	install(w, "loop.ts", `const off = pi.on("agent_end", async () => {
 		off();
 		setInterval(() => {}, 10);
@@ -169,4 +177,20 @@ func TestACommandsNextMessageHidesNoFailedRun(t *testing.T) {
 		pi.sendUserMessage("first"); await ctx.waitForIdle(); pi.sendUserMessage("second") } })`)
 	w.Expect(0, "-p", "/go")
 	harness.Contains(t, w.Model.Last().Text(), "left undone")
+
+	w.Model.SetScript(modeltest.Replies(modeltest.Fail(400, "refused"), say("The second is done.")))
+	install(w, "steps.ts", `pi.registerCommand("go", { async handler(_, ctx) {
+		pi.sendUserMessage("first"); await ctx.waitForIdle(); await ctx.newSession({ withSession: (next) => next.sendUserMessage("second") }) } })`)
+	harness.Contains(t, w.Expect(1, "-p", "/go").Stderr, "refused")
+}
+
+func TestACommandsServersAreNotWaitedFor(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, say("Done."))
+	install(w, "servers.ts", `pi.registerCommand("serve", { handler() {
+		const { spawn } = require("child_process");
+		spawn("cat").stdin.write("hello");
+		spawn("cat").unref();
+	} })`)
+	w.Expect(0, "-p", "/serve", "go")
 }
