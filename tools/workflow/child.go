@@ -137,7 +137,7 @@ func (r *run) start(ctx context.Context, args json.RawMessage) func() (any, erro
 // reuse answers a call from the record. A check that passed before newer work or an undo must pass again, or a new child is started.
 func (r *run) reuse(ctx context.Context, phase string, child request, finished finishedChild) func() (any, error) {
 	// An undo leaves an isolated child's own files alone, and its merge has been made again by now.
-	doubtful := r.followsNewerWork(finished.execution, child.askedAt) || len(finished.restoresSince) > 0 && !child.Isolated()
+	doubtful := r.followsNewerWork(finished.execution, child.askedAt) || len(finished.restoresSince) > 0 && !child.Isolated() || r.reverted[finished.number]
 	return func() (any, error) {
 		if spec := child.Spec; doubtful && child.Check != "" && (r.vet(ctx, &spec) != nil || !r.pack.Tree.Passes(ctx, spec)) {
 			child.replaces = finished.name()

@@ -58,7 +58,9 @@ type run struct {
 	definition
 	finished results // by earlier executions, and not reused yet
 	// builtOn has the children whose merges a later one replaced. It is set before the script starts.
-	builtOn  map[string]bool
+	builtOn map[string]bool
+	// reverted has, by number, the children whose work in the user's files a command has taken away. It is set with builtOn.
+	reverted map[int]bool
 	progress progress
 	// unmerged counts the children that finished with changes which the script did not ask to merge.
 	unmerged atomic.Int64

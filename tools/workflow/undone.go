@@ -19,13 +19,12 @@ func (r *run) forgetUndone(ctx context.Context) {
 			}
 		}
 	}
+	r.reverted = map[int]bool{}
 	for _, children := range byExecution {
 		slices.SortFunc(children, func(a, b finishedChild) int { return a.number - b.number })
-		if len(children[0].restoresSince) == 0 {
-			continue
-		}
-		takenBack, err := r.takenBack(ctx, children)
-		if err == nil && len(takenBack) == 0 {
+		followsRestore := len(children[0].restoresSince) > 0
+		missing, err := r.missingWork(ctx, children)
+		if err == nil && len(missing) == 0 || err != nil && !followsRestore {
 			continue
 		}
 		for _, child := range children {
@@ -33,16 +32,29 @@ func (r *run) forgetUndone(ctx context.Context) {
 			if ctx.Err() != nil {
 				return // a stop tells nothing of the work
 			}
-			if err != nil || changedErr != nil || slices.ContainsFunc(changed, func(path string) bool { return takenBack[path] }) {
+			lostBy := func(cause loss) bool {
+				return slices.ContainsFunc(changed, func(path string) bool { return missing[path] == cause })
+			}
+			if followsRestore && (err != nil || changedErr != nil || lostBy(undo)) {
 				r.giveUp(child)
 			}
+			r.reverted[child.number] = lostBy(command)
 		}
 	}
 }
 
-// takenBack gives the files that were restored and now lack work of one execution's children, which are in the order
+// loss is how a file has come to lack a child's work.
+type loss int
+
+const (
+	undo loss = iota + 1
+	// command is one such as git checkout or mv, which may or may not have been meant to discard the work.
+	command
+)
+
+// missingWork gives the files that now lack work of one execution's children, which are in the order
 // they finished. The work is judged together, since a later child may have rewritten an earlier one's.
-func (r *run) takenBack(ctx context.Context, children []finishedChild) (map[string]bool, error) {
+func (r *run) missingWork(ctx context.Context, children []finishedChild) (map[string]loss, error) {
 	first := slices.MinFunc(children, func(a, b finishedChild) int { return a.Worked.Order - b.Worked.Order })
 	now, again, err := r.pack.Files.Plan(ctx, checkpoint.Span{From: first.Worked.From, To: children[len(children)-1].Worked.To})
 	if err != nil {
@@ -61,10 +73,12 @@ func (r *run) takenBack(ctx context.Context, children []finishedChild) (map[stri
 	}
 	restored, err := r.pathsOf(ctx, spans...)
 	slices.Sort(restored)
-	paths := map[string]bool{}
+	paths := map[string]loss{}
 	for _, path := range append(missing, again.Conflicts...) {
 		if _, found := slices.BinarySearch(restored, path); found {
-			paths[path] = true
+			paths[path] = undo
+		} else if !slices.Contains(again.Conflicts, path) { // a conflict is a later edit of the work
+			paths[path] = command
 		}
 	}
 	return paths, err

@@ -54,3 +54,35 @@ func TestUndoingARestoreOfTheFilesBringsAMergeBack(t *testing.T) {
 	harness.Contains(t, l.call("merge_agent", args{"agent_id": id}), "merged before")
 	harness.Lacks(t, l.w.Sh("ls"), "feature")
 }
+
+func TestAChildGoesOnFromTheUndoneMergesOfTwoCopies(t *testing.T) {
+	t.Parallel()
+	done := model.Say("done")
+	l := newLead(t, "", steps(bash("echo 1 > one"), done, bash("echo 2 >> one; echo 2 > two"), done, bash("cat one two > all"), done))
+	id := l.waitFor(isolated("build"))
+	goOn := func() {
+		l.call("send_message", args{"agent_id": id, "message": "go on"})
+		l.wait(id)
+		l.call("merge_agent", args{"agent_id": id})
+	}
+	l.call("merge_agent", args{"agent_id": id})
+	l.call("bash", args{"command": "touch leads"})
+	goOn()
+	l.call("bash", args{"command": "rm one; mv two moved"})
+	l.undoAll()
+	goOn()
+	if got := l.w.Sh("echo *; cat all"); got != "all one two\n1\n2\n2" {
+		t.Errorf("the workspace has %q", got)
+	}
+}
+
+func TestAResumeDoubtsWorkThatACommandTookAway(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	told := l.call("workflow", script(`await agent("touch checked", {check: "ls checked"}); await agent("touch unchecked"); await agent("date > edited")`))
+	l.call("bash", args{"command": "rm checked unchecked; echo better > edited"})
+	harness.Contains(t, l.call("workflow", args{"resume_from": regexp.MustCompile(`wf-\w+`).FindString(told)}), "1 agent started, 2 reused.", "reused agent")
+	if got := l.w.Sh("echo *; cat *"); got != "checked edited\nbetter" {
+		t.Errorf("the workspace has %q", got)
+	}
+}
