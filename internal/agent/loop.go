@@ -102,17 +102,15 @@ func (r *Run) loop(ctx context.Context) error {
 			break
 		}
 		inputs := r.Agent.take(ctx, !replyDue)
-		collects := false
-		if len(inputs) == 0 && !replyDue {
+		answered := len(inputs) == 0 && !replyDue
+		collects := answered && r.owed != nil && r.Reply != nil && r.Reply.StopReason != llm.StopLength
+		if answered && !collects {
 			more, err := r.beforeSettle(ctx)
 			if err != nil {
 				return err
 			}
 			if !more && len(r.Agent.Queued()) == 0 {
-				if r.owed == nil || r.Reply == nil || r.Reply.StopReason == llm.StopLength {
-					return nil
-				}
-				collects = true
+				return nil
 			}
 			inputs = r.Agent.take(ctx, true)
 		}
