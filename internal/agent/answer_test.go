@@ -115,6 +115,7 @@ func TestACallIsKnownByItsShapeInAnyWrapper(t *testing.T) {
 		"<use_tool>\n<name>write</name>\n<path>a.md</path>\n<content>Run:\n```\nmake\n```\n</content>\n</use_tool>",
 		"<read_file>\n<path>a.go</path>\n</read_file>", "<execute_bash>\nls\n</execute_bash>",
 		"<act>bash\n<key>command</key><value>ls</value></act>",
+		"Action: bash\nAction Input: " + args + "\nObservation: it passed.", "<tool name=\"read\" path=\"a.go\"/>\nThe file is fine.",
 		"tool: bash\narguments:\n  command: ls",
 	} {
 		for _, reply := range []string{call, "I'll look (it's quick).\n" + call} {
@@ -124,6 +125,7 @@ func TestACallIsKnownByItsShapeInAnyWrapper(t *testing.T) {
 		}
 	}
 	for _, answer := range []string{
+		"Done:\n- ran bash(command=\"make\")\n1. read(path=\"a\")", "Write it so:\n\n    read(path=\"a\")\n\nThat is all.", "I tried read(path=\"a\")\nIt failed.",
 		"I ran bash with " + args + " and it passed.", "Call `read(path=\"a.go\")`", "The log has:\n> read(path=\"a.go\")", "- Added ls()", "The signature is read(path: str)",
 		"Use it so:\n```python\ndata = store.read(path=\"a\")\n```", "It is:\n```python\ndef read(path=\"a\")\n```", "Use:\n```js\nawait fs.read({ path: 'a' })\n```",
 		"To read it, add this:\n```json\n{\"path\": \"a\"}\n```", "It needs bash.\n```json\n" + args + "\n```",

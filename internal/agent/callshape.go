@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/google/jsonschema-go/jsonschema"
+	"github.com/tidwall/gjson"
 )
 
 const (
@@ -38,26 +39,28 @@ var (
 	listKey   = pattern(`^\s*\\?["']?(\w+)\\?["']?\s*[:=]`)
 	// elementKey matches a name as a tag, as an attribute or its value, or as a tag's whole text.
 	elementKey = pattern(`<(?:\w+:)?(\w+)>|["'=](\w+)["'>]|\s(\w+)=|(\w+)\s*</`)
+	listItem   = pattern(`^\s*(?:[-*+]|\d+[.)]) `)
 	lineKey    = pattern(`^[\s*-]*(\w+)\**:`)
 	// plainCall matches a last line that is a call with one argument, or none, and no name for it.
 	plainCall = pattern(`(?:^|\n)\[?([\w-]+)\((".*"|'.*')?\)\]?$|(?:^|\n)<([\w-]+)>([^<>]+)</[\w-]+>$`)
 )
 
-// endsInCall reports whether text ends in one of the tools' names with arguments that fit its schema,
-// in any wrapper. A model that stops there is waiting for a result.
-func endsInCall(text string, tools []*Tool) bool {
+// hasCallShape reports whether text has one of the tools' names with arguments that fit its schema, in any wrapper,
+// at its end or on lines of their own. A model that stops there waits for a result, and one that goes on makes it up.
+func hasCallShape(text string, tools []*Tool) bool {
 	if len(tools) == 0 {
 		return false
 	}
 	body := strings.TrimSpace(strings.TrimSuffix(text, "```"))
-	shape := callShape{text: body, endsInFence: body != text, tools: tools}
-	return shape.endsInPlainCall() || shape.endsInList() || shape.endsInElementsOrLines()
+	shape := callShape{text: body, endsInFence: body != text, isJSON: gjson.Valid(text), tools: tools}
+	return shape.endsInPlainCall() || shape.hasList() || shape.hasElementsOrLines()
 }
 
-// callShape is a reply that is searched for a closing call.
+// callShape is a reply that is searched for a call.
 type callShape struct {
 	text        string // less the mark of a closing fence
 	endsInFence bool
+	isJSON      bool
 	tools       []*Tool
 }
 
@@ -106,14 +109,19 @@ func hasRequired(schema *jsonschema.Schema, keys []string) bool {
 	return !slices.ContainsFunc(schema.Required, func(name string) bool { return !slices.Contains(keys, name) })
 }
 
-// isShown reports whether the call that starts here is quoted. In a fence it is not, if it is all of the reply's last.
-func (c callShape) isShown(start int) bool {
+// isMade reports whether the call that starts here is one, and not a quotation or an item of a report.
+// If words follow, it must open its line. A fence does not quote it if it is all of the reply's last.
+func (c callShape) isMade(start int, endsReply bool) bool {
 	before := c.text[:start]
+	lead := lastLine(before)
+	if !endsReply && (!opensCall(lead) || strings.HasPrefix(lead, "    ") || strings.ContainsAny(lead[:min(len(lead), 1)], "\t#|")) {
+		return false
+	}
 	_, code, fence := splitQuotes(before)
 	if fence == "" || strings.Contains(code, fence) {
-		return isQuotedInLine(before)
+		return !isQuotedInLine(before) && (!listItem().MatchString(lead) || nameLabel().MatchString(lead))
 	}
-	return len(fence) > len("```") || strings.Contains(c.text[start:], "\n"+fence) || !opensCall(code)
+	return endsReply && len(fence) == len("```") && !strings.Contains(c.text[start:], "\n"+fence) && opensCall(code)
 }
 
 // opensCall reports whether code is only the start of a wrapper, which may end within a tag or a string.
@@ -137,21 +145,26 @@ func (c callShape) endsInPlainCall() bool {
 	return schema != nil && len(schema.Properties) > 0 && len(schema.Required) <= 1
 }
 
-// endsInList looks for arguments in brackets. The tool's name comes before them, after them or among them.
-func (c callShape) endsInList() bool {
+// hasList looks for arguments in brackets. The tool's name comes before them, after them or among them.
+func (c callShape) hasList() bool {
 	tried := 0
 	for _, at := range listStart().FindAllStringIndex(c.text, -1) {
 		open := at[0]
 		keys, end := readList(c.text, open)
-		if len(c.text)-end > maxWrapper || !wrapperEnd().MatchString(c.text[end:]) {
+		endsReply := len(c.text)-end <= maxWrapper && wrapperEnd().MatchString(c.text[end:])
+		restOfLine, _, _ := strings.Cut(c.text[end:min(end+maxWrapper, len(c.text))], "\n")
+		if !endsReply && (c.isJSON || !wrapperEnd().MatchString(restOfLine)) {
 			continue
 		}
-		for _, m := range slices.Concat(c.mentions(open-maxWrapper, open+maxWrapper), c.mentions(end, len(c.text))) {
-			if fits(m.schema, keys) && c.namesList(m, open, end) && !c.isShown(min(m.start, open)) {
+		for _, m := range slices.Concat(c.mentions(open-maxWrapper, open+maxWrapper), c.mentions(end, end+maxWrapper)) {
+			if fits(m.schema, keys) && c.namesList(m, open, end) && c.isMade(min(m.start, open), endsReply) {
 				return true
 			}
 		}
-		if tried++; tried == maxCallsTried {
+		if endsReply {
+			tried++
+		}
+		if tried == maxCallsTried {
 			break
 		}
 	}
@@ -201,22 +214,23 @@ func readList(text string, open int) (keys []string, end int) {
 	return keys, len(text)
 }
 
-// endsInElementsOrLines looks for arguments that follow the tool's name as XML, or as lines of "key: value".
-func (c callShape) endsInElementsOrLines() bool {
+// hasElementsOrLines looks for arguments that follow the tool's name as XML, or as lines of "key: value".
+func (c callShape) hasElementsOrLines() bool {
 	endsInTag := strings.HasSuffix(strings.TrimSuffix(c.text, "[e~["), ">")
 	tried := 0
 	for _, m := range c.mentions(0, len(c.text)) {
 		lead, rest := lastLine(c.text[max(m.start-maxWrapper, 0):m.start]), c.text[m.end:]
 		var keys []string
+		endsReply := true
 		switch {
-		case endsInTag && markupAfterName().MatchString(rest) && nameInMarkup().MatchString(lead):
-			keys = elementKeys(m.schema, rest)
+		case markupAfterName().MatchString(rest) && nameInMarkup().MatchString(lead):
+			keys, endsReply = elementKeys(m.schema, rest), endsInTag
 		case strings.HasPrefix(strings.TrimLeft(rest, " *"), "\n") && nameLabel().MatchString(lead):
 			keys = lineKeys(m.schema, strings.TrimLeft(rest, " *\n"))
 		default:
 			continue
 		}
-		if len(keys) > 0 && hasRequired(m.schema, keys) && !c.isShown(m.start) {
+		if len(keys) > 0 && hasRequired(m.schema, keys) && c.isMade(m.start, endsReply) {
 			return true
 		}
 		if tried++; tried > maxCallsTried {

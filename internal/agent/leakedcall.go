@@ -10,7 +10,7 @@ import (
 )
 
 // isLeakedCall reports whether a reply's text holds a tool call that the server has not parsed, and not just a quotation of one.
-// It knows the formats of model families, and so sees what [endsInCall] cannot: a call that is broken, or that words follow.
+// It knows the formats of model families, and so sees what [hasCallShape] cannot: a call that is broken, or whose arguments do not fit.
 func isLeakedCall(text string, tools []*Tool) bool {
 	unquoted, closingCode, _ := splitQuotes(text)
 	switch {

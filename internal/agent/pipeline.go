@@ -134,6 +134,9 @@ func (a *Agent) screen(ctx context.Context, call *Call) error {
 		}
 		return err
 	}
+	if err := refuseUnknownArgument(call); err != nil {
+		return err
+	}
 	if err := unmaskArgs(call); err != nil {
 		return err
 	}

@@ -208,6 +208,8 @@ func promises() []promise {
 		},
 		{name: "an exit that drops a write", only: []Backend{Node}, kind: WorkerExit, says: "let it return instead", js: "require('fs').createWriteStream('/dev/null').end('a'); process.exit(0)"},
 		{name: "an exit that drops I/O", only: []Backend{Node}, kind: WorkerExit, says: "let it return instead", js: "require('fs/promises').writeFile('/dev/null', 'a'); await null; process.exit(0)"},
+		{name: "an exit that drops an error", only: []Backend{Node}, kind: WorkerExit, says: "let it return instead", js: "(async () => { throw new Error('x') })(); process.exit(0)"},
+		{name: "an exit after an error that was caught", only: []Backend{Node}, js: "try { await (async () => { throw new Error('x') })() } catch {}; process.exit(0)"},
 		{name: "an exit that drops a call", only: []Backend{Node}, kind: WorkerExit, says: "let it return instead", js: "tools.echo(); process.exit(0)"},
 		{name: "an exit that drops a command", only: []Backend{Node}, kind: WorkerExit, says: "let it return instead", js: "require('child_process').exec('sleep 9'); await tools.echo(); process.exit(0)"},
 		{name: "an early exit", only: processes, logs: "none\n", js: "console.log('none'); process.exit(); console.log('more')", python: "import sys\nprint('none'); sys.exit(0); print('more')"},

@@ -183,5 +183,6 @@ func report(outcome program.Outcome, calls *subCalls, imagesLeftOut int) string 
 	add(calls.badCommands > 0, "[%s did not end cleanly, which throws nothing; the first: %s]", text.Count(calls.badCommands, "command"), calls.firstBad)
 	add(outcome.StateLost, "[the process was replaced, so earlier declarations are gone]")
 	add(imagesLeftOut > 0, "[%s left out; a program returns %d at most]", text.Count(imagesLeftOut, "image"), maxImages)
+	add(len(parts) == 0 && calls.started == 0, "(no output, and no tool was called; a function that the code only declares does not run)")
 	return cmp.Or(strings.Join(parts, "\n"), "(no output)")
 }

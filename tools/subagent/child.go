@@ -194,8 +194,9 @@ func (c *child) Progress() subagents.Progress {
 func (c *child) Close() subagents.Result {
 	c.stop(nil)
 	progress := progressOf(c.agent.Log())
+	tools := c.agent.AllTools()
 	c.mu.Lock()
-	result := resultOf(c.agent.Log(), c.agent.Queued(), c.failure != nil)
+	result := resultOf(c.agent.Log(), c.agent.Queued(), tools, c.failure != nil)
 	c.final, result.Data = &progress, c.data
 	c.mu.Unlock()
 	if c.record.RequireStructured && result.Data == nil {

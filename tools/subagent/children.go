@@ -173,7 +173,7 @@ func (h host) Recall(r subagents.Record) (subagents.Progress, subagents.Result) 
 		return r.Progress, subagents.Result{}
 	}
 	defer func() { _ = log.Close() }() // it was only read
-	return progressOf(log), resultOf(log, agent.QueuedIn(log), true)
+	return progressOf(log), resultOf(log, agent.QueuedIn(log), nil, true)
 }
 
 func (h host) Save(r subagents.Record) error {

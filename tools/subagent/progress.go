@@ -61,8 +61,10 @@ func progressOf(log *session.Log) subagents.Progress {
 }
 
 // resultOf gives a child's answers and, if it was cut short, whatever it said last.
-func resultOf(log *session.Log, queued []*agent.Input, cutShort bool) subagents.Result {
+// tools are the child's, if known: the fold cannot see a call to one that was written as text.
+func resultOf(log *session.Log, queued []*agent.Input, tools []*agent.Tool, cutShort bool) subagents.Result {
 	d := progressFold.Get(log)
+	d.answers = slices.DeleteFunc(slices.Clone(d.answers), func(said string) bool { return agent.CheckAnswer(llm.Text(said), tools) != nil })
 	if cutShort && d.LatestText != "" && !slices.Contains(d.answers, d.LatestText) {
 		d.answers = append(slices.Clip(d.answers), d.LatestText)
 	}

@@ -30,6 +30,11 @@ function createGuest(host) {
     });
   }
 
+  /** @type {(name: string) => (args?: unknown, more?: unknown) => Promise<unknown>} */
+  const toolFunction = (name) => (args = {}, more) =>
+    // A number is the index that map passes.
+    more === undefined || typeof more === "number" ? call(name, args) : Promise.reject(new TypeError(`tools.${name} takes one object; put all arguments in it`));
+
   /** @param {{value?: unknown, failure?: Failure}} ending */
   function end(ending) {
     if (!running) return;
@@ -112,8 +117,7 @@ function createGuest(host) {
     console: Object.assign(globalThis.console ?? {}, { assert, groupEnd() {} }, Object.fromEntries(methods.map((name) => [name, log]))),
     tools: new Proxy({}, {
       // "then" and "toJSON" are probed by await and by JSON.stringify.
-      get: (_target, name) =>
-        typeof name === "symbol" || name === "then" || name === "toJSON" ? undefined : (args = {}) => call(name, args),
+      get: (_target, name) => (typeof name === "symbol" || name === "then" || name === "toJSON" ? undefined : toolFunction(name)),
     }),
     /**
      * A persistent program hands over an eval inside its own scope. The next

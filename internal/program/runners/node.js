@@ -83,10 +83,9 @@ function serveNode(settings) {
   // An exit with status 0 ends the program well, unless it drops work. The host reports any other exit as a crash.
   const { exit: exitNode } = process;
   process.exit = (...code) => {
-    const active = process.getActiveResourcesInfo();
-    const dropsWork = guest.awaitsHost() || active.includes("ProcessWrap") || hasQueuedWork?.() !== false;
+    const dropsWork = guest.awaitsHost() || hasQueuedWork?.() !== false;
     if (!Number(code[0] ?? process.exitCode) && !dropsWork) {
-      if (active.some((kind) => /Timeout|TCP/.test(kind))) console.log("process.exit ended the timers and connections that were still open.");
+      if (process.getActiveResourcesInfo().some((kind) => /Timeout|TCP/.test(kind))) console.log("process.exit ended the timers and connections that were still open.");
       guest.leave();
       process.off("exit", conclude).on("exit", conclude);
     }
@@ -109,25 +108,35 @@ function serveNode(settings) {
   new Worker(`(${watchNode})(require("node:worker_threads").workerData)`, { eval: true, workerData: settings, execArgv: [] }).unref();
 }
 
-/** Gives a test of whether I/O is under way or a callback is due. Node's list of active resources omits the latter, and has I/O that has just ended. */
+/** Gives a test of whether I/O or a command is under way, or a callback or a rejection is due. Node's list of active resources omits the latter, and has I/O that has just ended. */
 function watchQueues() {
   const due = new Set();
   require("node:async_hooks").createHook({
-    init: (id, kind) => /^(TickObject|Microtask|Immediate|FSREQ|GETADDRINFO|WRITEWRAP|TCPCONNECT)/.test(kind) && due.add(id),
+    init: (id, kind) => /^(TickObject|Microtask|Immediate|PROCESSWRAP|FSREQ|GETADDRINFO|WRITEWRAP|TCPCONNECT)/.test(kind) && due.add(id),
     before: (id) => due.delete(id),
   }).enable();
   const settled = new WeakSet();
+  const continued = new WeakSet();
+  /** The newest settled promises. Node tells of a rejection among them only later. @type {object[]} */
+  const recent = [];
   /** What each continuation that has not begun waits for. @type {Map<object, object>} */
   const awaited = new Map();
   require("node:v8").promiseHooks.createHook({
-    init: (promise, parent) => parent && awaited.set(promise, parent),
+    init(promise, parent) {
+      if (!parent) return;
+      awaited.set(promise, parent);
+      continued.add(parent);
+    },
     before: (promise) => awaited.delete(promise),
     settled(promise) {
       settled.add(promise);
       awaited.delete(promise);
+      if (recent.push(promise) > 100) recent.shift();
     },
   });
-  return () => due.size > 0 || [...awaited.values()].some((promise) => settled.has(promise));
+  /** @param {object} promise */
+  const isLostFailure = (promise) => !continued.has(promise) && /^Promise {\s*<rejected>/.test(require("node:util").inspect(promise));
+  return () => due.size > 0 || recent.some(isLostFailure) || [...awaited.values()].some((promise) => settled.has(promise));
 }
 
 /**

@@ -53,6 +53,23 @@ func TestAChildThatGivesNoAnswerFails(t *testing.T) {
 	harness.Contains(t, w.Model.Last().Text(), "failed", "gave no answer")
 }
 
+func TestALeakedCallIsNoPartOfAChildsReport(t *testing.T) {
+	t.Parallel()
+	child := Replies(Say(`read(path="leaked.go")`), Say("THE REPORT"))
+	w := harness.New(t, func(r *Request) Reply {
+		switch {
+		case r.N == 1:
+			return Call("subagent", args{"task": "look around"})
+		case r.Messages[0].Text == "look around":
+			return child(r)
+		}
+		return Say("ok")
+	})
+	w.Expect(0, "-p", "delegate")
+	harness.Contains(t, w.Model.Last().Text(), "THE REPORT")
+	harness.Lacks(t, w.Model.Last().Text(), "leaked.go")
+}
+
 func TestALeakedCallIsNoSummary(t *testing.T) {
 	t.Parallel()
 	summaries := Replies(Say(leakedCall), Say(`read(path="a.go")`), Say("<think>Be brief.</think>THE SUMMARY"))

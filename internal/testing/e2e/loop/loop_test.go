@@ -311,3 +311,21 @@ func TestRewindForkAndNew(t *testing.T) {
 	harness.Contains(t, w.Model.Last().Text(), "three", "six")
 	harness.Lacks(t, w.Model.Last().Text(), "four", "five")
 }
+
+func TestACallThatWouldIgnoreAnArgumentChangesNothing(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Replies(
+		Call("read", args{"path": "a", "encoding": "utf-8"}),
+		Call("write", args{"path": "a", "content": "two\n", "append": true}),
+		Call("bash", args{"command": "rm a", "cwd": "build"}),
+		Call("run_code", args{"code": `await tools.write({path: "a", content: "two"}, {append: true})`}),
+		Call("run_code", args{"code": `async () => tools.write({path: "c", content: ""})`}),
+		Call("write", args{"path": "b", "content": "", "append": false, "explanation": "It is needed."}),
+		Say("Done.")))
+	w.Write("a", "one\n")
+	w.Expect(0, "-p", "go")
+	if w.Read("a") != "one\n" || !w.Exists("b") {
+		t.Errorf("a holds %q, and b exists: %v", w.Read("a"), w.Exists("b"))
+	}
+	harness.Contains(t, w.Model.Last().Text(), `no argument "append"`, `no argument "cwd"`, "workdir", "takes one object", "no tool was called")
+}

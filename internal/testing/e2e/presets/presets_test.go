@@ -22,7 +22,7 @@ func isMinimal(r *Request) bool {
 func TestTitles(t *testing.T) {
 	t.Parallel()
 	release := make(chan struct{})
-	w := harness.New(t, Replies(Say("ok"), Say("ok"), Say("\"Fix the build.\"").After(release), Say("ok"), Say("never").Stall()))
+	w := harness.New(t, Replies(Say("ok"), Say("ok"), Say("<think>\nBe brief.\n</think>\n\"Fix the build.\"").After(release), Say("ok"), Say("never").Stall()))
 	w.EnableTitles()
 	w.Expect(0, "-p", "headless")
 
