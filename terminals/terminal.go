@@ -258,6 +258,9 @@ func (t *Terminal) Screen() (Screen, error) {
 	case t.console != nil:
 		return Screen{}, t.usable()
 	case t.screen != nil:
+		// The screen wraps a long key, which only the transcript shows whole.
+		shown := t.record.Cols*t.record.Rows + secret.MaxSetting
+		dotenv.LearnPrinted(t.transcript.since(place{offset: max(t.transcript.end().offset-shown, 0)}).Text)
 		screen := t.screen.snapshot()
 		screen.Full = t.transcript.fullScreen // which knows when the shell has taken the screen back
 		return screen, nil

@@ -204,3 +204,25 @@ func TestAnAddressWithAMaskIsNotFetched(t *testing.T) {
 	w.Expect(0, "-p", "look it up with "+issuedKey)
 	harness.Contains(t, w.Model.Last().Last().Text, "curl")
 }
+
+func TestAKeyBesideAnEditIsNotStoredWithItsDiff(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, modeltest.Replies(call("grep", args{"pattern": "port"}),
+		call("edit", args{"path": "config.yml", "edits": []args{{"oldText": "port: 1", "newText": "port: 2"}}}), say("done")))
+	w.Write("config.yml", "api_key: "+namedKey+"\nport: 1\n")
+	assertNoLeak(w, w.Expect(0, "--mode", "json", "go").Stdout)
+	harness.Contains(t, w.Read(w.Sessions()[0]), "api_key: [secret:")
+	harness.Contains(t, w.Read("config.yml"), namedKey+"\nport: 2")
+}
+
+func TestAKeyThatTheScreenWrapsIsMasked(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, modeltest.Replies(call("terminal_open", args{}),
+		call("terminal_send", args{"terminal_id": "term-1", "input": "echo $((6*7))!; until [ -e go ]; do sleep 0.02; done; cat key", "wait_for": "42!"}),
+		bash(`touch go; until grep -qs END "$(cat ../state)"/terminals/*/*.log; do sleep 0.02; done`),
+		call("terminal_read", args{"terminal_id": "term-1", "screen": true}), say("done")))
+	w.Write("key", "sk-proj-"+testenv.Key("first row", 72)+namedKey+"\nEND\n")
+	w.Write("../state", w.StateDir)
+	assertNoLeak(w, w.Expect(0, "--mode", "json", "go").Stdout)
+	harness.Contains(t, w.Model.Last().Last().Text, "[secret:", "END")
+}
