@@ -113,7 +113,7 @@ var remarks = []string{"description", "explanation", "reason", "reasoning", "tho
 
 // refuseUnknownArgument stops a call that would change things while it ignored a part of what was asked, such as append or cwd.
 func refuseUnknownArgument(call *Call) error {
-	if call.Tool.Foreign || call.Tool.Effect != ChangesFiles && call.Tool.Effect != RunsCommands {
+	if call.Tool.Foreign || call.Tool.Effect != ChangesFiles && !call.Tool.RunsScript {
 		return nil
 	}
 	declared := gjson.GetBytes(call.Tool.Schema, "properties")

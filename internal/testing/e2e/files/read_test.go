@@ -76,9 +76,11 @@ func TestWhatIsNoTextFileNeitherHangsNorBloats(t *testing.T) {
 	w, live := open(t)
 	w.Sh("mkfifo pipe; mkdir folder; printf 'a\\0b' >binary; seq 20000 >huge")
 	w.Must(os.Truncate(w.Path("huge"), 1<<40))
-	for _, tool := range []string{"read", "write", "edit", "grep", "ls", "find"} {
-		live.ToolFails(tool, args{"path": "pipe", "content": "", "oldText": "a", "newText": "b", "pattern": "a"}, "pipe")
+	for _, tool := range []string{"read", "grep", "ls", "find"} {
+		live.ToolFails(tool, args{"path": "pipe", "pattern": "a"}, "pipe")
 	}
+	live.ToolFails("write", args{"path": "pipe", "content": ""}, "pipe")
+	live.ToolFails("edit", args{"path": "pipe", "oldText": "a", "newText": "b"}, "pipe")
 	live.ToolFails("read", args{"path": os.DevNull}, "device")
 	live.ToolFails("read", args{"path": "folder"}, "is a folder")
 	harness.Contains(t, live.ToolOK("read", args{"path": "binary"}), "3 bytes of binary data")
