@@ -191,7 +191,7 @@ func (b *Binding) close() error {
 
 var (
 	errLateMessage   = errors.New("an extension sent a message as the session closed, and the model never answered it")
-	errAgentReloaded = errors.New("a reload cut off an extension's agent")
+	errAgentReloaded = errors.New("a reload cut off an extension's work")
 )
 
 // reportCutOff accounts for the work that ends with the binding. At the program's end the verdict has been given, so the close fails.

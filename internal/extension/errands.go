@@ -11,7 +11,8 @@ import (
 
 // This file serves host/errands.ts, which follows what extensions start and do not await.
 
-// ownAgents are the agents that extensions run themselves. They belong to the host, since they outlast a change of session.
+// ownAgents are the agents that extensions run themselves, and overdue handlers, which may be waiting for one.
+// They belong to the host, since they outlast a change of session.
 type ownAgents struct {
 	mu sync.Mutex
 	// ended is nil unless some run, and is closed when the last has ended.
@@ -50,7 +51,7 @@ func (h *Host) followAgents(ended <-chan struct{}) {
 		h.finishErrands()
 	case <-h.life.Done():
 	case <-h.node.dead:
-		h.lose(fmt.Errorf("an extension's agent was cut off: %w", h.node.trouble()))
+		h.lose(fmt.Errorf("an extension's work was cut off: %w", h.node.trouble()))
 		_ = h.setAgentsRun(false) // it cannot fail
 	}
 	h.agents.mu.Lock()
@@ -101,7 +102,7 @@ func (b *Binding) work() (work []agent.Work) {
 		running, followed = false, false
 	}
 	if running {
-		work = append(work, agent.Work{ID: "extension-agent", Label: "an extension's agent", Awaited: true})
+		work = append(work, agent.Work{ID: "extension-agent", Label: "an extension's work", Awaited: true})
 	}
 	if held || b.holds.Load() > 0 || followed && b.host.awaitsErrands() {
 		work = append(work, agent.Work{ID: packName, Label: "an extension's handler", Awaited: true, Routine: true})

@@ -1,5 +1,6 @@
 // Hands one event to each handler in turn: extensions in load order, then registration order.
 import type * as Pi from "@earendil-works/pi-coding-agent";
+import { awaitOverdue } from "./errands.ts";
 import { type Extension, type Handler, Hung, inService } from "./extension.ts";
 import { setup } from "./setup.ts";
 
@@ -8,6 +9,9 @@ const stuck = new WeakSet<Handler>();
 
 /** Handlers that have a model write a summary get longer, and those that hold up the exit less. */
 const LIMIT_FACTORS: Record<string, number> = { session_before_compact: 20, session_before_tree: 20, session_shutdown: 1 / 6 };
+
+/** In Pi their handlers hold a run open, and some use that to wait for background work. */
+const ENDS_OF_RUN = ["agent_end", "agent_before_settle", "agent_settled"];
 
 export interface Turn<R> {
 	/** The event as the next handler gets it. */
@@ -41,6 +45,7 @@ export async function dispatch<R>(type: string, signal: AbortSignal | undefined,
 					stuck.add(handler);
 					const release = () => stuck.delete(handler);
 					Promise.resolve(work).then(release, release);
+					if (ENDS_OF_RUN.includes(type)) awaitOverdue(work, `the ${type} handler of the extension ${extension.name}`);
 				}
 				extension.fail(type, error);
 				if (turn.failed?.(error, extension)) return;

@@ -39,6 +39,8 @@ interface Step {
 /** A timer that is due later than this is taken for a schedule or a time limit. */
 const TIMER_PATIENCE_MS = 1000;
 const TASK_TIMER_PATIENCE_MS = 5000;
+/** Half an hour by default, since an overdue handler may be waiting for an agent that we cannot see. */
+const OVERDUE_FACTOR = 60;
 const POLL_MS = 5;
 
 const errands = new AsyncLocalStorage<Errand>();
@@ -101,6 +103,16 @@ function forgetOldTimers(): void {
 export function beginAgent(): () => void {
 	if (agents++ === 0) callNow("agentsRun", true);
 	return () => void (--agents === 0 && callNow("agentsRun", false));
+}
+
+/** Counts a handler that has passed its time limit as an agent, so the session goes on but the verdict waits. */
+export function awaitOverdue(work: unknown, name: string): void {
+	if (!callNow<boolean>("awaitsErrands")) return;
+	const limitMs = setup.timeoutMs * OVERDUE_FACTOR;
+	const { promise: over, resolve } = Promise.withResolvers();
+	const limit = untrackedTimeout(() => resolve(lose(`${name} did not finish within ${limitMs / 1000} s`)), limitMs);
+	Promise.resolve(work).then(resolve, resolve);
+	void over.then(beginAgent()).then(() => clearTimeout(limit));
 }
 
 /** An interval gets one turn after the other work, since it may be polling for the end of that. */

@@ -132,6 +132,18 @@ func TestAMessageFromAShortTimerIsAnsweredAndNoOtherTimerIsWaitedFor(t *testing.
 	harness.Contains(t, w.Expect(0, "-p", "go").Stdout, "All done.")
 }
 
+func TestAnOverdueHandlerOfARunsEndIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, say("Half done."), say("All done."))
+	w.Configure(quickTimeout)
+	install(w, "drain.ts", `const off = pi.on("agent_end", async () => {
+		off();
+		await new Promise((resolve) => pi.on("agent_settled", () => void setTimeout(resolve, 500).unref()));
+		pi.sendUserMessage("the background work has ended");
+	})`)
+	harness.Contains(t, w.Expect(0, "-p", "go").Stdout, "All done.")
+}
+
 func TestTheModelGoesOnAfterAReloadThatItAskedFor(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, say("I will reload first.").Call("reload_runtime", args{}), say("All done."))
