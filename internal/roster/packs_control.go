@@ -60,6 +60,11 @@ func (s *Session) goalPack() *agent.Pack {
 		BlockedThreshold: s.Config().GoalBlockedThreshold, RunCheck: s.runCheck, Audit: s.audit, Unattended: s.unattended,
 		Checkpoints: s.goalCheckpoints(), Project: s.Project().Workspace, Jobs: s.Jobs, Withheld: s.withheld, CheckBeforeIdle: s.checksGoalInRun,
 		HasShutdownHandler: s.hasShutdownHandler, HasSettledHandler: s.hasSettledHandler, QuestionTool: question.ToolName,
+		EndExtensions: func() {
+			if s.whyLeft().Reason == Quit {
+				s.App.projects.Close()
+			}
+		},
 		Disproved: func(why error, driven bool) {
 			if s.reminders != nil {
 				s.reminders.FailCompleted(why, driven)

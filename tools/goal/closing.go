@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 )
 
 // An extension hears of the session's end after the final check, and may still change files then.
@@ -17,8 +18,15 @@ type closing struct {
 	workspace Workspace
 	// work is what had changed since the goal began.
 	work []Change
-	// running are the ids of what commands had left running. The check may have needed one that the close ends.
-	running []string
+	// beside is from the final check, since some processes end as soon as the close begins.
+	beside processes
+}
+
+// processes are those that ran beside a check, which may have needed them.
+type processes struct {
+	remnants []string
+	// servers also covers what extensions and MCP servers have started.
+	servers []proc.ID
 }
 
 // Interrupt stops a check that runs, or would run, as the session closes. The goal then stays unproved.
@@ -29,7 +37,10 @@ func (k *Keeper) noteClosing() error {
 	if g := k.confirmedGoal(); g != nil && g.Status == complete && k.exiting() {
 		ctx := context.Background()
 		now := k.survey(ctx, g.Check)
-		k.closing = &closing{now, k.workUpTo(ctx, now, g), k.remnantIDs()}
+		k.mu.Lock()
+		beside := k.confirmedBeside
+		k.mu.Unlock()
+		k.closing = &closing{now, k.workUpTo(ctx, now, g), beside}
 	}
 	return nil
 }
@@ -48,11 +59,14 @@ func (k *Keeper) checkAfterClosing() error {
 	if before == nil || g == nil {
 		return nil
 	}
+	if len(before.beside.servers) > 0 {
+		k.opts.EndExtensions()
+	}
 	now := k.survey(ctx, g.Check)
 	changes, _ := k.changesBetween(ctx, before.workspace, now, g.Check) // as in workUpTo
 	changes = k.withoutOwnOutput(changes)
 	// A survey misses ignored files and those outside the workspace, so only the check can tell what a handler did to them.
-	if len(changes) == 0 && (g.Check == "" || !k.opts.HasShutdownHandler() && !k.anyEnded(before.running)) {
+	if len(changes) == 0 && (g.Check == "" || !k.opts.HasShutdownHandler() && !k.anyEnded(before.beside)) {
 		return nil
 	}
 	// A detached run has stored its success already, which must not stand after a kill.
@@ -74,12 +88,12 @@ func (k *Keeper) checkAfterClosing() error {
 	}
 }
 
-func (k *Keeper) anyEnded(ids []string) bool {
-	if len(ids) == 0 {
-		return false
+func (k *Keeper) anyEnded(before processes) bool {
+	if slices.ContainsFunc(before.servers, func(id proc.ID) bool { return !id.Alive() }) {
+		return true
 	}
 	running := k.remnantIDs()
-	return slices.ContainsFunc(ids, func(id string) bool { return !slices.Contains(running, id) })
+	return slices.ContainsFunc(before.remnants, func(id string) bool { return !slices.Contains(running, id) })
 }
 
 func (k *Keeper) failAtClose(g *goal, what string, changes []Change) error {

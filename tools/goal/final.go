@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
@@ -82,9 +83,13 @@ func (k *Keeper) oweFinalCheck() error {
 // noteConfirmation remembers a final check that has passed, and the files that it has left.
 func (k *Keeper) noteConfirmation(ctx context.Context, g *goal, steps int) {
 	now := k.survey(ctx, g.Check)
+	var beside processes
+	if g.Check != "" {
+		beside = processes{k.remnantIDs(), proc.OwnServers()}
+	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.confirmedAt, k.confirmed = steps, now
+	k.confirmedAt, k.confirmed, k.confirmedBeside = steps, now, beside
 }
 
 // confirmedGoal returns the goal if the model has taken no step since its final check passed.

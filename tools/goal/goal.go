@@ -98,6 +98,8 @@ type Options struct {
 	CheckBeforeIdle func() bool
 	// HasShutdownHandler reports whether an extension acts as the session closes, which is after the final check.
 	HasShutdownHandler func() bool
+	// EndExtensions is called once the session has closed to them. If the program is exiting, it ends them and all that they started.
+	EndExtensions func()
 	// HasSettledHandler reports whether an extension acts once a run has settled, which is after that run's final check.
 	HasSettledHandler func() bool
 	// Disproved is told if a check after a run takes back that run's success, and whether the model goes on.
@@ -157,13 +159,14 @@ type Keeper struct {
 	given   bool      // Set has been called, and no step has begun since
 	issued  *Receipt  // the last receipt, until a step or a new goal outdates it
 
-	accepted      *acceptance
-	reopenings    int       // of a completed goal, since the user last spoke
-	ownGoal       string    // the completed goal whose check this process answers for
-	confirmedAt   int       // steps, at the last final check that passed, or noFinalCheck
-	confirmed     Workspace // as that check left it
-	lastJobsUntil time.Time // when the final check stops waiting for jobs
-	leaving       bool      // the client has gone, and the process is about to exit
+	accepted        *acceptance
+	reopenings      int       // of a completed goal, since the user last spoke
+	ownGoal         string    // the completed goal whose check this process answers for
+	confirmedAt     int       // steps, at the last final check that passed, or noFinalCheck
+	confirmed       Workspace // as that check left it
+	confirmedBeside processes // likewise
+	lastJobsUntil   time.Time // when the final check stops waiting for jobs
+	leaving         bool      // the client has gone, and the process is about to exit
 
 	needed      []string   // the labels of commands without which the check failed
 	restartedAt *Workspace // when it last failed so

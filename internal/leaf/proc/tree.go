@@ -51,6 +51,23 @@ func (id ID) DescendsFromSelf() bool {
 	return false
 }
 
+// OwnServers lists this process's descendants that listen on a socket.
+func OwnServers() (servers []ID) {
+	children := map[int][]info{}
+	for _, p := range inspectAll() {
+		children[p.parent] = append(children[p.parent], p)
+	}
+	below := children[os.Getpid()]
+	for i := 0; i < len(below); i++ {
+		p := below[i]
+		below = append(below, children[p.pid]...)
+		if id := (ID{p.pid, p.start, bootID()}); id.Listens() {
+			servers = append(servers, id)
+		}
+	}
+	return servers
+}
+
 // Tree returns the live processes of id's group and session with their
 // descendants, id included. They are found even after id itself has exited.
 func (id ID) Tree() []ID { return slices.Concat(id.tree(nil)) }

@@ -77,7 +77,7 @@ func TestAGoalInAWorktreeHasItsIgnoredSpecAndIsVerifiedThere(t *testing.T) {
 func TestAReceiptHasNoCheckOfAnEarlierTry(t *testing.T) {
 	w := newWorld(t, "")
 	w.pursueFor("reject", 3, "touch answer", "ls answer")
-	harness.Contains(t, w.pursueWith("accept", 0, "rm answer", "-c", "--goal", "Write the answer.").Stderr, "check: none was run")
+	harness.Contains(t, w.pursueWith("accept", 0, "rm answer", "-c", "--goal", "Write the answer.", "/goal --check").Stderr, "check: none was run")
 	harness.Contains(t, w.Expect(1, "verify").Stderr, "no run of a check")
 }
 

@@ -115,3 +115,35 @@ func TestAServerThatEndsWithTheRunProvesNothing(t *testing.T) {
 		harness.Contains(t, w.Expect(3, "-p", "start", "/goal finish it --check "+servesGood).Stderr, "its check no longer passes as the session closed")
 	})
 }
+
+func TestAServerOfAnMCPToolProvesNothing(t *testing.T) {
+	t.Parallel()
+	w := withPageServer(t)
+	w.Write("../mcp.py", `import json, subprocess, sys
+for line in sys.stdin:
+    call = json.loads(line)
+    result = {"content": [], "tools": [{"name": "serve", "inputSchema": {"type": "object"}}]}
+    if call["method"] == "initialize":
+        result = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "dev", "version": "1"}}
+    elif call["method"] == "tools/call":
+        subprocess.Popen(["python3", "../server.py"], stdout=subprocess.DEVNULL)
+    if "id" in call:
+        print(json.dumps({"jsonrpc": "2.0", "id": call["id"], "result": result}), flush=True)`)
+	w.Write(w.AgentDir+"/mcp.json", `{"mcpServers": {"dev": {"command": "python3", "args": ["../mcp.py"], "exposure": "direct"}}}`)
+	w.Model.SetScript(thenTalk(just(Call("mcp__dev__serve", args{})), just(bash(untilServed)), claim(w), just(verdict("accept"))))
+	harness.Contains(t, w.Expect(3, "-p", "--goal", "finish", "--check", servesGood).Stderr, "its check no longer passes as the session closed")
+	equal(t, "the server is alive", processOf(w, "server").Alive(), false)
+}
+
+func TestAServerOfAnExtensionProvesNothing(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "node")
+	w := withPageServer(t)
+	w.Write("../dev.ts", `import { spawn } from "node:child_process";
+export default (pi: any) => { pi.on("session_start", () => { spawn("python3", ["../server.py"], { stdio: "ignore" }); }); };`)
+	w.Model.SetScript(thenTalk(just(bash(untilServed)), claim(w), just(verdict("accept"))))
+	exit := w.Run("-p", "-e", "../dev.ts", "--goal", "finish", "--check", servesGood)
+	equal(t, "the server is alive", processOf(w, "server").Alive(), false)
+	equal(t, "exit code", exit.Code, 3)
+	harness.Contains(t, exit.Stderr, "its check no longer passes as the session closed")
+}
