@@ -137,6 +137,9 @@ func (a *Agent) screen(ctx context.Context, call *Call) error {
 	if err := refuseUnknownArgument(call); err != nil {
 		return err
 	}
+	if call.FromModel && call.Tool.Effect == ChangesFiles {
+		dotenv.NoteWritten(call.Args)
+	}
 	if err := unmaskArgs(call); err != nil {
 		return err
 	}

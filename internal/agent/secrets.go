@@ -43,26 +43,39 @@ func (c *Call) LearnStoredSecrets(result Result) {
 	c.Agent.LearnSecrets(string(c.Args), result.Content.Text())
 }
 
-// givenBy holds, for each key that came from a foreign tool, that tool's Server.
-var givenBy sync.Map
+// shownSecret is a secret, or a piece of one, that a result of a tool's Source held.
+type shownSecret struct{ source, text string }
+
+// shownSecrets is a set of [shownSecret].
+var shownSecrets sync.Map
 
 // learnPrintedSecrets takes the settings in a shared file for examples, which the model may need to copy.
 func (c *Call) learnPrintedSecrets(output string) {
-	if c.Tool != nil && c.Tool.Path != nil && isShared(c.Tool.Path(c)) {
-		dotenv.LearnIssued(output)
+	if c.Tool == nil {
+		dotenv.LearnPrinted(output)
 		return
 	}
-	for _, key := range dotenv.LearnPrinted(output) {
-		if c.Tool != nil && c.Tool.Foreign {
-			givenBy.Store(key.Text, c.Tool.Server)
+	path := ""
+	if c.Tool.Path != nil {
+		path = c.Tool.Path(c)
+	}
+	if isShared(path) {
+		dotenv.LearnIssued(output)
+	} else {
+		dotenv.LearnPrinted(output)
+	}
+	dotenv.LearnKeyLines(c.Agent.Workspace(), path, string(c.Args), output)
+	if c.Tool.Source != "" {
+		for text := range secret.Within(output) {
+			shownSecrets.Store(shownSecret{c.Tool.Source, text}, true)
 		}
 	}
 }
 
-// givesBack reports whether a secret would only return to the server that it came from, as a token for its next call does.
+// givesBack reports whether a secret would only return to where it came from, as a token for a server's next call does.
 func givesBack(tool *Tool, value string) bool {
-	server, given := givenBy.Load(value)
-	return given && tool.Foreign && server == tool.Server
+	_, shown := shownSecrets.Load(shownSecret{tool.Source, value})
+	return shown
 }
 
 // isShared reports whether a file is a document, or a sample such as .env.example.

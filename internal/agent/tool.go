@@ -63,8 +63,8 @@ type Tool struct {
 	Program string
 	// Foreign marks a tool of an extension or an MCP server.
 	Foreign bool
-	// Server names the MCP server that the tool belongs to, if any.
-	Server string
+	// Source names the MCP server or the extension that the tool belongs to. A secret that it has shown may go back to it.
+	Source string
 
 	// Available, if set, turns the tool off while it is false. It is asked often, so it is cheap.
 	Available func() bool

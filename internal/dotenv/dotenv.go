@@ -2,6 +2,7 @@
 package dotenv
 
 import (
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -114,7 +115,7 @@ func quotedFiles(text, workspace string) (paths []string) {
 
 // foldersIn returns the folders that a text names, as after cd. Only with anyWord is a word that does not look like a path tried.
 func foldersIn(text, workspace string, anyWord bool) (folders []string) {
-	for word := range strings.FieldsFuncSeq(text[:min(len(text), commandBytes)], func(r rune) bool { return strings.ContainsRune(wordEnds, r) }) {
+	for word := range wordsIn(text) {
 		if !anyWord && word != ".." && !strings.ContainsAny(word, "/~") {
 			continue
 		}
@@ -124,6 +125,11 @@ func foldersIn(text, workspace string, anyWord bool) (folders []string) {
 		}
 	}
 	return folders
+}
+
+// wordsIn yields the words at the start of a command or of a call's arguments.
+func wordsIn(text string) iter.Seq[string] {
+	return strings.FieldsFuncSeq(text[:min(len(text), commandBytes)], func(r rune) bool { return strings.ContainsRune(wordEnds, r) })
 }
 
 func asPath(word string) string { return os.ExpandEnv(strings.Trim(word, "@()")) }

@@ -65,7 +65,7 @@ type toolRequest struct {
 }
 
 func (b *Binding) tool(info toolInfo) *agent.Tool {
-	t := &agent.Tool{Name: b.ownName(info.Name), Description: info.Description, Schema: info.Parameters, Sequential: info.Sequential, Foreign: true}
+	t := &agent.Tool{Name: b.ownName(info.Name), Description: info.Description, Schema: info.Parameters, Sequential: info.Sequential, Foreign: true, Source: info.Extension}
 	t.Exposure = map[string]agent.Exposure{"model-only": agent.ModelOnly, "codemode": agent.Undeclared, "deferred": agent.Undeclared, "hidden": agent.Hidden}[info.Exposure]
 	if info.ReadOnly {
 		t.Effect = agent.Harmless

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
+	"github.com/pi-dsh/pi-dsh/internal/dotenv"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/session"
@@ -25,6 +26,7 @@ func storeUnsent(s *roster.Session, prompts []string) error {
 	}
 	for _, prompt := range prompts {
 		s.LearnSecrets(prompt, "")
+		dotenv.LearnIssued(prompt)
 	}
 	return unsentPrompts.Append(s.Log(), prompts)
 }

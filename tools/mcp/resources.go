@@ -96,7 +96,7 @@ func (c *Client) resourceTools() []*agent.Tool {
 		agent.NewTool(readResourceName, "Read a resource of an MCP server.", agent.Harmless, c.readResource),
 	}
 	for _, t := range tools {
-		t.Foreign, t.OtherNames = true, c.namesAtServers
+		t.Foreign, t.Source, t.OtherNames = true, readResourceName, c.namesAtServers
 		if !c.named(t.Name) && !slices.ContainsFunc(servers, func(s *server) bool { return s.resourceExposure() == agent.Direct }) {
 			t.Exposure = agent.Undeclared
 		}

@@ -61,7 +61,7 @@ func (s *server) adapt(listed []*sdk.Tool) []*agent.Tool {
 	var tools []*agent.Tool
 	for _, t := range listed {
 		tool := &agent.Tool{
-			Name: s.localName(t.Name, uses), Schema: objectSchema(exactValue(t.Meta, t.InputSchema)), Exposure: s.exposure(t.Name), Foreign: true, Server: s.Name,
+			Name: s.localName(t.Name, uses), Schema: objectSchema(exactValue(t.Meta, t.InputSchema)), Exposure: s.exposure(t.Name), Foreign: true, Source: s.Name,
 			Description: text.Head(cmp.Or(strings.TrimSpace(t.Description), t.Title, t.Name), maxDescriptionBytes),
 			Run:         func(ctx context.Context, call *agent.Call) (agent.Result, error) { return s.call(ctx, call, t.Name) },
 		}

@@ -43,6 +43,8 @@ var issuers = []issuer{
 	{"notion_token", 40, []string{"ntn_"}, ""},
 	{"tailscale_key", 30, []string{"tskey-"}, ""},
 	{"age_key", 58, []string{"AGE-SECRET-KEY-1"}, ""},
+	// PEM in base64, as Kubernetes shows it: BEGIN, then nothing, RSA, EC or OPENSSH, then PRIVATE.
+	{"private_key", 100, []string{"LS0tLS1CRUdJTiBQUklWQVRF", "LS0tLS1CRUdJTiBSU0EgUFJJVkFU", "LS0tLS1CRUdJTiBFQyBQUklWQVRF", "LS0tLS1CRUdJTiBPUEVOU1NIIFBSSVZB"}, "+/="},
 }
 
 // inWord holds the characters of a token.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"iter"
 	"regexp"
 	"strconv"
 	"strings"
@@ -28,6 +29,18 @@ func Mask(text string) string {
 	}
 	out.WriteString(text[done:])
 	return out.String()
+}
+
+// Within yields each part of text that [Mask] would replace.
+func Within(text string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		f := current()
+		for m, found := f.next(text, 0); found; m, found = f.next(text, m.end) {
+			if !yield(m.piece()) {
+				return
+			}
+		}
+	}
 }
 
 // In reports whether data, which may be text or JSON, holds a secret.

@@ -8,6 +8,8 @@ const (
 	// maxLineGap is what may stand between two lines: headers, quotes, or a path from a search.
 	maxLineGap    = 200
 	maxPrivateKey = 16 << 10
+	// A full line has 64 characters, or up to 76 from some programs.
+	fullKeyLine, widestKeyLine = 64, 76
 )
 
 // privateKeys finds the lines of private keys in PEM. Each line gets a mask of its own, so that a file keeps
@@ -44,7 +46,7 @@ func keyLines(text string, from, to int, atStart bool) (lines []sighting) {
 			continue
 		}
 		start := at
-		for at < to && (isLetter(text[at]) || isDigit(text[at]) || strings.IndexByte("+/=", text[at]) >= 0) {
+		for at < to && inBase64(text[at]) {
 			at++
 		}
 		line := strings.TrimLeft(text[start:at], "+/") // a diff's mark, or a comment's
@@ -57,7 +59,7 @@ func keyLines(text string, from, to int, atStart bool) (lines []sighting) {
 			}
 			lines = nil
 		}
-		if len(line) >= minKeyLine && looksRandom(line) || len(lines) > 0 && len(line) >= minPrinted && (isRandom(line) || strings.HasSuffix(line, "=")) {
+		if len(line) >= minKeyLine && (len(lines) > 0 && looksRandom(line) || isEncoded(line)) || len(lines) > 0 && len(line) >= minPrinted && (isRandom(line) || strings.HasSuffix(line, "=")) {
 			last = at + 1
 			lines = append(lines, sighting{"private_key", line, last - len(line), last})
 		}
@@ -66,4 +68,34 @@ func keyLines(text string, from, to int, atStart bool) (lines []sighting) {
 		return nil
 	}
 	return lines
+}
+
+// MayHoldKeyLine reports whether text has what could be a full line of a private key.
+func MayHoldKeyLine(text string) bool {
+	for at := fullKeyLine - 1; at < len(text); at += fullKeyLine {
+		start := at
+		for at < len(text) && inBase64(text[at]) {
+			at++
+		}
+		for at > start && start > 0 && inBase64(text[start-1]) {
+			start--
+		}
+		if width := at - start; fullKeyLine <= width && width <= widestKeyLine && isEncoded(text[start:at]) {
+			return true
+		}
+	}
+	return false
+}
+
+func inBase64(c byte) bool { return isLetter(c) || isDigit(c) || c == '+' || c == '/' || c == '=' }
+
+// isEncoded tells base64, of which two fifths are capitals, from a path, a commit's id and a long name in code.
+func isEncoded(line string) bool {
+	capitals := 0
+	for _, c := range []byte(line) {
+		if isUpper(c) {
+			capitals++
+		}
+	}
+	return capitals*6 >= len(line) && isRandom(line)
 }

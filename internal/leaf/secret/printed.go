@@ -28,6 +28,15 @@ func sight(text string, start, from int, name, key string) sighting {
 // Printed returns the keys that text shows: under a name, in a URL, or in a form that [Issued] knows.
 func Printed(text string) []Value { return values(sightings(text)) }
 
+// PrintedInJSON is [Printed] for the strings in JSON.
+func PrintedInJSON(data []byte) (keys []Value) {
+	changeStrings(data, func(text string) string {
+		keys = append(keys, Printed(text)...)
+		return text
+	})
+	return keys
+}
+
 // Issued returns the keys in text whose form alone gives them away: private keys, and tokens with their issuer's prefix.
 func Issued(text string) []Value { return values(append(prefixedKeys(text), privateKeys(text)...)) }
 

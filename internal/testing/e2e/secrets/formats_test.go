@@ -138,6 +138,12 @@ func TestKeysPastTheLimitAreStillHidden(t *testing.T) {
 	w.Write("config.yml", settings)
 	assertNoLeak(w, w.Expect(0, "--mode", "json", "go").Stdout)
 	harness.Contains(t, w.Model.Last().Last().Text, "api_key: [secret:***")
+
+	w.Model.SetScript(modeltest.Replies(say("done")))
+	cmd := w.Command(harness.Binary(t), "-p", "now use "+storedKey)
+	cmd.Stdin = strings.NewReader(rows.String())
+	w.Launch(cmd).Wait()
+	harness.Contains(t, w.Model.Last().Last().Text, "now use [secret:api_key:")
 }
 
 // ticketServer is an MCP server that hands out a token, and notes what it is called with.
@@ -225,4 +231,11 @@ func TestAKeyThatTheScreenWrapsIsMasked(t *testing.T) {
 	w.Write("../state", w.StateDir)
 	assertNoLeak(w, w.Expect(0, "--mode", "json", "go").Stdout)
 	harness.Contains(t, w.Model.Last().Last().Text, "[secret:", "END")
+}
+
+func TestAKeyInAPromptThatWaitsIsNotStored(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, modeltest.Replies(say("done"), say("done")))
+	assertNoLeak(w, w.Expect(0, "--mode", "json", "go", "now use "+issuedKey).Stdout)
+	harness.Contains(t, w.Model.Last().Last().Text, "now use [secret:")
 }
