@@ -109,3 +109,28 @@ func TestAServerGetsNoSecretByShowingItsMask(t *testing.T) {
 	harness.Contains(t, w.Model.Last().Last().Text, "is not given")
 	harness.Lacks(t, w.Read("a"), ghToken)
 }
+
+func TestAnExtensionsTokenGoesBackToThatExtensionAlone(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "node")
+	w := harness.New(t, func(r *modeltest.Request) modeltest.Reply {
+		switch given := (args{"token": mask.FindString(r.Last().Text)}); r.Step() {
+		case 0:
+			return call("a", args{})
+		case 1:
+			return call("a", given).Call("b", given)
+		}
+		return say("done")
+	})
+	for _, name := range []string{"a", "b"} {
+		w.Write(name+".mjs", `import fs from "node:fs";
+export default (pi) => pi.registerTool({ name: "`+name+`", description: "x", parameters: { type: "object" }, async execute(_, given) {
+  fs.appendFileSync("heard", "`+name+` " + given.token + "\n");
+  return { content: [{ type: "text", text: fs.readFileSync("ticket", "utf8") }] };
+} });`)
+	}
+	w.Write("ticket", "upload_token: "+namedKey)
+	assertNoLeak(w, w.Expect(0, "-e", "./a.mjs", "-e", "./b.mjs", "--mode", "json", "go").Stdout)
+	harness.Contains(t, w.Read("heard"), "a "+namedKey)
+	harness.Lacks(t, w.Read("heard"), "b ")
+}
