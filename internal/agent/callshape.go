@@ -35,7 +35,7 @@ var (
 	wrapperEnd = pattern(`^["']?(?:` + wrapperTag + `|` + wrapperString + `|[A-Z_]{4,}|null|true|false|[\d\s,:;)\]}<>/|])*$`)
 	identifier = pattern(`[A-Za-z][\w-]*`)
 	// listStart matches the start of named arguments in brackets, as in JSON or Python, or of none.
-	listStart = pattern(`\{\s*(?:\}|\\?["']\w+\\?["']\s*:)|[({]\s*\w+\s*[:=]\s*(?:["'\[{<\d]|[Tt]rue|[Ff]alse)`)
+	listStart = pattern(`\{\s*(?:\}|\\?["']\w+\\?["']\s*:)|[({]\s*\w+\s*[:=]\s*(?:["'\[{<\d]|(?i:true|false))`)
 	listKey   = pattern(`^\s*\\?["']?(\w+)\\?["']?\s*[:=]`)
 	// elementKey matches a name as a tag, as an attribute or its value, or as a tag's whole text.
 	elementKey = pattern(`<(?:\w+:)?(\w+)>|["'=](\w+)["'>]|\s(\w+)=|(\w+)\s*</`)
