@@ -44,7 +44,7 @@ func CheckAnswer(reply llm.Content, tools []*Tool) error {
 		return errOnlyReasoning
 	case said == "" || onlyControlTokens().MatchString(said):
 		return errEmptyReply
-	case isLeakedCall(said, tools) || hasCallShape(said, tools):
+	case isLeakedCall(said, tools) || hasCallShape(said, tools) || reasoningEndsInCall(reply):
 		return errLeakedCall
 	case endsInReasoning(said):
 		return errOpenReasoning

@@ -139,3 +139,32 @@ func TestACallIsKnownByItsShapeInAnyWrapper(t *testing.T) {
 		}
 	}
 }
+
+func TestACallThatEndsTheReasoningIsLeaked(t *testing.T) {
+	const call = "<tool_call>\n<function=ls>\n</function>\n</tool_call>\n"
+	for thought, want := range map[string]error{"Look.\n" + call: errLeakedCall, "I could send\n" + call + "but I know it.": nil} {
+		reply := append(llm.Content{{Type: llm.BlockThinking, Thinking: thought}}, llm.Text("Some words.")...)
+		if got := CheckAnswer(reply, nil); !errors.Is(got, want) {
+			t.Errorf("after the reasoning %q, got %v, want %v", thought, got, want)
+		}
+	}
+}
+
+// Allocations stand in for time, which a test cannot measure steadily.
+func TestTheWorkOnARepetitiveReplyGrowsWithItsLength(t *testing.T) {
+	tools := []*Tool{{Name: "read", Schema: []byte(`{"properties": {"path": {}}, "required": ["path"]}`)}}
+	const call = `read(path="a")` + "\n"
+	for _, unit := range []string{"```\n" + call + "```\n", "- " + call, "> " + call} {
+		work := func(repeats int) float64 {
+			reply := llm.Text(strings.Repeat(unit, repeats) + "\nSo I go on.\n" + call)
+			return testing.AllocsPerRun(1, func() {
+				if got := CheckAnswer(reply, tools); !errors.Is(got, errLeakedCall) {
+					t.Errorf("after %q, the last call gave %v", unit, got)
+				}
+			})
+		}
+		if short, long := work(100), work(800); long > 16*short {
+			t.Errorf("8 times as many of %q took %.0f times the work", unit, long/short)
+		}
+	}
+}

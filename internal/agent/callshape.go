@@ -3,6 +3,7 @@ package agent
 import (
 	"regexp"
 	"slices"
+	"sort"
 	"strings"
 	"sync"
 
@@ -13,7 +14,7 @@ import (
 const (
 	// maxWrapper is how many bytes of wrapper may part a tool's name from its arguments, or those from the reply's end.
 	maxWrapper = 200
-	// maxCallsTried bounds the work on a reply that repeats the head of a call.
+	// maxCallsTried bounds how many would-be calls are read over the same text, so that time grows only with its length.
 	maxCallsTried = 64
 )
 
@@ -53,6 +54,7 @@ func hasCallShape(text string, tools []*Tool) bool {
 	}
 	body := strings.TrimSpace(strings.TrimSuffix(text, "```"))
 	shape := callShape{text: body, endsInFence: body != text, isJSON: gjson.Valid(text), tools: tools}
+	shape.named, shape.lines = shape.findMentions(), lineStartsOf(body)
 	return shape.endsInPlainCall() || shape.hasList() || shape.hasElementsOrLines()
 }
 
@@ -62,6 +64,8 @@ type callShape struct {
 	endsInFence bool
 	isJSON      bool
 	tools       []*Tool
+	named       []mention
+	lines       lineStarts
 }
 
 // mention is a place where the text names a tool.
@@ -84,14 +88,21 @@ func (c callShape) schemaOf(word string) *jsonschema.Schema {
 	return nil
 }
 
-func (c callShape) mentions(from, to int) (found []mention) {
-	from, to = max(from, 0), min(to, len(c.text))
-	for _, at := range identifier().FindAllStringIndex(c.text[from:to], -1) {
-		if schema := c.schemaOf(c.text[from+at[0] : from+at[1]]); schema != nil {
-			found = append(found, mention{schema, from + at[0], from + at[1]})
+func (c callShape) findMentions() (found []mention) {
+	for _, at := range identifier().FindAllStringIndex(c.text, -1) {
+		if schema := c.schemaOf(c.text[at[0]:at[1]]); schema != nil {
+			found = append(found, mention{schema, at[0], at[1]})
 		}
 	}
 	return found
+}
+
+// mentions gives those that start in a range.
+func (c callShape) mentions(from, to int) []mention {
+	countBefore := func(offset int) int {
+		return sort.Search(len(c.named), func(i int) bool { return c.named[i].start >= offset })
+	}
+	return c.named[countBefore(from):countBefore(to)]
 }
 
 // fits reports whether keys are a schema's arguments. One may be a stranger, such as the key of the tool's name.
@@ -112,16 +123,18 @@ func hasRequired(schema *jsonschema.Schema, keys []string) bool {
 // isMade reports whether the call that starts here is one, and not a quotation or an item of a report.
 // If words follow, it must open its line. A fence does not quote it if it is all of the reply's last.
 func (c callShape) isMade(start int, endsReply bool) bool {
-	before := c.text[:start]
-	lead := lastLine(before)
-	if !endsReply && (!opensCall(lead) || strings.HasPrefix(lead, "    ") || strings.ContainsAny(lead[:min(len(lead), 1)], "\t#|")) {
+	line := c.lines.before(start)
+	lead := c.text[line.offset:start]
+	if !endsReply && len(lead) > maxWrapper {
 		return false
 	}
-	_, code, fence := splitQuotes(before)
-	if fence == "" || strings.Contains(code, fence) {
-		return !isQuotedInLine(before) && (!listItem().MatchString(lead) || nameLabel().MatchString(lead))
+	if at := line.after(lead); at.fence != "" && !at.fenceInCode {
+		return endsReply && len(at.fence) == len("```") && opensCall(strings.TrimSpace(c.text[at.codeStart:start])) && !strings.Contains(c.text[start:], "\n"+at.fence)
 	}
-	return endsReply && len(fence) == len("```") && !strings.Contains(c.text[start:], "\n"+fence) && opensCall(code)
+	if isQuotedInLine(lead) || listItem().MatchString(lead) && !nameLabel().MatchString(lead) {
+		return false
+	}
+	return endsReply || !strings.HasPrefix(lead, "    ") && !strings.ContainsAny(lead[:min(len(lead), 1)], "\t#|") && opensCall(lead)
 }
 
 // opensCall reports whether code is only the start of a wrapper, which may end within a tag or a string.
@@ -147,25 +160,33 @@ func (c callShape) endsInPlainCall() bool {
 
 // hasList looks for arguments in brackets. The tool's name comes before them, after them or among them.
 func (c callShape) hasList() bool {
-	tried := 0
+	madeAt := map[int]bool{} // many lists may be near one name
+	isMade := func(start int, endsReply bool) bool {
+		if endsReply {
+			return c.isMade(start, true)
+		}
+		if _, known := madeAt[start]; !known {
+			madeAt[start] = c.isMade(start, false)
+		}
+		return madeAt[start]
+	}
+	var around []int // the ends of the lists that have been read and are still open
 	for _, at := range listStart().FindAllStringIndex(c.text, -1) {
 		open := at[0]
+		if around = slices.DeleteFunc(around, func(end int) bool { return end <= open }); len(around) == maxCallsTried {
+			continue
+		}
 		keys, end := readList(c.text, open)
+		around = append(around, end)
 		endsReply := len(c.text)-end <= maxWrapper && wrapperEnd().MatchString(c.text[end:])
 		restOfLine, _, _ := strings.Cut(c.text[end:min(end+maxWrapper, len(c.text))], "\n")
 		if !endsReply && (c.isJSON || !wrapperEnd().MatchString(restOfLine)) {
 			continue
 		}
 		for _, m := range slices.Concat(c.mentions(open-maxWrapper, open+maxWrapper), c.mentions(end, end+maxWrapper)) {
-			if fits(m.schema, keys) && c.namesList(m, open, end) && c.isMade(min(m.start, open), endsReply) {
+			if fits(m.schema, keys) && isMade(min(m.start, open), endsReply) && c.namesList(m, open, end) {
 				return true
 			}
-		}
-		if endsReply {
-			tried++
-		}
-		if tried == maxCallsTried {
-			break
 		}
 	}
 	return false
@@ -217,14 +238,20 @@ func readList(text string, open int) (keys []string, end int) {
 // hasElementsOrLines looks for arguments that follow the tool's name as XML, or as lines of "key: value".
 func (c callShape) hasElementsOrLines() bool {
 	endsInTag := strings.HasSuffix(strings.TrimSuffix(c.text, "[e~["), ">")
+	lastKeys := sync.OnceValue(func() map[string]int { return lastElementKeys(c.text) })
 	tried := 0
-	for _, m := range c.mentions(0, len(c.text)) {
+	for _, m := range c.named {
 		lead, rest := lastLine(c.text[max(m.start-maxWrapper, 0):m.start]), c.text[m.end:]
 		var keys []string
 		endsReply := true
 		switch {
 		case markupAfterName().MatchString(rest) && nameInMarkup().MatchString(lead):
-			keys, endsReply = elementKeys(m.schema, rest), endsInTag
+			keys, endsReply = elementKeys(m.schema, rest[:min(len(rest), 2*maxWrapper)]), endsInTag
+			for _, name := range m.schema.Required { // which may follow a long value
+				if len(keys) > 0 && lastKeys()[name] >= m.end {
+					keys = append(keys, name)
+				}
+			}
 		case strings.HasPrefix(strings.TrimLeft(rest, " *"), "\n") && nameLabel().MatchString(lead):
 			keys = lineKeys(m.schema, strings.TrimLeft(rest, " *\n"))
 		default:
@@ -263,6 +290,15 @@ func elementKeys(schema *jsonschema.Schema, markup string) (keys []string) {
 		keys = append(keys, key)
 	}
 	return keys
+}
+
+// lastElementKeys gives where markup names each key for the last time.
+func lastElementKeys(markup string) map[string]int {
+	last := map[string]int{}
+	for _, at := range elementKey().FindAllStringSubmatchIndex(markup, -1) {
+		last[string(elementKey().ExpandString(nil, "$1$2$3$4", markup, at))] = at[0]
+	}
+	return last
 }
 
 // lineKeys gives the schema's arguments that begin lines, if every other line is a wrapper or indented.

@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
 
 // isLeakedCall reports whether a reply's text holds a tool call that the server has not parsed, and not just a quotation of one.
@@ -44,6 +46,14 @@ func hasMarkedCall(text string, tools []*Tool) bool {
 var callRemnant = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?:^|[\n>}])\s*</` + callTag + `>\s*$`)
 })
+
+// reasoningEndsInCall reports a call that the model made before it closed its reasoning, where servers look for none.
+func reasoningEndsInCall(reply llm.Content) bool {
+	return slices.ContainsFunc(reply.Only(llm.BlockThinking), func(b llm.Block) bool {
+		thought := strings.TrimSpace(b.Thinking)
+		return callRemnant().MatchString(thought[max(len(thought)-maxWrapper, 0):])
+	})
+}
 
 var nestedElements = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)^<(\w+)>\s*<(\w+)>`) })
 

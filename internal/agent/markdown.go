@@ -2,6 +2,7 @@ package agent
 
 import (
 	"regexp"
+	"sort"
 	"strings"
 	"sync"
 )
@@ -13,17 +14,15 @@ var inlineCode = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompil
 func splitQuotes(text string) (unquoted, closingCode, fence string) {
 	var kept, code strings.Builder
 	for line := range strings.Lines(text) {
-		trimmed := strings.TrimSpace(line)
-		marks := trimmed[:len(trimmed)-len(strings.TrimLeft(trimmed, "`~"))]
+		next := fenceAfter(fence, line)
 		switch {
-		case fence != "" && strings.HasPrefix(marks, fence) && marks == trimmed:
-			fence = ""
+		case next != fence:
+			if fence = next; fence != "" {
+				code.Reset()
+			}
 		case fence != "":
 			code.WriteString(line)
-		case len(marks) >= 3 && !strings.Contains(trimmed[len(marks):], "`"):
-			fence = marks
-			code.Reset()
-		case !strings.HasPrefix(trimmed, ">"):
+		case !strings.HasPrefix(strings.TrimSpace(line), ">"):
 			kept.WriteString(inlineCode().ReplaceAllString(line, "code"))
 			code.Reset()
 		}
@@ -34,6 +33,56 @@ func splitQuotes(text string) (unquoted, closingCode, fence string) {
 		kept.WriteString(after)
 	}
 	return kept.String(), strings.TrimSpace(code.String()), fence
+}
+
+// fenceAfter gives the mark of the fence that is open after a line, given the one that was open before it.
+func fenceAfter(fence, line string) string {
+	trimmed := strings.TrimSpace(line)
+	marks := trimmed[:len(trimmed)-len(strings.TrimLeft(trimmed, "`~"))]
+	switch {
+	case fence != "" && strings.HasPrefix(marks, fence) && marks == trimmed:
+		return ""
+	case fence == "" && len(marks) >= 3 && !strings.Contains(trimmed[len(marks):], "`"):
+		return marks
+	}
+	return fence
+}
+
+// place is how the text before an offset leaves it quoted.
+type place struct {
+	offset int
+	// fence is the mark of the open fence, if any, whose code begins at codeStart.
+	fence     string
+	codeStart int
+	// fenceInCode says that the mark has come again within a line, where to Markdown it closes nothing.
+	fenceInCode bool
+}
+
+// after moves on over a line, or the start of one.
+func (p place) after(line string) place {
+	p.offset += len(line)
+	if fence := fenceAfter(p.fence, line); fence != p.fence {
+		return place{offset: p.offset, fence: fence, codeStart: p.offset}
+	}
+	p.fenceInCode = p.fenceInCode || p.fence != "" && strings.Contains(line, p.fence)
+	return p
+}
+
+// lineStarts lets a search ask about many places in a text that it has read once.
+type lineStarts []place
+
+func lineStartsOf(text string) lineStarts {
+	var starts lineStarts
+	var at place
+	for line := range strings.Lines(text) {
+		starts, at = append(starts, at), at.after(line)
+	}
+	return starts
+}
+
+// before gives the start of the line that offset is in.
+func (l lineStarts) before(offset int) place {
+	return l[sort.Search(len(l), func(i int) bool { return l[i].offset > offset })-1]
 }
 
 func lastLine(text string) string { return text[strings.LastIndexByte(text, '\n')+1:] }
