@@ -59,6 +59,8 @@ type Tool struct {
 	Unmasks bool
 	// RunsScript says that the arguments hold a command or program, which gets the secrets behind its masks.
 	RunsScript bool
+	// Ignores names arguments that the schema lacks and that a call may still give, since ignoring them loses nothing.
+	Ignores []string
 	// Program names the other agent product that the tool starts, if it does.
 	Program string
 	// Foreign marks a tool of an extension or an MCP server.

@@ -108,25 +108,6 @@ func refuseRepeatedKey(call *Call) error {
 	return nil
 }
 
-// remarks are arguments that models add by habit, and that ask for nothing.
-var remarks = []string{"description", "explanation", "reason", "reasoning", "thought", "comment", "intent", "purpose", "summary", "title", "justification"}
-
-// refuseUnknownArgument stops a call that would change things while it ignored a part of what was asked, such as append or cwd.
-func refuseUnknownArgument(call *Call) error {
-	if call.Tool.Foreign || call.Tool.Effect != ChangesFiles && !call.Tool.RunsScript {
-		return nil
-	}
-	declared := gjson.GetBytes(call.Tool.Schema, "properties")
-	for name, value := range gjson.ParseBytes(call.Args).ForEach {
-		isUnset := slices.Contains([]string{"null", "false", "0", `""`, "[]", "{}"}, value.Raw)
-		if declared.Exists() && !declared.Get(gjson.Escape(name.Str)).Exists() && !isUnset && !slices.Contains(remarks, name.Str) {
-			shown := gjson.GetBytes(call.Tool.Spec().Parameters, "properties.@keys")
-			return fmt.Errorf("nothing was run, because %s has no argument %q; it takes %s", call.Name, name.Str, shown.Raw)
-		}
-	}
-	return nil
-}
-
 // checkCase refuses a name in the wrong case. Go's decoder would take it for the
 // argument, though neither the schema nor a gate has looked at it.
 func checkCase(args any, schema *jsonschema.Schema) error {

@@ -42,13 +42,17 @@ func NewRemote(dir string, box *sandbox.Sandbox, locks *Locks) (_ *agent.Pack, k
 	write := agent.NewTool("write", "Create a file and its folders, or replace one you have read in full.", agent.ChangesFiles, w.write)
 	w.approveChanges(edit)
 	w.approveChanges(write)
+	read := agent.NewTool("read", "Read a text file (2000 lines or 50 KiB a call) or view an image.", agent.Harmless, w.read)
+	read.Ignores = []string{"encoding"}
+	grep := withValue[grepResult](agent.NewTool("grep", "Search files' lines by regex. Obeys .gitignore.", agent.Harmless, w.grep))
+	grep.Ignores = []string{"output_mode", "-n"} // a match always has its file, line and text
 	pack := &agent.Pack{
 		Name: "files",
 		Tools: []*agent.Tool{
-			agent.NewTool("read", "Read a text file (2000 lines or 50 KiB a call) or view an image.", agent.Harmless, w.read),
+			read,
 			write,
 			edit,
-			withValue[grepResult](agent.NewTool("grep", "Search files' lines by regex. Obeys .gitignore.", agent.Harmless, w.grep)),
+			grep,
 			withValue[pathList](agent.NewTool("find", "Find paths by glob, as in src/**/*.ts. Obeys .gitignore.", agent.Harmless, w.find)),
 			withValue[pathList](agent.NewTool("ls", "List one folder.", agent.Harmless, w.ls)),
 			agent.NewTool("read_image", "View a PNG, JPEG, WebP or GIF file.", agent.Harmless, w.readImage),

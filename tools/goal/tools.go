@@ -50,6 +50,7 @@ func (k *Keeper) tools() []*agent.Tool {
 	for _, t := range tools {
 		// Sequential, so that a check sees the work of the calls before it.
 		t.Exposure, t.Sequential = agent.ModelOnly, true
+		t.Ignores = []string{"goal_id", "revision"} // see namedGoal
 	}
 	return tools
 }

@@ -97,6 +97,7 @@ func (k *Keeper) tools() []*agent.Tool {
 // jsonTool makes a tool whose results, and errors, are JSON.
 func jsonTool[Schema, In any](name, description string, effect agent.Effect, run func(In) (any, error)) *agent.Tool {
 	return &agent.Tool{Name: name, Description: description, Effect: effect, Schema: agent.SchemaOf[Schema](), Sequential: true,
+		Ignores: []string{agent.AnyArgument}, // the decoder refuses them, with a code
 		Run: func(_ context.Context, call *agent.Call) (agent.Result, error) {
 			var in In
 			var value any

@@ -104,7 +104,8 @@ func (c *child) structuredOutput() *agent.Tool {
 	return &agent.Tool{
 		Name: "structured_output", Description: "Give your final result as data. It works once and ends your work for good.",
 		Schema: schema, Effect: agent.Harmless, Exposure: agent.ModelOnly, Sequential: true,
-		Detached: c.record.Check != "", // the check has a deadline of its own
+		Ignores:  []string{agent.AnyArgument}, // they are the result, and its schema says what it may hold
+		Detached: c.record.Check != "",        // the check has a deadline of its own
 		Run: func(ctx context.Context, call *agent.Call) (agent.Result, error) {
 			if hasOtherCalls(c.agent.LastCalls()) {
 				return agent.Result{}, errors.New("the result was not recorded, because this reply made other calls too. Give one result, as the only call of a reply")

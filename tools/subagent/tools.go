@@ -138,6 +138,7 @@ func forModelOnly(tools []*agent.Tool) []*agent.Tool {
 	for _, t := range tools {
 		// Apart from a wait, a timeout here is a child's, which may be hours.
 		t.ForModelOnly().Detached = t.Name != "wait_agent"
+		t.Ignores = []string{"run_in_background", "subagent_type", "agent_type"}
 	}
 	return tools
 }

@@ -76,8 +76,8 @@ func TestWhatIsNoTextFileNeitherHangsNorBloats(t *testing.T) {
 	w, live := open(t)
 	w.Sh("mkfifo pipe; mkdir folder; printf 'a\\0b' >binary; seq 20000 >huge")
 	w.Must(os.Truncate(w.Path("huge"), 1<<40))
-	for _, tool := range []string{"read", "grep", "ls", "find"} {
-		live.ToolFails(tool, args{"path": "pipe", "pattern": "a"}, "pipe")
+	for tool, pattern := range map[string]any{"read": nil, "grep": "a", "ls": nil, "find": "a"} {
+		live.ToolFails(tool, args{"path": "pipe", "pattern": pattern}, "pipe")
 	}
 	live.ToolFails("write", args{"path": "pipe", "content": ""}, "pipe")
 	live.ToolFails("edit", args{"path": "pipe", "oldText": "a", "newText": "b"}, "pipe")

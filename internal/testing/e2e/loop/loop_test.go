@@ -317,6 +317,8 @@ func TestACallThatWouldIgnoreAnArgumentChangesNothing(t *testing.T) {
 	w := harness.New(t, Replies(
 		Call("read", args{"path": "a", "encoding": "utf-8"}),
 		Call("write", args{"path": "a", "content": "two\n", "append": true}),
+		Call("write", args{"path": "a", "content": "two\n", "overwrite": false}),
+		Call("edit", args{"path": "a", "edits": []args{{"oldText": "one", "newText": "", "file": "b"}}}),
 		Call("bash", args{"command": "rm a", "cwd": "build"}),
 		Call("run_code", args{"code": `await tools.write({path: "a", content: "two"}, {append: true})`}),
 		Call("run_code", args{"code": `async () => tools.write({path: "c", content: ""})`}),
@@ -327,5 +329,24 @@ func TestACallThatWouldIgnoreAnArgumentChangesNothing(t *testing.T) {
 	if w.Read("a") != "one\n" || !w.Exists("b") {
 		t.Errorf("a holds %q, and b exists: %v", w.Read("a"), w.Exists("b"))
 	}
-	harness.Contains(t, w.Model.Last().Text(), `no argument "append"`, `no argument "cwd"`, "workdir", "takes one object", "no tool was called")
+	harness.Contains(t, w.Model.Last().Text(), `no argument "append"`, `no argument "cwd"`, "workdir", "takes one object", "no tool was called",
+		`no argument "overwrite"`, `an item of edits has no argument "file"; it takes ["oldText"`)
+}
+
+func TestACallThatWouldIgnoreAnArgumentGivesNoMisleadingResult(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Replies(
+		Call("grep", args{"pattern": "ONE", "case_insensitive": true}).
+			Call("grep", args{"pattern": "ONE", "case_sensitive": false}).
+			Call("todo_write", args{"todos": []args{}, "merge": true}).
+			Call("subagent", args{"task": "Fix it.", "context": "Leave the tests alone."}).
+			Call("grep", args{"pattern": "one", "output_mode": "content", "-n": true, "-i": false}).
+			Call("job_list", args{"random_string": "x"}),
+		Say("Done.")))
+	w.Write("a", "one\n")
+	w.Expect(0, "-p", "go")
+	results := w.Model.Last().Results()
+	for i, want := range []string{"ignoreCase", "ignoreCase", `no argument "merge"`, `no argument "context"`, "a:1: one", "No jobs"} {
+		harness.Contains(t, results[i].Text, want)
+	}
 }

@@ -22,7 +22,7 @@ func TestTerminalTools(t *testing.T) {
 
 	live.ToolFails("terminal_send", with(typing("touch typed", ""), "keys", []string{"Hyper-Z"}), "unknown key")
 	live.ToolFails("terminal_send", typing("touch typed", "("), "nothing was typed")
-	live.ToolFails("terminal_open", args{"command": "touch typed"}, `no argument "command"`, "terminal_send")
+	live.ToolFails("terminal_open", args{"command": "touch typed"}, `no argument "command"`)
 	live.ToolFails("terminal_send", args{"terminal_id": "term-1", "text": "touch typed"}, `no argument "text"`, `"input"`)
 	live.ToolFails("terminal_signal", args{"terminal_id": "term-1", "signal": "SIGNOPE"}, "unknown signal")
 	if got := live.ToolOK("terminal_send", typing("false\n", prompt)); got != "$ false\n$ \n[exit code: 1]" || w.Exists("typed") {
