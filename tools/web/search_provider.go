@@ -145,12 +145,18 @@ func (p *providerSearch) search(ctx context.Context, a *agent.Agent, model *conf
 	case trace.searches == 0: // its words would pass for findings
 		return none, errors.New("the provider answered without searching; try again with other words")
 	}
+	if _, fault := a.SideAnswer(reply); fault != nil {
+		if len(trace.Sources) == 0 { // it would pass for a search that found nothing
+			return none, fmt.Errorf("the provider gave neither pages nor a summary: %w", fault)
+		}
+		return trace.Findings, nil
+	}
 	// Citations cut a sentence into several blocks.
 	var summary strings.Builder
 	for _, block := range reply.Content.Only(llm.BlockText) {
 		summary.WriteString(block.Text)
 	}
-	trace.Summary = strings.TrimSpace(summary.String())
+	trace.Summary = agent.WithoutReasoning(summary.String())
 	return trace.Findings, nil
 }
 

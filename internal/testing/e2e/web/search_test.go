@@ -139,6 +139,8 @@ func TestSearchingWithTheProvider(t *testing.T) {
 		{"openai", "openai", `"type":"web_search"`, openAISearch(), found},
 		{"google", "google", "googleSearch", google, found},
 		{"a failed search", "anthropic", "web_search_20250305", anthropicSearch(`{"type":"web_search_tool_result_error","error_code":"too_many_requests"}`), "too_many_requests"},
+		{"a cut-off summary", "google", "googleSearch", strings.NewReplacer("STOP", "MAX_TOKENS", "It is out.", "From memory.").Replace(google), "1. Go 2"},
+		{"a cut-off summary and no pages", "anthropic", "web_search_20250305", strings.Replace(anthropicSearch("[]"), "end_turn", "max_tokens", 1), "neither pages nor a summary"},
 		{"an answer from memory", "openai", `"type":"web_search"`, "", "without searching"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
