@@ -50,7 +50,7 @@ func (d *decoder) take(chunk gjson.Result) {
 			d.count(usage)
 		}
 	}
-	if choice.Get("error").IsObject() {
+	if failure := choice.Get("error"); failure.IsObject() || failure.Str != "" {
 		d.FailWith(choice)
 	}
 	delta := choice.Get("delta")
@@ -62,8 +62,15 @@ func (d *decoder) take(chunk gjson.Result) {
 	if refusal := delta.Get("refusal").Str; d.Admit(len(refusal)) {
 		d.refusal.WriteString(refusal)
 	}
-	for _, call := range delta.Get("tool_calls").Array() {
-		d.takeCall(call)
+	calls := delta.Get("tool_calls").Array()
+	if len(calls) == 0 && d.last == nil {
+		calls = choice.Get("message.tool_calls").Array() // from a server that streams only the text
+	}
+	for _, call := range calls {
+		d.takeCall(call, call.Get("function"))
+	}
+	if old := delta.Get("function_call"); len(calls) == 0 && old.IsObject() { // the form before tool_calls
+		d.takeCall(gjson.Result{}, old)
 	}
 	if label := choice.Get("finish_reason").Str; label != "" {
 		d.StopUnlessRefused(label, d.refusal.String())
@@ -186,9 +193,9 @@ func (d *decoder) signature() string {
 	return d.field
 }
 
-func (d *decoder) takeCall(delta gjson.Result) {
-	id, name, index := delta.Get("id").Str, delta.Get("function.name").Str, delta.Get("index")
-	arguments := delta.Get("function.arguments")
+func (d *decoder) takeCall(delta, function gjson.Result) {
+	id, name, index := delta.Get("id").Str, function.Get("name").Str, delta.Get("index")
+	arguments := function.Get("arguments")
 	piece := arguments.Str
 	if arguments.IsObject() {
 		piece = arguments.Raw
