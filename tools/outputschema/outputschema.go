@@ -77,6 +77,22 @@ func (s *Schema) Check(answer string) (string, error) {
 	return line.String(), err
 }
 
+// asksFor reports whether an answer fits and has only keys that the schema names. Any object, a leaked call too, fits one that requires nothing.
+func (s *Schema) asksFor(answer string) bool {
+	line, err := s.Check(answer)
+	if err != nil {
+		return false
+	}
+	for _, item := range gjson.Parse(line).Array() { // which takes a lone value as a list of one
+		for _, key := range item.Get("@keys").Array() {
+			if item.IsObject() && !strings.Contains(s.text, key.Raw) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 // corrector sends back an answer that does not fit. It belongs to the loop's goroutine.
 type corrector struct {
 	schema *Schema
@@ -91,7 +107,7 @@ func Pack(schema *Schema) *agent.Pack {
 	return &agent.Pack{
 		Name:     "output-schema",
 		Guidance: "A program reads your final reply. It must be one JSON value and nothing else, valid against this JSON Schema:\n" + schema.text,
-		IsAnswer: func(text string) bool { _, err := schema.Check(text); return err == nil },
+		IsAnswer: schema.asksFor,
 		Hooks: agent.Hooks{
 			BeforeRun:    func(context.Context, *agent.Run) error { c.fault, c.sent = nil, 0; return nil },
 			BeforeSettle: c.beforeSettle, BeforeStep: c.beforeStep,

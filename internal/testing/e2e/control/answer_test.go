@@ -203,6 +203,14 @@ func TestJSONThatFitsTheOutputSchemaIsAnAnswerThoughItLooksLikeACall(t *testing.
 	}
 }
 
+func TestALeakedCallIsNoAnswerToASchemaThatAnyObjectFits(t *testing.T) {
+	t.Parallel()
+	const answer = `{"summary":"Built.","warnings":0}`
+	w := harness.New(t, Replies(Say(`{"name":"bash","arguments":{"command":"make"}}`), Say(answer)))
+	w.Write("schema.json", `{"type":"object","properties":{"summary":{"type":"string"}}}`)
+	equal(t, "stdout", w.Expect(0, "--output-schema", "schema.json", "-p", "go").Stdout, answer+"\n")
+}
+
 func TestAChildsResultIsHeldToRulesOfDraft7(t *testing.T) {
 	t.Parallel()
 	tuple := args{"type": "array", "items": []args{{"type": "string"}, {"type": "boolean"}}}
