@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -39,7 +40,7 @@ func (w *workspace) write(ctx context.Context, call *agent.Call, in writeArgs) (
 		if content != in.Content {
 			kept = append(kept, "line ends")
 		}
-		return content, checkReplaceable(in.Path, old)
+		return content, cmp.Or(checkReplaceable(in.Path, old), checkKnown(call, in, old))
 	})
 	if err != nil {
 		return agent.Result{}, err
@@ -201,7 +202,7 @@ func (w *workspace) change(ctx context.Context, call *agent.Call, name string, t
 	if call.Name == "write" {
 		seen = seen.with(allLines, call)
 	} else if old.seen.whole() {
-		seen.shown, seen.calls = []lineRange{allLines}, old.seen.calls
+		seen.shown, seen.calls, seen.completedBy = []lineRange{allLines}, old.seen.calls, old.seen.completedBy
 	}
 	w.seen.Store(resolved, seen)
 	return &details, nil

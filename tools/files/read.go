@@ -157,6 +157,10 @@ func (w *workspace) observe(ctx context.Context, call *agent.Call, name string, 
 	if seen.version == before.version {
 		seen = before
 	}
-	w.seen.Store(path, seen.with(shown, call))
+	after := seen.with(shown, call)
+	if !seen.whole() && after.whole() && call.Name != "write" {
+		after.completedBy = call.OriginID()
+	}
+	w.seen.Store(path, after)
 	return result, nil
 }

@@ -8,10 +8,12 @@ import (
 	"io/fs"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/llm"
 )
 
 // maxLoadedBytes is the largest file that is hashed, or held in memory to be changed.
@@ -39,6 +41,8 @@ type sighting struct {
 	version version
 	shown   []lineRange // exactly as the file has them
 	calls   []string    // the ids of the model's calls that showed them
+	// completedBy is the model's call that first showed the last of the lines, unless the agent wrote them.
+	completedBy string
 }
 
 // with adds the lines that a call has shown.
@@ -102,6 +106,28 @@ func checkReplaceable(name string, old original) error {
 		return fmt.Errorf("%w: read cannot show all of %s as it is (it is too large, binary, or not UTF-8), so write would lose some of it; %s", errNotObserved, name, otherwise)
 	}
 	return fmt.Errorf("%w: only part of %s, or none, is in your context, so write would lose the rest; read on from offset=%d, or %s", errNotObserved, name, old.seen.firstUnseen(), otherwise)
+}
+
+// checkKnown refuses a write whose content cannot have come from the file's, although that has been read.
+func checkKnown(call *agent.Call, in writeArgs, old original) error {
+	if old.text == "" {
+		return nil
+	}
+	showedIt := func(b llm.Block) bool { return b.ID == old.seen.completedBy }
+	if call.FromModel && old.seen.completedBy != "" && slices.ContainsFunc(call.Agent.LastCalls(), showedIt) {
+		return fmt.Errorf("%w: you wrote this before you saw what %s holds, so it is unchanged; look at what read has now returned, then write or edit", errNotObserved, in.Path)
+	}
+	if call.Parent == nil {
+		return nil
+	}
+	// JavaScript makes these of a call that was not awaited, and of a field that read's text does not have.
+	for _, stray := range []string{"[object Promise]", "undefined"} {
+		atEdge := strings.HasPrefix(in.Content, stray) || strings.HasSuffix(in.Content, "\n"+stray)
+		if atEdge && !strings.Contains("\n"+old.text, "\n"+stray) {
+			return fmt.Errorf("%s is unchanged, because the content has %q in place of its text; await tools.read, which gives a plain string", in.Path, stray)
+		}
+	}
+	return nil
 }
 
 // forget drops all that the agent has seen.

@@ -139,10 +139,11 @@ func TestFailedWriteKeepsTheOldContent(t *testing.T) {
 	large := strings.Repeat("0123456789\n", 10_000)
 	calls := modeltest.Call("write", args{"path": "fresh", "content": large})
 	for _, name := range []string{"plain", "linked"} {
-		calls = calls.Call("read", args{"path": name}).Call("write", args{"path": name, "content": large})
+		calls = calls.Call("write", args{"path": name, "content": large})
 	}
 	calls = calls.Call("read", args{"path": "large", "limit": 1}).Call("edit", change("large", "first\n", ""))
-	w := harness.New(t, modeltest.Replies(calls, modeltest.Say("done")))
+	reads := modeltest.Call("read", args{"path": "plain"}).Call("read", args{"path": "linked"})
+	w := harness.New(t, modeltest.Replies(reads, calls, modeltest.Say("done")))
 	w.Write("large", "first\n"+large)
 	w.Sh("echo old >plain; echo old >linked; ln linked twin; ln large large-twin")
 	if exit := w.Launch(w.Command("sh", "-c", limit+`; exec "$0" -p --no-session go`, harness.Binary(t))).Wait(); exit.Code != 0 {

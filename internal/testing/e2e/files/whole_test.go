@@ -89,6 +89,28 @@ func TestOnlyAWholeReadAllowsAWrite(t *testing.T) {
 	equal(t, w.Read("latin-1"), "caf\xe9 two\n")
 }
 
+func TestAReadAllowsAWriteOnlyOnceTheModelHasSeenIt(t *testing.T) {
+	t.Parallel()
+	readAndWrite := func(path string) modeltest.Reply {
+		return modeltest.Call("read", args{"path": path}).Call("write", args{"path": path, "content": "new"})
+	}
+	w := harness.New(t, modeltest.Replies(readAndWrite("once"), readAndWrite("twice"), readAndWrite("twice"), modeltest.Say("done")))
+	w.Sh("printf old >once; printf old >twice")
+	w.Expect(0, "-p", "go")
+	equal(t, w.Read("once")+" "+w.Read("twice"), "old new")
+}
+
+func TestAProgramThatMisusesReadLosesNoFile(t *testing.T) {
+	t.Parallel()
+	rewrite := func(content string) modeltest.Reply {
+		return modeltest.Call("run_code", args{"code": `const read = tools.read({path: "a"}), text = await read; await tools.write({path: "a", content: ` + content + `})`})
+	}
+	w := harness.New(t, modeltest.Replies(rewrite(`read + "two"`), rewrite(`"zero\n" + text.content`), rewrite(`text + "x = undefined"`), modeltest.Say("done")))
+	w.Write("a", "one\n")
+	w.Expect(0, "-p", "go")
+	equal(t, w.Read("a"), "one\nx = undefined")
+}
+
 func TestAReadThatHasLeftTheContextAllowsNoWrite(t *testing.T) {
 	t.Parallel()
 	read := func(path string) modeltest.Reply { return modeltest.Call("read", args{"path": path}) }
