@@ -50,6 +50,7 @@ type search struct {
 	passed         skipped
 	quoted         []fileHits             // the files that the result has lines of
 	withheld       func(path string) bool // nil if every file may be read
+	anyWanted      bool                   // some file fitted the glob
 	beyondASCII    bool                   // the pattern could miss text in another encoding
 }
 
@@ -84,6 +85,13 @@ func (w *workspace) grep(ctx context.Context, call *agent.Call, in grepArgs) (ag
 	}
 	if s.details.LinesTruncated {
 		s.note("Lines are cut at %d characters; read shows them whole.", maxLineChars)
+	}
+	if info.IsDir() && in.Glob != "" && !s.anyWanted {
+		s.note("No file was searched, because none fits the glob; it is written as *.ts, *.{ts,js} or src/**.")
+		s.skipped = append(s.skipped, s.notes[len(s.notes)-1])
+	}
+	if s.lines == 0 && !in.Literal && strings.Contains(in.Pattern, `\|`) {
+		s.note(`Here \| is a plain bar; write | for "or".`)
 	}
 	s.noteSkipped(s.passed, wanted)
 	s.value.Skipped = s.skipped
@@ -140,6 +148,7 @@ func (s *search) tree(ctx context.Context, workspace string, wanted func(string)
 			s.passed.addLink(s.root, e.Path, wanted)
 		}
 		if e.Type.IsRegular() && wanted(e.Path) {
+			s.anyWanted = true
 			if s.withheld != nil && s.withheld(s.pathOf(e.Path)) {
 				s.passed.withheld = append(s.passed.withheld, e.Path)
 			} else if paths = append(paths, e.Path); len(paths) == batchSize {

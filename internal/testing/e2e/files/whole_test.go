@@ -199,6 +199,14 @@ func TestASearchNamesWhatItSkipped(t *testing.T) {
 	equal(t, live.ToolOK("grep", args{"pattern": "word", "path": "linked"}), "linked/file:1: word")
 }
 
+func TestAMisunderstoodSearchIsNoProofOfAbsence(t *testing.T) {
+	w, live := open(t)
+	w.Write("a.ts", "word")
+	harness.Contains(t, live.ToolOK("grep", args{"pattern": "word", "glob": "*.ts,*.js"}), "No file was searched")
+	harness.Contains(t, live.ToolOK("grep", args{"pattern": `word\|other`}), "write |")
+	equal(t, live.ToolOK("grep", args{"pattern": "other", "glob": "*.ts"}), "No matches.")
+}
+
 func TestGrepFindsAccentsInEitherForm(t *testing.T) {
 	w, live := open(t)
 	w.Write("f", "un café noir\nun cafe\u0301 noir\nun cafe noir\n")
