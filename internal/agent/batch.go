@@ -44,7 +44,7 @@ func (s *Step) runCalls(ctx context.Context, tools toolset) error {
 			call.Undeclared, callable = true, []*Tool{deferred}
 		}
 		tool := FindTool(callable, call.Name)
-		alone := tool != nil && (tool.Sequential || tool.Effect == ChangesFiles)
+		alone := tool != nil && (tool.Sequential || tool.Effect == ChangesFiles || tool.Destroys != nil && tool.Destroys(call.Args))
 		if alone {
 			storeUntil(0)
 		}

@@ -75,6 +75,8 @@ type Tool struct {
 	Describe func() string
 	// Prepare may mend arguments before they are validated.
 	Prepare func(json.RawMessage) json.RawMessage
+	// Destroys, if set, picks the calls that are [Tool.Sequential], because they may take away what another still needs.
+	Destroys func(json.RawMessage) bool
 	// Path, if set, gives the absolute path that a call is about, as the tool itself will find it.
 	Path func(*Call) string
 	// OtherNames, if set, gives further tool names under which the user's rules can stop a call.

@@ -110,7 +110,7 @@ func ForegroundPack(opts Options) *agent.Pack {
 func newTool[In any](name, description string, s shell, widen func(In) bashArgs) *agent.Tool {
 	tool := &agent.Tool{
 		Name: name, Description: description, Effect: agent.RunsCommands, RunsScript: true,
-		Schema: agent.SchemaOf[In](), Returns: reflect.TypeFor[jobs.Outcome](), Prepare: mendTimeout,
+		Schema: agent.SchemaOf[In](), Returns: reflect.TypeFor[jobs.Outcome](), Prepare: mendTimeout, Destroys: mayRemoveFiles,
 	}
 	tool.Omit(nil, "timeout", "description") // a command makes a good enough label, and costs no more tokens
 	tool.Approve = func(ctx context.Context, call *agent.Call) error {

@@ -350,3 +350,15 @@ func TestACallThatWouldIgnoreAnArgumentGivesNoMisleadingResult(t *testing.T) {
 		harness.Contains(t, results[i].Text, want)
 	}
 }
+
+func TestACommandThatRemovesFilesWaitsForTheCallsBeforeIt(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Replies(
+		Call("bash", args{"command": "seq 3000000 | tail -1; cp a backup"}).Call("bash", args{"command": "rm a"}),
+		Say("Done.")))
+	w.Write("a", "one\n")
+	w.Expect(0, "-p", "go")
+	if w.Exists("a") || !w.Exists("backup") {
+		t.Errorf("a exists: %v, and its backup: %v", w.Exists("a"), w.Exists("backup"))
+	}
+}
