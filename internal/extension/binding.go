@@ -1,6 +1,7 @@
 package extension
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -182,11 +183,12 @@ func (b *Binding) close() error {
 	// This releases the handlers and dialogs that are still being waited for.
 	b.cancel()
 	b.listener.Close()
+	var lost error
 	if started {
-		b.shutDown()
+		lost = b.shutDown()
 	}
 	b.over.Store(true)
-	return b.reportCutOff()
+	return cmp.Or(b.reportCutOff(), lost)
 }
 
 var (
@@ -217,13 +219,16 @@ func (b *Binding) HandlesShutdown() bool { return b.wants("session_shutdown") }
 // HandlesSettled reports whether an extension has a handler for agent_settled.
 func (b *Binding) HandlesSettled() bool { return b.wants("agent_settled") }
 
-func (b *Binding) shutDown() {
+func (b *Binding) shutDown() (lost error) {
 	h, why := b.host, b.departure()
 	ctx, cancel := context.WithTimeout(h.life, shutdownLimit)
 	defer cancel()
 	if b.HandlesShutdown() {
 		event := wireEvent{"session_shutdown", sessionChange{Reason: why.Reason, Target: why.Other}}
 		b.succeeded(ctx, event.Type, b.node.ask(ctx, grace, "emit", event, nil))
+	}
+	if why.Reason == "quit" && h.opts.App.Unattended() {
+		lost = h.finishBeforeExit()
 	}
 	b.settleLaunches()
 	b.installing.Lock()
@@ -236,4 +241,5 @@ func (b *Binding) shutDown() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.bound = nil
+	return lost
 }

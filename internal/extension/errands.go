@@ -3,9 +3,11 @@ package extension
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 )
 
@@ -72,8 +74,32 @@ func (h *Host) awaitsErrands() bool { return h.opts.Mode != "tui" || h.opts.App.
 // finishErrands gives what commands, tools and handlers have left running a short while to end, or to start more work.
 func (h *Host) finishErrands() {
 	if h.awaitsErrands() {
-		_ = h.node.ask(h.life, h.timeout(), "finishErrands", nil, nil) // a Node that is down has been reported
+		_ = h.node.ask(h.life, h.timeout(), "finishErrands", errandStage{"verdict"}, nil) // a Node that is down has been reported
 	}
+}
+
+// errandStage says what the wait comes before; see Stage in host/errands.ts.
+type errandStage struct {
+	Stage string `json:"stage"`
+}
+
+// finishBeforeExit waits for the processes and requests that no shutdown handler has stopped, which end with Node.
+// It returns the work that is lost meanwhile, since the verdict has been given.
+func (h *Host) finishBeforeExit() error {
+	h.lastLoss.Store(nil)
+	_ = h.node.ask(h.patience, h.timeout(), "finishErrands", errandStage{"exit"}, nil) // as above
+	if why := h.lastLoss.Load(); why != nil {
+		return *why
+	}
+	return nil
+}
+
+// Interrupt keeps the exit from waiting for what extensions have left running.
+func (b *Binding) Interrupt() { b.host.endPatience() }
+
+// listens reports whether a process, or one that it has started, is a server.
+func listens(pid int) (bool, error) {
+	return slices.ContainsFunc(proc.Identify(pid).Tree(), proc.ID.Listens), nil
 }
 
 // holdForErrands keeps the work open while [Host.finishErrands] runs.
@@ -84,7 +110,9 @@ func (b *Binding) holdForErrands() {
 // lose fails the verdict, for work that will not be done although no run has failed.
 func (h *Host) lose(why error) {
 	if h.life.Err() == nil {
-		h.opts.App.Lose(errors.New(secret.Mask(why.Error())))
+		masked := errors.New(secret.Mask(why.Error()))
+		h.lastLoss.Store(&masked)
+		h.opts.App.Lose(masked)
 	}
 }
 

@@ -54,10 +54,14 @@ type Host struct {
 	mcp       mcpServers
 	launches  launchDir
 	agents    ownAgents
+	lastLoss  atomic.Pointer[error]
 
 	life    context.Context
 	endLife context.CancelFunc
-	tasks   sync.WaitGroup
+	// patience ends with life, or at a signal.
+	patience    context.Context
+	endPatience context.CancelFunc
+	tasks       sync.WaitGroup
 	// users counts the sessions and commands that a retired host still serves.
 	users   sync.WaitGroup
 	closing sync.Once
@@ -134,6 +138,7 @@ func Start(opts Options) (_ *Host, err error) {
 		}
 	}
 	h.life, h.endLife = context.WithCancel(context.Background())
+	h.patience, h.endPatience = context.WithCancel(h.life)
 	h.node = &process{warn: h.warn, down: h.clearScreen}
 	if err := h.node.start(cmd, h.handler(setup)); err != nil {
 		h.endLife()

@@ -95,12 +95,15 @@ func (h *Host) methods(setup hostSetup) methods {
 		"isUnattended":  getter(app.Unattended),
 		"awaitsErrands": getter(h.awaitsErrands),
 		"agentsRun":     action(h.setAgentsRun),
+		"listens":       quick(listens),
 		"lose":          action(func(why string) error { h.lose(errors.New(why)); return nil }),
 
 		"screenCall": slow(h.screenCall),
 		"finishCall": slow(h.finishCall),
 		"confine":    quick(h.confine),
 		"checkWrite": action(h.checkWrite),
+
+		"secretsInFile": quick(secretsInFile),
 
 		"models":       quick(h.listModels),
 		"scopedModels": getter(h.scopedModels),

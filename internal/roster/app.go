@@ -201,8 +201,11 @@ func (app *App) Close() error {
 	return app.Session().leave(Transition{Reason: Quit})
 }
 
-// Interrupt keeps [App.Close] from waiting for a goal's check.
+// Interrupt keeps [App.Close] from waiting for a goal's check, or for what extensions have left running.
 func (app *App) Interrupt() {
+	if b := app.binding.Load(); b != nil {
+		b.Interrupt()
+	}
 	if goal := app.Session().Goal; goal != nil {
 		goal.Interrupt()
 	}

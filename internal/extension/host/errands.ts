@@ -32,9 +32,12 @@ interface Step {
 	timer?: Timer;
 	/** It has limits of its own. */
 	patient?: boolean;
-	/** It has turned out to be a service. */
-	isService?(): boolean;
+	/** Whether it holds up this stage. Without it, it holds up both. */
+	delays?(stage: Stage): boolean;
 }
+
+/** The exit comes after the handlers of session_shutdown, which stop an extension's services. Pi waits for the rest there. */
+export type Stage = "verdict" | "exit";
 
 /** A timer that is due later than this is taken for a schedule or a time limit. */
 const TIMER_PATIENCE_MS = 1000;
@@ -42,6 +45,8 @@ const TASK_TIMER_PATIENCE_MS = 5000;
 /** Half an hour by default, since an overdue handler may be waiting for an agent that we cannot see. */
 const OVERDUE_FACTOR = 60;
 const POLL_MS = 5;
+/** How long what is not a task's work may take. */
+export const briefLimitMs = () => setup.timeoutMs / 6;
 
 const errands = new AsyncLocalStorage<Errand>();
 const steps = new Set<Step>();
@@ -92,7 +97,7 @@ export const asStep = <T>(work: Promise<T>, patient = false): Promise<T> => work
 
 export function noteTimer(timer: Timer): void {
 	forgetOldTimers();
-	beginStep({ timer });
+	beginStep({ timer, delays: (stage) => stage === "verdict" });
 }
 
 function forgetOldTimers(): void {
@@ -126,22 +131,22 @@ const usesFiles = () => process.getActiveResourcesInfo().some((kind) => /^(FSReq
 
 /**
  * Waits for what the errands from an id on have left running, and reports the tasks that have failed.
- * It returns early for an agent or a run, after whose end pi-dsh asks again.
+ * Before the verdict it returns early for an agent or a run, after whose end pi-dsh asks again.
  */
-export async function finishErrands(firstId: number, signal: AbortSignal): Promise<void> {
+export async function finishErrands(stage: Stage, firstId: number, signal: AbortSignal): Promise<void> {
 	const isDue = (errand: Errand) => errand.id >= firstId && !errand.open;
 	let began = performance.now();
 	let lastWorked = began;
 	await new Promise(setImmediate);
-	while (agents === 0 && !runSignal() && !signal.aborted) {
+	while ((stage === "exit" || (agents === 0 && !runSignal())) && !signal.aborted) {
 		forgetOldTimers();
 		const now = performance.now();
-		const left = [...steps].filter(({ errand, isService }) => isDue(errand) && !errand.endless && !isService?.());
-		if (left.some(({ patient }) => patient)) began = now;
+		const left = [...steps].filter(({ errand, delays }) => isDue(errand) && !errand.endless && (delays?.(stage) ?? true));
+		if (stage === "verdict" && left.some(({ patient }) => patient)) began = now;
 		if (left.some(({ timer }) => !timer)) lastWorked = now;
 		const awaited = left.filter((step) => isWorthWaitingFor(step, lastWorked));
 		for (const { errand, timer } of awaited) {
-			const limitMs = errand.task ? setup.timeoutMs : setup.timeoutMs / 6;
+			const limitMs = errand.task ? setup.timeoutMs : briefLimitMs();
 			if (now - began <= limitMs) continue;
 			errand.endless = true;
 			if (!timer) complain(`what it started did not finish within ${limitMs / 1000} s`, errand);

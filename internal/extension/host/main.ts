@@ -5,10 +5,11 @@ import { createApi } from "./api.ts";
 import { createContext, prepareSession } from "./context.ts";
 import { draw } from "./drawing.ts";
 import { forgetEditor, suggest } from "./editor.ts";
-import { finishErrands } from "./errands.ts";
+import { finishErrands, type Stage } from "./errands.ts";
 import { emit } from "./events.ts";
 import { culprit, Extension, GATES, isRefusedMessage, loaded, reportLoss } from "./extension.ts";
 import type { KeyPress } from "./keys.ts";
+import { keepMaskedSecrets } from "./masks.ts";
 import { importFile } from "./modules.ts";
 import { patchPi } from "./patches.ts";
 import { refreshModels, saveCredentials } from "./providers.ts";
@@ -96,6 +97,7 @@ process.argv = [process.execPath, setup.launcher, ...setup.args];
 steerImports();
 patchPi();
 followUnawaited();
+keepMaskedSecrets();
 supplyThemeOnDemand();
 if (setup.mode === "tui") forwardAlerts();
 
@@ -131,7 +133,7 @@ serve(saveCredentials, {
 		return prepareSession();
 	},
 	emit,
-	finishErrands: (_: unknown, signal: AbortSignal) => finishErrands(0, signal),
+	finishErrands: ({ stage }: { stage: Stage }, signal: AbortSignal) => finishErrands(stage, 0, signal),
 	run: trackRun,
 	tool: runTool,
 	nestedProgress: reportNested,

@@ -119,7 +119,7 @@ export async function runCommand({ name, args }: { name: string; args: string },
 		await found.extension.run(() => found.command.handler(args, createCommandContext(found.extension)));
 		return errand;
 	});
-	if (callNow<boolean>("awaitsErrands")) await finishErrands(errand.id, signal);
+	if (callNow<boolean>("awaitsErrands")) await finishErrands("verdict", errand.id, signal);
 }
 
 export async function completeCommand({ name, args }: { name: string; args: string }): Promise<unknown> {

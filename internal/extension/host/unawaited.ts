@@ -1,5 +1,7 @@
 // Tells errands.ts of the timers, commands, requests and agents that extensions start.
 import childProcess, { ChildProcess } from "node:child_process";
+import { subscribe } from "node:diagnostics_channel";
+import type { ClientRequest, IncomingMessage } from "node:http";
 import { syncBuiltinESMExports } from "node:module";
 import type { Socket } from "node:net";
 import { basename } from "node:path";
@@ -7,8 +9,9 @@ import timers from "node:timers";
 import timerPromises from "node:timers/promises";
 import { promisify } from "node:util";
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
-import { asStep, beginAgent, beginStep, complain, currentErrand, noteTimer, type Timer } from "./errands.ts";
+import { beginAgent, beginStep, briefLimitMs, complain, currentErrand, type Errand, noteTimer, type Timer } from "./errands.ts";
 import { setup } from "./setup.ts";
+import { callNow, tell } from "./wire.ts";
 
 /** Wraps a function of Pi's that sets up or drives an agent. */
 export function asAgent<This, Args extends unknown[], T>(work: (this: This, ...args: Args) => Promise<T>) {
@@ -55,11 +58,41 @@ function followAgentProcess(child: ChildProcess): void {
 	});
 }
 
-/** A process is a task's work, unless the task lets go of it, or talks to it as to a server. */
-function followTaskProcess(child: ChildProcess): void {
+/** The processes of tasks that have been taken for servers or watchers. */
+const services = new WeakSet<ChildProcess>();
+
+const countEndListeners = (child: ChildProcess) =>
+	[child, child.stdout, child.stderr].reduce((sum, source) => ["exit", "close", "end"].reduce((n, event) => n + (source?.listenerCount(event) ?? 0), sum), 0);
+
+/** Makes the test of whether a task's process is a service: it lasts, and it listens on a socket or nothing awaits its end. */
+function serviceTest(child: ChildProcess, task: string): () => boolean {
+	const ownListeners = countEndListeners(child);
+	let nextLook = performance.now() + briefLimitMs();
+	return () => {
+		if (services.has(child) || performance.now() < nextLook) return services.has(child);
+		nextLook = performance.now() + briefLimitMs() / 5;
+		if (countEndListeners(child) > ownListeners && !callNow<boolean>("listens", child.pid)) return false;
+		services.add(child);
+		tell("notify", { text: `${task} leaves running: ${child.spawnargs.join(" ")}`, level: "warning" });
+		return true;
+	};
+}
+
+/** Nothing waits for a process that is let go of, or is talked to as a server. Only the exit waits for one that is not a task's work. */
+function followProcess(child: ChildProcess, errand: Errand): void {
 	const input = child.stdin as Socket | null;
-	const end = beginStep({ isService: () => Boolean(input?.bytesWritten && !input.writableEnded) });
+	const end = beginStep({
+		delays(stage) {
+			if (input?.bytesWritten && !input.writableEnded) return false;
+			return stage === "exit" ? !child.killed : !isService();
+		},
+	});
 	child.once("close", end);
+	child.once("exit", (_, signal) => {
+		// What the extension then says of the service that it has stopped is no failure.
+		if (services.has(child) && (child.killed || signal === "SIGTERM")) errand.task = undefined;
+	});
+	const isService = errand.task ? serviceTest(child, errand.task) : () => true;
 	child.unref = () => {
 		end();
 		ChildProcess.prototype.unref.call(child);
@@ -72,8 +105,9 @@ function followProcesses(): void {
 	prototype.spawn = function (options) {
 		const result = spawn.call(this, options);
 		if (this.pid === undefined) return result;
+		const errand = currentErrand();
 		if (runsAgent((options.args ?? []).map(String))) followAgentProcess(this);
-		else if (currentErrand()?.task) followTaskProcess(this);
+		else if (errand) followProcess(this, errand);
 		return result;
 	};
 }
@@ -82,7 +116,7 @@ function followProcesses(): void {
 function followCommands(): void {
 	type Start = (...args: unknown[]) => ChildProcess;
 	const execFile = childProcess.execFile as unknown as Start & { [promisify.custom]: (...args: unknown[]) => { child: ChildProcess } };
-	const follow = (child: ChildProcess) => child.once("close", beginStep());
+	const follow = (child: ChildProcess) => child.once("close", beginStep({ delays: (stage) => (stage === "exit" ? !child.killed : !services.has(child)) }));
 	Object.assign(childProcess, {
 		execFile: Object.assign((...args: unknown[]) => follow(execFile(...args)), {
 			[promisify.custom](...args: unknown[]) {
@@ -128,16 +162,36 @@ function followTimers(): void {
 	});
 }
 
+/** Outside a task, a request that nothing awaits is a notification or telemetry, which only the exit waits for. */
+function beginRequest(isUnderWay = () => true): () => void {
+	const isTask = currentErrand()?.task !== undefined;
+	return beginStep({ delays: (stage) => (isTask || stage === "exit") && isUnderWay() });
+}
+
+function followRequests(): void {
+	globalThis.fetch = new Proxy(fetch, {
+		apply: (request, self, args) => (Reflect.apply(request, self, args) as Promise<Response>).then(followBody).finally(beginRequest()),
+	});
+	subscribe("http.client.request.start", (message) => {
+		const { request } = message as { request: ClientRequest & { res?: IncomingMessage } };
+		const isRead = (body: IncomingMessage) => body.readableFlowing !== null && !body.headers["content-type"]?.startsWith("text/event-stream");
+		request.once("close", beginRequest(() => !request.res || isRead(request.res)));
+	});
+}
+
+/** fetch is done once the headers have come. A body that is read as a stream may never end, so only a whole one counts. */
+function followBody(response: Response): Response {
+	for (const name of ["arrayBuffer", "blob", "bytes", "json", "text"] as const) {
+		const read: () => Promise<unknown> = response[name];
+		Object.defineProperty(response, name, { value: () => read.call(response).finally(beginRequest()), configurable: true, writable: true });
+	}
+	return response;
+}
+
 export function followUnawaited(): void {
 	followProcesses();
 	followCommands();
 	followTimers();
-	// Outside a task, a request that nothing awaits is telemetry or a long poll.
-	globalThis.fetch = new Proxy(fetch, {
-		apply(request, self, args) {
-			const response = Reflect.apply(request, self, args) as Promise<Response>;
-			return currentErrand()?.task ? asStep(response) : response;
-		},
-	});
+	followRequests();
 	syncBuiltinESMExports();
 }

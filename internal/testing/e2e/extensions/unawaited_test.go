@@ -206,3 +206,61 @@ func TestACommandsServersAreNotWaitedFor(t *testing.T) {
 	} })`)
 	w.Expect(0, "-p", "/serve", "go")
 }
+
+const patientForASecond = `{"extensions": {"timeoutMs": 6000}}`
+
+func TestACommandsServiceEndsWithTheSession(t *testing.T) {
+	t.Parallel()
+	const server = `process.execPath, ["-e", "require('net').createServer().listen(0, '127.0.0.1')"]`
+	for name, start := range map[string]string{
+		"a server":              `spawn(` + server + `).on("exit", () => ctx.ui.notify("it has stopped", "error"))`,
+		"a server by execFile":  `execFile(` + server + `, () => {})`,
+		"what nobody waits for": `spawn("cat")`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, say("Done."))
+			w.Configure(patientForASecond)
+			install(w, "service.ts", `pi.registerCommand("serve", { handler(_, ctx) {
+				const child = require("child_process").`+start+`;
+				pi.on("session_shutdown", () => new Promise((stopped) => child.on("close", stopped).kill()));
+			} })`)
+			harness.Contains(t, w.Expect(0, "-p", "/serve", "go").Stderr, "/serve of the extension service.ts leaves running")
+		})
+	}
+}
+
+func TestWorkThatWasTakenForAServiceStillDecidesTheExit(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.Configure(patientForASecond)
+	install(w, "suite.ts", `pi.registerCommand("test", { handler(_, ctx) {
+		const suite = "const s = require('net').createServer().listen(0, '127.0.0.1'); process.stdin.on('end', () => s.close()).resume()";
+		const child = require("child_process").spawn(process.execPath, ["-e", suite]).on("close", () => ctx.ui.notify("3 tests failed", "error"));
+		pi.on("session_shutdown", () => void child.stdin.end());
+	} })`)
+	harness.Contains(t, w.Expect(1, "-p", "/test").Stderr, "suite.ts: 3 tests failed")
+}
+
+func TestProcessesAndRequestsThatNothingAwaitsAreNotCutOff(t *testing.T) {
+	t.Parallel()
+	const site = `const site = require("http").createServer((_, reply) => { reply.write("{"); setTimeout(() => reply.end("}"), 300).unref() }).listen(0, "127.0.0.1");
+		const url = () => "http://127.0.0.1:" + site.address().port;`
+	const fetchBody = `fetch(url()).then((reply) => reply.json()).then(() => note("done"))`
+	const program = `require("child_process").spawn("sh", ["-c", "sleep 0.3; echo done > notes"])`
+	for name, tt := range map[string]struct{ body, prompt string }{
+		"a command's download":  {`pi.registerCommand("go", { handler() { ` + fetchBody + ` } })`, "/go"},
+		"a command's http.get":  {`pi.registerCommand("go", { handler() { require("http").get(url(), (reply) => reply.resume().on("end", () => note("done"))) } })`, "/go"},
+		"a handler's request":   {`pi.on("agent_end", () => void ` + fetchBody + `)`, "go"},
+		"a handler's program":   {`pi.on("agent_end", () => void ` + program + `)`, "go"},
+		"a program at shutdown": {`pi.on("session_shutdown", () => void ` + program + `)`, "go"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, say("Done."))
+			install(w, "late.ts", site+tt.body)
+			w.Expect(0, "-p", tt.prompt)
+			harness.Contains(t, notes(w), "done")
+		})
+	}
+}
