@@ -96,6 +96,25 @@ func TestAServerFromBeforeTheLastEditProvesNothing(t *testing.T) {
 	w.Sh(servesGood)
 }
 
+func TestAServerProvesNothingHoweverACommandChangesItsFiles(t *testing.T) {
+	t.Parallel()
+	for name, tt := range map[string]struct{ before, after string }{
+		"an older file is moved in": {"echo broken > ../next; echo good > page", "mv ../next page"},
+		"a change is taken back":    {"echo good > page", "printf broken > page"},
+		"new settings are changed":  {"echo good > site.yaml; ln -sf site.yaml page", "echo broken > site.yaml"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := withPageServer(t)
+			w.Write("page", "broken")
+			// The auditor's task is made before the wait for last jobs, which this test need not sit out.
+			w.Model.SetScript(Replies(bash(tt.before), serveAsJob(), bash("sleep 0.05; "+tt.after), claim(w)(), verdict("reject", "start it again"), Fail(400, "enough")))
+			w.Expect(1, "-p", "--goal", "finish", "--check", servesGood)
+			harness.Contains(t, w.Model.Requests()[4].Text(), "it will be stopped if you accept")
+		})
+	}
+}
+
 func TestAServerThatEndsWithTheRunProvesNothing(t *testing.T) {
 	t.Parallel()
 	inTerminal := Call("terminal_open", args{}).Call("terminal_send", args{"terminal_id": "term-1", "input": startServer + " &"})
