@@ -32,12 +32,8 @@ func Requests() []Request {
 type (
 	// Start opens the session that the host was made for and starts its packs. Questions
 	// may come meanwhile, so watch first. Once it has been done, it only reports.
-	// Reply: Goal, Unsent.
-	Start struct {
-		request
-		// SendsUnsent says that the client sends the prompts that an earlier run left. Otherwise the host queues them.
-		SendsUnsent bool
-	}
+	// Reply: Goal.
+	Start struct{ request }
 
 	// Prompt sends what the user typed. A command is carried out before the reply; a message
 	// is only accepted. Either begins a turn, which ends once nothing that it started goes on.
@@ -70,6 +66,8 @@ type (
 	SetUnsent struct {
 		request
 		Prompts []string
+		// Left says that the client will not send them after all, so they wait for the user.
+		Left bool
 	}
 
 	// Continue starts a turn without a message, as a goal needs. Reply: Turn.
@@ -298,9 +296,7 @@ type Reply struct {
 	Draft Content `json:",omitzero"`
 	// Goal says that the command line has set one, which [Continue] starts if no message does.
 	Goal bool `json:",omitzero"`
-	// Unsent are the prompts that an earlier run stored with [SetUnsent], and never sent.
-	Unsent []string `json:",omitzero"`
-	Late   bool     `json:",omitzero"`
+	Late bool `json:",omitzero"`
 	// Scoped says that the user has narrowed the models to cycle through.
 	Scoped bool `json:",omitzero"`
 	Busy   bool `json:",omitzero"`

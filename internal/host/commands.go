@@ -53,6 +53,7 @@ func (b builtins) list() []command {
 		own("status", "", "Show the model, folder, sandbox and what is loaded", "", b.status, nil),
 		own("context", "", "Show what fills the model's window", "", b.contextWindow, nil),
 		own("cost", "", "Show spend by model, child and cache", "", b.cost, nil),
+		own("unsent", "[clear]", "Show or drop the messages that a run did not send", "", b.unsent, nil),
 		own("settings", "[key [value]]", "Change and save settings", settingsTitle, b.settings, b.completeSetting),
 		own("trust", "", "Decide whether this folder's own set-up loads", "", b.trust, nil),
 		own("reload", "", "Read settings, keys, skills and extensions again", "", b.reload, nil),
@@ -82,7 +83,7 @@ func (h *Host) commands(s *roster.Session) []command {
 
 // yielding names the commands that came after the first release, so that a user's template by that name keeps working.
 func yielding() []string {
-	return []string{"undo", "redo", "diff", "detach", "init", "status", "context", "cost", "settings"}
+	return []string{"undo", "redo", "diff", "detach", "init", "status", "context", "cost", "unsent", "settings"}
 }
 
 func packCommand(c agent.Command) command {

@@ -35,11 +35,9 @@ type Host struct {
 	turns     turns
 	parked    parked
 	views     views
+	unsent    unsent
 	// opener follows the newest message that was to start a run, whoever sent it.
 	opener atomic.Pointer[agent.Receipt]
-	// clientSendsUnsent is [api.Start.SendsUnsent]. carriedPrompts are on their way from one session to the next.
-	clientSendsUnsent atomic.Bool
-	carriedPrompts    atomic.Pointer[[]string]
 
 	mu      sync.Mutex // guards the fields below, and additions to working
 	surface api.Surface
@@ -104,15 +102,12 @@ func (h *Host) enter(ctx context.Context) (_ context.Context, leave func(), _ er
 	return ctx, func() { stop(); cancel(); h.working.Done() }, nil
 }
 
-func (h *Host) start(ctx context.Context, r api.Start) (api.Reply, error) {
-	h.startOnce.Do(func() {
-		h.clientSendsUnsent.Store(r.SendsUnsent)
-		h.startErr = debuglog.Guard(func() error { return h.open(ctx) })
-	})
+func (h *Host) start(ctx context.Context) (api.Reply, error) {
+	h.startOnce.Do(func() { h.startErr = debuglog.Guard(func() error { return h.open(ctx) }) })
 	if h.startErr != nil {
 		return api.Reply{}, h.startErr
 	}
-	return api.Reply{Goal: h.App().Options.Goal != "", Unsent: Unsent(h.session().Log())}, nil
+	return api.Reply{Goal: h.App().Options.Goal != ""}, nil
 }
 
 func (h *Host) open(ctx context.Context) error {
@@ -158,7 +153,7 @@ func (h *Host) started(s *roster.Session, why roster.Reason) {
 		return
 	}
 	h.askAgain(s)
-	if err := h.takeUpUnsent(h.life, s); err != nil {
+	if err := h.takeUpUnsent(s); err != nil {
 		s.Warn("the prompts that wait for their turn were not taken up: %v", err)
 	}
 }

@@ -29,7 +29,7 @@ func (h *Host) Do(ctx context.Context, request api.Request) (api.Reply, error) {
 func (h *Host) do(ctx context.Context, request api.Request) (api.Reply, error) {
 	switch r := request.(type) {
 	case api.Start:
-		return h.start(ctx, r)
+		return h.start(ctx)
 	case api.Respond:
 		return h.respond(r)
 	case api.Mark:
@@ -48,7 +48,7 @@ func (h *Host) doInSession(ctx context.Context, s *roster.Session, request api.R
 	case api.Prompt:
 		return h.prompt(ctx, s, r)
 	case api.SetUnsent:
-		return none, storeUnsent(s, r.Prompts)
+		return none, h.unsent.set(s, r)
 	case api.Continue:
 		return h.proceed(s)
 	case api.Wait:

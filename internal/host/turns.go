@@ -88,7 +88,7 @@ func (h *Host) prompt(ctx context.Context, s *roster.Session, r api.Prompt) (api
 	defer func() {
 		// A command has had its turn by now, and a message that is refused would be refused again.
 		if r.Unsent && (t == nil || !t.unsent) && ctx.Err() == nil {
-			noteSent(h.session())
+			h.unsent.noteSent(h.session())
 		}
 	}()
 	if _, err := h.turns.find(r.Turn); err == nil {
@@ -97,6 +97,7 @@ func (h *Host) prompt(ctx context.Context, s *roster.Session, r api.Prompt) (api
 	if strings.TrimSpace(r.Content.Text()) == "" && len(r.Content.Only(api.BlockImage)) == 0 {
 		return api.Reply{}, usagef("the message is empty")
 	}
+	h.unsent.noteSentAgain(s, r.Content.Text())
 	t = h.newTurn(s, r.Turn)
 	name, args := api.SplitCommand(r.Content.Text())
 	if c, found := h.findCommand(s, name, r.Builtin); found && c.run != nil && !r.NoCommand {
@@ -201,7 +202,7 @@ func (h *Host) follow(t *turn) *api.Outcome {
 	// A run that fails before its first step withdraws its input, so that run may have the real reason.
 	withdrawn := codeOf(err) == api.CodeWithdrawn
 	if t.unsent && !withdrawn {
-		noteSent(s)
+		h.unsent.noteSent(s)
 	}
 	var run agent.Outcome
 	if err == nil {
@@ -236,6 +237,7 @@ func (h *Host) wait(ctx context.Context, s *roster.Session, r api.Wait) (api.Rep
 		if err == nil {
 			now := h.session()
 			outcome.LeftOpen = append(todo.Open(now.Log()), now.LeftOpen()...)
+			outcome.Failure = cmp.Or(outcome.Failure, failure(h.owesUnsent(now)))
 		}
 		return api.Reply{Outcome: outcome}, err
 	}

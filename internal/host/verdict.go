@@ -194,7 +194,7 @@ func (h *Host) JudgeLeaving(ctx context.Context) error {
 	if slices.ContainsFunc(s.Queued(), func(input *agent.Input) bool { return input.Hold }) {
 		return verdict(facts{promised: []string{"the answer to a queued message"}})
 	}
-	return nil
+	return h.owesUnsent(s)
 }
 
 // verdictSoFar is the verdict if the session were closed now.

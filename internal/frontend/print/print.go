@@ -34,8 +34,8 @@ type run struct {
 	pi      pijson.Translator
 	out     *output
 
-	// unsent are the run's own prompts that wait for their turn, and earlier those that an earlier run left.
-	unsent, earlier []string
+	// unsent are the run's own prompts that wait for their turn.
+	unsent []string
 	// answer is the last reply, until it is printed; a later reply replaces it.
 	answer, printed *api.Message
 	// settled is the verdict at the end of the last run.
@@ -76,14 +76,14 @@ func Run(ctx context.Context, s api.Session, opts Options) error {
 }
 
 func (r *run) converse(ctx context.Context) error {
-	started, err := r.session.Do(ctx, api.Start{SendsUnsent: true})
+	started, err := r.session.Do(ctx, api.Start{})
 	if err != nil {
 		return err
 	}
 	if len(r.Prompts) == 0 && !started.Goal {
 		return api.UsageError{Err: errNoPrompt}
 	}
-	if err := r.storeUnsent(ctx, started.Unsent); err != nil {
+	if err := r.storeUnsent(ctx); err != nil {
 		return err
 	}
 	var outcome *api.Outcome
@@ -92,8 +92,8 @@ func (r *run) converse(ctx context.Context) error {
 		var request api.Request
 		if sent == 0 && len(r.Prompts) > 0 {
 			request = r.Prompts[0]
-		} else if prompt, found := r.nextUnsent(); found {
-			request = prompt
+		} else if len(r.unsent) > 0 {
+			request = r.nextUnsent()
 		} else if goalToStart && r.answer == nil { // no prompt has started the goal: there was none, or only commands
 			request, goalToStart = api.Continue{}, false
 		} else {
@@ -108,7 +108,7 @@ func (r *run) converse(ctx context.Context) error {
 			r.printAnswer(ctx)
 			return cmp.Or(outcome.Failure.Err(), errGoalLeft)
 		}
-		unmet = outcome.Failure != nil
+		unmet = outcome.Failure != nil && outcome.Failure.Code != api.CodeUnfinished // unsent prompts stay with their session
 	}
 	r.printAnswer(ctx)
 	if r.answer != nil {

@@ -2,47 +2,33 @@ package print
 
 import (
 	"context"
-	"slices"
 
 	"github.com/pi-dsh/pi-dsh/internal/api"
 )
 
-// storeUnsent has the session keep every prompt but the first, and after them those that an earlier
-// run left and this one does not repeat, so that a kill loses none. Only the first can hold more than text.
-func (r *run) storeUnsent(ctx context.Context, earlier []string) error {
-	for _, prompt := range r.Prompts {
-		if i := slices.Index(earlier, prompt.Content.Text()); i >= 0 {
-			earlier = slices.Delete(slices.Clone(earlier), i, i+1)
-		}
-	}
-	r.earlier = earlier
+// storeUnsent has the session keep every prompt but the first, so that a kill loses none. Only the first can hold more than text.
+func (r *run) storeUnsent(ctx context.Context) error {
 	for _, prompt := range r.Prompts[min(1, len(r.Prompts)):] {
 		r.unsent = append(r.unsent, prompt.Content.Text())
 	}
-	_, err := r.session.Do(ctx, api.SetUnsent{Prompts: slices.Concat(r.unsent, earlier)})
+	_, err := r.session.Do(ctx, api.SetUnsent{Prompts: r.unsent})
 	return err
 }
 
-// nextUnsent picks the prompt to send next. Commands alone, such as /status, are no leave to go on with an earlier run's work.
-func (r *run) nextUnsent() (_ api.Prompt, found bool) {
-	var next string
-	switch {
-	case len(r.unsent) > 0:
-		prompt := r.Prompts[len(r.Prompts)-len(r.unsent)]
-		r.unsent, prompt.Unsent = r.unsent[1:], true
-		return prompt, true
-	case len(r.earlier) == 0 || r.answer == nil:
-		return api.Prompt{}, false
-	}
-	next, r.earlier = r.earlier[0], r.earlier[1:]
-	r.out.tell("Sending what an earlier run left: " + brief(next))
-	return api.Prompt{Content: api.Text(next), Unsent: true}, true
+func (r *run) nextUnsent() api.Prompt {
+	prompt := r.Prompts[len(r.Prompts)-len(r.unsent)]
+	r.unsent, prompt.Unsent = r.unsent[1:], true
+	return prompt
 }
 
-// giveUpUnsent follows a failure. Whoever is told of it still has the prompts, and may not want them sent any more.
+// giveUpUnsent follows a failure. Whoever is told of it at once still has the prompts, so the session need not keep them.
 func (r *run) giveUpUnsent(ctx context.Context) {
-	if len(r.unsent) == 0 || r.Accepted != nil && r.Accepted() {
+	if len(r.unsent) == 0 {
 		return
 	}
-	_, _ = r.session.Do(ctx, api.SetUnsent{Prompts: r.earlier}) // if they stay, a later run sends them
+	var kept api.SetUnsent
+	if r.Accepted != nil && r.Accepted() {
+		kept = api.SetUnsent{Prompts: r.unsent, Left: true}
+	}
+	_, _ = r.session.Do(ctx, kept) // if they stay, a later run names them
 }

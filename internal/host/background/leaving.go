@@ -8,6 +8,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/extension"
+	"github.com/pi-dsh/pi-dsh/internal/host"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/session"
@@ -19,7 +20,6 @@ import (
 var (
 	errGoalLeftUnproved = api.NewError(api.CodeGoalUnmet, errors.New("the session's goal is not proved; /goal resume goes on with it, and /goal clear drops it"))
 	errLeftUnanswered   = errors.New("the session's last run ended without an answer; a message goes on with it")
-	errLeftUnsent       = errors.New("a run ended before it had sent all of its prompts; a message goes on with them")
 	errLeftWaiting      = errors.New("the session's last run ended before the work that it waited for; a message goes on with it")
 )
 
@@ -58,6 +58,9 @@ func (s *Service) wasRewound(ctx context.Context) bool {
 func storedFailure(s *roster.Session, rewound bool) error {
 	if outcome, ended := LastOutcome(s.Log()); ended {
 		return outcome.Err()
+	}
+	if unsent := host.UnsentError(s.Log()); unsent != nil {
+		return unsent
 	}
 	switch run, _ := s.LastOutcome(); {
 	case !rewound && run != agent.Outcome{}:

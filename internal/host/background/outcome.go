@@ -55,8 +55,8 @@ func LastOutcome(log *session.Log) (_ Outcome, found bool) {
 	if outcome.Code == "" && goal.Unproved(log) {
 		return Outcome{Code: api.CodeGoalUnmet, Failure: "the goal has changed since the last run, and is not proved; a message goes on with it"}, true
 	}
-	if outcome.Code == "" && len(host.Unsent(log)) > 0 {
-		return Outcome{Code: api.CodeUnfinished, Failure: errLeftUnsent.Error()}, true
+	if unsent := host.UnsentError(log); outcome.Code == "" && unsent != nil {
+		return Outcome{Code: api.CodeUnfinished, Failure: unsent.Error()}, true
 	}
 	return *outcome, true
 }
