@@ -95,7 +95,7 @@ func RemnantLabel(command string) string {
 // Stop ends a remnant as [Table.Kill] ends a job.
 func (t *Table) Stop(ctx context.Context, r Remnant, reason string) error {
 	if r.JobID == "" {
-		r.leader.Stop(t.opts.KillGrace)
+		t.opts.Mark.StopIn(r.leader, t.opts.KillGrace)
 		return nil
 	}
 	_, _, err := t.Kill(ctx, r.JobID, reason)

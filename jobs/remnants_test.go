@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"os/exec"
 	"runtime"
 	"strconv"
 	"strings"
@@ -41,5 +42,18 @@ func TestADaemonThatClearsItsEnvironmentIsARemnant(t *testing.T) {
 	}
 	if err := table.Stop(t.Context(), found[0], ""); err != nil || daemon.Alive() {
 		t.Errorf("error %v; still alive: %t", err, daemon.Alive())
+	}
+}
+
+func TestStoppingARemnantSparesTheUsersServerThatRanIt(t *testing.T) {
+	table := open(t, t.TempDir())
+	table.opts.Mark = proc.NewMark(t.TempDir())
+	cmd := exec.Command("sh", "-c", string(table.opts.Mark)+"=1 sh -c 'echo; sleep 600; :'; sleep 600")
+	out := must(cmd.StdoutPipe())
+	server := must(proc.Start(cmd))
+	defer server.Stop(0)
+	must(out.Read(make([]byte, 1)))
+	if err := table.Stop(t.Context(), table.Remnants()[0], ""); err != nil || len(table.Remnants()) > 0 || !server.ID.Alive() {
+		t.Errorf("error %v; left: %v; the server is alive: %t", err, table.Remnants(), server.ID.Alive())
 	}
 }

@@ -119,13 +119,20 @@ func (m Mark) Stop(grace time.Duration) (found bool) {
 		found = true
 		var stopping sync.WaitGroup
 		for _, leader := range leaders {
-			for _, id := range m.shareOf(leader) {
-				stopping.Go(func() { id.Stop(grace) })
-			}
+			stopping.Go(func() { m.StopIn(leader, grace) })
 		}
 		stopping.Wait()
 	}
 	return found
+}
+
+// StopIn is [Mark.Stop] for one of [Mark.Sessions].
+func (m Mark) StopIn(leader ID, grace time.Duration) {
+	var stopping sync.WaitGroup
+	for _, id := range m.shareOf(leader) {
+		stopping.Go(func() { id.Stop(grace) })
+	}
+	stopping.Wait()
 }
 
 // shareOf gives the leader, or only the marked processes if the session began as somebody else's:
