@@ -238,6 +238,8 @@ func (p *Places) Drop(ctx context.Context, r *Record, save func(Record) error) e
 		}
 		r.Kept = nil
 	}
+	// Work whose merge was undone goes too. What the checkpoints can no longer tell of cannot come back anyway.
+	_ = p.noteUndone(ctx, r, p.wasRestored, storeNothing)
 	if c := r.Changes; c != nil && !c.Merged {
 		r.Changes = &Changes{Root: c.Root, Start: c.Start, Last: c.Start, Dropped: true}
 	}

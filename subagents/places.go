@@ -44,6 +44,8 @@ type Places struct {
 	WritesOutside func(path string)
 	// IsUndone, if set, reports whether an undo or a rewind has taken a merge back.
 	IsUndone func(merge checkpoint.Span) bool
+	// RestoresSince, if set, gives what undos and rewinds have changed after a [Changes.MergedAt], oldest first.
+	RestoresSince func(position int) []checkpoint.Span
 
 	// gitMu keeps removals from contending for the lock on a repository's packed refs.
 	gitMu sync.Mutex
@@ -83,6 +85,8 @@ type Changes struct {
 	MergedFrom []checkpoint.Tree `json:"mergedFrom,omitempty"`
 	// Inherited counts the first of those merges, which were made from earlier copies. It is only read; Earlier has taken its place.
 	Inherited int `json:"inherited,omitempty"`
+	// MergedAt is the session's length at the last merge that no step of the session names. Only an earlier release set it.
+	MergedAt int `json:"mergedAt,omitempty"`
 	// Earlier holds the merges from its earlier copies, oldest first, and Undone those of them that the next merge makes again.
 	Earlier []checkpoint.Span `json:"earlier,omitempty"`
 	Undone  []checkpoint.Span `json:"undone,omitempty"`
@@ -153,7 +157,7 @@ func (p *Places) Open(ctx context.Context, r *Record, runner *Runner, save func(
 	}
 	if before.Recorded() && r.Changes.Recorded() && !r.Changes.Unmerged() {
 		r.Changes = new(*r.Changes)
-		r.Changes.Earlier = before.merges()
+		r.Changes.Earlier, r.Changes.MergedAt = before.merges(), before.MergedAt
 	}
 	return place, save(*r)
 }

@@ -272,7 +272,7 @@ func (t *Tree) Wait(ctx context.Context, address string) (Report, error) {
 	a := t.active[r.ID]
 	t.mu.Unlock()
 	if a == nil {
-		return loadReport(r), err
+		return loadReport(t.AfterUndos(ctx, r)), err
 	}
 	return a.wait(ctx)
 }

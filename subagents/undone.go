@@ -3,6 +3,7 @@ package subagents
 import (
 	"context"
 	"errors"
+	"path/filepath"
 	"slices"
 
 	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
@@ -12,14 +13,22 @@ import (
 // or nothing is left of it. Its worktree may be gone by then, so only another merge can bring them back.
 // beneath are the changes of earlier merges that were undone, which it may have built on.
 func (t *Tree) NoteUndone(ctx context.Context, address string, beneath ...*Changes) (Record, error) {
-	return t.alter(address, func(r *Record) error { return t.places.noteUndone(ctx, r, t.places.isGone(ctx, beneath), t.store) })
+	return t.alter(address, func(r *Record) error { return t.places.noteUndone(ctx, r, t.places.isGone(beneath), t.store) })
 }
 
 // Reassess is [Tree.NoteUndone] for the changes of a child that this tree lacks, as a forked session's does. It stores nothing.
 func (t *Tree) Reassess(ctx context.Context, merged *Changes, beneath ...*Changes) (*Changes, error) {
 	r := Record{Changes: merged}
-	err := t.places.noteUndone(ctx, &r, t.places.isGone(ctx, beneath), storeNothing)
+	err := t.places.noteUndone(ctx, &r, t.places.isGone(beneath), storeNothing)
 	return r.Changes, err
+}
+
+// AfterUndos gives a record as it is to be shown: a merge that was taken back is not made. It stores nothing, since a redo may follow.
+func (t *Tree) AfterUndos(ctx context.Context, r Record) Record {
+	if r.Presence == Settled && r.Changes.Recorded() && slices.ContainsFunc(r.Changes.merges(), t.places.isNamedUndone) {
+		_ = t.places.noteUndone(ctx, &r, t.places.wasRestored, storeNothing) // a merge looks again, and reports any error
+	}
+	return r
 }
 
 // IsBuiltOn reports whether a merge that seems undone was only replaced by later ones, which are given latest first.
@@ -47,18 +56,44 @@ func (c *Changes) merges() []checkpoint.Span {
 }
 
 // undoTest tells whether the latest merge of c is to be made again.
-type undoTest func(c *Changes, merge checkpoint.Span) (bool, error)
+type undoTest func(ctx context.Context, c *Changes, merge checkpoint.Span) (bool, error)
 
-// wasRestored goes by the record of undos alone.
-func (p *Places) wasRestored(_ *Changes, merge checkpoint.Span) (bool, error) {
-	return p.IsUndone != nil && p.IsUndone(merge), nil
+// wasRestored goes by the record of undos. For a merge that is older than that record,
+// the last restore that changed one of its files tells, if nothing of it is left either.
+func (p *Places) wasRestored(ctx context.Context, c *Changes, merge checkpoint.Span) (bool, error) {
+	if undone := p.isNamedUndone(merge); undone || c.MergedAt == 0 || p.RestoresSince == nil {
+		return undone, nil
+	}
+	for _, restore := range slices.Backward(p.RestoresSince(c.MergedAt)) {
+		// A span that cannot be read has no files.
+		merged, _ := p.Files.Changes(ctx, merge.From, merge.To)
+		restored, _ := p.Files.Changes(ctx, restore.From, restore.To)
+		verbs := map[string]string{}
+		for _, change := range restored {
+			verbs[filepath.Join(p.Files.Root(), change.Path)] = change.Verb()
+		}
+		for _, change := range merged {
+			switch verb, touched := verbs[filepath.Join(c.Root, change.Path)]; {
+			case !touched:
+			case change.Verb() == "added" && verb != "deleted":
+				return false, nil // a redo, or an undo of something later
+			default:
+				return p.leftNothing(ctx, c.Root, merge, nil)
+			}
+		}
+	}
+	return false, nil
+}
+
+func (p *Places) isNamedUndone(merge checkpoint.Span) bool {
+	return p.IsUndone != nil && p.IsUndone(merge)
 }
 
 // isGone also looks at the files, since git or rm can take a merge back too. It does not once
 // there is newer work, which must not bring back files that were moved or deleted on purpose.
-func (p *Places) isGone(ctx context.Context, beneath []*Changes) undoTest {
-	return func(c *Changes, merge checkpoint.Span) (gone bool, err error) {
-		if gone, err = p.wasRestored(c, merge); gone || !c.Merged {
+func (p *Places) isGone(beneath []*Changes) undoTest {
+	return func(ctx context.Context, c *Changes, merge checkpoint.Span) (gone bool, err error) {
+		if gone, err = p.wasRestored(ctx, c, merge); gone || !c.Merged {
 			return gone, err
 		}
 		if gone, err = p.leftNothing(ctx, c.Root, merge, nil); err != nil || gone || len(beneath) == 0 {
@@ -77,7 +112,7 @@ func (p *Places) noteUndone(ctx context.Context, r *Record, isUndone undoTest, s
 	}
 	for _, merge := range slices.Backward(r.Changes.merges()) {
 		c := *r.Changes
-		if undone, err := isUndone(&c, merge); err != nil || !undone {
+		if undone, err := isUndone(ctx, &c, merge); err != nil || !undone {
 			return err
 		}
 		if latest := len(c.MergedFrom) - 1; latest >= 0 {

@@ -17,8 +17,9 @@ func (s *Session) worktreeDir() string { return filepath.Join(s.App.StateDir(), 
 func (s *Session) childPlaces() *subagents.Places {
 	return &subagents.Places{
 		Dir: s.worktreeDir(), Files: s.Checkpoints, Setup: s.Config().WorktreeSetup,
-		IsUndone: s.isUndone,
-		MarkOf:   s.childMark, KillGrace: s.Config().JobKillGrace.Duration(),
+		IsUndone:      s.isUndone,
+		RestoresSince: func(position int) []checkpoint.Span { return s.Timeline.RestoresSince(position) },
+		MarkOf:        s.childMark, KillGrace: s.Config().JobKillGrace.Duration(),
 		Shell: func(ctx context.Context, child subagents.Record, command subagents.Command, out io.Writer) (int, error) {
 			return s.runFor(ctx, child, s.delegates().children.SandboxOf(child), command, out)
 		},

@@ -76,3 +76,18 @@ func workOfMove(back, forward []Step) Work {
 	}
 	return work
 }
+
+// RestoresSince gives what undos and rewinds have changed, on any branch, since the log had so many entries.
+func (t *Timeline) RestoresSince(entries int) (restores []checkpoint.Span) {
+	if t == nil {
+		return nil
+	}
+	log := t.agent.Log()
+	all := log.Entries()
+	for _, step := range Steps(log, all[min(entries, len(all)):]) {
+		if step.Restoring != nil {
+			restores = append(restores, checkpoint.Span{From: step.Restoring.From, To: step.Tree})
+		}
+	}
+	return restores
+}

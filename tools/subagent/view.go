@@ -85,6 +85,7 @@ func toneOf(r subagents.Record) api.Tone {
 
 func (c *Children) detail(address string) string {
 	r, err := c.tree.Find(address)
+	r = c.tree.AfterUndos(context.Background(), r)
 	switch {
 	case err != nil:
 		return err.Error()

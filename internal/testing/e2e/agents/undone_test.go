@@ -2,6 +2,7 @@ package agents_test
 
 import (
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
@@ -84,5 +85,45 @@ func TestAResumeDoubtsWorkThatACommandTookAway(t *testing.T) {
 	harness.Contains(t, l.call("workflow", args{"resume_from": regexp.MustCompile(`wf-\w+`).FindString(told)}), "1 agent started, 2 reused.", "reused agent")
 	if got := l.w.Sh("echo *; cat *"); got != "checked edited\nbetter" {
 		t.Errorf("the workspace has %q", got)
+	}
+}
+
+func TestAnUndoneMergeIsNotReportedAsMadeAndCanBeDropped(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, obey(steps(bash("touch feature"), model.Say("done"), bash("touch other"), model.Say("done"))))
+	w.Expect(0, "-p", callsIn(model.Call("subagent", args{"task": "build", "label": "kid", "isolation": "worktree"})))
+	w.Expect(0, "-c", "-p", callsIn(model.Call("merge_agent", args{"agent_id": "kid"})))
+	harness.Contains(t, w.Expect(0, "-c", "-p", "/undo", "/agents show kid").Stdout, "They are not merged")
+	harness.Contains(t, w.Expect(0, "-c", "-p", "/redo", "/agents show kid").Stdout, "Merged 1 file")
+	w.Expect(0, "-c", "-p", "/undo", callsIn(model.Call("wait_agent", args{"agent_id": "kid"})))
+	harness.Contains(t, w.Model.Last().Last().Text, "They are not merged")
+	w.Expect(0, "-c", "-p", "/agents drop kid", "/agents message kid go on")
+	w.Expect(0, "-c", "-p", "/agents merge kid")
+	if got := w.Sh("echo *"); got != "other" {
+		t.Errorf("the workspace has %q", got)
+	}
+}
+
+func TestAResumedWorkflowDoesNotMergeWhatWasUndoneAndDropped(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	told := l.call("workflow", script(`await agent("touch feature", {merge: true, label: "kid"})`))
+	l.undoAll()
+	l.command("/agents drop kid")
+	harness.Contains(t, l.call("workflow", args{"resume_from": regexp.MustCompile(`wf-\w+`).FindString(told)}), "1 agent started.")
+}
+
+func TestAMergeThatAnEarlierReleaseStoredCanBeUndone(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, obey(steps(bash("echo draft > feature"), model.Say("done"), bash("echo fix >> feature"), model.Say("fixed"))))
+	w.Expect(0, "-p", callsIn(model.Call("subagent", args{"task": "build", "label": "kid", "isolation": "worktree"})))
+	w.Expect(0, "-c", "-p", callsIn(model.Call("merge_agent", args{"agent_id": "kid"})))
+	// That release named no work in a step, and noted the merge's place in the child's record.
+	stored := regexp.MustCompile(`,"work":\{[^}]*\}`).ReplaceAllString(w.Read(w.Sessions()[0]), "")
+	w.Write(w.Sessions()[0], strings.ReplaceAll(stored, `"mergedFrom":`, `"mergedAt":1,"mergedFrom":`))
+	w.Expect(0, "-c", "-p", "/undo", "/agents message kid go on")
+	w.Expect(0, "-c", "-p", "/agents merge kid")
+	if got := w.Read("feature"); got != "draft\nfix\n" {
+		t.Errorf("the file has %q", got)
 	}
 }
