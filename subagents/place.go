@@ -38,8 +38,8 @@ type Place interface {
 
 // remotePlace is a [Place] that can name and save the work which no tree shows, and which would end with its machine.
 type remotePlace interface {
-	// WrittenInIgnored lists the ignored folders in which the child has written.
-	WrittenInIgnored(context.Context) ([]string, error)
+	// BesideTree lists the ignored folders in which the child has written, and what it has changed only in git's index.
+	BesideTree(context.Context) ([]string, error)
 	// SetAside lists the refs, such as the stash, that hold commits which are not checked out.
 	SetAside(context.Context) []string
 	// Keep copies both into a folder of this machine, which it makes if need be, and names what is too large for that.

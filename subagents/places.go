@@ -307,9 +307,17 @@ func (p *Places) Close(r *Record, place Place) (err error) {
 // keepLeftOut gives a child on a runner what a worktree that stays gives one here.
 func (p *Places) keepLeftOut(r *Record, remote remotePlace) error {
 	dir := p.keptDir(r.ID)
-	lost, err := remote.Keep(context.Background(), dir)
+	into := dir
+	if disk.Exists(dir) {
+		// The new machine never had the earlier files, so one of the same name does not replace them.
+		into = filepath.Join(dir, fmt.Sprintf("run-%d", r.Activation))
+	}
+	lost, err := remote.Keep(context.Background(), into)
 	if err != nil {
 		lost = slices.Clone(r.Changes.LeftOut)
+	}
+	if r.Kept != nil {
+		lost = append(lost, r.Kept.Lost...)
 	}
 	r.Kept = &Kept{Lost: tidyPaths(lost)}
 	if disk.Exists(dir) {
@@ -362,8 +370,9 @@ func (p *Places) collect(ctx context.Context, r Record, place Place, c *Changes)
 	var folders []string
 	if w := r.Worktree; w != nil {
 		folders, err = p.Files.WrittenInIgnored(ctx, w.Path, last, w.ReadyAt)
+		c.LeftOut = append(c.LeftOut, checkpoint.IndexOnly(ctx, w.Path, w.Base)...)
 	} else if remote, ok := place.(remotePlace); ok && lastErr == nil {
-		folders, err = remote.WrittenInIgnored(ctx)
+		folders, err = remote.BesideTree(ctx)
 		for _, ref := range remote.SetAside(ctx) {
 			c.LeftOut = append(c.LeftOut, ".git/"+ref)
 		}

@@ -105,7 +105,7 @@ type Record struct {
 type Kept struct {
 	// Dir has a copy, unless it is empty.
 	Dir string `json:"dir,omitempty"`
-	// Lost names what was not copied when the child last ended.
+	// Lost names what was not copied.
 	Lost []string `json:"lost,omitempty"`
 }
 

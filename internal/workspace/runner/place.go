@@ -248,8 +248,8 @@ func (p *Place) Tree(ctx context.Context) (checkpoint.Tree, error) {
 	return tree, nil
 }
 
-// WrittenInIgnored lists the ignored folders in which the child has written. A machine that is lost has none.
-func (p *Place) WrittenInIgnored(ctx context.Context) (folders []string, err error) {
+// BesideTree lists the ignored folders in which the child has written, and what it has changed only in git's index. A machine that is lost has none.
+func (p *Place) BesideTree(ctx context.Context) (folders []string, err error) {
 	if err := p.turn.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}

@@ -35,7 +35,7 @@ const (
 	MethodChanges = "changes" // Changes → the tree that they lead to
 	MethodReset   = "reset"   // a tree → nothing; the files are made as it has them
 	MethodReady   = "ready"   // nothing → nothing; the setup is over, and what is written from now on is the child's
-	MethodIgnored = "ignored" // a tree → its ignored folders in which the child has written
+	MethodIgnored = "ignored" // a tree → its ignored folders in which the child has written, and what only git's index shows
 	MethodAside   = "aside"   // nothing → the stash and branches that hold commits which are not checked out
 	MethodKeep    = "keep"    // Keep → the paths and refs that are too large to send
 

@@ -42,6 +42,8 @@ type server struct {
 	settings Settings
 	sandbox  *sandbox.Sandbox
 	files    *checkpoint.Workspace
+	// firstCommit holds the files as they were sent. It is empty if git could not make it.
+	firstCommit string
 	// uploadErr is the first failure to save a chunk, which a notification cannot report.
 	uploadErr error
 	// readyAt is when the workspace was filled or set up, in Unix milliseconds.
@@ -101,7 +103,8 @@ func (s *server) handle(ctx context.Context, req *jsonrpc.Request) (any, error) 
 		return nil, nil
 	case MethodIgnored:
 		return answer(ctx, req, func(ctx context.Context, _ *jsonrpc.Conn, tree checkpoint.Tree) ([]string, error) {
-			return s.files.WrittenInIgnored(ctx, s.folder.workspace(), tree, s.readyAt.Load())
+			folders, err := s.files.WrittenInIgnored(ctx, s.folder.workspace(), tree, s.readyAt.Load())
+			return append(folders, checkpoint.IndexOnly(ctx, s.folder.workspace(), s.firstCommit)...), err
 		})
 	case MethodAside:
 		return refsSetAside(ctx, s.folder.workspace()), nil

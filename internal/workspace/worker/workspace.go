@@ -34,6 +34,7 @@ func (s *server) fill(ctx context.Context, _ *jsonrpc.Conn, in Fill) (_ any, err
 	}
 	// The child's work stays uncommitted, as it was on the machine that this one replaces.
 	startRepository(ctx, root)
+	s.firstCommit = strings.TrimSpace(string(askGit(ctx, root, "rev-parse", "--verify", "--quiet", "HEAD")))
 	if err := store.Restore(ctx, root, in.Start, in.Tree); err != nil {
 		return nil, err
 	}

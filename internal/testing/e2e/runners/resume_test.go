@@ -103,3 +103,37 @@ func TestWorkThatNoMergeCarriesComesHomeFromARunner(t *testing.T) {
 		t.Error("the copy outlived the drop")
 	}
 }
+
+func TestAResumedChildDoesNotReplaceWhatWasKeptOfIt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, func(r *model.Request) model.Reply {
+		if r.Last().Role == model.User && r.Contains("go on") && r.HasTool("structured_output") {
+			return bash("echo second >> rows.log")
+		}
+		return obey(r)
+	}, nearby(t), nil)
+	w.Expect(0, "-p", task(model.Call("subagent", object{"runner": "far", "label": "kid", "task": task(bash("echo first >> rows.log; truncate -s 200M huge.log"))})))
+	w.Expect(0, "-c", "-p", "/agents message kid go on")
+	if got := w.Sh("cd " + w.StateDir + "/worktrees/*.kept; cat files/rows.log run-2/files/rows.log"); got != "first\nsecond" {
+		t.Errorf("what came home gives %q", got)
+	}
+	harness.Contains(t, w.Expect(0, "-c", "-p", "/agents show kid").Stdout, "too large to copy: huge.log")
+}
+
+func TestAChangeToTheIndexAloneIsNamed(t *testing.T) {
+	t.Parallel()
+	for name, where := range map[string]object{"runner": {"runner": "far"}, "worktree": {"isolation": "worktree"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, obey, nearby(t), nil)
+			w.Sh("mkdir lib; touch lib/one; git add lib; git commit -qm lib")
+			run := func(command string) string {
+				where["task"] = task(bash(command))
+				return w.Expect(0, "-p", task(model.Call("subagent", where))).Stderr + w.Model.Last().Text()
+			}
+			harness.Contains(t, run("git rm --cached README; git update-index --chmod=+x .gitignore"),
+				"Still open: 1 agent left work that no merge carries", "no longer tracks README", "has a new mode for .gitignore")
+			harness.Lacks(t, run("git rm -f README; mkdir README; touch README/new; chmod +x .gitignore; mv lib src; ln -s src lib; git add -A"), "no merge carries")
+		})
+	}
+}
