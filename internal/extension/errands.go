@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 )
@@ -88,10 +89,18 @@ type errandStage struct {
 func (h *Host) finishBeforeExit() error {
 	h.lastLoss.Store(nil)
 	_ = h.node.ask(h.patience, h.timeout(), "finishErrands", errandStage{"exit"}, nil) // as above
-	if why := h.lastLoss.Load(); why != nil {
+	interrupted := h.patience.Err() != nil
+	if interrupted {
+		_ = h.node.ask(h.life, 0, "abandonErrands", nil, nil) // as above
+	}
+	switch why := h.lastLoss.Load(); {
+	case why == nil:
+		return nil
+	case interrupted:
+		return api.NewError(api.CodeInterrupted, *why)
+	default:
 		return *why
 	}
-	return nil
 }
 
 // Interrupt keeps the exit from waiting for what extensions have left running.

@@ -156,6 +156,13 @@ export async function finishErrands(stage: Stage, firstId: number, signal: Abort
 	}
 }
 
+/** Reports the tasks whose work an exit that cannot wait cuts off. */
+export function abandonErrands(): void {
+	for (const { errand, delays } of steps) {
+		if (errand.task && !errand.open && (delays?.("exit") ?? true)) lose(`${errand.task}: what it started was interrupted`);
+	}
+}
+
 function reportComplaints(isDue: (errand: Errand) => boolean): void {
 	for (const errand of [...complaining].filter(isDue)) {
 		complaining.delete(errand);

@@ -2,10 +2,13 @@ package extensions
 
 import (
 	"strings"
+	"syscall"
 	"testing"
 
+	"github.com/pi-dsh/pi-dsh/internal/api"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
+	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
 )
 
 // Each defines work(ctx), which has another agent do "inner task".
@@ -262,5 +265,30 @@ func TestProcessesAndRequestsThatNothingAwaitsAreNotCutOff(t *testing.T) {
 			w.Expect(0, "-p", tt.prompt)
 			harness.Contains(t, notes(w), "done")
 		})
+	}
+}
+
+func TestASignalThatCutsOffACommandsProcessIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.Configure(patientForASecond)
+	install(w, "build.ts", `pi.registerCommand("build", { handler: () => void require("child_process").spawn("cat") });
+		pi.on("session_shutdown", () => note("closing"));`)
+	run := w.Start("-p", "/build")
+	harness.Eventually(t, "the close", func() bool { return notes(w) != "" })
+	run.Signal(syscall.SIGINT)
+	if exit := run.Wait(); exit.Code != api.ExitInterrupted {
+		t.Errorf("%+v", exit)
+	}
+}
+
+func TestAProcessThatTheExitWaitsForCannotBreakTheCheckUnseen(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "git")
+	w := newWorld(t, call("update_goal", args{"action": "complete"}), call("structured_output", args{"verdict": "accept", "gaps": []string{}}), say("Done."))
+	install(w, "format.ts", `const { spawn } = require("child_process");
+		pi.on("agent_end", () => void spawn("sh", ["-c", "sleep 1; touch broken"]));`)
+	if w.Expect(api.ExitGoalUnmet, "-p", "--goal", "build it", "--check", "test ! -e broken"); !w.Exists("broken") {
+		t.Error("the process was cut off")
 	}
 }
