@@ -35,13 +35,16 @@ func (b builtins) clone(ctx context.Context, _ string) (api.Reply, error) {
 	return noted("This is now a copy of the session", err)
 }
 
-func exportTo(s *roster.Session, path string) (string, error) {
+func (h *Host) exportTo(s *roster.Session, path string) (string, error) {
 	path = config.ResolvePath(cmp.Or(path, export.DefaultName(s.Log())), s.Workspace())
-	return path, export.File(s.Log(), path)
+	if err := export.File(s.Log(), path); err != nil || !export.IsJSONL(path) {
+		return path, err
+	}
+	return path, h.unsent.dropComing(s, path)
 }
 
 func (b builtins) export(_ context.Context, typed string) (api.Reply, error) {
-	path, err := exportTo(b.s, unquote(typed))
+	path, err := b.h.exportTo(b.s, unquote(typed))
 	return api.Reply{Text: "Exported to " + path}, err
 }
 

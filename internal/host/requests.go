@@ -111,7 +111,7 @@ func (h *Host) doInSession(ctx context.Context, s *roster.Session, request api.R
 	case api.SetName:
 		return none, s.SetName(text.OneLine(r.Name))
 	case api.Export:
-		path, err := exportTo(s, r.Path)
+		path, err := h.exportTo(s, r.Path)
 		return api.Reply{Text: path}, err
 	case api.Save:
 		return none, s.Log().Persist()

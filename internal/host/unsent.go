@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -90,6 +91,19 @@ func (u *unsent) noteSentAgain(s *roster.Session, prompt string) {
 		return strings.TrimSpace(secret.Mask(stored)) == strings.TrimSpace(secret.Mask(prompt))
 	}
 	warnIfStillStored(s, u.change(s, func(coming, left []string) (_, _ []string) { return coming, slices.DeleteFunc(left, same) }))
+}
+
+// dropComing takes the coming prompts out of an exported copy of the session, since their client sends them elsewhere.
+func (u *unsent) dropComing(s *roster.Session, copyPath string) error {
+	left := u.left(s)
+	if len(left) == len(unsentPrompts.Get(s.Log())) {
+		return nil
+	}
+	copied, err := session.Open(copyPath)
+	if err != nil {
+		return err
+	}
+	return errors.Join(unsentPrompts.Append(copied, left), copied.Close())
 }
 
 func warnIfStillStored(s *roster.Session, err error) {

@@ -21,12 +21,15 @@ func DefaultName(log *session.Log) string {
 	return "pi-dsh-session-" + filepath.Base(log.ID()) + ".html"
 }
 
+// IsJSONL reports whether [File] writes a session file, and not a page, at path.
+func IsJSONL(path string) bool { return strings.EqualFold(filepath.Ext(path), ".jsonl") }
+
 // File writes JSONL if the path ends in .jsonl, and otherwise HTML. It replaces
 // only a page that it wrote itself, so a slip cannot cost a session or a source file.
 func File(log *session.Log, path string) error {
 	LearnSecrets(log)
 	switch {
-	case strings.EqualFold(filepath.Ext(path), ".jsonl"):
+	case IsJSONL(path):
 		return NewFile(log, path, JSONL)
 	case isOurPage(path):
 		return save(log, path, HTML, os.O_TRUNC)

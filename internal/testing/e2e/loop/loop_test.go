@@ -281,7 +281,7 @@ func TestCommandsThatNeedNoDialogWorkInPrintMode(t *testing.T) {
 	if got := []string{requests[1].Messages[0].Text, requests[2].Messages[0].Text}; !slices.Equal(got, []string{"my own template", "one"}) {
 		t.Errorf("the conversations began with %q", got)
 	}
-	harness.Lacks(t, w.Read("first.jsonl"), `"two"`)
+	harness.Lacks(t, w.Read("first.jsonl"), `"text":"two"`)
 	harness.Contains(t, w.Expect(2, "-p", "/login").Stderr, "needs the terminal interface")
 	harness.Contains(t, w.Expect(2, "-p", "/thinking hard").Stderr, "hard")
 }
