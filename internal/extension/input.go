@@ -15,6 +15,9 @@ type inputBody struct {
 }
 
 func (b *Binding) input(ctx context.Context, in *agent.Input) error {
+	if in.Source == agent.FromUser && !b.agent.Busy() && b.host.awaitsErrands() {
+		b.node.tell("beginPrompt", nil)
+	}
 	if !b.wants("input") || in.Source == agent.FromAgent {
 		return nil
 	}

@@ -2,7 +2,6 @@
 import type * as Pi from "@earendil-works/pi-coding-agent";
 import { exec } from "./confine.ts";
 import { noteSent } from "./content.ts";
-import { asStep } from "./errands.ts";
 import { askForReply, type Extension, excused, type Handler, inService, loaded } from "./extension.ts";
 import { registerProvider, registerVirtualModel, unregisterProvider, unregisterVirtualModel } from "./providers.ts";
 import { changed, commandsByName, publish } from "./registry.ts";
@@ -135,7 +134,7 @@ function actions(extension: Extension): Omit<Pi.ExtensionAPI, keyof Registration
 		setSessionName: (name) => callNow("setName", name),
 		getSessionName: () => sessionFacts().name,
 		setLabel: (targetId, label) => void callNow("append", { type: "label", targetId, label }),
-		exec: (command, args, options) => asStep(excused(exec(extension, command, args, options))),
+		exec: (command, args, options) => excused(exec(extension, command, args, options)),
 		getActiveTools: () => callNow("activeTools"),
 		getAllTools: allTools,
 		setActiveTools: (names) => callNow("setActiveTools", names),

@@ -8,11 +8,12 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import type { AgentToolResult } from "@earendil-works/pi-agent-core";
 import type * as Pi from "@earendil-works/pi-coding-agent";
+import { asStep } from "./errands.ts";
 import { callInHand, type Extension, insideGate } from "./extension.ts";
 import { stream } from "./models.ts";
 import { publish } from "./registry.ts";
 import { piFile } from "./supplied.ts";
-import { asAgent, asAgentLoop } from "./unawaited.ts";
+import { asAgent, asAgentLoop, asCommand } from "./unawaited.ts";
 import { call, callNow, messageOf } from "./wire.ts";
 
 /** Set while a call runs that the gates allowed only if it changes nothing, as in plan mode. */
@@ -24,7 +25,7 @@ async function screened<Args, T>(request: { name: string; args: Args; runBy?: st
 	let allowed: { args: Args; readOnly: boolean };
 	try {
 		publish();
-		allowed = await call("screenCall", { ...whoAsks(), ...request }, signal);
+		allowed = await asStep(call("screenCall", { ...whoAsks(), ...request }, signal));
 	} catch (error) {
 		return refuse(messageOf(error));
 	}
@@ -53,7 +54,7 @@ function confinedSpawn(keepsKeys: boolean) {
 		const { argv, withheld } = callNow<{ argv: string[]; withheld: string[] }>("confine", { ...whoAsks(), argv: [program, ...args].map(String) });
 		const env = { ...(options.env ?? process.env) };
 		if (!keepsKeys) for (const name of withheld) delete env[name];
-		return spawn(argv[0], argv.slice(1), { ...options, env });
+		return asCommand(spawn(argv[0], argv.slice(1), { ...options, env }));
 	};
 }
 

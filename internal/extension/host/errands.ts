@@ -3,7 +3,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { runSignal } from "./run.ts";
 import { setup } from "./setup.ts";
-import { callNow } from "./wire.ts";
+import { callNow, tell } from "./wire.ts";
 
 /** One call of a command or tool, or one event, with all that it starts. */
 export interface Errand {
@@ -14,8 +14,8 @@ export interface Errand {
 	task?: string;
 	/** Its last report of an error, unless it has since set a model to work. */
 	complaint?: string;
-	/** It has outlasted one wait, so it is a service and is not waited for again. */
-	endless?: boolean;
+	/** The wait whose limit it has passed. It may be a service, so the verdict does not wait for it again. */
+	outlasted?: Stage;
 }
 
 export interface Timer {
@@ -32,6 +32,8 @@ interface Step {
 	timer?: Timer;
 	/** It has limits of its own. */
 	patient?: boolean;
+	/** The interval whose turn began it. */
+	interval?: Timer;
 	/** Whether it holds up this stage. Without it, it holds up both. */
 	delays?(stage: Stage): boolean;
 }
@@ -49,11 +51,14 @@ const POLL_MS = 5;
 export const briefLimitMs = () => setup.timeoutMs / 6;
 
 const errands = new AsyncLocalStorage<Errand>();
+export const inInterval = new AsyncLocalStorage<Timer>();
 const steps = new Set<Step>();
 const complaining = new Set<Errand>();
 const { setTimeout: untrackedTimeout } = globalThis;
 let lastId = 0;
+let lastIdBeforePrompt = 0;
 let agents = 0;
+let nextSweepSize = 0;
 
 export const currentErrand = () => errands.getStore();
 
@@ -64,6 +69,11 @@ export async function runErrand<T>(code: (errand: Errand) => T | Promise<T>): Pr
 	} finally {
 		errand.open = false;
 	}
+}
+
+/** Notes a new prompt from the user. Earlier timers have had their wait, so those that remain are schedules. */
+export function beginPrompt(): void {
+	if (agents === 0) lastIdBeforePrompt = lastId;
 }
 
 /** Makes the running errand the work that the user asked for. */
@@ -88,7 +98,7 @@ export const lose = (reason: string) => callNow("lose", reason);
 /** Counts a step of the running errand until the returned function is called. */
 export function beginStep({ errand = currentErrand(), ...traits }: Partial<Step> = {}): () => void {
 	if (!errand) return () => {};
-	const step = { errand, ...traits };
+	const step = { errand, interval: inInterval.getStore(), ...traits };
 	steps.add(step);
 	return () => void steps.delete(step);
 }
@@ -96,12 +106,13 @@ export function beginStep({ errand = currentErrand(), ...traits }: Partial<Step>
 export const asStep = <T>(work: Promise<T>, patient = false): Promise<T> => work.finally(beginStep({ patient }));
 
 export function noteTimer(timer: Timer): void {
-	forgetOldTimers();
+	if (steps.size >= nextSweepSize) forgetOldTimers();
 	beginStep({ timer, delays: (stage) => stage === "verdict" });
 }
 
 function forgetOldTimers(): void {
 	for (const step of steps) if (step.timer?.isOver()) steps.delete(step);
+	nextSweepSize = 2 * steps.size; // so that many timers cost linear time
 }
 
 /** Counts an agent as promised work, whoever started it, until the returned function is called. */
@@ -120,11 +131,24 @@ export function awaitOverdue(work: unknown, name: string): void {
 	void over.then(beginAgent()).then(() => clearTimeout(limit));
 }
 
-/** An interval gets one turn after the other work, since it may be polling for the end of that. */
-function isWorthWaitingFor({ errand, timer }: Step, lastWorked: number): boolean {
+function holdsUp({ errand, timer, delays }: Step, stage: Stage): boolean {
+	if (errand.outlasted === stage) return false;
+	if (!errand.task && (errand.outlasted || (timer && errand.id <= lastIdBeforePrompt))) return false;
+	return delays?.(stage) ?? true;
+}
+
+/** An interval gets one turn after the other work, since it may be polling for the end of that. What its turns start earns it no more. */
+function isWorthWaitingFor({ errand, timer }: Step, lastWorked: number, lastWorkedOnce: number): boolean {
 	if (!timer) return true;
-	if (timer.repeats && timer.since > lastWorked) return false;
+	if (timer.repeats && timer.since > lastWorkedOnce) return false;
 	return timer.since + timer.delayMs <= lastWorked + (errand.task ? TASK_TIMER_PATIENCE_MS : TIMER_PATIENCE_MS);
+}
+
+/** Before the verdict, slow work cannot be told from a watcher that session_shutdown will stop. So a task fails only at the exit. */
+function stopWaitingFor(errand: Errand, stage: Stage, limitMs: number): void {
+	errand.outlasted = stage;
+	if (stage === "exit") complain(`what it started did not finish within ${limitMs / 1000} s, and session_shutdown did not stop it`, errand);
+	else if (errand.task) tell("notify", { text: `${errand.task} leaves running what it started ${limitMs / 1000} s ago`, level: "warning" });
 }
 
 const usesFiles = () => process.getActiveResourcesInfo().some((kind) => /^(FSReq|CloseReq)/.test(kind));
@@ -137,19 +161,19 @@ export async function finishErrands(stage: Stage, firstId: number, signal: Abort
 	const isDue = (errand: Errand) => errand.id >= firstId && !errand.open;
 	let began = performance.now();
 	let lastWorked = began;
+	let lastWorkedOnce = began;
 	await new Promise(setImmediate);
 	while ((stage === "exit" || (agents === 0 && !runSignal())) && !signal.aborted) {
 		forgetOldTimers();
 		const now = performance.now();
-		const left = [...steps].filter(({ errand, delays }) => isDue(errand) && !errand.endless && (delays?.(stage) ?? true));
+		const left = [...steps].filter((step) => isDue(step.errand) && holdsUp(step, stage));
 		if (stage === "verdict" && left.some(({ patient }) => patient)) began = now;
 		if (left.some(({ timer }) => !timer)) lastWorked = now;
-		const awaited = left.filter((step) => isWorthWaitingFor(step, lastWorked));
-		for (const { errand, timer } of awaited) {
+		if (left.some(({ timer, interval }) => !timer && (!interval || interval.isOver()))) lastWorkedOnce = now;
+		const awaited = left.filter((step) => isWorthWaitingFor(step, lastWorked, lastWorkedOnce));
+		for (const errand of new Set(awaited.map((step) => step.errand))) {
 			const limitMs = errand.task ? setup.timeoutMs : briefLimitMs();
-			if (now - began <= limitMs) continue;
-			errand.endless = true;
-			if (!timer) complain(`what it started did not finish within ${limitMs / 1000} s`, errand);
+			if (now - began > limitMs) stopWaitingFor(errand, stage, limitMs);
 		}
 		if (awaited.length === 0 && (now >= lastWorked + TIMER_PATIENCE_MS || !usesFiles())) return reportComplaints(isDue);
 		await new Promise((resolve) => untrackedTimeout(resolve, POLL_MS));

@@ -5,7 +5,7 @@ import { createApi } from "./api.ts";
 import { createContext, prepareSession } from "./context.ts";
 import { draw } from "./drawing.ts";
 import { forgetEditor, suggest } from "./editor.ts";
-import { abandonErrands, finishErrands, type Stage } from "./errands.ts";
+import { abandonErrands, beginPrompt, finishErrands, type Stage } from "./errands.ts";
 import { emit } from "./events.ts";
 import { culprit, Extension, GATES, isRefusedMessage, loaded, reportLoss } from "./extension.ts";
 import type { KeyPress } from "./keys.ts";
@@ -135,6 +135,7 @@ serve(saveCredentials, {
 	emit,
 	finishErrands: ({ stage }: { stage: Stage }, signal: AbortSignal) => finishErrands(stage, 0, signal),
 	abandonErrands,
+	beginPrompt,
 	run: trackRun,
 	tool: runTool,
 	nestedProgress: reportNested,

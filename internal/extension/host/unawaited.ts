@@ -9,7 +9,7 @@ import timers from "node:timers";
 import timerPromises from "node:timers/promises";
 import { promisify } from "node:util";
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
-import { beginAgent, beginStep, briefLimitMs, complain, currentErrand, type Errand, noteTimer, type Timer } from "./errands.ts";
+import { beginAgent, beginStep, briefLimitMs, complain, currentErrand, type Errand, inInterval, noteTimer, type Timer } from "./errands.ts";
 import { setup } from "./setup.ts";
 import { callNow, tell } from "./wire.ts";
 
@@ -61,6 +61,14 @@ function followAgentProcess(child: ChildProcess): void {
 /** The processes of tasks that have been taken for servers or watchers. */
 const services = new WeakSet<ChildProcess>();
 
+/** The processes whose output is collected, so that they are meant to end. What spawn starts may be a server. */
+const commands = new WeakSet<ChildProcess>();
+
+export function asCommand(child: ChildProcess): ChildProcess {
+	commands.add(child);
+	return child;
+}
+
 const countEndListeners = (child: ChildProcess) =>
 	[child, child.stdout, child.stderr].reduce((sum, source) => ["exit", "close", "end"].reduce((n, event) => n + (source?.listenerCount(event) ?? 0), sum), 0);
 
@@ -78,7 +86,7 @@ function serviceTest(child: ChildProcess, task: string): () => boolean {
 	};
 }
 
-/** Nothing waits for a process that is let go of, or is talked to as a server. Only the exit waits for one that is not a task's work. */
+/** Nothing waits for a process that is let go of, or is talked to as a server. Only the exit waits for a service. */
 function followProcess(child: ChildProcess, errand: Errand): void {
 	const input = child.stdin as Socket | null;
 	const end = beginStep({
@@ -92,7 +100,7 @@ function followProcess(child: ChildProcess, errand: Errand): void {
 		// What the extension then says of the service that it has stopped is no failure.
 		if (services.has(child) && (child.killed || signal === "SIGTERM")) errand.task = undefined;
 	});
-	const isService = errand.task ? serviceTest(child, errand.task) : () => true;
+	const isService = errand.task ? serviceTest(child, errand.task) : () => !commands.has(child);
 	child.unref = () => {
 		end();
 		ChildProcess.prototype.unref.call(child);
@@ -112,16 +120,15 @@ function followProcesses(): void {
 	};
 }
 
-/** exec and execFile collect a command's output, so it is meant to end. What spawn starts may be a server. */
+/** exec calls execFile too. */
 function followCommands(): void {
 	type Start = (...args: unknown[]) => ChildProcess;
 	const execFile = childProcess.execFile as unknown as Start & { [promisify.custom]: (...args: unknown[]) => { child: ChildProcess } };
-	const follow = (child: ChildProcess) => child.once("close", beginStep({ delays: (stage) => (stage === "exit" ? !child.killed : !services.has(child)) }));
 	Object.assign(childProcess, {
-		execFile: Object.assign((...args: unknown[]) => follow(execFile(...args)), {
+		execFile: Object.assign((...args: unknown[]) => asCommand(execFile(...args)), {
 			[promisify.custom](...args: unknown[]) {
 				const result = execFile[promisify.custom](...args);
-				if (result.child) follow(result.child);
+				if (result.child) asCommand(result.child);
 				return result;
 			},
 		}),
@@ -146,7 +153,7 @@ function followTimers(): void {
 			const timer = { ...timerOf(delay, () => isSpent(handle)), repeats: true };
 			function tick(this: unknown, ...args: unknown[]) {
 				timer.since = performance.now();
-				return callback.apply(this, args);
+				return inInterval.run(timer, () => callback.apply(this, args));
 			}
 			const handle: NodeJS.Timeout = Reflect.apply(start, self, [tick, delay, ...rest]);
 			noteTimer(timer);

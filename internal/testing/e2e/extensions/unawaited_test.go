@@ -203,9 +203,10 @@ func TestACommandsServersAreNotWaitedFor(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, say("Done."))
 	install(w, "servers.ts", `pi.registerCommand("serve", { handler() {
-		const { spawn } = require("child_process");
+		const { exec, spawn } = require("child_process");
 		spawn("cat").stdin.write("hello");
 		spawn("cat").unref();
+		exec("cat").unref();
 	} })`)
 	w.Expect(0, "-p", "/serve", "go")
 }
@@ -231,6 +232,53 @@ func TestACommandsServiceEndsWithTheSession(t *testing.T) {
 			harness.Contains(t, w.Expect(0, "-p", "/serve", "go").Stderr, "/serve of the extension service.ts leaves running")
 		})
 	}
+}
+
+func TestWhatOutlastsItsWaitFailsACommandOnlyIfTheShutdownLeavesIt(t *testing.T) {
+	t.Parallel()
+	const silentSite = `const site = require("http").createServer(() => {}).listen(0, "127.0.0.1");`
+	for name, start := range map[string]string{
+		"a long poll": `fetch("http://127.0.0.1:" + site.address().port, { signal }).catch(() => {})`,
+		"a watcher":   `require("child_process").spawn("cat", { signal }).on("error", () => {}).on("exit", () => {})`,
+		"pi.exec":     `pi.exec("sleep", ["600"], { signal })`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, say("Done."))
+			w.Configure(`{"extensions": {"timeoutMs": 3000}}`)
+			watch := silentSite + `const stop = new AbortController(), { signal } = stop;
+				pi.registerCommand("watch", { handler() { ` + start + ` } });`
+			install(w, "watch.ts", watch+`pi.on("session_shutdown", () => stop.abort())`)
+			harness.Contains(t, w.Expect(0, "-p", "/watch", "go").Stderr, "/watch of the extension watch.ts leaves running")
+			install(w, "watch.ts", watch)
+			harness.Contains(t, w.Expect(1, "-p", "/watch").Stderr, "did not finish within 3 s")
+		})
+	}
+}
+
+// With this limit, a wait that goes on with the poller outlasts the test.
+func TestAPollerDoesNotKeepTheVerdictWaiting(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, say("Done."))
+	w.Configure(`{"extensions": {"timeoutMs": 3600000}}`)
+	install(w, "status.ts", `pi.on("agent_end", () => {
+		const poll = setInterval(() => pi.exec("true").then(() => note("polled")), 500);
+		pi.on("session_shutdown", () => clearInterval(poll));
+	})`)
+	w.Expect(0, "-p", "go")
+	harness.Contains(t, notes(w), "polled")
+}
+
+func TestALaterPromptDoesNotWaitForAnEarlierOnesInterval(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, say("One."), say("Two."))
+	// The second run slows it, so a wait for its turn would outlast the test.
+	install(w, "clock.ts", `let clock; pi.on("agent_end", () => {
+		if (clock) Object.assign(clock, { _idleTimeout: 3_600_000 }).refresh();
+		clock ??= setInterval(() => {}, 100);
+	})`)
+	w.Configure(`{"extensions": {"timeoutMs": 3600000}}`)
+	w.Expect(0, "-p", "one", "two")
 }
 
 func TestWorkThatWasTakenForAServiceStillDecidesTheExit(t *testing.T) {
