@@ -1,27 +1,12 @@
 package extension
 
-import (
-	"bytes"
-	"os"
+import "github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 
-	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
-)
-
-// maskedWrite is a file that host/masks.ts is about to replace, and the masks in its new content.
-type maskedWrite struct {
-	Path  string
-	Masks []string
-}
-
-// secretsInFile returns, by mask, the values that the file holds now.
-func secretsInFile(write maskedWrite) (map[string]string, error) {
+// valuesOfMasks serves host/masks.ts. It leaves out the masks whose values are not known.
+func valuesOfMasks(masks []string) (map[string]string, error) {
 	values := map[string]string{}
-	var content []byte
-	if info, err := os.Stat(write.Path); err == nil && info.Mode().IsRegular() {
-		content, _ = os.ReadFile(write.Path) // the masks did not come from a file that cannot be read
-	}
-	for _, mask := range write.Masks {
-		if value, _ := secret.Restore(mask); value != mask && bytes.Contains(content, []byte(value)) {
+	for _, mask := range masks {
+		if value, _ := secret.Restore(mask); value != mask {
 			values[mask] = value
 		}
 	}

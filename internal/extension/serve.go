@@ -103,7 +103,7 @@ func (h *Host) methods(setup hostSetup) methods {
 		"confine":    quick(h.confine),
 		"checkWrite": action(h.checkWrite),
 
-		"secretsInFile": quick(secretsInFile),
+		"valuesOfMasks": quick(valuesOfMasks),
 
 		"models":       quick(h.listModels),
 		"scopedModels": getter(h.scopedModels),
