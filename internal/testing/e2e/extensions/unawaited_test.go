@@ -262,7 +262,7 @@ func TestAPollerDoesNotKeepTheVerdictWaiting(t *testing.T) {
 	w := newWorld(t, say("Done."))
 	w.Configure(`{"extensions": {"timeoutMs": 3600000}}`)
 	install(w, "status.ts", `pi.on("agent_end", () => {
-		const poll = setInterval(() => pi.exec("true").then(() => note("polled")), 500);
+		const poll = setInterval(() => pi.exec("sleep", ["0.1"]).then(() => note("polled")), 900);
 		pi.on("session_shutdown", () => clearInterval(poll));
 	})`)
 	w.Expect(0, "-p", "go")
