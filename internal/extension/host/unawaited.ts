@@ -51,9 +51,8 @@ function followAgentProcess(child: ChildProcess): void {
 	const errand = currentErrand();
 	const end = beginAgent();
 	complain(undefined);
-	child.once("exit", (code, signal) => {
+	child.on("exit", (code, signal) => {
 		if (code !== 0 && !child.killed) complain(`its agent exited with ${code ?? signal}`, errand);
-		child.once("close", beginStep({ errand })); // something that it has left running may hold its output open
 		end();
 	});
 }
@@ -114,8 +113,9 @@ function followProcesses(): void {
 		const result = spawn.call(this, options);
 		if (this.pid === undefined) return result;
 		const errand = currentErrand();
-		if (runsAgent((options.args ?? []).map(String))) followAgentProcess(this);
-		else if (errand) followProcess(this, errand);
+		if (errand) followProcess(this, errand);
+		// Second, so that its listener counts as awaiting the end.
+		if (runsAgent((options.args ?? []).map(String))) followAgentProcess(asCommand(this));
 		return result;
 	};
 }

@@ -300,10 +300,12 @@ func TestProcessesAndRequestsThatNothingAwaitsAreNotCutOff(t *testing.T) {
 	const fetchBody = `fetch(url()).then((reply) => reply.json()).then(() => note("done"))`
 	const program = `require("child_process").spawn("sh", ["-c", "sleep 0.3; echo done > notes"])`
 	for name, tt := range map[string]struct{ body, prompt string }{
-		"a command's download":  {`pi.registerCommand("go", { handler() { ` + fetchBody + ` } })`, "/go"},
-		"a command's http.get":  {`pi.registerCommand("go", { handler() { require("http").get(url(), (reply) => reply.resume().on("end", () => note("done"))) } })`, "/go"},
-		"a handler's request":   {`pi.on("agent_end", () => void ` + fetchBody + `)`, "go"},
-		"a handler's program":   {`pi.on("agent_end", () => void ` + program + `)`, "go"},
+		"a command's download": {`pi.registerCommand("go", { handler() { ` + fetchBody + ` } })`, "/go"},
+		"a command's http.get": {`pi.registerCommand("go", { handler() { require("http").get(url(), (reply) => reply.resume().on("end", () => note("done"))) } })`, "/go"},
+		"a handler's request":  {`pi.on("agent_end", () => void ` + fetchBody + `)`, "go"},
+		"a handler's program":  {`pi.on("agent_end", () => void ` + program + `)`, "go"},
+		"an agent at shutdown": {`require("fs").writeFileSync("pi", "#!/bin/sh\nsleep 0.3; echo done > notes", { mode: 0o755 });
+			pi.on("session_shutdown", () => void require("child_process").spawn("./pi", ["-p", "remember"]))`, "go"},
 		"a program at shutdown": {`pi.on("session_shutdown", () => void ` + program + `)`, "go"},
 	} {
 		t.Run(name, func(t *testing.T) {
