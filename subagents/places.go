@@ -3,6 +3,7 @@ package subagents
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -83,8 +84,6 @@ type Changes struct {
 	Merged bool `json:"merged,omitempty"`
 	// MergedFrom holds what Start was before each merge, oldest first.
 	MergedFrom []checkpoint.Tree `json:"mergedFrom,omitempty"`
-	// Inherited counts the first of those merges, which were made from earlier copies. It is only read; Earlier has taken its place.
-	Inherited int `json:"inherited,omitempty"`
 	// MergedAt is the session's length at the last merge that no step of the session names. Only an earlier release set it.
 	MergedAt int `json:"mergedAt,omitempty"`
 	// Earlier holds the merges from its earlier copies, oldest first, and Undone those of them that the next merge makes again.
@@ -98,6 +97,22 @@ type Changes struct {
 	MergingUpTo checkpoint.Tree `json:"mergingUpTo,omitempty"`
 	// Problem says why its files could not be recorded.
 	Problem string `json:"problem,omitempty"`
+}
+
+// UnmarshalJSON also reads the form of an earlier release, whose "inherited" counts those of MergedFrom that belong in Earlier.
+func (c *Changes) UnmarshalJSON(data []byte) error {
+	type fields Changes
+	stored := struct {
+		*fields
+		Inherited int `json:"inherited"`
+	}{fields: (*fields)(c)}
+	if err := json.Unmarshal(data, &stored); err != nil {
+		return err
+	}
+	if n := min(stored.Inherited, len(c.MergedFrom)); n > 0 {
+		c.Earlier, c.MergedFrom = c.merges()[:len(c.Earlier)+n], c.MergedFrom[n:]
+	}
+	return nil
 }
 
 // Recorded reports whether checkpoints tell what the child has changed.

@@ -40,7 +40,7 @@ func (p *Places) checkUncommittedKept(ctx context.Context, r *Record, planned ch
 		written[change.Path] = true
 	}
 	work := uncommittedWork{root: c.Root, commit: w.Base, store: p.Files.Store, listings: map[string]map[string]string{}}
-	began := slices.Concat(c.MergedFrom, []checkpoint.Tree{c.Start})[c.Inherited]
+	began := slices.Concat(c.MergedFrom, []checkpoint.Tree{c.Start})[0]
 	if work.changes, err = p.Files.Changes(ctx, began, c.Last); err != nil {
 		return err
 	}

@@ -116,7 +116,7 @@ func (p *Places) noteUndone(ctx context.Context, r *Record, isUndone undoTest, s
 			return err
 		}
 		if latest := len(c.MergedFrom) - 1; latest >= 0 {
-			c.Start, c.MergedFrom, c.Inherited = merge.From, c.MergedFrom[:latest], min(c.Inherited, latest)
+			c.Start, c.MergedFrom = merge.From, c.MergedFrom[:latest]
 		} else {
 			c.Earlier, c.Undone = c.Earlier[:len(c.Earlier)-1], append([]checkpoint.Span{merge}, c.Undone...)
 		}

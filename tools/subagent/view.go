@@ -85,10 +85,11 @@ func toneOf(r subagents.Record) api.Tone {
 
 func (c *Children) detail(address string) string {
 	r, err := c.tree.Find(address)
+	if err != nil {
+		return err.Error()
+	}
 	r = c.tree.AfterUndos(context.Background(), r)
 	switch {
-	case err != nil:
-		return err.Error()
 	case r.Presence == subagents.Settled && (r.Worktree != nil || r.Changes != nil):
 		return status(r) + "\n" + placeNote(r)
 	case r.Runner != "":

@@ -51,7 +51,8 @@ func TestStoredUndosAndEarlierMergesAreRead(t *testing.T) {
 	w.Write("../stored.jsonl", strings.ReplaceAll(string(stored), "/project", w.Workspace))
 	l := &lead{w.Open(roster.Options{Session: roster.SessionOptions{Open: w.Path("../stored.jsonl")}}), w}
 	older, newer := l.record("older").Changes, l.record("newer").Changes
-	if older.Inherited != 1 || len(newer.Undone) != 1 || len(newer.Earlier) != 1 || !l.Session().Timeline.IsUndone(newer.Earlier[0]) {
+	if len(older.Earlier) != 1 || len(older.MergedFrom) != 1 || older.Earlier[0].To != older.MergedFrom[0] ||
+		len(newer.Undone) != 1 || len(newer.Earlier) != 1 || !l.Session().Timeline.IsUndone(newer.Earlier[0]) {
 		t.Errorf("their changes are %+v and %+v", older, newer)
 	}
 	harness.Contains(t, l.wait("newer"), "newer.kept", "too large to copy: target.")
