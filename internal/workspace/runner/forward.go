@@ -119,7 +119,11 @@ func (f *Forwarder) replaced() string {
 }
 
 func (f *Forwarder) request(call *agent.Call, trial worker.Trial) worker.ToolCall {
-	return worker.ToolCall{Scope: f.place.scope(f.dir, call.ReadOnly), Agent: f.agentID, Name: call.Name, Args: call.Args, FromModel: call.FromModel, Trial: trial, Kept: f.reads.current()}
+	kept, unseen := f.reads.current()
+	return worker.ToolCall{
+		Scope: f.place.scope(f.dir, call.ReadOnly), Agent: f.agentID, Name: call.Name, Args: call.Args, FromModel: call.FromModel,
+		Trial: trial, Kept: kept, Unseen: unseen,
+	}
 }
 
 func (f *Forwarder) send(ctx context.Context, l *link, call *agent.Call) (out reply, err error) {

@@ -9,13 +9,15 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/workspace/worker"
 )
 
-// reads follows which forwarded calls the model still has the results of. The worker
-// has no log, and must not let a file be replaced on the strength of a read that is gone.
+// reads follows which forwarded calls the model has the results of. The worker has no log,
+// and must not let a file be replaced on the strength of a read that is gone, or is yet to be seen.
 type reads struct {
 	mu sync.Mutex
 	// origins holds, by stream, the id of the model's call that led to it.
 	origins map[string]string
 	kept    worker.Kept
+	// unseen holds the streams of the model's own calls since its last request.
+	unseen []string
 }
 
 func (r *reads) add(stream string, call *agent.Call) {
@@ -25,17 +27,21 @@ func (r *reads) add(stream string, call *agent.Call) {
 		r.origins = map[string]string{}
 	}
 	r.origins[stream] = call.OriginID()
+	if call.FromModel {
+		r.unseen = append(r.unseen, stream)
+	}
 }
 
-func (r *reads) current() worker.Kept {
+func (r *reads) current() (_ worker.Kept, unseen []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.kept
+	return r.kept, r.unseen
 }
 
 func (r *reads) followContext(_ context.Context, req *agent.Request) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.unseen = nil
 	log := req.Agent.Log()
 	reshaped := log.Reshaped()
 	if reshaped == nil || reshaped.ID == r.kept.Entry {

@@ -20,7 +20,7 @@ import (
 const Role proc.Role = "worker"
 
 // Protocol changes with any message below, and with the arguments of the file and shell tools.
-const Protocol = 6
+const Protocol = 7
 
 // PingEvery is how often home must be heard from. A worker that has heard nothing for much longer ends.
 const PingEvery = 15 * time.Second
@@ -112,6 +112,8 @@ type ToolCall struct {
 	// Stream gets the call's progress, of which each chunk replaces the one before. It is the call's id here.
 	Stream string
 	Kept   Kept
+	// Unseen are the streams of the calls in the same reply, whose results the model has yet to see.
+	Unseen []string
 }
 
 // Kept says what the model still had after its context was last pruned or summarised.

@@ -79,6 +79,11 @@ func (s *server) call(ctx context.Context, conn *jsonrpc.Conn, in ToolCall) (Too
 	if tool == nil {
 		return ToolResult{}, fmt.Errorf("the runner has no tool named %q", in.Name)
 	}
+	if tool.Effect == agent.ChangesFiles {
+		if err := noteReply(a.Log(), in); err != nil {
+			return ToolResult{}, err
+		}
+	}
 	var result agent.Result
 	var wouldOpen [][]byte
 	call := &agent.Call{ID: in.Stream, Name: in.Name, Args: in.Args, Tool: tool, Agent: a, FromModel: in.FromModel}
@@ -126,6 +131,16 @@ func (s *server) call(ctx context.Context, conn *jsonrpc.Conn, in ToolCall) (Too
 		return out, err
 	}
 	return out, nil
+}
+
+// noteReply gives a stand-in's log the calls of the model's last reply, which is where the file tools look for them.
+func noteReply(log *session.Log, in ToolCall) error {
+	reply := &llm.Message{Role: llm.RoleAssistant}
+	for _, stream := range append(in.Unseen, in.Stream) {
+		reply.Content = append(reply.Content, llm.Block{Type: llm.BlockToolCall, ID: stream})
+	}
+	_, err := log.Append(session.Record{Type: session.TypeMessage, Message: reply})
+	return err
 }
 
 func isOneOf(paths [][]byte) func(path string) bool {

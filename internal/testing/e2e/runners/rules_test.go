@@ -65,3 +65,19 @@ func TestAPrunedReadAllowsNoWriteOnARunner(t *testing.T) {
 		t.Errorf("the files have %d, %d and %d bytes", len(w.Read("pruned")), len(w.Read("short")), len(w.Read("read again")))
 	}
 }
+
+func TestAReadInTheSameReplyAllowsNoWriteOnARunner(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, obey, nearby(t), nil)
+	w.Write("seen", "old\n")
+	read := func(path string) model.ToolCall { return model.Call("read", object{"path": path}).Calls[0] }
+	write := func(path string) model.ToolCall {
+		return model.Call("write", object{"path": path, "content": "new\n"}).Calls[0]
+	}
+	blind := model.Reply{Calls: []model.ToolCall{read("README"), write("README"), read("seen"), write("seen")}}
+	out := w.Expect(0, "-p", oneChild(nil, model.Call("read", object{"path": "seen"}), blind)).Stdout
+	harness.Contains(t, out, "you wrote this before you saw what README holds")
+	if got := w.Read("README") + w.Read("seen"); got != "hello\ndirty\nnew\n" {
+		t.Errorf("the files have %q", got)
+	}
+}
