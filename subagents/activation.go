@@ -74,9 +74,7 @@ func (t *Tree) supervise(a *activation, r Record) {
 	a.gate.Lock()
 	a.closing, r.SteeredByUser = true, a.heardUser
 	a.gate.Unlock()
-	if err == nil && a.standard.check != "" && a.place != nil {
-		r.Unfinished, err = t.confirm(a, r)
-	}
+	r.Unfinished = a.standard.stopped
 	cause := context.Cause(a.ctx)
 	a.cancel(nil)
 	r.Stopped = t.outliveChildren(a)
@@ -144,7 +142,10 @@ func (t *Tree) drive(a *activation) error {
 
 // sendBack tells a child that has stopped why it may not end yet, if there is a reason.
 func (t *Tree) sendBack(a *activation, final bool) (bool, error) {
-	objection, err := t.objection(a.ctx, a, final)
+	if final && a.standard.met {
+		return false, nil // it passed as it gave its result, and nothing of it has run since
+	}
+	objection, err := t.objection(a.ctx, a)
 	if objection == "" {
 		return false, err
 	}

@@ -33,9 +33,10 @@ type standard struct {
 	objections int
 	// toldOfSetAside is set once the child has been reminded of work that only git has.
 	toldOfSetAside bool
-	// met is set when the work has passed, and metAt is then the place's tree, if it has a place.
-	met   bool
-	metAt checkpoint.Tree
+	// met is set while the work has passed.
+	met bool
+	// stopped names the commands that were stopped for a check, unless the child has been told of them.
+	stopped []string
 }
 
 // Objection runs a live child's check and review, and says what it must still do.
@@ -47,12 +48,12 @@ func (t *Tree) Objection(ctx context.Context, id string) (string, error) {
 	if a == nil {
 		return "", errors.New("the agent has stopped")
 	}
-	return t.objection(ctx, a, false)
+	return t.objection(ctx, a)
 }
 
-// objection runs nothing again for a child that is final and has changed nothing since it passed.
-func (t *Tree) objection(ctx context.Context, a *activation, final bool) (objection string, err error) {
+func (t *Tree) objection(ctx context.Context, a *activation) (objection string, err error) {
 	s := &a.standard
+	defer func() { s.met = objection == "" && err == nil }()
 	if remote, ok := a.place.(remotePlace); ok && !s.toldOfSetAside {
 		if refs := remote.SetAside(ctx); len(refs) > 0 {
 			s.toldOfSetAside = true
@@ -60,6 +61,22 @@ func (t *Tree) objection(ctx context.Context, a *activation, final bool) (object
 				" would be left out. Bring what is wanted into the files, delete the rest, and then finish again.", nil
 		}
 	}
+	if objection, err = t.judge(ctx, a); objection == "" || err != nil {
+		return "", err
+	}
+	if s.objections++; s.objections >= maxObjections {
+		return "", fmt.Errorf("its work was not accepted in %d tries. %s", s.objections, objection)
+	}
+	if len(s.stopped) > 0 {
+		objection += "\n\nWhat you left running was stopped before the check, which must pass without it: " + strings.Join(s.stopped, ", ") + "."
+		s.stopped = nil
+	}
+	return objection + "\n\nYou are not done. Fix the cause, without weakening the check, and then finish again.", nil
+}
+
+// judge stops the child's commands before it checks, so that none can answer the check, or change the files after it.
+func (t *Tree) judge(ctx context.Context, a *activation) (objection string, err error) {
+	s := &a.standard
 	if s.check == "" && s.review == nil {
 		return "", nil
 	}
@@ -67,52 +84,23 @@ func (t *Tree) objection(ctx context.Context, a *activation, final bool) (object
 	if err != nil {
 		return "", err
 	}
-	present := func() (checkpoint.Tree, error) {
-		if a.place == nil {
-			return "", nil
-		}
-		return a.place.Tree(ctx)
-	}
-	if final && s.met {
-		if tree, err := present(); err != nil || tree == s.metAt {
-			return "", err
-		}
-	}
 	if s.check != "" {
+		s.stopped = append(s.stopped, t.stopRemnants(a.id)...)
 		if objection, err = t.runCheck(ctx, r, a.place, s.check); err != nil {
 			return "", fmt.Errorf("its check could not be run: %w", err)
 		}
 	}
-	if objection == "" {
-		s.metAt, err = present()
+	if objection != "" || s.review == nil {
+		return objection, nil
 	}
-	if objection == "" && err == nil && s.review != nil {
-		var changes checkpoint.Span
-		if r.Changes.Recorded() {
-			changes = checkpoint.Span{From: r.Changes.Start, To: s.metAt}
+	var changes checkpoint.Span
+	if r.Changes.Recorded() {
+		changes.From = r.Changes.Start
+		if changes.To, err = a.place.Tree(ctx); err != nil {
+			return "", err
 		}
-		objection, err = s.review(ctx, r, changes)
 	}
-	if s.met = objection == "" && err == nil; s.met || err != nil {
-		return "", err
-	}
-	if s.objections++; s.objections >= maxObjections {
-		return "", fmt.Errorf("its work was not accepted in %d tries. %s", s.objections, objection)
-	}
-	return objection + "\n\nYou are not done. Fix the cause, without weakening the check, and then finish again.", nil
-}
-
-// confirm stops what a child that has passed its check still runs. That may have changed its files since, or as it ended, and they are then checked again.
-func (t *Tree) confirm(a *activation, r Record) (unfinished []string, err error) {
-	unfinished = t.stopRemnants(r.ID)
-	if tree, err := a.place.Tree(a.ctx); err != nil || tree == a.standard.metAt {
-		return unfinished, err
-	}
-	objection, err := t.runCheck(a.ctx, r, a.place, a.standard.check)
-	if objection != "" {
-		err = errors.New("its commands changed its files after its check had passed. " + objection)
-	}
-	return unfinished, err
+	return s.review(ctx, r, changes)
 }
 
 // runCheck stops what the check leaves running, which could otherwise answer the next one.

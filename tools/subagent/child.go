@@ -140,7 +140,7 @@ func (c *child) briefing() string {
 		lines = append(lines, note)
 	}
 	if r.Check != "" {
-		lines = append(lines, "When you finish, this check is run there, and you go on working until it passes: "+r.Check)
+		lines = append(lines, "When you finish, what you left running is stopped and this check is run there, and you go on working until it passes: "+r.Check)
 	}
 	if r.Role == subagents.RoleTeammate {
 		lines = append(lines, fmt.Sprintf("You are the teammate %q (%s). Claim a task on the board before you work on it, and complete it after. "+

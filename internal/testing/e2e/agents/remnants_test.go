@@ -84,3 +84,21 @@ func TestWorkThatIsSpoiledAfterItsCheckIsNotMerged(t *testing.T) {
 		t.Errorf("%q was merged", l.w.Read("result"))
 	}
 }
+
+func TestAChildIsCheckedOnceItsCommandsHaveStopped(t *testing.T) {
+	t.Parallel()
+	const spoils = `sh -c 'trap "echo broken > result; exit" TERM; echo good > result; sleep 600 & wait' >/dev/null 2>&1 & until [ -s result ]; do sleep 0.01; done`
+	const serves = `sleep 600 >/dev/null 2>&1 & echo $! > server`
+	for name, call := range map[string]string{
+		"shared files are spoiled":     encode(spoils) + `, {check: "grep good result"}`,
+		"its server answers":           encode(serves) + `, {check: "ps -o stat= -p $(cat server) | grep -q '^[RS]'"}`,
+		"its server answers, isolated": encode(serves) + `, {check: "ps -o stat= -p $(cat server) | grep -q '^[RS]'", merge: true}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			l := newLead(t, "", runsItsTask)
+			harness.Contains(t, l.call("workflow", script("return await agent("+call+")")), "1 failed")
+			harness.Contains(t, l.w.Model.Requests()[l.w.Model.Count()-2].Text(), "was stopped before the check")
+		})
+	}
+}
