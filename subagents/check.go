@@ -54,15 +54,28 @@ func (t *Tree) Objection(ctx context.Context, id string) (string, error) {
 func (t *Tree) objection(ctx context.Context, a *activation) (objection string, err error) {
 	s := &a.standard
 	defer func() { s.met = objection == "" && err == nil }()
-	if remote, ok := a.place.(remotePlace); ok && !s.toldOfSetAside {
+	remote, isRemote := a.place.(remotePlace)
+	if isRemote && !s.toldOfSetAside {
 		if refs := remote.SetAside(ctx); len(refs) > 0 {
 			s.toldOfSetAside = true
 			return "Only the files in your working folder can be merged when you end, so the work in " + listPaths(refs) +
 				" would be left out. Bring what is wanted into the files, delete the rest, and then finish again.", nil
 		}
 	}
-	if objection, err = t.judge(ctx, a); objection == "" || err != nil {
+	if objection, err = t.judge(ctx, a); err != nil {
 		return "", err
+	}
+	var loss string
+	if isRemote {
+		loss = remote.TakeLossNote()
+	}
+	switch {
+	case objection != "":
+		objection = strings.TrimSpace(objection + "\n\n" + loss)
+	case loss != "":
+		return loss + " Make again any that your task needs, and then finish again.", nil
+	default:
+		return "", nil
 	}
 	if s.objections++; s.objections >= maxObjections {
 		return "", fmt.Errorf("its work was not accepted in %d tries. %s", s.objections, objection)

@@ -38,12 +38,15 @@ type Place interface {
 
 // remotePlace is a [Place] that can name and save the work which no tree shows, and which would end with its machine.
 type remotePlace interface {
-	// BesideTree lists the ignored folders in which the child has written, and what it has changed only in git's index.
+	// BesideTree lists the ignored folders in which the child has written, and what only git has.
 	BesideTree(context.Context) ([]string, error)
 	// SetAside lists the refs, such as the stash, that hold commits which are not checked out.
 	SetAside(context.Context) []string
 	// Keep copies both into a folder of this machine, which it makes if need be, and names what is too large for that.
 	Keep(ctx context.Context, dir string) (tooLarge []string, err error)
+	// LostMachine reports whether such work may have ended with a machine already. TakeLossNote says so to a child that has not heard.
+	LostMachine() bool
+	TakeLossNote() string
 }
 
 // Runner opens places on other machines.

@@ -306,8 +306,14 @@ func (p *Places) prepare(ctx context.Context, r *Record, place Place, from Openi
 // that holds no unmerged work. place is nil if it never opened, or the program was killed.
 func (p *Places) Close(r *Record, place Place) (err error) {
 	p.Collect(r, place)
-	if remote, ok := place.(remotePlace); ok && len(r.Changes.LeftOut) > 0 {
+	remote, isRemote := place.(remotePlace)
+	if isRemote && len(r.Changes.LeftOut) > 0 {
 		err = p.keepLeftOut(r, remote)
+	}
+	// A machine also ends when this program is killed.
+	if isRemote && remote.LostMachine() || place == nil && r.ToolCalls > 0 && disk.Exists(p.reachedFile(r.ID)) {
+		r.Kept = r.Kept.clone()
+		r.Kept.MachineLost = true
 	}
 	if place != nil {
 		err = errors.Join(err, place.Close())
@@ -331,10 +337,8 @@ func (p *Places) keepLeftOut(r *Record, remote remotePlace) error {
 	if err != nil {
 		lost = slices.Clone(r.Changes.LeftOut)
 	}
-	if r.Kept != nil {
-		lost = append(lost, r.Kept.Lost...)
-	}
-	r.Kept = &Kept{Lost: tidyPaths(lost)}
+	r.Kept = r.Kept.clone()
+	r.Kept.Lost = tidyPaths(append(lost, r.Kept.Lost...))
 	if disk.Exists(dir) {
 		r.Kept.Dir = dir
 	}
@@ -388,9 +392,6 @@ func (p *Places) collect(ctx context.Context, r Record, place Place, c *Changes)
 		c.LeftOut = append(c.LeftOut, checkpoint.IndexOnly(ctx, w.Path, w.Base)...)
 	} else if remote, ok := place.(remotePlace); ok && lastErr == nil {
 		folders, err = remote.BesideTree(ctx)
-		for _, ref := range remote.SetAside(ctx) {
-			c.LeftOut = append(c.LeftOut, ".git/"+ref)
-		}
 	}
 	c.LeftOut = tidyPaths(append(c.LeftOut, folders...))
 	return errors.Join(lastErr, err)

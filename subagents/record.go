@@ -107,16 +107,32 @@ type Kept struct {
 	Dir string `json:"dir,omitempty"`
 	// Lost names what was not copied.
 	Lost []string `json:"lost,omitempty"`
+	// MachineLost says that a machine on which it had worked ended before anything could be named or copied.
+	MachineLost bool `json:"machineLost,omitempty"`
 }
+
+// clone gives one to change, also for nil.
+func (k *Kept) clone() *Kept {
+	if k == nil {
+		return &Kept{}
+	}
+	return new(*k)
+}
+
+// LostMachine reports whether work that no merge carries may have ended with one of the child's machines.
+func (r Record) LostMachine() bool { return r.Kept != nil && r.Kept.MachineLost }
 
 // Note says so for a report. It is empty for nil.
 func (k *Kept) Note() string {
 	var lines []string
 	if k != nil && k.Dir != "" {
-		lines = append(lines, "A copy is in "+k.Dir+", with any stash or branch as a patch.")
+		lines = append(lines, "A copy is in "+k.Dir+", with any stash or branch as a patch, and any nested repository as a bare one.")
 	}
 	if k != nil && len(k.Lost) > 0 {
 		lines = append(lines, "Lost with its machine, as out of reach or too large to copy: "+listPaths(k.Lost)+".")
+	}
+	if k != nil && k.MachineLost {
+		lines = append(lines, "A machine that it worked on was lost, and with it any ignored files, commits and stashes that it had made there.")
 	}
 	return strings.Join(lines, "\n")
 }

@@ -182,6 +182,9 @@ func (r *run) countUnmerged(ctx context.Context, finished finishedChild) {
 	if record.HasUnmergeable() {
 		r.unmergeable.Add(1)
 	}
+	if record.LostMachine() {
+		r.lostMachine.Add(1)
+	}
 }
 
 func (r *run) noteUnfinished(child request, finished finishedChild) {
@@ -260,7 +263,7 @@ func (r *run) runChild(ctx context.Context, phase string, child request) (any, e
 		finished.Unfinished = report.Unfinished
 		if child.merge {
 			finished.Merge = report.ID
-		} else if report.Changes.Unmerged() || report.HasUnmergeable() {
+		} else if report.Changes.Unmerged() || report.HasUnmergeable() || report.LostMachine() {
 			finished.Unmerged = report.ID
 		}
 		if !child.Isolated() {

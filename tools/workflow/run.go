@@ -66,6 +66,8 @@ type run struct {
 	unmerged atomic.Int64
 	// unmergeable counts those, merged or not, that left what no merge carries.
 	unmergeable atomic.Int64
+	// lostMachine counts those that may have lost such work on a runner.
+	lostMachine atomic.Int64
 	// unchecked counts the results that were reused after newer work or an undo, with no check to say whether they still hold.
 	unchecked atomic.Int64
 
@@ -221,6 +223,7 @@ func (r *run) report(outcome program.Outcome, end string, total tally) string {
 	add(true, ".")
 	add(r.unmerged.Load() > 0, "\n%s left changes unmerged; merge_agent applies them.", text.Count(int(r.unmerged.Load()), "isolated agent"))
 	add(r.unmergeable.Load() > 0, "\n%s left work that no merge carries, such as ignored files, a stash or another branch; wait_agent names it.", text.Count(int(r.unmergeable.Load()), "isolated agent"))
+	add(r.lostMachine.Load() > 0, "\n%s lost a machine, and with it any ignored files, commits and stashes made there.", text.Count(int(r.lostMachine.Load()), "isolated agent"))
 	add(r.unchecked.Load() > 0, "\n%s had no check and ran before newer work or an undo, so what it did or found may not hold; to repeat one, resume with its prompt changed.", text.Count(int(r.unchecked.Load()), "reused agent"))
 	add(len(r.unfinished) > 0, "\n%s left commands unfinished, whose work may be missing (%s).", text.Count(len(r.unfinished), "agent"), text.Clip(strings.Join(r.unfinished, "; "), 1000))
 	add(dropped > 0, "\n%s threw and became null (the first: %s).", text.Count(dropped, "item"), itemFailure)

@@ -92,6 +92,9 @@ func (f *Forwarder) forward(ctx context.Context, call *agent.Call) (agent.Result
 		if f.known.Swap(l) != l {
 			reply.note("Before this call: " + f.replaced())
 		}
+		if call.Tool.Effect != agent.Harmless {
+			p.noteUsed(l)
+		}
 		return reply.result()
 	}
 }
@@ -111,11 +114,11 @@ func (f *Forwarder) lostCall(ctx context.Context, call *agent.Call, overlapped b
 }
 
 func (f *Forwarder) replaced() string {
+	f.place.TakeLossNote() // this says it all
 	f.place.mu.Lock()
 	why := f.place.lastLoss
 	f.place.mu.Unlock()
-	return fmt.Sprintf("Your machine ended (%s). A new one has the files of all your finished calls, in %s. "+
-		"Running processes, git commits, ignored files, changes to files over 32 MiB and whatever was outside the workspace are gone. Read a file again before you edit it.", why, f.Dir())
+	return fmt.Sprintf("Your machine ended (%s). A new one has the files of all your finished calls, in %s. %s Read a file again before you edit it.", why, f.Dir(), goneWithMachine)
 }
 
 func (f *Forwarder) request(call *agent.Call, trial worker.Trial) worker.ToolCall {

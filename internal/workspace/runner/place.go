@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,6 +44,8 @@ type Place struct {
 	// losses counts the machines lost since a call last came through, and lastLoss says how the latest went.
 	losses   int
 	lastLoss string
+	// firstUsed is the first machine on which a call may have changed something, and lastUsed the latest, until the child hears of its loss.
+	firstUsed, lastUsed *link
 	// behind says why the changes of a finished call are only on the machine, until they come home.
 	behind error
 	// failure is set once no more machines are tried.
@@ -183,6 +186,33 @@ func (p *Place) lostWork() error {
 	return fmt.Errorf("the runner %s lost its machine, with work that could not be copied from it: %w", p.runner.name, p.behind)
 }
 
+// goneWithMachine is what no checkpoint holds.
+const goneWithMachine = "Running processes, git commits, ignored files, changes to files over 32 MiB and whatever was outside the workspace are gone."
+
+func (p *Place) noteUsed(l *link) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.firstUsed, p.lastUsed = cmp.Or(p.firstUsed, l), l
+}
+
+// LostMachine reports whether one has ended on which the child had worked.
+func (p *Place) LostMachine() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.firstUsed != nil && p.firstUsed.ended()
+}
+
+// TakeLossNote tells, once, of a loss that no call's result has told the child of. Otherwise it is empty.
+func (p *Place) TakeLossNote() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.lastUsed == nil || !p.lastUsed.ended() {
+		return ""
+	}
+	p.lastUsed = nil
+	return "Your machine ended after your last call. The files of all your finished calls are safe. " + goneWithMachine
+}
+
 func (p *Place) cameThrough() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -248,7 +278,7 @@ func (p *Place) Tree(ctx context.Context) (checkpoint.Tree, error) {
 	return tree, nil
 }
 
-// BesideTree lists the ignored folders in which the child has written, and what it has changed only in git's index. A machine that is lost has none.
+// BesideTree lists the ignored folders in which the child has written, and what only git has. A machine that is lost has none.
 func (p *Place) BesideTree(ctx context.Context) (folders []string, err error) {
 	if err := p.turn.Acquire(ctx, 1); err != nil {
 		return nil, err
@@ -258,13 +288,13 @@ func (p *Place) BesideTree(ctx context.Context) (folders []string, err error) {
 	if l.ended() {
 		return nil, nil
 	}
-	if err := l.call(ctx, worker.MethodIgnored, p.theirs, &folders); !errors.Is(err, errLost) {
+	if err := l.call(ctx, worker.MethodBeside, p.theirs, &folders); !errors.Is(err, errLost) {
 		return folders, err
 	}
 	return nil, nil
 }
 
-// SetAside lists the stash and branches on the machine that hold commits which are not checked out.
+// SetAside lists the stash, branches and detached heads on the machine that hold commits which are not checked out.
 func (p *Place) SetAside(ctx context.Context) (refs []string) {
 	if l, _ := p.current(); !l.ended() {
 		_ = l.call(ctx, worker.MethodAside, nil, &refs) // only a loss fails it

@@ -9,7 +9,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -26,12 +25,37 @@ const (
 	MaxKeptFiles = 5000
 )
 
-// parcel is an ignored file or folder, or a patch. It goes home whole or not at all.
+// parcel is an ignored file or folder, a patch, or a repository's history. It goes home whole or not at all.
 type parcel struct {
 	name string
 	// files has the path of each, by its name in the archive.
 	files map[string]string
 	bytes int64
+}
+
+func (p *parcel) add(name, file string, size int64) {
+	p.files[name] = file
+	p.bytes += size
+}
+
+// besideTree names the work that the checkpoint at home does not show.
+func (s *server) besideTree(ctx context.Context, _ *jsonrpc.Conn, tree checkpoint.Tree) ([]string, error) {
+	root := s.folder.workspace()
+	names, err := s.files.WrittenInIgnored(ctx, root, tree, s.readyAt.Load())
+	listing, listErr := s.files.Differences(ctx, checkpoint.Empty, tree)
+	for _, c := range listing {
+		if c.IsNestedRepository() {
+			// A large one is among the folders as soon as git status has touched it.
+			names = slices.DeleteFunc(names, func(name string) bool { return name == c.Path })
+			if len(s.historyOf(ctx, c.Path).files) > 0 {
+				names = append(names, c.Path)
+			}
+		}
+	}
+	for _, work := range setAside(ctx, root) {
+		names = append(names, work.name)
+	}
+	return append(names, checkpoint.IndexOnly(ctx, root, s.firstCommit)...), errors.Join(err, listErr)
 }
 
 // keep sends home the work that no checkpoint holds, smallest first, and names what is past the bounds.
@@ -45,8 +69,11 @@ func (s *server) keep(ctx context.Context, conn *jsonrpc.Conn, in Keep) (tooLarg
 		return nil, err
 	}
 	for _, c := range listing {
-		if (c.After.Kind == checkpoint.Ignored || c.After.Kind == checkpoint.TooLarge) && !c.InRepository() {
-			parcels = append(parcels, s.writtenIn(c.Path))
+		switch {
+		case c.IsNestedRepository():
+			parcels = append(parcels, s.historyOf(ctx, c.Path))
+		case (c.After.Kind == checkpoint.Ignored || c.After.Kind == checkpoint.TooLarge) && !c.InRepository():
+			parcels = append(parcels, s.writtenIn(ctx, c.Path)...)
 		}
 	}
 	slices.SortStableFunc(parcels, func(a, b parcel) int { return cmp.Compare(a.bytes, b.bytes) })
@@ -59,7 +86,7 @@ func (s *server) keep(ctx context.Context, conn *jsonrpc.Conn, in Keep) (tooLarg
 		}
 		files, bytes = files+len(p.files), bytes+p.bytes
 		for name, file := range p.files {
-			if err := AddFile(entries, file, name); err != nil {
+			if err := s.addKept(entries, file, name); err != nil {
 				return nil, err
 			}
 		}
@@ -67,54 +94,48 @@ func (s *server) keep(ctx context.Context, conn *jsonrpc.Conn, in Keep) (tooLarg
 	return tooLarge, errors.Join(entries.Close(), out.Flush())
 }
 
-// writtenIn gathers the files at or below a path that have been written or moved since the setup.
-func (s *server) writtenIn(name string) parcel {
+// writtenIn gathers the files and links at or below a path that have been written or moved since the setup, and the repositories there.
+func (s *server) writtenIn(ctx context.Context, name string) (parcels []parcel) {
 	p, root := parcel{name: name, files: map[string]string{}}, s.folder.workspace()
 	_ = filepath.WalkDir(filepath.Join(root, name), func(file string, entry fs.DirEntry, err error) error {
-		var info unix.Stat_t
-		if err == nil && entry.Type().IsRegular() && unix.Lstat(file, &info) == nil && info.Ctim.Nano()/1e6 > s.readyAt.Load() {
-			p.files["files"+strings.TrimPrefix(file, root)] = file
-			p.bytes += info.Size
-		}
-		if len(p.files) > MaxKeptFiles {
+		relative := strings.TrimPrefix(file, root+"/")
+		switch {
+		case len(p.files) > MaxKeptFiles:
 			return fs.SkipAll
+		case err != nil: // what cannot be read cannot be sent
+		case entry.Name() == ".git":
+			if parcels = append(parcels, s.historyOf(ctx, relative)); entry.IsDir() {
+				return fs.SkipDir
+			}
+		case entry.Type().IsRegular() || entry.Type() == fs.ModeSymlink:
+			if size, written := s.stat(file); written {
+				p.add("files/"+relative, file, size)
+			}
 		}
-		return nil // what cannot be read cannot be sent
+		return nil
 	})
-	return p
+	return append(parcels, p)
 }
 
-// patches has one for each stash and each branch that is not checked out. The repository
-// shares no commit with the user's, so only a patch is of use at home.
-func (s *server) patches(ctx context.Context) (parcels []parcel, _ error) {
-	root := s.folder.workspace()
-	diff := func(revisions ...string) []byte {
-		return askGit(ctx, root, append([]string{"diff-tree", "-p", "--binary", "--root", "--no-commit-id"}, revisions...)...)
+// stat also tells whether a file has been written or moved since the setup.
+func (s *server) stat(file string) (size int64, written bool) {
+	var info unix.Stat_t
+	if unix.Lstat(file, &info) != nil {
+		return 0, false
 	}
-	for _, ref := range refsSetAside(ctx, root) {
-		list := []string{"rev-list", "--max-count=1", ref, "--"}
-		if ref == stashRef {
-			list[1] = "--walk-reflogs"
-		}
-		for commit := range strings.FieldsSeq(string(askGit(ctx, root, list...))) {
-			var patch []byte
-			if ref == stashRef {
-				patch = append(diff(commit+"^", commit), diff(commit+"^3")...) // the third parent, if any, has the untracked files
-			} else {
-				base := strings.TrimSpace(string(askGit(ctx, root, "merge-base", "HEAD", commit)))
-				patch = diff(cmp.Or(base, "HEAD"), commit)
-			}
-			if len(patch) == 0 {
-				continue
-			}
-			name := path.Base(ref) + "-" + commit[:min(len(commit), 12)] + ".patch"
-			if err := os.WriteFile(s.uploaded(name), patch, 0o600); err != nil {
-				return nil, err
-			}
-			parcels = append(parcels, parcel{name: ref, files: map[string]string{"patches/" + name: s.uploaded(name)}, bytes: int64(len(patch))})
-		}
+	return info.Size, info.Ctim.Nano()/1e6 > s.readyAt.Load()
+}
+
+// addKept is [AddFile] for a folder too. A link into the workspace becomes a relative one, since that path ends with the machine.
+func (s *server) addKept(entries *tar.Writer, file, name string) error {
+	if target, err := os.Readlink(file); err == nil && strings.HasPrefix(target, s.folder.workspace()+"/") {
+		relative, _ := filepath.Rel(filepath.Dir(file), target) // both are absolute
+		return entries.WriteHeader(&tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: relative})
 	}
-	return parcels, nil
+	if info, err := os.Lstat(file); err == nil && info.IsDir() {
+		return entries.WriteHeader(&tar.Header{Name: name, Typeflag: tar.TypeDir})
+	}
+	return AddFile(entries, file, name)
 }
 
 // AddFile adds a file or a link to an archive, and passes over anything else.

@@ -35,8 +35,8 @@ const (
 	MethodChanges = "changes" // Changes → the tree that they lead to
 	MethodReset   = "reset"   // a tree → nothing; the files are made as it has them
 	MethodReady   = "ready"   // nothing → nothing; the setup is over, and what is written from now on is the child's
-	MethodIgnored = "ignored" // a tree → its ignored folders in which the child has written, and what only git's index shows
-	MethodAside   = "aside"   // nothing → the stash and branches that hold commits which are not checked out
+	MethodBeside  = "beside"  // a tree → its ignored folders in which the child has written, and what only git has
+	MethodAside   = "aside"   // nothing → the stash, branches and detached heads that hold commits which are not checked out
 	MethodKeep    = "keep"    // Keep → the paths and refs that are too large to send
 
 	MethodRemnants = "remnants" // an agent's id or a Command's Owner → what its commands have left running
@@ -149,7 +149,7 @@ type Changes struct {
 	Stream string
 }
 
-// Keep asks for the work that Tree does not hold. Stream gets a tar archive of files/ and patches/.
+// Keep asks for the work that Tree does not hold. Stream gets a tar archive of files/, patches/ and repositories/.
 type Keep struct {
 	Tree   checkpoint.Tree
 	Stream string

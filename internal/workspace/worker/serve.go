@@ -101,13 +101,14 @@ func (s *server) handle(ctx context.Context, req *jsonrpc.Request) (any, error) 
 	case MethodReady:
 		s.readyAt.Store(time.Now().UnixMilli())
 		return nil, nil
-	case MethodIgnored:
-		return answer(ctx, req, func(ctx context.Context, _ *jsonrpc.Conn, tree checkpoint.Tree) ([]string, error) {
-			folders, err := s.files.WrittenInIgnored(ctx, s.folder.workspace(), tree, s.readyAt.Load())
-			return append(folders, checkpoint.IndexOnly(ctx, s.folder.workspace(), s.firstCommit)...), err
-		})
+	case MethodBeside:
+		return answer(ctx, req, s.besideTree)
 	case MethodAside:
-		return refsSetAside(ctx, s.folder.workspace()), nil
+		var names []string
+		for _, work := range setAside(ctx, s.folder.workspace()) {
+			names = append(names, work.name)
+		}
+		return names, nil
 	case MethodKeep:
 		return answer(ctx, req, s.keep)
 	case MethodReset:

@@ -139,7 +139,7 @@ func noteReply(log *session.Log, in ToolCall) error {
 	for _, stream := range append(in.Unseen, in.Stream) {
 		reply.Content = append(reply.Content, llm.Block{Type: llm.BlockToolCall, ID: stream})
 	}
-	_, err := log.Append(session.Record{Type: session.TypeMessage, Message: reply})
+	_, err := log.Append(session.MessageRecord(reply))
 	return err
 }
 

@@ -72,12 +72,6 @@ func askGit(ctx context.Context, root string, args ...string) []byte {
 	return out
 }
 
-const stashRef = "refs/stash"
-
-func refsSetAside(ctx context.Context, root string) []string {
-	return strings.Fields(string(askGit(ctx, root, "for-each-ref", "--no-merged=HEAD", "--format=%(refname)", "refs/heads", stashRef)))
-}
-
 // extract adds the files of an archive. One that the checkpoint holds too is newer there, and stays.
 func extract(dir string, archive io.Reader) error {
 	root, err := os.OpenRoot(dir)

@@ -3,6 +3,7 @@ package agents_test
 import (
 	"encoding/json"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -98,7 +99,9 @@ func TestAChildIsCheckedOnceItsCommandsHaveStopped(t *testing.T) {
 			t.Parallel()
 			l := newLead(t, "", runsItsTask)
 			harness.Contains(t, l.call("workflow", script("return await agent("+call+")")), "1 failed")
-			harness.Contains(t, l.w.Model.Requests()[l.w.Model.Count()-2].Text(), "was stopped before the check")
+			if !slices.ContainsFunc(l.w.Model.Requests(), func(r *model.Request) bool { return r.Contains("was stopped before the check") }) {
+				t.Error("the child was not told why")
+			}
 		})
 	}
 }

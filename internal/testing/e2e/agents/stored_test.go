@@ -43,6 +43,18 @@ func TestAStoredMergeKeepsItsEarlierStart(t *testing.T) {
 	}
 }
 
+func TestAStoredChildKnowsThatItLostAMachine(t *testing.T) {
+	t.Parallel()
+	log, err := session.OpenReadOnly("testdata/lost.jsonl")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer log.Close()
+	if r := subagent.Catalog(log)[0]; !r.LostMachine() {
+		t.Errorf("its record is %+v", r)
+	}
+}
+
 func TestStoredUndosAndEarlierMergesAreRead(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, obey(runsItsTask))

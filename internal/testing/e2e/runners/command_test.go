@@ -156,6 +156,7 @@ func TestAKillLeavesNothingThereAndLosesNoFinishedCall(t *testing.T) {
 	if !w.Exists("kept") || w.Exists("half") {
 		t.Errorf("the checkout has: %s, after %+v", w.Sh("ls"), out)
 	}
+	harness.Contains(t, out.Stdout, "A machine that it worked on was lost")
 }
 
 func TestWhatAChildLeavesRunningOnARunnerIsNamedAndEnded(t *testing.T) {
