@@ -37,6 +37,19 @@ func (w *walker) repositoryRules(dir string) *ignoreFile {
 	return loadIgnoreFile(dir, filepath.Join(common, "info", "exclude"), loadIgnoreFile(dir, w.userIgnoreFile(), nil))
 }
 
+// PersonalRules joins the user's own ignore file and the info/exclude of the repository at top, which no copy of its files has.
+// It is empty if there is no repository.
+func PersonalRules(ctx context.Context, top string) (rules []byte) {
+	if !disk.Exists(filepath.Join(top, ".git")) {
+		return nil
+	}
+	_, common := disk.GitFolders(top)
+	for _, path := range []string{findUserIgnoreFile(ctx, top), filepath.Join(common, "info", "exclude")} {
+		rules = append(rules, readRules(top+"/", path)+"\n"...)
+	}
+	return rules
+}
+
 // findUserIgnoreFile asks git, whose configuration may be spread over many files.
 func findUserIgnoreFile(ctx context.Context, dir string) string {
 	ask := exec.CommandContext(ctx, "git", "config", "--path", "core.excludesFile")
@@ -47,17 +60,26 @@ func findUserIgnoreFile(ctx context.Context, dir string) string {
 	return filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), os.Getenv("HOME")+"/.config"), "git", "ignore")
 }
 
-// loadIgnoreFile reads rules for dir. A relative path starts there.
-func loadIgnoreFile(dir, path string, parent *ignoreFile) *ignoreFile {
+// readRules gives an ignore file's text. A relative path starts at dir.
+func readRules(dir, path string) string {
 	if !filepath.IsAbs(path) {
 		path = dir + path
 	}
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > maxIgnoreFileBytes {
-		return parent
+		return ""
 	}
 	data, _ := os.ReadFile(path) // as in git, one that cannot be read has no rules
+	return strings.TrimPrefix(string(data), "\uFEFF")
+}
+
+// loadIgnoreFile reads rules for dir.
+func loadIgnoreFile(dir, path string, parent *ignoreFile) *ignoreFile {
+	text := readRules(dir, path)
+	if text == "" {
+		return parent
+	}
 	file := &ignoreFile{dir: dir, parent: parent}
-	for line := range strings.Lines(strings.TrimPrefix(string(data), "\uFEFF")) {
+	for line := range strings.Lines(text) {
 		if r, ok := parseRule(strings.TrimRight(line, "\r\n")); ok {
 			file.rules = append(file.rules, r)
 		}

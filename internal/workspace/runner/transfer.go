@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/pi-dsh/pi-dsh/internal/leaf/walk"
 	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 	"github.com/pi-dsh/pi-dsh/internal/workspace/worker"
 )
@@ -41,7 +42,7 @@ func (p *Place) send(ctx context.Context, l *link, tree checkpoint.Tree) (theirs
 	if err != nil {
 		return "", l.lossOr(ctx, err)
 	}
-	return theirs, l.call(ctx, worker.MethodFill, worker.Fill{Tree: theirs, Start: start}, nil)
+	return theirs, l.call(ctx, worker.MethodFill, worker.Fill{Tree: theirs, Start: start, Excludes: walk.PersonalRules(ctx, p.from.Root)}, nil)
 }
 
 func archive(out io.Writer, root string, names []string) error {

@@ -78,6 +78,8 @@ type Greeting struct {
 type Fill struct {
 	// Tree is what the workspace is to hold, and Start what it held before the child's own work.
 	Tree, Start checkpoint.Tree
+	// Excludes are the ignore rules that hold at home and are in no file of the workspace.
+	Excludes []byte
 }
 
 // Scope is where a tool or command works, and what it may change.

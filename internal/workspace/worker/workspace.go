@@ -2,6 +2,7 @@ package worker
 
 import (
 	"archive/tar"
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -33,7 +34,7 @@ func (s *server) fill(ctx context.Context, _ *jsonrpc.Conn, in Fill) (_ any, err
 		return nil, err
 	}
 	// The child's work stays uncommitted, as it was on the machine that this one replaces.
-	startRepository(ctx, root)
+	startRepository(ctx, root, in.Excludes)
 	s.firstCommit = strings.TrimSpace(string(askGit(ctx, root, "rev-parse", "--verify", "--quiet", "HEAD")))
 	if err := store.Restore(ctx, root, in.Start, in.Tree); err != nil {
 		return nil, err
@@ -56,11 +57,12 @@ func (s *server) consume(stream string, use func(io.Reader) error) error {
 
 // startRepository commits the files, so that git status and git diff show the child its
 // own work. Checkpoints do not depend on it, so a failure does not stop the child.
-func startRepository(ctx context.Context, root string) {
-	const script = `git init -q --template= && git config user.name pi-dsh && git config user.email pi-dsh@localhost &&
+func startRepository(ctx context.Context, root string, excludes []byte) {
+	const script = `git init -q --template= && mkdir .git/info && cat > .git/info/exclude &&
+		git config user.name pi-dsh && git config user.email pi-dsh@localhost &&
 		git config commit.gpgSign false && git config gc.auto 0 && git add -A -f && git commit -q --no-verify --allow-empty -m "The files as they were sent"`
 	cmd := exec.CommandContext(ctx, "bash", "-c", script)
-	cmd.Dir, cmd.Env = root, proc.ForGit(proc.Environ())
+	cmd.Dir, cmd.Env, cmd.Stdin = root, proc.ForGit(proc.Environ()), bytes.NewReader(excludes)
 	_ = cmd.Run()
 }
 
