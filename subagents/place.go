@@ -40,7 +40,7 @@ type Place interface {
 type remotePlace interface {
 	// BesideTree lists the ignored folders in which the child has written, and what only git has.
 	BesideTree(context.Context) ([]string, error)
-	// SetAside lists the refs, such as the stash, that hold commits which are not checked out.
+	// SetAside lists the refs, such as the stash, that hold commits which its files do not show.
 	SetAside(context.Context) []string
 	// Keep copies both into a folder of this machine, which it makes if need be, and names what is too large for that.
 	Keep(ctx context.Context, dir string) (tooLarge []string, err error)

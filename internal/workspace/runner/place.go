@@ -294,7 +294,7 @@ func (p *Place) BesideTree(ctx context.Context) (folders []string, err error) {
 	return nil, nil
 }
 
-// SetAside lists the stash, branches and detached heads on the machine that hold commits which are not checked out.
+// SetAside lists the stash, branches and detached heads on the machine that hold commits which its files do not show.
 func (p *Place) SetAside(ctx context.Context) (refs []string) {
 	if l, _ := p.current(); !l.ended() {
 		_ = l.call(ctx, worker.MethodAside, nil, &refs) // only a loss fails it

@@ -17,12 +17,40 @@ const stashRef = "refs/stash"
 // aside is work that only the workspace's repository has.
 type aside struct{ name, revision string }
 
-// setAside lists the stash, the branches and the detached heads that hold commits which are not checked out.
-func setAside(ctx context.Context, root string) (found []aside) {
-	for _, ref := range askGitWords(ctx, root, "for-each-ref", "--no-merged=HEAD", "--format=%(refname)", "refs/heads", stashRef) {
+// shownCommit is the commit whose work the files show. That is HEAD, unless it has none yet, or the files have been put back as they were sent.
+func (s *server) shownCommit(ctx context.Context) string {
+	treeOf := func(commit string) string {
+		return string(askGit(ctx, s.folder.workspace(), "rev-parse", "--verify", "--quiet", commit+"^{tree}"))
+	}
+	switch head := treeOf("HEAD"); {
+	case head == "":
+		return s.firstCommit
+	case head == treeOf(s.firstCommit):
+		return "HEAD"
+	}
+	now, err := s.snapshot(ctx)
+	if err == nil {
+		if changes, err := s.files.Changes(ctx, s.start, now); err == nil && len(changes) == 0 {
+			return s.firstCommit
+		}
+	}
+	return "HEAD"
+}
+
+// namesSetAside is [setAside] for the child and its report.
+func (s *server) namesSetAside(ctx context.Context) (names []string) {
+	for _, work := range setAside(ctx, s.folder.workspace(), s.shownCommit(ctx)) {
+		names = append(names, work.name)
+	}
+	return names
+}
+
+// setAside lists the stash, the branches and the detached heads that hold commits which shown lacks.
+func setAside(ctx context.Context, root, shown string) (found []aside) {
+	for _, ref := range askGitWords(ctx, root, "for-each-ref", "--no-merged="+shown, "--format=%(refname)", "refs/heads", stashRef) {
 		found = append(found, aside{ref, ref})
 	}
-	for _, commit := range leftDetached(ctx, root) {
+	for _, commit := range detachedHeads(ctx, root, shown) {
 		found = append(found, aside{"commit " + shortID(commit) + " of a detached HEAD", commit})
 	}
 	return found
@@ -31,15 +59,13 @@ func setAside(ctx context.Context, root string) (found []aside) {
 // leftCommit matches the reflog's entry for leaving a detached HEAD, by which git itself resolves @{-1}.
 var leftCommit = regexp.MustCompile(`(?m)^checkout: moving from ([0-9a-f]{40,}) to `)
 
-// leftDetached lists the commits that a checkout has left on no branch. What an amend, a reset or a rebase replaces is meant to go.
-func leftDetached(ctx context.Context, root string) (left []string) {
+// detachedHeads lists the commits on no branch that are checked out, or that a checkout has left. What an amend, a reset or a rebase replaces is meant to go.
+func detachedHeads(ctx context.Context, root, shown string) []string {
+	left := askGitWords(ctx, root, "rev-parse", "--verify", "--quiet", "HEAD")
 	for _, match := range leftCommit.FindAllSubmatch(askGit(ctx, root, "log", "--walk-reflogs", "--no-show-signature", "--format=%gs", "HEAD", "--"), -1) {
 		left = append(left, string(match[1]))
 	}
-	if len(left) == 0 {
-		return nil
-	}
-	stranded := askGitWords(ctx, root, slices.Concat([]string{"rev-list"}, left, []string{"--not", "HEAD", "--branches", "--remotes", "--"})...)
+	stranded := askGitWords(ctx, root, slices.Concat([]string{"rev-list"}, left, []string{"--not", shown, "--branches", "--remotes", "--"})...)
 	if len(stranded) == 0 {
 		return nil
 	}
@@ -56,11 +82,11 @@ func shortID(commit string) string { return commit[:min(len(commit), 12)] }
 // patches has one for each stash, branch and detached head that is set aside. The repository
 // shares no commit with the user's, so only a patch is of use at home.
 func (s *server) patches(ctx context.Context) (parcels []parcel, _ error) {
-	root := s.folder.workspace()
+	root, shown := s.folder.workspace(), s.shownCommit(ctx)
 	diff := func(revisions ...string) []byte {
 		return askGit(ctx, root, append([]string{"diff-tree", "-p", "--binary", "--root", "--no-commit-id"}, revisions...)...)
 	}
-	for _, work := range setAside(ctx, root) {
+	for _, work := range setAside(ctx, root, shown) {
 		list := []string{"rev-list", "--max-count=1", work.revision, "--"}
 		if work.revision == stashRef {
 			list[1] = "--walk-reflogs"
@@ -70,8 +96,8 @@ func (s *server) patches(ctx context.Context) (parcels []parcel, _ error) {
 			if work.revision == stashRef {
 				patch = append(diff(commit+"^", commit), diff(commit+"^3")...) // the third parent, if any, has the untracked files
 			} else {
-				base := strings.TrimSpace(string(askGit(ctx, root, "merge-base", "HEAD", commit)))
-				patch = diff(cmp.Or(base, "HEAD"), commit)
+				base := strings.TrimSpace(string(askGit(ctx, root, "merge-base", shown, commit)))
+				patch = diff(cmp.Or(base, shown), commit)
 			}
 			if len(patch) == 0 {
 				continue

@@ -52,10 +52,7 @@ func (s *server) besideTree(ctx context.Context, _ *jsonrpc.Conn, tree checkpoin
 			}
 		}
 	}
-	for _, work := range setAside(ctx, root) {
-		names = append(names, work.name)
-	}
-	return append(names, checkpoint.IndexOnly(ctx, root, s.firstCommit)...), errors.Join(err, listErr)
+	return slices.Concat(names, s.namesSetAside(ctx), checkpoint.IndexOnly(ctx, root, s.firstCommit)), errors.Join(err, listErr)
 }
 
 // keep sends home the work that no checkpoint holds, smallest first, and names what is past the bounds.

@@ -36,7 +36,7 @@ const (
 	MethodReset   = "reset"   // a tree → nothing; the files are made as it has them
 	MethodReady   = "ready"   // nothing → nothing; the setup is over, and what is written from now on is the child's
 	MethodBeside  = "beside"  // a tree → its ignored folders in which the child has written, and what only git has
-	MethodAside   = "aside"   // nothing → the stash, branches and detached heads that hold commits which are not checked out
+	MethodAside   = "aside"   // nothing → the stash, branches and detached heads that hold commits which the files do not show
 	MethodKeep    = "keep"    // Keep → the paths and refs that are too large to send
 
 	MethodRemnants = "remnants" // an agent's id or a Command's Owner → what its commands have left running

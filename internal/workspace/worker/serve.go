@@ -42,7 +42,8 @@ type server struct {
 	settings Settings
 	sandbox  *sandbox.Sandbox
 	files    *checkpoint.Workspace
-	// firstCommit holds the files as they were sent. It is empty if git could not make it.
+	// start and firstCommit hold the files as they were sent. The commit is empty if git could not make it.
+	start       checkpoint.Tree
 	firstCommit string
 	// uploadErr is the first failure to save a chunk, which a notification cannot report.
 	uploadErr error
@@ -104,11 +105,7 @@ func (s *server) handle(ctx context.Context, req *jsonrpc.Request) (any, error) 
 	case MethodBeside:
 		return answer(ctx, req, s.besideTree)
 	case MethodAside:
-		var names []string
-		for _, work := range setAside(ctx, s.folder.workspace()) {
-			names = append(names, work.name)
-		}
-		return names, nil
+		return s.namesSetAside(ctx), nil
 	case MethodKeep:
 		return answer(ctx, req, s.keep)
 	case MethodReset:

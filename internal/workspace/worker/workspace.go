@@ -35,7 +35,7 @@ func (s *server) fill(ctx context.Context, _ *jsonrpc.Conn, in Fill) (_ any, err
 	}
 	// The child's work stays uncommitted, as it was on the machine that this one replaces.
 	startRepository(ctx, root, in.Excludes)
-	s.firstCommit = strings.TrimSpace(string(askGit(ctx, root, "rev-parse", "--verify", "--quiet", "HEAD")))
+	s.start, s.firstCommit = in.Start, strings.TrimSpace(string(askGit(ctx, root, "rev-parse", "--verify", "--quiet", "HEAD")))
 	if err := store.Restore(ctx, root, in.Start, in.Tree); err != nil {
 		return nil, err
 	}
@@ -110,10 +110,14 @@ func create(root *os.Root, header *tar.Header, content io.Reader) error {
 	return errors.Join(err, file.Close())
 }
 
-func (s *server) changes(ctx context.Context, conn *jsonrpc.Conn, in Changes) (checkpoint.Tree, error) {
+func (s *server) snapshot(ctx context.Context) (checkpoint.Tree, error) {
 	s.changing.RLock()
-	now, err := s.files.Snapshot(ctx)
-	s.changing.RUnlock()
+	defer s.changing.RUnlock()
+	return s.files.Snapshot(ctx)
+}
+
+func (s *server) changes(ctx context.Context, conn *jsonrpc.Conn, in Changes) (checkpoint.Tree, error) {
+	now, err := s.snapshot(ctx)
 	if err != nil {
 		return "", err
 	}

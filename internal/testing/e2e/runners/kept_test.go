@@ -76,3 +76,26 @@ func TestTheChildAndItsReportTellOfALostMachine(t *testing.T) {
 		})
 	}
 }
+
+func TestTheUsersOwnIgnoreRulesHoldOnARunner(t *testing.T) {
+	t.Parallel()
+	runner := nearby(t)
+	runner["command"] = []string{"env", "HOME=" + t.TempDir(), "XDG_CONFIG_HOME="}
+	w := newWorld(t, obey, runner, nil)
+	w.Sh("mkdir -p ~/.config/git cache; printf cache/ > ~/.config/git/ignore; echo built >> .git/info/exclude; echo mine | tee cache/one > built")
+	w.Expect(0, "-p", oneChild(nil, bash("mkdir cache; echo theirs | tee cache/one built > feature")))
+	if got := w.Sh("cat cache/one built feature"); got != "mine\nmine\ntheirs" {
+		t.Errorf("the checkout has %q", got)
+	}
+}
+
+func TestCommitsThatNoFileShowsComeHomeFromARunner(t *testing.T) {
+	t.Parallel()
+	for name, after := range map[string]string{"before an orphan branch": "git checkout -q --orphan pages; git rm -qf one", "taken out of the files": "rm one"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, obey, nearby(t), nil)
+			harness.Contains(t, w.Sh("git apply "+keptOf(w, commitFunction+"commit one; "+after)+"/patches/*; cat one"), "one")
+		})
+	}
+}
