@@ -127,14 +127,11 @@ func (a *Agent) screen(ctx context.Context, call *Call) error {
 		}
 		call.Args = call.Tool.Prepare(call.Args)
 	}
-	if err := validate(call); err != nil {
+	if err := errors.Join(validate(call), refuseUnknownArguments(call)); err != nil {
 		if call.Undeclared {
 			spec := call.Tool.Spec()
 			return fmt.Errorf("%w\n%s: %s\nIts arguments: %s", err, spec.Name, spec.Description, spec.Parameters)
 		}
-		return err
-	}
-	if err := refuseUnknownArgument(call); err != nil {
 		return err
 	}
 	if call.FromModel && call.Tool.Effect == ChangesFiles {

@@ -60,6 +60,7 @@ type Tool struct {
 	// RunsScript says that the arguments hold a command or program, which gets the secrets behind its masks.
 	RunsScript bool
 	// Ignores names arguments that the schema lacks and that a call may still give, since ignoring them loses nothing.
+	// "name=value" allows only that value. Case, "_" and "-" do not matter.
 	Ignores []string
 	// Program names the other agent product that the tool starts, if it does.
 	Program string

@@ -1,8 +1,10 @@
 package agent
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -11,62 +13,78 @@ import (
 // AnyArgument, in [Tool.Ignores], leaves unknown arguments to the tool.
 const AnyArgument = "*"
 
-var (
-	// remarks are arguments that models add by habit, and that ask for nothing.
-	remarks = []string{"description", "explanation", "reason", "reasoning", "thought", "comment", "intent", "purpose", "summary", "title", "justification"}
-	// offByDefault are other agents' switches that ask for nothing while false. Any other may, as overwrite and case_sensitive do.
-	offByDefault = []string{
-		"append", "replaceall", "merge", "recursive", "multiline", "caseinsensitive", "ignorecase", "i",
-		"runinbackground", "isbackground", "background", "requiresapproval", "dangerouslydisablesandbox",
-	}
-)
-
-// refuseUnknownArgument stops a call that would succeed while it ignored a part of what was asked, such as append or cwd.
-func refuseUnknownArgument(call *Call) error {
-	if call.Tool.Foreign || slices.Contains(call.Tool.Ignores, AnyArgument) {
-		return nil
-	}
-	path, name := call.Tool.unknownArgument(gjson.ParseBytes(call.Args), "properties")
-	if name == "" {
-		return nil
-	}
-	where := call.Name
-	if list, nested := strings.CutSuffix(strings.TrimPrefix(path, "properties."), ".items.properties"); nested {
-		where = "an item of " + list
-	}
-	shown := gjson.GetBytes(call.Tool.Spec().Parameters, path+".@keys")
-	return fmt.Errorf("nothing was run, because %s has no argument %q; it takes %s", where, name, shown.Raw)
+// ignoredByAll is every tool's [Tool.Ignores].
+var ignoredByAll = []string{
+	// Remarks, which models add by habit.
+	"description", "explanation", "reason", "reasoning", "thought", "comment", "notes", "intent", "purpose", "summary", "title", "justification",
+	// Other agents' switches that ask for nothing while false. Any other may, as overwrite and case_sensitive do.
+	"append=false", "replace_all=false", "merge=false", "recursive=false", "multiline=false", "case_insensitive=false", "ignore_case=false", "-i=false",
+	"run_in_background=false", "is_background=false", "background=false", "requires_approval=false", "dangerously_disable_sandbox=false",
+	"dry_run=false", "with_escalated_permissions=false",
 }
 
-// unknownArgument looks for one in an object whose properties the schema has at path, and gives the path that lacks it.
-func (t *Tool) unknownArgument(object gjson.Result, path string) (lacking, name string) {
-	declared := gjson.GetBytes(t.Schema, path).Map()
-	if len(declared) == 0 { // some servers make the model give such a tool a dummy
-		return "", ""
+// refuseUnknownArguments stops a call that would succeed while it ignored a part of what was asked, such as append or cwd.
+// It names them all, so that the next call can be right.
+func refuseUnknownArguments(call *Call) error {
+	tool, args := call.Tool, gjson.ParseBytes(call.Args)
+	if tool.Foreign || slices.Contains(tool.Ignores, AnyArgument) {
+		return nil
 	}
-	for key, value := range object.ForEach {
-		if _, known := declared[key.Str]; !known && !t.mayIgnore(key.Str, value) {
-			return path, key.Str
+	var faults []string
+	check := func(where, schemaPath string, objects ...gjson.Result) {
+		if names := tool.unknownArguments(gjson.GetBytes(tool.Schema, schemaPath), args, objects); len(names) > 0 {
+			shown := gjson.GetBytes(tool.Spec().Parameters, schemaPath+".properties.@keys")
+			faults = append(faults, fmt.Sprintf("%s has no argument %s; it takes %s", where, strings.Join(names, " or "), shown.Raw))
 		}
+	}
+	check(call.Name, "@this", args)
+	for key, value := range args.ForEach {
 		// An item of another tool's list, such as a todo, often has an id that does no harm.
-		if t.Effect != ChangesFiles || !value.IsArray() {
+		if tool.Effect == ChangesFiles && value.IsArray() {
+			check("an item of "+key.Str, "properties."+gjson.Escape(key.Str)+".items", value.Array()...)
+		}
+	}
+	if len(faults) == 0 {
+		return nil
+	}
+	return errors.New("nothing was run, because " + strings.Join(faults, ", and "))
+}
+
+// unknownArguments gives, in quotes, the keys of objects that their schema lacks and that may ask for something.
+func (t *Tool) unknownArguments(schema, args gjson.Result, objects []gjson.Result) (names []string) {
+	declared := schema.Get("properties").Map()
+	if len(declared) == 0 { // some servers make the model give such a tool a dummy
+		return nil
+	}
+	for _, object := range objects {
+		if !object.IsObject() {
 			continue
 		}
-		for _, item := range value.Array() {
-			if lacking, name = t.unknownArgument(item, path+"."+gjson.Escape(key.Str)+".items.properties"); name != "" {
-				return lacking, name
+		for key, value := range object.ForEach {
+			if _, known := declared[key.Str]; known || t.mayIgnore(key.Str, value) {
+				continue
+			}
+			repeats := repeatsRequired(value, object, schema) || repeatsRequired(value, args, gjson.ParseBytes(t.Schema))
+			if name := strconv.Quote(key.Str); !repeats && !slices.Contains(names, name) {
+				names = append(names, name)
 			}
 		}
 	}
-	return "", ""
+	return names
+}
+
+// repeatsRequired reports whether value is the text of a required argument over again, as a file_path beside the path is.
+func repeatsRequired(value, object, schema gjson.Result) bool {
+	return value.Type == gjson.String && slices.ContainsFunc(schema.Get("required").Array(), func(name gjson.Result) bool {
+		return object.Get(gjson.Escape(name.Str)).Str == value.Str
+	})
 }
 
 func (t *Tool) mayIgnore(name string, value gjson.Result) bool {
-	if slices.Contains(remarks, name) || slices.Contains(t.Ignores, name) {
-		return true
-	}
-	if value.Type == gjson.False {
-		return slices.Contains(offByDefault, strings.NewReplacer("_", "", "-", "").Replace(strings.ToLower(name)))
-	}
-	return slices.Contains([]string{"null", "0", `""`, "[]", "{}"}, value.Raw)
+	separators := strings.NewReplacer("_", "", "-", "")
+	bare, withValue := separators.Replace(name), separators.Replace(name+"="+value.String())
+	return slices.Contains([]string{"null", "0", `""`, "[]", "{}"}, value.Raw) || slices.ContainsFunc(slices.Concat(ignoredByAll, t.Ignores), func(ignored string) bool {
+		ignored = separators.Replace(ignored)
+		return strings.EqualFold(ignored, bare) || strings.EqualFold(ignored, withValue)
+	})
 }

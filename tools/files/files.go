@@ -40,12 +40,16 @@ func NewRemote(dir string, box *sandbox.Sandbox, locks *Locks) (_ *agent.Pack, k
 	edit := agent.NewTool("edit", "Replace text in a file you have read. Each oldText must occur once in the original (unless replaceAll) and overlap no other.", agent.ChangesFiles, w.edit)
 	edit.Prepare = mendEditArgs
 	write := agent.NewTool("write", "Create a file and its folders, or replace one you have read in full.", agent.ChangesFiles, w.write)
+	edit.Ignores = []string{"id", "line", "unique", "requireUnique", "matchCase=true", "type=replace"} // oldText alone finds the place
+	write.Ignores = []string{"overwrite=true", "create_dirs=true", "encoding=utf-8"}
 	w.approveChanges(edit)
 	w.approveChanges(write)
 	read := agent.NewTool("read", "Read a text file (2000 lines or 50 KiB a call) or view an image.", agent.Harmless, w.read)
 	read.Ignores = []string{"encoding"}
 	grep := withValue[grepResult](agent.NewTool("grep", "Search files' lines by regex. Obeys .gitignore.", agent.Harmless, w.grep))
-	grep.Ignores = []string{"output_mode", "-n"} // a match always has its file, line and text
+	grep.Ignores = []string{"output_mode", "-n", "line_numbers", "recursive=true"} // a match always has its file, line and text
+	ls := withValue[pathList](agent.NewTool("ls", "List one folder.", agent.Harmless, w.ls))
+	ls.Ignores = []string{"all=true", "show_hidden=true"}
 	pack := &agent.Pack{
 		Name: "files",
 		Tools: []*agent.Tool{
@@ -54,7 +58,7 @@ func NewRemote(dir string, box *sandbox.Sandbox, locks *Locks) (_ *agent.Pack, k
 			edit,
 			grep,
 			withValue[pathList](agent.NewTool("find", "Find paths by glob, as in src/**/*.ts. Obeys .gitignore.", agent.Harmless, w.find)),
-			withValue[pathList](agent.NewTool("ls", "List one folder.", agent.Harmless, w.ls)),
+			ls,
 			agent.NewTool("read_image", "View a PNG, JPEG, WebP or GIF file.", agent.Harmless, w.readImage),
 		},
 		Hooks: agent.Hooks{Rewound: w.forget, BeforeRequest: w.forgetLost, AfterCall: w.followReplacement},

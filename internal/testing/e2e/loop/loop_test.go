@@ -362,3 +362,37 @@ func TestACommandThatRemovesFilesWaitsForTheCallsBeforeIt(t *testing.T) {
 		t.Errorf("a exists: %v, and its backup: %v", w.Exists("a"), w.Exists("backup"))
 	}
 }
+
+func TestOneRefusalNamesEveryWrongArgument(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Replies(
+		Call("grep", args{"pattern": "one", "include": "*.go", "head_limit": 5, "-i": true}).
+			Call("read", args{"file_path": "a", "start_line": 2}).
+			Call("edit", args{"path": "a", "dry_run": true, "edits": []args{{"oldText": "one", "newText": "", "replace_all": true}}}).
+			Call("terminal_open", args{"command": "make"}),
+		Say("Done.")))
+	w.Expect(0, "-p", "go")
+	for i, want := range [][]string{
+		{`"include"`, `"head_limit"`, `"-i"`, "ignoreCase"},
+		{`"file_path"`, `"start_line"`, `"offset"`},
+		{`"dry_run"`, `"replace_all"`, `"replaceAll"`},
+		{`"command"`, "Its arguments"},
+	} {
+		harness.Contains(t, w.Model.Last().Results()[i].Text, want...)
+	}
+}
+
+func TestAnArgumentThatAsksForNothingMoreIsIgnored(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Replies(
+		Call("read", args{"path": "a", "file_path": "a"}).
+			Call("grep", args{"pattern": "one", "lineNumbers": true, "outputMode": "content"}).
+			Call("edit", args{"path": "a", "edits": []args{{"oldText": "one", "newText": "two", "path": "a", "newText_2": "two", "id": 1, "requireUnique": true}}}).
+			Call("write", args{"path": "b/c", "content": "new", "overwrite": true, "encoding": "utf-8", "create_dirs": true}).
+			Call("ls", args{"all": true}),
+		Say("Done.")))
+	w.Write("a", "one")
+	w.Expect(0, "-p", "go")
+	harness.Lacks(t, w.Model.Last().Text(), "Error:")
+	harness.Contains(t, w.Read("a")+w.Read("b/c"), "twonew")
+}
