@@ -118,10 +118,10 @@ func (c *capture) handOver(stem string) (shown int64, err error) {
 }
 
 // finish closes the log, if there is one, and renders the output.
-func (c *capture) finish() (output, file string) {
+func (c *capture) finish() (output, file string, cut bool) {
 	_ = c.masked.Flush() // a capture takes anything
 	if c.log == nil {
-		return validText(c.head), ""
+		return validText(c.head), "", false
 	}
 	switch dropped, err := c.log.close(); {
 	case err != nil:
@@ -134,9 +134,9 @@ func (c *capture) finish() (output, file string) {
 }
 
 // render gives the output, or its two ends around a line that says where the rest is.
-func (c *capture) render(file, where string) (output, cutTo string) {
+func (c *capture) render(file, where string) (output, cutTo string, cut bool) {
 	if c.log.size <= int64(c.limit) {
-		return validText(c.head), ""
+		return validText(c.head), "", false
 	}
 	if where == "" {
 		where = fmt.Sprintf("all of it, up to %s, is in %s", sizeName(c.table.opts.LogCap), file)
@@ -144,7 +144,7 @@ func (c *capture) render(file, where string) (output, cutTo string) {
 	head := firstPart(c.head, c.limit/2)
 	tail := lastPart(c.log.tail.last(c.limit/2+secret.MaxSetting), c.limit/2)
 	return fmt.Sprintf("%s\n[… output cut: %d of %d bytes are left out here; %s …]\n%s",
-		validText(head), c.log.size-int64(len(head)+len(tail)), c.log.size, where, validText(tail)), file
+		validText(head), c.log.size-int64(len(head)+len(tail)), c.log.size, where, validText(tail)), file, true
 }
 
 func sizeName(bytes int64) string {

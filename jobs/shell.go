@@ -53,6 +53,8 @@ type Outcome struct {
 	JobID string `json:"jobId,omitempty"`
 	// File holds the output, up to the cap, if Output is only its head and tail.
 	File string `json:"file,omitempty"`
+	// Cut says that Output is only its head and tail, even if no file could be made.
+	Cut bool `json:"-"`
 	// Moved says that the user cut the wait short.
 	Moved bool `json:"-"`
 }
@@ -111,7 +113,7 @@ func (t *Table) Run(ctx context.Context, shell Shell, how Foreground) (Outcome, 
 		err = ctx.Err()
 	case how.NoJob:
 		defer t.keepUntilClose(p)
-		outcome.Output, outcome.File = out.finish()
+		outcome.Output, outcome.File, outcome.Cut = out.finish()
 		return outcome, nil
 	default:
 		out.began = began
@@ -123,14 +125,14 @@ func (t *Table) Run(ctx context.Context, shell Shell, how Foreground) (Outcome, 
 		if j, err = t.promote(shell, p, out, why); err == nil {
 			p.release()
 			outcome.JobID = t.recordOf(j).ID
-			outcome.Output, outcome.File = out.render(j.stem+logSuffix, "")
+			outcome.Output, outcome.File, outcome.Cut = out.render(j.stem+logSuffix, "")
 			return outcome, nil
 		}
 		p.stop(io.Discard)
 		err = fmt.Errorf("the command was stopped, because it could not be made a job: %w", err)
 	}
 	p.release()
-	outcome.Output, outcome.File = out.finish()
+	outcome.Output, outcome.File, outcome.Cut = out.finish()
 	return outcome, err
 }
 

@@ -31,6 +31,7 @@ const (
 type subCalls struct {
 	parent  *agent.Call
 	started int
+	strays  strayGuard
 
 	mu         sync.Mutex
 	kept       []orderedImage
@@ -49,11 +50,15 @@ type orderedImage struct {
 func (s *subCalls) admit(ctx context.Context, name string, args json.RawMessage) func() (any, error) {
 	s.started++
 	place := s.started
+	if err := s.strays.check(name, args); err != nil {
+		return func() (any, error) { return nil, err }
+	}
 	finish := s.parent.Agent.AdmitCall(ctx, s.parent, name, args)
 	return func() (any, error) {
 		result := finish()
 		s.keep(place, result)
 		s.noteCommand(args, result)
+		s.strays.note(name, args, result)
 		switch {
 		case result.IsError:
 			return nil, errors.New(strings.TrimPrefix(result.Content.Text(), "Error: "))
@@ -103,7 +108,7 @@ func (s *subCalls) noteCommand(args json.RawMessage, result agent.Result) {
 		fault = fmt.Sprintf("exited with %d", *ended.ExitCode)
 	case ended.TimedOut:
 		fault = "timed out"
-	case ended.FullOutputPath != "":
+	case ended.FullOutputPath != "": // from an extension's tool; our own fail instead
 		fault = "gave only the head and tail of its output"
 	default:
 		return

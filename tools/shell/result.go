@@ -56,6 +56,17 @@ func finished(o jobs.Outcome, timeout time.Duration, hint string) agent.Result {
 	return told
 }
 
+// ending completes "the command …".
+func ending(o jobs.Outcome) string {
+	switch {
+	case o.ExitCode != nil:
+		return fmt.Sprintf("exited with %d", *o.ExitCode)
+	case o.JobID != "":
+		return "runs on as job " + o.JobID
+	}
+	return "timed out and was killed"
+}
+
 // lastLines ends each line with a newline.
 func lastLines(output string, count int) string {
 	if output = strings.TrimRight(output, "\n"); output == "" {

@@ -18,14 +18,13 @@ import (
 	"github.com/pi-dsh/pi-dsh/jobs"
 	"github.com/pi-dsh/pi-dsh/sandbox"
 	"github.com/pi-dsh/pi-dsh/tools/internal/permit"
+	"github.com/pi-dsh/pi-dsh/tools/internal/spill"
 )
 
 const (
 	defaultTimeout = 120 * time.Second
 	maxTimeout     = 600 * time.Second
 	labelChars     = 60
-	// programOutput bounds what a program gets, which has no context window to fill.
-	programOutput = 512 << 10
 	// framing leaves room for the lines that a result adds to the output.
 	framing = 1500
 )
@@ -166,7 +165,7 @@ func (s shell) run(ctx context.Context, call *agent.Call, in approved) (agent.Re
 	}
 
 	how := jobs.Foreground{
-		Timeout: defaultTimeout, NoJob: s.foreground, Movable: call.FromModel, MaxOutput: programOutput,
+		Timeout: defaultTimeout, NoJob: s.foreground, Movable: call.FromModel, MaxOutput: spill.ProgramLimit,
 		Progress: func(tail string) { call.Progress(agent.TextResult(tail)) },
 	}
 	if in.Timeout > 0 {
@@ -178,6 +177,9 @@ func (s shell) run(ctx context.Context, call *agent.Call, in approved) (agent.Re
 	outcome, err := s.Jobs.Run(ctx, job, how)
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 		err = errors.New("the command was killed (aborted); it may have partly taken effect")
+	}
+	if outcome.Cut && !call.FromModel {
+		return result("", outcome), cmp.Or(err, spill.TooLongForProgram(ending(outcome), outcome.File))
 	}
 	return finished(outcome, how.Timeout, permit.DenialNote(call, in.mode, outcome.Output)), err
 }

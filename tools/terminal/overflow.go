@@ -2,6 +2,7 @@ package terminal
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 
@@ -58,4 +59,21 @@ func (o *overflow) finish(kept terminals.Output) string {
 		saved = fmt.Sprintf("the first %d of %d bytes", maxOverflow, o.total)
 	}
 	return fmt.Sprintf("[… cut; %s are in %s …]\n%s", saved, o.file.Name(), text.Tail(kept.Text, overflowShown))
+}
+
+// finishWhole is finish for a program, which gets all of the output or an error.
+func (o *overflow) finishWhole(result terminals.Result) (string, error) {
+	if result.Missed == 0 {
+		return o.finish(result.Output), nil
+	}
+	ending := fmt.Sprintf("exited with %d", result.ExitCode)
+	if o.file == nil {
+		return "", errors.Join(spill.TooLongForProgram(ending, ""), o.err)
+	}
+	if err := cmp.Or(o.err, o.file.Close()); err != nil || o.total > spill.ProgramLimit {
+		return "", errors.Join(spill.TooLongForProgram(ending, o.file.Name()), err)
+	}
+	whole, err := os.ReadFile(o.file.Name())
+	_ = os.Remove(o.file.Name()) // nothing names it
+	return string(whole), err
 }

@@ -131,7 +131,12 @@ func (p *persistent) run(ctx context.Context, call *agent.Call, in persistentArg
 	if result.Ended {
 		delete(p.shells, mode)
 	}
-	output := whole.finish(result.Output)
+	var output string
+	if call.FromModel || err != nil {
+		output = whole.finish(result.Output)
+	} else {
+		output, err = whole.finishWhole(result)
+	}
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return agent.TextResult(output), errors.New("the command was interrupted and may have partly taken effect. The shell was discarded; " + stateLost)

@@ -4,6 +4,14 @@
 function createGuest(host) {
   const stringify = writingBigInts(JSON.stringify);
   Object.assign(JSON, { stringify });
+  // Otherwise a forgotten await puts "[object Promise]" into a file, a command or a prompt.
+  Reflect.defineProperty(Promise.prototype, Symbol.toPrimitive, {
+    configurable: true,
+    writable: true,
+    value() {
+      throw new TypeError("a promise was used as text or a number; await it first");
+    },
+  });
   /** @type {Map<number, {resolve(value: unknown): void, reject(error: Error): void, error: Error}>} */
   const waiting = new Map();
   /** Rejections that nothing has handled yet. @type {Map<unknown, unknown>} */

@@ -192,15 +192,45 @@ func TestAProgramCannotOverlookAFailedCommand(t *testing.T) {
 	w := harness.New(t, inTurn(
 		runCode("js", `for (const command of ["true", "exit 3", "false"]) await tools.bash({command}); return "done"`),
 		runCode("js", `const {jobId} = await tools.bash({command: "sleep 600", timeout: 1}); await tools.job_kill({job_id: jobId}); return "done"`),
-		runCode("js", `return (await tools.bash({command: "seq 200000"})).output.slice(0, 1)`),
 		runCode("js", `await tools.bash({command: "true"}); return "done"`),
 	))
 	w.Expect(0, "-p", "go")
 	got := results(w)
 	harness.Contains(t, got[0], `"done"`, "2 commands", `"exit 3" exited with 3`)
 	harness.Contains(t, got[1], `"sleep 600" timed out`)
-	harness.Contains(t, got[2], `"seq 200000" gave only the head and tail`)
-	harness.Lacks(t, got[3], "command")
+	harness.Lacks(t, got[2], "command")
+}
+
+func TestAProgramGetsAllOfACommandsOutputOrAnException(t *testing.T) {
+	t.Parallel()
+	for _, tool := range []string{"bash", "bash_persistent"} {
+		copyOutput := func(command, path string) modeltest.Reply {
+			return runCode("js", fmt.Sprintf(`await tools.write({path: %q, content: (await tools.%s({command: %q})).output})`, path, tool, command))
+		}
+		w := harness.New(t, inTurn(copyOutput("cat big", "copy"), copyOutput("yes $(seq 300) | head -c 9000000; (exit 3)", "cut")))
+		w.Sh("seq 150000 >big")
+		w.Expect(0, "-p", "go")
+		if w.Read("copy") != w.Read("big") || w.Exists("cut") {
+			t.Errorf("%s: a program wrote a part of the output: %.300q", tool, results(w))
+		}
+		harness.Contains(t, results(w)[1], "Error: exception", "exited with 3", "8 MiB")
+	}
+}
+
+func TestAPromiseIsNoText(t *testing.T) {
+	t.Parallel()
+	for _, backend := range []string{"js", "node"} {
+		if backend == "node" {
+			testenv.Need(t, "node")
+		}
+		w := harness.New(t, inTurn(runCode(backend, "await tools.write({path: 'b', content: `one ${tools.read({path: 'a'}).then(text => text.trim())} three`})")))
+		w.Write("a", "two")
+		w.Expect(0, "-p", "go")
+		harness.Contains(t, results(w)[0], "Error: exception at line 1", "await")
+		if w.Exists("b") {
+			t.Errorf("%s wrote %q", backend, w.Read("b"))
+		}
+	}
 }
 
 func TestImagesFromSubCallsReachTheModel(t *testing.T) {

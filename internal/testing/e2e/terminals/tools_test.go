@@ -94,7 +94,7 @@ func TestPersistentShell(t *testing.T) {
 	w.Sh("rmdir sub")
 	harness.Contains(t, run("echo $n $PWD"), "no longer exists", "1 "+w.Workspace+"\n")
 
-	long := run("seq 100000; printf end")
+	long := live.Session().CallAsModel(t.Context(), "bash_persistent", []byte(`{"command": "seq 100000; printf end"}`)).Content.Text()
 	saved := regexp.MustCompile(`^\[… cut; all \d+ bytes are in (\S+) …\]\n`).FindStringSubmatch(long)
 	if saved == nil || !strings.HasSuffix(long, "\n100000\nend\n[exit code: 0]") {
 		t.Fatalf("long output starts %.200q", long)
