@@ -32,6 +32,9 @@ const (
 ## Next: as of the very last message, the work under way and the next steps, with the ids of running jobs, terminals and agents
 Carry over whatever still matters from an earlier summary. Be exact and brief.`
 
+	// insistence follows a reply that lacked them.
+	insistence = "\nReply with nothing but the summary, under those four headings."
+
 	// keptNote keeps the model from taking the messages after a summary for progress on its next steps.
 	keptNote = "\n\nThis summary also covers the few messages kept below it, and its next steps come after them."
 
@@ -42,7 +45,15 @@ var (
 	errUnusable   = errors.New("the model gave no whole summary")
 	errCalledTool = fmt.Errorf("%w: it called a tool", errUnusable)
 	errCutOff     = fmt.Errorf("%w: it reached its output limit", errUnusable)
+	errNoSections = fmt.Errorf("%w: its reply lacked the sections that were asked for", errUnusable)
 )
+
+// task is a request for a summary.
+type task struct {
+	text string
+	// inSections says that the text gives the headings that [hasSections] looks for.
+	inSections bool
+}
 
 func focus(instructions string) string {
 	if instructions == "" {
@@ -66,38 +77,51 @@ func SummariseBranch(ctx context.Context, a *agent.Agent, settings config.Branch
 	if len(items) == 0 {
 		return "", nil
 	}
-	return summarise(ctx, a, items, branchTask+focus(instructions), nil, settings.Reserve)
+	return summarise(ctx, a, items, task{text: branchTask + focus(instructions)}, nil, settings.Reserve)
 }
 
 // summarise describes items. Given the conversation's own next request, it first
 // adds the task to that and changes nothing else, since a provider serves from
 // its cache only what has the same prefix, thinking settings and tool choice.
 // When that fails it sends a plain transcript that is cut to fit: it leaves reserve tokens of the window free, or else half.
-func summarise(ctx context.Context, a *agent.Agent, items []session.Item, task string, conversation *llm.Request, reserve *int) (string, error) {
+func summarise(ctx context.Context, a *agent.Agent, items []session.Item, t task, conversation *llm.Request, reserve *int) (string, error) {
 	window := cmp.Or(a.ContextUsage().Window, assumedWindow)
 	room, thinking := window/2*llm.CharsPerToken, a.Thinking()
 	if reserve != nil && *reserve < window {
 		room = (window - *reserve) * llm.CharsPerToken
 	}
 	var err error
-	for range maxAttempts {
+	for attempt := 1; attempt <= maxAttempts; attempt++ {
 		var req llm.Request
+		var body string
 		if conversation != nil {
 			req = *conversation
-			req.Messages = append(slices.Clip(req.Messages), llm.NewUser(llm.Text(task)))
+			req.Messages = append(slices.Clip(req.Messages), llm.NewUser(llm.Text(t.text)))
 			req.NoToolCalls = errors.Is(err, errCalledTool)
 		} else {
-			body := transcript(items, room)
-			req = llm.Request{System: summarySystem, Thinking: thinking, Messages: []*llm.Message{llm.NewUser(llm.Text("<conversation>\n" + body + "</conversation>\n\n" + task))}}
-			room = len(body) / 2 // the window may be smaller than the catalog says
+			body = transcript(items, room)
+			req = llm.Request{System: summarySystem, Thinking: thinking, Messages: []*llm.Message{llm.NewUser(llm.Text("<conversation>\n" + body + "</conversation>\n\n" + t.text))}}
 		}
 		// Reasoning counts against the limit, and a lower limit would change a thinking budget.
 		if req.Thinking == config.ThinkingOff {
 			req.MaxTokens = summaryTokens(window)
 		}
 		var summary string
-		if summary, err = ask(ctx, a, req); err == nil || !anotherFormMayWork(err) {
-			return summary, err
+		summary, err = ask(ctx, a, req)
+		switch {
+		case err != nil && !anotherFormMayWork(err):
+			return "", err
+		case err != nil && body != "":
+			room = len(body) / 2 // the window may be smaller than the catalog says
+		case err != nil:
+		case !t.inSections || hasSections(summary):
+			return summary, nil
+		case attempt == maxAttempts && len(summary) >= minProseBytes:
+			// A model that follows no form could otherwise never go on.
+			a.Warn("the summary lacks the sections that were asked for, so the model may have lost track; /tree goes back to before it")
+			return summary, nil
+		default:
+			err, t.text = errNoSections, strings.TrimSuffix(t.text, insistence)+insistence
 		}
 		if errors.Is(err, errCutOff) {
 			thinking = a.LightThinking()

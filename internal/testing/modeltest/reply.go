@@ -27,6 +27,9 @@ func Replies(replies ...Reply) Script {
 // Always gives the same reply to every request.
 func Always(reply Reply) Script { return func(*Request) Reply { return reply } }
 
+// Summary is a reply that compaction accepts, with text in it.
+func Summary(text string) Reply { return Say("## Done\n" + text + "\n## Next\nGo on.") }
+
 // Reply is what the model does with one request, in any protocol.
 type Reply struct {
 	// Thinking is streamed first, signed as the protocol does, and must be replayed with Calls.

@@ -146,6 +146,9 @@ func TestAPlanFromPrintModeIsApprovedLaterAndOutlivesCompaction(t *testing.T) {
 		if r.N == 1 {
 			return model.Call("exit_plan_mode", map[string]any{"plan": "# THE PLAN"})
 		}
+		if r.AsksForSummary() {
+			return model.Summary("Much talk.")
+		}
 		return model.Say(fmt.Sprint("reply ", r.N))
 	})
 	harness.Contains(t, w.Expect(1, "-p", "/plan approve").Stderr, "no plan yet")

@@ -84,7 +84,7 @@ func TestALongGoalGoesThroughSeveralCompactions(t *testing.T) {
 		}
 		switch {
 		case isSummary(r):
-			return Say("A summary that forgets everything.")
+			return Summary("A summary that forgets everything.")
 		case isAudit(r):
 			return verdict("accept")
 		}
@@ -147,7 +147,7 @@ func longSession(t *testing.T) (*harness.World, *harness.Live) {
 func TestTheLatestRequestSurvivesWordForWord(t *testing.T) {
 	t.Parallel()
 	w, live := longSession(t)
-	w.Model.SetScript(Replies(Say("The user wants X."), Say("ok")))
+	w.Model.SetScript(Replies(Summary("The user wants X."), Say("ok")))
 	harness.Contains(t, live.Type("/compact mind the ids"), "Compacted")
 	summary := w.Model.Last()
 	equal(t, "a summary was asked for", isSummary(summary), true)
@@ -161,8 +161,10 @@ func TestAFailedCompactionChangesNothing(t *testing.T) {
 	t.Parallel()
 	for name, summary := range map[string]Reply{
 		"an error": Fail(400, "no"), "a cut stream": Say("half").Cut(), "a tool call": bash("touch ran"),
-		"out of room": Say("half").Ending(FinishLength), "blank": Say(" "), "too long": Say(strings.Repeat("long ", 9000)),
+		"out of room": Say("half").Ending(FinishLength), "blank": Say(" "), "too long": Summary(strings.Repeat("long ", 9000)),
 		"a dropped call": Say("I will run the tests.").Ending(FinishToolUse),
+		"a nod":          Say("OK"), "a refusal": Say("I'm sorry, but I can't help with that."),
+		"more of the work": Say("Done.\n\nNext, I will run the tests."), "bare headings": Say("## Requests\n## Done\n## Learned\n## Next"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -183,15 +185,41 @@ func TestAFailedCompactionChangesNothing(t *testing.T) {
 	}
 }
 
+func TestASummaryIsKnownByItsSections(t *testing.T) {
+	t.Parallel()
+	prose := strings.Repeat("The user asked for X, which is done, and then for Y. ", 12)
+	for name, replies := range map[string][]string{
+		"as asked":           {"## Requests: X, Y\n## Done: X\n## Learned: nothing\n## Next: Y"},
+		"reworded":           {"Here it is.\n\n### 1. User requests\n- Y\n\n### 2. Next steps\n- finish Y"},
+		"in bold":            {"**Requests**\n- Y\n\n**Done:** X"},
+		"as labels":          {"- REQUESTS: Y\n- DONE: X"},
+		"translated":         {"## 请求\nY\n## 已完成\nX\n## 发现\n无\n## 下一步\nY"},
+		"after a long reply": {"I cannot do that. " + prose, "## Done\nX\n## Next\nY"},
+		"only ever in prose": {prose, prose, prose},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w, live := longSession(t)
+			var script []Reply
+			for _, reply := range replies {
+				script = append(script, Say(reply))
+			}
+			w.Model.SetScript(Replies(script...))
+			live.Type("/compact")
+			harness.Contains(t, w.Entries("compaction")[0].Get("summary").Str, strings.TrimSpace(replies[len(replies)-1]))
+		})
+	}
+}
+
 func TestAnOverflowCompactsAndRetriesOnce(t *testing.T) {
 	t.Parallel()
 	overflow := Fail(400, "This model's maximum context length is 4096 tokens.")
 	w, live := longSession(t)
-	w.Model.SetScript(Replies(overflow, overflow, Say("A summary."), Say("It fits now.")))
+	w.Model.SetScript(Replies(overflow, overflow, Summary("A summary."), Say("It fits now.")))
 	equal(t, "answer", live.Prompt("go on").Reply.Content.Text(), "It fits now.")
 
 	w, live = longSession(t)
-	w.Model.SetScript(Replies(overflow, Say("A summary."), overflow))
+	w.Model.SetScript(Replies(overflow, Summary("A summary."), overflow))
 	live.Type("go on")
 	harness.Contains(t, fmt.Sprint(live.Settle().Err), "maximum context length")
 }
@@ -234,7 +262,7 @@ func TestASummaryIsRetriedInPisEvents(t *testing.T) {
 	t.Parallel()
 	w, live := longSession(t)
 	w.Must(live.Close())
-	w.Model.SetScript(Replies(Fail(503, "busy"), Say("A summary.")))
+	w.Model.SetScript(Replies(Fail(503, "busy"), Summary("A summary.")))
 	var events []string
 	for line := range strings.Lines(w.Expect(0, "-c", "--mode", "json", "/compact").Stdout) {
 		events = append(events, gjson.Get(line, "[type,source,reason]").Raw)
@@ -250,7 +278,7 @@ func TestAFailedCompactionDoesNotPutOffThoseOfASmallerModel(t *testing.T) {
 	full := func(m config.Model) Reply { return Say("ok").WithUsage(Usage{Input: m.ContextWindow * 9 / 10}) }
 	small := large
 	small.ContextWindow /= 4
-	w.Model.SetScript(Replies(full(large), Fail(400, "no"), Fail(400, "no"), Fail(400, "no"), full(small), Say("A summary."), Say("ok")))
+	w.Model.SetScript(Replies(full(large), Fail(400, "no"), Fail(400, "no"), Fail(400, "no"), full(small), Summary("A summary."), Say("ok")))
 	live.Prompt("one")
 	live.Prompt("two")
 	harness.Contains(t, live.Told(), "compaction failed")

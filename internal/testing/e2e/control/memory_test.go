@@ -20,7 +20,7 @@ func BenchmarkLongRunMemory(b *testing.B) {
 		step := 0
 		server, err := Start(func(r *Request) Reply {
 			if isSummary(r) {
-				return Say("A summary.")
+				return Summary("A summary.")
 			}
 			if step++; step >= steps {
 				return Say("Done.")

@@ -196,6 +196,7 @@ func TestAnOutcomeOutlastsACompactionButNotANewCheck(t *testing.T) {
 	w.Write("done", "")
 	id := detach(w, "--goal", "finish", "--check", check, "work"+strings.Repeat(" hard", 500))
 	w.Expect(0, "sessions", "wait", id)
+	w.Model.SetScript(Always(Summary("Hard work.")))
 	w.Expect(0, "sessions", "send", id, "/compact")
 	equal(t, "answer", w.Expect(0, "sessions", "wait", id).Stdout, "All finished.\n")
 	equal(t, "compactions", len(w.Entries("compaction")), 1)

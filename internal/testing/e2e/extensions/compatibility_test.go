@@ -102,6 +102,9 @@ func TestTheCompatibilityPageIsTrue(t *testing.T) {
 		if r.N == 1 {
 			return call("inspect", args{})
 		}
+		if r.AsksForSummary() {
+			return modeltest.Summary("done")
+		}
 		return say("done")
 	})
 	listed := statuses(w)

@@ -30,7 +30,7 @@ func summarising(replies ...Reply) Script {
 	rest := Replies(replies...)
 	return func(r *Request) Reply {
 		if r.AsksForSummary() {
-			return Say("A summary.")
+			return Summary("A summary.")
 		}
 		return rest(r)
 	}

@@ -23,7 +23,7 @@ func soundModel(r *modeltest.Request) modeltest.Reply {
 	word, last := regexp.MustCompile(`heron\d+`).FindString(r.Text()), r.Last()
 	switch {
 	case r.AsksForSummary():
-		return modeltest.Say("The code word is " + word)
+		return modeltest.Summary("The code word is " + word)
 	case len(last.Images) > 0:
 		return modeltest.Say(coloursOf(last.Images[0]))
 	case strings.HasPrefix(last.Text, "Read "):

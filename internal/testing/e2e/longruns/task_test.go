@@ -51,7 +51,7 @@ func (r *reader) reply(req *modeltest.Request) modeltest.Reply {
 	}
 	switch {
 	case req.AsksForSummary():
-		return modeltest.Say(fmt.Sprintf("I have read up to «page %d».", read)).Think("What matters?")
+		return modeltest.Summary(fmt.Sprintf("I have read up to «page %d».", read)).Think("What matters?")
 	case !req.Contains(prompt):
 		return modeltest.Say("I forget what I was asked.")
 	case read == r.pages/2 && r.hung.CompareAndSwap(false, true):
@@ -145,7 +145,8 @@ func TestQuirksFollowAModelThroughAGateway(t *testing.T) {
 
 func TestAHundredCompactions(t *testing.T) {
 	t.Parallel()
-	r, m := newReader(t, 450, 11_000), defaultModels(t)[0]
+	// A page and the picture fit in the last fifth of the window, or the summary could not use the cache.
+	r, m := newReader(t, 550, 10_000), defaultModels(t)[0]
 	setUp(r.w, object{m.Provider: redirected(r.w, m, window)})
 	if n := r.finish(m.Route()); n < 100 {
 		t.Errorf("%d compactions", n)

@@ -54,7 +54,7 @@ func TestALoadedFamilyStaysThroughResumeCompactionAndFork(t *testing.T) {
 	declares(t, requests[2], "terminal_open terminal_close schedule_create -workflow")
 	w.Must(requests[3].Extends(requests[2]))
 
-	w.Model.SetScript(Always(Say("ok")))
+	w.Model.SetScript(Always(Summary("ok")))
 	live = live.Reopen()
 	live.Prompt("more")
 	w.Must(w.Model.Last().Extends(requests[3]))

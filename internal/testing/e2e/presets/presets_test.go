@@ -60,7 +60,7 @@ func TestMinimalWorksAndStaysWithItsSession(t *testing.T) {
 func TestAnchoredStartsBareAndDoesSoAgainAfterCompaction(t *testing.T) {
 	t.Parallel()
 	look := Call("read", args{"path": "long.txt"})
-	w := harness.New(t, Replies(look, Call("rules_write", args{"rules": []string{"A RULE"}}), Say("ok"), Say("A summary."), look, Say("ok")))
+	w := harness.New(t, Replies(look, Call("rules_write", args{"rules": []string{"A RULE"}}), Say("ok"), Summary("A summary."), look, Say("ok")))
 	w.Configure(`{"preset": "anchored"}`)
 	w.Write("AGENTS.md", "INSTRUCTIONS")
 	w.Write("long.txt", strings.Repeat("a line\n", 1000))

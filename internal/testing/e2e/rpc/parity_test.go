@@ -22,7 +22,7 @@ import (
 func answer(r *modeltest.Request) (reply modeltest.Reply) {
 	switch said := r.Last().Text; {
 	case r.Contains("be brief"):
-		reply = modeltest.Say("summary")
+		reply = modeltest.Summary("summary")
 	case r.Last().Role == modeltest.ToolResult:
 		reply = modeltest.Say("done")
 	case said == "tool":

@@ -46,7 +46,7 @@ func TestAutomaticCompactionFollowsItsSwitch(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, func(r *modeltest.Request) modeltest.Reply {
 		if r.AsksForSummary() {
-			return modeltest.Say("summary")
+			return modeltest.Summary("summary")
 		}
 		return modeltest.Say(strings.Repeat("word ", 20_000))
 	}, func(m *config.Model) { m.ContextWindow, m.MaxTokens = 115_000, 4000 })

@@ -42,7 +42,7 @@ func TestCompactionGoesByPisTokenCounts(t *testing.T) {
 			t.Parallel()
 			w := harness.New(t, func(r *Request) Reply {
 				if r.AsksForSummary() {
-					return Say("summary")
+					return Summary("summary")
 				}
 				return Say(fmt.Sprint("reply ", r.N, strings.Repeat(" abc", 1000))).WithUsage(Usage{Input: 1000 * len(r.Of(Assistant)), Output: 1000})
 			}, func(m *config.Model) { m.ContextWindow, m.MaxTokens = 20_000, 1200 })

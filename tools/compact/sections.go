@@ -1,0 +1,50 @@
+package compact
+
+import (
+	"regexp"
+	"strings"
+	"sync"
+)
+
+const (
+	// askedSections is how many headings [compactionTask] gives.
+	askedSections = 4
+	// minProseBytes is the least that may pass for a summary without them. A nod or a plain refusal is shorter.
+	minProseBytes = 500
+)
+
+var (
+	// heading captures the title of a Markdown heading, of a line that starts in bold, or of a short label, and then the rest of the line.
+	heading = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^\s*(?:#+([^:：]+)|[-*\d.) ]*\*\*([^*]+)\*\*|[-*\d.) ]*([\w ]{1,20}):)(.*)`)
+	})
+	askedTitle = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)\b(?:requests|done|learned|next)\b`) })
+)
+
+// hasSections tells a summary from a refusal, or from more of the conversation, by the form that was asked for.
+// Models drop, reword and restyle headings, so two that have text will do. Translated ones must all be there.
+func hasSections(summary string) bool {
+	named, marked := map[string]bool{}, 0
+	name, isMarked := "", false // of the last heading, until it has text
+	for line := range strings.Lines(summary) {
+		if parts := heading().FindStringSubmatch(line); parts != nil {
+			if title := askedTitle().FindString(parts[1] + parts[2] + parts[3]); title != "" {
+				name, line = strings.ToLower(title), parts[4]
+			}
+			if parts[1] != "" {
+				isMarked, line = true, parts[4]
+			}
+		}
+		if strings.Trim(line, ":： \t\r\n") == "" {
+			continue
+		}
+		if name != "" {
+			named[name] = true
+		}
+		if isMarked {
+			marked++
+		}
+		name, isMarked = "", false
+	}
+	return len(named) >= 2 || marked >= askedSections
+}
