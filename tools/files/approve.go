@@ -59,7 +59,7 @@ func (w *workspace) modeOf(call *agent.Call) sandbox.Mode {
 // withRemedy adds to a sandbox's denial what this caller can do about it, if a wider mode would help.
 func (w *workspace) withRemedy(call *agent.Call, path string, denial error) error {
 	switch {
-	case call.Agent == nil || call.ReadOnly || w.sandbox.Policy(sandbox.FullAccess).CheckWrite(path) != nil:
+	case call.Approved == (preview{}) || call.ReadOnly || w.sandbox.Policy(sandbox.FullAccess).CheckWrite(path) != nil:
 		return denial
 	case call.Agent.Parent() != nil:
 		return fmt.Errorf("%w. If the write is needed, say so in your report", denial)
@@ -77,7 +77,7 @@ func asksForMode(call *agent.Call) bool {
 func (w *workspace) approveChanges(tool *agent.Tool) {
 	run := tool.Run
 	tool.Preview = func(ctx context.Context, call *agent.Call) (string, error) {
-		result, err := run(ctx, &agent.Call{Name: call.Name, Args: call.Args, ReadOnly: call.ReadOnly, Approved: preview{}})
+		result, err := run(ctx, &agent.Call{Name: call.Name, Args: call.Args, Agent: call.Agent, Parent: call.Parent, ReadOnly: call.ReadOnly, Approved: preview{}})
 		return result.SharedDetails().Diff, err
 	}
 	tool.Approve = func(ctx context.Context, call *agent.Call) error {

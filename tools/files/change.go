@@ -1,7 +1,6 @@
 package files
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -40,7 +39,7 @@ func (w *workspace) write(ctx context.Context, call *agent.Call, in writeArgs) (
 		if content != in.Content {
 			kept = append(kept, "line ends")
 		}
-		return content, cmp.Or(checkReplaceable(in.Path, old), checkKnown(call, in, old))
+		return content, checkReplaceable(call, in.Path, old)
 	})
 	if err != nil {
 		return agent.Result{}, err
@@ -200,9 +199,9 @@ func (w *workspace) change(ctx context.Context, call *agent.Call, name string, t
 	}
 	seen := sighting{version: sha256.Sum256([]byte(content))}
 	if call.Name == "write" {
-		seen = seen.with(allLines, call)
-	} else if old.seen.whole() {
-		seen.shown, seen.calls, seen.completedBy = []lineRange{allLines}, old.seen.calls, old.seen.completedBy
+		seen.of(call).add(allLines, call)
+	} else if known := old.seen.knownTo(call); known.whole() {
+		*seen.of(call) = known
 	}
 	w.seen.Store(resolved, seen)
 	return &details, nil

@@ -157,10 +157,7 @@ func (w *workspace) observe(ctx context.Context, call *agent.Call, name string, 
 	if seen.version == before.version {
 		seen = before
 	}
-	after := seen.with(shown, call)
-	if !seen.whole() && after.whole() && call.Name != "write" {
-		after.completedBy = call.OriginID()
-	}
-	w.seen.Store(path, after)
+	seen.of(call).add(shown, call)
+	w.seen.Store(path, seen)
 	return result, nil
 }

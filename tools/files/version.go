@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -39,27 +38,52 @@ var allLines = lineRange{1, endOfFile}
 // sighting is what an agent has been shown of one version of a file.
 type sighting struct {
 	version version
-	shown   []lineRange // exactly as the file has them
-	calls   []string    // the ids of the model's calls that showed them
-	// completedBy is the model's call that first showed the last of the lines, unless the agent wrote them.
+	// What a program has read stays out of the model's context, so the two are counted apart.
+	model, programs coverage
+}
+
+// of gives the lines to which a call's result adds.
+func (s *sighting) of(call *agent.Call) *coverage {
+	if call.Parent != nil {
+		return &s.programs
+	}
+	return &s.model
+}
+
+// knownTo gives the lines that a call's content can have come from. The model writes the programs, so they know what it does.
+func (s *sighting) knownTo(call *agent.Call) coverage {
+	if own := s.of(call); own.whole() || !s.model.whole() {
+		return *own
+	}
+	return s.model
+}
+
+// coverage is the lines that one reader has been shown.
+type coverage struct {
+	shown []lineRange // exactly as the file has them
+	calls []string    // the ids of the model's calls that showed them
+	// completedBy is the call that first showed the last of the lines, unless the reader wrote them.
 	completedBy string
 }
 
-// with adds the lines that a call has shown.
-func (s sighting) with(lines lineRange, call *agent.Call) sighting {
+// add counts the lines that a call has shown.
+func (c *coverage) add(lines lineRange, call *agent.Call) {
+	wasWhole := c.whole()
 	if lines == allLines {
-		s.shown, s.calls = nil, nil
+		c.shown, c.calls = nil, nil
 	}
-	if !s.whole() {
-		s.shown, s.calls = append(slices.Clip(s.shown), lines), append(slices.Clip(s.calls), call.OriginID())
+	if !c.whole() {
+		c.shown, c.calls = append(slices.Clip(c.shown), lines), append(slices.Clip(c.calls), call.OriginID())
 	}
-	return s
+	if !wasWhole && c.whole() && call.Name != "write" {
+		c.completedBy = call.ID
+	}
 }
 
 // firstUnseen returns the first line that has not been shown, or endOfFile.
-func (s sighting) firstUnseen() int {
+func (c *coverage) firstUnseen() int {
 	line := 1
-	for _, r := range slices.SortedFunc(slices.Values(s.shown), func(a, b lineRange) int { return a.from - b.from }) {
+	for _, r := range slices.SortedFunc(slices.Values(c.shown), func(a, b lineRange) int { return a.from - b.from }) {
 		if r.from <= line {
 			line = max(line, r.to)
 		}
@@ -67,7 +91,7 @@ func (s sighting) firstUnseen() int {
 	return line
 }
 
-func (s sighting) whole() bool { return s.firstUnseen() == endOfFile }
+func (c *coverage) whole() bool { return c.firstUnseen() == endOfFile }
 
 func (w *workspace) sightingOf(path string) (sighting, bool) {
 	stored, _ := w.seen.Load(path)
@@ -96,38 +120,24 @@ func (w *workspace) checkSeen(name, path string, old original) (sighting, error)
 	return seen, fmt.Errorf("%w: %s exists, but you have not read it since this session was opened or rewound; read it (a part will do for edit), then try again", errNotObserved, name)
 }
 
-// checkReplaceable refuses to replace all of a file of which a part has not been shown.
-func checkReplaceable(name string, old original) error {
+// checkReplaceable refuses to replace all of a file of which the caller has not been shown a part.
+func checkReplaceable(call *agent.Call, name string, old original) error {
 	const otherwise = "use edit; to discard the file, delete it first"
+	known := old.seen.knownTo(call)
+	showedIt := func(b llm.Block) bool { return b.ID == known.completedBy }
 	switch {
-	case old.info == nil || old.info.Size() == 0 || old.seen.whole():
+	case old.info == nil || old.info.Size() == 0:
+		return nil
+	case known.whole() && old.text != "" && known.completedBy != "" && slices.ContainsFunc(call.Agent.LastCalls(), showedIt):
+		return fmt.Errorf("%w: you wrote this before you saw what %s holds, so it is unchanged; look at what read has now returned, then write or edit", errNotObserved, name)
+	case known.whole():
 		return nil
 	case old.tooLarge() || !old.isText():
 		return fmt.Errorf("%w: read cannot show all of %s as it is (it is too large, binary, or not UTF-8), so write would lose some of it; %s", errNotObserved, name, otherwise)
+	case old.seen.programs.whole():
+		return fmt.Errorf("%w: only a program has seen all of %s as it is now, so write could lose some of it; read it yourself, or %s", errNotObserved, name, otherwise)
 	}
-	return fmt.Errorf("%w: only part of %s, or none, is in your context, so write would lose the rest; read on from offset=%d, or %s", errNotObserved, name, old.seen.firstUnseen(), otherwise)
-}
-
-// checkKnown refuses a write whose content cannot have come from the file's, although that has been read.
-func checkKnown(call *agent.Call, in writeArgs, old original) error {
-	if old.text == "" {
-		return nil
-	}
-	showedIt := func(b llm.Block) bool { return b.ID == old.seen.completedBy }
-	if call.FromModel && old.seen.completedBy != "" && slices.ContainsFunc(call.Agent.LastCalls(), showedIt) {
-		return fmt.Errorf("%w: you wrote this before you saw what %s holds, so it is unchanged; look at what read has now returned, then write or edit", errNotObserved, in.Path)
-	}
-	if call.Parent == nil {
-		return nil
-	}
-	// JavaScript makes these of a call that was not awaited, and of a field that read's text does not have.
-	for _, stray := range []string{"[object Promise]", "undefined"} {
-		atEdge := strings.HasPrefix(in.Content, stray) || strings.HasSuffix(in.Content, "\n"+stray)
-		if atEdge && !strings.Contains("\n"+old.text, "\n"+stray) {
-			return fmt.Errorf("%s is unchanged, because the content has %q in place of its text; await tools.read, which gives a plain string", in.Path, stray)
-		}
-	}
-	return nil
+	return fmt.Errorf("%w: only part of %s, or none, is in your context, so write would lose the rest; read on from offset=%d, or %s", errNotObserved, name, known.firstUnseen(), otherwise)
 }
 
 // forget drops all that the agent has seen.
@@ -148,8 +158,12 @@ func (w *workspace) forgetLost(_ context.Context, req *agent.Request) error {
 // keepOnly drops the lines that any other call has shown.
 func (w *workspace) keepOnly(intact map[string]bool) {
 	for path, stored := range w.seen.Range {
-		if seen := stored.(sighting); slices.ContainsFunc(seen.calls, func(id string) bool { return !intact[id] }) {
-			w.seen.Store(path, sighting{version: seen.version})
+		seen := stored.(sighting)
+		for _, lines := range []*coverage{&seen.model, &seen.programs} {
+			if slices.ContainsFunc(lines.calls, func(id string) bool { return !intact[id] }) {
+				*lines = coverage{}
+				w.seen.Store(path, seen)
+			}
 		}
 	}
 }
@@ -164,6 +178,7 @@ func (w *workspace) followReplacement(ctx context.Context, call *agent.Call, res
 	name := args.Get("path").Str
 	path, _ := resolve(lookalike(w.absolute(name))) // a path that fails has not been seen
 	before, _ := w.sightingOf(path)
+	known := before.knownTo(call)
 	// Its path may not be on this machine, and then there is nothing to record.
 	_, _ = w.observe(ctx, call, name, func(file io.Reader, size int64) (agent.Result, lineRange, error) {
 		switch {
@@ -171,7 +186,7 @@ func (w *workspace) followReplacement(ctx context.Context, call *agent.Call, res
 			// It is taken to page as Pi's read does, and so as ours does.
 			_, shown, err := showText(file, size, readArgs{name, int(args.Get("offset").Int()), int(args.Get("limit").Int())})
 			return agent.Result{}, shown, err
-		case call.Name == "write" || before.whole():
+		case call.Name == "write" || known.whole():
 			return agent.Result{}, allLines, nil
 		}
 		return agent.Result{}, lineRange{}, nil

@@ -121,7 +121,7 @@ func TestAReadThatHasLeftTheContextAllowsNoWrite(t *testing.T) {
 	}
 	w := harness.New(t, modeltest.Replies(
 		read("pruned"), read("short"), read("summarised"), crowding, write("pruned"), write("short"), read("pruned"), modeltest.Say("Read."),
-		modeltest.Say("A summary."), write("summarised"), read("pruned"), write("pruned"), modeltest.Say("Done."),
+		modeltest.Summary("A summary."), write("summarised"), read("pruned"), write("pruned"), modeltest.Say("Done."),
 	), func(m *config.Model) { m.ContextWindow = 100_000 })
 	w.Write("pruned", strings.Repeat("a line of some length\n", 1900))
 	w.Write("short", "a\n")
@@ -212,5 +212,35 @@ func TestGrepFindsAccentsInEitherForm(t *testing.T) {
 	w.Write("f", "un café noir\nun cafe\u0301 noir\nun cafe noir\n")
 	for _, search := range []args{{"pattern": "café n"}, {"pattern": "cafe\u0301", "literal": true}, {"pattern": `\bCAFÉ+ `, "ignoreCase": true}} {
 		equal(t, live.ToolOK("grep", search), "f:1: un café noir\nf:2: un cafe\u0301 noir")
+	}
+}
+
+func TestWhatOnlyAProgramHasSeenAllowsTheModelNoWrite(t *testing.T) {
+	t.Parallel()
+	program := func(code string) modeltest.Reply { return modeltest.Call("run_code", args{"code": code}) }
+	read := modeltest.Call("read", args{"path": "a"})
+	write := modeltest.Call("write", args{"path": "a", "content": "new"})
+	const count, add = `return (await tools.read({path: "a"})).length`, `await tools.write({path: "a", content: await tools.read({path: "a"}) + "er"})`
+	const replace = `await tools.write({path: "a", content: "new"})`
+	for name, tt := range map[string]struct {
+		replies []modeltest.Reply
+		want    string
+	}{
+		"a program read it":                  {[]modeltest.Reply{program(count), write}, "old"},
+		"a program rewrote it":               {[]modeltest.Reply{read, program(add), write}, "older"},
+		"the model has yet to see its read":  {[]modeltest.Reply{read.Call("run_code", args{"code": replace})}, "old"},
+		"the model's own read still counts":  {[]modeltest.Reply{read, program(count), write}, "new"},
+		"the model reads it when told to":    {[]modeltest.Reply{program(count), write, read, write}, "new"},
+		"the model may edit":                 {[]modeltest.Reply{program(count), modeltest.Call("edit", change("a", "old", "new"))}, "new"},
+		"a later program may write":          {[]modeltest.Reply{program(count), program(replace)}, "new"},
+		"a program may use the model's read": {[]modeltest.Reply{read, program(replace)}, "new"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := harness.New(t, modeltest.Replies(append(tt.replies, modeltest.Say("done"))...))
+			w.Write("a", "old")
+			w.Expect(0, "-p", "go")
+			equal(t, w.Read("a"), tt.want)
+		})
 	}
 }
