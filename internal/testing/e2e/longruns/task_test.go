@@ -146,7 +146,7 @@ func TestQuirksFollowAModelThroughAGateway(t *testing.T) {
 func TestAHundredCompactions(t *testing.T) {
 	t.Parallel()
 	// A page and the picture fit in the last fifth of the window, or the summary could not use the cache.
-	r, m := newReader(t, 550, 10_000), defaultModels(t)[0]
+	r, m := newReader(t, 556, 10_000), defaultModels(t)[0]
 	setUp(r.w, object{m.Provider: redirected(r.w, m, window)})
 	if n := r.finish(m.Route()); n < 100 {
 		t.Errorf("%d compactions", n)
