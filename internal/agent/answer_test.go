@@ -140,6 +140,18 @@ func TestACallIsKnownByItsShapeInAnyWrapper(t *testing.T) {
 	}
 }
 
+func TestACallWithWrongArgumentsIsKnownByItsFormat(t *testing.T) {
+	tools := []*Tool{{Name: "write", Schema: []byte(`{"properties": {"path": {}, "content": {}}, "required": ["path", "content"]}`)}}
+	for _, call := range []string{
+		"{\n  \"name\": \"write\",\n  \"arguments\": {\"file\": \"a\"}\n}", `write{"file": "a"}`, `[write(file="a")]`,
+		`default_api.write(file="a")`, `I will.print(default_api.write(file="a"))`, `call:write{file:a}`, "<write>\n<path>a</path>\n</write>",
+	} {
+		if got := CheckAnswer(llm.Text(call), tools); !errors.Is(got, errLeakedCall) {
+			t.Errorf("CheckAnswer(%q) = %v, want a leaked call", call, got)
+		}
+	}
+}
+
 func TestACallThatEndsTheReasoningIsLeaked(t *testing.T) {
 	const call = "<tool_call>\n<function=ls>\n</function>\n</tool_call>\n"
 	for thought, want := range map[string]error{"Look.\n" + call: errLeakedCall, "I could send\n" + call + "but I know it.": nil} {
