@@ -10,7 +10,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/sandbox"
 )
 
-// maxResultBytes bounds the text of every result, apart from its footer.
+// maxResultBytes bounds the text of every result for the model, apart from its footer.
 const maxResultBytes = 50 << 10
 
 // workspace is one agent's view of the files.

@@ -29,7 +29,6 @@ type pathList struct {
 type pathListing struct {
 	listing
 	value pathList
-	limit int
 	more  bool // a path was offered beyond the limit
 }
 
@@ -46,9 +45,9 @@ func (l *pathListing) addPath(path string, isFolder bool) bool {
 	return !l.value.Truncated
 }
 
-func newPathListing(limit, standard int) (*pathListing, error) {
-	limit, err := limitOr(limit, standard)
-	return &pathListing{value: pathList{Paths: []string{}}, limit: limit}, err
+func newPathListing(call *agent.Call, limit, standard int) (*pathListing, error) {
+	l := &pathListing{value: pathList{Paths: []string{}}}
+	return l, l.setLimits(call, limit, standard)
 }
 
 type findArgs struct {
@@ -57,9 +56,9 @@ type findArgs struct {
 	Limit   int    `json:"limit,omitempty"`
 }
 
-func (w *workspace) find(ctx context.Context, _ *agent.Call, in findArgs) (agent.Result, error) {
+func (w *workspace) find(ctx context.Context, call *agent.Call, in findArgs) (agent.Result, error) {
 	root := w.absolute(in.Path)
-	out, limitErr := newPathListing(in.Limit, 1000)
+	out, limitErr := newPathListing(call, in.Limit, 1000)
 	glob, foldersOnly := strings.CutSuffix(in.Pattern, "/")
 	matches, err := w.globIn(root, glob)
 	if err := cmp.Or(limitErr, err); err != nil {
@@ -82,7 +81,7 @@ func (w *workspace) find(ctx context.Context, _ *agent.Call, in findArgs) (agent
 	}
 	out.noteSkipped(passed, matches)
 	out.value.Skipped = out.skipped
-	return out.result(out.value, "No files match."), nil
+	return out.result(out.value, "No files match.")
 }
 
 // globIn returns a test for paths relative to root. A glob with a slash may be
@@ -114,8 +113,8 @@ type lsArgs struct {
 	Limit int    `json:"limit,omitempty"`
 }
 
-func (w *workspace) ls(_ context.Context, _ *agent.Call, in lsArgs) (agent.Result, error) {
-	out, err := newPathListing(in.Limit, 500)
+func (w *workspace) ls(_ context.Context, call *agent.Call, in lsArgs) (agent.Result, error) {
+	out, err := newPathListing(call, in.Limit, 500)
 	if err != nil {
 		return agent.Result{}, err
 	}
@@ -144,5 +143,5 @@ func (w *workspace) ls(_ context.Context, _ *agent.Call, in lsArgs) (agent.Resul
 		out.details.EntryLimitReached = out.limit
 		out.noteLimit(out.limit, "entries")
 	}
-	return out.result(out.value, "The folder is empty."), nil
+	return out.result(out.value, "The folder is empty.")
 }

@@ -43,21 +43,21 @@ type grepMatch struct {
 // search is one call of grep.
 type search struct {
 	listing
-	pattern        *pattern
-	root           string
-	limit, context int
-	value          grepResult
-	passed         skipped
-	quoted         []fileHits             // the files that the result has lines of
-	withheld       func(path string) bool // nil if every file may be read
-	anyWanted      bool                   // some file fitted the glob
-	beyondASCII    bool                   // the pattern could miss text in another encoding
+	pattern     *pattern
+	root        string
+	context     int
+	value       grepResult
+	passed      skipped
+	quoted      []fileHits             // the files that the result has lines of
+	withheld    func(path string) bool // nil if every file may be read
+	anyWanted   bool                   // some file fitted the glob
+	beyondASCII bool                   // the pattern could miss text in another encoding
 }
 
 func (w *workspace) grep(ctx context.Context, call *agent.Call, in grepArgs) (agent.Result, error) {
 	s := &search{root: w.absolute(in.Path), context: min(max(in.Context, 0), maxReadLines), value: grepResult{Matches: []grepMatch{}}}
-	var limitErr, patternErr error
-	s.limit, limitErr = limitOr(in.Limit, 100)
+	limitErr := s.setLimits(call, in.Limit, 100)
+	var patternErr error
 	s.pattern, patternErr = compilePattern(in.Pattern, in.Literal, in.IgnoreCase)
 	wanted, globErr := w.globIn(s.root, in.Glob)
 	if err := cmp.Or(limitErr, patternErr, globErr); err != nil {
@@ -100,7 +100,7 @@ func (w *workspace) grep(ctx context.Context, call *agent.Call, in grepArgs) (ag
 			w.searched.Store(path, file.version)
 		}
 	}
-	return s.result(s.value, "No matches."), nil
+	return s.result(s.value, "No matches.")
 }
 
 // batch is files that one worker scans in a row, which costs less than handing over each.
@@ -172,7 +172,7 @@ func (s *search) scanBatch(ctx context.Context, sc *scanner, paths []string) (al
 	size := 0
 	for _, path := range paths {
 		if found := s.scan(ctx, sc, path); len(found.lines) > 0 || found.err != nil || found.binary || found.otherEncoding {
-			if all, size = append(all, found), size+found.size; size > maxResultBytes {
+			if all, size = append(all, found), size+found.size; size > s.maxBytes {
 				break // the result ends within these
 			}
 		}

@@ -1,7 +1,9 @@
 package files
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"path/filepath"
 	"reflect"
 	"strconv"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
+	"github.com/pi-dsh/pi-dsh/tools/internal/spill"
 )
 
 // cutDetails tells front ends, in Pi's fields, which limit a result ran into.
@@ -22,9 +25,14 @@ type cutDetails struct {
 	LinesTruncated     bool        `json:"linesTruncated,omitempty"`
 }
 
-// listing gathers the lines of a result, up to maxResultBytes.
+// listing gathers the lines of a result, within its limits.
 type listing struct {
-	from    string // the name of the folder that is searched
+	from string // the name of the folder that is searched
+	// limit bounds the matches or paths, and maxBytes the text.
+	limit, maxBytes int
+	// forProgram has the result fail instead of stopping at a limit that was not asked for. A program would act on the part as if it were all.
+	forProgram bool
+
 	text    strings.Builder
 	lines   int
 	notes   []string
@@ -32,10 +40,22 @@ type listing struct {
 	details cutDetails
 }
 
+// setLimits takes the limit that a call gives, and the one that the model has by default.
+func (l *listing) setLimits(call *agent.Call, given, standard int) error {
+	if given < 0 {
+		return fmt.Errorf("limit is %d, but must be 1 or more", given)
+	}
+	l.limit, l.maxBytes = cmp.Or(given, standard), maxResultBytes
+	if l.forProgram = call.Parent != nil; l.forProgram {
+		l.limit, l.maxBytes = cmp.Or(given, math.MaxInt), spill.ProgramLimit
+	}
+	return nil
+}
+
 // add reports whether the line still fitted.
 func (l *listing) add(line string) bool {
-	if l.text.Len()+len(line) > maxResultBytes && !l.full() {
-		l.details.Truncation = &truncation{Truncated: true, TruncatedBy: "bytes", OutputLines: l.lines, MaxBytes: maxResultBytes}
+	if l.text.Len()+len(line) > l.maxBytes && !l.full() {
+		l.details.Truncation = &truncation{Truncated: true, TruncatedBy: "bytes", OutputLines: l.lines, MaxBytes: l.maxBytes}
 		l.note("Stopped at the 50 KiB limit; ask for less.")
 	}
 	if l.full() {
@@ -65,7 +85,10 @@ func (l *listing) usablePath(path string) string {
 	return path
 }
 
-func (l *listing) result(value any, ifEmpty string) agent.Result {
+func (l *listing) result(value any, ifEmpty string) (agent.Result, error) {
+	if l.forProgram && l.full() {
+		return agent.Result{}, fmt.Errorf("the results are over %d MiB; ask for less, or give a limit", l.maxBytes>>20)
+	}
 	shown := strings.TrimSuffix(l.text.String(), "\n")
 	if l.lines == 0 {
 		shown = ifEmpty
@@ -77,7 +100,7 @@ func (l *listing) result(value any, ifEmpty string) agent.Result {
 	if l.details != (cutDetails{}) {
 		result.Details = l.details
 	}
-	return result
+	return result, nil
 }
 
 // displayName quotes a name that could otherwise pass for several lines of a result.
@@ -86,16 +109,6 @@ func displayName(name string) string {
 		return strconv.Quote(name)
 	}
 	return name
-}
-
-func limitOr(given, standard int) (int, error) {
-	switch {
-	case given < 0:
-		return 0, fmt.Errorf("limit is %d, but must be 1 or more", given)
-	case given == 0:
-		return standard, nil
-	}
-	return given, nil
 }
 
 // withValue declares what programs get from a tool that builds its own result.

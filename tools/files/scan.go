@@ -27,6 +27,7 @@ type fileHits struct {
 	path    string
 	lines   []shownLine
 	size    int     // at most what they take in the result
+	maxSize int     // of the whole result
 	version version // the quick one, if there are lines
 	// binary and otherEncoding mean that a match may have been missed for that reason.
 	binary, otherEncoding bool
@@ -45,7 +46,7 @@ func (f *fileHits) add(number int, line []byte, matches bool) bool {
 	shown := text.Clip(whole, maxLineChars)
 	f.lines = append(f.lines, shownLine{number, shown, matches, shown != whole})
 	f.size += len(f.path) + len(shown)
-	return f.size <= maxResultBytes
+	return f.size <= f.maxSize
 }
 
 // scanner is one goroutine's working memory for a search.
@@ -57,7 +58,7 @@ type scanner struct {
 // scan finds a file's matches, one more than the limit at most. It reads the
 // descriptor directly: os.File would double the system calls for a small file.
 func (s *search) scan(ctx context.Context, sc *scanner, path string) fileHits {
-	found := fileHits{path: path}
+	found := fileHits{path: path, maxSize: s.maxBytes}
 	if ctx.Err() != nil {
 		return found
 	}

@@ -2,7 +2,7 @@ package spill
 
 import "fmt"
 
-// ProgramLimit is the most of a command's output that a program gets.
+// ProgramLimit is the most of a command's output, or of a search's results, that a program gets.
 const ProgramLimit = 8 << 20
 
 // TooLongForProgram fails a program's call whose output cannot be given whole. The program would take a cut's marker for output.

@@ -105,7 +105,7 @@ func TestAProgramThatMisusesReadLosesNoFile(t *testing.T) {
 	rewrite := func(content string) modeltest.Reply {
 		return modeltest.Call("run_code", args{"code": `const read = tools.read({path: "a"}), text = await read; await tools.write({path: "a", content: ` + content + `})`})
 	}
-	w := harness.New(t, modeltest.Replies(rewrite(`read + "two"`), rewrite(`"zero\n" + text.content`), rewrite(`text + "x = undefined"`), modeltest.Say("done")))
+	w := harness.New(t, modeltest.Replies(rewrite(`read + "two"`), rewrite(`"zero\n" + text.content`), rewrite(`await tools.bash({command: "cat a"}) + "two"`), rewrite(`text + "x = undefined"`), modeltest.Say("done")))
 	w.Write("a", "one\n")
 	w.Expect(0, "-p", "go")
 	equal(t, w.Read("a"), "one\nx = undefined")
@@ -153,6 +153,22 @@ func TestAProgramReadsAllOrFails(t *testing.T) {
 	}
 	equal(t, w.Read("latin-1")+w.Read("binary"), "old caf\xe9old\x00")
 	equal(t, w.Entries("message")[2].Get("message.content.0.text").Str, "binary threw\nlatin-1 threw\n"+`"line\nline\n"`)
+}
+
+func TestAProgramSearchesAllOrFails(t *testing.T) {
+	t.Parallel()
+	const program = `const size = (found) => (found.matches ?? found.paths).length + (found.truncated ? "+" : "")
+	return [
+		size(await tools.grep({pattern: "word", path: "many"})), size(await tools.grep({pattern: "word", path: "many", limit: 200})),
+		size(await tools.find({pattern: "*", path: "folder"})), size(await tools.ls({path: "folder"})),
+		await tools.grep({pattern: "word", path: "huge"}).then(size, (e) => e.message),
+	].join(" ")`
+	w := harness.New(t, modeltest.Replies(modeltest.Call("run_code", args{"code": program}), modeltest.Say("done")))
+	w.Write("many", strings.Repeat("a word\n", 9000))
+	w.Write("huge", strings.Repeat(strings.Repeat("word ", 90)+"\n", 20_000))
+	w.Sh("mkdir folder; cd folder; touch $(seq 1100)")
+	w.Expect(0, "-p", "go")
+	harness.Contains(t, w.Model.Last().Results()[0].Text, `"9000 200+ 1100 1100 `, "8 MiB")
 }
 
 func TestANameKeepsItsUnicodeForm(t *testing.T) {
