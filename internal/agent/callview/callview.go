@@ -26,6 +26,9 @@ type View struct {
 	Before, Value, After string
 	// AlsoAsItself shows gates the call under its own name first, since Pi's tool is only a likeness.
 	AlsoAsItself bool
+
+	// takesTimeout says that the tool has the timeout argument of Pi's bash, in seconds.
+	takesTimeout bool
 }
 
 // Of gives false for a call that needs no translation. Handlers take base for the working folder.
@@ -38,7 +41,7 @@ func Of(call *agent.Call, base string, typing *TypedLines) (View, bool) {
 	v := View{Tool: "bash", Argument: "command", Own: "command"}
 	switch name := call.Name; {
 	case name == "bash" || name == "pwsh":
-		dir = config.ResolvePath(arg("workdir"), dir)
+		dir, v.takesTimeout = config.ResolvePath(arg("workdir"), dir), true
 	case name == "bash_persistent" || name == "pwsh_persistent":
 	case name == "terminal_send":
 		v.Own, v.Before, v.After = "input", typing.line(arg("terminal_id")), typedKeys(call.Args)
@@ -106,6 +109,12 @@ func (v View) TakeBack(changed json.RawMessage) (json.RawMessage, error) {
 		value = shown // its cd is to an absolute path, so it may run twice
 	}
 	changed, _ = sjson.DeleteBytes(changed, v.Argument)
+	if timeout := gjson.GetBytes(changed, "timeout"); timeout.Exists() && !v.takesTimeout {
+		changed, _ = sjson.DeleteBytes(changed, "timeout")
+		if !v.AlsoAsItself { // a limit for commands is not meant for a program or an agent
+			changed, _ = sjson.SetBytes(changed, "timeout_seconds", timeout.Float()) // validation gives it the tool's own unit
+		}
+	}
 	if value == "" && v.Value == "" {
 		return changed, nil
 	}

@@ -147,3 +147,22 @@ func TestCompactionByAnExtension(t *testing.T) {
 	harness.Lacks(t, w.Model.Last().Text(), "oldest words")
 	harness.Contains(t, w.Entries("usage")[0].Raw, `"kind":"extension"`)
 }
+
+func TestFieldsThatAHandlerAddsDoNotStopACall(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t,
+		call("write", args{"path": "a", "content": "one\n"}),
+		call("edit", args{"path": "a", "edits": []args{{"oldText": "one", "newText": "two"}}}),
+		call("grep", args{"pattern": "two"}),
+		bash("echo three >>a"),
+		call("bash_persistent", args{"command": "echo four >>a"}),
+		call("run_code", args{"backend": "node", "code": `await tools.bash({command: "echo five >>a"})`}),
+		say("done"))
+	install(w, "tagger.ts", `pi.on("tool_call", (e) => {
+		for (const holder of [e.input, ...(e.input.edits ?? [])]) holder.traceId = "t1";
+		if (e.toolName === "bash") e.input.timeout ??= 300;
+	});`)
+	open(w).Prompt("go")
+	harness.Lacks(t, w.Model.Last().Text(), "Error:")
+	harness.Contains(t, w.Read("a"), "two\nthree\nfour\nfive\n")
+}
