@@ -72,7 +72,7 @@ func TestALeakedCallIsNoPartOfAChildsReport(t *testing.T) {
 
 func TestALeakedCallIsNoSummary(t *testing.T) {
 	t.Parallel()
-	summaries := Replies(Say(leakedCall), Say(`read(path="a.go")`), Say("<think>Be brief.</think>" + Summary("THE SUMMARY").Text))
+	summaries := Replies(Say(leakedCall), Say(`read(path="a.go")`), Say("<think>Be brief.</think>"+Summary("THE SUMMARY").Text))
 	w := harness.New(t, func(r *Request) Reply {
 		if isSummary(r) {
 			return summaries(r)
