@@ -175,6 +175,8 @@ func endingOf(verdict *api.Outcome) string {
 		return "Finished"
 	case api.CodeGoalUnmet:
 		return "Goal not met"
+	case api.CodeUnsent:
+		return "Finished, with earlier messages unsent"
 	case api.CodeUnfinished:
 		return "Waiting for other work"
 	}

@@ -15,6 +15,7 @@ const (
 	CodeInterrupted  Code = "interrupted"  // somebody stopped it
 	CodeGoalUnmet    Code = "goal_unmet"   // the run ended, but its goal stands
 	CodeUnfinished   Code = "unfinished"   // the run ended, but work that it promised has not
+	CodeUnsent       Code = "unsent"       // the run ended, but an earlier one left prompts that nobody has sent
 	CodeBudgetSpent  Code = "budget_spent" // a cap was reached
 	CodeCutOff       Code = "cut_off"      // the reply ran into the model's output limit
 	CodeNoModel      Code = "no_model"     // none is set up

@@ -24,6 +24,9 @@ const (
 // told them, which may lag behind the agent, so that a snapshot and the events after it fit
 // together with no gap and no repeat.
 type feed struct {
+	// unsent bears on the verdict of a root session's run. A child's feed has none.
+	unsent *unsent
+
 	mu       sync.Mutex // guards everything here and in the watchers
 	seq      int64
 	watchers map[*watcher]bool
@@ -81,7 +84,7 @@ func (f *feed) hear(heard agent.Event, state func() *api.State, root *roster.Ses
 	case e.Type == api.StateChanged:
 		return
 	case e.Type == api.Settled && root != nil:
-		describeSettled(root, &e, *heard.Outcome)
+		f.describeSettled(root, &e, *heard.Outcome)
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

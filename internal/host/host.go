@@ -51,6 +51,7 @@ type Host struct {
 // there yet. In the others there is nobody to ask.
 func New(opts roster.Options) *Host {
 	h := &Host{opts: opts, feed: newFeed(), shadowed: map[string]bool{}}
+	h.feed.unsent = &h.unsent
 	h.life, h.endLife = context.WithCancel(context.Background())
 	h.close = sync.OnceValue(h.shutDown)
 	if opts.Mode == roster.ModeTUI {

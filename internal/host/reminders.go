@@ -45,7 +45,7 @@ func runDue(ctx context.Context, app *roster.App) error {
 	if err := app.Start(ctx, roster.FrontEnd{}); err != nil {
 		return err
 	}
-	outcome, err := judge(ctx, s)
+	outcome, err := judge(ctx, s, new(unsent)) // a reminder is no part of the work that a run left unsent
 	if err != nil {
 		return err
 	}

@@ -68,7 +68,7 @@ func (h *Host) doInSession(ctx context.Context, s *roster.Session, request api.R
 		return api.Reply{Work: workOf(s.Work())}, nil
 	case api.GetVerdict:
 		defer s.ExpectVerdict()()
-		return verdictSoFar(s, r.WithoutLastRun), nil
+		return h.verdictSoFar(s, r.WithoutLastRun), nil
 	case api.GetContext:
 		return api.Reply{Messages: contextOf(s.Log())}, nil
 	case api.GetLog:

@@ -29,8 +29,8 @@ func (s *settler) begin() {
 }
 
 // describeSettled adds to the end of a run what goes on, and the verdict as things stand.
-func describeSettled(s *roster.Session, e *api.Event, run agent.Outcome) {
-	e.Work, e.Verdict = workOf(s.Work()), conclude(s, run)
+func (f *feed) describeSettled(s *roster.Session, e *api.Event, run agent.Outcome) {
+	e.Work, e.Verdict = workOf(s.Work()), conclude(s, run, f.unsent)
 }
 
 // settle sends or holds the Settled of run. It needs the lock.
@@ -83,7 +83,7 @@ func (f *feed) sendSettledIfFinal() {
 		return // the feed has yet to hear of another run
 	}
 	e := *then.held
-	describeSettled(then.session, &e, then.heldRun)
+	f.describeSettled(then.session, &e, then.heldRun)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.settler.held == then.held {

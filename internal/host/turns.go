@@ -217,7 +217,7 @@ func (h *Host) follow(t *turn) *api.Outcome {
 	}
 	switch {
 	case err == nil, withdrawn && run.Status == agent.Failed:
-		return conclude(s, run)
+		return conclude(s, run, &h.unsent)
 	case withdrawn, cutShort:
 		return &api.Outcome{Status: api.Aborted, Failure: failure(err)}
 	}
@@ -233,11 +233,10 @@ func (h *Host) end(t *turn, outcome *api.Outcome) {
 
 func (h *Host) wait(ctx context.Context, s *roster.Session, r api.Wait) (api.Reply, error) {
 	if r.Turn == "" {
-		outcome, err := judge(ctx, s)
+		outcome, err := judge(ctx, s, &h.unsent)
 		if err == nil {
 			now := h.session()
 			outcome.LeftOpen = append(todo.Open(now.Log()), now.LeftOpen()...)
-			outcome.Failure = cmp.Or(outcome.Failure, failure(h.owesUnsent(now)))
 		}
 		return api.Reply{Outcome: outcome}, err
 	}
@@ -251,7 +250,7 @@ func (h *Host) wait(ctx context.Context, s *roster.Session, r api.Wait) (api.Rep
 	}
 	select {
 	case <-t.ended:
-		outcome, err := confirmTurn(ctx, t)
+		outcome, err := h.confirmTurn(ctx, t)
 		return api.Reply{Outcome: outcome}, err
 	case <-ctx.Done():
 		return api.Reply{}, ctx.Err()

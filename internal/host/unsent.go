@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/api"
@@ -31,6 +32,8 @@ type unsent struct {
 	coming int
 	// carried are the coming prompts, on their way from one session to the next.
 	carried []string
+	// ranModel is set at the process's first step, in any session.
+	ranModel atomic.Bool
 }
 
 // UnsentError names the prompts that a headless run has yet to send. It is nil if there are none.
@@ -40,7 +43,7 @@ func describeUnsent(prompts []string) error {
 	if len(prompts) == 0 {
 		return nil
 	}
-	return api.NewError(api.CodeUnfinished, fmt.Errorf("a run ended with %s unsent, starting with %q; /unsent shows what to send again, and /unsent clear drops it",
+	return api.NewError(api.CodeUnsent, fmt.Errorf("a run ended with %s unsent, starting with %q; /unsent shows what to send again, and /unsent clear drops it",
 		text.Count(len(prompts), "message"), text.Clip(text.OneLine(prompts[0]), 80)))
 }
 
@@ -114,7 +117,8 @@ func warnIfStillStored(s *roster.Session, err error) {
 
 // unsentPack takes the coming prompts along when their client changes sessions.
 func (h *Host) unsentPack(s *roster.Session) *agent.Pack {
-	return &agent.Pack{Name: "unsent", Close: func() error {
+	noteStep := func(context.Context, *agent.Step) error { h.unsent.ranModel.Store(true); return nil }
+	return &agent.Pack{Name: "unsent", Hooks: agent.Hooks{BeforeStep: noteStep}, Close: func() error {
 		if h.life.Err() != nil {
 			return nil
 		}
@@ -137,12 +141,12 @@ func (h *Host) takeUpUnsent(s *roster.Session) error {
 	})
 }
 
-// owesUnsent keeps a process that has run the model from passing a part of an earlier run's work off as all of it.
-func (h *Host) owesUnsent(s *roster.Session) error {
-	if h.feed.countRuns() == 0 {
+// owed keeps a process that has run the model from passing a part of an earlier run's work off as all of it.
+func (u *unsent) owed(s *roster.Session) error {
+	if !u.ranModel.Load() {
 		return nil
 	}
-	return describeUnsent(h.unsent.left(s))
+	return describeUnsent(u.left(s))
 }
 
 func (b builtins) unsent(_ context.Context, args string) (api.Reply, error) {

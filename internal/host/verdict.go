@@ -31,10 +31,12 @@ type facts struct {
 	undone roster.Undone
 	// lost is a message or command of an extension that failed outside any run.
 	lost error
+	// unsent names the prompts that an earlier run left.
+	unsent error
 }
 
-func gatherFacts(s *roster.Session, run agent.Outcome) facts {
-	return facts{run: run, promised: Promised(s), unmetGoal: s.UnmetGoal(run), undone: s.Undone(), lost: s.App.Lost()}
+func gatherFacts(s *roster.Session, run agent.Outcome, prompts *unsent) facts {
+	return facts{run: run, promised: Promised(s), unmetGoal: s.UnmetGoal(run), undone: s.Undone(), lost: s.App.Lost(), unsent: prompts.owed(s)}
 }
 
 // Promised names the work whose result the model has yet to see.
@@ -65,12 +67,12 @@ func verdict(known facts) error {
 	case len(known.promised) > 0:
 		return api.NewError(api.CodeUnfinished, errors.New("the work is not finished; it waits for: "+strings.Join(known.promised, ", ")))
 	}
-	return nil
+	return known.unsent
 }
 
 // conclude gives the outcome of a session whose last run ended as run.
-func conclude(s *roster.Session, run agent.Outcome) *api.Outcome {
-	return outcomeOf(run, verdict(gatherFacts(s, run)))
+func conclude(s *roster.Session, run agent.Outcome, prompts *unsent) *api.Outcome {
+	return outcomeOf(run, verdict(gatherFacts(s, run, prompts)))
 }
 
 func isUnfinished(outcome *api.Outcome) bool {
@@ -107,7 +109,7 @@ func awaitQuiet(ctx context.Context, s *roster.Session) (*roster.Session, agent.
 
 // judge waits until nothing that the session has promised is still running, runs
 // a completed goal's check once more, and gives the verdict.
-func judge(ctx context.Context, first *roster.Session) (*api.Outcome, error) {
+func judge(ctx context.Context, first *roster.Session, prompts *unsent) (*api.Outcome, error) {
 	defer first.ExpectVerdict()()
 	for {
 		s, run, err := awaitQuiet(ctx, first)
@@ -126,7 +128,7 @@ func judge(ctx context.Context, first *roster.Session) (*api.Outcome, error) {
 		if again || run.Status == agent.Completed && hasWork(s) || s.HandedOff() {
 			continue
 		}
-		if outcome := conclude(s, run); !isUnfinished(outcome) {
+		if outcome := conclude(s, run, prompts); !isUnfinished(outcome) {
 			return outcome, nil
 		}
 	}
@@ -137,19 +139,20 @@ func hasWork(s *roster.Session) bool {
 }
 
 // confirmTurn puts a turn that has completed the goal through the final check.
-func confirmTurn(ctx context.Context, t *turn) (*api.Outcome, error) {
+func (h *Host) confirmTurn(ctx context.Context, t *turn) (*api.Outcome, error) {
 	s := t.endedIn
 	if isUnfinished(t.outcome) { // work began just as the turn ended
-		return judge(ctx, s)
+		return judge(ctx, s, &h.unsent)
 	}
-	if t.outcome.Failure != nil || t.outcome.Reply == nil || s.Goal == nil {
+	// Unsent prompts do not excuse a goal from its check.
+	if t.outcome.Failure != nil && t.outcome.Failure.Code != api.CodeUnsent || t.outcome.Reply == nil || s.Goal == nil {
 		return t.outcome, nil
 	}
 	// Another waiter's final check may have taken the completion back already.
 	if !s.Goal.AwaitsConfirmation() && s.Goal.Unmet() == nil {
 		return t.outcome, nil
 	}
-	return judge(ctx, s)
+	return judge(ctx, s, &h.unsent)
 }
 
 // routinePatience bounds a leaving client's wait for the work that follows every run.
@@ -187,23 +190,23 @@ func (h *Host) JudgeLeaving(ctx context.Context) error {
 			break
 		}
 	}
-	if err := verdictSoFar(s, false).Outcome.Failure.Err(); err != nil {
+	if err := h.verdictSoFar(s, false).Outcome.Failure.Err(); err != nil {
 		return err
 	}
 	// A message that came just too late for a run has started none.
 	if slices.ContainsFunc(s.Queued(), func(input *agent.Input) bool { return input.Hold }) {
 		return verdict(facts{promised: []string{"the answer to a queued message"}})
 	}
-	return h.owesUnsent(s)
+	return nil
 }
 
 // verdictSoFar is the verdict if the session were closed now.
-func verdictSoFar(s *roster.Session, withoutLastRun bool) api.Reply {
+func (h *Host) verdictSoFar(s *roster.Session, withoutLastRun bool) api.Reply {
 	run, idle := s.LastOutcome()
 	if withoutLastRun {
 		run = agent.Outcome{}
 	}
-	known := gatherFacts(s, run)
+	known := gatherFacts(s, run, &h.unsent)
 	if !idle {
 		known.promised = append(known.promised, "the model's answer")
 	}

@@ -108,7 +108,7 @@ func (r *run) converse(ctx context.Context) error {
 			r.printAnswer(ctx)
 			return cmp.Or(outcome.Failure.Err(), errGoalLeft)
 		}
-		unmet = outcome.Failure != nil && outcome.Failure.Code != api.CodeUnfinished // unsent prompts stay with their session
+		unmet = outcome.Failure != nil && outcome.Failure.Code != api.CodeUnsent // unsent prompts stay with their session
 	}
 	r.printAnswer(ctx)
 	if r.answer != nil {

@@ -56,7 +56,7 @@ func LastOutcome(log *session.Log) (_ Outcome, found bool) {
 		return Outcome{Code: api.CodeGoalUnmet, Failure: "the goal has changed since the last run, and is not proved; a message goes on with it"}, true
 	}
 	if unsent := host.UnsentError(log); outcome.Code == "" && unsent != nil {
-		return Outcome{Code: api.CodeUnfinished, Failure: unsent.Error()}, true
+		return Outcome{Code: api.CodeUnsent, Failure: unsent.Error()}, true
 	}
 	return *outcome, true
 }
