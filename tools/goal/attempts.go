@@ -43,10 +43,11 @@ func (k *Keeper) Adopt(ctx context.Context, evidence string) (failure string, er
 	if !claimed.driven() {
 		return "", errors.New("the goal was changed or stopped during its attempts")
 	}
-	if failure, _ = k.check(ctx, claimed); failure != "" {
-		return failure, ctx.Err()
+	failure, stopped := k.checkForAudit(ctx, claimed)
+	if failure != "" {
+		return failure + stopped, ctx.Err()
 	}
-	audit := k.audit(ctx, claimed, evidence)
+	audit := k.audit(ctx, claimed, evidence+stopped)
 	if !audit.Accepted {
 		return audit.objection(), ctx.Err()
 	}

@@ -52,9 +52,8 @@ type verdict struct {
 // audit has the workspace judged against the goal, and records the verdict.
 func (k *Keeper) audit(ctx context.Context, g *goal, evidence string) Audit {
 	k.disturbed.Store(false)
-	k.noteLastChange(ctx, g)
 	now, proof := k.survey(ctx, g.Check), k.Proof()
-	audit := k.askAuditor(ctx, k.opts.Audit, k.auditTask(g, proof, evidence, k.stillRunning(g)), proof.Start, now, g.Check)
+	audit := k.askAuditor(ctx, k.opts.Audit, k.auditTask(g, proof, evidence, k.stillRunning(ctx, g)), proof.Start, now, g.Check)
 	k.warnOf(k.record(g, finding{Audit: &audit}))
 	return audit
 }

@@ -146,7 +146,6 @@ func (k *Keeper) awaitingConfirmation() (_ *goal, steps int) {
 
 // finalCheck runs a completed goal's check, and reopens the goal if that fails. driven means that the model is to go on.
 func (k *Keeper) finalCheck(ctx context.Context, g *goal) (passed, driven bool, err error) {
-	k.noteLastChange(ctx, g)
 	if late := k.startedSinceAudit(g); late != nil && ctx.Err() == nil {
 		driven, err = k.reopen(g, *late, true)
 		return false, driven, err
@@ -165,7 +164,7 @@ func (k *Keeper) finalCheck(ctx context.Context, g *goal) (passed, driven bool, 
 		found = k.checkAgain(ctx, g)
 	}
 	if found != nil && found.checkFailed {
-		found.details += k.spareNextTime(ctx, g, stopped)
+		found.details += k.spareNextTime(stopped)
 	}
 	if ctx.Err() != nil || found == nil {
 		return ctx.Err() == nil, false, ctx.Err()

@@ -131,6 +131,8 @@ type Keeper struct {
 	// checkWrites holds the paths that have changed while a check ran, such as its coverage files.
 	checkWrites sync.Map
 
+	serverHistory serverHistory
+
 	// receiptFile is where the receipt is copied to, if anywhere. Both are set before the session starts.
 	receiptFile    string
 	issuesReceipts bool
@@ -168,9 +170,7 @@ type Keeper struct {
 	lastJobsUntil   time.Time // when the final check stops waiting for jobs
 	leaving         bool      // the client has gone, and the process is about to exit
 
-	needed      []string   // the labels of commands without which the check failed
-	restartedAt *Workspace // when it last failed so
-	lastChange  time.Time  // of the work, as far as is known
+	needed []string // the labels of commands without which the check failed
 
 	runs          int  // that this process has begun
 	checkedInRun  bool // the run has passed a final check, which a late one is to follow
@@ -179,7 +179,7 @@ type Keeper struct {
 
 // New makes an agent's keeper.
 func New(a *agent.Agent, opts Options) *Keeper {
-	k := &Keeper{agent: a, opts: opts}
+	k := &Keeper{agent: a, opts: opts, serverHistory: serverHistory{since: time.Now(), upSince: map[string]time.Time{}, doubted: map[string]bool{}}}
 	k.untilInterrupt, k.interrupt = context.WithCancel(context.Background())
 	return k
 }
@@ -246,7 +246,7 @@ func (k *Keeper) replace(objective, check string) error {
 	}
 	answersForOld := k.answersForGoal()
 	k.mu.Lock()
-	k.pursued, k.asked, k.issued, k.restartedAt = true, true, nil, nil
+	k.pursued, k.asked, k.issued = true, true, nil
 	k.mu.Unlock()
 	_, err := k.create(objective, defaultRounds, func(g, old *goal) error {
 		g.Check = check

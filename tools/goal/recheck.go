@@ -36,9 +36,6 @@ type relapse struct {
 
 // aroundCall sees the calls of the whole tree. It comes first, so that no kill can lose the mark.
 func (k *Keeper) aroundCall(ctx context.Context, call *agent.Call, next func(context.Context) agent.Result) agent.Result {
-	if call.Tool.Effect == agent.ChangesFiles {
-		k.noteChange(time.Now())
-	}
 	if call.MayChangeThings() {
 		k.disturb() // an audit that is under way would take the mark back
 		g := k.current()
@@ -47,6 +44,7 @@ func (k *Keeper) aroundCall(ctx context.Context, call *agent.Call, next func(con
 		if _, watched := k.watched(g); watched && !g.FinalCheckDue {
 			k.warnOf(k.storeFinalCheckDue(g, true))
 		}
+		defer k.timeCall(g, call)()
 	}
 	return next(ctx)
 }
@@ -103,10 +101,12 @@ func (k *Keeper) runningIDs() (ids []string) {
 
 func (k *Keeper) remnantIDs() (ids []string) {
 	for _, r := range k.opts.Jobs.Remnants() {
-		ids = append(ids, cmp.Or(r.JobID, strconv.Itoa(r.PID)))
+		ids = append(ids, remnantID(r))
 	}
 	return ids
 }
+
+func remnantID(r jobs.Remnant) string { return cmp.Or(r.JobID, strconv.Itoa(r.PID)) }
 
 // recheck takes back a completion that the work after it has undone. An unattended run leaves that to its final check.
 func (k *Keeper) recheck(ctx context.Context) error {
@@ -174,12 +174,20 @@ func (k *Keeper) compareWithAudit(ctx context.Context, g *goal, stoppedCommands 
 // messages, and so can tell a rename or a commit from lost work.
 func (k *Keeper) proveAgain(ctx context.Context, g *goal, doubt string) *relapse {
 	k.markStale(g) // a check that passes moves the accepted files on, and the audit may then be stopped
-	if failed := k.checkAgain(ctx, g); failed != nil {
+	failed, stopped := k.checkAgain(ctx, g), ""
+	if failed == nil {
+		if stopped = k.stopOutdatedServers(ctx, g); stopped != "" {
+			k.noteEndedJobs(g) // or their end would make the new audit stale
+			failed = k.checkAgain(ctx, g)
+		}
+	}
+	if failed != nil {
 		failed.reason += ", and " + doubt
+		failed.details += stopped
 		return failed
 	}
 	k.agent.Inform("The goal is audited again, since the work may have changed.")
-	audit := k.audit(ctx, g, "An audit accepted the work, but "+doubt+". Judge the work as it is now, also any that is in ignored files or outside the workspace.")
+	audit := k.audit(ctx, g, "An audit accepted the work, but "+doubt+". Judge the work as it is now, also any that is in ignored files or outside the workspace."+stopped)
 	if !audit.Accepted {
 		return &relapse{reason: doubt + ", and a new audit did not accept the work", details: audit.objection()}
 	}

@@ -7,13 +7,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/jobs"
 )
 
 // A check that has passed says nothing of what a command does later. So a process that exits with
 // a goal's verdict first stops what its commands have left running, and only then runs the check.
 // Servers stay, since the check or the user may need them, and so does a command that the check has failed without,
-// unless they could pass it for the wrong reason. What is older than the goal always stays: the user asked for
+// unless they would end with the process. What is older than the goal always stays: the user asked for
 // that, and it may hold hours of work.
 
 const (
@@ -35,7 +36,7 @@ func (k *Keeper) exiting() bool {
 	return leaving || k.opts.Unattended()
 }
 
-// awaitLastJobs gives what still runs a short while to end, once for each acceptance. It reports whether it waited.
+// awaitLastJobs gives commands a short while to end, once for each acceptance. It reports whether it waited.
 func (k *Keeper) awaitLastJobs(ctx context.Context) (waited bool) {
 	k.mu.Lock()
 	if k.lastJobsUntil.IsZero() {
@@ -46,7 +47,7 @@ func (k *Keeper) awaitLastJobs(ctx context.Context) (waited bool) {
 	defer cancel()
 	for ctx.Err() == nil {
 		changes := k.agent.Changes()
-		if len(k.running())+len(k.opts.Jobs.Remnants()) == 0 || k.agent.Busy() && k.hasInput() {
+		if !k.anyMayEndSoon() || k.agent.Busy() && k.hasInput() {
 			break
 		}
 		waited = true
@@ -59,21 +60,29 @@ func (k *Keeper) awaitLastJobs(ctx context.Context) (waited bool) {
 	return waited
 }
 
+// anyMayEndSoon reports whether anything runs but servers, which would only use up the wait.
+func (k *Keeper) anyMayEndSoon() bool {
+	work, remnants := k.running(), k.opts.Jobs.Remnants()
+	return slices.ContainsFunc(remnants, func(r jobs.Remnant) bool { return !k.serves(r) }) ||
+		slices.ContainsFunc(work, func(w agent.Work) bool { return !isAmong(remnants, w) })
+}
+
+func isAmong(remnants []jobs.Remnant, w agent.Work) bool {
+	return slices.ContainsFunc(remnants, func(r jobs.Remnant) bool { return r.JobID == w.ID })
+}
+
+func (k *Keeper) predatesGoal(r jobs.Remnant) bool {
+	start := k.Proof().Start
+	return start != nil && r.Started.Before(start.At)
+}
+
 // mustStop reports whether g's final check would stop r.
 func (k *Keeper) mustStop(g *goal, r jobs.Remnant) bool {
-	if start := k.Proof().Start; start != nil && r.Started.Before(start.At) {
-		return false
-	}
-	if g.Check == "" || !k.exiting() {
+	if g.Check == "" || !k.exiting() || k.predatesGoal(r) {
 		return false
 	}
 	// Only where the model can still start it again. A client that leaves waits for no more work.
-	if k.opts.Unattended() && (r.EndsWithProgram || k.outdated(r)) {
-		return true
-	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return !r.Server && !slices.Contains(k.needed, r.Label)
+	return k.opts.Unattended() && r.EndsWithProgram || !k.serves(r)
 }
 
 func (k *Keeper) toStop(g *goal) []jobs.Remnant {
@@ -104,26 +113,28 @@ func (k *Keeper) stopRemnants(ctx context.Context, g *goal) (stopped []jobs.Remn
 		if sweep == maxSweeps {
 			return stopped, &relapse{reason: "its check proves nothing while this runs, which could not be stopped: " + listRemnants(left)}
 		}
-		var stopping sync.WaitGroup
-		for _, r := range left {
-			stopping.Go(func() { _ = k.opts.Jobs.Stop(ctx, r, "before the goal's final check") }) // the next sweep finds what is left
-		}
-		stopping.Wait()
+		k.stopAll(ctx, left, "before the goal's final check")
 		k.agent.Warn("stopped before the goal's final check, so that its result stays true: %s", listRemnants(left))
 		stopped = append(stopped, left...)
 	}
 	return stopped, nil
 }
 
+func (k *Keeper) stopAll(ctx context.Context, remnants []jobs.Remnant, reason string) {
+	var stopping sync.WaitGroup
+	for _, r := range remnants {
+		stopping.Go(func() { _ = k.opts.Jobs.Stop(ctx, r, reason) }) // the next look finds what is left
+	}
+	stopping.Wait()
+}
+
 // spareNextTime is for a check that has failed after some commands were stopped. It returns what the model is told.
-func (k *Keeper) spareNextTime(ctx context.Context, g *goal, stopped []jobs.Remnant) string {
+func (k *Keeper) spareNextTime(stopped []jobs.Remnant) string {
 	if len(stopped) == 0 {
 		return ""
 	}
-	now := k.survey(ctx, g.Check)
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.restartedAt = &now
 	for _, r := range stopped {
 		k.needed = append(k.needed, r.Label)
 	}
@@ -140,17 +151,18 @@ func (k *Keeper) warnOfStop(g *goal) string {
 }
 
 // stillRunning describes, for the auditor, the work that has not ended.
-func (k *Keeper) stillRunning(g *goal) (labels []string) {
+func (k *Keeper) stillRunning(ctx context.Context, g *goal) (labels []string) {
 	remnants := k.opts.Jobs.Remnants()
 	for _, w := range k.running() {
-		if !slices.ContainsFunc(remnants, func(r jobs.Remnant) bool { return r.JobID == w.ID }) {
+		if !isAmong(remnants, w) {
 			labels = append(labels, w.Label)
 		}
 	}
+	outdated, _ := k.outdatedServers(ctx, g)
 	for _, r := range remnants {
 		if k.mustStop(g, r) {
 			r.Label += " (it will be stopped if you accept)"
-		} else if r.Server && g.Check != "" && k.outdated(r) {
+		} else if slices.ContainsFunc(outdated, func(s outdatedServer) bool { return remnantID(s.Remnant) == remnantID(r) }) {
 			r.Label += " (it began before the last edit, so the check may have been answered from old code)"
 		}
 		labels = append(labels, r.Label)

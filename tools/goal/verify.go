@@ -27,12 +27,12 @@ func (k *Keeper) verify(ctx context.Context, call *agent.Call, claimed *goal, ev
 	if claimed.Check != "" {
 		call.Progress(agent.TextResult("Running the check: " + claimed.Check))
 	}
-	gaps, _ := k.check(ctx, claimed)
+	gaps, stopped := k.checkForAudit(ctx, claimed)
 	running := k.runningIDs() // before the audit, during which they may end
 	var audit Audit
 	if gaps == "" {
 		call.Progress(agent.TextResult("Auditing the goal…"))
-		audit = k.audit(ctx, claimed, evidence)
+		audit = k.audit(ctx, claimed, evidence+stopped)
 		if !audit.Accepted {
 			gaps = audit.objection()
 		}
@@ -56,10 +56,21 @@ func (k *Keeper) verify(ctx context.Context, call *agent.Call, claimed *goal, ev
 	case ctx.Err() != nil && gaps != "":
 		return agent.Result{}, ctx.Err()
 	case gaps != "":
-		return agent.DeclinedResult(fmt.Sprintf("Not complete. %s\nThe goal stays active.", strings.TrimSpace(gaps))), nil
+		return agent.DeclinedResult(fmt.Sprintf("Not complete. %s\nThe goal stays active.", strings.TrimSpace(gaps)+stopped)), nil
 	}
 	k.watch(g, audit, running)
-	return agent.TextResult("The audit accepted the work. The goal is complete." + k.warnOfStop(g)), nil
+	return agent.TextResult("The audit accepted the work. The goal is complete." + stopped + k.warnOfStop(g)), nil
+}
+
+// checkForAudit runs the check, and again without any server that may have passed it from old code. stopped tells of those.
+func (k *Keeper) checkForAudit(ctx context.Context, g *goal) (failure, stopped string) {
+	if failure, _ = k.check(ctx, g); failure != "" {
+		return failure, ""
+	}
+	if stopped = k.stopOutdatedServers(ctx, g); stopped != "" {
+		failure, _ = k.check(ctx, g)
+	}
+	return failure, stopped
 }
 
 func (k *Keeper) markComplete(g *goal) {

@@ -1,9 +1,11 @@
 package control_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
+	"github.com/pi-dsh/pi-dsh/internal/roster"
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
 	. "github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
@@ -26,6 +28,7 @@ const (
 	servesGood  = `grep -q good < /dev/tcp/127.0.0.1/$(cat ../port)`
 	startServer = "python3 ../server.py"
 	untilServed = "until test -e ../server.pid; do sleep 0.05; done"
+	wasStopped  = "may run old code"
 )
 
 func withPageServer(t *testing.T) *harness.World {
@@ -82,37 +85,107 @@ func TestAServerFromBeforeTheLastEditProvesNothing(t *testing.T) {
 	t.Parallel()
 	w := withPageServer(t)
 	var first proc.ID
+	breakPage := just(bash("sleep 0.05; echo broken > page")) // a process's start is known only to a hundredth of a second
+	mendPage := just(bash("echo good again > page; rm ../server.pid"))
 	w.Model.SetScript(thenTalk(
-		serveAsJob, just(bash("sleep 0.05; echo broken > page")), // a process's start is known only to a hundredth of a second
-		claim(w), just(verdict("accept")),
-		func() Reply { first = processOf(w, "server"); return Say("Done.") },
-		just(bash("echo good again > page; rm ../server.pid")), serveAsJob, just(bash("sleep 0.05; date > visits.json")),
-		claim(w), just(verdict("accept")),
+		serveAsJob, breakPage, func() Reply { first = processOf(w, "server"); return claim(w)() },
+		mendPage, serveAsJob, breakPage, claim(w),
+		mendPage, serveAsJob, claim(w), just(verdict("accept")),
 	))
 	exit := w.Expect(0, "-p", "--goal", "finish", "--check", servesGood)
-	equal(t, "the page", w.Read("page"), "good again\n")
+	equal(t, "stops", strings.Count(allResults(w.Model.Last()), wasStopped), 2)
 	equal(t, "the first server is alive", first.Alive(), false)
-	harness.Contains(t, exit.Stderr, "Still running: job bash-2")
+	harness.Contains(t, exit.Stderr, "Still running: job bash-3")
 	w.Sh(servesGood)
 }
 
 func TestAServerProvesNothingHoweverACommandChangesItsFiles(t *testing.T) {
 	t.Parallel()
-	for name, tt := range map[string]struct{ before, after string }{
-		"an older file is moved in": {"echo broken > ../next; echo good > page", "mv ../next page"},
-		"a change is taken back":    {"echo good > page", "printf broken > page"},
-		"new settings are changed":  {"echo good > site.yaml; ln -sf site.yaml page", "echo broken > site.yaml"},
+	for name, tt := range map[string]struct{ before, starting, after string }{
+		"an older file is moved in": {"echo broken > ../next; echo good > page", ":", "mv ../next page"},
+		"a change is taken back":    {"echo good > page", ":", "printf broken > page"},
+		"new settings are changed":  {"echo good > site.yaml; ln -sf site.yaml page", ":", "echo broken > site.yaml"},
+		"new data are changed":      {"echo good > site.json; ln -sf site.json page", ":", "echo broken > site.json"},
+		"as it starts":              {"echo good > page", "sleep 0.05; echo worse > page", ":"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := withPageServer(t)
 			w.Write("page", "broken")
-			// The auditor's task is made before the wait for last jobs, which this test need not sit out.
-			w.Model.SetScript(Replies(bash(tt.before), serveAsJob(), bash("sleep 0.05; "+tt.after), claim(w)(), verdict("reject", "start it again"), Fail(400, "enough")))
+			start := bash(startServer + " >/dev/null 2>&1 & " + untilServed + "; " + tt.starting)
+			w.Model.SetScript(thenTalk(just(bash(tt.before)), just(start), just(bash("sleep 0.05; "+tt.after)), claim(w), just(Fail(400, "enough"))))
 			w.Expect(1, "-p", "--goal", "finish", "--check", servesGood)
-			harness.Contains(t, w.Model.Requests()[4].Text(), "it will be stopped if you accept")
+			harness.Contains(t, allResults(w.Model.Last()), wasStopped)
 		})
 	}
+}
+
+func TestAnOutdatedServerProvesNothingToAUserWhoWatches(t *testing.T) {
+	t.Parallel()
+	w := withPageServer(t)
+	w.Model.SetScript(thenTalk(serveAsJob, just(bash("sleep 0.05; echo broken > page")), claim(w), just(Fail(400, "enough"))))
+	live := w.Open(roster.Options{Mode: roster.ModeTUI})
+	live.Type("/goal finish it --check " + servesGood)
+	live.Settle()
+	harness.Contains(t, allResults(w.Model.Last()), wasStopped, `"page"`)
+}
+
+func TestAnOutdatedServerProvesNothingAfterAKill(t *testing.T) {
+	t.Parallel()
+	w := withPageServer(t)
+	w.Model.SetScript(thenTalk(just(bash("echo good > site.json; ln -sf site.json page")), serveAsJob, just(bash("sleep 0.05; echo broken > site.json")), just(Say("…").Stall())))
+	run := w.Start("-p", "--goal", "finish", "--check", servesGood)
+	await(w, 4)
+	run.Kill()
+	w.Model.SetScript(claimsEachRound)
+	w.Expect(3, "-c", "-p", "/goal resume")
+}
+
+func TestAServersOwnFilesCostAtMostOneRestart(t *testing.T) {
+	t.Parallel()
+	for name, tt := range map[string]struct {
+		old, atRequest string
+		starts         int
+	}{
+		"a new log":                     {"notes", "pass", 1},
+		"an old log":                    {"server.log", "pass", 2},
+		"data at each request":          {"visits.json", `open("visits.json", "a").write("1")`, 1},
+		"a new script for each request": {"notes", `open(os.urandom(8).hex() + ".js", "w").close()`, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := withPageServer(t)
+			w.Write(tt.old, "")
+			w.Write("../server.py", strings.Replace(pageServer, "    c.sendall", "    "+tt.atRequest+"\n    c.sendall", 1))
+			starts := 0
+			w.Model.SetScript(func(r *Request) Reply {
+				switch last := r.Last().Text; {
+				case isAudit(r):
+					return verdict("accept")
+				case starts < 4 && (startsRound(r) || strings.Contains(last, wasStopped)):
+					starts++
+					return bash("rm -f ../server.pid; " + startServer + " >/dev/null 2>&1 & " + untilServed + "; echo STARTED")
+				case strings.HasPrefix(last, "STARTED"):
+					return bash(servesGood + "; echo TRIED")
+				case strings.HasPrefix(last, "TRIED"):
+					return claim(w)()
+				}
+				return Say("Done.")
+			})
+			w.Expect(0, "-p", "--goal", "finish", "--check", servesGood)
+			equal(t, "starts", starts, tt.starts)
+		})
+	}
+}
+
+func TestTwoServersDoNotOutdateEachOther(t *testing.T) {
+	t.Parallel()
+	w := withPageServer(t)
+	const second = `python3 -c 'import socket, time; s = socket.create_server(("127.0.0.1", 0)); print("up", flush=True); time.sleep(600)' > api.log 2>&1 &
+		echo $! > api.pid; until test -s api.log; do sleep 0.05; done`
+	w.Model.SetScript(thenTalk(serveAsJob, just(bash(second)), claim(w), just(verdict("accept")), just(Say("Done.")), just(Fail(400, "enough"))))
+	stderr := w.Expect(0, "-p", "--goal", "finish", "--check", servesGood).Stderr
+	equal(t, "servers that stay", strings.Count(stderr, "Still running"), 2)
 }
 
 func TestAServerThatEndsWithTheRunProvesNothing(t *testing.T) {
