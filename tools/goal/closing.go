@@ -34,13 +34,10 @@ func (k *Keeper) Interrupt() { k.interrupt() }
 
 // noteClosing records the files before any other pack closes, if the exit code is to vouch for a goal.
 func (k *Keeper) noteClosing() error {
-	if g := k.confirmedGoal(); g != nil && g.Status == complete && k.exiting() {
+	if g, confirmed := k.confirmedGoal(); g != nil && g.Status == complete && k.exiting() {
 		ctx := context.Background()
 		now := k.survey(ctx, g.Check)
-		k.mu.Lock()
-		beside := k.confirmedBeside
-		k.mu.Unlock()
-		k.closing = &closing{now, k.workUpTo(ctx, now, g), beside}
+		k.closing = &closing{now, k.workUpTo(ctx, now, g), confirmed.beside}
 	}
 	return nil
 }

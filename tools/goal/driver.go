@@ -77,7 +77,7 @@ func (k *Keeper) askForRound(ctx context.Context, _ *agent.Run) (bool, error) {
 	if !g.driven() {
 		return false, nil
 	}
-	k.pursued = true
+	k.stake = max(k.stake, pursuing)
 	if !stuck && g.RoundsStarted < g.MaxRounds {
 		k.human, k.due = false, &dueRound{g.nextRound(), stalled, k.news + k.hint(stalled)}
 		k.news = ""
@@ -206,10 +206,10 @@ func (k *Keeper) beforeStep(ctx context.Context, step *agent.Step) error {
 	k.answerForReceipt()
 	k.mu.Lock()
 	due := k.due
-	k.due, k.pursued, k.issued = nil, true, nil
+	k.due, k.stake, k.issued = nil, max(k.stake, pursuing), nil
 	k.steps++
 	if step.HasUserInput() {
-		k.asked = true
+		k.stake = asked
 		k.human, k.round, k.accepted, k.reopenings, k.news = !k.given, nil, nil, 0, ""
 	}
 	k.given = false
@@ -267,7 +267,7 @@ func (k *Keeper) afterRun(_ *agent.Run, outcome agent.Outcome) {
 	if outcome.Status == agent.Completed || !k.current().driven() {
 		return
 	}
-	k.pursued = true
+	k.stake = max(k.stake, pursuing)
 	_, err := k.change(func(g *goal) error {
 		switch {
 		case outcome.Status == agent.Aborted && k.agent.Life().Err() != nil && (inRound || due):

@@ -10,8 +10,16 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/session"
 )
 
-// noFinalCheck is the number of steps at a final check that does not count.
-const noFinalCheck = -1
+// confirmation is a final check that has passed.
+type confirmation struct {
+	// steps is how many the model had taken. Another outdates it.
+	steps int
+	// workspace is as the check left it.
+	workspace Workspace
+	beside    processes
+}
+
+func (c *confirmation) holdsAt(steps int) bool { return c != nil && c.steps == steps }
 
 // Confirm is the last step before a verdict of success: it runs a completed goal's check
 // once more. It reports whether the agent may have work again, in which case the caller waits
@@ -89,33 +97,30 @@ func (k *Keeper) noteConfirmation(ctx context.Context, g *goal, steps int) {
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.confirmedAt, k.confirmed, k.confirmedBeside = steps, now, beside
+	k.confirmed = &confirmation{steps, now, beside}
 }
 
-// confirmedGoal returns the goal if the model has taken no step since its final check passed.
-func (k *Keeper) confirmedGoal() *goal {
+// confirmedGoal returns the goal and its final check, if the model has taken no step since that passed.
+func (k *Keeper) confirmedGoal() (*goal, *confirmation) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if g := k.current(); g != nil && g.ID == k.ownGoal && k.confirmedAt == k.steps {
-		return g
+	if g := k.current(); g != nil && g.ID == k.ownGoal && k.confirmed.holdsAt(k.steps) {
+		return g, k.confirmed
 	}
-	return nil
+	return nil, nil
 }
 
 // dropOutdatedConfirmation calls for another final check if things have changed without a step of the model's.
 func (k *Keeper) dropOutdatedConfirmation(ctx context.Context) {
-	g := k.confirmedGoal()
+	g, confirmed := k.confirmedGoal()
 	if g == nil {
 		return
 	}
-	k.mu.Lock()
-	confirmed := k.confirmed
-	k.mu.Unlock()
 	// Where there is no checkpoint, tests and check scripts are still compared.
-	if changes, _ := k.changesSince(ctx, confirmed, g.Check); len(changes) > 0 || k.disturbed.Load() {
+	if changes, _ := k.changesSince(ctx, confirmed.workspace, g.Check); len(changes) > 0 || k.disturbed.Load() {
 		k.mu.Lock()
 		defer k.mu.Unlock()
-		k.confirmedAt = noFinalCheck
+		k.confirmed = nil
 	}
 }
 
@@ -133,12 +138,12 @@ func (k *Keeper) awaitingConfirmation() (_ *goal, steps int) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	g := k.current()
-	if g == nil || g.Status != complete || !k.pursued {
+	if g == nil || g.Status != complete || k.stake == looking {
 		return nil, 0
 	}
 	if g.FinalCheckDue {
 		k.ownGoal = g.ID
-	} else if g.ID != k.ownGoal || k.confirmedAt == k.steps {
+	} else if g.ID != k.ownGoal || k.confirmed.holdsAt(k.steps) {
 		return nil, 0
 	}
 	return g, k.steps
@@ -208,9 +213,12 @@ func (k *Keeper) checkBeforeIdle(ctx context.Context, handlersFollow bool) (inte
 		return false, err
 	}
 	if handlersFollow {
-		late := !k.exiting()
+		late := lateCheckWanted
+		if k.exiting() {
+			late = noLateCheck
+		}
 		k.mu.Lock()
-		k.checkedInRun = late
+		k.lateCheck = late
 		k.mu.Unlock()
 		return false, k.storeFinalCheckDue(g, true)
 	}
@@ -227,8 +235,10 @@ func (k *Keeper) Leave(ranModel bool) {
 	busy := k.agent.Busy()
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.pursued = k.pursued || ranModel || busy // a run that has yet to take its first step answers for the goal too
-	k.leaving, k.confirmedAt = true, noFinalCheck
+	if ranModel || busy { // a run that has yet to take its first step answers for the goal too
+		k.stake = max(k.stake, pursuing)
+	}
+	k.leaving, k.confirmed = true, nil
 }
 
 // HandOff says that the work goes on in another session, where the check cannot be the last thing that happens.

@@ -150,32 +150,39 @@ type Keeper struct {
 	// lateChecks counts them without mu, which is held by some who list the agent's work.
 	lateChecks atomic.Int32
 
-	mu      sync.Mutex
-	human   bool      // the turn is a person's
-	due     *dueRound // a round that was asked for and has not started
-	round   *tally    // the round under way
-	news    string    // whole lines for the next round's message
-	steps   int       // that this process has begun
-	pursued bool      // this process has set a goal, run the model, or been told to answer for the goal
-	asked   bool      // that was at the user's word, and not for a notice or a reminder alone
-	given   bool      // Set has been called, and no step has begun since
-	issued  *Receipt  // the last receipt, until a step or a new goal outdates it
+	mu     sync.Mutex
+	human  bool      // the turn is a person's
+	due    *dueRound // a round that was asked for and has not started
+	round  *tally    // the round under way
+	news   string    // whole lines for the next round's message
+	steps  int       // that this process has begun
+	runs   int       // likewise
+	given  bool      // Set has been called, and no step has begun since
+	issued *Receipt  // the last receipt, until a step or a new goal outdates it
 
-	accepted        *acceptance
-	reopenings      int       // of a completed goal, since the user last spoke
-	ownGoal         string    // the completed goal whose check this process answers for
-	confirmedAt     int       // steps, at the last final check that passed, or noFinalCheck
-	confirmed       Workspace // as that check left it
-	confirmedBeside processes // likewise
-	lastJobsUntil   time.Time // when the final check stops waiting for jobs
-	leaving         bool      // the client has gone, and the process is about to exit
+	stake   stake
+	ownGoal string // the completed goal whose check this process answers for
+	leaving bool   // the client has gone, and the process is about to exit
 
-	needed []string // the labels of commands without which the check failed
-
-	runs          int  // that this process has begun
-	checkedInRun  bool // the run has passed a final check, which a late one is to follow
-	lateCheckOwed bool // the last run is no success while the final check is due
+	accepted      *acceptance
+	confirmed     *confirmation // nil if no final check counts
+	lateCheck     lateCheck
+	reopenings    int       // of a completed goal, since the user last spoke
+	lastJobsUntil time.Time // when the final check stops waiting for jobs
+	needed        []string  // the labels of commands without which the check failed
 }
+
+// stake is how far this process answers for the session's goal. It only rises.
+type stake int
+
+const (
+	// looking is a process that has only run commands. An unmet goal does not fail it.
+	looking stake = iota
+	// pursuing has run the model, if only for a notice or a reminder, or is to write a receipt.
+	pursuing
+	// asked has done so at the user's word, or has set or resumed the goal.
+	asked
+)
 
 // New makes an agent's keeper.
 func New(a *agent.Agent, opts Options) *Keeper {
@@ -246,7 +253,7 @@ func (k *Keeper) replace(objective, check string) error {
 	}
 	answersForOld := k.answersForGoal()
 	k.mu.Lock()
-	k.pursued, k.asked, k.issued = true, true, nil
+	k.stake, k.issued = asked, nil
 	k.mu.Unlock()
 	_, err := k.create(objective, defaultRounds, func(g, old *goal) error {
 		g.Check = check
@@ -280,16 +287,16 @@ func (k *Keeper) SetCheck(check string) error {
 func (k *Keeper) AnswerForGoal() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.pursued, k.asked = true, true
+	k.stake = asked
 }
 
 // answersForGoal reports whether only /goal clear may take the goal out of this process's verdict.
 // An unattended run's prompts were all written before anybody knew how the goal would end.
 func (k *Keeper) answersForGoal() bool {
 	k.mu.Lock()
-	asked := k.asked
+	held := k.stake
 	k.mu.Unlock()
-	return asked && k.opts.Unattended()
+	return held == asked && k.opts.Unattended()
 }
 
 // create stores a new goal, which fill completes from the one that it replaces, if there is one.

@@ -13,6 +13,17 @@ import (
 
 const lateCheckID = "goal-late-check"
 
+// lateCheck is where the newest run stands with that check.
+type lateCheck int
+
+const (
+	noLateCheck lateCheck = iota
+	// lateCheckWanted is a run that has passed its own final check.
+	lateCheckWanted
+	// lateCheckOwed is one that has then ended well. It is no success while the final check is due.
+	lateCheckOwed
+)
+
 var errUnchecked = errors.New("the work is not finished: the goal's final check has yet to follow an extension's agent_settled handler")
 
 // beforeRun takes over a late check that is still owed, since the run makes a final check of its own.
@@ -20,7 +31,7 @@ func (k *Keeper) beforeRun(context.Context, *agent.Run) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.runs++
-	k.checkedInRun, k.lateCheckOwed = false, false
+	k.lateCheck = noLateCheck
 	return nil
 }
 
@@ -28,14 +39,14 @@ func (k *Keeper) beforeRun(context.Context, *agent.Run) error {
 func (k *Keeper) lateCheckFollows(outcome agent.Outcome) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return k.checkedInRun && outcome.Status == agent.Completed
+	return k.lateCheck != noLateCheck && outcome.Status == agent.Completed
 }
 
 // awaitedLateCheck reports whether the last run left its receipt to a late check, which a close may forestall.
 func (k *Keeper) awaitedLateCheck() bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return k.lateCheckOwed
+	return k.lateCheck == lateCheckOwed
 }
 
 // planLateCheck holds the verdict on a run back until its late check is over.
@@ -45,7 +56,7 @@ func (k *Keeper) planLateCheck(_ *agent.Run, outcome agent.Outcome) {
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.lateCheckOwed = true
+	k.lateCheck = lateCheckOwed
 	k.lateChecks.Add(1)
 	run := k.runs
 	k.checkingLate.Go(func() {

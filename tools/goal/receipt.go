@@ -132,9 +132,9 @@ func (k *Keeper) answerForReceipt() {
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.pursued = true
+	k.stake = max(k.stake, pursuing)
 	if g.Status == complete && k.ownGoal != g.ID {
-		k.ownGoal, k.confirmedAt = g.ID, noFinalCheck
+		k.ownGoal, k.confirmed = g.ID, nil
 	}
 }
 

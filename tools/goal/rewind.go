@@ -36,7 +36,7 @@ func (k *Keeper) TakeOver(old *Keeper) error {
 		return nil
 	}
 	k.mu.Lock()
-	k.pursued, k.asked, k.ownGoal, k.confirmedAt = true, true, completed, noFinalCheck
+	k.stake, k.ownGoal, k.confirmed = asked, completed, nil
 	k.mu.Unlock()
 	if old.Proof().Stale {
 		k.markStale(g)

@@ -23,7 +23,7 @@ func (k *Keeper) Active() bool {
 func (k *Keeper) wasPursued() bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return k.pursued
+	return k.stake >= pursuing
 }
 
 // Unmet says why the goal is not complete, whichever run left it so. It is nil
@@ -33,11 +33,11 @@ func (k *Keeper) Unmet() error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	switch {
-	case !k.pursued || g == nil:
+	case k.stake == looking || g == nil:
 		return nil
 	case g.Status != complete:
 		return g.unmet()
-	case k.lateCheckOwed && g.FinalCheckDue:
+	case k.lateCheck == lateCheckOwed && g.FinalCheckDue:
 		return errUnchecked
 	}
 	return nil
