@@ -253,7 +253,7 @@ func (k *Keeper) stopOutdatedServers(ctx context.Context, g *goal) (told string)
 		changes = append(changes, c.Change)
 	}
 	k.stopAll(ctx, stopped, "it may run old code")
-	told = listRemnants(stopped) + " may run old code, and was stopped: it began before " + cmp.Or(listChanges(changes, 3, ", "), "the last edit")
+	told = listRemnants(stopped) + " may run old code, and was stopped: it began before the last change: " + cmp.Or(listChanges(changes, 3, ", "), "an edit")
 	k.agent.Warn("%s", told)
 	return "\n" + told + ". If the check or the user needs it, start it again, and then run nothing that makes a file change."
 }
