@@ -18,8 +18,8 @@ type closing struct {
 	workspace Workspace
 	// work is what had changed since the goal began.
 	work []Change
-	// beside is from the final check, since some processes end as soon as the close begins.
-	beside processes
+	// checked is the final check. Files may change before the close begins, and some processes end as soon as it does.
+	checked *confirmation
 }
 
 // processes are those that ran beside a check, which may have needed them.
@@ -37,7 +37,7 @@ func (k *Keeper) noteClosing() error {
 	if g, confirmed := k.confirmedGoal(); g != nil && g.Status == complete && k.exiting() {
 		ctx := context.Background()
 		now := k.survey(ctx, g.Check)
-		k.closing = &closing{now, k.workUpTo(ctx, now, g), confirmed.beside}
+		k.closing = &closing{now, k.workUpTo(ctx, now, g), confirmed}
 	}
 	return nil
 }
@@ -49,28 +49,32 @@ func (k *Keeper) workUpTo(ctx context.Context, now Workspace, g *goal) (work []C
 	return work
 }
 
-// checkAfterClosing judges the files that have changed since noteClosing. Only its first call does anything.
+// checkAfterClosing judges the files that have changed since the final check. Only its first call does anything.
 func (k *Keeper) checkAfterClosing() error {
 	ctx, g, before := context.Background(), k.current(), k.closing
 	k.closing = nil
 	if before == nil || g == nil {
 		return nil
 	}
-	if len(before.beside.servers) > 0 {
+	if len(before.checked.beside.servers) > 0 {
 		k.opts.EndExtensions()
 	}
 	now := k.survey(ctx, g.Check)
-	changes, _ := k.changesBetween(ctx, before.workspace, now, g.Check) // as in workUpTo
-	changes = k.withoutOwnOutput(changes)
+	since := func(from Workspace) []Change {
+		changes, _ := k.changesBetween(ctx, from, now, g.Check) // as in workUpTo
+		return k.withoutOwnOutput(changes)
+	}
+	// A detached run has written its receipt since.
+	changes := slices.DeleteFunc(since(before.checked.workspace), func(c Change) bool { return k.isReceiptFile(c.Path) })
 	// A survey misses ignored files and those outside the workspace, so only the check can tell what a handler did to them.
-	if len(changes) == 0 && (g.Check == "" || !k.opts.HasShutdownHandler() && !k.anyEnded(before.beside)) {
+	if len(changes) == 0 && (g.Check == "" || !k.opts.HasShutdownHandler() && !k.anyEnded(before.checked.beside)) {
 		return nil
 	}
 	// A detached run has stored its success already, which must not stand after a kill.
 	if err := k.storeFinalCheckDue(g, true); err != nil {
 		return err
 	}
-	if lost := undone(changes, before.work, k.workUpTo(ctx, now, g)); len(lost) > 0 {
+	if lost := undone(since(before.workspace), before.work, k.workUpTo(ctx, now, g)); len(lost) > 0 {
 		return k.failAtClose(g, "work on it was undone", lost)
 	}
 	switch failed := k.checkAgain(k.untilInterrupt, g); {

@@ -90,14 +90,15 @@ func (k *Keeper) oweFinalCheck() error {
 
 // noteConfirmation remembers a final check that has passed, and the files that it has left.
 func (k *Keeper) noteConfirmation(ctx context.Context, g *goal, steps int) {
-	now := k.survey(ctx, g.Check)
-	var beside processes
-	if g.Check != "" {
-		beside = processes{k.remnantIDs(), proc.OwnServers()}
+	passed := &confirmation{steps: steps}
+	if g.Check == "" {
+		passed.workspace = k.survey(ctx, g.Check)
+	} else {
+		passed.workspace, passed.beside = *k.checked.Load(), processes{k.remnantIDs(), proc.OwnServers()}
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.confirmed = &confirmation{steps, now, beside}
+	k.confirmed = passed
 }
 
 // confirmedGoal returns the goal and its final check, if the model has taken no step since that passed.

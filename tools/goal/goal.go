@@ -130,6 +130,8 @@ type Keeper struct {
 
 	// checkWrites holds the paths that have changed while a check ran, such as its coverage files.
 	checkWrites sync.Map
+	// checked is the workspace as the last passing check left it. A later survey would take in changes that no check has seen.
+	checked atomic.Pointer[Workspace]
 
 	serverHistory serverHistory
 

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
@@ -120,6 +121,12 @@ func (k *Keeper) ReceiptPack(file string) *agent.Pack {
 			return unmet
 		},
 	}
+}
+
+func (k *Keeper) isReceiptFile(path string) bool {
+	receipt, receiptErr := os.Stat(k.receiptFile)
+	file, err := os.Stat(config.ResolvePath(path, k.agent.Workspace()))
+	return receiptErr == nil && err == nil && os.SameFile(receipt, file)
 }
 
 func (k *Keeper) owesReceipt() bool { return k.receiptFile != "" && k.opts.Unattended() }

@@ -207,8 +207,7 @@ func (k *Keeper) checkAgain(ctx context.Context, g *goal) *relapse {
 	if failure != "" {
 		return &relapse{reason: "its check no longer passes", details: failure, checkFailed: true}
 	}
-	now := k.survey(ctx, g.Check)
-	k.updateAcceptance(func(a *acceptance) { a.workspace = now })
+	k.updateAcceptance(func(a *acceptance) { a.workspace = *k.checked.Load() })
 	return nil
 }
 

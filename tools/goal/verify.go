@@ -127,8 +127,10 @@ func (k *Keeper) check(ctx context.Context, g *goal) (failure string, doubtful b
 	k.warnOf(k.record(g, finding{Check: &run}))
 	switch {
 	case run.Passed():
-		changes, _ := k.changesSince(ctx, before, g.Check) // without a checkpoint, tests and check scripts are still compared
-		return "", k.noteCheckWrites(changes)
+		after := k.survey(ctx, g.Check)
+		k.checked.Store(&after)
+		changes, _ := k.changesBetween(ctx, before, after, g.Check) // without a checkpoint, tests and check scripts are still compared
+		return "", k.noteCheckWrites(k.withoutOwnOutput(changes))
 	case run.ExitCode == nil:
 		return fmt.Sprintf("The check `%s` did not finish: %s\n%s", g.Check, run.Error, run.Output), false
 	}

@@ -298,6 +298,18 @@ func TestWhatChangesWhileAServerRunsIsAuditedToo(t *testing.T) {
 	harness.Contains(t, lastAuditTask(w), `files changed after its audit: "cache" (deleted)`)
 }
 
+func TestWhatChangesBetweenTheLastCheckAndTheCloseIsChecked(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "git")
+	w := harness.New(t, nil)
+	// An answer that fills the pipe holds the run at that point.
+	w.Model.SetScript(thenTalk(claim(w), just(verdict("accept")), just(Say(strings.Repeat("Done. ", 12_000)))))
+	const script = `set -o pipefail; "$0" -p --goal finish --check 'test ! -e broken' | { read -rn 1; touch broken; cat >/dev/null; }`
+	exit := w.Launch(w.Command("bash", "-c", script, harness.Binary(t))).Wait()
+	equal(t, "exit code", exit.Code, 3)
+	harness.Contains(t, exit.Stderr, "its check no longer passes")
+}
+
 func TestWhatChangesWhileTheLastCheckRunsIsChecked(t *testing.T) {
 	t.Parallel()
 	testenv.Need(t, "git")
