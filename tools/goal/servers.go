@@ -204,7 +204,10 @@ func (k *Keeper) datedFiles(ctx context.Context, start Workspace, check string) 
 	}
 	changes, _ := k.changesSince(ctx, start, check) // without a checkpoint, the tools' edits still count
 	for _, c := range changes {
-		byPath[c.Path] = c
+		// A new file outside the workspace is known only because the check names it, as it may a process's id or port.
+		if c.Verb != added || !filepath.IsAbs(c.Path) {
+			byPath[c.Path] = c
+		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(byPath)) {
 		file := config.ResolvePath(path, k.agent.Workspace())
