@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/workspace/worker"
 )
@@ -139,6 +140,9 @@ func (f *Forwarder) send(ctx context.Context, l *link, call *agent.Call) (out re
 	request.Stream = stream
 	f.reads.add(stream, call)
 	err = l.call(ctx, worker.MethodCall, request, &out)
+	for _, value := range out.Secrets {
+		secret.AddValue(value)
+	}
 	return out, err
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/leaf/jsonrpc"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/workspace/checkpoint"
 	"github.com/pi-dsh/pi-dsh/sandbox"
@@ -135,6 +136,8 @@ type ToolResult struct {
 	Error   string
 	// Files answers [TrialFiles], with absolute paths.
 	Files [][]byte `json:",omitempty"`
+	// Secrets are all that the worker masks. Home needs them to put a value back for its mask.
+	Secrets []secret.Value `json:",omitempty"`
 }
 
 // Command is a setup or a check. Stream gets its output.

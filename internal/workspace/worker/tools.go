@@ -9,6 +9,7 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/debuglog"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/jsonrpc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/session"
 	"github.com/pi-dsh/pi-dsh/jobs"
@@ -122,7 +123,7 @@ func (s *server) call(ctx context.Context, conn *jsonrpc.Conn, in ToolCall) (Too
 	if undone {
 		result.Content = llm.Text(result.Content.Text() + "\n[You may only read, so its changes to the files were undone.]")
 	}
-	out := ToolResult{Content: result.Content, Details: result.DetailsJSON(), IsError: result.IsError, Files: wouldOpen}
+	out := ToolResult{Content: result.Content, Details: result.DetailsJSON(), IsError: result.IsError, Files: wouldOpen, Secrets: secret.All()}
 	if err != nil {
 		out.Error = explain(err).Error()
 	}
