@@ -187,10 +187,12 @@ func maskPassing(content llm.Content) llm.Content {
 
 // maskColoured also finds a secret that colour codes cut into pieces, as grep's highlighting does. Such a text loses its colours.
 func maskColoured(text string) string {
-	if text = secret.Mask(text); !strings.Contains(text, "\x1b") {
+	text = secret.Mask(text)
+	coloured := strings.ReplaceAll(text, `\u001b`, "\x1b") // as JSON writes it
+	if !strings.Contains(coloured, "\x1b") {
 		return text
 	}
-	plain := ansi.Strip(text)
+	plain := ansi.Strip(coloured)
 	if masked := secret.Mask(plain); masked != plain {
 		return masked
 	}

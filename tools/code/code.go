@@ -14,6 +14,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 	"github.com/pi-dsh/pi-dsh/internal/llm"
 	"github.com/pi-dsh/pi-dsh/internal/program"
@@ -178,7 +179,8 @@ func report(outcome program.Outcome, calls *subCalls, imagesLeftOut int) string 
 	add(outcome.Failure != nil && outcome.Logs != "", "Logs so far:")
 	add(outcome.Logs != "", "%s", strings.TrimSuffix(outcome.Logs, "\n"))
 	add(outcome.Stderr != "", "[stderr]\n%s", outcome.Stderr)
-	add(outcome.Value != nil, "%s", outcome.Value)
+	// Masked as JSON, so that a mask which is written back gives the value without JSON's escapes.
+	add(outcome.Value != nil, "%s", secret.MaskJSON(outcome.Value))
 	add(outcome.Unfinished > 0, "[%s had not finished and may or may not have taken effect; await every call]", text.Count(outcome.Unfinished, "tool call"))
 	add(calls.badCommands > 0, "[%s did not end cleanly, which throws nothing; the first: %s]", text.Count(calls.badCommands, "command"), calls.firstBad)
 	add(outcome.StateLost, "[the process was replaced, so earlier declarations are gone]")

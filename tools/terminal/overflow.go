@@ -23,6 +23,8 @@ const (
 type overflow struct {
 	folder spill.Folder
 	name   string
+	// inMemory is how much is held before the file is made.
+	inMemory int
 
 	pending []byte
 	total   int
@@ -35,7 +37,7 @@ func (o *overflow) Write(data []byte) (int, error) {
 	if o.total += len(data); o.err != nil {
 		return 0, o.err
 	}
-	if o.pending = append(o.pending, data[:min(len(data), room)]...); o.file == nil && o.total > overflowAfter {
+	if o.pending = append(o.pending, data[:min(len(data), room)]...); o.file == nil && o.total > o.inMemory {
 		o.file, o.err = o.folder.Create(o.name, "txt")
 	}
 	if o.file != nil && len(o.pending) > 0 {
@@ -63,17 +65,15 @@ func (o *overflow) finish(kept terminals.Output) string {
 
 // finishWhole is finish for a program, which gets all of the output or an error.
 func (o *overflow) finishWhole(result terminals.Result) (string, error) {
-	if result.Missed == 0 {
+	switch {
+	case result.Missed == 0:
 		return o.finish(result.Output), nil
+	case o.total <= o.inMemory:
+		return string(o.pending), nil
 	}
 	ending := fmt.Sprintf("exited with %d", result.ExitCode)
 	if o.file == nil {
 		return "", errors.Join(spill.TooLongForProgram(ending, ""), o.err)
 	}
-	if err := cmp.Or(o.err, o.file.Close()); err != nil || o.total > spill.ProgramLimit {
-		return "", errors.Join(spill.TooLongForProgram(ending, o.file.Name()), err)
-	}
-	whole, err := os.ReadFile(o.file.Name())
-	_ = os.Remove(o.file.Name()) // nothing names it
-	return string(whole), err
+	return "", errors.Join(spill.TooLongForProgram(ending, o.file.Name()), o.err, o.file.Close())
 }

@@ -124,7 +124,10 @@ func (p *persistent) run(ctx context.Context, call *agent.Call, in persistentArg
 	timeout := timeoutOf(in.TimeoutMs, persistentTimeout)
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	whole := &overflow{folder: spill.For(call.Agent.StateDir(), call.Agent.Log().Header()), name: call.ID}
+	whole := &overflow{folder: spill.For(call.Agent.StateDir(), call.Agent.Log().Header()), name: call.ID, inMemory: overflowAfter}
+	if !call.FromModel {
+		whole.inMemory = spill.ProgramLimit // in the file, a key that became known would be overwritten for good
+	}
 	result, err := shell.Run(limited, in.Command, terminals.Watch{Whole: whole, Progress: func(sofar terminals.Output) {
 		call.Progress(agent.TextResult(text.Tail(sofar.Text, progressBytes)))
 	}})

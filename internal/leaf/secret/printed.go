@@ -26,7 +26,29 @@ func sight(text string, start, from int, name, key string) sighting {
 }
 
 // Printed returns the keys that text shows: under a name, in a URL, or in a form that [Issued] knows.
-func Printed(text string) []Value { return values(sightings(text)) }
+func Printed(text string) []Value { return values(append(quotedKeys(text), sightings(text)...)) }
+
+// quotedKeys finds the named keys in a text that is shown as a string on one line, as a file is in a program's result or in JSON.
+func quotedKeys(text string) []sighting {
+	const lineEnd = `\n`
+	if !strings.Contains(text, lineEnd) {
+		return nil
+	}
+	var unquoted strings.Builder
+	for line := range strings.Lines(text) {
+		if at := strings.IndexAny(line, `"'`); at >= 0 && strings.Contains(line, lineEnd) {
+			_, _ = unquoters[line[at]].WriteString(&unquoted, line) // a builder takes anything
+		}
+	}
+	return namedKeys(unquoted.String())
+}
+
+// unquoters put what stands between a kind of quotes on lines of its own, without its escapes.
+var unquoters = map[byte]*strings.Replacer{'"': unquoter(`"`), '\'': unquoter(`'`)}
+
+func unquoter(quote string) *strings.Replacer {
+	return strings.NewReplacer(quote, "\n", `\n`, "\n", `\r`, "\r", `\t`, "\t", `\"`, `"`, `\'`, `'`, `\\`, `\`)
+}
 
 // PrintedInJSON is [Printed] for the strings in JSON.
 func PrintedInJSON(data []byte) (keys []Value) {

@@ -127,18 +127,29 @@ func (f *finder) valueOf(label string) (value string, isMask bool) {
 	return f.byLabel[label], label == withChecksum(label[:len(label)-checksumDigits])
 }
 
-// spellings returns the strings that would give a value away: its secret parts, also as JSON writes them.
+// spellings returns the strings that would give a value away: its secret parts, also as a string in JSON or Python has them.
+// A JSON file that is itself shown as a string has them escaped twice.
 func spellings(value string) []string {
-	var all []string
-	for _, part := range secretParts(value) {
-		var plain strings.Builder
-		encoder := json.NewEncoder(&plain)
-		encoder.SetEscapeHTML(false)
-		_ = encoder.Encode(part) // a string always encodes
-		forHTML, _ := json.Marshal(part)
-		all = append(all, part, plain.String()[1:plain.Len()-2], string(forHTML[1:len(forHTML)-1]))
+	all := secretParts(value)
+	for range 2 {
+		for _, text := range all {
+			all = append(all, escaped(text)...)
+		}
+		slices.Sort(all)
+		all = slices.Compact(all)
 	}
 	return all
+}
+
+func escaped(text string) []string {
+	var plain strings.Builder
+	encoder := json.NewEncoder(&plain)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(text) // a string always encodes
+	inJSON := plain.String()[1 : plain.Len()-2]
+	forHTML, _ := json.Marshal(text)
+	inPython := strings.ReplaceAll(strings.ReplaceAll(inJSON, `\"`, `"`), `'`, `\'`)
+	return []string{inJSON, string(forHTML[1 : len(forHTML)-1]), inPython}
 }
 
 const (
