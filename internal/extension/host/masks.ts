@@ -98,6 +98,18 @@ function followOpenFiles(): void {
 	});
 }
 
+/** This form of writeFile takes a stream too, and opens its file out of sight. */
+function followStreamedWrites(): void {
+	fs.promises.writeFile = new Proxy(fs.promises.writeFile, {
+		async apply(write, self, args) {
+			const [file, data, options] = args;
+			const restore = typeof data === "string" || ArrayBuffer.isView(data) ? undefined : prepareClose([file, options?.flag ?? "w"]);
+			await Reflect.apply(write, self, args);
+			restore?.();
+		},
+	});
+}
+
 function precede<Name extends string>(owner: Record<NoInfer<Name>, (...args: never[]) => unknown>, name: Name, prepare: (args: unknown[]) => void): void {
 	owner[name] = new Proxy(owner[name], {
 		apply(original, self, args) {
@@ -115,5 +127,6 @@ export function keepMaskedSecrets(): void {
 		precede(owner, "rename", beforeRename);
 	}
 	followOpenFiles();
+	followStreamedWrites();
 	syncBuiltinESMExports();
 }

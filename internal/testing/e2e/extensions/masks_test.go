@@ -17,6 +17,7 @@ func TestAFileThatAnExtensionWritesBackKeepsItsKeys(t *testing.T) {
 		"by a renaming":        `fs.writeFileSync("next", changed); await fs.promises.rename("next", ".env")`,
 		"by a stream":          `await require("stream/promises").pipeline([...changed], fs.createWriteStream(".env"))`,
 		"by a stream's end":    `await new Promise((done) => fs.createWriteStream(".env").end(changed, done))`,
+		"from a stream":        `await fs.promises.writeFile(".env", require("stream").Readable.from([...changed]))`,
 		"by a descriptor":      `const fd = fs.openSync(".env", "w"); fs.writeSync(fd, changed); fs.closeSync(fd)`,
 		"by a handle":          `const file = await fs.promises.open(".env", "r+"); await file.truncate(); await file.writeFile(changed); await file.close()`,
 		"by a handle's stream": `await require("stream/promises").pipeline([changed], (await fs.promises.open(".env", "w")).createWriteStream())`,
