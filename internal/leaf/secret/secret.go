@@ -127,7 +127,7 @@ func (f *finder) valueOf(label string) (value string, isMask bool) {
 	return f.byLabel[label], label == withChecksum(label[:len(label)-checksumDigits])
 }
 
-// spellings returns the strings that would give a value away: its secret parts, also as a string in JSON or Python has them.
+// spellings returns the strings that would give a value away: its secret parts, also as a string in JSON, Python or a shell has them.
 // A JSON file that is itself shown as a string has them escaped twice.
 func spellings(value string) []string {
 	all := secretParts(value)
@@ -149,8 +149,10 @@ func escaped(text string) []string {
 	inJSON := plain.String()[1 : plain.Len()-2]
 	forHTML, _ := json.Marshal(text)
 	inPython := strings.ReplaceAll(strings.ReplaceAll(inJSON, `\"`, `"`), `'`, `\'`)
-	return []string{inJSON, string(forHTML[1 : len(forHTML)-1]), inPython}
+	return []string{inJSON, string(forHTML[1 : len(forHTML)-1]), inPython, inDoubleQuotes.Replace(text), strings.ReplaceAll(text, `'`, `'\''`)}
 }
+
+var inDoubleQuotes = strings.NewReplacer(`$`, `\$`, `"`, `\"`, `\`, `\\`, "`", "\\`")
 
 const (
 	// shortTag is enough digits to tell apart the stored values of one name, and too few to test guesses against.

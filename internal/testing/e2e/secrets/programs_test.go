@@ -32,13 +32,14 @@ func TestKeysInAFileThatIsShownAsAStringAreMasked(t *testing.T) {
 	}
 }
 
-func TestAPasswordThatAProgramEscapesIsMasked(t *testing.T) {
+func TestAPasswordThatIsShownWithEscapesIsMasked(t *testing.T) {
 	t.Parallel()
 	testenv.Need(t, "python3")
 	for name, reply := range map[string]modeltest.Reply{
 		"a JSON file, returned": program("js", `return await tools.read({path: "db.json"})`),
 		"a JSON file, logged":   program("js", `console.log(await tools.bash({command: "cat db.json"}))`),
 		"by Python":             program("python", `print(tools.bash({"command": "printenv PGPASSWORD; cat db.json"}))`),
+		"by the shell":          bash(`export -p | grep PGPASS; set -x; : "$PGPASSWORD"`),
 		"in colour":             program("js", `return await tools.bash({command: "printenv PGPASSWORD | grep --color=always w"})`),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -47,7 +48,7 @@ func TestAPasswordThatAProgramEscapesIsMasked(t *testing.T) {
 			w.Write("db.json", `{"login": "p4$$ 'w\"rd"}`)
 			w.Expect(0, "-p", "go")
 			harness.Contains(t, w.Model.Last().Text(), "[secret:PGPASSWORD:")
-			harness.Lacks(t, w.Model.Last().Text(), "p4$$")
+			harness.Lacks(t, w.Model.Last().Text(), "p4$$", `p4\$`)
 		})
 	}
 }
