@@ -87,15 +87,21 @@ func wouldPublish(call *Call, value string) bool {
 	if call.Tool.RunsScript {
 		return dotenv.NamesSample(string(call.Args))
 	}
+	path := changedPath(call)
+	return isShared(path) && !holds(path, value)
+}
+
+// changedPath returns the file that a call changes, or "".
+func changedPath(call *Call) string {
 	if call.Tool.Effect != ChangesFiles || call.Tool.Path == nil {
-		return false
+		return ""
 	}
-	path := call.Tool.Path(call)
-	if !isShared(path) {
-		return false
-	}
+	return call.Tool.Path(call)
+}
+
+func holds(path, text string) bool {
 	content, _ := os.ReadFile(path) // a new file holds nothing yet
-	return !bytes.Contains(content, []byte(value))
+	return bytes.Contains(content, []byte(text))
 }
 
 // unmaskArgs puts secrets back into a call that may write them, so that a mask
@@ -121,6 +127,7 @@ func unmaskArgs(call *Call) error {
 			return nil
 		case !allowed:
 			return fmt.Errorf("nothing was run: %s stands for a secret, which %s is not given. Leave it out, or use edit or write, which keep the real value", use.Mask, call.Name)
+		case use.Value == "" && holds(changedPath(call), use.Mask): // the file's own text, as in a saved answer or log
 		case use.Value == "":
 			return fmt.Errorf("nothing was run: %s stands for a secret whose value is no longer known. Read the file or print the value again, or use edit on the text around it", use.Mask)
 		case wouldPublish(call, use.Value):

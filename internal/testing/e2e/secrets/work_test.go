@@ -134,3 +134,14 @@ export default (pi) => pi.registerTool({ name: "`+name+`", description: "x", par
 	harness.Contains(t, w.Read("heard"), "a "+namedKey)
 	harness.Lacks(t, w.Read("heard"), "b ")
 }
+
+func TestAFileThatSpellsAMaskCanBeChanged(t *testing.T) {
+	t.Parallel()
+	const saved = "signed in with [secret:token:0a1b2c3d4e5f], then [secret:****]\n"
+	w := harness.New(t, modeltest.Replies(call("read", args{"path": "answer"}),
+		call("write", args{"path": "answer", "content": saved + "more\n"}).Call("write", args{"path": "other", "content": saved}), say("done")))
+	w.Write("answer", saved)
+	w.Expect(0, "-p", "go")
+	harness.Contains(t, w.Read("answer"), saved+"more\n")
+	harness.Contains(t, w.Model.Last().Text(), "no longer known")
+}
