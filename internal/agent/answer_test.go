@@ -145,6 +145,7 @@ func TestACallWithWrongArgumentsIsKnownByItsFormat(t *testing.T) {
 	for _, call := range []string{
 		"{\n  \"name\": \"write\",\n  \"arguments\": {\"file\": \"a\"}\n}", `write{"file": "a"}`, `[write(file="a")]`,
 		`default_api.write(file="a")`, `I will.print(default_api.write(file="a"))`, `call:write{file:a}`, "<write>\n<path>a</path>\n</write>",
+		`{"arguments": {"file": "a"}, "name": "write"}`, `{"tool_uses":[{"recipient_name":"functions.write","parameters":{"file":"a"}}]}`,
 	} {
 		if got := CheckAnswer(llm.Text(call), tools); !errors.Is(got, errLeakedCall) {
 			t.Errorf("CheckAnswer(%q) = %v, want a leaked call", call, got)

@@ -13,16 +13,33 @@ import (
 
 // isLeakedCall reports whether a reply's text holds a tool call that the server has not parsed, and not just a quotation of one.
 // It knows the formats of model families, and so sees what [hasCallShape] cannot: a call that is broken, or whose arguments do not fit.
-// Its markup also tells a call where the tools are not known.
 func isLeakedCall(text string, tools []*Tool) bool {
 	unquoted, closingCode, _ := splitQuotes(text)
 	switch {
-	case bareCallAt(unquoted, tools) >= 0:
+	case isJSONCall(text, tools) || bareCallAt(unquoted, tools) >= 0:
 		return true
 	case gjson.Valid(text): // any markup is quoted, in a string
 		return false
 	}
-	return hasCallMarkup(unquoted, tools) || hasElementCall(unquoted, tools) || callRemnant().MatchString(unquoted) || startsWithCall(closingCode, tools)
+	return hasMarkedCall(unquoted, tools) || startsWithCall(closingCode, tools)
+}
+
+// isJSONCall reports a reply that is nothing but a call to one of the tools, as Llama and Qwen write it.
+func isJSONCall(text string, tools []*Tool) bool {
+	text = strings.TrimSpace(strings.TrimPrefix(strings.Trim(text, "`"), "json"))
+	if !gjson.Valid(text) {
+		return false
+	}
+	calls := gjson.Parse(text).Array()
+	if len(calls) == 0 {
+		return false
+	}
+	call := calls[0]
+	return FindTool(tools, call.Get("name").Str) != nil && (call.Get("arguments").Exists() || call.Get("parameters").Exists())
+}
+
+func hasMarkedCall(text string, tools []*Tool) bool {
+	return hasCallMarkup(text, tools) || hasElementCall(text, tools) || callRemnant().MatchString(text)
 }
 
 // callRemnant matches a reply that ends as a call does, when the server has swallowed the call's start.
@@ -60,6 +77,7 @@ var bareCall = sync.OnceValue(func() *regexp.Regexp {
 	const envelope = `(?:\s*"(?:type|id)":\s*"[\w-]*",|\s*"(?:function|tool_calls?)":[\s\[]*\{)*`
 	return regexp.MustCompile(`(?m)^(?:` + strings.Join([]string{
 		`(?:\[\s*)?\{` + envelope + `\s*"name":\s*"([\w-]+)",\s*"(?:arguments|parameters|input)":`,
+		`\{\s*"tool_uses":[\s\[]*\{\s*"recipient_name":\s*"functions\.([\w-]+)"`, // GPT
 
 		`([\w-]+)\(?\{"`,                       // Mistral, less its control tokens
 		`\[(\w+)\(\w+=`,                        // Llama
@@ -72,7 +90,7 @@ var bareCall = sync.OnceValue(func() *regexp.Regexp {
 // bareCallAt returns where the first bare call to one of the tools begins, or -1.
 func bareCallAt(text string, tools []*Tool) int {
 	for _, at := range bareCall().FindAllStringSubmatchIndex(text, -1) {
-		if name := bareCall().ExpandString(nil, "$1$2$3$4$5$6", text, at); FindTool(tools, string(name)) != nil {
+		if name := bareCall().ExpandString(nil, "$1$2$3$4$5$6$7", text, at); FindTool(tools, string(name)) != nil {
 			return at[0]
 		}
 	}
