@@ -179,7 +179,7 @@ func summariseAndStore(ctx context.Context, a *agent.Agent, c *agent.Compaction,
 			conversation = cachedRequest(a, c.Replaced, system)
 		}
 		var err error
-		if c.Summary, err = summarise(ctx, a, a.Log().Context(), task{text: compactionTask + focus(c.Instructions), inSections: true}, conversation, nil); err != nil {
+		if c.Summary, err = summarise(ctx, a, a.Log().Context(), compactionTask+focus(c.Instructions), conversation, nil); err != nil {
 			return nil, err
 		}
 		if c.FirstKept != nil {

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// askedSections is how many headings [compactionTask] gives.
+	// askedSections is how many headings [summaryForm] gives.
 	askedSections = 4
 	// minProseBytes is the least that may pass for a summary without them. A nod or a plain refusal is shorter.
 	minProseBytes = 500

@@ -25,7 +25,11 @@ const (
 
 	summarySystem = "You write summaries of a coding agent's conversations. You never continue the conversation."
 
-	compactionTask = `Stop the work and call no tool. Summarise the conversation above; the summary will replace all but its last few messages, and you will carry on from that. Use these headings:
+	compactionTask = "Stop the work and call no tool. Summarise the conversation above; the summary will replace all but its last few messages, and you will carry on from that. " + summaryForm
+	branchTask     = "The user is leaving the branch of the conversation above for another. Summarise it for whoever goes on. " + summaryForm
+
+	// summaryForm gives the headings that [hasSections] looks for.
+	summaryForm = `Use these headings:
 ## Requests: everything the user asked for or ruled out, and which of it is finished
 ## Done: what was changed, where, and how it was checked
 ## Learned: facts, decisions, exact names, commands and errors that still matter, and what was tried and failed
@@ -37,8 +41,6 @@ Carry over whatever still matters from an earlier summary. Be exact and brief.`
 
 	// keptNote keeps the model from taking the messages after a summary for progress on its next steps.
 	keptNote = "\n\nThis summary also covers the few messages kept below it, and its next steps come after them."
-
-	branchTask = "The user is leaving the branch of the conversation above for another. Summarise it for whoever goes on: what was asked, what was changed and where, and what was learned. Be exact and brief."
 )
 
 var (
@@ -47,13 +49,6 @@ var (
 	errCutOff     = fmt.Errorf("%w: it reached its output limit", errUnusable)
 	errNoSections = fmt.Errorf("%w: its reply lacked the sections that were asked for", errUnusable)
 )
-
-// task is a request for a summary.
-type task struct {
-	text string
-	// inSections says that the text gives the headings that [hasSections] looks for.
-	inSections bool
-}
 
 func focus(instructions string) string {
 	if instructions == "" {
@@ -77,14 +72,14 @@ func SummariseBranch(ctx context.Context, a *agent.Agent, settings config.Branch
 	if len(items) == 0 {
 		return "", nil
 	}
-	return summarise(ctx, a, items, task{text: branchTask + focus(instructions)}, nil, settings.Reserve)
+	return summarise(ctx, a, items, branchTask+focus(instructions), nil, settings.Reserve)
 }
 
 // summarise describes items. Given the conversation's own next request, it first
 // adds the task to that and changes nothing else, since a provider serves from
 // its cache only what has the same prefix, thinking settings and tool choice.
 // When that fails it sends a plain transcript that is cut to fit: it leaves reserve tokens of the window free, or else half.
-func summarise(ctx context.Context, a *agent.Agent, items []session.Item, t task, conversation *llm.Request, reserve *int) (string, error) {
+func summarise(ctx context.Context, a *agent.Agent, items []session.Item, task string, conversation *llm.Request, reserve *int) (string, error) {
 	window := cmp.Or(a.ContextUsage().Window, assumedWindow)
 	room, thinking := window/2*llm.CharsPerToken, a.Thinking()
 	if reserve != nil && *reserve < window {
@@ -96,11 +91,11 @@ func summarise(ctx context.Context, a *agent.Agent, items []session.Item, t task
 		var body string
 		if conversation != nil {
 			req = *conversation
-			req.Messages = append(slices.Clip(req.Messages), llm.NewUser(llm.Text(t.text)))
+			req.Messages = append(slices.Clip(req.Messages), llm.NewUser(llm.Text(task)))
 			req.NoToolCalls = errors.Is(err, errCalledTool)
 		} else {
 			body = transcript(items, room)
-			req = llm.Request{System: summarySystem, Thinking: thinking, Messages: []*llm.Message{llm.NewUser(llm.Text("<conversation>\n" + body + "</conversation>\n\n" + t.text))}}
+			req = llm.Request{System: summarySystem, Thinking: thinking, Messages: []*llm.Message{llm.NewUser(llm.Text("<conversation>\n" + body + "</conversation>\n\n" + task))}}
 		}
 		// Reasoning counts against the limit, and a lower limit would change a thinking budget.
 		if req.Thinking == config.ThinkingOff {
@@ -114,14 +109,14 @@ func summarise(ctx context.Context, a *agent.Agent, items []session.Item, t task
 		case err != nil && body != "":
 			room = len(body) / 2 // the window may be smaller than the catalog says
 		case err != nil:
-		case !t.inSections || hasSections(summary):
+		case hasSections(summary):
 			return summary, nil
 		case attempt == maxAttempts && len(summary) >= minProseBytes:
 			// A model that follows no form could otherwise never go on.
 			a.Warn("the summary lacks the sections that were asked for, so the model may have lost track; /tree goes back to before it")
 			return summary, nil
 		default:
-			err, t.text = errNoSections, strings.TrimSuffix(t.text, insistence)+insistence
+			err, task = errNoSections, strings.TrimSuffix(task, insistence)+insistence
 		}
 		if errors.Is(err, errCutOff) {
 			thinking = a.LightThinking()

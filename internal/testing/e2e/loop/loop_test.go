@@ -288,7 +288,7 @@ func TestCommandsThatNeedNoDialogWorkInPrintMode(t *testing.T) {
 
 func TestRewindForkAndNew(t *testing.T) {
 	t.Parallel()
-	w := harness.New(t, Always(Say("a reply")))
+	w := harness.New(t, Always(Summary("a reply")))
 	live := w.Open(roster.Options{})
 	live.Prompt("one")
 	live.Prompt("two")

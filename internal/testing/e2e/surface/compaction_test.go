@@ -65,7 +65,7 @@ func TestABranchSummaryLeavesItsReserveFree(t *testing.T) {
 		if r.N == 2 {
 			return Say(strings.Repeat(" abc", 20_000))
 		}
-		return Say("short")
+		return Summary("short")
 	}, func(m *config.Model) { m.ContextWindow = 200_000 })
 	set(w, "branchSummary.reserveTokens", "195000")
 	live := w.Open(roster.Options{})
@@ -75,4 +75,22 @@ func TestABranchSummaryLeavesItsReserveFree(t *testing.T) {
 	if tokens := len(w.Model.Last().Text()) / 4; tokens < 2000 || tokens > 5100 {
 		t.Errorf("the branch took %d tokens of the 5000 that are left", tokens)
 	}
+}
+
+func TestANodIsNoBranchSummary(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t, Replies(Say("one"), Say("two"), Say("OK"), Say("OK"), Say("OK"), Say("I can't help with that."), Summary("It tried X.")))
+	live := w.Open(roster.Options{})
+	live.Prompt("one")
+	live.Prompt("two")
+	log := live.Session().Log()
+	target := log.LastUserEntry()
+	leave := func() error {
+		return live.Session().Navigate(t.Context(), &roster.Navigation{Target: target, Summarise: true})
+	}
+	if err := leave(); err == nil || log.LastUserEntry() != target {
+		t.Fatalf("the branch was left with no summary: %v", err)
+	}
+	w.Must(leave())
+	harness.Contains(t, w.Entries("branch_summary")[0].Get("summary").Str, "It tried X.")
 }
