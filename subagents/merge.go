@@ -136,7 +136,7 @@ func (p *Places) apply(ctx context.Context, r *Record, save func(Record) error) 
 	if len(c.Merging) == 2 {
 		span, upTo = checkpoint.Span{From: c.Merging[0], To: c.Merging[1]}, cmp.Or(c.MergingUpTo, c.Last)
 	}
-	now, planned, err := files.Plan(ctx, span)
+	now, planned, err := files.PlanMerge(ctx, span)
 	if err != nil {
 		return err
 	}

@@ -417,11 +417,14 @@ func (p *Places) listChanges(ctx context.Context, c *Changes, last checkpoint.Tr
 	for _, d := range differences {
 		hasChangeInside[filepath.Dir(d.Path)] = true
 	}
+	newRepositories := checkpoint.NewRepositories(differences)
 	for _, d := range differences {
-		_, inRepository, _ := strings.Cut(d.Path, "/.git/")
-		switch {
-		case strings.HasPrefix(inRepository, "objects/"):
-			c.LeftOut = append(c.LeftOut, strings.TrimSuffix(d.Path, "/"+inRepository))
+		switch repository := d.Repository(); {
+		case newRepositories[d.Path]:
+			files = append(files, "added "+checkpoint.Printable(d.Path+"/"))
+		case newRepositories[repository]:
+		case d.IsNestedRepository() && d.Before.Kind != d.After.Kind, strings.HasPrefix(d.Path, repository+"/objects/"):
+			c.LeftOut = append(c.LeftOut, repository)
 		case d.InRepository():
 		case !d.After.Kind.Recorded() || !d.Recorded() && d.After.Kind != checkpoint.Absent || d.Before.Kind == checkpoint.TooLarge:
 			c.LeftOut = append(c.LeftOut, d.Path)

@@ -45,6 +45,26 @@ func (w *Workspace) portableTarget(link string, target []byte) []byte {
 // InRepository reports whether the path is a .git, or lies in one.
 func (c Change) InRepository() bool { return repositoryOf(c.Path) != "" }
 
+// Repository is the .git that the path is or lies in, or is empty.
+func (c Change) Repository() string { return repositoryOf(c.Path) }
+
+// NewRepositories finds each .git that changes add with all of its history.
+// One that is a pointer, or that borrows objects, would break once the other repository goes.
+func NewRepositories(changes []Change) map[string]bool {
+	added := map[string]bool{}
+	for _, c := range changes {
+		if c.IsNestedRepository() && c.Before.Kind == Absent && c.After.Kind == Folder {
+			added[c.Path] = true
+		}
+	}
+	for _, c := range changes {
+		if c.Path == c.Repository()+"/objects/info/alternates" {
+			delete(added, c.Repository())
+		}
+	}
+	return added
+}
+
 // IsNestedRepository reports whether the path is the .git of a folder within the workspace.
 func (c Change) IsNestedRepository() bool {
 	return repositoryOf(c.Path) == c.Path && filepath.Dir(c.Path) != "."

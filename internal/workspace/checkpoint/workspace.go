@@ -109,6 +109,21 @@ func (w *Workspace) Plan(ctx context.Context, spans ...Span) (now Tree, _ *Repla
 	if err != nil {
 		return "", nil, err
 	}
+	return w.plan(ctx, differences)
+}
+
+// PlanMerge is [Workspace.Plan] for work that was done in a copy. It leaves the workspace's own repositories as they are.
+func (w *Workspace) PlanMerge(ctx context.Context, span Span) (now Tree, _ *Replayed, err error) {
+	changes, err := w.Differences(ctx, span.From, span.To)
+	if err != nil {
+		return "", nil, err
+	}
+	added := NewRepositories(changes)
+	changes = slices.DeleteFunc(changes, func(c Change) bool { return c.InRepository() && !added[c.Repository()] })
+	return w.plan(ctx, [][]Change{changes})
+}
+
+func (w *Workspace) plan(ctx context.Context, differences [][]Change) (now Tree, _ *Replayed, err error) {
 	// What the spans recorded must be seen now too, whatever the ignore rules have become.
 	for _, c := range slices.Concat(differences...) {
 		if c.Recorded() && (c.Before.hasBlob() || c.After.hasBlob()) {

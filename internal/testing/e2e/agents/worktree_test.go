@@ -295,6 +295,38 @@ func TestWorkInASubmoduleIsSeenAndMerged(t *testing.T) {
 	noWorktreeIsLeft(l.w)
 }
 
+func TestAMergeAddsRepositoriesAndLeavesTheUsersOwn(t *testing.T) {
+	t.Parallel()
+	const commit = "git -c user.name=test -c user.email=test@example.com commit -qm"
+	for name, tt := range map[string]struct{ before, task, leftOut, added string }{
+		"removed":             {task: "rm -rf inner", leftOut: "inner/.git"},
+		"moved":               {task: "mv inner other", leftOut: "inner/.git", added: "other"},
+		"moved and too large": {before: "truncate -s 33M inner/.git/large", task: "mv inner other", leftOut: "inner/.git, other/.git"},
+		"a removed submodule": {before: "git submodule -q add ./inner inner; git submodule -q absorbgitdirs; " + commit + " sub", task: "rm -rf inner", leftOut: "inner/.git"},
+		"new":                 {task: "git clone -q inner other; rm inner/file", added: "other"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			l := newLead(t, "", runsItsTask)
+			makeRepository(l.w)
+			l.w.Sh("(git init -q inner; cd inner; echo x > file; git add file; " + commit + " history); " + tt.before)
+			id := l.waitFor(isolated(tt.task))
+			told := l.call("merge_agent", args{"agent_id": id})
+			harness.Contains(t, told, "Merged", "deleted inner/file")
+			harness.Contains(t, l.w.Sh("git -C inner log --format=%s"), "history")
+			if got := strings.Join(l.record(id).Changes.LeftOut, ", "); got != tt.leftOut {
+				t.Errorf("it names %q as left out, want %q", got, tt.leftOut)
+			}
+			if tt.added != "" {
+				harness.Contains(t, told, "added "+tt.added+"/.git/")
+				harness.Contains(t, l.w.Sh("git -C "+tt.added+" log --format=%s"), "history")
+			} else if l.w.Exists("other/.git") {
+				t.Error("it merged a repository that borrows its history")
+			}
+		})
+	}
+}
+
 func TestAFailedStartLeavesNothing(t *testing.T) {
 	t.Parallel()
 	l := newLead(t, `{"worktreeSetup":"touch half; echo no compiler; exit 7"}`, runsItsTask)
