@@ -31,6 +31,8 @@ func (s *Store) Copy(ctx context.Context, root string, tree Tree) (*Workspace, e
 	return w, nil
 }
 
+func (w *Workspace) isCopy() bool { return w.passingRoots != nil }
+
 // portableTarget makes a link relative if it leads into a copy by that copy's own path, which no merge could keep.
 func (w *Workspace) portableTarget(link string, target []byte) []byte {
 	for _, root := range w.passingRoots {

@@ -2,7 +2,10 @@ package checkpoint
 
 import (
 	"context"
+	"io/fs"
+	"maps"
 	"path"
+	"path/filepath"
 	"slices"
 	"sync"
 )
@@ -41,6 +44,46 @@ func (s *scan) noteMovedIn() {
 			w.movedOver[p] = old
 		}
 	}
+}
+
+// followMovesOut includes the ignored paths to which recorded files were moved, and reports whether there were any.
+// Otherwise a merge would make only the half of the move that deletes the file.
+func (s *scan) followMovesOut() (found bool) {
+	w := s.w
+	gone := map[uint64]bool{}
+	for p, now := range s.suspects {
+		if old := w.records[p]; old.State.Kind == File && now.State.Kind == Absent && repositoryOf(p) == "" {
+			gone[old.Stamp.Inode] = true
+		}
+	}
+	if len(gone) == 0 {
+		return false
+	}
+	records := maps.Clone(w.records)
+	maps.Copy(records, s.suspects)
+	for p, r := range records {
+		if r.State.Kind != Ignored {
+			continue
+		}
+		// What cannot be read stays out, and is named as such.
+		_ = filepath.WalkDir(w.root+"/"+p, func(name string, entry fs.DirEntry, err error) error {
+			if err != nil {
+				return nil
+			}
+			file, _ := inodeOf(entry.Info())
+			moved := name[len(w.root)+1:]
+			if file.number == 0 || !gone[file.number] || w.included[moved] {
+				return nil
+			}
+			// A new file may have been given the number of a deleted one.
+			if born, known := birthTime(name); known && born.Before(w.scanned) {
+				w.include(moved)
+				found = true
+			}
+			return nil
+		})
+	}
+	return found
 }
 
 // WithMovedIn adds to from the files that to has gained by a move from where nothing is recorded,

@@ -194,6 +194,9 @@ func (w *Workspace) update(ctx context.Context, claim bool) (Tree, error) {
 	}
 	s.noteMissing()
 	w.listings = s.listings
+	if w.isCopy() && s.followMovesOut() {
+		return w.update(ctx, claim)
+	}
 	if claim || s.anyChanged() {
 		tree, err := w.write(ctx, w.tree, s.writeSuspects)
 		if err != nil {

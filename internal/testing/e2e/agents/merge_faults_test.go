@@ -78,6 +78,19 @@ func TestAWorkflowTellsOfFilesThatItsMergesLeftOut(t *testing.T) {
 	harness.Contains(t, l.call("wait_agent", args{"agent_id": "fan"}), "ignored files: large")
 }
 
+func TestAFileThatIsMovedToAnIgnoredPathIsMergedThere(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", runsItsTask)
+	makeRepository(l.w)
+	l.w.Sh("echo mine > settings; echo notes > notes; echo junk > junk")
+	id := l.waitFor(isolated(`printf 'settings.local\nprivate/\n' >> .gitignore; mv settings settings.local; echo more >> settings.local
+		mkdir -p private/old; mv notes private/old; rm junk; echo built > private/new`))
+	harness.Contains(t, l.call("merge_agent", args{"agent_id": id}), "added settings.local", "added private/old/notes", "ignored files: private/new.")
+	harness.Contains(t, l.w.Sh("cat settings.local private/old/notes"), "mine\nmore\nnotes")
+	l.undoAll()
+	harness.Contains(t, l.w.Sh("cat settings notes"), "mine\nnotes")
+}
+
 func TestWhatPassedInACopyIsMergedOrNamed(t *testing.T) {
 	t.Parallel()
 	l := newLead(t, "", runsItsTask)
