@@ -157,7 +157,7 @@ func Default() *Config {
 		MaxParallelSubCalls:     10,
 		PTCGrace:                3000,
 		PTCMaxOutputBytes:       64 << 20,
-		PTCMaxPendingCalls:      128,
+		PTCMaxPendingCalls:      50_000,
 		PTCMaxMessageBytes:      128 << 20,
 		WorkflowMaxAgents:       1000,
 		WorkflowMaxItemsPerCall: 4096,

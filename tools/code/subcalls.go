@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -24,6 +25,7 @@ const (
 	maxImages      = 20
 	liveLogBytes   = 4 << 10
 	longestCommand = 100
+	longestFault   = 300
 )
 
 // subCalls sends one program's calls through the pipeline, and keeps what the
@@ -40,6 +42,8 @@ type subCalls struct {
 	// badCommands counts the commands that went wrong without a throw; firstBad tells of one.
 	badCommands int
 	firstBad    string
+	// unchanged has, by path, why the last write or edit of a file failed.
+	unchanged map[string]string
 }
 
 type orderedImage struct {
@@ -51,6 +55,7 @@ func (s *subCalls) admit(ctx context.Context, name string, args json.RawMessage)
 	s.started++
 	place := s.started
 	if err := s.strays.check(name, args); err != nil {
+		s.noteChange(name, args, agent.ErrorResult(err))
 		return func() (any, error) { return nil, err }
 	}
 	finish := s.parent.Agent.AdmitCall(ctx, s.parent, name, args)
@@ -58,6 +63,7 @@ func (s *subCalls) admit(ctx context.Context, name string, args json.RawMessage)
 		result := finish()
 		s.keep(place, result)
 		s.noteCommand(args, result)
+		s.noteChange(name, args, result)
 		s.strays.note(name, args, result)
 		switch {
 		case result.IsError:
@@ -119,6 +125,28 @@ func (s *subCalls) noteCommand(args json.RawMessage, result agent.Result) {
 	defer s.mu.Unlock()
 	s.badCommands++
 	s.firstBad = cmp.Or(s.firstBad, fault)
+}
+
+// noteChange keeps a failed write or edit for the report, until another succeeds.
+// Promise.allSettled and Python's thread pools swallow the throw without a word.
+func (s *subCalls) noteChange(tool string, args json.RawMessage, result agent.Result) {
+	if tool != "write" && tool != "edit" {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if result.IsError {
+		s.unchanged[pathIn(args)] = strings.TrimPrefix(result.Content.Text(), "Error: ")
+	} else {
+		delete(s.unchanged, pathIn(args))
+	}
+}
+
+func (s *subCalls) firstUnchanged() string {
+	if len(s.unchanged) == 0 {
+		return ""
+	}
+	return text.Clip(text.OneLine(s.unchanged[slices.Min(slices.Collect(maps.Keys(s.unchanged)))]), longestFault)
 }
 
 // images returns the first images in the order of the calls, once all have returned.

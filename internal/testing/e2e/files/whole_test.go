@@ -171,6 +171,19 @@ func TestAProgramSearchesAllOrFails(t *testing.T) {
 	harness.Contains(t, w.Model.Last().Results()[0].Text, `"9000 200+ 1100 1100 `, "8 MiB")
 }
 
+func TestAProgramChangesEveryMatchAtOnceAndIsToldWhatItSwallowed(t *testing.T) {
+	t.Parallel()
+	const program = `const { matches } = await tools.grep({pattern: "old"})
+	const replace = (path, oldText) => tools.edit({path, edits: [{oldText, newText: "new"}]})
+	await Promise.allSettled(matches.map(({path}) => replace(path, "absent").catch(() => replace(path, "old"))))
+	return "all changed"`
+	w := harness.New(t, modeltest.Replies(modeltest.Call("run_code", args{"code": program}), modeltest.Say("done")))
+	w.Sh("for i in $(seq 200); do echo old > $i; done; echo old old > twice")
+	w.Expect(0, "-p", "go")
+	harness.Contains(t, w.Model.Last().Results()[0].Text, "all changed", "failed to change 1 file; the first: twice is unchanged")
+	equal(t, w.Sh("grep -l old *"), "twice")
+}
+
 func TestANameKeepsItsUnicodeForm(t *testing.T) {
 	w, live := open(t)
 	const stored, typed = "cafe\u0301/re\u0301sume\u0301.md", "café/résumé.md"
