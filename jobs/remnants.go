@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -28,6 +29,14 @@ type Remnant struct {
 	EndsWithProgram bool
 
 	leader proc.ID
+}
+
+// OpenForWriting lists the files that its processes keep open to write to.
+func (r Remnant) OpenForWriting() (files []os.FileInfo) {
+	for _, id := range r.leader.Tree() {
+		files = append(files, id.OpenForWriting()...)
+	}
+	return files
 }
 
 func (r Remnant) String() string {
@@ -61,7 +70,7 @@ func (t *Table) Remnants() []Remnant {
 		}
 		if members := r.Process.Tree(); len(members) > 0 {
 			seen = append(append(seen, members...), r.Process)
-			list = append(list, Remnant{JobID: r.ID, Label: r.Label, Started: r.Started}.withServerAmong(members))
+			list = append(list, Remnant{JobID: r.ID, Label: r.Label, Started: r.Started, leader: r.Process}.withServerAmong(members))
 		}
 	}
 	return append(list, daemons(t.opts.Mark, seen)...)

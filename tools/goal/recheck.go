@@ -32,6 +32,8 @@ type relapse struct {
 	// reason is for the user, and details for the model.
 	reason, details string
 	checkFailed     bool
+	// serverStopped means that the check passed until an outdated server was stopped. Only the model can start that again.
+	serverStopped bool
 }
 
 // aroundCall sees the calls of the whole tree. It comes first, so that no kill can lose the mark.
@@ -44,7 +46,7 @@ func (k *Keeper) aroundCall(ctx context.Context, call *agent.Call, next func(con
 		if _, watched := k.watched(g); watched && !g.FinalCheckDue {
 			k.warnOf(k.storeFinalCheckDue(g, true))
 		}
-		defer k.timeCall(g, call)()
+		defer k.timeCall(ctx, g, call)()
 	}
 	return next(ctx)
 }
@@ -183,13 +185,13 @@ func (k *Keeper) proveAgain(ctx context.Context, g *goal, doubt string) *relapse
 	}
 	if failed != nil {
 		failed.reason += ", and " + doubt
-		failed.details += stopped
+		failed.details, failed.serverStopped = failed.details+stopped, stopped != ""
 		return failed
 	}
 	k.agent.Inform("The goal is audited again, since the work may have changed.")
 	audit := k.audit(ctx, g, "An audit accepted the work, but "+doubt+". Judge the work as it is now, also any that is in ignored files or outside the workspace."+stopped)
 	if !audit.Accepted {
-		return &relapse{reason: doubt + ", and a new audit did not accept the work", details: audit.objection()}
+		return &relapse{reason: doubt + ", and a new audit did not accept the work", details: audit.objection() + stopped, serverStopped: stopped != ""}
 	}
 	k.updateAcceptance(func(a *acceptance) { a.workspace = audit.Workspace })
 	k.warnOfFlagged(audit)
@@ -215,7 +217,7 @@ func (k *Keeper) checkAgain(ctx context.Context, g *goal) *relapse {
 func (k *Keeper) reopen(done *goal, why relapse, drive bool) (driven bool, err error) {
 	k.mu.Lock()
 	k.reopenings++
-	drive = drive && k.reopenings <= maxReopenings
+	drive = (drive || why.serverStopped) && k.reopenings <= maxReopenings
 	k.mu.Unlock()
 	g, err := k.change(func(g *goal) error {
 		if g.ID != done.ID || g.Revision != done.Revision {

@@ -3,13 +3,12 @@ package goal
 import (
 	"cmp"
 	"context"
-	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/agent"
@@ -17,11 +16,12 @@ import (
 )
 
 // A server may answer a check from code that it loaded before the last change, so no audit rests on such a check.
-// A change is any edit, and any recorded file that is not the server's own output. Nothing tells
-// who wrote a file, so that goes by when it was written, and never by what it is called:
+// A change is any edit, and any recorded file that is not the server's own output. Little tells
+// who wrote a file, so that mostly goes by when it was written, and never by what it is called:
 //
-//   - What changes while the check runs is output.
-//   - So is a new file that appears as a server starts.
+//   - What a server keeps open for writing is output, such as its log or its database.
+//   - So is what changes while the check runs.
+//   - So is a new file that appears as a server starts, which also moves the date of any deleted file beside it.
 //   - What changes during a later command is that command's doing.
 //   - Any other counts once. If it changes so under the next server too, it is output.
 
@@ -29,6 +29,8 @@ import (
 type serverHistory struct {
 	// since is when it began to look.
 	since time.Time
+	// dated is how the files stood before the first command that followed the newest server's start.
+	dated atomic.Pointer[dating]
 
 	mu       sync.Mutex
 	lastEdit time.Time
@@ -81,13 +83,17 @@ func (k *Keeper) serves(r jobs.Remnant) bool {
 }
 
 // timeCall notes a call that may change things. The caller calls ended when it is over.
-func (k *Keeper) timeCall(g *goal, call *agent.Call) (ended func()) {
+func (k *Keeper) timeCall(ctx context.Context, g *goal, call *agent.Call) (ended func()) {
 	var up []jobs.Remnant
 	isEdit := call.Tool.Effect == agent.ChangesFiles
 	if !isEdit && g != nil && g.Check != "" && !k.isOver(g) {
 		up = k.servers()
 	}
-	h, from := &k.serverHistory, time.Now() // after the look, during which a server may still have been starting
+	h := &k.serverHistory
+	if start := k.Proof().Start; len(up) > 0 && start != nil && !h.dated.Load().follows(up) {
+		h.dated.Store(k.dateFiles(ctx, start.Workspace, g.Check))
+	}
+	from := time.Now() // after the look, during which a server may still have been starting
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if isEdit {
@@ -124,12 +130,15 @@ func (k *Keeper) outdatedServers(ctx context.Context, g *goal) (outdated []outda
 	if len(servers) == 0 {
 		return nil, nil
 	}
-	files = k.datedFiles(ctx, start.Workspace, g.Check)
+	h, now := &k.serverHistory, k.dateFiles(ctx, start.Workspace, g.Check)
+	if earlier := h.dated.Load(); earlier.follows(servers) {
+		k.keepDates(ctx, earlier, now, g.Check)
+	}
+	files = k.withoutOpenOutput(now.files, servers)
 	checkWrites := map[string]bool{}
 	for path := range k.checkWrites.Range {
 		checkWrites[path.(string)], checkWrites[seriesOf(path.(string))] = true, true
 	}
-	h := &k.serverHistory
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for i, c := range files {
@@ -142,6 +151,17 @@ func (k *Keeper) outdatedServers(ctx context.Context, g *goal) (outdated []outda
 		}
 	}
 	return outdated, files
+}
+
+func (k *Keeper) withoutOpenOutput(files []datedChange, servers []jobs.Remnant) []datedChange {
+	var written []os.FileInfo
+	for _, r := range servers {
+		written = append(written, r.OpenForWriting()...)
+	}
+	return slices.DeleteFunc(files, func(c datedChange) bool {
+		file, err := os.Lstat(config.ResolvePath(c.Path, k.agent.Workspace()))
+		return err == nil && slices.ContainsFunc(written, func(w os.FileInfo) bool { return os.SameFile(file, w) })
+	})
 }
 
 // occasionOf needs the lock. Any server's start counts, or two servers would keep outdating each other.
@@ -165,7 +185,7 @@ func (h *serverHistory) isOutput(c datedChange, checkWrites map[string]bool) boo
 	isIn := func(names map[string]bool) bool {
 		return names[c.Path] || h.filesAtStop != nil && !h.filesAtStop[c.Path] && names[seriesOf(c.Path)]
 	}
-	return isIn(checkWrites) || c.occasion == atStart && c.Verb == added || c.occasion != inCommand && isIn(h.doubted)
+	return isIn(checkWrites) || c.occasion == atStart && (c.Verb == added || c.Verb == deleted) || c.occasion != inCommand && isIn(h.doubted)
 }
 
 func (h *serverHistory) noteStop(servers []outdatedServer, files []datedChange) {
@@ -192,41 +212,6 @@ func servingSince(r jobs.Remnant) time.Time {
 		return r.ServerStarted
 	}
 	return r.Started
-}
-
-// datedFiles also has those that are as the goal found them, since a server may have loaded a change that git stash took back.
-func (k *Keeper) datedFiles(ctx context.Context, start Workspace, check string) (files []datedChange) {
-	byPath := map[string]Change{}
-	if start.Tree != "" {
-		for path := range k.filesIn(ctx, start.Tree) {
-			byPath[path] = Change{Path: path, Verb: changed}
-		}
-	}
-	changes, _ := k.changesSince(ctx, start, check) // without a checkpoint, the tools' edits still count
-	for _, c := range changes {
-		// A new file outside the workspace is known only because the check names it, as it may a process's id or port.
-		if c.Verb != added || !filepath.IsAbs(c.Path) {
-			byPath[c.Path] = c
-		}
-	}
-	for _, path := range slices.Sorted(maps.Keys(byPath)) {
-		file := config.ResolvePath(path, k.agent.Workspace())
-		if at := changedAt(file); at.Before(time.Now()) {
-			files = append(files, datedChange{Change: byPath[path], at: at})
-		}
-	}
-	return files
-}
-
-// changedAt goes by the inode's time, which mv and cp -p cannot carry over, and by the folder of a file that has been deleted.
-func changedAt(path string) time.Time {
-	var file unix.Stat_t
-	if unix.Lstat(path, &file) == nil {
-		return time.Unix(0, file.Ctim.Nano())
-	} else if folder := filepath.Dir(path); folder != path {
-		return changedAt(folder)
-	}
-	return time.Time{}
 }
 
 // stopOutdatedServers follows a check that has passed. If it stops any, the check is to run again, and told is for the model.

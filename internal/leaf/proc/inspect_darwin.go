@@ -2,6 +2,7 @@ package proc
 
 import (
 	"encoding/binary"
+	"os"
 	"os/exec"
 	"strconv"
 	"strings"
@@ -83,4 +84,20 @@ func arguments(pid int) []string {
 func (id ID) Listens() bool {
 	found, _ := exec.Command("/usr/sbin/lsof", "-t", "-a", "-p", strconv.Itoa(id.PID), "-iTCP", "-sTCP:LISTEN").Output() // it fails if there is none
 	return len(found) > 0
+}
+
+// OpenForWriting lists the regular files that the process has open to write to.
+func (id ID) OpenForWriting() (files []os.FileInfo) {
+	fields, _ := exec.Command("/usr/sbin/lsof", "-nP", "-Fan", "-p", strconv.Itoa(id.PID)).Output() // it fails if the process has gone
+	writes := false
+	// Each file has a line for its access mode, and then one for its name. See "Output for other programs" in lsof(8).
+	for line := range strings.SplitSeq(string(fields), "\n") {
+		if name, isName := strings.CutPrefix(line, "n"); isName && writes {
+			if file, err := os.Stat(name); err == nil && file.Mode().IsRegular() {
+				files = append(files, file)
+			}
+		}
+		writes = line == "aw" || line == "au"
+	}
+	return files
 }

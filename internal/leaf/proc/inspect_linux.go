@@ -111,3 +111,19 @@ func (id ID) Listens() bool {
 	}
 	return false
 }
+
+// OpenForWriting lists the regular files that the process has open to write to.
+func (id ID) OpenForWriting() (files []os.FileInfo) {
+	dir := "/proc/" + strconv.Itoa(id.PID) + "/fd/"
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		// The link's own mode tells how the file was opened. See proc_pid_fd(5).
+		if link, err := entry.Info(); err != nil || link.Mode()&0o200 == 0 {
+			continue
+		}
+		if file, err := os.Stat(dir + entry.Name()); err == nil && file.Mode().IsRegular() {
+			files = append(files, file)
+		}
+	}
+	return files
+}

@@ -106,6 +106,8 @@ func TestAServerProvesNothingHoweverACommandChangesItsFiles(t *testing.T) {
 		"a change is taken back":    {"echo good > page", ":", "printf broken > page"},
 		"new settings are changed":  {"echo good > site.yaml; ln -sf site.yaml page", ":", "echo broken > site.yaml"},
 		"new data are changed":      {"echo good > site.json; ln -sf site.json page", ":", "echo broken > site.json"},
+		"a file is deleted":         {"echo good > page", ":", "rm page"},
+		"as it starts, and touched": {"echo good > page", "sleep 0.05; echo worse > page", "touch page"},
 		"as it starts":              {"echo good > page", "sleep 0.05; echo worse > page", ":"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -238,4 +240,34 @@ export default (pi: any) => { pi.on("session_start", () => { spawn("python3", ["
 	equal(t, "the server is alive", processOf(w, "server").Alive(), false)
 	equal(t, "exit code", exit.Code, 3)
 	harness.Contains(t, exit.Stderr, "its check no longer passes as the session closed")
+}
+
+func TestACommandThatChangesNoneOfTheWorkOutdatesNoServer(t *testing.T) {
+	t.Parallel()
+	for name, tt := range map[string]struct{ before, atRequest, after string }{
+		"the server logs a request":                  {":", `print("GET", flush=True)`, servesGood},
+		"a journal comes and goes by a deleted file": {"rm notes", "pass", "touch db-journal; rm db-journal"},
+		"a generator writes the same again":          {":", "pass", "printf same > notes"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := withPageServer(t)
+			w.Write("notes", "same")
+			w.Write("../server.py", strings.Replace(pageServer, "    c.sendall", "    "+tt.atRequest+"\n    c.sendall", 1))
+			start := bash(startServer + " >requests.log 2>&1 & " + untilServed)
+			w.Model.SetScript(thenTalk(just(bash(tt.before)), just(start), just(bash("sleep 0.05; "+tt.after+"; sleep 0.05")), claim(w), just(verdict("accept"))))
+			harness.Lacks(t, w.Expect(0, "-p", "--goal", "finish", "--check", "test -e page").Stderr, wasStopped)
+			w.Sh(servesGood)
+		})
+	}
+}
+
+func TestTheModelRestartsAServerThatALaterPromptHasOutdated(t *testing.T) {
+	t.Parallel()
+	w := withPageServer(t)
+	w.Model.SetScript(thenTalk(serveAsJob, claim(w), just(verdict("accept")), just(Say("Done.")),
+		just(Call("write", args{"path": "README.md", "content": "A page."})), just(Say("Written.")),
+		just(bash("rm ../server.pid")), serveAsJob, claim(w), just(verdict("accept"))))
+	harness.Contains(t, w.Expect(0, "-p", "--goal", "finish", "--check", servesGood, "begin", "add a README").Stderr, wasStopped)
+	w.Sh(servesGood)
 }
