@@ -243,5 +243,5 @@ func (k *Keeper) stopOutdatedServers(ctx context.Context, g *goal) (told string)
 	k.stopAll(ctx, stopped, "it may run old code")
 	told = listRemnants(stopped) + " may run old code, and was stopped: it began before the last change: " + cmp.Or(listChanges(changes, 3, ", "), "an edit")
 	k.agent.Warn("%s", told)
-	return "\n" + told + ". If the check or the user needs it, start it again, and then run nothing that makes a file change."
+	return "\n" + told + ". If the check or the user needs it, start it again, and then run nothing that makes a file change. If it wrote those files itself, first have git ignore them."
 }
