@@ -137,7 +137,7 @@ func (r *runner) decideMode(ctx context.Context, call *agent.Call) error {
 }
 
 func (r *runner) run(ctx context.Context, call *agent.Call, in runArgs) (agent.Result, error) {
-	calls := &subCalls{parent: call, unchanged: map[string]string{}}
+	calls := newSubCalls(call)
 	live := watchLogs(call)
 	req := program.Request{
 		Backend: cmp.Or(in.Backend, program.JS), Code: in.Code, Dir: call.Agent.Workspace(),
@@ -183,7 +183,8 @@ func report(outcome program.Outcome, calls *subCalls, imagesLeftOut int) string 
 	add(outcome.Value != nil, "%s", secret.MaskJSON(outcome.Value))
 	add(outcome.Unfinished > 0, "[%s had not finished and may or may not have taken effect; await every call]", text.Count(outcome.Unfinished, "tool call"))
 	add(calls.badCommands > 0, "[%s did not end cleanly, which throws nothing; the first: %s]", text.Count(calls.badCommands, "command"), calls.firstBad)
-	add(outcome.Failure == nil && len(calls.unchanged) > 0, "[the program went on after it failed to change %s; the first: %s]", text.Count(len(calls.unchanged), "file"), calls.firstUnchanged())
+	unchanged, why := calls.unchanged()
+	add(outcome.Failure == nil && unchanged > 0, "[the program went on after it failed to change %s; the first: %s]", text.Count(unchanged, "file"), why)
 	add(outcome.StateLost, "[the process was replaced, so earlier declarations are gone]")
 	add(imagesLeftOut > 0, "[%s left out; a program returns %d at most]", text.Count(imagesLeftOut, "image"), maxImages)
 	add(len(parts) == 0 && calls.started == 0, "(no output, and no tool was called; a function that the code only declares does not run)")

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -31,9 +30,9 @@ const (
 // subCalls sends one program's calls through the pipeline, and keeps what the
 // program itself cannot hand on, which is images and spend, or may overlook.
 type subCalls struct {
-	parent  *agent.Call
-	started int
-	strays  strayGuard
+	parent   *agent.Call
+	started  int
+	rewrites *rewriteGuard
 
 	mu         sync.Mutex
 	kept       []orderedImage
@@ -42,8 +41,13 @@ type subCalls struct {
 	// badCommands counts the commands that went wrong without a throw; firstBad tells of one.
 	badCommands int
 	firstBad    string
-	// unchanged has, by path, why the last write or edit of a file failed.
-	unchanged map[string]string
+	changes     map[string]lastChange // by path
+}
+
+// lastChange is the last write or edit of a file that the program started. Its fault is empty if it succeeded.
+type lastChange struct {
+	call  int
+	fault string
 }
 
 type orderedImage struct {
@@ -51,11 +55,15 @@ type orderedImage struct {
 	block llm.Block
 }
 
+func newSubCalls(parent *agent.Call) *subCalls {
+	return &subCalls{parent: parent, rewrites: newRewriteGuard(), changes: map[string]lastChange{}}
+}
+
 func (s *subCalls) admit(ctx context.Context, name string, args json.RawMessage) func() (any, error) {
 	s.started++
 	place := s.started
-	if err := s.strays.check(name, args); err != nil {
-		s.noteChange(name, args, agent.ErrorResult(err))
+	if err := s.rewrites.check(name, args); err != nil {
+		s.noteChange(place, name, args, agent.ErrorResult(err))
 		return func() (any, error) { return nil, err }
 	}
 	finish := s.parent.Agent.AdmitCall(ctx, s.parent, name, args)
@@ -63,8 +71,8 @@ func (s *subCalls) admit(ctx context.Context, name string, args json.RawMessage)
 		result := finish()
 		s.keep(place, result)
 		s.noteCommand(args, result)
-		s.noteChange(name, args, result)
-		s.strays.note(name, args, result)
+		s.noteChange(place, name, args, result)
+		s.rewrites.note(name, args, result)
 		switch {
 		case result.IsError:
 			return nil, errors.New(strings.TrimPrefix(result.Content.Text(), "Error: "))
@@ -127,26 +135,35 @@ func (s *subCalls) noteCommand(args json.RawMessage, result agent.Result) {
 	s.firstBad = cmp.Or(s.firstBad, fault)
 }
 
-// noteChange keeps a failed write or edit for the report, until another succeeds.
+// noteChange keeps a failed write or edit for the report, unless a later one succeeds.
 // Promise.allSettled and Python's thread pools swallow the throw without a word.
-func (s *subCalls) noteChange(tool string, args json.RawMessage, result agent.Result) {
+func (s *subCalls) noteChange(place int, tool string, args json.RawMessage, result agent.Result) {
 	if tool != "write" && tool != "edit" {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if result.IsError {
-		s.unchanged[pathIn(args)] = strings.TrimPrefix(result.Content.Text(), "Error: ")
-	} else {
-		delete(s.unchanged, pathIn(args))
+	switch path := pathIn(args); {
+	case place < s.changes[path].call:
+	case result.IsError:
+		s.changes[path] = lastChange{place, strings.TrimPrefix(result.Content.Text(), "Error: ")}
+	default:
+		s.changes[path] = lastChange{call: place}
 	}
 }
 
-func (s *subCalls) firstUnchanged() string {
-	if len(s.unchanged) == 0 {
-		return ""
+// unchanged counts the files whose last change failed, and tells of the first, once all calls have returned.
+func (s *subCalls) unchanged() (count int, fault string) {
+	var first lastChange
+	for _, change := range s.changes {
+		if change.fault == "" {
+			continue
+		}
+		if count++; count == 1 || change.call < first.call {
+			first = change
+		}
 	}
-	return text.Clip(text.OneLine(s.unchanged[slices.Min(slices.Collect(maps.Keys(s.unchanged)))]), longestFault)
+	return count, text.Clip(text.OneLine(first.fault), longestFault)
 }
 
 // images returns the first images in the order of the calls, once all have returned.

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -39,7 +40,7 @@ func (w *workspace) write(ctx context.Context, call *agent.Call, in writeArgs) (
 		if content != in.Content {
 			kept = append(kept, "line ends")
 		}
-		return content, checkReplaceable(call, in.Path, old)
+		return content, cmp.Or(checkReplaceable(call, in.Path, old), refuseStrays(call, in, old))
 	})
 	if err != nil {
 		return agent.Result{}, err

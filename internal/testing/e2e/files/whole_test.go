@@ -184,6 +184,36 @@ func TestAProgramChangesEveryMatchAtOnceAndIsToldWhatItSwallowed(t *testing.T) {
 	equal(t, w.Sh("grep -l old *"), "twice")
 }
 
+func TestAProgramsWritesLoseNothing(t *testing.T) {
+	t.Parallel()
+	const prelude = `const path = "f", read = () => tools.read({path}), write = (content) => tools.write({path, content})
+	const raise = (text, word) => text.replace(word, word.toUpperCase());`
+	for name, tt := range map[string]struct{ program, told, want string }{
+		"a field that is missing": {`await write((await tools.bash({command: "sort f"})).stdout + "\n")`, `"undefined" in place`, "a\nb\n"},
+		"below a header":          {`await write("// header\n" + (await read()).content + "\n")`, `"undefined" in place`, "a\nb\n"},
+		"once for each match": {
+			`const texts = await Promise.all([read(), read()]); await Promise.allSettled([write(raise(texts[0], "a")), write(raise(texts[1], "b"))])`,
+			"would take back", "A\nb\n",
+		},
+		"one after the other": {`await read(); for (const word of "ab") await write(raise(await read(), word))`, "no output", "A\nB\n"},
+		"building on its own": {`await read(); let text = await read(); for (const word of "ab") await write(text = raise(text, word))`, "no output", "A\nB\n"},
+		"put back":            {`await read(); const text = await read(); await write(raise(text, "a")); await write(text)`, "no output", "a\nb\n"},
+		"variants that are tested": {
+			`await read(); const text = await read(); for (const word of "ab") { await write(raise(text, word)); await tools.bash({command: "true"}) }`,
+			"no output", "a\nB\n",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := harness.New(t, modeltest.Replies(modeltest.Call("read", args{"path": "f"}), modeltest.Call("run_code", args{"code": prelude + tt.program}), modeltest.Say("done")))
+			w.Write("f", "a\nb\n")
+			w.Expect(0, "-p", "go")
+			harness.Contains(t, w.Model.Last().Results()[0].Text, tt.told)
+			equal(t, w.Read("f"), tt.want)
+		})
+	}
+}
+
 func TestANameKeepsItsUnicodeForm(t *testing.T) {
 	w, live := open(t)
 	const stored, typed = "cafe\u0301/re\u0301sume\u0301.md", "café/résumé.md"
