@@ -22,7 +22,8 @@ type Remnant struct {
 	PID     int
 	Label   string
 	Started time.Time
-	// Server means that one of its processes listens on a socket. ServerStarted is when the oldest of those began.
+	// Server means that one of its processes listens on a port. ServerStarted is when the oldest of those began.
+	// A Unix socket does not count, since a script may open one just to talk to its own workers.
 	Server        bool
 	ServerStarted time.Time
 	// EndsWithProgram means that it runs under something that this program closes as it exits, such as a terminal.
@@ -48,7 +49,7 @@ func (r Remnant) String() string {
 
 func (r Remnant) withServerAmong(members []proc.ID) Remnant {
 	slices.SortFunc(members, func(a, b proc.ID) int { return cmp.Compare(a.Start, b.Start) })
-	if i := slices.IndexFunc(members, proc.ID.Listens); i >= 0 {
+	if i := slices.IndexFunc(members, proc.ID.ListensOnPort); i >= 0 {
 		r.Server, r.ServerStarted = true, members[i].Started()
 	}
 	return r

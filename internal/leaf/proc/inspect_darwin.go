@@ -80,8 +80,11 @@ func arguments(pid int) []string {
 	return words[:min(len(words), int(binary.NativeEndian.Uint32(data)))]
 }
 
-// Listens reports whether the process waits for connections on a TCP socket.
-func (id ID) Listens() bool {
+// Listens misses Unix sockets, since lsof does not say which of them listen.
+func (id ID) Listens() bool { return id.ListensOnPort() }
+
+// ListensOnPort reports whether the process waits for connections on a TCP socket.
+func (id ID) ListensOnPort() bool {
 	found, _ := exec.Command("/usr/sbin/lsof", "-t", "-a", "-p", strconv.Itoa(id.PID), "-iTCP", "-sTCP:LISTEN").Output() // it fails if there is none
 	return len(found) > 0
 }

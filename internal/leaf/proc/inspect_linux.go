@@ -82,8 +82,25 @@ func arguments(pid int) []string {
 	return strings.Split(strings.TrimRight(string(procFile(pid, "cmdline")), "\x00"), "\x00")
 }
 
+// socketTable says how to read a table of proc_net(5).
+type socketTable struct {
+	name, listening string
+	inodeColumn     int
+}
+
+var (
+	tcp4Sockets = socketTable{"net/tcp", "0A", 9}
+	tcp6Sockets = socketTable{"net/tcp6", "0A", 9}
+	unixSockets = socketTable{"net/unix", "00010000", 6}
+)
+
 // Listens reports whether the process waits for connections on a TCP or Unix socket.
-func (id ID) Listens() bool {
+func (id ID) Listens() bool { return id.listensIn(tcp4Sockets, tcp6Sockets, unixSockets) }
+
+// ListensOnPort leaves out Unix sockets.
+func (id ID) ListensOnPort() bool { return id.listensIn(tcp4Sockets, tcp6Sockets) }
+
+func (id ID) listensIn(tables ...socketTable) bool {
 	dir := "/proc/" + strconv.Itoa(id.PID) + "/fd/"
 	entries, _ := os.ReadDir(dir)
 	open := map[string]bool{}
@@ -96,12 +113,9 @@ func (id ID) Listens() bool {
 	if len(open) == 0 {
 		return false
 	}
-	// The tables are those of the process's own network, which a sandbox may have made. See proc_net(5).
+	// The tables are those of the process's own network, which a sandbox may have made.
 	const stateColumn = 3
-	for _, table := range []struct {
-		name, listening string
-		inodeColumn     int
-	}{{"net/tcp", "0A", 9}, {"net/tcp6", "0A", 9}, {"net/unix", "00010000", 6}} {
+	for _, table := range tables {
 		for line := range strings.Lines(string(procFile(id.PID, table.name))) {
 			row := strings.Fields(line)
 			if len(row) > table.inodeColumn && row[stateColumn] == table.listening && open[row[table.inodeColumn]] {

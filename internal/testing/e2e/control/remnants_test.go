@@ -44,13 +44,18 @@ func TestNothingThatCouldBreakTheCheckOutlivesAProvedGoal(t *testing.T) {
 	daemon := func(name string) string {
 		return "setsid sh ../late.sh " + name + silently + " " + after("../"+name+".pid", ":")
 	}
-	kinds := []string{"job", "setsid", "monitor", "bare", "child", "terminal", "python", "node"}
+	kinds := []string{"job", "setsid", "monitor", "bare", "child", "terminal", "python", "node", "pool"}
 	w := harness.New(t, Replies(
 		Call("bash", args{"command": "env -i sh ../late.sh earlier" + silently, "run_in_background": true}),
 		Call("job_output", args{"job_id": "bash-1", "wait": true}),
 		bash("setsid sh ../late.sh older"+silently), untilStarted("earlier", "older"), Say("Started."),
 	))
 	w.Write("../late.sh", lateScript)
+	// A manager listens on a private socket, which makes no server of it.
+	w.Write("../pool.py", `import multiprocessing, subprocess, sys
+if __name__ == "__main__":
+    with multiprocessing.Manager():
+        subprocess.run(["sh", *sys.argv[1:]])`)
 	w.Write("done", "")
 	w.Expect(0, "-p", "start")
 	harness.Contains(t, w.Expect(0, "-c", "-p", "/jobs").Stdout, "processes that it started still run")
@@ -61,6 +66,7 @@ func TestNothingThatCouldBreakTheCheckOutlivesAProvedGoal(t *testing.T) {
 		just(bash("setsid sh ../late.sh setsid" + silently)),
 		just(bash("set -m; sh ../late.sh monitor" + silently)),
 		just(bash("env -i sh ../late.sh bare" + silently)),
+		just(Call("bash", args{"command": "python3 ../pool.py ../late.sh pool", "run_in_background": true})),
 		just(Call("subagent", args{"task": "leave something"})), just(Call("wait_agent", args{})),
 		just(Call("terminal_open", args{"durable": true})),
 		just(Call("terminal_send", args{"terminal_id": "term-1", "input": "sh ../late.sh terminal"})),
