@@ -62,8 +62,8 @@ func TestRealOllama(t *testing.T) {
 		t.Error("the model's tool call was not run")
 	}
 
-	w.Env = append(w.Env, "OLLAMA_CONTEXT_LENGTH=2048")
-	harness.Contains(t, w.Expect(1, "--model", "ollama/smol", "-p", "Say hello.").Stderr, "2048 tokens", `"contextWindow"`, "tools alone")
+	w.Env = append(w.Env, "OLLAMA_CONTEXT_LENGTH=512")
+	harness.Contains(t, w.Expect(1, "--model", "ollama/smol", "-p", "Say hello.").Stderr, "512 tokens", `"contextWindow"`, "tools alone")
 	if strings.Contains(server.Stderr(), "truncating") {
 		t.Errorf("Ollama cut a prompt:\n%s", server.Stderr())
 	}
