@@ -41,10 +41,12 @@ func (r *Reply) StopAs(label, explanation string) {
 		r.failAs(llm.Overflow, label, message)
 	case has("length", "max", "tokenlimit", "continuation"):
 		r.Stop(llm.StopLength, label)
+	case has("malformed"): // the model's slip, even where a filter caught it
+		r.failAs(llm.Transient, label, message)
 	case has("filter", "refus", "safety", "sensitive", "block", "prohibited", "recitation", "spii", "language", "signature", "guardrail", "armor",
 		"toxic", "moderat", "escalation"):
 		r.failAs(llm.Rejected, label, message)
-	case has("error", "malformed", "unexpected", "insufficient", "abort", "cancel", "fail", "timeout", "incomplete", "other", "toomany", "repetition", "truncat", "pause",
+	case has("error", "unexpected", "insufficient", "abort", "cancel", "fail", "timeout", "incomplete", "other", "toomany", "repetition", "truncat", "pause",
 		"limit", "interrupt", "inprogress", "overload", "unload", "userstop", "compaction"):
 		r.failAs(llm.Transient, label, message)
 	default:

@@ -74,8 +74,8 @@ func (d *decoder) take(chunk gjson.Result) {
 	}
 	if label := choice.Get("finish_reason").Str; label != "" {
 		d.StopUnlessRefused(label, d.refusal.String())
-		// OpenRouter may call a reply finished that the model's own provider did not.
-		d.StopAs(choice.Get("native_finish_reason").Str, "")
+		// OpenRouter and LiteLLM may call a reply finished that the model's own provider did not.
+		d.StopAs(cmp.Or(choice.Get("native_finish_reason").Str, choice.Get("provider_specific_fields.native_finish_reason").Str), "")
 	}
 }
 

@@ -152,11 +152,16 @@ func (c *Client) send(ctx context.Context, x *exchange) *llm.Error {
 		return rejected(err)
 	}
 	failure := x.run(ctx, envelope, body)
-	// Some servers call every reply finished. A count above the limit is from one that does not keep to it.
-	if failure == nil && limit > 0 && x.reply.Usage.Output == limit {
+	if failure == nil && ranOutOfRoom(x.reply.Usage, limit, req.Model.ContextWindow) {
 		x.reply.Stop(llm.StopLength, x.reply.Message.RawStopReason)
 	}
 	return failure
+}
+
+// ranOutOfRoom tells a cut-off reply by its counts, since some servers call every reply finished.
+// A count above a limit is from a server that does not keep to it.
+func ranOutOfRoom(usage llm.Usage, limit, window int) bool {
+	return usage.Output > 0 && (usage.Output == limit || usage.Tokens() == window)
 }
 
 func rejected(err error) *llm.Error { return &llm.Error{Kind: llm.Rejected, Message: err.Error()} }

@@ -136,6 +136,29 @@ func TestAReplyThatUsesItsWholeLimitIsCutOffWhateverItsLabel(t *testing.T) {
 	harness.Contains(t, w.Expect(1, "--model", RouteOf(config.APIOpenAIResponses), "-p", "go").Stderr, "cut off")
 }
 
+// llama-server calls such a reply completed, in the Responses protocol.
+func TestAReplyThatFillsTheWindowIsCutOffWhateverItsLabel(t *testing.T) {
+	t.Parallel()
+	const window = 200_000
+	// A count above the window shows that the server's is larger than it is said to be.
+	for total, code := range map[int]int{window - 1: 0, window: 1, window + 1: 0} {
+		w := harness.New(t, Always(Say("First I").WithUsage(Usage{Input: total - 40, Output: 40})), func(m *config.Model) { m.ContextWindow = window })
+		exit := w.Expect(code, "--model", RouteOf(config.APIOpenAIResponses), "-p", "go")
+		equal(t, "it is called cut off", strings.Contains(exit.Stderr, "cut off"), code == 1)
+	}
+}
+
+func TestAMalformedCallIsTriedAgainUnderAnyLabel(t *testing.T) {
+	t.Parallel()
+	for _, ending := range []string{
+		`"finish_reason":"function_call_filter: MALFORMED_FUNCTION_CALL"`,                                      // Gemini's OpenAI-compatible endpoint
+		`"finish_reason":"stop","provider_specific_fields":{"native_finish_reason":"MALFORMED_FUNCTION_CALL"}`, // LiteLLM
+	} {
+		w := harness.New(t, Replies(Reply{Raw: `data: {"choices":[{"delta":{"content":"I will"},` + ending + "}]}\n\n"}, Say("Done.")))
+		equal(t, "stdout", w.Expect(0, "-p", "go").Stdout, "Done.\n")
+	}
+}
+
 func TestACallThatTheOutputLimitCutDoesNotRunThoughItParses(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, Replies(Call("read", args{"path": "a"}).Call("write", args{"path": "a", "content": "ONE\n"}).Ending(FinishLength), Say("Done.")))
