@@ -21,6 +21,17 @@ var (
 	askedTitle = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)\b(?:requests|done|learned|next)\b`) })
 )
 
+// withoutEcho drops the words of [summaryForm] from a reply, but for the titles. A weak model copies the form without filling it in.
+func withoutEcho(reply string) string {
+	for line := range strings.SplitSeq(summaryForm, "\n") {
+		if _, explanation, isHeading := strings.Cut(line, ": "); isHeading {
+			line = explanation
+		}
+		reply = strings.ReplaceAll(reply, line, "")
+	}
+	return reply
+}
+
 // hasSections tells a summary from a refusal, or from more of the conversation, by the form that was asked for.
 // Models drop, reword and restyle headings, so two that have text will do. Translated ones must all be there.
 func hasSections(summary string) bool {

@@ -109,9 +109,9 @@ func summarise(ctx context.Context, a *agent.Agent, items []session.Item, task s
 		case err != nil && body != "":
 			room = len(body) / 2 // the window may be smaller than the catalog says
 		case err != nil:
-		case hasSections(summary):
+		case hasSections(withoutEcho(summary)):
 			return summary, nil
-		case attempt == maxAttempts && len(summary) >= minProseBytes:
+		case attempt == maxAttempts && len(withoutEcho(summary)) >= minProseBytes:
 			// A model that follows no form could otherwise never go on.
 			a.Warn("the summary lacks the sections that were asked for, so the model may have lost track; /tree goes back to before it")
 			return summary, nil

@@ -195,6 +195,7 @@ func TestASummaryIsKnownByItsSections(t *testing.T) {
 		"as labels":          {"- REQUESTS: Y\n- DONE: X"},
 		"translated":         {"## 请求\nY\n## 已完成\nX\n## 发现\n无\n## 下一步\nY"},
 		"after a long reply": {"I cannot do that. " + prose, "## Done\nX\n## Next\nY"},
+		"after an echo":      {"## Requests: everything the user asked for or ruled out, and which of it is finished\n## Done: what was changed, where, and how it was checked", "## Done\nX\n## Next\nY"},
 		"only ever in prose": {prose, prose, prose},
 	} {
 		t.Run(name, func(t *testing.T) {
