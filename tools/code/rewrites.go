@@ -13,14 +13,21 @@ import (
 	"github.com/pi-dsh/pi-dsh/internal/agent"
 )
 
+// maxSharedBytes bounds the texts that the guard holds, or two passes over a project would keep all of it in memory.
+const maxSharedBytes = 16 << 20
+
 // rewriteGuard stops the parts of one program from overwriting each other, as they do if each match of a search
 // reads and writes its file. The file tools cannot tell, since to them the program has seen its own last write.
 type rewriteGuard struct {
+	// turns holds a lock for each path. Only the goroutine that starts the calls uses the map.
+	turns map[string]*sync.RWMutex
+
 	mu sync.Mutex
-	// lastRead holds, by path, the hash of the text that was read last.
+	// lastRead holds, by path, the hash of the text that was read last, unless a write has followed.
 	lastRead map[string][sha256.Size]byte
 	// shared holds, by path, a text that was read more than once.
-	shared map[string]*sharedText
+	shared      map[string]*sharedText
+	sharedBytes int
 }
 
 type sharedText struct {
@@ -30,26 +37,48 @@ type sharedText struct {
 }
 
 func newRewriteGuard() *rewriteGuard {
-	return &rewriteGuard{lastRead: map[string][sha256.Size]byte{}, shared: map[string]*sharedText{}}
+	return &rewriteGuard{turns: map[string]*sync.RWMutex{}, lastRead: map[string][sha256.Size]byte{}, shared: map[string]*sharedText{}}
 }
 
 func pathIn(args json.RawMessage) string { return filepath.Clean(gjson.GetBytes(args, "path").Str) }
 
-// check is called as each call starts, in the program's order.
+// awaitTurn has the reads and writes of one file take effect in the order in which the program started them.
+func (g *rewriteGuard) awaitTurn(tool string, args json.RawMessage) (endTurn func()) {
+	if tool != "read" && tool != "write" {
+		return func() {}
+	}
+	path := pathIn(args)
+	if g.turns[path] == nil {
+		g.turns[path] = &sync.RWMutex{}
+	}
+	var turn sync.Locker = g.turns[path]
+	if tool == "read" {
+		turn = g.turns[path].RLocker()
+	}
+	turn.Lock()
+	return turn.Unlock
+}
+
+// check is called as each call starts, in its turn.
 func (g *rewriteGuard) check(tool string, args json.RawMessage) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if gjson.GetBytes(args, "command").Exists() {
-		// A program that tests one variant after another means each to replace the last.
-		clear(g.shared)
+	// A program that tests one variant after another means each to replace the last.
+	if gjson.GetBytes(args, "command").Exists() || g.sharedBytes > maxSharedBytes {
+		g.shared, g.sharedBytes = map[string]*sharedText{}, 0
 	}
-	file := g.shared[pathIn(args)]
-	if tool != "write" || file == nil {
+	if tool != "write" {
+		return nil
+	}
+	path := pathIn(args)
+	delete(g.lastRead, path)
+	file := g.shared[path]
+	if file == nil {
 		return nil
 	}
 	content := gjson.GetBytes(args, "content").Str
 	if file.written != nil && content != file.read && takesBack(file.read, *file.written, content) {
-		return fmt.Errorf("%s was not written, because that would take back this program's last write of it: both began from the same text. Read and write each file once, or use edit", pathIn(args))
+		return fmt.Errorf("%s was not written, because that would take back this program's last write of it: both began from the same text. Read and write each file once, or use edit", path)
 	}
 	file.written = &content
 	return nil
@@ -72,6 +101,7 @@ func (g *rewriteGuard) note(tool string, args json.RawMessage, result agent.Resu
 		delete(g.shared, path)
 	} else if g.shared[path] == nil {
 		g.shared[path] = &sharedText{read: text}
+		g.sharedBytes += len(text)
 	}
 }
 

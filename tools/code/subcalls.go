@@ -62,12 +62,15 @@ func newSubCalls(parent *agent.Call) *subCalls {
 func (s *subCalls) admit(ctx context.Context, name string, args json.RawMessage) func() (any, error) {
 	s.started++
 	place := s.started
+	endTurn := s.rewrites.awaitTurn(name, args)
 	if err := s.rewrites.check(name, args); err != nil {
+		endTurn()
 		s.noteChange(place, name, args, agent.ErrorResult(err))
 		return func() (any, error) { return nil, err }
 	}
 	finish := s.parent.Agent.AdmitCall(ctx, s.parent, name, args)
 	return func() (any, error) {
+		defer endTurn()
 		result := finish()
 		s.keep(place, result)
 		s.noteCommand(args, result)

@@ -198,6 +198,11 @@ func TestAProgramsWritesLoseNothing(t *testing.T) {
 		"one after the other": {`await read(); for (const word of "ab") await write(raise(await read(), word))`, "no output", "A\nB\n"},
 		"building on its own": {`await read(); let text = await read(); for (const word of "ab") await write(text = raise(text, word))`, "no output", "A\nB\n"},
 		"put back":            {`await read(); const text = await read(); await write(raise(text, "a")); await write(text)`, "no output", "a\nb\n"},
+		"put back in another way": {
+			`for (const word of "abb") { await write(word + "\n" + await read()); await tools.edit({path, edits: [{oldText: word + "\na\n", newText: "a\n"}]}) }
+			await write("c\n" + await read())`,
+			"no output", "c\na\nb\n",
+		},
 		"variants that are tested": {
 			`await read(); const text = await read(); for (const word of "ab") { await write(raise(text, word)); await tools.bash({command: "true"}) }`,
 			"no output", "a\nB\n",
@@ -212,6 +217,21 @@ func TestAProgramsWritesLoseNothing(t *testing.T) {
 			equal(t, w.Read("f"), tt.want)
 		})
 	}
+}
+
+func TestWritesThatRaceNeverLoseALineUntold(t *testing.T) {
+	t.Parallel()
+	const program = `let lost = 0
+	for (const path of (await tools.ls({})).paths) {
+		const raise = async (word) => tools.write({path, content: (await tools.read({path})).replace(word, word.toUpperCase())})
+		const ends = await Promise.allSettled([raise("a"), raise("b")])
+		if (ends.every((end) => end.status == "fulfilled") && await tools.read({path}) != "A\nB\n") lost++
+	}
+	return "lost " + lost`
+	w := harness.New(t, modeltest.Replies(modeltest.Call("run_code", args{"code": program}), modeltest.Say("done")))
+	w.Sh(`for i in $(seq 100); do printf 'a\nb\n' > $i; done`)
+	w.Expect(0, "-p", "go")
+	harness.Contains(t, w.Model.Last().Results()[0].Text, `"lost 0"`)
 }
 
 func TestANameKeepsItsUnicodeForm(t *testing.T) {
