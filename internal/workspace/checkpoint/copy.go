@@ -28,6 +28,8 @@ func (s *Store) Copy(ctx context.Context, root string, tree Tree) (*Workspace, e
 			w.include(c.Path)
 		}
 	}
+	// This learns the files' numbers, by which moves are followed. A failure comes again with the next one.
+	_, _ = w.Snapshot(ctx)
 	return w, nil
 }
 

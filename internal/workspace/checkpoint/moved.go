@@ -46,13 +46,13 @@ func (s *scan) noteMovedIn() {
 	}
 }
 
-// followMovesOut includes the ignored paths to which recorded files were moved, and reports whether there were any.
-// Otherwise a merge would make only the half of the move that deletes the file.
+// followMovesOut includes the ignored paths to which the files that a copy began with were moved, and reports whether there were any.
+// Otherwise a merge would make only the half of the move that deletes the file. What was made in the copy stays ignored.
 func (s *scan) followMovesOut() (found bool) {
 	w := s.w
 	gone := map[uint64]bool{}
 	for p, now := range s.suspects {
-		if old := w.records[p]; old.State.Kind == File && now.State.Kind == Absent && repositoryOf(p) == "" {
+		if old := w.records[p]; w.included[p] && old.State.Kind == File && now.State.Kind == Absent && repositoryOf(p) == "" {
 			gone[old.Stamp.Inode] = true
 		}
 	}

@@ -91,6 +91,18 @@ func TestAFileThatIsMovedToAnIgnoredPathIsMergedThere(t *testing.T) {
 	harness.Contains(t, l.w.Sh("cat settings notes"), "mine\nnotes")
 }
 
+func TestAResumedChildsMoveToAnIgnoredPathIsMergedThere(t *testing.T) {
+	t.Parallel()
+	l := newLead(t, "", steps(bash("touch draft"), model.Say("done"), bash("mv notes notes.log"), model.Say("moved")))
+	makeRepository(l.w)
+	l.w.Write("notes", "mine")
+	id := l.waitFor(isolated("tidy up"))
+	l.call("send_message", args{"agent_id": id, "message": "go on"})
+	l.wait(id)
+	harness.Contains(t, l.call("merge_agent", args{"agent_id": id}), "deleted notes", "added notes.log")
+	harness.Contains(t, l.w.Read("notes.log"), "mine")
+}
+
 func TestWhatPassedInACopyIsMergedOrNamed(t *testing.T) {
 	t.Parallel()
 	l := newLead(t, "", runsItsTask)

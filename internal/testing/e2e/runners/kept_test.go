@@ -59,6 +59,15 @@ func TestIgnoredLinksComeHomeFromARunner(t *testing.T) {
 	}
 }
 
+func TestOnlyTheUsersFilesAreFollowedToAnIgnoredPath(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, obey, nearby(t), nil)
+	w.Sh("echo mine > notes; echo old > output.log")
+	w.Expect(0, "-p", task(model.Call("subagent", object{"runner": "far", "label": "kid", "task": task(bash("echo new > output; echo fix >> README"), bash("mv output output.log; mv notes notes.log"))})))
+	w.Expect(0, "-c", "-p", "/agents merge kid")
+	harness.Contains(t, w.Sh("cat README notes.log output.log"), "fix\nmine\nold")
+}
+
 func TestTheChildAndItsReportTellOfALostMachine(t *testing.T) {
 	t.Parallel()
 	for _, during := range []string{"call", "check"} {
