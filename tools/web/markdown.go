@@ -10,11 +10,14 @@ import (
 
 	"github.com/JohannesKaufmann/dom"
 	"github.com/JohannesKaufmann/html-to-markdown/v2/converter"
+	"github.com/JohannesKaufmann/html-to-markdown/v2/marker"
 	"github.com/JohannesKaufmann/html-to-markdown/v2/plugin/base"
 	"github.com/JohannesKaufmann/html-to-markdown/v2/plugin/commonmark"
 	"github.com/JohannesKaufmann/html-to-markdown/v2/plugin/table"
 	"golang.org/x/net/html"
 	"golang.org/x/net/html/atom"
+
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 )
 
 // Markdown repeats a prefix on each line for each level, and fills each row to the
@@ -23,6 +26,12 @@ const (
 	maxIndent = 12
 	maxCells  = 100_000
 )
+
+// mayEscape is what the converter puts before each character that it may give a backslash.
+const mayEscape = string(marker.MarkerEscaping)
+
+// withoutEscapes keeps only the escapes that a table needs. One as in api\_key would hide a key or its name from masking.
+var withoutEscapes = strings.NewReplacer(mayEscape+"|", mayEscape+"|", mayEscape, "")
 
 func markdown(ctx context.Context, page []byte, from *url.URL) (string, error) {
 	doc, err := html.Parse(bytes.NewReader(page))
@@ -33,6 +42,7 @@ func markdown(ctx context.Context, page []byte, from *url.URL) (string, error) {
 	conv := converter.NewConverter(converter.WithPlugins(base.NewBasePlugin(), commonmark.NewCommonmarkPlugin(),
 		table.NewTablePlugin(table.WithCellPaddingBehavior(table.CellPaddingBehaviorMinimal), table.WithNewlineBehavior(table.NewlineBehaviorPreserve))))
 	conv.Register.TagType("svg", converter.TagTypeRemove, converter.PriorityStandard)
+	conv.Register.TextTransformer(func(_ converter.Context, text string) string { return withoutEscapes.Replace(text) }, converter.PriorityLate)
 	conv.Register.Renderer(func(converter.Context, converter.Writer, *html.Node) converter.RenderStatus {
 		if ctx.Err() != nil {
 			return converter.RenderSuccess // skips what is left
@@ -49,7 +59,11 @@ func markdown(ctx context.Context, page []byte, from *url.URL) (string, error) {
 }
 
 // simplify enforces the limits, and drops images that are written into the page.
+// It masks known secrets before a "<" in one is rewritten.
 func simplify(n *html.Node, indent int) {
+	if n.Type == html.TextNode {
+		n.Data = secret.Mask(n.Data)
+	}
 	switch n.DataAtom {
 	case atom.Blockquote, atom.Ul, atom.Ol:
 		if indent++; indent > maxIndent {

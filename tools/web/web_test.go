@@ -71,6 +71,7 @@ func TestPages(t *testing.T) {
 	}{
 		{"scripts and inline images go", html(`<h1>Hi</h1><script>x()</script><img src="data:image/png;base64,AAAA"><svg><text>y</text></svg>`), "\n\n# Hi", 0},
 		{"links are whole", html(`<a href="next">on</a>`), "/docs/next)", 0},
+		{"only a bar in a table is escaped", html(`<table><tr><th>a<tr><td>max_size: int | *[2]</table>`), `| max_size: int \| *[2] |`, 0},
 		{"tables stay tables", html(`<table><tr><th>a<th>b<tr><td>1<td>2</table>`), "| 1 | 2 |", 0},
 		{"the page's own charset", html("<meta charset=iso-8859-1><p>caf\xe9"), "café", 0},
 		{"UTF-8 need not be declared", html("<!--" + strings.Repeat(" ", 2000) + "--><p>café"), "café", 0},
