@@ -96,5 +96,5 @@ func (o *lastOutput) Write(p []byte) (int, error) {
 func (o *lastOutput) String() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return text.Tail(text.OneLine(text.Inert(secret.Mask(o.kept))), 300)
+	return text.Tail(text.OneLine(text.Inert(secret.MaskPassing(o.kept))), 300)
 }

@@ -13,6 +13,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/pi-dsh/pi-dsh/config"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 )
 
@@ -58,6 +59,9 @@ func (s *server) dial(ctx context.Context) (*link, offer, error) {
 	values, err := s.resolve(ctx)
 	if err != nil {
 		return nil, offer{}, err
+	}
+	for name, value := range values {
+		secret.AddSetting(name, value) // no file has what a command, an editor or an extension gave
 	}
 	if s.Protocol != statelessProtocol {
 		l, found, err := s.dialWith(ctx, values, handshakeProtocol)

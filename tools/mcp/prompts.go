@@ -129,7 +129,8 @@ func (c *Client) expandPrompt(ctx context.Context, input *agent.Input) error {
 		}
 		expanded, err := s.getPrompt(ctx, now.prompts[at], typed)
 		if err == nil {
-			input.Content, input.Literal = append(expanded, input.Content.Only(llm.BlockImage)...), true
+			input.Content = append(expanded, input.Content.Only(llm.BlockImage)...)
+			input.Literal, input.Attached = true, true
 		}
 		return err
 	}

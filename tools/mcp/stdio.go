@@ -17,6 +17,7 @@ import (
 
 	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/proc"
+	"github.com/pi-dsh/pi-dsh/internal/leaf/secret"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/text"
 )
 
@@ -186,5 +187,6 @@ func (o *output) String() string {
 	if len(o.tail) == 0 {
 		return ""
 	}
-	return o.secrets.Replace(strings.ToValidUTF8(string(o.tail), ""))
+	// Masked here, since a key is not recognised once a caller has cut off its name.
+	return secret.MaskPassing(o.secrets.Replace(strings.ToValidUTF8(string(o.tail), "")))
 }
