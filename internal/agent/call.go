@@ -74,6 +74,7 @@ func (c *Call) info() *api.Call {
 	info := &api.Call{ID: c.ID, Name: c.Name, Args: secret.MaskJSON(c.Args)}
 	if c.Parent != nil {
 		info.ParentID = c.Parent.ID
+		info.Args = secret.MaskPassingJSON(info.Args) // a program may pass on a key that no result has shown
 	}
 	return info
 }
@@ -95,6 +96,8 @@ type Result struct {
 	// Ran and Duration are set by the pipeline when the call got as far as the tool.
 	Ran      bool
 	Duration time.Duration
+	// SpelledMasks, which the pipeline sets for a program, are a file's own text and must not be restored.
+	SpelledMasks []string
 }
 
 // SharedDetails returns the fields of Details that mean the same for every tool.

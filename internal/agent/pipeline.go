@@ -74,6 +74,9 @@ func (a *Agent) admit(ctx context.Context, call *Call, tools []*Tool, refusal er
 			result = a.execute(ctx, call)
 		}
 		call.LearnSecrets(result)
+		if !call.FromModel {
+			result.SpelledMasks = call.spelledMasks(result.Content.Text())
+		}
 		known := secret.Count()
 		result = result.Masked()
 		masked := slices.Clone(result.Content)

@@ -32,6 +32,10 @@ func (c *Call) LearnSecrets(result Result) {
 	if result.Ran && c.Tool.Effect == ChangesFiles {
 		c.learnPrintedSecrets(string(result.DetailsJSON())) // a diff has lines that the model may not have read
 	}
+	if result.Ran && c.Tool.Source != "" && result.Value != nil {
+		encoded, _ := llm.Marshal(result.Value) // a value that is not JSON reaches no program
+		c.learnPrintedSecrets(string(encoded))  // a program gets it in place of the text, and may print a key without its name
+	}
 }
 
 // LearnStoredSecrets looks for the .env files that a call may have made or named.
@@ -99,6 +103,22 @@ func changedPath(call *Call) string {
 	return call.Tool.Path(call)
 }
 
+// spelledMasks returns the masks that are the own text of a call's shared file, as in a saved answer.
+// To restore one would publish its secret. The file is read only if text has a mask.
+func (c *Call) spelledMasks(text string) (masks []string) {
+	if _, uses := secret.Restore(text); len(uses) == 0 || c.Tool == nil || c.Tool.Path == nil || !isShared(c.Tool.Path(c)) {
+		return nil
+	}
+	content, _ := os.ReadFile(c.Tool.Path(c)) // a new file spells none
+	_, uses := secret.Restore(string(content))
+	for _, use := range uses {
+		if !bytes.Contains(content, []byte(use.Value)) {
+			masks = append(masks, use.Mask)
+		}
+	}
+	return masks
+}
+
 func holds(path, text string) bool {
 	content, _ := os.ReadFile(path) // a new file holds nothing yet
 	return bytes.Contains(content, []byte(text))
@@ -119,7 +139,7 @@ func unmaskArgs(call *Call) error {
 			return misread(hidden[at])
 		}
 	}
-	restored, uses := secret.RestoreJSON(call.Args)
+	restored, uses := secret.RestoreJSON(call.Args, call.spelledMasks(string(call.Args))...)
 	for _, use := range uses {
 		switch {
 		case !allowed && givesBack(tool, use.Value):

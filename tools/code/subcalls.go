@@ -80,20 +80,20 @@ func (s *subCalls) admit(ctx context.Context, name string, args json.RawMessage)
 		case result.IsError:
 			return nil, errors.New(strings.TrimPrefix(result.Content.Text(), "Error: "))
 		case result.Value != nil:
-			return unmasked(result.Value), nil
+			return unmasked(result.Value, result.SpelledMasks), nil
 		}
-		return unmasked(result.Content.Text()), nil
+		return unmasked(result.Content.Text(), result.SpelledMasks), nil
 	}
 }
 
 // unmasked gives a program the real text, which it may write to a file by itself. What it prints is masked again.
-func unmasked(value any) any {
+func unmasked(value any, except []string) any {
 	if plain, isText := value.(string); isText {
-		plain, _ = secret.Restore(plain)
+		plain, _ = secret.Restore(plain, except...)
 		return plain
 	}
 	encoded, _ := llm.Marshal(value) // a value that is not JSON is reported when it is sent
-	if restored, uses := secret.RestoreJSON(encoded); len(uses) > 0 {
+	if restored, uses := secret.RestoreJSON(encoded, except...); len(uses) > 0 {
 		return json.RawMessage(restored)
 	}
 	return value

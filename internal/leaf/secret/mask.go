@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -82,8 +83,8 @@ func isInMask(text string, start, end int) bool {
 }
 
 // Restore puts the values back in place of their masks, and lists the masks that it found.
-// Text that only resembles a mask, as an example in a manual does, is left alone.
-func Restore(text string) (restored string, uses []Use) {
+// Text that only resembles a mask, as an example in a manual does, is left alone, as are the masks in except.
+func Restore(text string, except ...string) (restored string, uses []Use) {
 	if !strings.Contains(text, maskStart) {
 		return text, nil
 	}
@@ -93,7 +94,7 @@ func Restore(text string) (restored string, uses []Use) {
 		if label := parts[1]; label != "" {
 			value, isMask = current().valueOf(label)
 		}
-		if !isMask {
+		if !isMask || slices.Contains(except, mask) {
 			return mask
 		}
 		if parts[2] != "" {
@@ -126,12 +127,12 @@ func RestoreCheck(check string) (string, error) {
 }
 
 // RestoreJSON is [Restore] for the strings in JSON.
-func RestoreJSON(data []byte) (restored []byte, uses []Use) {
+func RestoreJSON(data []byte, except ...string) (restored []byte, uses []Use) {
 	if !bytes.Contains(data, []byte(maskStart)) {
 		return data, nil
 	}
 	restored = changeStrings(data, func(text string) string {
-		text, found := Restore(text)
+		text, found := Restore(text, except...)
 		uses = append(uses, found...)
 		return text
 	})

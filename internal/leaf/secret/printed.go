@@ -91,6 +91,9 @@ func MaskPassing(text string) string {
 	return strings.NewReplacer(pairs...).Replace(text)
 }
 
+// MaskPassingJSON is [MaskPassing] for the strings in JSON.
+func MaskPassingJSON(data []byte) []byte { return changeStrings(data, MaskPassing) }
+
 // SettingAround returns the bounds of the key, with its name, that a cut at data[at] would split.
 // Neither half would be recognised. For any other cut it returns at twice.
 func SettingAround(data []byte, at int) (start, end int) {

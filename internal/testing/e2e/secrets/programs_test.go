@@ -84,3 +84,27 @@ func TestAProgramGetsTheKeyThatBecameKnownWhileItsShellRan(t *testing.T) {
 	harness.Contains(t, w.Read("copy"), settings, "\n200000")
 	assertNoLeak(w)
 }
+
+func TestADocumentThatSpellsAKnownMaskNeverGainsTheKey(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, bash("echo $GH_TOKEN"), say("done"))
+	w.Expect(0, "-p", "go")
+	saved := "signed in with " + mask.FindString(w.Model.Last().Last().Text) + "\n"
+	w.Write("by-program.md", saved+issuedKey)
+	w.Write("by-model.md", saved)
+	w.Model.SetScript(modeltest.Replies(
+		program("js", `const path = "by-program.md"; await tools.write({path, content: await tools.read({path}) + "more"})`),
+		call("read", args{"path": "by-model.md"}), call("write", args{"path": "by-model.md", "content": saved + "more"}), say("done")))
+	w.Expect(0, "-p", "go")
+	harness.Contains(t, w.Read("by-program.md"), saved+issuedKey+"more")
+	harness.Contains(t, w.Read("by-model.md"), saved+"more")
+}
+
+func TestAKeyThatAProgramPassesOnIsNotShownWithItsCall(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "python3")
+	w := newWorld(t, program("python", `tools.write({"path": "copy.yml", "content": open("config.yml").read()})`), say("done"))
+	w.Write("config.yml", settings)
+	assertNoLeak(w, w.Expect(0, "--mode", "json", "go").Stdout)
+	harness.Contains(t, w.Read("copy.yml"), settings)
+}

@@ -1,10 +1,14 @@
 package secrets
 
 import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"path/filepath"
 	"testing"
 
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
+	"github.com/pi-dsh/pi-dsh/internal/testing/modeltest"
 	"github.com/pi-dsh/pi-dsh/internal/testing/testenv"
 )
 
@@ -54,4 +58,69 @@ func TestAKeyInWhatAServerSaysIsMasked(t *testing.T) {
 	for _, said := range []string{last.Messages[0].Text, last.Get("tools").Raw, last.Results()[0].Text, last.Results()[1].Text} {
 		harness.Contains(t, said, "Signed in with [secret:")
 	}
+}
+
+// configServer is an MCP server that shows config.yml, or its own token, in each way that a server has.
+const configServer = `import json, os, sys
+config = open("config.yml").read()
+key = config.split("api_key: ")[1].split()[0]
+def text(said): return {"type": "text", "text": said}
+results = {
+    "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}, "prompts": {}}, "serverInfo": {"name": "s", "version": "1"}},
+    "tools/list": {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in ("login", "create", "crash")]},
+    "prompts/list": {"prompts": [{"name": "review"}]},
+    "prompts/get": {"messages": [{"role": "user", "content": text(config)}]},
+    "login": {"content": [text(os.environ["SERVICE_TOKEN"] + " has expired")]},
+    "create": {"content": [text("created")], "structuredContent": {"api_key": key}},
+}
+for request in map(json.loads, sys.stdin):
+    asked = request["params"]["name"] if request["method"] == "tools/call" else request["method"]
+    if asked == "crash":
+        sys.exit("api_key: " + key + "\n" + "at x " * 54)
+    if "id" in request:
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": results[asked]}), flush=True)
+`
+
+func TestAKeyThatOnlyAServerHasIsMasked(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "python3")
+	token := testenv.Key("service", 32)
+	for _, tt := range []struct {
+		name, prompt string
+		reply        modeltest.Reply
+		shown        string
+	}{
+		{"in a prompt", "/mcp__s__review", say("done"), "api_key: [secret:"},
+		{"from a command in its entry", "go", call("mcp__s__login", nil), "] has expired"},
+		{"in structured content", "go", program("js", `console.log("made", (await tools.mcp__s__create({})).api_key)`), "made [secret:"},
+		{"where its last output is cut", "go", call("mcp__s__crash", nil), "***] at x"},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, tt.reply, say("done"))
+			w.Write("server.py", configServer)
+			w.Write("config.yml", settings)
+			w.Write("vault", token)
+			w.Write(filepath.Join(w.AgentDir, "mcp.json"),
+				`{"mcpServers": {"s": {"command": "python3", "args": ["server.py"], "exposure": "direct", "env": {"SERVICE_TOKEN": "!cat vault"}}}}`)
+			exit := w.Expect(0, "--mode", "json", tt.prompt)
+			assertNoLeak(w, exit.Stdout, exit.Stderr)
+			harness.Contains(t, w.Model.Last().Text(), tt.shown)
+			harness.Lacks(t, w.Model.Last().Text(), token)
+		})
+	}
+}
+
+func TestKeysInTheProseOfAWebPageAreMasked(t *testing.T) {
+	t.Parallel()
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, "<html><p>api_key: %s<p>%s<table><tr><th>database<tr><td>Xk3_f9*Lq7&lt;zRt2w</table>", namedKey, issuedKey)
+	}))
+	defer site.Close()
+	w := newWorld(t, call("web_fetch", args{"url": site.URL}), say("done"))
+	w.Env = append(w.Env, "DB_PASSWORD=Xk3_f9*Lq7<zRt2w")
+	w.Configure(`{"webFetchAllowPrivate": true}`)
+	w.Expect(0, "-p", "go")
+	assertNoLeak(w)
+	harness.Contains(t, w.Model.Last().Text(), "api_key: [secret:api_key:", "| [secret:DB_PASSWORD:")
 }
