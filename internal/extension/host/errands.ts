@@ -137,10 +137,13 @@ function holdsUp({ errand, timer, delays }: Step, stage: Stage): boolean {
 	return delays?.(stage) ?? true;
 }
 
-/** An interval gets one turn after the other work, since it may be polling for the end of that. What its turns start earns it no more. */
+/**
+ * An interval gets one turn after the other work, since it may be polling for the end of that.
+ * A task's may be the work itself, and gets as long as its other timers. What its turns start earns it no more.
+ */
 function isWorthWaitingFor({ errand, timer }: Step, lastWorked: number, lastWorkedOnce: number): boolean {
 	if (!timer) return true;
-	if (timer.repeats && timer.since > lastWorkedOnce) return false;
+	if (timer.repeats && timer.since > lastWorkedOnce) return !!errand.task && timer.since + timer.delayMs <= lastWorkedOnce + TASK_TIMER_PATIENCE_MS;
 	return timer.since + timer.delayMs <= lastWorked + (errand.task ? TASK_TIMER_PATIENCE_MS : TIMER_PATIENCE_MS);
 }
 
@@ -149,6 +152,15 @@ function stopWaitingFor(errand: Errand, stage: Stage, limitMs: number): void {
 	errand.outlasted = stage;
 	if (stage === "exit") complain(`what it started did not finish within ${limitMs / 1000} s, and session_shutdown did not stop it`, errand);
 	else if (errand.task) tell("notify", { text: `${errand.task} leaves running what it started ${limitMs / 1000} s ago`, level: "warning" });
+}
+
+/** Names the tasks that still poll, since the exit cuts them off. A single long timer is taken for a time limit. */
+function giveUpOnPolls(left: Step[]): void {
+	const polls = left.filter(({ errand, timer }) => errand.task && timer && (timer.repeats || timer.delayMs <= TASK_TIMER_PATIENCE_MS));
+	for (const errand of new Set(polls.map((step) => step.errand))) {
+		errand.outlasted = "verdict";
+		tell("notify", { text: `${errand.task} leaves running a timer`, level: "warning" });
+	}
 }
 
 const usesFiles = () => process.getActiveResourcesInfo().some((kind) => /^(FSReq|CloseReq)/.test(kind));
@@ -175,7 +187,10 @@ export async function finishErrands(stage: Stage, firstId: number, signal: Abort
 			const limitMs = errand.task ? setup.timeoutMs : briefLimitMs();
 			if (now - began > limitMs) stopWaitingFor(errand, stage, limitMs);
 		}
-		if (awaited.length === 0 && (now >= lastWorked + TIMER_PATIENCE_MS || !usesFiles())) return reportComplaints(isDue);
+		if (awaited.length === 0 && (now >= lastWorked + TIMER_PATIENCE_MS || !usesFiles())) {
+			giveUpOnPolls(left);
+			return reportComplaints(isDue);
+		}
 		await new Promise((resolve) => untrackedTimeout(resolve, POLL_MS));
 	}
 }

@@ -269,6 +269,18 @@ func TestAPollerDoesNotKeepTheVerdictWaiting(t *testing.T) {
 	harness.Contains(t, notes(w), "polled")
 }
 
+func TestACommandsPollGetsMoreThanOneTurnAndIsNamedIfItGoesOn(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	install(w, "deploy.ts", `pi.registerCommand("deploy", { handler(_, ctx) {
+		let turns = 0;
+		const poll = setInterval(() => { if (++turns === 20) { clearInterval(poll); ctx.ui.notify("the build failed", "error") } }, 10);
+	} });
+	pi.registerCommand("watch", { handler: () => void setInterval(() => {}, 3_600_000) })`)
+	harness.Contains(t, w.Expect(1, "-p", "/deploy").Stderr, "deploy.ts: the build failed")
+	harness.Contains(t, w.Expect(0, "-p", "/watch").Stderr, "/watch of the extension deploy.ts leaves running a timer")
+}
+
 func TestALaterPromptDoesNotWaitForAnEarlierOnesInterval(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, say("One."), say("Two."))
