@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/pi-dsh/pi-dsh/internal/testing/harness"
@@ -123,4 +124,15 @@ func TestKeysInTheProseOfAWebPageAreMasked(t *testing.T) {
 	w.Expect(0, "-p", "go")
 	assertNoLeak(w)
 	harness.Contains(t, w.Model.Last().Text(), "api_key: [secret:api_key:", "| [secret:DB_PASSWORD:")
+}
+
+func TestAKeyInALanguageServersLastOutputIsMaskedBeforeItIsCut(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, call("lsp", args{"action": "errors", "path": "a.zz"}), say("done"))
+	w.EnableLanguageServers()
+	w.Write("a.zz", "")
+	w.Write("crash", "api_key: "+namedKey+"\n"+strings.Repeat("at x ", 54))
+	w.Configure(`{"languageServers": {"zz": {"command": ["sh", "-c", "cat crash >&2; exit 1"], "extensions": [".zz"]}}}`)
+	assertNoLeak(w, w.Expect(0, "--approve", "-p", "go").Stderr)
+	harness.Contains(t, w.Model.Last().Text(), "***] at x")
 }
