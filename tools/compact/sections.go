@@ -14,9 +14,9 @@ const (
 )
 
 var (
-	// heading captures the title of a Markdown heading, of a line that starts in bold, or of a short label, and then the rest of the line.
+	// heading captures the title of a Markdown heading, of a line that starts in bold, or of a short label or line, and then the rest of the line.
 	heading = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^\s*(?:#+([^:：]+)|[-*\d.) ]*\*\*([^*]+)\*\*|[-*\d.) ]*([\w ]{1,20}):)(.*)`)
+		return regexp.MustCompile(`^\s*(?:#+([^:：]+)|[-*\d.) ]*\*\*([^*]+)\*\*|[-*\d.) ]*([\w ]{1,20})(?::|\s*$))(.*)`)
 	})
 	askedTitle = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)\b(?:requests|done|learned|next)\b`) })
 )
@@ -39,11 +39,12 @@ func hasSections(summary string) bool {
 	name, isMarked := "", false // of the last heading, until it has text
 	for line := range strings.Lines(summary) {
 		if parts := heading().FindStringSubmatch(line); parts != nil {
+			isSection := strings.HasPrefix(strings.TrimSpace(line), "##") // one # may be a comment in a script
 			if title := askedTitle().FindString(parts[1] + parts[2] + parts[3]); title != "" {
 				name, line = strings.ToLower(title), parts[4]
 			}
 			if parts[1] != "" {
-				isMarked, line = true, parts[4]
+				isMarked, line = isMarked || isSection, parts[4]
 			}
 		}
 		if strings.Trim(line, ":： \t\r\n") == "" {

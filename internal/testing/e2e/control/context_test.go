@@ -196,6 +196,8 @@ func TestASummaryIsKnownByItsSections(t *testing.T) {
 		"translated":         {"## 请求\nY\n## 已完成\nX\n## 发现\n无\n## 下一步\nY"},
 		"after a long reply": {"I cannot do that. " + prose, "## Done\nX\n## Next\nY"},
 		"after an echo":      {"## Requests: everything the user asked for or ruled out, and which of it is finished\n## Done: what was changed, where, and how it was checked", "## Done\nX\n## Next\nY"},
+		"as bare titles":     {"Requests\n--------\nY\n\nDone\n----\nX"},
+		"after a script":     {"Now run:\n```sh\n# build\nmake\n# test\nmake test\n# lint\nmake lint\n# run\n./app\n```", "## Done\nX\n## Next\nY"},
 		"only ever in prose": {prose, prose, prose},
 	} {
 		t.Run(name, func(t *testing.T) {
