@@ -82,6 +82,9 @@ func offered(root string, k kind, local bool) []string {
 				files = append(files, expand(root, entry, k)...)
 			}
 		}
+		if files == nil && k == extensions {
+			files = namedScripts(root, declared.Extensions)
+		}
 		return choose(files, overrides(declared.of(k)), root)
 	}
 	conventional := slices.ContainsFunc([]kind{extensions, skills, prompts, themes}, func(k kind) bool {
@@ -94,6 +97,26 @@ func offered(root string, k kind, local bool) []string {
 		return filesAt(root, k)
 	}
 	return filesAt(filepath.Join(root, string(k)), k)
+}
+
+// namedScripts lists the scripts that a manifest names outright, even if they have yet to be built.
+// A folder or a pattern promises none: many manifests name one that the package has no use for.
+func namedScripts(root string, entries []string) (files []string) {
+	for _, entry := range entries {
+		if isScript(entry) && !isGlob(entry) && !isOverride(entry) {
+			files = append(files, filepath.Join(root, entry))
+		}
+	}
+	return files
+}
+
+func isScript(path string) bool {
+	return slices.Contains([]string{".ts", ".js"}, filepath.Ext(path))
+}
+
+// isLostExtension reports whether path is a link to a script or a folder that is gone.
+func isLostExtension(path string) bool {
+	return disk.NameTaken(path) && !disk.Exists(path) && (isScript(path) || filepath.Ext(path) == "")
 }
 
 func expand(root, entry string, k kind) []string {
@@ -112,9 +135,12 @@ func expand(root, entry string, k kind) []string {
 	return files
 }
 
-// filesAt lists the resources that a file or folder stands for.
+// filesAt lists the resources that a file or folder stands for. An extension that
+// should be there and is not is listed too, so that it is not left out in silence.
 func filesAt(path string, k kind) []string {
 	switch info, err := os.Stat(path); {
+	case k == extensions && isLostExtension(path):
+		return []string{path}
 	case err != nil:
 		return nil
 	case !info.IsDir():
@@ -146,7 +172,7 @@ func extensionsIn(dir string) []string {
 	for _, path := range children(dir) {
 		if disk.IsFolder(path) {
 			files = append(files, entryPoints(path)...)
-		} else if ext := filepath.Ext(path); (ext == ".ts" || ext == ".js") && disk.Exists(path) {
+		} else if isScript(path) || isLostExtension(path) {
 			files = append(files, path)
 		}
 	}
@@ -156,17 +182,21 @@ func extensionsIn(dir string) []string {
 // entryPoints lists what a folder names as its extensions, in its manifest or as an index file.
 func entryPoints(dir string) []string {
 	var files []string
-	for _, entry := range readManifest(dir).Pi.Extensions {
+	declared := readManifest(dir).Pi.Extensions
+	for _, entry := range declared {
 		if path := filepath.Join(dir, entry); disk.IsFolder(path) {
 			files = append(files, indexFile(path)...)
 		} else if disk.Exists(path) {
 			files = append(files, path)
 		}
 	}
-	if files != nil {
-		return files
+	if files == nil {
+		files = indexFile(dir)
 	}
-	return indexFile(dir)
+	if files == nil {
+		files = namedScripts(dir, declared)
+	}
+	return files
 }
 
 func indexFile(dir string) []string {

@@ -45,7 +45,11 @@ func (m *Manager) Find(ctx context.Context, explicit []string, discover bool) (F
 		if strings.HasPrefix(spec, "builtin:") {
 			continue // Pi's bundled extensions are packs here
 		}
-		if err := f.addPackage(ctx, Package{Source: spec, Scope: Temporary}); err != nil {
+		err := f.addPackage(ctx, Package{Source: spec, Scope: Temporary})
+		if err == nil && f.found.Missing != nil {
+			err = errors.New(f.found.Missing[0])
+		}
+		if err != nil {
 			return Found{}, fmt.Errorf("--extension %s: %w", WithoutCredentials(spec), err)
 		}
 	}
@@ -98,11 +102,19 @@ func (f *finder) add(k kind, files, on []string, from Resource) {
 	list := map[kind]*[]Resource{extensions: &f.found.Extensions, skills: &f.found.Skills, prompts: &f.found.Prompts, themes: &f.found.Themes}[k]
 	for _, file := range files {
 		target, err := filepath.EvalSymlinks(file)
-		if err != nil || f.decided[target] {
+		if err != nil {
+			target = file
+		}
+		if f.decided[target] {
 			continue
 		}
-		if f.decided[target], from.Path = true, file; slices.Contains(on, file) {
+		f.decided[target], from.Path = true, file
+		switch {
+		case !slices.Contains(on, file):
+		case err == nil:
 			*list = append(*list, from)
+		case k == extensions:
+			f.found.Missing = append(f.found.Missing, fmt.Sprintf("the extension %s cannot be found: %v", file, err))
 		}
 	}
 }

@@ -35,6 +35,41 @@ func TestAMissingExtensionStopsAHeadlessRun(t *testing.T) {
 	}
 }
 
+func TestAnExtensionThatIsNotOnDiskIsMissing(t *testing.T) {
+	t.Parallel()
+	const unbuilt = `mkdir -p extensions/gate; echo '{"pi": {"extensions": ["./dist/gate.js"]}}' >extensions/gate/package.json`
+	const asPackage = unbuilt + "; mv extensions/gate gate"
+	for _, tt := range []struct{ name, setUp, settings, missing string }{
+		{"a link to a moved script", "mkdir -p extensions; ln -s ../moved.ts extensions/gate.ts", "", "gate.ts"},
+		{"a link to a moved folder", "mkdir -p extensions; ln -s ../moved extensions/gate", "", "gate"},
+		{"a link for the whole folder", "rm -rf extensions; ln -s moved extensions", "", "extensions"},
+		{"a folder that was not built", unbuilt, "", "gate.js"},
+		{"a package that was not built", asPackage, `{"packages": ["./gate"]}`, "gate.js"},
+		{"such a package, turned off", asPackage, `{"packages": [{"source": "./gate", "extensions": []}]}`, ""},
+		{"such a link, turned off", "mkdir -p extensions; ln -s ../moved.ts extensions/gate.ts", `{"extensions": ["-extensions/gate.ts"]}`, ""},
+		{"other links", "mkdir -p extensions; ln -s moved extensions/README.md; ln -s lock 'extensions/.#gate.ts'", "", ""},
+		{"a manifest's unused folder", `mkdir kit; echo '{"pi": {"extensions": ["./extensions"]}}' >kit/package.json`, `{"packages": ["./kit"]}`, ""},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, say("done"))
+			w.Sh("cd '" + w.AgentDir + "'; " + tt.setUp)
+			if tt.settings != "" {
+				w.Write(filepath.Join(w.AgentDir, "settings.json"), tt.settings)
+			}
+			if tt.missing == "" {
+				w.Expect(0, "-p", "go")
+				return
+			}
+			harness.Contains(t, w.Expect(1, "-p", "go").Stderr, tt.missing+" cannot be found")
+			w.Expect(0, "--no-extensions", "-p", "go")
+		})
+	}
+	w := newWorld(t)
+	w.Sh(asPackage)
+	harness.Contains(t, w.Expect(2, "--no-extensions", "-e", "./gate", "-p", "go").Stderr, "gate.js cannot be found")
+}
+
 func TestTheUserDecidesOnAMissingExtension(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, bash("touch ran"), say("all done"))
