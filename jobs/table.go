@@ -122,7 +122,7 @@ func (t *Table) Restore(listener Listener) {
 				t.workers.Go(func() { t.poll(j) })
 			}
 		case r.State == Running:
-			r.State, r.Reason, r.Ended = Failed, "the program ended before it did", time.Now()
+			r.State, r.Reason, r.Ended = Failed, "its session was ended before it, so its result is unknown", time.Now()
 			fallthrough
 		default:
 			t.finish(j, r.Status, r.Result)

@@ -29,6 +29,7 @@ const tmuxPatience = 20 * time.Second
 type tmuxLink struct {
 	keyboard
 	client   *proc.Process
+	untie    func()
 	commands *os.File
 	replies  *os.File
 	lines    *bufio.Reader
@@ -149,7 +150,9 @@ func (l *tmuxLink) start(cmd *exec.Cmd) error {
 	defer stdout.Close()
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stdout
 	l.commands, l.replies, l.lines = commands, replies, bufio.NewReaderSize(replies, 64<<10)
-	if l.client, err = proc.Start(cmd); err != nil {
+	// A client that outlived this program would never leave: tmux waits for it to take its
+	// output, and meanwhile holds up the pane. The server is in a session of its own, and stays.
+	if l.client, l.untie, err = proc.StartTied(cmd, 0); err != nil {
 		l.disconnect()
 	}
 	return err
@@ -258,6 +261,7 @@ func (l *tmuxLink) disconnect() { _, _ = l.commands.Close(), l.replies.Close() }
 func (l *tmuxLink) finish() {
 	l.disconnect()
 	l.client.Stop(time.Second)
+	l.untie()
 }
 
 // killTmux ends the server at a socket, if there is one, and removes the socket.

@@ -149,6 +149,24 @@ func TestDurableTerminalSurvivesKill(t *testing.T) {
 	}
 }
 
+func TestDurableTerminalWorksOnAfterKill(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "tmux")
+	const build = "ps -o ppid= -p $PPID >server; until [ -e killed ]; do seq 5000; done; seq 200000; touch built"
+	w := harness.New(t, modeltest.Replies(
+		modeltest.Call("terminal_open", args{"durable": true}).Call("terminal_send", typing(build, "^500")),
+		modeltest.Say("working").Stall(),
+		modeltest.Say("done")))
+	first := w.Start("-p", "start")
+	harness.Eventually(t, "the second request", func() bool { return w.Model.Count() == 2 })
+	first.Kill()
+	w.Write("killed", "")
+	harness.Eventually(t, "the command's end", func() bool { return w.Exists("built") })
+
+	w.Expect(0, "-c", "-p", "/terminals close term-1")
+	harness.Eventually(t, "the end of tmux", func() bool { return w.Sh("ps -o stat= -p $(cat server) | grep -v Z || true") == "" })
+}
+
 func TestDurableNeedsTmux(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t, modeltest.Replies(modeltest.Call("terminal_open", args{"durable": true}), modeltest.Say("done")))
