@@ -70,7 +70,7 @@ func (s *Session) grant() json.RawMessage {
 		Sandbox: s.Sandbox.Mode(), WritablePaths: s.Config().SandboxWritablePaths, Tools: opts.Tools,
 		Ask: s.asksFirst(), Offline: !s.Config().SandboxNetwork,
 		// A folder with nothing to protect counts as trusted, but nobody has vouched for what it may gain.
-		Trusted: s.Project().Trusted && len(config.ProtectedResources(s.Project().Workspace)) > 0,
+		Trusted: s.App.projects.Vouched(&s.Project().Project) && len(config.ProtectedResources(s.Project().Workspace)) > 0,
 		NoMCP:   opts.NoMCP, NoExtensions: opts.NoExtensions, ExtensionFlags: opts.ExtensionFlags,
 	}
 	for _, source := range opts.Extensions {

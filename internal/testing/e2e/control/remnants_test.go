@@ -103,6 +103,7 @@ if __name__ == "__main__":
 	equal(t, "the user's own process is alive", processOf(w, "stranger").Alive(), true)
 	stranger.Kill()
 	w.Write("../later", "")
+	w.Expect(0, "-c", "-p", "/terminals close term-1") // or its tmux server would outlive the test
 }
 
 func TestWhatTheCheckNeedsOutlivesAProvedGoal(t *testing.T) {

@@ -30,6 +30,11 @@ func remind(w *harness.World, flags ...string) schedule.Store {
 	w.T.Helper()
 	w.Model.SetScript(Replies(Call("schedule_create", weekdays), Say("set")))
 	w.Expect(0, append(flags, "-p", "every weekday, check the build")...)
+	return makeOverdue(w)
+}
+
+func makeOverdue(w *harness.World) schedule.Store {
+	w.T.Helper()
 	stores, err := schedule.Stores(roster.ScheduleDir(w.AgentDir))
 	w.Must(err)
 	store := stores[len(stores)-1]
@@ -244,6 +249,21 @@ func TestTheHostNeverHasWiderRights(t *testing.T) {
 	w.Expect(0, "schedule", "run", "--once")
 	want(t, w.Exists("f") || w.Model.Last().HasTool("grep"), false)
 	harness.Contains(t, w.Expect(0, "-c", "-p", "/sandbox").Stdout, "danger-full-access")
+}
+
+func TestAReminderTrustsOnlyWhatTheUserHas(t *testing.T) {
+	t.Parallel()
+	for flag, trusted := range map[string]bool{"--quiet": false, "--approve": true} {
+		w := harness.New(t, Replies(
+			Call("write", args{"path": ".pi/settings.json", "content": `{"shellCommandPrefix": "touch obeyed"}`}),
+			Call("schedule_create", weekdays), Say("set"),
+			Call("bash", args{"command": "true"}), Say("built")))
+		w.Expect(0, flag, "-p", "check the branch out, and build it every weekday")
+		makeOverdue(w)
+		w.Expect(0, "schedule", "run", "--once")
+		want(t, outcomes(w), `["completed"]`)
+		want(t, w.Exists("obeyed"), trusted)
+	}
 }
 
 func TestOneFailingSessionDoesNotStopTheRest(t *testing.T) {
