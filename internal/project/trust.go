@@ -2,6 +2,7 @@ package project
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/pi-dsh/pi-dsh/config"
@@ -40,8 +41,8 @@ func (l *Loader) trusts(ctx context.Context, p *Project, r Request) (bool, error
 	if trust == config.Undecided {
 		var err error
 		if trust, err = config.ProjectTrust(l.opts.AgentDir, p.Workspace); err != nil {
-			l.opts.Warn(err.Error())
-			return false, nil
+			// To go on as untrusted would leave out a gate that the user counts on.
+			return false, fmt.Errorf("%w; mend the file, or pass --approve or --no-approve", err)
 		}
 	}
 	switch {

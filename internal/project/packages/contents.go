@@ -57,12 +57,17 @@ type manifest struct {
 	Pi      lists  `json:"pi"`
 }
 
-// readManifest treats a file that cannot be read as no manifest, as Pi does.
+const manifestName = "package.json"
+
+// readManifest lists a damaged file as its package's one extension, which [finder.add] then
+// reports as missing. An empty manifest would leave out a gate in silence.
 func readManifest(dir string) manifest {
-	var m manifest
-	if data, err := config.ReadJSON(filepath.Join(dir, "package.json")); err == nil {
-		_ = json.Unmarshal(data, &m)
+	data, err := config.ReadJSON(filepath.Join(dir, manifestName))
+	if err != nil {
+		return manifest{Pi: lists{Extensions: []string{manifestName}}}
 	}
+	var m manifest
+	_ = json.Unmarshal(data, &m) // as in Pi, a field of another type is passed over
 	return m
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pi-dsh/pi-dsh/config"
 	"github.com/pi-dsh/pi-dsh/internal/leaf/disk"
 )
 
@@ -111,6 +112,9 @@ func (f *finder) add(k kind, files, on []string, from Resource) {
 		f.decided[target], from.Path = true, file
 		switch {
 		case !slices.Contains(on, file):
+		case k == extensions && filepath.Base(file) == manifestName:
+			_, damage := config.ReadJSON(file)
+			f.found.Missing = append(f.found.Missing, fmt.Sprintf("a package's extensions are unknown: %v", damage))
 		case err == nil:
 			*list = append(*list, from)
 		case k == extensions:

@@ -121,3 +121,23 @@ func TestOnlyATrustedProjectChoosesWhereSessionsGo(t *testing.T) {
 		}
 	}
 }
+
+func TestADamagedFileLeavesOutNoGate(t *testing.T) {
+	t.Parallel()
+	const manifest = `{"pi": {"extensions": ["gate.ts"]`
+	for _, tt := range []struct{ name, file, settings, wayPast string }{
+		{"a folder's manifest", "extensions/gate/package.json", "{}", "--no-extensions"},
+		{"a package's manifest", "gate/package.json", `{"packages": ["./gate"]}`, "--no-extensions"},
+		{"the list of trusted projects", "trust.json", "{}", "--no-approve"},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, say("done"))
+			w.Write(".pi/settings.json", "{}")
+			w.Write(filepath.Join(w.AgentDir, "settings.json"), tt.settings)
+			w.Write(filepath.Join(w.AgentDir, tt.file), manifest)
+			harness.Contains(t, w.Expect(1, "-p", "go").Stderr, tt.file+":1:", "not valid JSON", tt.wayPast)
+			w.Expect(0, tt.wayPast, "-p", "go")
+		})
+	}
+}
