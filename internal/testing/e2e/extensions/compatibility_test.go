@@ -103,7 +103,7 @@ func TestTheCompatibilityPageIsTrue(t *testing.T) {
 			return call("inspect", args{})
 		}
 		if r.AsksForSummary() {
-			return modeltest.Summary("done")
+			return modeltest.Summary("The API was inspected.")
 		}
 		return say("done")
 	})

@@ -99,6 +99,9 @@ func TestLimitsOfTools(t *testing.T) {
 		t.Run(tt.name, func(t *testing.T) {
 			t.Parallel()
 			tr := newTrial(t, 0)
+			if tt.tool == "run_code" {
+				tr.Configure(`{"ptcMaxPendingCalls":128}`) // the default takes many seconds to reach
+			}
 			var replies []model.Reply
 			if tt.tool == "send_message" {
 				replies = append(replies, model.Call("spawn_teammate", args{"name": "ann", "task": "Go."}))
