@@ -189,6 +189,8 @@ export async function finishErrands(stage: Stage, firstId: number, signal: Abort
 		}
 		if (awaited.length === 0 && (now >= lastWorked + TIMER_PATIENCE_MS || !usesFiles())) {
 			giveUpOnPolls(left);
+			// Pi runs extensions in its own process, so this is how one makes Pi fail.
+			if (stage === "exit" && Number(process.exitCode)) lose(`an extension set the exit code to ${process.exitCode}`);
 			return reportComplaints(isDue);
 		}
 		await new Promise((resolve) => untrackedTimeout(resolve, POLL_MS));

@@ -80,6 +80,7 @@ func TestACommandsLaterFailureFailsTheRun(t *testing.T) {
 		"its session":        {workByPrompt + command(`work(ctx)`), "no credit"},
 		"its process":        {workByProcess + command(`work()`), "exited with 1"},
 		"the host's end":     {workByProcess + command(`work(); setTimeout(() => process.exit(7), 20)`), "exit status 7"},
+		"an exit code":       {command(`process.exitCode = 2`), "exit code to 2"},
 		"a swallowed prompt": {`pi.on("input", (_, ctx) => { ctx.ui.notify("it broke", "error"); return { action: "handled" } })`, "it broke"},
 	} {
 		t.Run(name, func(t *testing.T) {
